@@ -1,0 +1,271 @@
+/* File and folder helpers. */
+#include "base/file.h"
+
+#include "base/random.h"
+
+#include <linux/openat2.h>
+#include <stdarg.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+int fd_read_all(int fd, struct buf *out, size_t limit)
+{
+    for (size_t total = 0;;) {
+        size_t chunk = larger(4096, smaller(total, MIB));
+        char *room = buf_reserve(out, chunk);
+        if (!room)
+            return errno = ENOMEM, -1;
+        ssize_t got = TEMP_FAILURE_RETRY(read(fd, room, chunk));
+        if (got <= 0)
+            return (int)got;
+        buf_commit(out, (size_t)got);
+        total += (size_t)got;
+        if (total > limit)
+            return errno = EFBIG, -1;
+    }
+}
+
+int fd_write_all(int fd, const void *data, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t wrote = TEMP_FAILURE_RETRY(write(fd, (const char *)data + done, size - done));
+        if (wrote < 0)
+            return -1;
+        done += (size_t)wrote;
+    }
+    return 0;
+}
+
+int fd_set_nonblocking(int fd)
+{
+    int flags = fcntl(fd, F_GETFL);
+    return flags < 0 ? -1 : fcntl(fd, F_SETFL, flags | O_NONBLOCK);
+}
+
+int fd_duplicate(int fd)
+{
+    return fcntl(fd, F_DUPFD_CLOEXEC, 3);
+}
+
+int fd_copy(int from, int to)
+{
+    char chunk[32 * 1024];
+    for (;;) {
+        ssize_t got = TEMP_FAILURE_RETRY(read(from, chunk, sizeof chunk));
+        if (got <= 0)
+            return (int)got;
+        if (fd_write_all(to, chunk, (size_t)got) < 0)
+            return -1;
+    }
+}
+
+int memory_file(const char *name, const void *data, size_t size)
+{
+    cleanup_fd int fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (fd < 0 || fd_write_all(fd, data, size) < 0 || lseek(fd, 0, SEEK_SET) < 0)
+        return -1;
+    return fd_take(&fd);
+}
+
+int file_read(int dir, const char *path, struct buf *out, size_t limit)
+{
+    cleanup_fd int fd = openat(dir, path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return -1;
+    if (!S_ISREG(status.st_mode))
+        return errno = S_ISDIR(status.st_mode) ? EISDIR : EINVAL, -1;
+    return fd_read_all(fd, out, limit);
+}
+
+int file_read_short(int dir, const char *path, char *text, size_t size)
+{
+    cleanup_fd int fd = openat(dir, path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+    ssize_t got = fd < 0 ? -1 : read(fd, text, size - 1);
+    text[got < 0 ? 0 : got] = '\0';
+    return got < 0 ? -1 : 0;
+}
+
+int file_printf(int dir, const char *path, const char *format, ...)
+{
+    char text[256];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    cleanup_fd int fd = openat(dir, path, O_WRONLY | O_CLOEXEC);
+    return fd < 0 || write(fd, text, strlen(text)) < 0 ? -1 : 0;
+}
+
+int file_replace(int dir, const char *path, const void *data, size_t size, mode_t mode)
+{
+    char temporary[PATH_MAX], token[13];
+    if (random_token(token, sizeof token) < 0)
+        return -1;
+    if (snprintf(temporary, sizeof temporary, "%s.%s.tmp", path, token) >= PATH_MAX)
+        return errno = ENAMETOOLONG, -1;
+    cleanup_fd int fd = openat(dir, temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return -1;
+    if (fd_write_all(fd, data, size) == 0 && fchmod(fd, mode) == 0 && fdatasync(fd) == 0 &&
+        renameat(dir, temporary, dir, path) == 0)
+        return 0;
+    int saved = errno;
+    unlinkat(dir, temporary, 0);
+    return errno = saved, -1;
+}
+
+bool file_exists(int dir, const char *path)
+{
+    struct stat status;
+    return fstatat(dir, path, &status, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+bool is_folder(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+uint64_t keyed_number(const char *text, const char *key)
+{
+    for (const char *line = text; line; line = strchr(line, '\n')) {
+        line += *line == '\n';
+        const char *value = after(line, key);
+        if (value)
+            return strtoull(value, NULL, 10);
+    }
+    return 0;
+}
+
+int open_resolved(int dir, const char *path, int flags, uint64_t resolve)
+{
+    struct open_how how = {.flags = (unsigned)(flags | O_CLOEXEC), .resolve = resolve};
+    return (int)syscall(SYS_openat2, dir, path, &how, sizeof how);
+}
+
+int open_beneath(int dir, const char *path, int flags)
+{
+    path += strspn(path, "/");
+    return open_resolved(dir, *path ? path : ".", flags, RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
+}
+
+int open_parent(int dir, const char *path, const char **name)
+{
+    char parent[PATH_MAX];
+    const char *slash = strrchr(path, '/');
+    size_t length = slash ? (size_t)(slash - path) : 0;
+    *name = slash ? slash + 1 : path;
+    if (length >= sizeof parent)
+        return errno = ENAMETOOLONG, -1;
+    memcpy(parent, path, length);
+    parent[length] = '\0';
+    return open_beneath(dir, parent, O_PATH | O_DIRECTORY);
+}
+
+DIR *dir_open(int dir, const char *path)
+{
+    cleanup_fd int fd = openat(dir, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+    if (listing)
+        fd_take(&fd);
+    return listing;
+}
+
+struct dirent *dir_next(DIR *dir)
+{
+    struct dirent *entry;
+    do
+        entry = readdir(dir);
+    while (entry && (equal(entry->d_name, ".") || equal(entry->d_name, "..")));
+    return entry;
+}
+
+int dir_names(struct arena *arena, int dir, const char *path, strings *names)
+{
+    cleanup_dir DIR *listing = dir_open(dir, path);
+    each_entry (entry, listing)
+        strings_add(arena, names, entry->d_name);
+    strings_sort(names);
+    if (arena->failed)
+        return errno = ENOMEM, -1;
+    return listing ? 0 : -1;
+}
+
+bool entry_is_folder(DIR *dir, const struct dirent *entry)
+{
+    struct stat status;
+    if (entry->d_type != DT_UNKNOWN)
+        return entry->d_type == DT_DIR;
+    return fstatat(dirfd(dir), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+           S_ISDIR(status.st_mode);
+}
+
+int make_folders(const char *path, mode_t mode)
+{
+    cleanup_free char *copy = strdup(path);
+    if (!copy)
+        return -1;
+    for (char *slash = copy; *slash && (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        (void)mkdir(copy, mode); /* The last mkdir reports what went wrong here. */
+        *slash = '/';
+    }
+    if (mkdir(copy, mode) == 0 || (errno == EEXIST && is_folder(copy)))
+        return 0;
+    return -1;
+}
+
+static DIR *open_for_removal(int dir, const char *name)
+{
+    DIR *listing = dir_open(dir, name);
+    if (!listing && errno == EACCES && fchmodat(dir, name, 0700, AT_SYMLINK_NOFOLLOW) == 0)
+        listing = dir_open(dir, name);
+    if (listing)
+        (void)fchmod(dirfd(listing), 0700);
+    return listing;
+}
+
+/* Removes the files of one folder, and moves its folders up into `top`. */
+static int flatten_into(int top, int dir, const char *name, unsigned long *serial)
+{
+    cleanup_dir DIR *listing = open_for_removal(dir, name);
+    if (!listing)
+        return -1;
+    each_entry (entry, listing) {
+        if (unlinkat(dirfd(listing), entry->d_name, 0) == 0)
+            continue;
+        if (errno != EISDIR)
+            return -1;
+        (void)fchmodat(dirfd(listing), entry->d_name, 0700, AT_SYMLINK_NOFOLLOW);
+        char moved[32];
+        do
+            snprintf(moved, sizeof moved, ".%lu", (*serial)++);
+        while (file_exists(top, moved));
+        if (renameat(dirfd(listing), entry->d_name, top, moved) < 0)
+            return -1;
+    }
+    return unlinkat(dir, name, AT_REMOVEDIR);
+}
+
+/* Flattening instead of recursing needs two descriptors however deep a command made the tree. */
+int remove_tree(int dir, const char *name)
+{
+    if (unlinkat(dir, name, 0) == 0 || errno == ENOENT)
+        return 0;
+    cleanup_dir DIR *top = errno == EISDIR ? open_for_removal(dir, name) : NULL;
+    if (!top)
+        return -1;
+    unsigned long serial = 0;
+    for (bool found = true; found; rewinddir(top)) {
+        found = false;
+        each_entry (entry, top) {
+            found = true;
+            if (unlinkat(dirfd(top), entry->d_name, 0) < 0 && errno != ENOENT &&
+                (errno != EISDIR ||
+                 flatten_into(dirfd(top), dirfd(top), entry->d_name, &serial) < 0))
+                return -1;
+        }
+    }
+    return unlinkat(dir, name, AT_REMOVEDIR);
+}

@@ -1,0 +1,123 @@
+/* Reads /proc. */
+#include "base/process.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+
+#include <sys/wait.h>
+
+void process_reap(int pidfd)
+{
+    siginfo_t info;
+    while (waitid(P_PIDFD, (id_t)pidfd, &info, WEXITED | __WALL) < 0 && errno == EINTR)
+        continue;
+}
+
+void signals_reset(void)
+{
+    sigset_t none;
+    for (int number = 1; number < NSIG; number++)
+        sigaction(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+}
+
+int process_read(pid_t pid, struct process_facts *facts)
+{
+    /* Field numbers from proc(5). */
+    enum { PARENT = 4, UTIME = 14, STIME, CUTIME, CSTIME, THREADS = 20, STARTED = 22, RSS = 24 };
+    char path[32], text[1024];
+    uint64_t fields[RSS + 1] = {0};
+    snprintf(path, sizeof path, "/proc/%d/stat", pid);
+    char *at = file_read_short(AT_FDCWD, path, text, sizeof text) < 0 ? NULL : strrchr(text, ')');
+    if (!at || strlen(at) < 4)
+        return -1;
+    char state = at[2];
+    at += 3;
+    for (int i = PARENT; i <= RSS; i++)
+        fields[i] = strtoull(at, &at, 10);
+    uint64_t ticks = fields[UTIME] + fields[STIME] + fields[CUTIME] + fields[CSTIME];
+    *facts = (struct process_facts){
+        .pid = pid,
+        .parent = (pid_t)fields[PARENT],
+        .state = state,
+        .threads = larger(fields[THREADS], 1),
+        .started = fields[STARTED],
+        .cpu = ticks * SECOND / (uint64_t)sysconf(_SC_CLK_TCK),
+        .resident = fields[RSS] * (uint64_t)getpagesize(),
+    };
+    return 0;
+}
+
+static void add_process(struct arena *arena, process_list *list, long pid)
+{
+    struct process_facts facts;
+    if (pid > 0 && process_read((pid_t)pid, &facts) == 0)
+        *vec_push(arena, list) = facts;
+}
+
+process_list process_all(struct arena *arena)
+{
+    process_list list = {0};
+    cleanup_dir DIR *proc = dir_open(AT_FDCWD, "/proc");
+    each_entry (entry, proc)
+        add_process(arena, &list, strtol(entry->d_name, NULL, 10));
+    return list;
+}
+
+static int add_thread_children(struct arena *arena, process_list *list, pid_t pid, long thread)
+{
+    char path[64];
+    cleanup_buf struct buf text = {0};
+    snprintf(path, sizeof path, "/proc/%d/task/%ld/children", pid, thread);
+    if (file_read(AT_FDCWD, path, &text, 16 * MIB) < 0)
+        return -1;
+    char *at = text.data;
+    for (long child; at && (child = strtol(at, &at, 10)) > 0;)
+        add_process(arena, list, child);
+    return 0;
+}
+
+static int add_children(struct arena *arena, process_list *list, struct process_facts parent)
+{
+    if (parent.threads == 1)
+        return add_thread_children(arena, list, parent.pid, parent.pid);
+    cleanup_dir DIR *threads = dir_open(AT_FDCWD, arena_printf(arena, "/proc/%d/task", parent.pid));
+    each_entry (entry, threads)
+        add_thread_children(arena, list, parent.pid, strtol(entry->d_name, NULL, 10));
+    return 0;
+}
+
+process_list process_tree(struct arena *arena, pid_t root)
+{
+    process_list tree = {0};
+    add_process(arena, &tree, root);
+    if (!tree.count)
+        return tree;
+    if (add_children(arena, &tree, tree.items[0]) == 0) {
+        for (size_t i = 1; i < tree.count; i++)
+            add_children(arena, &tree, tree.items[i]);
+        return tree;
+    }
+    /* The kernel was built without the "children" files. */
+    process_list all = process_all(arena);
+    for (size_t i = 0; i < tree.count; i++)
+        each (other, all)
+            if (other->parent == tree.items[i].pid)
+                *vec_push(arena, &tree) = *other;
+    return tree;
+}
+
+int process_signal_listed(const struct process_facts *facts, int signal)
+{
+    struct process_facts now;
+    cleanup_fd int pidfd = process_open(facts->pid);
+    if (pidfd < 0 || process_read(facts->pid, &now) < 0 || now.started != facts->started)
+        return -1;
+    return process_signal(pidfd, signal);
+}
+
+bool process_alive(const struct process_facts *facts)
+{
+    return (facts->state != 'Z' && facts->state != 'X') || facts->threads > 1;
+}

@@ -1,0 +1,43 @@
+/* Processes: pidfds, and what /proc says about a tree of them. */
+#pragma once
+
+#include "base/arena.h"
+
+#include <signal.h>
+#include <sys/syscall.h>
+
+static inline int process_open(pid_t pid)
+{
+    return (int)syscall(SYS_pidfd_open, pid, 0);
+}
+
+static inline int process_signal(int pidfd, int signal)
+{
+    return (int)syscall(SYS_pidfd_send_signal, pidfd, signal, NULL, 0);
+}
+
+/* Waits for a child's end. It also works when SIGCHLD is ignored or somebody else reaps. */
+void process_reap(int pidfd);
+/* Gives every signal its default action and unblocks it. Async-signal-safe. */
+void signals_reset(void);
+
+struct process_facts {
+    pid_t pid, parent;
+    char state;
+    uint64_t threads;
+    uint64_t started;  /* In clock ticks since boot: tells a reused pid apart. */
+    uint64_t cpu;      /* Microseconds, with the children that it has reaped. */
+    uint64_t resident; /* Bytes, shared pages counted in full. */
+};
+
+typedef VEC(struct process_facts) process_list;
+
+int process_read(pid_t pid, struct process_facts *facts);
+/* Every process that /proc shows. */
+process_list process_all(struct arena *arena);
+/* `root` and its descendants, each parent before its children. */
+process_list process_tree(struct arena *arena, pid_t root);
+/* Signals a listed process, unless its pid has been reused since. */
+int process_signal_listed(const struct process_facts *facts, int signal);
+/* Whether a listed process can still run. A zombie can, if only its first thread has ended. */
+bool process_alive(const struct process_facts *facts);
