@@ -1,0 +1,295 @@
+/*
+ * libsandbox: run commands in a Linux sandbox, with no daemon.
+ *
+ * A POLICY says what a sandbox allows, and a COMMAND what to run. Starting one under the other
+ * gives a PROCESS, and its end a REPORT. A POOL makes many sandboxes from one policy, and a
+ * SESSION is a sandbox that outlives its commands.
+ *
+ * Conventions:
+ *  - A function that can fail returns -1 or NULL and, if `error` is not NULL, stores an sbx_error
+ *    there. *error must be NULL or an earlier error, which is then freed.
+ *  - A returned `char *` is yours to free(). A `const char *` belongs to the handle it came from.
+ *  - Every *_free and *_close function accepts NULL.
+ *  - Times are in microseconds and sizes in bytes.
+ *  - The library never prints, exits or installs a signal handler, and does not depend on SIGCHLD.
+ *  - Any number of threads may use a pool at once, or read one policy or command. Use each other
+ *    handle from one thread at a time. No handle is tied to the thread that made it.
+ *  - Every sandbox ends when the calling process does, however it dies.
+ */
+#ifndef SANDBOX_SANDBOX_H
+#define SANDBOX_SANDBOX_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#pragma GCC visibility push(default)
+
+typedef struct sbx_error sbx_error;
+typedef struct sbx_policy sbx_policy;
+typedef struct sbx_command sbx_command;
+typedef struct sbx_process sbx_process;
+typedef struct sbx_report sbx_report;
+typedef struct sbx_pool sbx_pool;
+typedef struct sbx_session sbx_session;
+
+/* The library's version, such as "0.1.0". */
+const char *sbx_version(void);
+
+/* ---- Errors ---- */
+
+/* What failed, on what, and what to do about it. */
+const char *sbx_error_message(const sbx_error *error);
+/* The nearest errno value. */
+int sbx_error_code(const sbx_error *error);
+void sbx_error_free(sbx_error *error);
+
+/* ---- Policies ---- */
+
+/* The default sandbox. NULL if memory ran out. */
+sbx_policy *sbx_policy_new(void);
+void sbx_policy_free(sbx_policy *policy);
+
+/*
+ * Sets an option of sbx-run(1) by its long name: ("memory", "2g"). An option that repeats is added
+ * to. A switch takes "true", "false" or NULL. Options set here outrank those of a "policy" file,
+ * which outrank the "preset". Relative paths start at the current directory.
+ */
+int sbx_policy_set(sbx_policy *policy, const char *option, const char *value, sbx_error **error);
+
+/*
+ * Takes the option at argv[*index], with its value, and advances *index past it. Returns 1 if it
+ * did, 0 at the end of the options (after skipping a "--"), or -1.
+ */
+int sbx_policy_parse_argument(sbx_policy *policy, int argc, char *const argv[], int *index,
+                              sbx_error **error);
+
+/* The value in force of an option (the last, if it repeats), or NULL. */
+const char *sbx_policy_get(const sbx_policy *policy, const char *option);
+/* The policy as a policy file that gives the same sandbox. */
+char *sbx_policy_to_json(const sbx_policy *policy);
+/* The list of options, for --help. */
+char *sbx_policy_help(void);
+
+/* "512m" and "1.5s", as the options take them. */
+int sbx_parse_size(const char *text, uint64_t *bytes, sbx_error **error);
+int sbx_parse_duration(const char *text, uint64_t *microseconds, sbx_error **error);
+
+/* ---- Commands ---- */
+
+/*
+ * A program and its arguments, ending with NULL. An empty list runs the image's own command. It
+ * gets the caller's standard streams unless told otherwise. These return NULL if memory ran out;
+ * if it runs out in a setter, starting the command fails.
+ */
+sbx_command *sbx_command_new(const char *const argv[]);
+/*
+ * Shell text of any length. A NULL `shell` is bash where the sandbox has it, else sh. In a session,
+ * the working directory and exported variables carry over from one script to the next.
+ */
+sbx_command *sbx_command_new_script(const char *shell, const char *script);
+void sbx_command_free(sbx_command *command);
+
+/* Where to start. A relative path starts where the command would have started. */
+void sbx_command_set_workdir(sbx_command *command, const char *path);
+/* A variable for this command only. */
+int sbx_command_set_env(sbx_command *command, const char *name, const char *value,
+                        sbx_error **error);
+/* A limit on wall-clock time. The policy's "timeout" still holds if it is shorter. */
+void sbx_command_set_timeout(sbx_command *command, uint64_t microseconds);
+/* Gives `fd` as stream 0, 1 or 2; -1 gives /dev/null. Keep it open until the command is started. */
+void sbx_command_set_stream(sbx_command *command, int stream, int fd);
+/* Gives these bytes as standard input, then end-of-file, unless `more` is to follow. */
+void sbx_command_set_input(sbx_command *command, const void *data, size_t size, bool more);
+
+enum sbx_capture {
+    SBX_CAPTURE_MERGED = 1, /* Standard error goes into standard output, in order. */
+    SBX_CAPTURE_TEXT = 2    /* Valid UTF-8, without escape sequences, redraws or binary data. */
+};
+
+/*
+ * Keeps the output for sbx_process_take_output: at most `limit` bytes a stream, from its start and
+ * its end, with the cut marked. Standard input is empty unless it is set.
+ */
+void sbx_command_capture(sbx_command *command, size_t limit, unsigned flags);
+/* Makes violations available as they happen, through sbx_process_take_violations. */
+void sbx_command_follow_violations(sbx_command *command);
+
+/* ---- Running ---- */
+
+/*
+ * Starts a command in a fresh sandbox, which ends with it. The policy and the command may be freed
+ * at once. A failure that shows only later is a report with the outcome SBX_SETUP_FAILED.
+ */
+sbx_process *sbx_spawn(const sbx_policy *policy, const sbx_command *command, sbx_error **error);
+/* sbx_spawn, then sbx_process_wait: the process that is returned has ended. */
+sbx_process *sbx_run(const sbx_policy *policy, const sbx_command *command, sbx_error **error);
+
+/* Becomes readable when sbx_process_step has work to do. Do not read or close it. */
+int sbx_process_fd(const sbx_process *process);
+/* Does that work without blocking. Returns the report once the command has ended, else NULL. */
+const sbx_report *sbx_process_step(sbx_process *process);
+/* Waits for the end. The report belongs to the process. */
+const sbx_report *sbx_process_wait(sbx_process *process);
+
+/* Signals the command's process group. With a terminal, SIGWINCH passes on the window's size. */
+int sbx_process_signal(sbx_process *process, int signal, sbx_error **error);
+/* Ends the command and all that it started. The report that follows says SBX_CANCELLED. */
+void sbx_process_cancel(sbx_process *process);
+/* More input, for a command whose input was set with `more`. At most 16 MiB wait unread. */
+int sbx_process_write(sbx_process *process, const void *data, size_t size, bool more,
+                      sbx_error **error);
+
+/* What stream 1 or 2 has captured since the last call, with a NUL after it. `size` may be NULL. */
+char *sbx_process_take_output(sbx_process *process, int stream, size_t *size);
+/* The newest line of standard output, under SBX_CAPTURE_TEXT; "" if there is none. */
+const char *sbx_process_last_line(sbx_process *process);
+/* The violations since the last call, as a JSON list like the report's; NULL if there are none. */
+char *sbx_process_take_violations(sbx_process *process);
+/* Ends the command if it is still running, and waits until nothing of it is left. */
+void sbx_process_free(sbx_process *process);
+
+/* ---- Reports ---- */
+
+typedef enum sbx_outcome {
+    SBX_EXITED,
+    SBX_SIGNALED,
+    SBX_TIMEOUT,
+    SBX_OOM,
+    SBX_VIOLATION,
+    SBX_CANCELLED,
+    SBX_SETUP_FAILED,
+    SBX_EXEC_FAILED
+} sbx_outcome;
+
+enum sbx_limit {
+    SBX_LIMIT_MEMORY = 1,
+    SBX_LIMIT_PIDS = 2,
+    SBX_LIMIT_CPU_TIME = 4,
+    SBX_LIMIT_OUTPUT = 8
+};
+
+/* Exit statuses that are not the command's own. A signal N gives 128 + N. */
+enum sbx_status {
+    SBX_STATUS_TIMEOUT = 124,
+    SBX_STATUS_FAILED = 125,
+    SBX_STATUS_CANNOT_EXECUTE = 126,
+    SBX_STATUS_NOT_FOUND = 127
+};
+
+sbx_outcome sbx_report_outcome(const sbx_report *report);
+/* The exit status that sbx-run gives. */
+int sbx_report_exit_code(const sbx_report *report);
+/* The signal that ended the command, or 0. */
+int sbx_report_signal(const sbx_report *report);
+uint64_t sbx_report_wall_time(const sbx_report *report);
+uint64_t sbx_report_cpu_time(const sbx_report *report);
+uint64_t sbx_report_peak_memory(const sbx_report *report);
+/* Bits of enum sbx_limit. */
+unsigned sbx_report_limits_hit(const sbx_report *report);
+/* One line on why sbx ended the command or could not run it, or NULL. */
+const char *sbx_report_message(const sbx_report *report);
+/* Further lines that the user should see, such as hints on a failure. NULL after the last. */
+const char *sbx_report_note(const sbx_report *report, size_t index);
+/* The whole report, as --report writes it. */
+char *sbx_report_to_json(const sbx_report *report);
+
+/* ---- Pools and sessions ---- */
+
+/*
+ * Resolves a policy once for many sandboxes: its filter, its variables and its place among the
+ * cgroups. On a systemd host this may move the calling process into a scope of its own.
+ */
+sbx_pool *sbx_pool_new(const sbx_policy *policy, sbx_error **error);
+/* Processes and sessions that came from the pool live on. */
+void sbx_pool_free(sbx_pool *pool);
+/* As sbx_spawn. */
+sbx_process *sbx_pool_spawn(sbx_pool *pool, const sbx_command *command, sbx_error **error);
+
+enum sbx_trait {
+    SBX_WRITES_HOST = 1,     /* Commands can change files of the host. */
+    SBX_REACHES_NETWORK = 2, /* Commands can connect to something outside. */
+    SBX_KEEPS_CHANGES = 4    /* The workspace is copy-on-write. */
+};
+
+/* Bits of enum sbx_trait. */
+unsigned sbx_pool_traits(const sbx_pool *pool);
+/* What is readable, writable and reachable, and the limits: a few sentences, or in full. */
+char *sbx_pool_describe(const sbx_pool *pool, bool full);
+/* How many sandboxes fit, by their memory limits, in the memory that the caller may use. */
+size_t sbx_pool_capacity(const sbx_pool *pool);
+/* Where a copy-on-write workspace keeps its changes, or NULL. */
+const char *sbx_pool_changes(const sbx_pool *pool);
+
+/* A sandbox that keeps its files and processes between commands, under one set of limits. */
+sbx_session *sbx_session_open(sbx_pool *pool, sbx_error **error);
+/* Starts a command in it. A timeout or a cancellation ends only that command's processes. */
+sbx_process *sbx_session_spawn(sbx_session *session, const sbx_command *command, sbx_error **error);
+/* False once the sandbox has ended by itself, as after a violation under "on-violation" "error". */
+bool sbx_session_alive(const sbx_session *session);
+/* Ends everything in the session. Its running processes report SBX_CANCELLED. */
+void sbx_session_close(sbx_session *session);
+
+/* ---- Pending changes of a copy-on-write workspace ---- */
+
+/* One line for each change in `folder`, then their count. */
+char *sbx_changes_summary(const char *folder, sbx_error **error);
+/* Writes the changes to `fd` as a patch that `git apply` takes. */
+int sbx_changes_write_patch(const char *folder, int fd, sbx_error **error);
+
+/* Asked before a protected file is touched. */
+typedef bool sbx_confirm(const char *path, void *context);
+
+enum sbx_apply {
+    SBX_APPLY_FORCE = 1 /* Also overwrite what changed on the host meanwhile. */
+};
+
+/*
+ * Brings the changes into the workspace, and returns how many there were. Nothing is touched if
+ * there is a conflict, or a protected file is not confirmed (`confirm` may be NULL). If it is cut
+ * short, call it again.
+ */
+int sbx_changes_apply(const char *folder, unsigned flags, sbx_confirm *confirm, void *context,
+                      sbx_error **error);
+int sbx_changes_discard(const char *folder, sbx_error **error);
+
+/* ---- Images ---- */
+
+/* Receives a line of progress. */
+typedef void sbx_progress(const char *line, void *context);
+
+/* Stores an OCI layout, a `docker save` archive or a root tarball as `name`. Needs libarchive. */
+int sbx_image_import(const char *source, const char *name, sbx_progress *progress, void *context,
+                     sbx_error **error);
+/* Fetches `reference` with skopeo and stores it under that name. */
+int sbx_image_pull(const char *reference, sbx_progress *progress, void *context, sbx_error **error);
+/* A table of the stored images. */
+char *sbx_image_list(sbx_error **error);
+int sbx_image_remove(const char *name, sbx_error **error);
+
+/* ---- MCP hosts ---- */
+
+enum sbx_setup {
+    SBX_SETUP_PROJECT = 1, /* The current directory's configuration, not the user's. */
+    SBX_SETUP_PRINT = 2    /* Change nothing; return the entry that would be written. */
+};
+
+/*
+ * Registers the sbx-mcp at `server`, with the NULL-terminated `options`, in the configuration of
+ * `host` ("claude-desktop", "claude-code", "cursor", "codex" or "vscode"). With `wrap`, confines
+ * the registered server of that name instead. Returns what to tell the user.
+ */
+char *sbx_setup_host(const char *host, const char *server, const char *const options[],
+                     const char *wrap, unsigned flags, sbx_error **error);
+
+#pragma GCC visibility pop
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

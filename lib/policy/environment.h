@@ -1,0 +1,12 @@
+/* Lists of NAME=VALUE. */
+#pragma once
+
+#include "policy/settings.h"
+
+/* Sets or replaces a variable. A bare NAME takes the caller's value, if it has one. */
+void environment_set(struct arena *arena, strings *environment, const char *assignment);
+const char *environment_get(const strings *environment, const char *name);
+/* Adds the lines of an env file in Docker's format. */
+int environment_parse(struct arena *arena, strings *environment, const char *text, sbx_error **err);
+/* What the operator passes in: each --env-file, then each --env. */
+int environment_given(const struct settings *settings, strings *environment, sbx_error **err);
