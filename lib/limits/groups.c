@@ -1,0 +1,141 @@
+/*
+ * Makes and removes groups.
+ *
+ * A keeper holds a lock on its first group for as long as it lives, so an unlocked one is stale.
+ * That group is made first and removed last, and the others have the same name.
+ */
+#include "limits/groups.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/path.h"
+#include "base/random.h"
+
+#include <inttypes.h>
+#include <sys/file.h>
+#include <sys/sysinfo.h>
+
+#define PREFIX "sbx-"
+
+/* Others can read a group's files but not open, and so not lock, its folder. */
+enum { GROUP_MODE = 0711 };
+
+const char *group_path(const struct limiter *limiter, enum controller which)
+{
+    return path_join(limiter->arena, limiter->plan->placement.parents[which], limiter->name);
+}
+
+static int make_group(struct limiter *limiter, enum controller which)
+{
+    const char *path = group_path(limiter, which);
+    if (mkdir(path, GROUP_MODE) < 0 && (errno != EEXIST || which == 0))
+        return -1;
+    limiter->groups[which] = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return limiter->groups[which] < 0 ? -1 : 0;
+}
+
+/* A sweep can take the group between its mkdir and its lock. Then another name is tried. */
+static int make_first_group(struct limiter *limiter)
+{
+    for (int attempt = 0; attempt < 100; attempt++) {
+        strcpy(limiter->name, PREFIX);
+        if (random_token(limiter->name + strlen(PREFIX), 17) < 0)
+            return -1;
+        if (make_group(limiter, 0) == 0) {
+            if (flock(limiter->groups[0], LOCK_EX) < 0)
+                return -1;
+            if (file_exists(limiter->groups[0], "cgroup.procs"))
+                return 0;
+            fd_close(&limiter->groups[0]);
+        } else if (errno != ENOENT && errno != ENODEV) {
+            return -1;
+        }
+    }
+    return -1;
+}
+
+int groups_create(struct limiter *limiter, size_t count, sbx_error **err)
+{
+    for (enum controller which = 0; which < count; which++)
+        if ((which == 0 ? make_first_group(limiter) : make_group(limiter, which)) < 0)
+            return fail_errno(err, "cannot make the cgroup %s", group_path(limiter, which));
+    return 0;
+}
+
+/* Returns whether every group of that name is gone. */
+static bool remove_named(const struct placement *placement, const char *name)
+{
+    char path[PATH_MAX];
+    for (size_t which = CG_CPUSET; which-- > 0;) {
+        if (!placement->parents[which])
+            continue;
+        snprintf(path, sizeof path, "%s/%s", placement->parents[which], name);
+        if (rmdir(path) < 0 && errno == EBUSY)
+            return false;
+    }
+    return true;
+}
+
+void groups_remove(struct limiter *limiter)
+{
+    /* The last threads leave a group a moment after their process can be reaped. */
+    for (int attempt = 0; *limiter->name && attempt < 2000; attempt++) {
+        if (remove_named(&limiter->plan->placement, limiter->name))
+            break;
+        clock_sleep(MILLISECOND);
+    }
+    *limiter->name = '\0';
+    fd_close(&limiter->alarm);
+    for (size_t which = 0; which < CG_COUNT; which++)
+        fd_close(&limiter->groups[which]);
+}
+
+void groups_sweep(const struct placement *placement)
+{
+    cleanup_dir DIR *parent = placement->parents[0] ? dir_open(AT_FDCWD, placement->parents[0]) : NULL;
+    each_entry (entry, parent) {
+        const char *token = after(entry->d_name, PREFIX);
+        if (!token || strspn(token, "0123456789abcdef") != 16 || token[16])
+            continue;
+        cleanup_fd int group = openat(dirfd(parent), entry->d_name, O_RDONLY | O_CLOEXEC);
+        if (group >= 0 && flock(group, LOCK_EX | LOCK_NB) == 0 &&
+            !remove_named(placement, entry->d_name))
+            (void)file_printf(group, "cgroup.kill", "1");
+    }
+}
+
+int group_set(const struct limiter *limiter, enum controller which, const char *file,
+              uint64_t value, sbx_error **err)
+{
+    if (file_printf(limiter->groups[which], file, "%" PRIu64, value) < 0)
+        return fail_errno(err, "cannot set the cgroup's %s to %" PRIu64, file, value);
+    return 0;
+}
+
+uint64_t group_get(const struct limiter *limiter, enum controller which, const char *file,
+                   const char *key)
+{
+    char text[512];
+    (void)file_read_short(limiter->groups[which], file, text, sizeof text);
+    return keyed_number(text, key);
+}
+
+int group_forbid_swap(struct limiter *limiter, const char *file, uint64_t value, sbx_error **err)
+{
+    struct sysinfo machine;
+    if (file_exists(limiter->groups[CG_MEMORY], file))
+        return group_set(limiter, CG_MEMORY, file, value, err);
+    if (sysinfo(&machine) < 0 || machine.totalswap > 0)
+        strings_add(limiter->arena, limiter->degraded,
+                    "swap: not limited, because the kernel does not account for it");
+    return 0;
+}
+
+void group_show(struct limiter *limiter, const char *folder, const char *target)
+{
+    *vec_push(limiter->arena, &limiter->inside.view) =
+        (struct mount){.kind = MOUNT_BIND,
+                       .flags = MOUNT_IS_FOLDER | MOUNT_NOEXEC | MOUNT_OPTIONAL,
+                       .source = folder,
+                       .target = target};
+}

@@ -1,0 +1,69 @@
+/* The ways of enforcing limits on one sandbox, behind one table of functions. */
+#pragma once
+
+#include "base/process.h"
+#include "plan/plan.h"
+
+/* Totals since the sandbox began. */
+struct usage {
+    uint64_t cpu, peak_memory;
+    uint64_t oom_kills, pids_refusals;
+};
+
+/* What init must do so that the limits hold and runtimes can see them. */
+struct limits_inside {
+    mount_list view;
+    uint64_t process_rlimit; /* For RLIMIT_NPROC, or 0. */
+};
+
+struct limiter {
+    const struct plan *plan;
+    const struct limiter_ops *ops;
+    struct arena *arena;
+    strings *degraded;
+    pid_t init;
+
+    char name[24];        /* Of its groups. */
+    int groups[CG_COUNT]; /* Their folders. */
+    int birthplace;       /* The group to be born in, for CLONE_INTO_CGROUP, or -1. */
+    VEC(int) joins;       /* Files that init writes "0" to, to enter the groups. */
+    struct limits_inside inside;
+    VEC(int) memory_folders; /* Its tmpfs mounts, for the fallback to weigh. */
+
+    int alarm; /* Has `alarm_events` when memory runs out, or is -1. */
+    short alarm_events;
+    bool wants_ticks;  /* The fallback has processes to watch. */
+    bool paused_quota; /* The CPU limit is lifted, so that killed processes can die. */
+    struct usage usage;
+    struct watchdog *watchdog;
+};
+
+/* A function that a way has no use for is NULL. */
+struct limiter_ops {
+    int (*before_init)(struct limiter *limiter, sbx_error **err);
+    /* Runs while init sets up. Fills `joins` and `inside`. */
+    int (*configure)(struct limiter *limiter, sbx_error **err);
+    /* Sets `alarm`. It is put off, because most commands end before it matters. */
+    void (*arm)(struct limiter *limiter);
+    /* Updates `usage`; the fallback also enforces here. */
+    void (*sample)(struct limiter *limiter);
+    /* Applies `paused_quota`. */
+    void (*set_quota)(struct limiter *limiter);
+    void (*kill)(struct limiter *limiter);
+    void (*destroy)(struct limiter *limiter);
+};
+
+extern const struct limiter_ops cgroup1_ops, cgroup2_ops, fallback_ops;
+
+#define limiter_call(limiter, function)                                                            \
+    ((limiter)->ops->function ? (limiter)->ops->function(limiter) : (void)0)
+
+void limiter_init(struct limiter *limiter, const struct plan *plan, struct arena *arena,
+                  strings *degraded);
+void limiter_pause_quota(struct limiter *limiter, bool paused);
+/* The process limit with room for init, however small it is; 0 if there is none. */
+uint64_t limiter_pids(const struct limiter *limiter);
+/* The CPU limit as microseconds in each QUOTA_PERIOD; 0 if there is none now. */
+uint64_t limiter_quota(const struct limiter *limiter);
+
+enum { QUOTA_PERIOD = 100000 };

@@ -1,0 +1,31 @@
+/* What a policy resolves to once, for all the sandboxes that are made from it. */
+#pragma once
+
+#include "image/store.h"
+#include "plan/plan.h"
+#include "policy/policy.h"
+#include "policy/recipes.h"
+
+struct basis {
+    struct settings settings;
+    struct identity identity;
+    const char *user_name;
+    struct placement placement;
+    program profile; /* Empty if unconfined. */
+    unsigned landlock_abi;
+    strings variables; /* What the operator passes in. */
+    const char *caller_home, *caller_path, *caller_cwd;
+    recipe_list recipes;
+    const char *root; /* Another root's folder, or NULL. */
+    struct image image;
+    const char *workspace, *changes; /* Real paths. */
+    strings own_files, planted;
+};
+
+/* Fills all but `settings`, which must be resolved already. */
+int basis_make(const sbx_policy *policy, struct basis *basis, sbx_error **err);
+void basis_free(struct basis *basis);
+
+/* The plan of one sandbox, as the host is now. */
+int plan_make(struct arena *arena, const struct basis *basis, bool lasting, struct plan *plan,
+              sbx_error **err);

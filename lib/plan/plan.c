@@ -1,0 +1,84 @@
+/* Questions about a plan, and its form on the way to the keeper. */
+#include "plan/plan.h"
+
+#include "base/path.h"
+
+void mount_codec(struct codec *codec, void *structure)
+{
+    struct mount *mount = structure;
+    codec_value(codec, mount->kind);
+    codec_value(codec, mount->flags);
+    codec_value(codec, mount->mode);
+    codec_value(codec, mount->size);
+    codec_value(codec, mount->inodes);
+    codec_text(codec, &mount->source);
+    codec_text(codec, &mount->target);
+    codec_text(codec, &mount->text);
+    codec_text(codec, &mount->option);
+}
+
+static void rule_codec(struct codec *codec, void *structure)
+{
+    struct host_rule *rule = structure;
+    codec_value(codec, rule->kind);
+    codec_text(codec, &rule->name);
+    codec_value(codec, rule->address);
+    codec_value(codec, rule->prefix);
+    codec_value(codec, rule->port);
+}
+
+void plan_codec(struct codec *codec, void *structure)
+{
+    struct plan *plan = structure;
+    codec_value(codec, plan->tier);
+    codec_value(codec, plan->shares_host);
+    codec_value(codec, plan->lasting);
+    codec_value(codec, plan->sweep);
+    codec_value(codec, plan->stop_on_violation);
+    codec_value(codec, plan->identity);
+    codec_value(codec, plan->limits);
+    codec_value(codec, plan->placement.enforcement);
+    codec_value(codec, plan->placement.lacks_cpu);
+    for (size_t i = 0; i < CG_COUNT; i++)
+        codec_text(codec, &plan->placement.parents[i]);
+    codec_vec(codec, plan->ulimits, NULL);
+    codec_value(codec, plan->visible_cpus);
+
+    codec_vec(codec, plan->mounts, mount_codec);
+    codec_strings(codec, &plan->hidden);
+    codec_strings(codec, &plan->protection.own_files);
+    codec_strings(codec, &plan->protection.planted);
+    codec_strings(codec, &plan->protection.lifted);
+    codec_text(codec, &plan->scratch);
+
+    codec_vec(codec, plan->filter, NULL);
+    codec_value(codec, plan->own_filter);
+    codec_value(codec, plan->landlock_abi);
+
+    codec_text(codec, &plan->hostname);
+    codec_value(codec, plan->host_network);
+    codec_vec(codec, plan->allowed, rule_codec);
+    codec_vec(codec, plan->published, NULL);
+}
+
+const struct mount *plan_mount_at(const struct plan *plan, const char *path)
+{
+    const struct mount *deepest = NULL;
+    each (mount, plan->mounts)
+        if (path_within(path, mount->target) &&
+            (!deepest || strlen(mount->target) >= strlen(deepest->target)))
+            deepest = mount;
+    return deepest;
+}
+
+void plan_aliases(struct arena *arena, const struct plan *plan, const char *path, unsigned flags,
+                  strings *aliases)
+{
+    each (mount, plan->mounts) {
+        /* An overlay shows the folder that `text` names. */
+        const char *source = mount->flags & MOUNT_OVERLAID ? mount->text : mount->source;
+        const char *rest = source && (mount->flags & flags) == flags ? path_within(path, source) : NULL;
+        if (rest)
+            strings_add_once(arena, aliases, path_join(arena, mount->target, rest));
+    }
+}

@@ -1,0 +1,98 @@
+/* A plan: a policy resolved against this host. It only describes; making one changes nothing. */
+#pragma once
+
+#include "base/codec.h"
+#include "filter/program.h"
+#include "limits/placement.h"
+#include "policy/settings.h"
+
+/* The stub resolver's address inside, and the empty file that stands in for hidden ones. */
+#define RESOLVER_ADDRESS "127.0.0.53"
+#define EMPTY_FILE "/dev/.empty"
+
+enum mount_kind {
+    MOUNT_BIND,      /* `source` of the host. */
+    MOUNT_CACHE,     /* The same, with writes that go to memory. */
+    MOUNT_TMPFS,
+    MOUNT_PROC,
+    MOUNT_TERMINALS,
+    MOUNT_FOLDER,    /* An empty folder. */
+    MOUNT_FILE,      /* A file that holds `text`. */
+    MOUNT_LINK       /* A link to `text`. */
+};
+
+enum mount_flag {
+    MOUNT_WRITABLE = 1 << 0,
+    MOUNT_NOEXEC = 1 << 1,
+    MOUNT_DEVICE = 1 << 2,
+    MOUNT_SOCKET = 1 << 3,
+    MOUNT_IS_FOLDER = 1 << 4,
+    MOUNT_CALLERS = 1 << 5,  /* The caller's own files: the command must appear to own them. */
+    MOUNT_OVERLAID = 1 << 6, /* A cow workspace, whose owner is mapped already. */
+    MOUNT_PROJECT = 1 << 7,  /* May hold files that the host runs on its own. */
+    MOUNT_OURS = 1 << 8,     /* Mount points may be made in it. */
+    MOUNT_OPTIONAL = 1 << 9  /* Only informs; left out if it cannot be had. */
+};
+
+struct mount {
+    enum mount_kind kind;
+    unsigned flags, mode;
+    uint64_t size, inodes;
+    const char *source, *target, *text;
+    const char *option; /* The flag to name if it fails. */
+};
+
+typedef VEC(struct mount) mount_list;
+
+struct identity {
+    uid_t uid, host_uid;
+    gid_t gid, host_gid;
+    bool foreign; /* The caller is root, and the command is somebody else on the host. */
+};
+
+/* What stays read-only within the writable mounts. All are paths of the host. */
+struct protection {
+    strings own_files; /* sbx's policy, logs and store. */
+    strings planted;   /* Those of them that no command may create either. */
+    strings lifted;    /* By --unprotect. */
+};
+
+struct plan {
+    enum tier_kind tier;
+    bool shares_host; /* The tier has no namespaces. */
+    bool lasting;     /* A session: it outlives its commands. */
+    bool sweep;       /* Also remove the groups of killed keepers. */
+    bool stop_on_violation;
+    struct identity identity;
+    struct limits limits;
+    struct placement placement;
+    VEC(struct ulimit) ulimits;
+    unsigned visible_cpus; /* How many CPUs runtimes see; 0 for all. */
+
+    mount_list mounts; /* Each after those that it lies in. */
+    strings hidden;    /* Globs inside. */
+    struct protection protection;
+    const char *scratch; /* A folder of the host to make and remove, if there are no mounts. */
+
+    program filter;
+    bool own_filter; /* The filter is the operator's, or there is none. */
+    unsigned landlock_abi;
+
+    const char *hostname;
+    bool host_network;
+    host_rules allowed;
+    VEC(struct published_port) published;
+
+    /* The rest stays with the caller. */
+    strings environment, degraded;
+    const char *workdir, *home, *workspace;
+};
+
+void mount_codec(struct codec *codec, void *structure);
+void plan_codec(struct codec *codec, void *structure);
+
+/* The mount that a path inside belongs to, or NULL for the bare root. */
+const struct mount *plan_mount_at(const struct plan *plan, const char *path);
+/* Adds each path inside at which the host's `path` appears through a mount with all of `flags`. */
+void plan_aliases(struct arena *arena, const struct plan *plan, const char *path, unsigned flags,
+                  strings *aliases);

@@ -1,0 +1,101 @@
+/* Shows the toolchains of the caller's home, by their recipes. */
+#include "base/file.h"
+#include "base/path.h"
+#include "plan/steps.h"
+#include "workspace/git.h"
+
+#include <fnmatch.h>
+#include <glob.h>
+
+/* What the operator mounted, and /usr, are visible as they are. */
+static bool shown_already(const struct planner *planner, const char *path)
+{
+    const struct mount *around = plan_mount_at(planner->plan, path);
+    return (path_within(path, "/usr") && !planner->basis->root) ||
+           (around && around->kind == MOUNT_BIND && !equal(around->option, "--toolchain") &&
+            !equal(around->option, "--home"));
+}
+
+static int show_paths(struct planner *planner, const strings *paths, bool caches)
+{
+    each (path, *paths) {
+        const char *real = path_real(planner->arena, *path);
+        if (!real || shown_already(planner, *path))
+            continue;
+        if (caches && is_folder(real) && !planner->plan->shares_host)
+            add_mount(planner, (struct mount){.kind = MOUNT_CACHE,
+                                              .flags = MOUNT_WRITABLE | MOUNT_IS_FOLDER | MOUNT_CALLERS,
+                                              .source = real, .target = *path, .option = "--toolchain",
+                                              .size = 2 * planner->plan->limits.memory});
+        else if (add_callers_mount(planner, real, *path, 0, "--toolchain") < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static bool in_toolchain(const struct planner *planner, const char *folder)
+{
+    const struct mount *around = plan_mount_at(planner->plan, folder);
+    return around && equal(around->option, "--toolchain");
+}
+
+/* The caller's own PATH decides the order, and so the version; the recipes add what it lacks. */
+static void plan_path(struct planner *planner)
+{
+    const char *path = planner->basis->caller_path;
+    strings folders = strings_split(planner->arena, path ? path : "", ':');
+    each (folder, folders)
+        if (**folder == '/' && in_toolchain(planner, *folder))
+            strings_add_once(planner->arena, &planner->tool_path, *folder);
+    each (recipe, planner->basis->recipes)
+        each (pattern, recipe->path) {
+            glob_t found;
+            if (glob(*pattern, GLOB_ONLYDIR, NULL, &found) != 0)
+                continue;
+            for (size_t i = found.gl_pathc; i-- > 0;)
+                strings_add_once(planner->arena, &planner->tool_path, found.gl_pathv[i]);
+            globfree(&found);
+        }
+}
+
+static void add_setting(struct buf *config, const char *key, const char *value)
+{
+    if (!value)
+        return;
+    buf_printf(config, "\t%s = \"", key);
+    for (; *value; value++)
+        buf_printf(config, "%s%c", strchr("\"\\", *value) ? "\\" : "", *value == '\n' ? ' ' : *value);
+    buf_puts(config, "\"\n");
+}
+
+/* As the system's configuration, it yields to the repository's own. */
+static void plan_git_identity(struct planner *planner, const strings *files)
+{
+    cleanup_buf struct buf config = {0};
+    git_settings settings = {0};
+    each (file, *files)
+        git_config_read(planner->arena, *file, &settings);
+    buf_puts(&config, "[user]\n");
+    add_setting(&config, "name", git_config_get(&settings, "user.name"));
+    add_setting(&config, "email", git_config_get(&settings, "user.email"));
+    if (!plan_mount_at(planner->plan, "/etc/gitconfig"))
+        add_mount(planner, (struct mount){.kind = MOUNT_FILE, .target = "/etc/gitconfig",
+                                          .text = arena_copy(planner->arena, buf_text(&config))});
+}
+
+int plan_toolchains(struct planner *planner)
+{
+    each (recipe, planner->basis->recipes) {
+        if (show_paths(planner, &recipe->programs, false) < 0 || show_paths(planner, &recipe->caches, true) < 0)
+            return -1;
+        each (pattern, recipe->hide)
+            strings_add(planner->arena, &planner->plan->hidden, *pattern);
+        each (variable, recipe->env)
+            strings_add(planner->arena, &planner->tool_variables, *variable);
+        if (recipe->git_identity.count)
+            plan_git_identity(planner, &recipe->git_identity);
+    }
+    if (planner->basis->recipes.count)
+        plan_path(planner);
+    return 0;
+}

@@ -1,0 +1,19 @@
+/* What each tier can do, so that an option it lacks is refused in one place. */
+#pragma once
+
+#include "plan/plan.h"
+#include "policy/policy.h"
+
+struct tier_traits {
+    const char *name;          /* As the report spells it. */
+    bool available;
+    bool shares_host;          /* It has no namespaces. */
+    const char *const *lacks;  /* The options that it cannot honour. */
+};
+
+extern const struct tier_traits tier_traits[];
+
+int tier_check(const sbx_policy *policy, const struct settings *settings, unsigned landlock_abi,
+               sbx_error **err);
+/* Adds to plan->degraded what the tier cannot give on this kernel. */
+void tier_shortfalls(struct arena *arena, struct plan *plan);
