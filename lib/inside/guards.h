@@ -1,0 +1,12 @@
+/* Mounts that hide paths or keep them read-only, laid over a finished root. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/error.h"
+
+/* Needs CAP_SYS_ADMIN in the sandbox. What is guarded already is left, so it can be repeated. */
+int guards_apply(const strings *read_only, const strings *hidden_patterns, sbx_error **err);
+/* Hides one path, if it exists. */
+int guard_hide(const char *path, sbx_error **err);
+/* Makes one path read-only, if it exists. */
+int guard_read_only(const char *path, sbx_error **err);

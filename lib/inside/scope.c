@@ -1,0 +1,48 @@
+/* Marks and kills the processes of one command. */
+#include "inside/scope.h"
+
+#include "base/clock.h"
+#include "base/process.h"
+
+#include <sys/resource.h>
+
+static rlim_t mark_for(uint32_t id)
+{
+    struct rlimit own = {0};
+    getrlimit(RLIMIT_LOCKS, &own);
+    return smaller(own.rlim_max, UINT64_C(1) << 40) - id;
+}
+
+int scope_mark(uint32_t id)
+{
+    rlim_t mark = mark_for(id);
+    return setrlimit(RLIMIT_LOCKS, &(struct rlimit){mark, mark});
+}
+
+static bool kill_round(uint32_t id)
+{
+    cleanup_arena struct arena arena = {0};
+    process_list tree = process_tree(&arena, getpid());
+    bool found = false;
+    struct rlimit limit;
+    for (size_t i = 1; i < tree.count; i++) {
+        const struct process_facts *process = &tree.items[i];
+        if (process_alive(process) &&
+            (id == 0 || (prlimit(process->pid, RLIMIT_LOCKS, NULL, &limit) == 0 && limit.rlim_max == mark_for(id))))
+            found |= process_signal_listed(process, SIGKILL) == 0;
+    }
+    return found;
+}
+
+/*
+ * Nothing is reaped meanwhile: the dead keep their places under the process limit, so a fork bomb
+ * runs out of room. A process that changes parents can slip past one round, hence two clean ones.
+ */
+void scope_kill(uint32_t id)
+{
+    for (int clean = 0; clean < 2;) {
+        clean = kill_round(id) ? 0 : clean + 1;
+        if (!clean)
+            clock_sleep(MILLISECOND / 4);
+    }
+}

@@ -1,0 +1,15 @@
+/*
+ * Which processes belong to which command of a session.
+ *
+ * The mark is the hard RLIMIT_LOCKS, which Linux has not enforced since 2.4. It is inherited,
+ * survives setsid and exec, and needs no cgroup. It is no wall: a process can shed it, and is then
+ * like any other that a command leaves in the background, still under the session's limits.
+ */
+#pragma once
+
+#include "base/base.h"
+
+/* Marks the calling process. Async-signal-safe. */
+int scope_mark(uint32_t id);
+/* Kills the caller's descendants that bear the mark; with an `id` of 0, all of them. */
+void scope_kill(uint32_t id);

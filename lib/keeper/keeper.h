@@ -1,0 +1,100 @@
+/*
+ * The keeper: one small process outside each sandbox. It owns the deadlines, the violation
+ * listener, the relay and the clean-up, so that they work while the caller is busy, suspended or
+ * dead. It ends with its sandbox.
+ */
+#pragma once
+
+#include "keeper/streams.h"
+#include "net/relay.h"
+#include "tiers/tier.h"
+#include "workspace/protected.h"
+
+enum run_state {
+    RUN_STARTING, /* Sent to init. */
+    RUN_RUNNING,
+    RUN_ENDING,   /* Its outcome is known; its processes are being killed. */
+    RUN_FLUSHING, /* Its last output is being passed on. */
+    RUN_REPORTED  /* Kept while what it left in the background needs its listener or its pipes. */
+};
+
+/* One command. */
+struct run {
+    struct run *next;
+    uint32_t id;
+    enum run_state state;
+    struct arena arena;
+    struct channel caller;
+    struct streams streams;
+    int listener;
+    bool follow_violations;
+    uint64_t timeout, cpu_time;
+    uint64_t started, deadline; /* The deadline is that of the present state. */
+    struct usage before;
+    protected_list protected_before;
+    struct result result;
+};
+
+enum sandbox_state { SANDBOX_STARTING, SANDBOX_READY, SANDBOX_DYING, SANDBOX_GONE };
+
+struct keeper {
+    struct arena arena;
+    struct plan plan;
+    struct channel caller;
+    int caller_pidfd;
+
+    enum sandbox_state state;
+    const struct tier_ops *tier;
+    struct init_process init;
+    struct limiter limiter;
+    struct rusage reaped; /* Init's and its children's, once it is gone. */
+    int namespaces[2];    /* User and mount, in a session. */
+    bool activated;       /* Init has had its first command, and can mount no more. */
+    bool armed;
+    uint64_t next_sample, alert_until;
+    sbx_error *failure; /* Why no command can run. */
+    strings degraded;
+
+    struct relay *relay;
+    struct run *runs; /* The newest first. */
+    uint32_t last_id;
+};
+
+/* sandbox.c */
+int sandbox_start(struct keeper *keeper, sbx_error **err);
+void sandbox_watch(struct keeper *keeper, struct watch *watch);
+void sandbox_step(struct keeper *keeper, const struct watch *watch);
+/* Kills everything. Commands that still run end with `outcome`. */
+void sandbox_end(struct keeper *keeper, sbx_outcome outcome, const char *message);
+/* Lays the guards again from outside, for a later command of a session. */
+int sandbox_renew_guards(const struct keeper *keeper, const strings *read_only, sbx_error **err);
+
+/* runs.c */
+void run_begin(struct keeper *keeper, struct message *message);
+void run_event(struct keeper *keeper, struct message *message);
+/* Ends a running command and its processes, for this reason. */
+void run_end(struct keeper *keeper, struct run *run, sbx_outcome outcome, const char *message);
+/* Notes the reason only, where the whole sandbox is being ended anyway. */
+void run_conclude(struct keeper *keeper, struct run *run, sbx_outcome outcome, const char *message);
+/* Its processes are gone. */
+void run_cleared(struct keeper *keeper, struct run *run);
+void runs_watch(struct keeper *keeper, struct watch *watch);
+void runs_step(struct keeper *keeper, const struct watch *watch);
+
+#define each_run(run, keeper) for (struct run *run = (keeper)->runs; run; run = run->next)
+
+/* budget.c */
+void budget_watch(const struct keeper *keeper, struct watch *watch);
+void budget_step(struct keeper *keeper, const struct watch *watch);
+/* Measures now, and ends the commands that are over a limit. */
+void budget_check(struct keeper *keeper);
+/* Fills in what a command used, from the last measurement. */
+void budget_account(struct keeper *keeper, struct run *run);
+
+/* violations.c */
+void listener_serve(struct keeper *keeper, struct run *run);
+/* The relay's ways of reporting back; their context is the keeper. */
+extern const struct relay_hooks keeper_relay_hooks;
+
+/* overlay.c: mounts a cow workspace in namespaces of its own, and sends those to the caller. */
+int overlay_serve(struct channel *caller, const struct message *request, sbx_error **err);

@@ -1,0 +1,334 @@
+/* The life of one command, from the caller's request to its result. */
+#include "keeper/keeper.h"
+
+#include <sys/wait.h>
+
+/* How long init may take to kill a command's processes before the whole session is ended. */
+#define CLEARING_PATIENCE (5 * SECOND)
+/* How long the output of a command that was cut short may wait for a slow reader. */
+#define FLUSH_PATIENCE (30 * MILLISECOND)
+
+static void order(struct keeper *keeper, uint32_t type, const struct run *run, int signal)
+{
+    struct order body = {run->id, signal};
+    (void)channel_post(&keeper->init.channel, &(struct outgoing){.type = type, .data = &body, .size = sizeof body});
+}
+
+static void set_outcome(struct run *run, sbx_outcome outcome, const char *message)
+{
+    struct result *result = &run->result;
+    result->outcome = outcome;
+    result->message = arena_copy(&run->arena, message);
+    result->signal = outcome == SBX_SETUP_FAILED ? 0 : outcome == SBX_VIOLATION ? SIGSYS : SIGKILL;
+    result->exit_code = outcome == SBX_SETUP_FAILED ? SBX_STATUS_FAILED
+                        : outcome == SBX_TIMEOUT    ? SBX_STATUS_TIMEOUT
+                                                    : 128 + result->signal;
+}
+
+void run_conclude(struct keeper *keeper, struct run *run, sbx_outcome outcome, const char *message)
+{
+    if (run->state >= RUN_ENDING)
+        return;
+    set_outcome(run, outcome, message);
+    run->state = RUN_ENDING;
+    run->result.wall = clock_now() - run->started;
+    run->deadline = keeper->plan.lasting ? clock_now() + CLEARING_PATIENCE : NEVER;
+    budget_account(keeper, run);
+}
+
+static void kill_processes(struct keeper *keeper, const struct run *run)
+{
+    if (!keeper->plan.lasting) {
+        sandbox_end(keeper, run->result.outcome, NULL);
+        return;
+    }
+    limiter_pause_quota(&keeper->limiter, true);
+    order(keeper, MSG_CANCEL, run, 0);
+}
+
+void run_end(struct keeper *keeper, struct run *run, sbx_outcome outcome, const char *message)
+{
+    if (run->state >= RUN_ENDING)
+        return;
+    limiter_call(&keeper->limiter, sample);
+    run_conclude(keeper, run, outcome, message);
+    kill_processes(keeper, run);
+}
+
+void run_cleared(struct keeper *keeper, struct run *run)
+{
+    if (run->state != RUN_ENDING)
+        return;
+    sbx_outcome outcome = run->result.outcome;
+    run->state = RUN_FLUSHING;
+    run->deadline = outcome == SBX_TIMEOUT || outcome == SBX_CANCELLED ? clock_now() + FLUSH_PATIENCE
+                    : run->timeout ? larger(run->started + run->timeout, clock_now() + FLUSH_PATIENCE)
+                                   : NEVER;
+    streams_settle(&run->streams);
+    if (outcome != SBX_SETUP_FAILED)
+        protected_review(&run->arena, &keeper->plan, &run->protected_before, &run->result.notes);
+    bool clearing = false;
+    each_run (other, keeper)
+        clearing |= other->state == RUN_ENDING;
+    if (keeper->state == SANDBOX_READY && !clearing)
+        limiter_pause_quota(&keeper->limiter, false);
+}
+
+static int launch_run(struct keeper *keeper, struct run *run, struct message *message, sbx_error **err)
+{
+    cleanup_arena struct arena arena = {0};
+    struct launch launch = {0};
+    if (keeper->state >= SANDBOX_DYING)
+        return fail(err, EPIPE, "%s", keeper->failure ? error_message(keeper->failure) : "the sandbox has ended");
+    if (message_decode(message, launch_codec, &launch, &arena) < 0)
+        return fail_errno(err, "cannot read the command");
+    if (streams_connect(&run->streams, &launch, message, err) < 0)
+        return -1;
+    run->timeout = launch.timeout;
+    run->cpu_time = launch.cpu_time;
+    run->follow_violations = launch.follow_violations;
+    run->protected_before = protected_find(&run->arena, &keeper->plan);
+    run->result.read_only = protected_inside(&run->arena, &keeper->plan, &run->protected_before);
+    if (run->arena.failed)
+        return fail_memory(err);
+    if (keeper->activated) {
+        if (sandbox_renew_guards(keeper, &run->result.read_only, err) < 0)
+            return -1;
+        limiter_call(&keeper->limiter, sample);
+        run->before = keeper->limiter.usage;
+    }
+    keeper->activated = true;
+    launch.id = run->id;
+    launch.read_only = run->result.read_only;
+    int sent = channel_post(&keeper->init.channel, &(struct outgoing){
+        .type = MSG_START, .codec = launch_codec, .data = &launch, .fds = message->fds, .fd_count = message->fd_count});
+    /* If init has failed, it has said why. */
+    return sent < 0 && errno != EPIPE ? fail_errno(err, "cannot send init the command") : 0;
+}
+
+static void set_clock(struct run *run, uint64_t started)
+{
+    run->started = started;
+    run->deadline = run->timeout ? started + run->timeout : NEVER;
+}
+
+/* The command never started, so there is nothing of its own to kill. */
+static void refuse(struct keeper *keeper, struct run *run, int status, const char *message)
+{
+    run_conclude(keeper, run, SBX_SETUP_FAILED, message);
+    if (status != SBX_STATUS_FAILED)
+        run->result.outcome = SBX_EXEC_FAILED;
+    run->result.exit_code = status;
+    if (keeper->plan.lasting || keeper->state == SANDBOX_GONE)
+        run_cleared(keeper, run);
+    else
+        kill_processes(keeper, run);
+}
+
+void run_begin(struct keeper *keeper, struct message *message)
+{
+    cleanup_error sbx_error *error = NULL;
+    struct run *run = message->fd_count ? malloc(sizeof *run) : NULL;
+    if (!run)
+        return;
+    *run = (struct run){.next = keeper->runs, .id = ++keeper->last_id, .caller = {.fd = message->fds[0]},
+                        .listener = -1, .started = clock_now()};
+    memmove(message->fds, message->fds + 1, --message->fd_count * sizeof *message->fds);
+    streams_init(&run->streams);
+    keeper->runs = run;
+    if (launch_run(keeper, run, message, &error) < 0)
+        refuse(keeper, run, SBX_STATUS_FAILED, error_message(error));
+    else
+        set_clock(run, clock_now());
+}
+
+static void take_start(struct keeper *keeper, struct run *run, const struct event *event, struct message *message)
+{
+    if (event->has_listener)
+        run->listener = message_take_fd(message);
+    else if (keeper->plan.filter.count)
+        strings_add(&run->arena, &run->result.degraded,
+                    "violations: blocked calls are not reported, because no seccomp listener could be had");
+    if (run->state != RUN_STARTING)
+        return;
+    if (event->has_terminal)
+        streams_attach_terminal(&run->streams, message_take_fd(message));
+    run->state = RUN_RUNNING;
+    set_clock(run, event->time);
+}
+
+static void take_exit(struct keeper *keeper, struct run *run, const struct event *event)
+{
+    struct result *result = &run->result;
+    /* A name that it looked up last, or a limit that it hit, comes before its own status. */
+    if (keeper->relay)
+        relay_answer_lookups(keeper->relay);
+    budget_check(keeper);
+    if (run->state >= RUN_ENDING)
+        return;
+    int signal = WIFSIGNALED(event->status) ? WTERMSIG(event->status) : 0;
+    int status = signal ? 128 + signal : WEXITSTATUS(event->status);
+    if (status == 128 + SIGKILL && keeper->limiter.usage.oom_kills > run->before.oom_kills) {
+        run_end(keeper, run, SBX_OOM, NULL);
+        return;
+    }
+    run_conclude(keeper, run, signal ? SBX_SIGNALED : SBX_EXITED, NULL);
+    result->signal = signal;
+    result->exit_code = status;
+    result->wall = event->time - run->started;
+    if (keeper->plan.lasting)
+        run_cleared(keeper, run);
+    else
+        kill_processes(keeper, run);
+}
+
+void run_event(struct keeper *keeper, struct message *message)
+{
+    struct event event;
+    if (message->body.length < sizeof event)
+        return;
+    memcpy(&event, message->body.data, sizeof event);
+    each_run (run, keeper) {
+        if (run->id != event.id)
+            continue;
+        if (message->type == MSG_STARTED)
+            take_start(keeper, run, &event, message);
+        else if (message->type == MSG_CLEARED)
+            run_cleared(keeper, run);
+        else if (message->type == MSG_EXITED && run->state < RUN_ENDING)
+            take_exit(keeper, run, &event);
+        else if (message->type == MSG_REFUSED && run->state < RUN_ENDING)
+            refuse(keeper, run, event.status, message->body.data + sizeof event);
+    }
+}
+
+static uint64_t microseconds(struct timeval time)
+{
+    return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_usec;
+}
+
+static void report(struct keeper *keeper, struct run *run)
+{
+    struct result *result = &run->result;
+    /* The fallback samples, so it misses a short command and the last moments of any. */
+    if (!keeper->plan.lasting && keeper->plan.placement.enforcement == ENFORCE_FALLBACK) {
+        result->cpu = larger(result->cpu, microseconds(keeper->reaped.ru_utime) + microseconds(keeper->reaped.ru_stime));
+        result->peak_memory = larger(result->peak_memory, (uint64_t)keeper->reaped.ru_maxrss * KIB);
+    }
+    each (text, keeper->degraded)
+        *vec_push(&run->arena, &result->degraded) = *text;
+    if (keeper->relay)
+        relay_take_traffic(keeper->relay, &run->arena, &result->traffic);
+    if (run->streams.sees_errors)
+        result->error_tail = buf_text(&run->streams.error_tail);
+    result->sandbox_ended = keeper->state >= SANDBOX_DYING;
+    streams_restore(&run->streams);
+    
+    run->state = RUN_REPORTED;
+    run->deadline = NEVER;
+    if (channel_post(&run->caller, &(struct outgoing){.type = MSG_RESULT, .codec = result_codec, .data = result}) < 0)
+        channel_close(&run->caller);
+}
+
+static void take_signal(struct keeper *keeper, struct run *run, const struct message *message)
+{
+    struct order wanted;
+    if (message_value(message, &wanted, sizeof wanted) < 0)
+        return;
+    if (wanted.signal == SIGWINCH && run->streams.master >= 0)
+        streams_resize(&run->streams);
+    else if (run->state < RUN_ENDING)
+        order(keeper, MSG_SIGNAL, run, wanted.signal);
+    else if (run->state == RUN_FLUSHING && wanted.signal != SIGWINCH && wanted.signal != SIGCONT)
+        run->deadline = 0;
+}
+
+static void hear_caller(struct keeper *keeper, struct run *run)
+{
+    for (int received = 1; received > 0;) {
+        cleanup_message struct message message = {0};
+        received = channel_flush(&run->caller) < 0 ? -1 : channel_receive(&run->caller, &message);
+        if (received < 0)
+            channel_close(&run->caller);
+        if (received > 0 && message.type == MSG_SIGNAL) {
+            take_signal(keeper, run, &message);
+        } else if (received) {
+            run_end(keeper, run, SBX_CANCELLED, NULL);
+            if (run->state == RUN_FLUSHING)
+                run->deadline = 0;
+        }
+    }
+}
+
+static void pass_deadline(struct keeper *keeper, struct run *run)
+{
+    if (run->state < RUN_ENDING) {
+        run_end(keeper, run, SBX_TIMEOUT, NULL);
+    } else if (run->state == RUN_ENDING) {
+        run->deadline = NEVER;
+        sandbox_end(keeper, SBX_CANCELLED, "the session was ended because its init did not answer");
+    }
+}
+
+static bool is_flushed(const struct keeper *keeper, const struct run *run)
+{
+    bool sending = keeper->state == SANDBOX_GONE && keeper->relay && relay_sending(keeper->relay);
+    return run->state == RUN_FLUSHING && (run->caller.fd < 0 || (streams_settled(&run->streams) && !sending));
+}
+
+static void step(struct keeper *keeper, struct run *run, const struct watch *watch)
+{
+    short listened = watch_got(watch, run->listener);
+    if (listened & POLLIN)
+        listener_serve(keeper, run);
+    else if (listened)
+        fd_close(&run->listener);
+    if (watch_got(watch, run->caller.fd))
+        hear_caller(keeper, run);
+    streams_step(&run->streams, watch);
+    bool late = clock_now() >= run->deadline;
+    if (is_flushed(keeper, run) || (late && run->state == RUN_FLUSHING))
+        report(keeper, run);
+    else if (late)
+        pass_deadline(keeper, run);
+    if (run->state == RUN_REPORTED && run->caller.fd < 0)
+        streams_orphan(&run->streams);
+}
+
+static bool is_over(const struct keeper *keeper, const struct run *run)
+{
+    if (run->state != RUN_REPORTED || run->caller.out.length)
+        return false;
+    return keeper->state == SANDBOX_GONE || (run->caller.fd < 0 && run->listener < 0 && !streams_busy(&run->streams));
+}
+
+void runs_watch(struct keeper *keeper, struct watch *watch)
+{
+    each_run (run, keeper) {
+        watch_add(watch, run->caller.fd, channel_events(&run->caller));
+        watch_add(watch, run->listener, POLLIN);
+        watch_until(watch, run->deadline);
+        streams_watch(&run->streams, watch);
+        if (is_flushed(keeper, run))
+            watch_until(watch, 0);
+    }
+}
+
+void runs_step(struct keeper *keeper, const struct watch *watch)
+{
+    each_run (run, keeper)
+        step(keeper, run, watch);
+    for (struct run **link = &keeper->runs; *link;) {
+        struct run *run = *link;
+        if (!is_over(keeper, run)) {
+            link = &run->next;
+            continue;
+        }
+        *link = run->next;
+        streams_close(&run->streams);
+        channel_close(&run->caller);
+        fd_close(&run->listener);
+        arena_free(&run->arena);
+        free(run);
+    }
+}

@@ -1,0 +1,205 @@
+/* The life of the sandbox as a whole: its start, init's messages, and its end. */
+#include "inside/guards.h"
+#include "inside/privileges.h"
+#include "keeper/keeper.h"
+
+#include <sched.h>
+#include <sys/wait.h>
+
+static int send_limits(struct keeper *keeper, sbx_error **err)
+{
+    struct limiter *limiter = &keeper->limiter;
+    limiter->init = keeper->init.pid;
+    if (limiter->ops->configure(limiter, err) < 0)
+        return -1;
+    if (keeper->arena.failed)
+        return fail_memory(err);
+    /* If init has failed, it has said why. */
+    int sent = channel_post(&keeper->init.channel, &(struct outgoing){
+        .type = MSG_LIMITS, .codec = limits_inside_codec, .data = &limiter->inside,
+        .fds = limiter->joins.items, .fd_count = limiter->joins.count});
+    if (sent < 0 && errno != EPIPE)
+        return fail_errno(err, "cannot send init its limits");
+    each (fd, limiter->joins)
+        fd_close(fd);
+    return 0;
+}
+
+/* After init's birth, so that the proxy's credentials were never in its memory. */
+static int start_relay(struct keeper *keeper, sbx_error **err)
+{
+    const struct plan *plan = &keeper->plan;
+    cleanup_message struct message message = {0};
+    if (plan->host_network || plan->shares_host)
+        return 0;
+    if ((plan->allowed.count || plan->published.count) &&
+        expect_message(&keeper->caller, MSG_NETWORK, "the caller", &message, err) < 0)
+        return -1;
+    keeper->relay = relay_new(plan, &keeper_relay_hooks, keeper, &message, err);
+    return keeper->relay ? 0 : -1;
+}
+
+int sandbox_start(struct keeper *keeper, sbx_error **err)
+{
+    struct limiter *limiter = &keeper->limiter;
+    keeper->tier = keeper->plan.tier == TIER_LANDLOCK ? &landlock_ops : &native_ops;
+    limiter_init(limiter, &keeper->plan, &keeper->arena, &keeper->degraded);
+    if (limiter->ops->before_init && limiter->ops->before_init(limiter, err) < 0)
+        return -1;
+    if (keeper->tier->start(&keeper->plan, limiter, &keeper->init, err) < 0 || send_limits(keeper, err) < 0)
+        return -1;
+    return start_relay(keeper, err);
+}
+
+/* Everything is gone before any result is sent: no process can touch the workspace afterwards. */
+static void finish(struct keeper *keeper)
+{
+    if (keeper->init.pid)
+        while (wait4(keeper->init.pid, NULL, __WALL, &keeper->reaped) < 0 && errno == EINTR)
+            continue;
+    keeper->limiter.init = 0;
+    if (keeper->tier->finish)
+        keeper->tier->finish(&keeper->plan);
+    keeper->state = SANDBOX_GONE;
+    fd_close(&keeper->init.pidfd);
+    channel_close(&keeper->init.channel);
+    limiter_call(&keeper->limiter, destroy);
+    each (folder, keeper->limiter.memory_folders)
+        fd_close(folder);
+    if (keeper->relay)
+        relay_wind_down(keeper->relay);
+    if (keeper->failure && keeper->plan.lasting)
+        (void)send_failure(&keeper->caller, keeper->failure);
+    each_run (run, keeper)
+        run_cleared(keeper, run);
+}
+
+void sandbox_end(struct keeper *keeper, sbx_outcome outcome, const char *message)
+{
+    if (keeper->state >= SANDBOX_DYING)
+        return;
+    each_run (run, keeper)
+        run_conclude(keeper, run, outcome, message);
+    keeper->state = SANDBOX_DYING;
+    fd_close(&keeper->namespaces[0]);
+    fd_close(&keeper->namespaces[1]);
+    if (keeper->init.pidfd < 0) {
+        finish(keeper);
+        return;
+    }
+    process_signal(keeper->init.pidfd, SIGKILL);
+    /* A throttled process needs CPU time even to die. */
+    if (outcome != SBX_EXITED || keeper->limiter.usage.cpu > MILLISECOND * 4) {
+        limiter_call(&keeper->limiter, kill);
+        limiter_pause_quota(&keeper->limiter, true);
+    }
+}
+
+static void take_ready(struct keeper *keeper, struct message *message)
+{
+    struct ready ready = {0};
+    (void)message_value(message, &ready, sizeof ready);
+    int resolver = ready.has_resolver ? message_take_fd(message) : -1;
+    int listener4 = ready.has_listener4 ? message_take_fd(message) : -1;
+    int listener6 = ready.has_listener6 ? message_take_fd(message) : -1;
+    if (keeper->relay)
+        relay_attach(keeper->relay, resolver, listener4, listener6);
+    for (size_t i = 0; ready.has_namespaces && i < COUNT(keeper->namespaces); i++)
+        keeper->namespaces[i] = message_take_fd(message);
+    for (int folder; (folder = message_take_fd(message)) >= 0;)
+        *vec_push(&keeper->arena, &keeper->limiter.memory_folders) = folder;
+    keeper->state = SANDBOX_READY;
+    if (keeper->plan.lasting)
+        (void)channel_post(&keeper->caller, &(struct outgoing){.type = MSG_READY});
+}
+
+static void take_connection(struct keeper *keeper, struct message *message)
+{
+    uint16_t port;
+    if (keeper->relay && message_value(message, &port, sizeof port) == 0)
+        relay_connected_inside(keeper->relay, port, message_take_fd(message));
+}
+
+/* Init went away by itself. Under cgroup v2 that is how running out of memory looks. */
+static void lose_init(struct keeper *keeper)
+{
+    channel_close(&keeper->init.channel);
+    budget_check(keeper);
+    if (keeper->state == SANDBOX_STARTING && !keeper->failure)
+        error_set(&keeper->failure, EPIPE, "the sandbox's init died while it was setting up");
+    sandbox_end(keeper, keeper->failure ? SBX_SETUP_FAILED : SBX_SIGNALED,
+                keeper->failure ? error_message(keeper->failure) : "the sandbox's init was killed");
+}
+
+static void hear_init(struct keeper *keeper)
+{
+    (void)channel_flush(&keeper->init.channel);
+    for (int received = 1; received > 0 && keeper->state < SANDBOX_DYING;) {
+        cleanup_message struct message message = {0};
+        received = channel_receive(&keeper->init.channel, &message);
+        if (received > 0 && message.type == MSG_FAILED)
+            received = failure_from(&message, &keeper->failure);
+        if (received < 0)
+            lose_init(keeper);
+        else if (received && message.type == MSG_READY)
+            take_ready(keeper, &message);
+        else if (received && message.type == MSG_CONNECT)
+            take_connection(keeper, &message);
+        else if (received)
+            run_event(keeper, &message);
+    }
+}
+
+void sandbox_watch(struct keeper *keeper, struct watch *watch)
+{
+    watch_add(watch, keeper->init.pidfd, POLLIN);
+    if (keeper->state < SANDBOX_DYING)
+        watch_add(watch, keeper->init.channel.fd, channel_events(&keeper->init.channel));
+    if (keeper->relay)
+        relay_watch(keeper->relay, watch);
+}
+
+void sandbox_step(struct keeper *keeper, const struct watch *watch)
+{
+    bool dead = watch_got(watch, keeper->init.pidfd);
+    if (dead || watch_got(watch, keeper->init.channel.fd))
+        hear_init(keeper);
+    if (dead && keeper->state < SANDBOX_DYING)
+        lose_init(keeper);
+    if (dead)
+        finish(keeper);
+    if (keeper->relay)
+        relay_step(keeper->relay, watch);
+}
+
+static int guard_from_outside(const struct keeper *keeper, const strings *read_only, sbx_error **err)
+{
+    const struct identity *identity = &keeper->plan.identity;
+    if (setns(keeper->namespaces[0], CLONE_NEWUSER) < 0 || setns(keeper->namespaces[1], CLONE_NEWNS) < 0)
+        return fail_errno(err, "cannot enter the session to renew its protection");
+    return become(identity->uid, identity->gid, err) < 0 ? -1 : guards_apply(read_only, &keeper->plan.hidden, err);
+}
+
+int sandbox_renew_guards(const struct keeper *keeper, const strings *read_only, sbx_error **err)
+{
+    int pair[2];
+    if (keeper->plan.shares_host || (!read_only->count && !keeper->plan.hidden.count))
+        return 0;
+    if (channel_pair(pair) < 0)
+        return fail_errno(err, "cannot renew the protection");
+    cleanup_channel struct channel ours = {.fd = pair[0]};
+    cleanup_channel struct channel theirs = {.fd = pair[1]};
+    cleanup_message struct message answer = {0};
+    pid_t helper = fork();
+    if (helper == 0) {
+        if (guard_from_outside(keeper, read_only, err) < 0)
+            _exit(send_failure(&theirs, *err) < 0);
+        _exit(channel_post(&theirs, &(struct outgoing){.type = MSG_READY}) < 0);
+    }
+    if (helper < 0)
+        return fail_errno(err, "cannot renew the protection");
+    channel_close(&theirs);
+    int result = expect_message(&ours, MSG_READY, "the keeper's helper", &answer, err);
+    waitpid(helper, NULL, 0);
+    return result;
+}

@@ -1,0 +1,48 @@
+/*
+ * A command's standard streams.
+ *
+ * Pipes and terminals pass as they are. A file, FIFO or socket is relayed through a pipe: holding
+ * the real one, a command could reopen it for writing, change its mode, or reach the host's network.
+ * Standard error is relayed wherever that is invisible, because its last lines explain a failure.
+ */
+#pragma once
+
+#include "keeper/pump.h"
+#include "wire/messages.h"
+
+#include <termios.h>
+
+enum { ORPHANS_MAX = 2 };
+
+struct streams {
+    struct pump input, outputs[2];
+    struct buf error_tail;
+    bool sees_errors;
+    int orphans[ORPHANS_MAX]; /* Pipes that the caller reads, until it lets go of the command. */
+    struct pump drains[ORPHANS_MAX];
+    int input_file, input_pipe; /* To hand back what was read ahead of a file. */
+
+    /* With a private terminal. */
+    int callers[2]; /* The caller's input and output. */
+    int master, raw_terminal;
+    struct termios saved;
+};
+
+void streams_init(struct streams *streams);
+/* Rewrites launch->fds and the message's descriptors into what the command is to get. */
+int streams_connect(struct streams *streams, struct launch *launch, struct message *message,
+                    sbx_error **err);
+/* Takes the master side of the command's terminal. */
+void streams_attach_terminal(struct streams *streams, int master);
+void streams_resize(const struct streams *streams);
+void streams_watch(const struct streams *streams, struct watch *watch);
+void streams_step(struct streams *streams, const struct watch *watch);
+/* The command has ended: input stops, and the output that it left is passed on. */
+void streams_settle(struct streams *streams);
+bool streams_settled(const struct streams *streams);
+/* Gives the caller its terminal back as it was. */
+void streams_restore(struct streams *streams);
+/* The caller has let go: processes left in the background write to nowhere, without SIGPIPE. */
+void streams_orphan(struct streams *streams);
+bool streams_busy(const struct streams *streams);
+void streams_close(struct streams *streams);
