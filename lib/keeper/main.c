@@ -106,6 +106,7 @@ static void serve(struct keeper *keeper, int signals)
 static int watch_signals(void)
 {
     sigset_t stopping;
+    signals_reset();
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     sigemptyset(&stopping);

@@ -153,7 +153,7 @@ int basis_make(const sbx_policy *policy, struct basis *basis, sbx_error **err)
         recipes_select(arena, &settings->toolchains, &basis->recipes, err) < 0)
         return -1;
     list_own_files(basis);
-    basis->placement = placement_find(arena);
+    
     return arena->failed ? fail_memory(err) : check_enforcement(basis, err);
 }
 

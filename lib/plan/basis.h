@@ -22,7 +22,7 @@ struct basis {
     strings own_files, planted;
 };
 
-/* Fills all but `settings`, which must be resolved already. */
+/* Fills all but `settings` and `placement`, which must be there already. */
 int basis_make(const sbx_policy *policy, struct basis *basis, sbx_error **err);
 void basis_free(struct basis *basis);
 

@@ -89,7 +89,8 @@ int sbx_parse_duration(const char *text, uint64_t *microseconds, sbx_error **err
 sbx_command *sbx_command_new(const char *const argv[]);
 /*
  * Shell text of any length. A NULL `shell` is bash where the sandbox has it, else sh. In a session,
- * the working directory and exported variables carry over from one script to the next.
+ * the working directory and exported variables carry over from one script to the next, except from
+ * one whose input stays open: that is a background job.
  */
 sbx_command *sbx_command_new_script(const char *shell, const char *script);
 void sbx_command_free(sbx_command *command);

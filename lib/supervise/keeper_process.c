@@ -1,0 +1,112 @@
+/*
+ * The keeper's executable is embedded in the library and run from a sealed memory file. So a static
+ * caller, an uninstalled build and a copied program all find the one that matches them, and no
+ * command can overwrite it through /proc/self/exe.
+ */
+#include "supervise/keeper_process.h"
+
+#include "base/file.h"
+#include "base/process.h"
+#include "config.h"
+#include "wire/messages.h"
+
+#include <sched.h>
+#include <sys/mman.h>
+
+#ifndef MFD_EXEC
+#define MFD_EXEC 0x10U
+#endif
+
+extern const char data_keeper[];
+extern const size_t data_keeper_size;
+
+/* For hosts that forbid executing memory files. Only an identical copy will do. */
+static int open_installed(void)
+{
+    cleanup_buf struct buf bytes = {0};
+    cleanup_fd int fd = open(SBX_KEEPER_PATH, O_RDONLY | O_CLOEXEC);
+    if (fd < 0 || fd_read_all(fd, &bytes, data_keeper_size) < 0 || bytes.length != data_keeper_size ||
+        memcmp(buf_text(&bytes), data_keeper, data_keeper_size) != 0)
+        return -1;
+    return fd_take(&fd);
+}
+
+int keeper_open(sbx_error **err)
+{
+    unsigned flags = MFD_CLOEXEC | MFD_ALLOW_SEALING;
+    cleanup_fd int fd = memfd_create("sbx-keeper", flags | MFD_EXEC);
+    if (fd < 0 && errno == EINVAL)
+        fd = memfd_create("sbx-keeper", flags);
+    if (fd >= 0 && fd_write_all(fd, data_keeper, data_keeper_size) == 0 &&
+        fcntl(fd, F_ADD_SEALS, F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE) == 0)
+        return fd_take(&fd);
+    int code = errno, installed = open_installed();
+    if (installed >= 0)
+        return installed;
+    errno = code;
+    error_set_errno(err, "cannot load the sandbox's keeper into memory");
+    return fail_advice(err, "where that is forbidden, install this build so that %s exists", SBX_KEEPER_PATH);
+}
+
+struct departure {
+    int executable, channel;
+    int code;
+};
+
+/* Runs in the caller's memory, so it makes only async-signal-safe calls. */
+__attribute__((no_sanitize("address", "thread"))) static int depart(void *argument)
+{
+    struct departure *departure = argument;
+    char *argv[] = {(char *)"sbx-keeper", NULL}, *environment[] = {NULL};
+    long executable = syscall(SYS_fcntl, departure->executable, F_DUPFD_CLOEXEC, KEEPER_CHANNEL_FD + 1);
+    long channel = syscall(SYS_fcntl, departure->channel, F_DUPFD_CLOEXEC, KEEPER_CHANNEL_FD + 1);
+    long null = syscall(SYS_openat, AT_FDCWD, "/dev/null", O_RDWR);
+    /* Its own session keeps the terminal's signals, and a kill of the caller's group, away. */
+    bool good = executable >= 0 && channel >= 0 && null >= 0 && syscall(SYS_setsid) >= 0 &&
+                syscall(SYS_chdir, "/") == 0;
+    for (long stream = 0; stream <= STDERR_FILENO; stream++)
+        good = good && (stream == null || syscall(SYS_dup3, null, stream, 0) >= 0);
+    if (good && syscall(SYS_dup3, channel, KEEPER_CHANNEL_FD, 0) >= 0 &&
+        syscall(SYS_close_range, KEEPER_CHANNEL_FD + 1, ~0U, CLOSE_RANGE_CLOEXEC) == 0)
+        syscall(SYS_execveat, executable, "", argv, environment, AT_EMPTY_PATH);
+    departure->code = errno;
+    return SBX_STATUS_FAILED;
+}
+
+/* Every signal stays blocked until the keeper has reset them, so no handler of the caller runs. */
+static int clone_keeper(struct departure *departure, int *pidfd)
+{
+    _Alignas(64) char stack[16 * 1024];
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pid_t pid = clone(depart, stack + sizeof stack, CLONE_VM | CLONE_VFORK | CLONE_PIDFD | SIGCHLD, departure, pidfd);
+    int code = pid < 0 ? errno : departure->code;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (pid < 0)
+        *pidfd = -1;
+    return code ? (errno = code, -1) : 0;
+}
+
+int keeper_spawn(int executable, struct keeper_process *keeper, sbx_error **err)
+{
+    int pair[2];
+    if (channel_pair(pair) < 0)
+        return fail_errno(err, "cannot make a channel to the sandbox's keeper");
+    cleanup_fd int theirs = pair[1];
+    keeper->channel.fd = pair[0];
+    if (clone_keeper(&(struct departure){executable, theirs, 0}, &keeper->pidfd) < 0)
+        return fail_errno(err, "cannot start the sandbox's keeper");
+    return 0;
+}
+
+void keeper_dismiss(struct keeper_process *keeper)
+{
+    /* Closing alone would not do: a child of the caller may hold a copy of the socket. */
+    if (keeper->channel.fd >= 0)
+        shutdown(keeper->channel.fd, SHUT_RDWR);
+    channel_close(&keeper->channel);
+    if (keeper->pidfd >= 0)
+        process_reap(keeper->pidfd);
+    fd_close(&keeper->pidfd);
+}

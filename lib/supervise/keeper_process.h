@@ -1,0 +1,18 @@
+/* Starts a keeper. */
+#pragma once
+
+#include "base/channel.h"
+#include "base/error.h"
+
+struct keeper_process {
+    int pidfd;
+    struct channel channel;
+};
+
+/* Opens the keeper's executable. */
+int keeper_open(sbx_error **err);
+int keeper_spawn(int executable, struct keeper_process *keeper, sbx_error **err);
+/* Tells it to end its sandbox, and waits until it has. */
+void keeper_dismiss(struct keeper_process *keeper);
+
+#define cleanup_keeper __attribute__((cleanup(keeper_dismiss)))

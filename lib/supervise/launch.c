@@ -1,0 +1,150 @@
+/* Puts a command, its environment and its descriptors into one message for the keeper. */
+#include "base/file.h"
+#include "base/path.h"
+#include "policy/environment.h"
+#include "supervise/process.h"
+
+#include <termios.h>
+
+struct parcel {
+    struct arena arena;
+    struct launch launch;
+    VEC(int) fds;      /* The command's channel, then one for each of launch.fds. */
+    int to_close[8];   /* Our copies of the command's ends. */
+    size_t closing;
+};
+
+static void parcel_free(struct parcel *parcel)
+{
+    while (parcel->closing)
+        fd_close(&parcel->to_close[--parcel->closing]);
+    arena_free(&parcel->arena);
+}
+
+static int own(struct parcel *parcel, int fd)
+{
+    return parcel->to_close[parcel->closing++] = fd;
+}
+
+static void pass(struct parcel *parcel, int fd, struct passed_fd how)
+{
+    *vec_push(&parcel->arena, &parcel->launch.fds) = how;
+    *vec_push(&parcel->arena, &parcel->fds) = fd;
+}
+
+/* Returns the command's end; *ours does not block. */
+static int make_pipe(struct parcel *parcel, bool input, int *ours)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return -1;
+    *ours = ends[input];
+    own(parcel, ends[!input]);
+    return fd_set_nonblocking(*ours) < 0 ? -1 : ends[!input];
+}
+
+static bool is_kept(const struct settings *settings, int fd)
+{
+    each (kept, settings->keep_fds)
+        if (*kept == fd)
+            return true;
+    return false;
+}
+
+static int pass_stream(sbx_process *process, struct parcel *parcel, const sbx_command *command, int stream)
+{
+    int fd = command->streams[stream];
+    struct passed_fd how = {.number = stream, .as_is = true};
+    if (stream == STDIN_FILENO && command->has_input) {
+        fd = make_pipe(parcel, true, &process->input);
+        process->input_reader = fd < 0 ? -1 : fd_duplicate(fd);
+        fd = process->input_reader < 0 ? -1 : fd;
+    } else if (stream != STDIN_FILENO && command->captures && fd == STREAM_UNSET) {
+        bool merged = stream == STDERR_FILENO && process->outputs[0] >= 0 && (command->capture_flags & SBX_CAPTURE_MERGED);
+        fd = merged ? parcel->fds.items[parcel->fds.count - 1] : make_pipe(parcel, false, &process->outputs[stream - 1]);
+    } else if (fd == STREAM_NULL || (fd == STREAM_UNSET && (command->captures || fcntl(stream, F_GETFD) != 0))) {
+        /* A stream that is closed, or whose number one of our own descriptors has taken. */
+        fd = own(parcel, open("/dev/null", O_RDWR | O_CLOEXEC));
+    } else {
+        how.as_is = fd == STREAM_UNSET && is_kept(&process->sandbox->pool->basis.settings, stream);
+        fd = fd == STREAM_UNSET ? stream : fd;
+    }
+    pass(parcel, fd, how);
+    return fd < 0 || parcel->arena.failed ? -1 : 0;
+}
+
+static int pass_descriptors(sbx_process *process, struct parcel *parcel, const sbx_command *command,
+                            const int script_files[SCRIPT_FILES])
+{
+    const struct settings *settings = &process->sandbox->pool->basis.settings;
+    int pair[2];
+    if (channel_pair(pair) < 0)
+        return -1;
+    process->keeper.fd = pair[0];
+    *vec_push(&parcel->arena, &parcel->fds) = own(parcel, pair[1]);
+    for (int stream = 0; stream <= STDERR_FILENO; stream++)
+        if (pass_stream(process, parcel, command, stream) < 0)
+            return -1;
+    each (fd, settings->keep_fds)
+        if (*fd > STDERR_FILENO)
+            pass(parcel, *fd, (struct passed_fd){.number = *fd, .as_is = true});
+    for (int i = 0; i < SCRIPT_FILES; i++)
+        if (script_files[i] >= 0)
+            pass(parcel, script_files[i], (struct passed_fd){.number = SCRIPT_FIRST_FD + i, .as_is = true});
+    for (size_t i = 0; i < COUNT(process->outputs); i++)
+        if (process->outputs[i] >= 0 && process->sandbox->plan.lasting)
+            pass(parcel, process->outputs[i], (struct passed_fd){.orphan = true});
+    return 0;
+}
+
+/* As in Docker, the arguments replace the image's command and follow its entrypoint. */
+static void describe(sbx_process *process, struct parcel *parcel, const sbx_command *command)
+{
+    const struct basis *basis = &process->sandbox->pool->basis;
+    const struct plan *plan = &process->sandbox->plan;
+    struct launch *launch = &parcel->launch;
+    const strings *parts[] = {&basis->image.entrypoint, command->argv.count ? &command->argv : &basis->image.command};
+    for (size_t i = 0; i < COUNT(parts) && !command->script; i++)
+        each (word, *parts[i])
+            *vec_push(&parcel->arena, &launch->argv) = *word;
+    each (variable, plan->environment)
+        *vec_push(&parcel->arena, &launch->environment) = *variable;
+    each (variable, command->environment)
+        environment_set(&parcel->arena, &launch->environment, *variable);
+    process->workdir = command->workdir ? path_clean(&process->arena, plan->workdir, command->workdir) : plan->workdir;
+    process->timeout = command->timeout && basis->settings.timeout ? smaller(command->timeout, basis->settings.timeout)
+                                                                   : command->timeout + basis->settings.timeout;
+    launch->workdir = process->workdir;
+    launch->timeout = process->timeout;
+    launch->cpu_time = basis->settings.cpu_time;
+    launch->terminal = basis->settings.terminal;
+    launch->follow_violations = command->follows_violations;
+}
+
+int process_launch(sbx_process *process, const sbx_command *command, sbx_error **err)
+{
+    __attribute__((cleanup(parcel_free))) struct parcel parcel = {0};
+    struct sandbox *sandbox = process->sandbox;
+    int files[SCRIPT_FILES] = {-1, -1, -1};
+    describe(process, &parcel, command);
+    int result = command->script ? script_prepare(&parcel.arena, sandbox, command, &parcel.launch, files, err) : 0;
+    own(&parcel, files[SCRIPT_TEXT]);
+    own(&parcel, files[SCRIPT_OLD_STATE]);
+    process->shell_state = files[SCRIPT_NEW_STATE];
+    if (result < 0)
+        return -1;
+    if (!parcel.launch.argv.count && !parcel.arena.failed)
+        return fail(err, EINVAL, "there is no command to run (give one after the options)");
+    if (pass_descriptors(process, &parcel, command, files) < 0 && !parcel.arena.failed)
+        return fail_errno(err, "cannot prepare the command's streams");
+    if (parcel.arena.failed || process->arena.failed || command->arena.failed || command->input.failed)
+        return fail_memory(err);
+    /* The keeper is about to take the terminal. From the background, this stops us instead. */
+    if (parcel.launch.terminal)
+        (void)tcdrain(parcel.fds.items[1]);
+    if (channel_send_blocking(&sandbox->keeper.channel, &(struct outgoing){
+            .type = MSG_START, .codec = launch_codec, .data = &parcel.launch,
+            .fds = parcel.fds.items, .fd_count = parcel.fds.count}) < 0)
+        return sandbox_unreachable(sandbox, err);
+    return 0;
+}

@@ -1,0 +1,154 @@
+/* Reports, as values and as JSON. */
+#include "supervise/report.h"
+
+#include "base/clock.h"
+#include "base/units.h"
+
+enum { REPORT_VERSION = 1 };
+
+sbx_outcome sbx_report_outcome(const sbx_report *report)
+{
+    return report->result.outcome;
+}
+
+int sbx_report_exit_code(const sbx_report *report)
+{
+    return report->result.exit_code;
+}
+
+int sbx_report_signal(const sbx_report *report)
+{
+    return report->result.signal;
+}
+
+uint64_t sbx_report_wall_time(const sbx_report *report)
+{
+    return report->result.wall;
+}
+
+uint64_t sbx_report_cpu_time(const sbx_report *report)
+{
+    return report->result.cpu;
+}
+
+uint64_t sbx_report_peak_memory(const sbx_report *report)
+{
+    return report->result.peak_memory;
+}
+
+unsigned sbx_report_limits_hit(const sbx_report *report)
+{
+    return report->result.limits_hit;
+}
+
+const char *sbx_report_message(const sbx_report *report)
+{
+    return report->result.message;
+}
+
+const char *sbx_report_note(const sbx_report *report, size_t index)
+{
+    return index < report->result.notes.count ? report->result.notes.items[index] : NULL;
+}
+
+static const char *destination(struct arena *arena, const struct violation *violation)
+{
+    const char *host = violation->host ? violation->host : violation->ip;
+    if (!violation->port)
+        return host;
+    return arena_printf(arena, strchr(host, ':') ? "[%s]:%u" : "%s:%u", host, violation->port);
+}
+
+const char *violation_describe(struct arena *arena, const struct violation *violation)
+{
+    if (violation->host)
+        return arena_printf(arena, "the host %s", destination(arena, violation));
+    if (violation->ip)
+        return arena_printf(arena, "%s to %s", violation->syscall, destination(arena, violation));
+    return arena_printf(arena, "the syscall %s", violation->syscall);
+}
+
+const char *violation_remedy(struct arena *arena, const struct violation *violation, const char *tier)
+{
+    const char *name = violation->syscall;
+    if (violation->reason)
+        return violation->reason;
+    if (equal(name, "sendto") && violation->ip)
+        return "only TCP can be allowed by host; --network host opens the whole network";
+    if (violation->host || violation->ip)
+        return arena_printf(arena, "allow it with --allow-host %s", destination(arena, violation));
+    if (equal(name, "socket") && equal(tier, "landlock"))
+        return "this tier has no sockets but unix pairs; use --runtime native";
+    if (equal(name, "socket"))
+        return "for TCP, use --allow-host HOST; other kinds of socket need --security-opt seccomp=FILE";
+    if (strstr(name, "chmod") || index_of(WORDS("open", "openat", "creat", "mknod", "mknodat"), name) >= 0)
+        return "setuid and setgid modes are refused while a host folder is writable; otherwise see "
+               "--security-opt seccomp=FILE";
+    return "allow it in a profile given with --security-opt seccomp=FILE";
+}
+
+json_object *violations_as_json(const violation_list *violations, const char *tier)
+{
+    cleanup_arena struct arena arena = {0};
+    json_object *list = json_object_new_array();
+    each (violation, *violations) {
+        json_object *item = json_put(list, NULL, json_object_new_object());
+        json_put(item, "violation_type", json_new_text(violation->host ? "BLOCKED_HOST" : "BLOCKED_SYSCALL"));
+        if (violation->syscall)
+            json_put(item, "syscall", json_new_text(arena_printf(&arena, "sys_%s", violation->syscall)));
+        if (violation->host)
+            json_put(item, "destination_host", json_new_text(violation->host));
+        if (violation->ip)
+            json_put(item, "destination_ip", json_new_text(violation->ip));
+        if (violation->port)
+            json_put(item, "destination_port", json_object_new_int(violation->port));
+        json_put(item, "count", json_object_new_uint64(violation->count));
+        json_put(item, "sandbox_tier", json_new_text(tier));
+        json_put(item, "remediation", json_new_text(violation_remedy(&arena, violation, tier)));
+    }
+    return list;
+}
+
+static json_object *milliseconds(uint64_t microseconds)
+{
+    char text[32];
+    unsigned long long tenths = (microseconds + 50) / 100;
+    snprintf(text, sizeof text, "%llu.%llu", tenths / 10, tenths % 10);
+    return json_object_new_double_s((double)tenths / 10, text);
+}
+
+json_object *report_as_json(const sbx_report *report)
+{
+    static const char *const outcomes[] = {"exited", "signaled", "timeout", "oom", "violation", "cancelled",
+                                           "setup_failed", "exec_failed"};
+    static const char *const limits[] = {"memory", "pids", "cpu-time", "output"};
+    static const char *const enforcements[] = {"fallback", "cgroup1", "cgroup2"};
+    const struct result *result = &report->result;
+    json_object *root = json_object_new_object();
+    json_put(root, "version", json_object_new_int(REPORT_VERSION));
+    json_put(root, "outcome", json_new_text(outcomes[result->outcome]));
+    json_put(root, "exit_code", json_object_new_int(result->exit_code));
+    json_put(root, "signal", result->signal ? json_object_new_int(result->signal) : NULL);
+    json_put(root, "wall_ms", milliseconds(result->wall));
+    json_put(root, "cpu_ms", milliseconds(result->cpu));
+    json_put(root, "peak_memory_bytes", json_object_new_uint64(result->peak_memory));
+    json_put(root, "sandbox_tier", json_new_text(report->tier));
+    json_put(root, "enforcement", json_new_text(enforcements[report->enforcement]));
+    json_object *hit = json_put(root, "limits_hit", json_object_new_array());
+    for (size_t i = 0; i < COUNT(limits); i++)
+        if (result->limits_hit >> i & 1)
+            json_put(hit, NULL, json_new_text(limits[i]));
+    json_put(root, "degraded", json_new_strings(&result->degraded));
+    json_put(root, "violations", violations_as_json(&result->violations, report->tier));
+    if (result->message)
+        json_put(root, "message", json_new_text(result->message));
+    if (result->notes.count)
+        json_put(root, "hints", json_new_strings(&result->notes));
+    return root;
+}
+
+char *sbx_report_to_json(const sbx_report *report)
+{
+    cleanup_json json_object *root = report_as_json(report);
+    return json_print(root, false);
+}

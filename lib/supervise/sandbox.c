@@ -1,0 +1,141 @@
+/* One sandbox, as its caller holds it; and sessions, which are sandboxes that last. */
+#include "base/file.h"
+#include "base/process.h"
+#include "base/watch.h"
+#include "net/proxy.h"
+#include "supervise/process.h"
+
+struct sbx_session {
+    struct sandbox *sandbox;
+};
+
+/* In a file, so that the keeper need not read it before init is born. */
+static int send_network(struct sandbox *sandbox)
+{
+    const sbx_pool *pool = sandbox->pool;
+    cleanup_arena struct arena arena = {0};
+    cleanup_buf struct buf settings = {0};
+    VEC(int) fds = {0};
+    struct proxy proxy;
+    if (!sandbox->plan.allowed.count && !sandbox->plan.published.count)
+        return 0;
+    (void)proxy_parse(&arena, pool->proxy_url, pool->proxy_exceptions, &proxy, NULL);
+    proxy_codec(&(struct codec){.out = &settings}, &proxy);
+    cleanup_fd int file = memory_file("sbx-proxy", settings.data, settings.length);
+    *vec_push(&arena, &fds) = file;
+    each (fd, pool->published)
+        *vec_push(&arena, &fds) = *fd;
+    if (arena.failed || settings.failed)
+        return errno = ENOMEM, -1;
+    return file < 0 ? -1 : channel_send_blocking(&sandbox->keeper.channel, &(struct outgoing){
+        .type = MSG_NETWORK, .fds = fds.items, .fd_count = fds.count});
+}
+
+static int start(struct sandbox *sandbox, bool lasting, sbx_error **err)
+{
+    sbx_pool *pool = sandbox->pool;
+    struct channel *channel = &sandbox->keeper.channel;
+    if (sandbox->keeper.pidfd < 0 && keeper_spawn(pool->executable, &sandbox->keeper, err) < 0)
+        return -1;
+    if (plan_make(&sandbox->arena, &pool->basis, lasting, &sandbox->plan, err) < 0)
+        return -1;
+    if (pool->basis.changes) {
+        if (overlay_join(pool, channel, err) < 0)
+            return -1;
+        sandbox->uses_overlay = true;
+    }
+    sandbox->plan.sweep = !atomic_exchange(&pool->swept, true);
+    cleanup_fd int self = process_open(getpid());
+    if (self < 0 || channel_send_blocking(channel, &(struct outgoing){
+            .type = MSG_PLAN, .codec = plan_codec, .data = &sandbox->plan, .fds = &self, .fd_count = 1}) < 0 ||
+        send_network(sandbox) < 0)
+        return sandbox_unreachable(sandbox, err);
+    return 0;
+}
+
+int sandbox_unreachable(struct sandbox *sandbox, sbx_error **err)
+{
+    cleanup_message struct message message = {0};
+    int code = errno;
+    if (channel_receive(&sandbox->keeper.channel, &message) > 0 && message.type == MSG_FAILED)
+        return failure_from(&message, err);
+    if (code == EPIPE || code == ECONNRESET)
+        return fail(err, EPIPE, "the sandbox has ended");
+    errno = code;
+    return fail_errno(err, "cannot reach the sandbox's keeper");
+}
+
+struct sandbox *sandbox_create(sbx_pool *pool, bool lasting, struct keeper_process *keeper, sbx_error **err)
+{
+    struct sandbox *sandbox = malloc(sizeof *sandbox);
+    struct keeper_process none = {.pidfd = -1, .channel.fd = -1};
+    if (!sandbox) {
+        error_set(err, ENOMEM, "out of memory");
+        return NULL;
+    }
+    *sandbox = (struct sandbox){.references = 1, .pool = pool, .keeper = keeper ? *keeper : none,
+                                .lock = PTHREAD_MUTEX_INITIALIZER};
+    pool->references++;
+    if (keeper)
+        *keeper = none;
+    if (start(sandbox, lasting, err) == 0)
+        return sandbox;
+    sandbox_release(sandbox);
+    return NULL;
+}
+
+void sandbox_dismiss(struct sandbox *sandbox, struct arena *arena, strings *notes)
+{
+    keeper_dismiss(&sandbox->keeper);
+    if (sandbox->uses_overlay)
+        overlay_leave(sandbox->pool, arena, notes);
+    sandbox->uses_overlay = false;
+}
+
+void sandbox_release(struct sandbox *sandbox)
+{
+    if (!sandbox || --sandbox->references > 0)
+        return;
+    sandbox_dismiss(sandbox, &sandbox->arena, &(strings){0});
+    sbx_pool_free(sandbox->pool);
+    arena_free(&sandbox->arena);
+    buf_free(&sandbox->shell_state);
+    free(sandbox);
+}
+
+sbx_session *sbx_session_open(sbx_pool *pool, sbx_error **err)
+{
+    cleanup_message struct message ready = {0};
+    sbx_session *session = calloc(1, sizeof *session);
+    if (!session) {
+        error_set(err, ENOMEM, "out of memory");
+        return NULL;
+    }
+    session->sandbox = sandbox_create(pool, true, NULL, err);
+    if (session->sandbox &&
+        expect_message(&session->sandbox->keeper.channel, MSG_READY, "the sandbox's keeper", &ready, err) == 0)
+        return session;
+    sbx_session_close(session);
+    return NULL;
+}
+
+sbx_process *sbx_session_spawn(sbx_session *session, const sbx_command *command, sbx_error **err)
+{
+    session->sandbox->references++;
+    return process_start(session->sandbox->pool, session->sandbox, command, err);
+}
+
+bool sbx_session_alive(const sbx_session *session)
+{
+    return !fd_ready(session->sandbox->keeper.channel.fd, POLLRDHUP, 0);
+}
+
+/* The keeper still owes the running processes their results, so the last of them waits for it. */
+void sbx_session_close(sbx_session *session)
+{
+    if (session && session->sandbox) {
+        shutdown(session->sandbox->keeper.channel.fd, SHUT_RDWR);
+        sandbox_release(session->sandbox);
+    }
+    free(session);
+}

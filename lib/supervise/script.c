@@ -1,0 +1,132 @@
+/*
+ * The state is shell text that the session's own shell wrote and will read, inside the sandbox.
+ * Nothing here interprets it.
+ */
+#include "supervise/script.h"
+
+#include "base/file.h"
+#include "base/path.h"
+#include "policy/environment.h"
+
+#include <linux/openat2.h>
+
+/* One argument is limited to 128 KiB. */
+#define ARGUMENT_MAX (100 * KIB)
+#define STATE_MAX MIB
+#define STATE_END "\n#end\n"
+
+static bool root_has(const struct basis *basis, const char *path)
+{
+    cleanup_fd int root = open(basis->root ? basis->root : "/", O_PATH | O_CLOEXEC);
+    cleanup_fd int file = open_resolved(root, path, O_PATH, RESOLVE_IN_ROOT);
+    return file >= 0;
+}
+
+static const char *choose_shell(const struct basis *basis)
+{
+    static const char *const shells[] = {"/bin/bash", "/usr/bin/bash", "/usr/local/bin/bash"};
+    for (size_t i = 0; i < COUNT(shells); i++)
+        if (root_has(basis, shells[i]))
+            return shells[i];
+    return "/bin/sh";
+}
+
+static void add_quoted(struct buf *text, const char *word)
+{
+    buf_puts(text, "'");
+    for (; *word; word++)
+        *word == '\'' ? buf_puts(text, "'\\''") : buf_add(text, word, 1);
+    buf_puts(text, "'");
+}
+
+/* The variables of this one call are put back as they were before the state is written. */
+static void add_prelude(struct buf *text, const sbx_command *command, bool has_state)
+{
+    cleanup_buf struct buf undo = {0};
+    if (has_state)
+        buf_printf(text, ". /proc/self/fd/%d 2>/dev/null; ", SCRIPT_FIRST_FD + SCRIPT_OLD_STATE);
+    each (variable, command->environment) {
+        int length = (int)strcspn(*variable, "=");
+        size_t n = (size_t)(variable - command->environment.items);
+        buf_printf(text, "__sbx_set%zu=${%.*s+y} __sbx_old%zu=${%.*s-}; export ", n, length, *variable, n, length, *variable);
+        add_quoted(text, *variable);
+        buf_puts(text, "; ");
+        buf_printf(&undo, "%.*s=$__sbx_old%zu; [ \"$__sbx_set%zu\" ] || unset %.*s; ", length, *variable, n, n, length, *variable);
+    }
+    buf_printf(text, "__sbx_save() { ( set +eux; unset SHLVL _; %sexport __sbx_pwd=\"$PWD\"; export -p; "
+                     "printf '%%s\\n' 'cd -- \"$__sbx_pwd\"; unset __sbx_pwd' '#end' ) 1<>/proc/self/fd/%d; }; "
+                     "trap '{ __sbx_save; } 2>/dev/null' EXIT; ",
+               buf_text(&undo), SCRIPT_FIRST_FD + SCRIPT_NEW_STATE);
+    if (command->workdir) {
+        buf_puts(text, "cd -- ");
+        add_quoted(text, command->workdir);
+        buf_puts(text, " || exit; ");
+    }
+    text->failed |= undo.failed;
+}
+
+static int open_state(struct sandbox *sandbox, int files[SCRIPT_FILES])
+{
+    pthread_mutex_lock(&sandbox->lock);
+    bool has_state = sandbox->shell_state.length;
+    if (has_state)
+        files[SCRIPT_OLD_STATE] = memory_file("sbx-state", sandbox->shell_state.data, sandbox->shell_state.length);
+    pthread_mutex_unlock(&sandbox->lock);
+    int file = files[SCRIPT_NEW_STATE] = memory_file("sbx-state", "", 0);
+    if (file < 0 || (has_state && files[SCRIPT_OLD_STATE] < 0) || ftruncate(file, STATE_MAX) < 0)
+        return -1;
+    return fcntl(file, F_ADD_SEALS, F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL);
+}
+
+int script_prepare(struct arena *arena, struct sandbox *sandbox, const sbx_command *command,
+                   struct launch *launch, int files[SCRIPT_FILES], sbx_error **err)
+{
+    cleanup_buf struct buf text = {0};
+    bool lasting = sandbox->plan.lasting, is_long = strlen(command->script) > ARGUMENT_MAX;
+    const char *shell = command->shell ? command->shell : choose_shell(&sandbox->pool->basis);
+    if ((is_long && (files[SCRIPT_TEXT] = memory_file("sbx-script", command->script, strlen(command->script))) < 0) ||
+        (lasting && open_state(sandbox, files) < 0))
+        return fail_errno(err, "cannot hand the script to the shell");
+    if (lasting) {
+        /* The state has every variable, so one that a script unset stays unset. */
+        bool has_state = files[SCRIPT_OLD_STATE] >= 0;
+        launch->environment = (strings){0};
+        each (variable, sandbox->plan.environment)
+            if (!has_state || after(*variable, "LANG=") || after(*variable, "PATH="))
+                *vec_push(arena, &launch->environment) = *variable;
+        launch->workdir = sandbox->plan.workdir;
+        add_prelude(&text, command, has_state);
+    }
+    if (is_long)
+        buf_printf(&text, ". /proc/self/fd/%d", SCRIPT_FIRST_FD + SCRIPT_TEXT);
+    else
+        buf_puts(&text, lasting ? "eval \"shift; $1\"" : command->script);
+    /* A script may set its own trap. */
+    if (lasting)
+        buf_puts(&text, "; { __sbx_status=$?; set +eux; __sbx_save; __sbx_save() { :; }; } 2>/dev/null; exit \"$__sbx_status\"");
+
+    const char *words[] = {shell, "-c", buf_text(&text), path_name(shell), command->script};
+    for (size_t i = 0; i < (lasting && !is_long ? 5U : 4U); i++)
+        strings_add(arena, &launch->argv, words[i]);
+    return text.failed ? fail_memory(err) : 0;
+}
+
+void script_keep_state(struct sandbox *sandbox, int file)
+{
+    struct buf state = {0};
+    for (char *room; (room = buf_reserve(&state, 8 * KIB));) {
+        ssize_t got = pread(file, room, 8 * KIB, (off_t)state.length);
+        size_t text = got > 0 ? strnlen(room, (size_t)got) : 0;
+        buf_commit(&state, text);
+        if (text < 8 * KIB)
+            break;
+    }
+    if (!state.failed && ends_with(buf_text(&state), STATE_END)) {
+        pthread_mutex_lock(&sandbox->lock);
+        struct buf old = sandbox->shell_state;
+        sandbox->shell_state = state;
+        state = old;
+        pthread_mutex_unlock(&sandbox->lock);
+    }
+    buf_free(&state);
+}
