@@ -115,6 +115,11 @@ int file_replace(int dir, const char *path, const void *data, size_t size, mode_
     return errno = saved, -1;
 }
 
+int file_set_mode(int dir, const char *path, mode_t mode)
+{
+    return fchmodat(dir, path, mode & 07777, AT_SYMLINK_NOFOLLOW);
+}
+
 bool file_exists(int dir, const char *path)
 {
     struct stat status;
@@ -219,7 +224,7 @@ int make_folders(const char *path, mode_t mode)
 static DIR *open_for_removal(int dir, const char *name)
 {
     DIR *listing = dir_open(dir, name);
-    if (!listing && errno == EACCES && fchmodat(dir, name, 0700, AT_SYMLINK_NOFOLLOW) == 0)
+    if (!listing && errno == EACCES && file_set_mode(dir, name, 0700) == 0)
         listing = dir_open(dir, name);
     if (listing)
         (void)fchmod(dirfd(listing), 0700);
@@ -237,7 +242,7 @@ static int flatten_into(int top, int dir, const char *name, unsigned long *seria
             continue;
         if (errno != EISDIR)
             return -1;
-        (void)fchmodat(dirfd(listing), entry->d_name, 0700, AT_SYMLINK_NOFOLLOW);
+        (void)file_set_mode(dirfd(listing), entry->d_name, 0700);
         char moved[32];
         do
             snprintf(moved, sizeof moved, ".%lu", (*serial)++);

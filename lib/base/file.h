@@ -23,6 +23,8 @@ int file_read_short(int dir, const char *path, char *text, size_t size);
 int file_printf(int dir, const char *path, const char *format, ...) PRINTF_LIKE(3, 4);
 /* Replaces `path` whole or not at all. */
 int file_replace(int dir, const char *path, const void *data, size_t size, mode_t mode);
+/* Sets the mode of `path` itself, never of what a link leads to. */
+int file_set_mode(int dir, const char *path, mode_t mode);
 bool file_exists(int dir, const char *path);
 bool is_folder(const char *path);
 /* The number after "KEY" at the start of a line of `text`, or 0. */

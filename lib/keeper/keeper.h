@@ -81,7 +81,7 @@ void run_cleared(struct keeper *keeper, struct run *run);
 void runs_watch(struct keeper *keeper, struct watch *watch);
 void runs_step(struct keeper *keeper, const struct watch *watch);
 
-#define each_run(run, keeper) for (struct run *run = (keeper)->runs; run; run = run->next)
+#define each_run(item, keeper) for (struct run *item = (keeper)->runs; item; item = item->next)
 
 /* budget.c */
 void budget_watch(const struct keeper *keeper, struct watch *watch);

@@ -159,8 +159,8 @@ static const char *toolchain_of(struct arena *arena, const char *path)
     recipe_list recipes = {0};
     (void)recipes_load(arena, &recipes, NULL);
     each (recipe, recipes)
-        each (program, recipe->programs)
-            if (path_within(path, *program))
+        each (shown, recipe->programs)
+            if (path_within(path, *shown))
                 return recipe->names.items[0];
     return NULL;
 }

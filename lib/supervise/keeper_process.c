@@ -7,11 +7,11 @@
 
 #include "base/file.h"
 #include "base/process.h"
-#include "config.h"
 #include "wire/messages.h"
 
 #include <sched.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 
 #ifndef MFD_EXEC
 #define MFD_EXEC 0x10U
@@ -19,17 +19,6 @@
 
 extern const char data_keeper[];
 extern const size_t data_keeper_size;
-
-/* For hosts that forbid executing memory files. Only an identical copy will do. */
-static int open_installed(void)
-{
-    cleanup_buf struct buf bytes = {0};
-    cleanup_fd int fd = open(SBX_KEEPER_PATH, O_RDONLY | O_CLOEXEC);
-    if (fd < 0 || fd_read_all(fd, &bytes, data_keeper_size) < 0 || bytes.length != data_keeper_size ||
-        memcmp(buf_text(&bytes), data_keeper, data_keeper_size) != 0)
-        return -1;
-    return fd_take(&fd);
-}
 
 int keeper_open(sbx_error **err)
 {
@@ -40,12 +29,8 @@ int keeper_open(sbx_error **err)
     if (fd >= 0 && fd_write_all(fd, data_keeper, data_keeper_size) == 0 &&
         fcntl(fd, F_ADD_SEALS, F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE) == 0)
         return fd_take(&fd);
-    int code = errno, installed = open_installed();
-    if (installed >= 0)
-        return installed;
-    errno = code;
     error_set_errno(err, "cannot load the sandbox's keeper into memory");
-    return fail_advice(err, "where that is forbidden, install this build so that %s exists", SBX_KEEPER_PATH);
+    return errno == EACCES ? fail_advice(err, "the sysctl vm.memfd_noexec must be below 2") : -1;
 }
 
 struct departure {

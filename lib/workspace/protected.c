@@ -50,7 +50,7 @@ static int look(struct search *search, const char *path, struct stat *status)
     const char *parent = path_parent(search->arena, path);
     if (!writable_around(search->plan, parent, 0) || look(search, parent, status) < 0 ||
         !S_ISDIR(status->st_mode) || status->st_uid != geteuid() ||
-        fchmodat(AT_FDCWD, parent, (status->st_mode & 07777) | 0500, AT_SYMLINK_NOFOLLOW) < 0)
+        file_set_mode(AT_FDCWD, parent, status->st_mode | 0500) < 0)
         return -1;
     return lstat(path, status);
 }
@@ -141,7 +141,7 @@ static strings subfolders(struct search *search, const char *folder)
     if (look(search, folder, &status) < 0 || !S_ISDIR(status.st_mode))
         return found;
     if ((status.st_mode & 0500) != 0500 && status.st_uid == geteuid())
-        (void)fchmodat(AT_FDCWD, folder, (status.st_mode & 07777) | 0500, AT_SYMLINK_NOFOLLOW);
+        (void)file_set_mode(AT_FDCWD, folder, status.st_mode | 0500);
     cleanup_dir DIR *listing = dir_open(AT_FDCWD, folder);
     size_t entries = 0;
     each_entry (entry, listing) {
@@ -273,7 +273,7 @@ static const char *set_aside(struct arena *arena, const char *path)
     (void)random_token(token, sizeof token);
     const char *moved = arena_printf(arena, "%s.sbx-set-aside-%s", name, token);
     if (fstat(parent, &status) == 0 && !(status.st_mode & S_IWUSR))
-        (void)fchmodat(parent, ".", (status.st_mode & 07777) | S_IWUSR, 0);
+        (void)file_set_mode(parent, ".", status.st_mode | S_IWUSR);
     return renameat(parent, name, parent, moved) == 0 ? moved : NULL;
 }
 

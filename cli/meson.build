@@ -1,0 +1,1 @@
+sbx_run = executable('sbx-run', 'sbx-run.c', dependencies: libsandbox_static_dep, install: true)

@@ -1,0 +1,6 @@
+profiles = files('default.json', 'strict.json')
+profile_parts = files(
+  'parts/no-setuid.json', 'parts/pairs-only.json', 'parts/quiet-chown.json',
+  'parts/shared-host.json', 'parts/tcp-only.json', 'parts/watch.json',
+)
+install_data(profiles, install_dir: get_option('datadir') / 'libsandbox/seccomp')

@@ -1,0 +1,48 @@
+#!/bin/sh
+# Builds the guest's disk and kernels from Debian's packages, into the folder given. Run it as root.
+set -eu
+
+cache=$1
+work=$(mktemp -d "$cache.XXXXXX")
+trap 'rm -rf --one-file-system "$work"' EXIT
+
+# shellcheck source=/dev/null
+suite=$(. /etc/os-release && echo "$VERSION_CODENAME")
+packages=systemd-sysv,dbus,libpam-systemd,kmod,procps,iproute2,python3-pytest,libjson-c5,git
+packages=$packages,tiny-initramfs,linux-image-cloud-amd64
+if apt-cache show linux-image-6.12-cloud-amd64 >/dev/null 2>&1; then
+    packages=$packages,linux-image-6.12-cloud-amd64
+fi
+
+# The same mirrors as this machine uses.
+# shellcheck disable=SC2016
+apt-get indextargets --format 'deb $(REPO_URI) $(RELEASE) main' 'Origin: Debian' |
+    sort -u >"$work/sources.list"
+mmdebstrap --quiet --variant=apt --include="$packages" --aptopt='Acquire::Languages "none"' \
+    --dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-exclude=/usr/share/locale/*' \
+    --dpkgopt=force-unsafe-io "$suite" "$work/root" "$work/sources.list"
+
+cat >"$work/root/etc/systemd/system/tests.service" <<'END'
+[Unit]
+After=systemd-logind.service systemd-user-sessions.service
+SuccessAction=poweroff-immediate
+FailureAction=poweroff-immediate
+[Service]
+Type=oneshot
+OOMPolicy=continue
+StandardOutput=tty
+TTYPath=/dev/ttyS1
+ExecStart=/bin/sh -c 'mkdir /payload && tar -C /payload -xf /dev/nvme0n2 && exec /payload/tests/guest/inside.sh'
+[Install]
+WantedBy=multi-user.target
+END
+chroot "$work/root" systemctl --quiet enable tests.service
+chroot "$work/root" systemctl --quiet mask serial-getty@ttyS0.service getty@tty1.service getty-static.service
+chroot "$work/root" useradd --create-home --uid 1000 tester
+
+mkdir "$work/ready"
+cp "$work"/root/boot/vmlinuz-* "$work/ready"
+mke2fs -q -t ext4 -d "$work/root" "$work/ready/root.img" 3G
+chmod -R a+rX "$work/ready"
+rm -rf "$cache"
+mv "$work/ready" "$cache"

@@ -1,0 +1,13 @@
+#!/bin/sh
+# Build step: makes the static library, with every symbol but the public ones made local, so that
+# none can clash with a caller's.
+# Usage: archive.sh LD OBJCOPY AR OUTPUT INPUT...
+set -eu
+
+ld=$1 objcopy=$2 ar=$3 output=$4
+shift 4
+object=${output%.a}.o
+"$ld" -r -o "$object" --whole-archive "$@"
+"$objcopy" --wildcard --keep-global-symbol='sbx_*' "$object"
+rm -f "$output"
+"$ar" rcsD "$output" "$object"
