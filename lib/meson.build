@@ -108,6 +108,7 @@ caller_code = static_library(
   'supervise/keeper_process.c', 'supervise/launch.c', 'supervise/overlay.c', 'supervise/pool.c',
   'supervise/process.c', 'supervise/records.c', 'supervise/report.c', 'supervise/sandbox.c',
   'supervise/script.c',
+  'setup/document.c', 'setup/hosts.c', 'setup/jsonc.c', 'setup/toml.c',
   'tiers/traits.c',
   'workspace/apply.c', 'workspace/changes.c', 'workspace/diff.c', 'workspace/hunks_binary.c',
   'workspace/hunks_text.c', 'workspace/survey.c',

@@ -11,7 +11,7 @@ static size_t line_at(const char *text, size_t offset)
     return line;
 }
 
-static const char *skip_string(const char *quote)
+const char *json_skip_string(const char *quote)
 {
     const char *at = quote + 1;
     while (*at && *at != *quote)
@@ -30,7 +30,7 @@ static int check_keys_differ(const char *text, sbx_error **err)
     int result = 0;
     for (const char *at = text; *at && result == 0;) {
         const char *start = at;
-        at = *at == '"' || *at == '\'' ? skip_string(at) : at + 1;
+        at = *at == '"' || *at == '\'' ? json_skip_string(at) : at + 1;
         if (*start == '{' && depth < COUNT(seen)) {
             seen[depth++] = json_object_new_object();
         } else if (*start == '}' && depth) {

@@ -21,6 +21,9 @@ json_object *json_parse(const char *text, sbx_error **err);
 /* The same for a file that a user wrote, in any encoding that text_load takes. */
 json_object *json_load(const char *path, sbx_error **err);
 
+/* Where the string that opens at `quote` ends. */
+const char *json_skip_string(const char *quote);
+
 /* A member, or NULL if it is missing or null. */
 json_object *json_member(json_object *object, const char *key);
 /* The value if it is a string without a NUL, else NULL. */

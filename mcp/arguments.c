@@ -1,0 +1,71 @@
+/* Reads the arguments of tools. Models send null for what they leave out, and numbers as strings. */
+#include "server.h"
+
+#include <signal.h>
+#include <strings.h>
+
+static char *checked_text(json_object *value, const char *name, const char **out)
+{
+    if (!json_object_is_type(value, json_type_string))
+        return format("'%s' must be a string.", name);
+    *out = json_object_get_string(value);
+    if (strlen(*out) != (size_t)json_object_get_string_len(value))
+        return format("'%s' must not hold a NUL character.", name);
+    return NULL;
+}
+
+char *argument_text(json_object *arguments, const char *name, const char **out)
+{
+    json_object *value = member(arguments, name);
+    return value ? checked_text(value, name, out) : NULL;
+}
+
+char *argument_seconds(json_object *arguments, const char *name, uint64_t *out)
+{
+    json_object *value = member(arguments, name);
+    if (value && sbx_parse_duration(json_object_get_string(value), out, NULL) < 0)
+        return format("'%s' must be a number of seconds, such as 30.", name);
+    return NULL;
+}
+
+char *argument_flag(json_object *arguments, const char *name, bool *out)
+{
+    json_object *value = member(arguments, name);
+    const char *text = value ? json_object_get_string(value) : "false";
+    *out = strcasecmp(text, "true") == 0;
+    return *out || strcasecmp(text, "false") == 0 ? NULL : format("'%s' must be true or false.", name);
+}
+
+char *argument_signal(json_object *arguments, int *out)
+{
+    json_object *value = member(arguments, "signal");
+    const char *text = value ? json_object_get_string(value) : "";
+    text += strncasecmp(text, "SIG", 3) == 0 ? 3 : 0;
+    for (int number = 1; *text && number < SIGRTMIN; number++) {
+        cleanup_text char *digits = format("%d", number);
+        if (equal(text, digits) || (sigabbrev_np(number) && strcasecmp(text, sigabbrev_np(number)) == 0))
+            *out = number;
+    }
+    return *out || !*text ? NULL : format("'signal' must name a signal, such as TERM, INT or KILL.");
+}
+
+char *argument_env(json_object *arguments, sbx_command *command)
+{
+    json_object *variables = member(arguments, "env");
+    if (!variables)
+        return NULL;
+    if (!json_object_is_type(variables, json_type_object))
+        return format("'env' must be an object of names and strings.");
+    json_object_object_foreach (variables, name, value) {
+        cleanup_error sbx_error *error = NULL;
+        bool scalar = json_object_is_type(value, json_type_int) || json_object_is_type(value, json_type_double) ||
+                      json_object_is_type(value, json_type_boolean);
+        const char *text = json_object_get_string(value);
+        char *problem = scalar || !value ? NULL : checked_text(value, "env", &text);
+        if (problem)
+            return problem;
+        if (value && sbx_command_set_env(command, name, text, &error) < 0)
+            return format("'env': %s.", sbx_error_message(error));
+    }
+    return NULL;
+}

@@ -1,0 +1,207 @@
+/* MCP above the transport: the two eras, and the methods. */
+#include "server.h"
+
+#define META_PREFIX "io.modelcontextprotocol/"
+#define NEWEST_HANDSHAKE REV_2025_11_25
+enum { CACHE_MILLISECONDS = 60000 };
+
+static const char *const revisions[] = {"2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", "2026-07-28"};
+
+struct batch {
+    json_object *responses;
+    size_t waiting;
+};
+
+static int find_revision(const char *name)
+{
+    for (size_t i = 0; i < COUNT(revisions); i++)
+        if (equal(revisions[i], name))
+            return (int)i;
+    return -1;
+}
+
+static void put_revisions(json_object *object, const char *key)
+{
+    json_object *list = put_list(object, key);
+    for (size_t i = COUNT(revisions); i-- > 0;)
+        put_text(list, NULL, revisions[i]);
+}
+
+static void put_identity(json_object *object, const char *key, enum revision revision)
+{
+    json_object *identity = put_object(object, key);
+    put_text(identity, "name", "safe-shell-sandbox");
+    put_text(identity, "version", sbx_version());
+    if (revision >= REV_2025_06_18)
+        put_text(identity, "title", "Safe shell");
+}
+
+static void leave_batch(struct server *server, struct batch *batch)
+{
+    if (--batch->waiting)
+        return;
+    if (list_length(batch->responses))
+        rpc_send(server->client, batch->responses);
+    else
+        json_object_put(batch->responses);
+    free(batch);
+}
+
+void answer_with(struct server *server, struct request *request, json_object *response)
+{
+    if (response && request->batch)
+        put(request->batch->responses, NULL, response);
+    else if (response)
+        rpc_send(server->client, response);
+    if (request->batch)
+        leave_batch(server, request->batch);
+    json_object_put(request->id);
+    *request = (struct request){0};
+}
+
+void answer(struct server *server, struct request *request, json_object *result)
+{
+    if (request->revision >= REV_2026_07_28) {
+        put_text(result, "resultType", "complete");
+        put_identity(put_object(result, "_meta"), META_PREFIX "serverInfo", request->revision);
+    }
+    answer_with(server, request, rpc_result(request->id, result));
+}
+
+static void refuse(struct server *server, struct request *request, int code, const char *message)
+{
+    json_object *response = rpc_error(request->id, code, message, NULL);
+    /* JSON-RPC writes an unknown id as null. From 2025-11-25 on, MCP leaves it out. */
+    if (!request->id && (server->met_stateless || (server->greeted && server->revision >= REV_2025_11_25)))
+        json_object_object_del(response, "id");
+    answer_with(server, request, response);
+}
+
+static json_object *introduction(const struct server *server)
+{
+    json_object *result = must(json_object_new_object());
+    cleanup_text char *policy = must(sbx_pool_describe(server->pool, false));
+    cleanup_text char *instructions = format("Runs shell commands in a Linux sandbox. %s Only the operator can widen "
+                                             "this: when something is blocked, tell the user the option that the result names.", policy);
+    put_object(put_object(result, "capabilities"), "tools");
+    put_text(result, "instructions", instructions);
+    return result;
+}
+
+static json_object *cacheable(json_object *result, enum revision revision)
+{
+    if (revision >= REV_2026_07_28) {
+        put_number(result, "ttlMs", CACHE_MILLISECONDS);
+        put_text(result, "cacheScope", "private");
+    }
+    return result;
+}
+
+static void initialize(struct server *server, struct request *request, json_object *params)
+{
+    int asked = find_revision(member_text(params, "protocolVersion"));
+    json_object *result = introduction(server);
+    server->revision = asked < 0 || asked > NEWEST_HANDSHAKE ? NEWEST_HANDSHAKE : (enum revision)asked;
+    server->greeted = true;
+    server->met_stateless = false;
+    request->revision = server->revision;
+    put_text(result, "protocolVersion", revisions[server->revision]);
+    put_identity(result, "serverInfo", server->revision);
+    answer(server, request, result);
+}
+
+/* Sets the revision of a stateless request. Returns false if it had to be refused. */
+static bool choose_revision(struct server *server, struct request *request, const char *method, json_object *params)
+{
+    json_object *meta = member(params, "_meta"), *capabilities = member(meta, META_PREFIX "clientCapabilities");
+    const char *version = member_text(meta, META_PREFIX "protocolVersion");
+    bool discovering = equal(method, "server/discover");
+    if (!member(meta, META_PREFIX "protocolVersion") && !capabilities && !discovering)
+        return true;
+    int revision = find_revision(version);
+    if (version && revision < 0) {
+        json_object *data = must(json_object_new_object());
+        put_revisions(data, "supported");
+        put_text(data, "requested", version);
+        answer_with(server, request, rpc_error(request->id, RPC_UNSUPPORTED_VERSION, "Unsupported protocol version", data));
+        return false;
+    }
+    if (!version || !json_object_is_type(capabilities, json_type_object)) {
+        refuse(server, request, RPC_INVALID_PARAMS, version ? "params._meta lacks " META_PREFIX "clientCapabilities"
+                                                            : "params._meta lacks " META_PREFIX "protocolVersion");
+        return false;
+    }
+    request->revision = discovering ? REV_2026_07_28 : (enum revision)revision;
+    server->met_stateless = !server->greeted;
+    return true;
+}
+
+static void dispatch(struct server *server, struct request *request, const char *method, json_object *params)
+{
+    if (equal(method, "initialize")) {
+        initialize(server, request, params);
+    } else if (!choose_revision(server, request, method, params)) {
+        return;
+    } else if (equal(method, "server/discover")) {
+        json_object *result = cacheable(introduction(server), request->revision);
+        put_revisions(result, "supportedVersions");
+        answer(server, request, result);
+    } else if (equal(method, "ping") && request->revision <= NEWEST_HANDSHAKE) {
+        answer(server, request, must(json_object_new_object()));
+    } else if (equal(method, "tools/list")) {
+        answer(server, request, cacheable(tools_list(server, request->revision), request->revision));
+    } else if (equal(method, "tools/call")) {
+        tools_call(server, request, params);
+    } else {
+        cleanup_text char *text = format("Method not found: %.100s", method);
+        refuse(server, request, RPC_UNKNOWN_METHOD, text);
+    }
+}
+
+static void take_message(struct server *server, json_object *message, struct batch *batch)
+{
+    json_object *id = NULL, *params = member(message, "params");
+    const char *method = member_text(message, "method");
+    bool has_id = json_object_object_get_ex(message, "id", &id);
+    struct request request = {rpc_is_id(id) ? json_object_get(id) : NULL, server->revision, batch};
+    if (batch)
+        batch->waiting++;
+    if (!member(message, "method") && (member(message, "result") || member(message, "error"))) {
+        answer_with(server, &request, NULL);
+    } else if (!method || !equal(member_text(message, "jsonrpc"), "2.0") || (has_id && !request.id)) {
+        refuse(server, &request, RPC_INVALID_REQUEST, "Invalid request: expected an object with \"jsonrpc\": \"2.0\", a "
+                                                      "\"method\", and an \"id\" that is a string or an integer");
+    } else if (!has_id) {
+        if (equal(method, "notifications/cancelled"))
+            tasks_cancel(server, member(params, "requestId"));
+        answer_with(server, &request, NULL);
+    } else if (params && !json_object_is_type(params, json_type_object)) {
+        refuse(server, &request, RPC_INVALID_PARAMS, "\"params\" must be an object");
+    } else {
+        dispatch(server, &request, method, params);
+    }
+}
+
+void protocol_receive(void *state, const char *line, size_t length)
+{
+    struct server *server = state;
+    struct request nobody = {0};
+    cleanup_json json_object *message = NULL;
+    const char *problem;
+    if (!line) {
+        refuse(server, &nobody, RPC_INVALID_REQUEST, "Invalid request: the line is longer than the limit of 16 MiB");
+    } else if (!rpc_parse(line, length, &message, &problem)) {
+        cleanup_text char *text = format("Parse error: the line is not JSON: %s", problem);
+        refuse(server, &nobody, RPC_PARSE_ERROR, text);
+    } else if (!list_length(message)) {
+        take_message(server, message, NULL);
+    } else if (server->revision != REV_2025_03_26) {
+        refuse(server, &nobody, RPC_INVALID_REQUEST, "Invalid request: only revision 2025-03-26 has batches");
+    } else {
+        struct batch *batch = must(malloc(sizeof *batch));
+        *batch = (struct batch){must(json_object_new_array()), 1};
+        for (size_t i = 0; i < list_length(message); i++)
+            take_message(server, json_object_array_get_idx(message, i), batch);
+        leave_batch(server, batch);
+    }
+}

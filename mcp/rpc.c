@@ -1,0 +1,186 @@
+/* Builds and parses messages. */
+#include "rpc.h"
+
+#include <iconv.h>
+#include <stdarg.h>
+#include <errno.h>
+
+enum { DEPTH_MAX = 256 };
+
+char *format(const char *pattern, ...)
+{
+    char *text;
+    va_list arguments;
+    va_start(arguments, pattern);
+    int length = vasprintf(&text, pattern, arguments);
+    va_end(arguments);
+    return must(length < 0 ? NULL : text);
+}
+
+void add_line(char **text, const char *line)
+{
+    char *longer = format("%s%s%s", *text ? *text : "", *text ? "\n" : "", line);
+    free(*text);
+    *text = longer;
+}
+
+static bool is_utf8(const char *text, size_t length)
+{
+    size_t plain = 0;
+    while (plain < length && !(text[plain] & 0x80))
+        plain++;
+    if (plain == length)
+        return true;
+    iconv_t converter = iconv_open("WCHAR_T", "UTF-8");
+    char *at = (char *)text;
+    bool good = (intptr_t)converter != -1;
+    while (good && length) {
+        wchar_t wide[1024] = {0};
+        char *out = (char *)wide;
+        size_t room = sizeof wide;
+        good = iconv(converter, &at, &length, &out, &room) != (size_t)-1 || errno == E2BIG;
+        for (size_t i = 0; i < COUNT(wide); i++)
+            good &= wide[i] <= 0x10ffff;
+    }
+    if ((intptr_t)converter != -1)
+        iconv_close(converter);
+    return good;
+}
+
+json_object *member(json_object *object, const char *key)
+{
+    json_object *value = NULL;
+    json_object_object_get_ex(object, key, &value);
+    return value;
+}
+
+const char *member_text(json_object *object, const char *key)
+{
+    json_object *value = member(object, key);
+    return json_object_is_type(value, json_type_string) ? json_object_get_string(value) : NULL;
+}
+
+size_t list_length(json_object *list)
+{
+    return json_object_is_type(list, json_type_array) ? json_object_array_length(list) : 0;
+}
+
+json_object *put(json_object *container, const char *key, json_object *value)
+{
+    if ((key ? json_object_object_add(container, key, value) : json_object_array_add(container, value)) < 0)
+        must(NULL);
+    return value;
+}
+
+json_object *put_object(json_object *container, const char *key)
+{
+    return put(container, key, must(json_object_new_object()));
+}
+
+json_object *put_list(json_object *container, const char *key)
+{
+    return put(container, key, must(json_object_new_array()));
+}
+
+/* A path of the host may be any bytes, and a message must be UTF-8. */
+void put_text(json_object *container, const char *key, const char *text)
+{
+    cleanup_text char *plain = is_utf8(text, strlen(text)) ? NULL : must(strdup(text));
+    for (char *at = plain; at && *at; at++)
+        *at = (char)(*at & 0x80 ? '?' : *at);
+    put(container, key, must(json_object_new_string(plain ? plain : text)));
+}
+
+void put_number(json_object *container, const char *key, int64_t number)
+{
+    put(container, key, must(json_object_new_int64(number)));
+}
+
+void put_flag(json_object *container, const char *key, bool flag)
+{
+    put(container, key, must(json_object_new_boolean(flag)));
+}
+
+void put_text_block(json_object *content, const char *text)
+{
+    json_object *block = put_object(content, NULL);
+    put_text(block, "type", "text");
+    put_text(block, "text", text);
+}
+
+bool rpc_parse(const char *line, size_t length, json_object **value, const char **problem)
+{
+    *value = NULL;
+    *problem = memchr(line, '\0', length) ? "it holds a NUL byte" : is_utf8(line, length) ? NULL : "it is not valid UTF-8";
+    if (*problem)
+        return false;
+    json_tokener *tokener = must(json_tokener_new_ex(DEPTH_MAX));
+    json_tokener_set_flags(tokener, JSON_TOKENER_STRICT);
+    *value = json_tokener_parse_ex(tokener, line, (int)length + 1);
+    enum json_tokener_error error = json_tokener_get_error(tokener);
+    json_tokener_free(tokener);
+    *problem = json_tokener_error_desc(error);
+    return error == json_tokener_success;
+}
+
+bool rpc_is_id(json_object *id)
+{
+    return json_object_is_type(id, json_type_string) || json_object_is_type(id, json_type_int);
+}
+
+static json_object *response(json_object *id)
+{
+    json_object *message = must(json_object_new_object());
+    put_text(message, "jsonrpc", "2.0");
+    put(message, "id", json_object_get(id));
+    return message;
+}
+
+json_object *rpc_result(json_object *id, json_object *result)
+{
+    json_object *message = response(id);
+    put(message, "result", result);
+    return message;
+}
+
+json_object *rpc_error(json_object *id, int code, const char *text, json_object *data)
+{
+    json_object *message = response(id), *error = put_object(message, "error");
+    put_number(error, "code", code);
+    put_text(error, "message", text);
+    if (data)
+        put(error, "data", data);
+    return message;
+}
+
+static const char *syscall_of(json_object *violation)
+{
+    const char *name = member_text(violation, "syscall");
+    return name ? name + strlen("sys_") : NULL;
+}
+
+json_object *rpc_violation(json_object *id, json_object *violations)
+{
+    json_object *first = json_object_array_get_idx(violations, 0);
+    cleanup_text char *text = syscall_of(first)
+        ? format("Security Sandbox Violation: Syscall '%s' blocked by seccomp policy.", syscall_of(first))
+        : format("Security Sandbox Violation: Host '%s' blocked by network policy.", member_text(first, "destination_host"));
+    return rpc_error(id, RPC_VIOLATION, text, json_object_get(first));
+}
+
+char *violation_text(json_object *violation)
+{
+    const char *ip = member_text(violation, "destination_ip"), *name = syscall_of(violation);
+    return format("The sandbox blocked %s%s%s (%s).", name ? name : member_text(violation, "destination_host"),
+                  name && ip ? " to " : "", name && ip ? ip : "", member_text(violation, "remediation"));
+}
+
+void rpc_send(struct line_writer *writer, json_object *message)
+{
+    size_t length;
+    const char *text = must((void *)json_object_to_json_string_length(
+        message, JSON_C_TO_STRING_PLAIN | JSON_C_TO_STRING_NOSLASHESCAPE, &length));
+    writer_add(writer, text, length);
+    writer_flush(writer);
+    json_object_put(message);
+}

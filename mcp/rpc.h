@@ -1,0 +1,55 @@
+/* JSON-RPC messages. A function that is given a json_object to put somewhere takes it over. */
+#pragma once
+
+#include "common.h"
+#include "lines.h"
+
+#include <json-c/json.h>
+
+#define LINE_LIMIT (16 * MIB)
+
+enum rpc_error {
+    RPC_PARSE_ERROR = -32700,
+    RPC_INVALID_REQUEST = -32600,
+    RPC_UNKNOWN_METHOD = -32601,
+    RPC_INVALID_PARAMS = -32602,
+    RPC_INTERNAL_ERROR = -32603,
+    RPC_VIOLATION = -32005,
+    RPC_UNSUPPORTED_VERSION = -32022
+};
+
+static inline void release_json(json_object **value)
+{
+    json_object_put(*value);
+}
+
+#define cleanup_json __attribute__((cleanup(release_json)))
+
+char *format(const char *pattern, ...) __attribute__((format(printf, 1, 2)));
+/* Adds a line to *text, which may be NULL. */
+void add_line(char **text, const char *line);
+
+json_object *member(json_object *object, const char *key);
+/* NULL unless the member is a string. */
+const char *member_text(json_object *object, const char *key);
+size_t list_length(json_object *list);
+/* With a NULL key, appends to a list. Returns `value`. */
+json_object *put(json_object *container, const char *key, json_object *value);
+json_object *put_object(json_object *container, const char *key);
+json_object *put_list(json_object *container, const char *key);
+void put_text(json_object *container, const char *key, const char *text);
+void put_number(json_object *container, const char *key, int64_t number);
+void put_flag(json_object *container, const char *key, bool flag);
+void put_text_block(json_object *content, const char *text);
+
+/* False, with the reason in *problem, if the line is not one JSON value in UTF-8. */
+bool rpc_parse(const char *line, size_t length, json_object **value, const char **problem);
+bool rpc_is_id(json_object *id);
+/* `id` stays the caller's. */
+json_object *rpc_result(json_object *id, json_object *result);
+json_object *rpc_error(json_object *id, int code, const char *message, json_object *data);
+/* The -32005 error for the first of a report's violations. */
+json_object *rpc_violation(json_object *id, json_object *violations);
+/* "blocked ... (remedy)", for one violation. */
+char *violation_text(json_object *violation);
+void rpc_send(struct line_writer *writer, json_object *message);

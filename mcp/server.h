@@ -1,0 +1,106 @@
+/* The server that runs commands: its state, and what its parts ask of each other. */
+#pragma once
+
+#include "transport.h"
+
+#define HANDLE_SIZE 40
+
+enum revision { REV_2024_11_05, REV_2025_03_26, REV_2025_06_18, REV_2025_11_25, REV_2026_07_28 };
+
+struct options {
+    const char *shell;
+    uint64_t max_timeout, max_output, session_idle;
+    uint64_t max_concurrent; /* 0: as many as fit in memory. */
+    uint64_t max_sessions;
+    uint64_t timeout; /* The policy's own. */
+};
+
+/* Where the answer to one request goes. Answer it, or drop it, exactly once. */
+struct request {
+    json_object *id;
+    enum revision revision;
+    struct batch *batch;
+};
+
+struct session {
+    struct session *next;
+    char handle[HANDLE_SIZE];
+    sbx_session *sandbox;
+    uint64_t used_at;
+};
+
+/* A command: queued, running for a call, or running as a background job. */
+struct task {
+    struct task *next;
+    sbx_command *command; /* While it is queued. */
+    size_t weight;        /* The bytes that it holds meanwhile. */
+    sbx_process *process;
+    const sbx_report *report;
+    size_t ticket;
+    char session[HANDLE_SIZE], job[HANDLE_SIZE]; /* Or "". */
+    uint64_t timeout;
+    bool timeout_cut; /* By --max-timeout. */
+
+    struct request request; /* Its id is NULL when nobody waits. */
+    uint64_t answer_at;     /* For a call to control_job. */
+    uint64_t used_at;
+    json_object *progress_token;
+    uint64_t progress_at;
+    int64_t progress;
+    char *last_line;
+};
+
+struct server {
+    struct options options;
+    sbx_pool *pool;
+    struct line_writer *client;
+    enum revision revision; /* Agreed by `initialize`. */
+    bool greeted, met_stateless;
+    size_t room; /* For sandboxes. */
+    struct task *tasks;
+    struct session *sessions;
+};
+
+extern const struct service server_service;
+
+/* protocol.c */
+void protocol_receive(void *server, const char *line, size_t length);
+void answer(struct server *server, struct request *request, json_object *result);
+/* Sends a whole response, or with NULL none. */
+void answer_with(struct server *server, struct request *request, json_object *response);
+
+/* tools.c */
+json_object *tools_list(const struct server *server, enum revision revision);
+void tools_call(struct server *server, struct request *request, json_object *params);
+
+/* arguments.c. Each returns NULL, or what is wrong, to free. An absent argument leaves *out. */
+char *argument_text(json_object *arguments, const char *name, const char **out);
+char *argument_seconds(json_object *arguments, const char *name, uint64_t *out);
+char *argument_flag(json_object *arguments, const char *name, bool *out);
+char *argument_signal(json_object *arguments, int *out);
+char *argument_env(json_object *arguments, sbx_command *command);
+
+/* results.c. `structured` may be NULL. */
+void answer_text(struct server *server, struct request *request, const char *text, json_object *structured);
+void answer_failure(struct server *server, struct request *request, const char *text);
+/* The output and the state of a command, to whoever waits for it. */
+void answer_task(struct server *server, struct task *task);
+
+/* tasks.c */
+/* Takes the request and the command from `task`, which is a model. */
+void tasks_add(struct server *server, const struct task *task, bool background);
+struct task *tasks_find_job(struct server *server, const char *handle);
+void tasks_cancel(struct server *server, json_object *id);
+/* The sandboxes that exist; with `lasting`, only those that no queued call can wait for. */
+size_t sandboxes_in_use(const struct server *server, bool lasting);
+
+/* sessions.c */
+void make_handle(char handle[HANDLE_SIZE], const char *kind);
+struct session *sessions_find(struct server *server, const char *handle);
+void sessions_open(struct server *server, struct request *request);
+void sessions_close(struct server *server, struct session *session);
+void sessions_prepare(const struct server *server, struct waits *waits);
+void sessions_expire(struct server *server);
+
+#define NO_SUCH_SESSION "No such session: it was closed, expired or ended, and its files and processes are gone. " \
+                        "Call open_session for a new one."

@@ -1,0 +1,277 @@
+/* The tools: their descriptions, and the start of each call. */
+#include "server.h"
+
+#include <errno.h>
+#include <signal.h>
+
+#define DEFAULT_TIMEOUT (15 * SECOND)
+/* After input or a signal, the reaction is worth a short wait. */
+#define REACTION_WAIT SECOND
+
+/* Returns NULL if it took the request, or else what is wrong with the arguments, to free. */
+typedef char *tool_function(struct server *server, struct request *request, json_object *arguments, json_object *meta);
+
+static char *require(json_object *arguments, const char *name, const char **out)
+{
+    char *problem = argument_text(arguments, name, out);
+    return problem || *out ? problem : format("'%s' is required.", name);
+}
+
+static char *run_command(struct server *server, struct request *request, json_object *arguments, json_object *meta)
+{
+    const char *script = NULL, *cwd = NULL, *session = NULL;
+    json_object *input = member(arguments, "stdin"), *token = member(meta, "progressToken");
+    uint64_t timeout = NEVER;
+    bool background = false;
+    char *problem;
+    if ((problem = require(arguments, "command", &script)) || (problem = argument_text(arguments, "cwd", &cwd)) ||
+        (problem = argument_text(arguments, "session", &session)) ||
+        (problem = argument_seconds(arguments, "timeout_seconds", &timeout)) ||
+        (problem = argument_flag(arguments, "background", &background)))
+        return problem;
+    if (timeout == 0)
+        return format("'timeout_seconds' must be above 0.");
+    if (input && !json_object_is_type(input, json_type_string))
+        return format("'stdin' must be a string.");
+    if (session && *session && !sessions_find(server, session)) {
+        answer_failure(server, request, NO_SUCH_SESSION);
+        return NULL;
+    }
+
+    struct task task = {.command = must(sbx_command_new_script(server->options.shell, script)), .request = *request};
+    if ((problem = argument_env(arguments, task.command))) {
+        sbx_command_free(task.command);
+        return problem;
+    }
+    size_t input_size = (size_t)json_object_get_string_len(input);
+    if (timeout != NEVER || !background) {
+        timeout = timeout == NEVER ? DEFAULT_TIMEOUT : timeout;
+        task.timeout = earlier(timeout, server->options.max_timeout ? server->options.max_timeout : NEVER);
+        task.timeout_cut = task.timeout < timeout;
+    }
+    task.weight = strlen(script) + input_size + 16384;
+    task.progress_token = rpc_is_id(token) && !background ? json_object_get(token) : NULL;
+    snprintf(task.session, sizeof task.session, "%s", session ? session : "");
+    sbx_command_set_timeout(task.command, task.timeout);
+    sbx_command_set_workdir(task.command, cwd && *cwd ? cwd : NULL);
+    sbx_command_capture(task.command, server->options.max_output, SBX_CAPTURE_MERGED | SBX_CAPTURE_TEXT);
+    if (input || background)
+        sbx_command_set_input(task.command, json_object_get_string(input), input_size, background);
+    tasks_add(server, &task, background);
+    return NULL;
+}
+
+static char *open_session(struct server *server, struct request *request, json_object *arguments, json_object *meta)
+{
+    (void)arguments, (void)meta;
+    sessions_open(server, request);
+    return NULL;
+}
+
+static char *close_session(struct server *server, struct request *request, json_object *arguments, json_object *meta)
+{
+    const char *handle = NULL;
+    char *problem = require(arguments, "session", &handle);
+    struct session *session = problem ? NULL : sessions_find(server, handle);
+    (void)meta;
+    if (session) {
+        sessions_close(server, session);
+        answer_text(server, request, "The session is closed.", NULL);
+    } else if (!problem) {
+        answer_failure(server, request, NO_SUCH_SESSION);
+    }
+    return problem;
+}
+
+static int steer(struct task *job, const char *input, int signal, sbx_error **error)
+{
+    size_t size = input ? strlen(input) : 0;
+    bool last = size && input[size - 1] == '\4';
+    if (size && sbx_process_write(job->process, input, size - last, !last, error) < 0)
+        return -1;
+    if (signal == SIGKILL)
+        sbx_process_cancel(job->process);
+    return signal && signal != SIGKILL ? sbx_process_signal(job->process, signal, error) : 0;
+}
+
+static char *control_job(struct server *server, struct request *request, json_object *arguments, json_object *meta)
+{
+    cleanup_error sbx_error *error = NULL;
+    const char *handle = NULL, *input = NULL;
+    uint64_t wait = NEVER;
+    int signal = 0;
+    char *problem;
+    (void)meta;
+    if ((problem = require(arguments, "job", &handle)) || (problem = argument_text(arguments, "input", &input)) ||
+        (problem = argument_seconds(arguments, "wait_seconds", &wait)) || (problem = argument_signal(arguments, &signal)))
+        return problem;
+    struct task *job = tasks_find_job(server, handle);
+    if (!job) {
+        answer_failure(server, request, "No such job: it ended long ago, or its session did. Start it again with "
+                                        "run_sandboxed_command and background.");
+    } else if (!job->report && steer(job, input, signal, &error) < 0) {
+        answer_failure(server, request, sbx_error_message(error));
+    } else {
+        if (job->request.id)
+            answer_task(server, job);
+        wait = wait != NEVER ? wait : signal || (input && *input) ? REACTION_WAIT : 0;
+        job->request = *request;
+        job->answer_at = now() + earlier(wait, server->options.max_timeout ? server->options.max_timeout : NEVER);
+    }
+    return NULL;
+}
+
+static char *describe(struct server *server, struct request *request, json_object *arguments, json_object *meta)
+{
+    cleanup_text char *policy = must(sbx_pool_describe(server->pool, true));
+    cleanup_text char *text = format("%s A call may last %llu s and return %llu bytes.", policy,
+                                     (unsigned long long)(server->options.max_timeout / SECOND),
+                                     (unsigned long long)server->options.max_output);
+    (void)arguments, (void)meta;
+    answer_text(server, request, text, NULL);
+    return NULL;
+}
+
+static char *list_changes(struct server *server, struct request *request, json_object *arguments, json_object *meta)
+{
+    cleanup_error sbx_error *error = NULL;
+    const char *folder = sbx_pool_changes(server->pool);
+    cleanup_text char *summary = sbx_changes_summary(folder, &error);
+    (void)arguments, (void)meta;
+    if (!summary &&  sbx_error_code(error) != ENOENT) {
+        answer_failure(server, request, sbx_error_message(error));
+        return NULL;
+    }
+    const char *cut = summary && strlen(summary) > server->options.max_output ? memrchr(summary, '\n', server->options.max_output) : NULL;
+    cleanup_text char *text = !summary ? format("No pending changes.")
+        : format("%.*s%sOnly the operator can apply them: sbx-ctl apply %s", cut ? (int)(cut - summary) : INT32_MAX, summary,
+                 cut ? "\n[... more omitted ...]\n" : "", folder);
+    answer_text(server, request, text, NULL);
+    return NULL;
+}
+
+enum effect { EFFECT_NONE, EFFECT_OWN_STATE, EFFECT_COMMANDS };
+
+/* The first property, if there is any, is required. */
+static const struct tool {
+    const char *name, *title, *description;
+    tool_function *call;
+    enum effect effect;
+    struct property {
+        const char *name, *type, *description;
+    } properties[8];
+} tools[] = {
+    {"run_sandboxed_command", "Run a command in the sandbox",
+     "Run a shell command and return its output. Each call gets a fresh sandbox unless you pass a session.",
+     run_command, EFFECT_COMMANDS,
+     {{"command", "string", "The shell command."},
+      {"timeout_seconds", "integer", "Wall-clock limit; 15 by default. For long work, use background."},
+      {"cwd", "string", "The directory to start in."},
+      {"stdin", "string", "Standard input; empty by default."},
+      {"env", "object", "Variables for this call."},
+      {"session", "string", "A handle from open_session."},
+      {"background", "boolean", "Return a job at once, for control_job."}}},
+    {"open_session", "Open a session",
+     "Open a sandbox that keeps its files, directory, exported variables and background processes between calls.",
+     open_session, EFFECT_OWN_STATE, {{0}}},
+    {"close_session", "Close a session", "End a session and everything in it.", close_session, EFFECT_OWN_STATE,
+     {{"session", "string", "A handle from open_session."}}},
+    {"control_job", "Read or steer a job", "Get the new output and the status of a background job; send it input or a signal.",
+     control_job, EFFECT_COMMANDS,
+     {{"job", "string", "A handle from run_sandboxed_command."},
+      {"wait_seconds", "integer", "How long to wait for the job to end."},
+      {"input", "string", "Text for its standard input. End with \\u0004 to close it."},
+      {"signal", "string", "Such as TERM, INT or KILL."}}},
+    {"describe_sandbox", "Describe the sandbox", "What is readable, writable and reachable, and the limits.", describe,
+     EFFECT_NONE, {{0}}},
+    {"workspace_changes", "List pending changes", "List the changes that wait for the operator's review.", list_changes,
+     EFFECT_NONE, {{0}}},
+};
+
+static bool is_offered(const struct server *server, const struct tool *tool)
+{
+    return tool->call != list_changes || sbx_pool_changes(server->pool);
+}
+
+static void put_schema(json_object *entry, const struct tool *tool)
+{
+    json_object *schema = put_object(entry, "inputSchema");
+    put_text(schema, "type", "object");
+    json_object *properties = put_object(schema, "properties");
+    for (const struct property *property = tool->properties; property->name; property++) {
+        json_object *one = put_object(properties, property->name);
+        put_text(one, "type", property->type);
+        put_text(one, "description", property->description);
+        if (equal(property->name, "timeout_seconds"))
+            put_number(one, "default", DEFAULT_TIMEOUT / SECOND);
+        if (equal(property->type, "object"))
+            put_text(put_object(one, "additionalProperties"), "type", "string");
+    }
+    if (tool->properties[0].name)
+        put_text(put_list(schema, "required"), NULL, tool->properties[0].name);
+}
+
+static void put_annotations(json_object *entry, const struct tool *tool, unsigned traits)
+{
+    json_object *hints = put_object(entry, "annotations");
+    traits = tool->effect == EFFECT_COMMANDS ? traits : 0;
+    put_text(hints, "title", tool->title);
+    put_flag(hints, "readOnlyHint", tool->effect != EFFECT_OWN_STATE && !traits);
+    put_flag(hints, "destructiveHint", traits & (SBX_WRITES_HOST | SBX_REACHES_NETWORK));
+    put_flag(hints, "openWorldHint", traits & SBX_REACHES_NETWORK);
+}
+
+json_object *tools_list(const struct server *server, enum revision revision)
+{
+    json_object *result = must(json_object_new_object()), *list = put_list(result, "tools");
+    cleanup_text char *policy = must(sbx_pool_describe(server->pool, false));
+    for (const struct tool *tool = tools; tool < tools + COUNT(tools); tool++) {
+        if (!is_offered(server, tool))
+            continue;
+        json_object *entry = put_object(list, NULL);
+        cleanup_text char *description = format(tool->call == run_command ? "%s %s" : "%s", tool->description, policy);
+        put_text(entry, "name", tool->name);
+        put_text(entry, "description", description);
+        put_schema(entry, tool);
+        if (revision >= REV_2025_03_26)
+            put_annotations(entry, tool, sbx_pool_traits(server->pool));
+        if (revision >= REV_2025_06_18)
+            put_text(entry, "title", tool->title);
+    }
+    return result;
+}
+
+/* A misspelt argument must not be dropped: the command would run in the wrong place or way. */
+static char *check_names(const struct tool *tool, json_object *arguments)
+{
+    if (!arguments)
+        return NULL;
+    if (!json_object_is_type(arguments, json_type_object))
+        return format("'arguments' must be an object.");
+    json_object_object_foreach (arguments, name, value) {
+        const struct property *property = tool->properties;
+        while (property->name && !equal(property->name, name))
+            property++;
+        if (!property->name && value && tool->properties[0].name)
+            return format("%s has no argument '%.60s'.", tool->name, name);
+    }
+    return NULL;
+}
+
+void tools_call(struct server *server, struct request *request, json_object *params)
+{
+    const char *name = member_text(params, "name");
+    json_object *arguments = member(params, "arguments");
+    const struct tool *tool = NULL;
+    for (size_t i = 0; i < COUNT(tools); i++)
+        if (equal(tools[i].name, name) && is_offered(server, &tools[i]))
+            tool = &tools[i];
+    cleanup_text char *problem = tool ? check_names(tool, arguments) : format("Unknown tool: %.100s", name ? name : "(no name)");
+    if (!problem)
+        problem = tool->call(server, request, arguments, member(params, "_meta"));
+    /* From 2025-11-25 on, bad arguments are a result, which the model sees and can correct. */
+    if (problem && tool && request->revision >= REV_2025_11_25)
+        answer_failure(server, request, problem);
+    else if (problem)
+        answer_with(server, request, rpc_error(request->id, RPC_INVALID_PARAMS, problem, NULL));
+}

@@ -1,0 +1,29 @@
+/* Runs somebody else's stdio server in a sandbox, and relays its messages. */
+#pragma once
+
+#include "transport.h"
+
+struct wrapper {
+    sbx_pool *pool;
+    char **argv;
+    struct line_writer *client;
+
+    sbx_process *process;
+    struct line_writer input;
+    struct line_reader output;
+    struct line_writer held; /* What waits while the server starts again. */
+    
+
+    json_object *open;       /* The client's requests that await an answer: {"id", "method"}. */
+    json_object *violations; /* Not yet attached to an answer. */
+    char *greeting[2];       /* The client's `initialize` and `initialized`, to repeat. */
+    bool regreeting, closing;
+
+    unsigned deaths; /* In a row, with no request answered between. */
+    uint64_t start_at;
+    char *last_death;
+};
+
+void wrapper_init(struct wrapper *wrapper, sbx_pool *pool, char **argv, struct line_writer *client);
+
+extern const struct service wrapper_service;
