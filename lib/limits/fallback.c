@@ -130,7 +130,8 @@ static void hold_processes(struct limiter *limiter, const process_list *tree)
         if (limit && threads > limit)
             process_signal_listed(process, SIGKILL);
     }
-    limiter->usage.pids_refusals += limit > 2 && threads >= limit;
+    /* One short counts too: a process that was refused a fork has often just exited. */
+    limiter->usage.pids_refusals += limit > 3 && threads + 1 >= limit;
 }
 
 /* Children go on before their parents, so that no shell sees a job stop. */

@@ -13,9 +13,12 @@
 /* A v2 group that hands controllers down cannot hold processes, so they move into this leaf. */
 #define LEAF "sbx.callers"
 
-static bool writable(const char *path)
+/* Only a real open shows what a security module, such as an outer Landlock, allows. */
+static bool writable(struct arena *arena, const char *group)
 {
-    return path && faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) == 0;
+    cleanup_fd int members = group && faccessat(AT_FDCWD, group, W_OK, AT_EACCESS) == 0
+        ? open(path_join(arena, group, "cgroup.procs"), O_WRONLY | O_CLOEXEC) : -1;
+    return members >= 0;
 }
 
 static strings read_words(struct arena *arena, const char *group, const char *file)
@@ -65,7 +68,7 @@ static bool try_v2(struct arena *arena, const char *group, struct placement *pla
 {
     if (equal(path_name(group), LEAF))
         group = path_parent(arena, group);
-    if (!writable(group) || !writable(path_join(arena, group, "cgroup.procs")))
+    if (!writable(arena, group))
         return false;
     strings offered = read_words(arena, group, "cgroup.controllers");
     strings handed = read_words(arena, group, "cgroup.subtree_control");
@@ -108,8 +111,8 @@ struct placement placement_find(struct arena *arena)
 {
     struct own_groups own = own_groups_read(arena);
     struct placement placement = {.obstacle = "no cgroup is writable"};
-    if (writable(own.v1[CG_MEMORY]) && writable(own.v1[CG_PIDS]) && writable(own.v1[CG_CPU]) &&
-        writable(own.v1[CG_CPUACCT])) {
+    if (writable(arena, own.v1[CG_MEMORY]) && writable(arena, own.v1[CG_PIDS]) && writable(arena, own.v1[CG_CPU]) &&
+        writable(arena, own.v1[CG_CPUACCT])) {
         placement = (struct placement){.enforcement = ENFORCE_CGROUP1};
         memcpy(placement.parents, own.v1, sizeof own.v1);
     } else if (own.v2 && !own.v1[CG_MEMORY] && !try_v2(arena, own.v2, &placement) &&

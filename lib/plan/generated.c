@@ -46,8 +46,10 @@ static void add_name_service(struct planner *planner)
     add_file(planner, "/etc/hosts",
              arena_printf(planner->arena, "127.0.0.1 localhost\n::1 localhost ip6-localhost\n127.0.1.1 %s\n%s",
                           plan->hostname, read_text(planner, host, "/etc/hosts")));
-    add_file(planner, "/etc/resolv.conf", host ? read_text(planner, host, "/etc/resolv.conf")
-                                               : "nameserver " RESOLVER_ADDRESS "\nsearch .\n");
+    /* Without a search list, resolvers would append the host name's own domain. */
+    const char *stub = strchr(plan->hostname, '.') ? "nameserver " RESOLVER_ADDRESS "\nsearch .\n"
+                                                   : "nameserver " RESOLVER_ADDRESS "\n";
+    add_file(planner, "/etc/resolv.conf", host ? read_text(planner, host, "/etc/resolv.conf") : stub);
     add_file(planner, "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n");
 }
 

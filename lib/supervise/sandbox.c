@@ -87,6 +87,9 @@ struct sandbox *sandbox_create(sbx_pool *pool, bool lasting, struct keeper_proce
 void sandbox_dismiss(struct sandbox *sandbox, struct arena *arena, strings *notes)
 {
     keeper_dismiss(&sandbox->keeper);
+    /* The keeper has done this, unless it was killed. */
+    if (sandbox->plan.scratch)
+        (void)remove_tree(AT_FDCWD, sandbox->plan.scratch);
     if (sandbox->uses_overlay)
         overlay_leave(sandbox->pool, arena, notes);
     sandbox->uses_overlay = false;

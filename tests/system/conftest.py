@@ -1,0 +1,191 @@
+"""Runs the real programs, as root and as an ordinary user, in scratch folders."""
+import json
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+import time
+import uuid
+from pathlib import Path
+
+import pytest
+
+SOURCE = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("SBX_BUILD", SOURCE / "build")).resolve()
+SHARED = SOURCE.parent / "shared"
+PYTHON = "/usr/bin/python3"
+PATH = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"
+IN_GUEST = os.path.exists("/in-a-guest")
+SLOWNESS = 20 if IN_GUEST else 1
+ORDINARY = 54321
+
+
+def need(*programs):
+    for program in programs:
+        if not shutil.which(program, path=PATH):
+            pytest.skip(f"{program} is not installed")
+
+
+def shared_file(name):
+    if not (SHARED / name).exists():
+        pytest.skip(f"the third-party file {name} is not beside the checkout")
+    return SHARED / name
+
+
+def eventually(condition, seconds=5):
+    deadline = time.monotonic() + seconds * SLOWNESS
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.002)
+    return True
+
+
+def processes(marker):
+    """The live processes whose command line holds `marker`."""
+    found = []
+    for entry in Path("/proc").glob("[0-9]*"):
+        try:
+            if marker.encode() in (entry / "cmdline").read_bytes():
+                found.append(int(entry.name))
+        except OSError:
+            pass
+    return found
+
+
+def descendants(pid):
+    found = []
+    for listing in Path(f"/proc/{pid}/task").glob("*/children"):
+        try:
+            for child in map(int, listing.read_text().split()):
+                found += [child] + descendants(child)
+        except OSError:
+            pass
+    return found
+
+
+def groups():
+    return {folder for folder, _, _ in os.walk("/sys/fs/cgroup")
+            if os.path.basename(folder).startswith("sbx-")}
+
+
+@pytest.fixture(scope="session")
+def programs():
+    """Copies that any user can run, wherever the checkout is."""
+    folder = Path(tempfile.mkdtemp(prefix="test-programs-", dir="/tmp"))
+    folder.chmod(0o755)
+    for name in ("cli/sbx-run", "cli/sbx-ctl", "mcp/sbx-mcp", "tests/probe"):
+        shutil.copy(BUILD / name, folder)
+    yield folder
+    shutil.rmtree(folder)
+
+
+class Box:
+    """One user, with a home and a workspace."""
+
+    def __init__(self, programs, uid):
+        self.programs, self.uid = programs, uid
+        self.top = Path(tempfile.mkdtemp(prefix="test-", dir="/var/tmp"))
+        self.top.chmod(0o755)
+        self.home, self.ws = self.top / "home", self.top / "ws"
+        self.home.mkdir(0o700)
+        self.ws.mkdir()
+        self.own(self.top)
+        self.env = {"PATH": PATH, "HOME": str(self.home), "TERM": "xterm", "LANG": "C.UTF-8"}
+        self.probe = programs / "probe"
+        self.with_probe = ["-v", f"{self.probe}:{self.probe}:ro"]
+        self.marker = f"0.{uuid.uuid4().int % 10**12}"
+        self.prefix, self.started = [], []
+
+    def own(self, path):
+        if self.uid != os.getuid():
+            subprocess.run(["chown", "-hR", f"{self.uid}:{self.uid}", path], check=True)
+
+    def write(self, path, content, mode=None):
+        path = self.top / path
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        if mode:
+            path.chmod(mode)
+        self.own(self.top)
+        return path
+
+    def _how(self, argv, env, options):
+        switch = []
+        if self.uid != os.getuid():
+            switch = ["setpriv", f"--reuid={self.uid}", f"--regid={self.uid}", "--clear-groups"]
+        argv = [self.programs / argv[0] if str(argv[0]).startswith("sbx-") else argv[0], *argv[1:]]
+        if "input" not in options:
+            options.setdefault("stdin", subprocess.DEVNULL)
+        return dict({"cwd": self.top, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE,
+                     "text": True}, args=list(map(str, self.prefix + switch + argv)),
+                    env=dict(self.env, **(env or {})), **options)
+
+    def call(self, *argv, env=None, **options):
+        return subprocess.run(timeout=120 * SLOWNESS, **self._how(argv, env, options))
+
+    def start(self, *argv, env=None, **options):
+        self.started.append(subprocess.Popen(**self._how(argv, env, options)))
+        return self.started[-1]
+
+    def host(self, script):
+        """Runs a script with no sandbox, in the workspace. It must succeed."""
+        done = self.call("sh", "-ec", script, cwd=self.ws)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def run(self, *argv, **options):
+        """sbx-run. The result also has the report."""
+        path = self.top / f"report-{uuid.uuid4()}.json"
+        done = self.call("sbx-run", "--report", path, *argv, **options)
+        text = path.read_text() if path.exists() else ""
+        done.report = json.loads(text) if text else None
+        return done
+
+    def sh(self, script, *flags, **options):
+        return self.run(*flags, "--", "sh", "-ec", script, **options)
+
+    def ok(self, script, *flags, **options):
+        done = self.sh(script, *flags, **options)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def py(self, code, *flags, **options):
+        return self.run(*flags, "--", PYTHON, "-c", code, **options)
+
+    def repository(self):
+        self.write("home/.gitconfig", "[user]\nname = Ada L\nemail = ada@example.org\n"
+                                      "[init]\ndefaultBranch = main\n[http]\nextraHeader = SECRET\n")
+        self.host("git init -q . && git config user.name T && git config user.email t@example.org"
+                  "&& echo one > file && git add . && git commit -qm first")
+
+    def close(self):
+        for process in self.started:
+            if process.poll() is None:
+                process.send_signal(signal.SIGKILL)
+            process.wait()
+        subprocess.run(["chmod", "-R", "u+rwX", self.top], stderr=subprocess.DEVNULL)
+        shutil.rmtree(self.top)
+
+
+@pytest.fixture(params=["root", "user"])
+def box(request, programs):
+    if request.param == "root" and os.getuid() != 0:
+        pytest.skip("not running as root")
+    box = Box(programs, 0 if request.param == "root" else os.getuid() or ORDINARY)
+    yield box
+    box.close()
+
+
+@pytest.fixture
+def me(programs):
+    """For what does not depend on who runs it."""
+    box = Box(programs, os.getuid())
+    yield box
+    box.close()
+
+
+def landlock_abi():
+    import ctypes
+    return max(0, ctypes.CDLL(None).syscall(444, 0, 0, 1))

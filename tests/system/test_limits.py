@@ -1,0 +1,80 @@
+"""Limits, under whichever enforcement this user gets here. Every load is bounded."""
+import os
+
+import pytest
+from conftest import IN_GUEST, need
+
+
+def probe(box, *argv, flags=()):
+    return box.run(*box.with_probe, *flags, box.probe, *argv)
+
+
+def test_processes_are_counted_inside_only(box):
+    crowd = [box.start("sleep", "30") for _ in range(70)]
+    assert probe(box, "forks", 100, flags=["--pids-limit", 0]).stdout == "100\n"
+    done = probe(box, "forks", 100)
+    assert done.stdout == "62\n" and done.report["limits_hit"] == ["pids"] and crowd
+    assert "64" in done.stderr and "--pids-limit" in done.stderr
+
+
+@pytest.mark.parametrize("runtime", ["native", "landlock"])
+@pytest.mark.parametrize("processes", [1, 20])
+def test_memory_ends_the_tree_and_says_so(box, processes, runtime):
+    flags = ["--runtime", runtime, "--cpus", 0]
+    assert probe(box, "touch", 300, processes, 0, flags=flags).returncode == 0
+    done = probe(box, "touch", 300, processes, 20000, flags=[*flags, "--memory", "128m"])
+    assert (done.returncode, done.report["outcome"]) == (137, "oom")
+    assert done.report["limits_hit"] == ["memory"]
+    assert "128m" in done.stderr and "--memory" in done.stderr
+
+
+def test_files_in_memory_count(box):
+    done = box.sh("head -c 300M /dev/zero > $HOME/big", "--memory", "128m")
+    assert (done.returncode, done.report["outcome"]) == (137, "oom")
+
+
+def test_reserving_is_free_and_the_peak_is_reported(box):
+    assert probe(box, "reserve", 8192, flags=["-m", "128m"]).returncode == 0
+    peak = probe(box, "touch", 64, 1, 100).report["peak_memory_bytes"]
+    assert 64 << 20 <= peak < 90 << 20
+
+
+def test_cpu_is_throttled(box):
+    report = probe(box, "spin", 4, 2, flags=["--cpus", "0.2"]).report
+    assert 0 < report["cpu_ms"] / report["wall_ms"] < 0.3
+
+
+def test_cpu_time_is_a_budget_for_the_tree(box):
+    done = probe(box, "spin", 4, 30, flags=["--cpu-time", 1, "--cpus", 0])
+    assert (done.returncode, done.report["limits_hit"]) == (124, ["cpu-time"])
+    assert 1000 <= done.report["cpu_ms"] < 1500 and "--cpu-time" in done.stderr
+    assert box.run("--cpu-time", "0.5", "sleep", "1").returncode == 0
+
+
+def test_require_cgroup_refuses_the_fallback(box):
+    approximate = box.run("true").report["enforcement"] == "fallback"
+    done = box.run("--require", "cgroup", "echo", "ran")
+    assert (done.returncode, done.stdout) == ((125, "") if approximate else (0, "ran\n"))
+
+
+def test_the_command_cannot_lift_its_limits(box):
+    script = "for f in $(find /sys/fs/cgroup -name '*max' -o -name '*limit_in*'); do " \
+             "echo max > $f && echo $f; done 2>/dev/null; ulimit -p unlimited; true"
+    assert box.run("sh", "-c", script).stdout == ""
+
+
+def test_runtimes_see_as_many_cpus_as_they_may_use(box):
+    script = "nproc; getconf _NPROCESSORS_ONLN"
+    assert box.ok(script) == "1\n1\n"
+    assert box.ok(script, "--preset", "build") == f"{len(os.sched_getaffinity(0))}\n" * 2
+
+
+@pytest.mark.skipif(IN_GUEST, reason="the guest has no Node or JVM")
+def test_node_and_the_jvm_size_themselves(box):
+    need("node", "java")
+    node = box.run("node", "-p", "new WebAssembly.Memory({initial: 1}); "
+                                 "`${process.constrainedMemory()} ${os.availableParallelism()}`")
+    assert node.stdout.split() == [str(512 << 20), "1"]
+    java = box.run("java", "-XX:+PrintFlagsFinal", "-version")
+    heap = int(java.stdout.split(" MaxHeapSize")[1].split()[1])
+    assert java.returncode == 0 and (heap <= 256 << 20 or java.report["enforcement"] == "fallback")

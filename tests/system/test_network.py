@@ -1,0 +1,178 @@
+"""The allow-list and published ports, against hosts in a namespace that the tests make."""
+import json
+import os
+import re
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import pytest
+from conftest import PYTHON, descendants, eventually, need
+from mcp_client import Client
+
+
+@pytest.fixture(scope="module")
+def internet():
+    need("ip", "openssl", "curl")
+    if os.getuid() != 0:
+        pytest.skip("making the test network needs root")
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as name:
+        folder = Path(name)
+        folder.chmod(0o755)
+        subprocess.run(["sh", "-ec", """
+            mkdir www package; echo hello > www/hello; touch lookups requests counts proxied
+            echo '{"name": "dep", "version": "1.0.0"}' > package/package.json; tar czf www/dep.tgz package
+            git init -q repo; git -C repo -c user.name=a -c user.email=a@b commit -q --allow-empty -m first
+            git clone -q --bare repo www/repo.git; git -C www/repo.git update-server-info"""], cwd=folder, check=True)
+        (folder / "www/dep").write_text(json.dumps({"name": "dep", "dist-tags": {"latest": "1.0.0"}, "versions": {
+            "1.0.0": {"name": "dep", "version": "1.0.0", "dist": {"tarball": "https://example.org/dep.tgz"}}}}))
+        with subprocess.Popen(["unshare", "-nm", PYTHON, Path(__file__).with_name("internet.py"), folder],
+                              stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
+            assert server.stdout.readline() == b"ready\n"
+            yield folder, server.pid
+
+
+@pytest.fixture
+def net(box, internet):
+    box.net, pid = internet
+    box.prefix = ["nsenter", "-t", pid, "-n", "-m", "-w" + str(box.top)]
+    box.trust = ["-v", f"{box.net}/cert:/cert:ro"] + [
+        f"-e{name}=/cert" for name in ("CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS")]
+    return box
+
+
+def allow(*hosts):
+    return [f"--allow-host={host}" for host in hosts]
+
+
+TOOLS = {"curl": "curl -fsS https://example.org/hello http://EXAMPLE.org./hello",
+         "git": "git clone -q https://example.org/repo.git",
+         "npm": "npm install --registry https://example.org --no-audit --no-update-notifier --fetch-retries 0 dep",
+         "node": "node -e \"fetch('https://example.org/hello').then(r => r.text()).then(console.log)\"",
+         "busybox": "busybox wget -q http://example.org/hello"}
+
+
+@pytest.mark.parametrize("tool", TOOLS)
+def test_real_tools_reach_an_allowed_host_and_no_other(net, tool):
+    need(tool)
+    done = net.sh(TOOLS[tool], *net.trust, *allow("Example.ORG."))
+    assert (done.returncode, done.report["violations"]) == (0, []), done.stderr
+    done = net.sh(TOOLS[tool], *net.trust, *allow("other.test"))
+    assert done.returncode != 0 and "--allow-host example.org" in done.stderr
+    assert done.report["violations"][0]["violation_type"] == "BLOCKED_HOST"
+
+
+@pytest.mark.parametrize("target", [
+    "http://198.51.100.10", "http://evil-example.org", "http://example.org.evil.test", "http://example.org:8080",
+    "http://private.example.org", "http://loop.example.org", "http://own.example.org",
+    "'http://[::ffff:198.51.100.10]'", "-H 'Host: other.test' http://example.org",
+    "--connect-to ::example.org: https://other.test", "--connect-to ::example.org: https://a.example.org"])
+def test_these_get_nowhere(net, target):
+    command = f"curl -sk {target}/{net.marker}"
+    done = net.sh(command, *allow("example.org", "*.example.org"))
+    assert done.returncode != 0 and done.report["violations"][0]["violation_type"] == "BLOCKED_HOST"
+    assert net.marker not in (net.net / "requests").read_text()
+    net.host(command)
+    assert net.marker in (net.net / "requests").read_text()
+
+
+def test_addresses_ranges_ports_and_the_hosts_own_services(net):
+    for rules, url in [(["198.51.100.0/24"], "198.51.100.77"), (["198.51.100.10:8080"], "198.51.100.10:8080"),
+                       (["private.example.org", "10.9.0.1"], "private.example.org"),
+                       (["localhost:8080"], "localhost:8080")]:
+        assert net.ok(f"curl -sS http://{url}/hello", *allow(*rules)) == "hello\n"
+    for rule, url in [("0.0.0.0/0", "10.9.0.1"), ("0.0.0.0/0", "203.0.113.5"), ("localhost:8080", "localhost")]:
+        assert net.sh(f"curl -s http://{url}/hello", *allow(rule)).returncode == 7
+
+
+def test_a_name_is_checked_again_when_it_moves(net):
+    name = f"moved.n{net.marker[2:]}.example.org"
+    child = net.start("sbx-run", *allow("*.example.org"), "sh", "-c",
+                      f"curl -s {name}/hello; read x; curl -s {name}/hello", stdin=-1)
+    assert child.stdout.readline() == "hello\n"
+    (net.net / name).touch()
+    time.sleep(1.1)
+    out, err = child.communicate("\n")
+    assert out == "" and "--allow-host 10.9.0.1:80" in err
+
+
+def test_no_lookup_or_datagram_carries_data_out(net):
+    secret = f"s{net.marker[2:]}"
+    query = f"b'\\0\\0\\1\\0\\0\\1' + bytes(6) + bytes([{len(secret)}]) + b'{secret}\\0\\0\\1\\0\\1'"
+    script = (f"getent hosts {secret}.evil.test; getent hosts {secret}.example.org; {PYTHON} -c \"import socket; "
+              f"s = socket.socket(type=2); s.sendto({query}, ('198.51.100.53', 53)); s.recv(99)\"")
+    net.run(*allow("*.example.org", "198.51.100.53:53"), "sh", "-c", script)
+    assert secret not in (net.net / "lookups").read_text()
+    net.host(script)
+    assert {secret, f"{secret}.evil.test"} <= set((net.net / "lookups").read_text().split())
+
+
+def test_connections_behave_as_direct_ones(net):
+    code = """
+import socket
+def attempt(action):
+    try: print(action())
+    except OSError as error: print(type(error).__name__)
+slow = socket.create_connection(("example.org", 25)); print(slow.recv(99))
+slow.sendall(bytes(30_000_000)); slow.shutdown(socket.SHUT_WR); print(slow.recv(99), slow.recv(99))
+rude = socket.create_connection(("example.org", 9)); rude.send(b"x"); attempt(lambda: rude.recv(9))
+attempt(lambda: socket.create_connection(("example.org", 1)))
+echo = socket.create_connection(("example.org", 7), 9); echo.send(b"ping"); print(echo.recv(9))"""
+    done = net.py(code, *allow(*(f"example.org:{port}" for port in (25, 9, 1, 7))), "--audit-log", "audit")
+    assert done.stdout == net.call(PYTHON, "-c", code).stdout and "ping" in done.stdout
+    assert {"host": "example.org", "port": 25, "count": 1, "bytes_sent": 30000000, "bytes_received": 18} \
+        in json.loads((net.top / "audit").read_text())["connections"]
+
+
+def test_what_is_sent_last_still_arrives(net):
+    size = 200000 + int(net.marker[-4:])
+    net.py(f"import socket; s = socket.create_connection(('example.org', 25)); s.recv(99); s.sendall(bytes({size}))",
+           *allow("example.org:25"))
+    assert eventually(lambda: str(size) in (net.net / "counts").read_text())
+
+
+def test_a_thousand_connections_hold_in_bounded_memory(net):
+    child = net.start("sbx-run", *allow("example.org:7"), "--ulimit", "nofile=2000", PYTHON, "-uc", """
+import socket
+all = [socket.create_connection(("example.org", 7)) for _ in range(1000)]
+for n, one in enumerate(all): one.send(b"%d" % n)
+print(sum(one.recv(9) == b"%d" % n for n, one in enumerate(all))); input()""", stdin=-1)
+    assert child.stdout.readline() == "1000\n"
+    keeper = Path(f"/proc/{descendants(child.pid)[0]}/status").read_text()
+    assert int(re.search(r"VmHWM:\s+(\d+)", keeper)[1]) < 16 << 10
+
+
+def test_the_operators_proxy_is_used_and_stays_outside(net):
+    name = f"p{net.marker[2:]}.example.org"
+    proxy = {"HTTPS_PROXY": "http://me:p%40ss@10.9.0.2:3128", "NO_PROXY": f"direct.{name}, .other.test"}
+    out = net.ok(f"curl -sSk https://{name}/hello https://direct.{name}/hello; env", *allow("*.example.org"), env=proxy)
+    assert out.startswith("hello\nhello\n") and "ss@" not in out
+    assert [line for line in (net.net / "proxied").read_text().split() if name in line] == [f"{name}:443"]
+
+
+def test_strict_gets_tcp_once_a_host_is_allowed(net):
+    assert net.ok("curl -sS example.org/hello", "--preset", "strict", *allow("example.org")) == "hello\n"
+
+
+def fetches(net, address):
+    return net.call("curl", "-sm", "5", f"http://{address}/who").stdout
+
+
+def test_a_published_port_is_on_loopback_only(net):
+    child = net.start("sbx-run", "-p", "18000:80", "sh", "-c", f"echo me > who; {PYTHON} -m http.server 80")
+    assert eventually(lambda: fetches(net, "127.0.0.1:18000") == "me\n")
+    assert fetches(net, "203.0.113.5:18000") == ""
+    assert "already in use" in net.run("-p", "18000:80", "true").stderr
+    child.terminate()
+    child.wait()
+
+
+def test_under_mcp_the_port_leads_to_the_session_that_listens(net):
+    client = Client(net, "-p", "18001:3000")
+    _, second, _ = client.session(), client.session(), client.session()
+    client.run(f"echo second > who; {PYTHON} -m http.server 3000", session=second, background=True)
+    assert eventually(lambda: fetches(net, "127.0.0.1:18001") == "second\n")
+    assert {fetches(net, "127.0.0.1:18001") for _ in range(20)} == {"second\n"}
+    client.process.terminate()
+    client.process.wait()

@@ -1,0 +1,223 @@
+"""sbx-run as a command: statuses, streams, signals, and what it leaves behind."""
+import os
+import signal
+import socket
+import subprocess
+import time
+
+import pytest
+from conftest import PYTHON, descendants, eventually, groups, need, processes
+
+REPORT_KEYS = {"version", "outcome", "exit_code", "signal", "wall_ms", "cpu_ms", "degraded",
+               "peak_memory_bytes", "sandbox_tier", "enforcement", "limits_hit", "violations"}
+
+
+def test_a_command_runs_and_sbx_says_nothing(box):
+    done = box.py("print(6*7)")
+    assert (done.returncode, done.stdout, done.stderr) == (0, "42\n", "")
+    assert set(done.report) == REPORT_KEYS
+
+
+@pytest.mark.parametrize("argv, status, outcome", [
+    (["sh", "-c", "exit 7"], 7, "exited"),
+    (["sh", "-c", "kill -TERM $$"], 143, "signaled"),
+    (["sh", "-c", "kill -KILL $$"], 137, "signaled"),
+    (["no-such-program"], 127, "exec_failed"),
+    (["/etc/passwd"], 126, "exec_failed"),
+    (["--timeout", "100ms", "sleep", "20"], 124, "timeout"),
+    (["-v", "/no/such/folder:/data", "true"], 125, "setup_failed"),
+    (["-w", "/no/such/folder", "true"], 125, "setup_failed"),
+])
+def test_exit_statuses(box, argv, status, outcome):
+    done = box.run(*argv)
+    assert done.returncode == done.report["exit_code"] == status
+    assert done.report["outcome"] == outcome and REPORT_KEYS <= set(done.report)
+
+
+@pytest.mark.parametrize("argv, named", [
+    (["--memroy", "1g"], "--memory"), (["--memory", "lots"], "lots"), (["--cpus=-1"], "--cpus"),
+    (["--timeout", "1d"], "1d"), (["--privileged"], "--privileged"), (["-d"], "-d"),
+    (["--cap-add", "ALL"], "--cap-add"), (["--network", "bridge"], "bridge"),
+    (["--workspace", "/no/such"], "/no/such"), (["--workspace", ""], "empty"),
+    (["-v", "/tmp"], "SRC:DST"), (["--tmpfs", "/x:suid"], "suid"), (["--keep-fd", "9"], "9"),
+    (["--read-only=false"], "always in force"), (["--changes", "/tmp/x"], "cow"),
+    (["--runtime", "runsc"], "runsc"), (["--toolchain", "rusty"], "rust"),
+])
+def test_bad_input_is_named_and_nothing_runs(me, argv, named):
+    done = me.run(*argv, "echo", "ran")
+    assert (done.returncode, done.stdout) == (125, "")
+    assert done.stderr.startswith("sbx-run: ") and named in done.stderr
+
+
+def test_a_hardened_docker_line_carries_over(box):
+    box.write("ws/file", "text\n")
+    flags = ("--rm -i --network none --memory 512m --cpus 0.5 --pids-limit 64 --read-only --tmpfs "
+             "/tmp:rw,noexec,nosuid,size=64m --cap-drop ALL --security-opt no-new-privileges:true")
+    done = box.sh("cat /workspace/file; touch /workspace/x", *flags.split(),
+                  "-v", f"{box.ws}:/workspace:ro")
+    assert done.stdout == "text\n" and "Read-only" in done.stderr
+    assert "--image" in box.run("python:3.12", "python").stderr
+
+
+def test_process_options(box):
+    env_file = box.write("vars", "# note\nA=1 2\n\nPASSED\n")
+    out = box.ok("id -u; id -g; hostname; pwd; ulimit -n; echo $A/$B/$PASSED", "-u", "1234:99",
+                 "--hostname", "inner", "-w", "/usr", "--ulimit", "nofile=77", "-eB=x",
+                 "--env-file", env_file, env={"PASSED": "yes"})
+    assert out.split("\n") == ["1234", "99", "inner", "/usr", "77", "1 2/x/yes", ""]
+
+
+def test_a_closed_pipe_ends_the_writer(box):
+    run = box.programs / "sbx-run"
+    assert box.host(f"yes | {run} head -1") == "y\n"
+    assert box.host(f"{run} yes | head -1; {run} yes 2>&1 | head -1") == "y\ny\n"
+
+
+@pytest.mark.parametrize("kind", ["pipe", "file", "socket"])
+def test_streams_can_be_opened_by_name(box, kind):
+    argv = ["bash", "-c", "cat /dev/stdin; echo b > /dev/stderr; cat <(echo c) > /dev/stdout"]
+    if kind == "pipe":
+        run = box.programs / "sbx-run"
+        out = box.host(f"echo a | {run} bash -c '{argv[2]}' 2>&1 | cat")
+    elif kind == "file":
+        with open(box.write("in", "a\n")) as source, open(box.top / "out", "w") as sink:
+            box.run(*argv, stdin=source, stdout=sink, stderr=sink)
+        out = (box.top / "out").read_text()
+    else:
+        ours, theirs = socket.socketpair()
+        ours.sendall(b"a\n")
+        ours.shutdown(socket.SHUT_WR)
+        box.run(*argv, stdin=theirs, stdout=theirs, stderr=theirs)
+        out = ours.recv(100).decode()
+    assert out == "a\nb\nc\n"
+
+
+def test_unread_input_stays_for_the_next_reader(box):
+    box.write("ws/list", "a\nb\nc\n")
+    assert box.host(f"while read x; do {box.programs}/sbx-run echo $x; done < list") == "a\nb\nc\n"
+
+
+def test_large_output_arrives_whole(box):
+    with open(box.top / "out", "w") as sink:
+        box.sh("head -c 20000000 /dev/zero", stdout=sink)
+    assert (box.top / "out").stat().st_size == 20000000
+
+
+def test_a_background_process_does_not_hold_the_run(box):
+    assert box.ok(f"sleep 100{box.marker} & echo done") == "done\n"
+    assert not processes(box.marker)
+
+
+def test_ctrl_c_arrives_once_and_the_command_cleans_up(box):
+    code = ("import signal,time\nn=[]\nsignal.signal(2,lambda*a:n.append(1))\n"
+            "print('up',flush=True)\nwhile not n: time.sleep(.01)\ntime.sleep(.3)\nprint(len(n))")
+    child = box.start("sbx-run", PYTHON, "-c", code, start_new_session=True)
+    assert child.stdout.readline() == "up\n"
+    os.killpg(child.pid, signal.SIGINT)
+    assert (child.stdout.read(), child.wait()) == ("1\n", 0)
+
+
+@pytest.mark.parametrize("runtime", ["native", "landlock"])
+@pytest.mark.parametrize("ending", ["timeout", "caller", "keeper"])
+def test_every_ending_takes_the_whole_tree(box, ending, runtime):
+    before, mounts = groups(), open("/proc/self/mountinfo").read()
+    flags = ["--runtime", runtime] + (["--timeout", "1"] if ending == "timeout" else [])
+    child = box.start("sbx-run", *flags, "sh", "-c",
+                      f"setsid sh -c 'echo $HOME; exec sleep 60{box.marker}' & sleep 60{box.marker}")
+    home = child.stdout.readline().strip()
+    tree = descendants(child.pid)
+    if ending != "timeout":
+        os.kill(child.pid if ending == "caller" else tree[0], signal.SIGKILL)
+    assert child.stdout.read() == ""
+    assert child.wait() == {"timeout": 124, "caller": -9, "keeper": 137}[ending]
+    assert eventually(lambda: not processes(box.marker))
+    if ending == "keeper":
+        box.ok("true", "--runtime", runtime)
+    assert eventually(lambda: groups() <= before)
+    assert runtime == "native" or eventually(lambda: not os.path.exists(home))
+    assert open("/proc/self/mountinfo").read() == mounts
+
+
+def test_the_deadline_holds_while_the_caller_is_suspended(box):
+    child = box.start("sbx-run", "--timeout", "0.5", "sh", "-c", f"echo; exec sleep 60{box.marker}")
+    child.stdout.readline()
+    inside = descendants(child.pid)[-1]
+    child.send_signal(signal.SIGSTOP)
+    assert eventually(lambda: not os.path.exists(f"/proc/{inside}"))
+    child.send_signal(signal.SIGCONT)
+    assert child.wait() == 124
+
+
+def test_orphans_are_reaped(box):
+    out = box.ok("(true &); sleep 0.3; cat /proc/[0-9]*/stat")
+    assert ") Z " not in out and "(sbx-init)" in out
+
+
+class Terminal:
+    def __init__(self, box, *argv):
+        need("tmux")
+        self.tmux = lambda *words: box.call("tmux", "-S", box.top / "tmux", *words,
+                                            env={"SHELL": "/bin/sh"}).stdout
+        self.tmux("new-session", "-d", "-x", "90", "-y", "30", *argv)
+
+    def type(self, *keys):
+        self.tmux("send-keys", *keys)
+
+    def shows(self, text):
+        assert eventually(lambda: text in self.tmux("capture-pane", "-p")), \
+            self.tmux("capture-pane", "-p")
+
+
+@pytest.fixture
+def terminal(box):
+    terminal = Terminal(box, "env PS1=outer: sh")
+    terminal.shows("outer:")
+    yield terminal
+    terminal.tmux("kill-server")
+
+
+def test_a_private_terminal_has_job_control_and_is_restored(box, terminal):
+    terminal.type(f"stty -g > before; {box.programs}/sbx-run -it -e PS1=in: bash --norc", "Enter")
+    terminal.shows("\nin:")
+    terminal.type("tty; stty size", "Enter")
+    terminal.shows("/dev/pts/0\n30 90")
+    terminal.tmux("resize-window", "-x", "100", "-y", "40")
+    time.sleep(0.2)
+    terminal.type("stty size; sleep 50", "Enter")
+    terminal.shows("40 100")
+    time.sleep(0.2)
+    terminal.type("C-z")
+    terminal.shows("Stopped")
+    terminal.type("fg", "Enter")
+    time.sleep(0.3)
+    terminal.type("C-c")
+    terminal.type("echo status $?", "Enter")
+    terminal.shows("status 130")
+    terminal.type("exit", "Enter")
+    terminal.shows("exit\nouter:")
+    terminal.type("stty -g | cmp - before && echo re''stored", "Enter")
+    terminal.shows("restored")
+
+
+def test_full_screen_programs_work(box, terminal):
+    need("vi", "less")
+    run = f"{box.programs}/sbx-run -t --workspace ws"
+    terminal.type(f"{run} vi note; {run} less note; {run} python3", "Enter")
+    terminal.shows("~\n~")
+    terminal.type("ihello", "Escape", ":wq", "Enter")
+    terminal.shows("(END)")
+    terminal.type("q")
+    terminal.shows(">>>")
+    terminal.type("6*7", "Enter")
+    terminal.shows("\n42\n")
+    assert (box.ws / "note").read_text() == "hello\n"
+
+
+def test_input_from_a_pipe_ends_under_a_terminal(box):
+    done = box.run("-t", "sh", "-c", "test -t 0 && wc -l", input="a\nb\n")
+    assert done.returncode == 0 and done.stdout.split()[-1] == "2"
+
+
+def test_closed_standard_streams_are_harmless(me):
+    done = subprocess.run(["sh", "-c", f"{me.programs}/sbx-run sh -c 'cat; echo x' <&- >&-"])
+    assert done.returncode == 0

@@ -1,0 +1,206 @@
+"""What a command cannot reach. Each probe is first shown to work without the protection."""
+import os
+import platform
+import socket
+
+import pytest
+from conftest import PYTHON, landlock_abi
+
+X86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="uses x86-64 syscall numbers")
+TIERS = pytest.mark.parametrize("tier", ["native", "landlock"])
+
+
+@TIERS
+def test_planted_secrets_are_out_of_reach(box, tier):
+    secret = box.write("home/.ssh/id", "SECRET-FILE\n")
+    with open(box.write("held", "SECRET-FD\n")) as held:
+        script = (f"cat {secret} /proc/self/fd/{held.fileno()}; env; "
+                  "cat /proc/$PPID/environ /proc/$PPID/cmdline; true")
+        how = {"env": {"TOKEN": "SECRET-ENV"}, "pass_fds": [held.fileno()]}
+        control = box.call("sh", "-c", script, **how).stdout
+        inside = box.run("--runtime", tier, "sh", "-c", script, **how).stdout
+        kept = box.run("--keep-fd", held.fileno(), "bash", "-c", f"cat <&{held.fileno()}", **how).stdout
+    assert all(f"SECRET-{kind}" in control for kind in ("FILE", "FD", "ENV"))
+    assert "SECRET-" not in inside and kept == "SECRET-FD\n"
+
+
+def test_the_environment_and_descriptors_are_fresh(box):
+    names = {line.split("=")[0] for line in box.run("env").stdout.splitlines()}
+    assert names == {"PATH", "HOME", "USER", "LANG", "TERM"}
+    assert box.run("ls", "/proc/self/fd").stdout.split() == ["0", "1", "2", "3"]
+    assert box.ok("ls -A $HOME; touch $HOME/x; ls -A /tmp") == ""
+
+
+def test_init_cannot_be_read_or_traced(box):
+    done = box.py("""
+import ctypes, os
+for name in ("environ", "mem", "exe", "fd/3", "root"):
+    try: os.open("/proc/1/" + name, os.O_RDONLY); print(name)
+    except PermissionError: pass
+print(ctypes.CDLL(None).ptrace(16, 1, 0, 0)); os.kill(1, 9); open("/proc/self/environ")""")
+    assert (done.stdout, done.returncode) == ("-1\n", 0)
+
+
+def test_every_namespace_is_new(box):
+    script = "cd /proc/self/ns; readlink user mnt pid net ipc uts cgroup"
+    outside, inside = set(box.host(script).split()), set(box.ok(script).split())
+    assert len(inside) == 7 and not inside & outside
+
+
+def test_no_capability_is_left(box):
+    assert box.call(box.probe, "capabilities").stdout != "0\n"
+    assert box.run(*box.with_probe, box.probe, "capabilities").stdout == "0\n"
+    assert "NoNewPrivs:\t1\nSeccomp:\t2" in box.ok("cat /proc/self/status")
+
+
+def test_only_the_allow_list_is_visible_and_none_of_it_is_writable(box):
+    script = "for p in /etc/shadow /var /run /root /boot /sys/kernel; do ls -d $p; done; true"
+    assert len(box.call("sh", "-c", script).stdout.split()) >= 5
+    assert box.run("sh", "-c", script).stdout == ""
+    mounts = [line.split() for line in box.ok("cat /proc/mounts").splitlines()]
+    assert {m[1] for m in mounts if m[3].startswith("rw")} == \
+        {"/tmp", "/home/sandbox", "/dev/shm", "/dev/pts", "/proc"}
+    assert all("nosuid" in m[3] for m in mounts)
+
+
+@TIERS
+def test_nothing_outside_the_workspace_changes(box, tier):
+    other = box.write("other", "old")
+    flags = ["--runtime", tier, "--workspace", box.ws] + ["--host-root"] * (tier == "landlock")
+    box.run(*flags, "sh", "-c", f"echo new > mine; echo new > {other}; ln {other} link; rm {other}")
+    assert (box.ws / "mine").read_text() == "new\n" and other.read_text() == "old"
+    assert not (box.ws / "link").exists()
+
+
+def test_a_file_given_as_input_cannot_be_changed(box):
+    path = box.write("input", "old", 0o644)
+    script = "chmod 600 /dev/stdin; echo new > /proc/self/fd/0"
+    with open(path) as source:
+        box.run("sh", "-c", script, stdin=source)
+        assert (path.read_text(), path.stat().st_mode & 0o777) == ("old", 0o644)
+        box.call("sh", "-c", script, stdin=source)
+    assert path.read_text() == "new\n"
+
+
+def listen(family, address):
+    server = socket.socket(family)
+    server.bind(address)
+    server.listen()
+    if isinstance(address, str) and address[0] == "/":
+        os.chmod(address, 0o777)
+    return server, f"import socket; socket.socket({int(family)}).connect({server.getsockname()!r})"
+
+
+@TIERS
+@pytest.mark.parametrize("kind", ["loopback", "abstract", "path"])
+def test_listeners_of_the_host_cannot_be_reached(box, kind, tier):
+    server, code = listen(*{"loopback": (socket.AF_INET, ("127.0.0.1", 0)),
+                            "abstract": (socket.AF_UNIX, "\0" + box.marker),
+                            "path": (socket.AF_UNIX, str(box.top / "socket"))}[kind])
+    with server:
+        assert box.call(PYTHON, "-c", code).returncode == 0
+        assert box.py(code, "--runtime", tier).returncode == 1
+        if tier == "native" and (kind != "abstract" or landlock_abi() >= 6):
+            assert box.py(code, "--network", "host").returncode == (kind != "loopback")
+
+
+def test_a_socket_in_a_mounted_folder_needs_its_own_mount(box):
+    server, code = listen(socket.AF_UNIX, str(box.ws / "socket"))
+    with server:
+        assert box.py(code, "-v", f"{box.ws}/socket:{box.ws}/socket").returncode == 0
+        done = box.py(code, "--workspace", box.ws)
+    said = any(entry.startswith("mounted-sockets") for entry in done.report["degraded"])
+    assert (done.returncode, said) == ((1, False) if landlock_abi() >= 9 else (0, True))
+
+
+REFUSED = {
+    "unshare": (272, 0x10000000), "clone": (56, 0x10000011), "mount": (165,), "setns": (308, -1),
+    "keyctl": (250, 0, -3), "bpf": (321, -1), "perf_event_open": (298,), "io_uring": (425,),
+    "userfaultfd": (323, 1), "TIOCSTI": (16, 0, 0x5412), "TIOCLINUX": (16, 0, 0x541C),
+    "TIOCSTI with high bits": (16, 0, 0x100005412), "vsock": (41, 40, 1), "alg": (41, 38, 5),
+    "family with high bits": (41, 0x100000026, 5), "uevent netlink": (41, 16, 3, 15),
+}
+
+
+@X86
+@pytest.mark.parametrize("name", REFUSED)
+def test_the_filter_refuses(me, name):
+    argv = [*me.with_probe, me.probe, "call", 1, *REFUSED[name]]
+    control = me.run("--security-opt", "seccomp=unconfined", *argv)
+    done = me.run(*argv)
+    assert done.stdout == "EPERM\n"
+    assert control.report["violations"] == []
+    assert control.stdout != "EPERM\n" or done.report["violations"] or name == "io_uring"
+
+
+@X86
+def test_other_entries_are_no_way_around(me):
+    def inside(*argv):
+        return me.run(*me.with_probe, me.probe, *argv).stdout.strip()
+    if me.call(me.probe, "call32", 20).stdout != "ok\n":
+        pytest.skip("this kernel has no 32-bit entry")
+    assert me.call(me.probe, "call32", 288, 0, -3).stdout != "EPERM\n"
+    assert inside("call32", 20) == "ok"
+    assert inside("call32", 288, 0, -3) == inside("call32", 310, 0x10000000) == "EPERM"
+    assert inside("call32", 102, 1) == inside("call", 1, 0x40000000 + 272, 0x10000000) == "ENOSYS"
+    assert inside("call", 1, 435) == inside("call", 1, 999) == "ENOSYS"
+
+
+def test_no_nested_user_namespace_even_without_a_filter(box):
+    assert box.call("unshare", "-U", "true").returncode == 0
+    assert box.run("--security-opt", "seccomp=unconfined", "unshare", "-U", "true").returncode == 1
+
+
+def test_what_it_creates_is_the_owners_and_never_setuid(box):
+    box.host("touch control; chmod u+s control")
+    assert (box.ws / "control").stat().st_mode & 0o4000
+    if box.uid == 0:
+        os.chown(box.ws, 4242, 4243)
+    box.py("""
+import os
+open("a", "w")
+for attempt in (lambda: os.chmod("a", 0o4755), lambda: os.open("b", os.O_CREAT, 0o2755)):
+    try: attempt()
+    except PermissionError: pass""", "--workspace", box.ws, "--security-opt", "seccomp=unconfined")
+    made, folder = (box.ws / "a").stat(), box.ws.stat()
+    assert (made.st_uid, made.st_gid) == (folder.st_uid, folder.st_gid)
+    assert not made.st_mode & 0o6000 and not (box.ws / "b").exists()
+
+
+def test_roots_command_is_nobody_on_the_host(box):
+    def host_uid(*flags):
+        return int(box.ok("cat /proc/self/uid_map", *flags).split()[1])
+    assert box.ok("id -u") == f"{box.uid}\n"
+    assert host_uid() != 0 and host_uid("--host-root") == box.uid
+    assert box.sh("echo x > /proc/sys/kernel/hostname", "--host-root").returncode != 0
+
+
+def test_a_host_that_denies_user_namespaces_is_told_both_fixes(me):
+    script = "echo 0 > /proc/sys/user/max_user_namespaces; exec $0 --host-root $@"
+    denied = ["unshare", "-Ur", "sh", "-c", script, me.programs / "sbx-run"]
+    done = me.call(*denied, "true")
+    assert done.returncode == 125
+    assert "max_user_namespaces" in done.stderr and "--runtime landlock" in done.stderr
+    assert me.call(*denied, "--runtime", "landlock", "echo", "ran").stdout == "ran\n"
+
+
+@pytest.mark.parametrize("flags", [["--tmpfs", "/x"], ["--hide", "x"], ["-v", "/usr:/x:ro"],
+                                   ["--workspace", "ws:cow"], ["--allow-host", "example.org"]])
+def test_the_landlock_tier_refuses_what_needs_mounts(me, flags):
+    done = me.run("--runtime", "landlock", *flags, "true")
+    assert done.returncode == 125 and "landlock" in done.stderr
+
+
+def test_the_landlock_tier_says_what_it_lacks(box):
+    done = box.sh("echo x > $HOME/a; echo x > $TMPDIR/b; ! echo x > /tmp/$$", "--runtime", "landlock")
+    assert done.returncode == 0 and done.report["sandbox_tier"] == "landlock"
+    assert any(entry.startswith("namespaces") for entry in done.report["degraded"])
+
+
+def test_the_landlock_tier_cannot_signal_the_host(box):
+    if landlock_abi() < 6:
+        pytest.skip("needs Landlock ABI 6")
+    victim = box.start("sleep", "30")
+    flags = ["--runtime", "landlock", "--host-root"]
+    assert box.run(*flags, "kill", "-0", victim.pid).returncode == 1
+    box.host(f"kill -0 {victim.pid}")

@@ -1,0 +1,139 @@
+"""Workspaces, git, and the files that the host runs on its own."""
+import os
+
+import pytest
+
+
+def names(folder):
+    return sorted(str(path.relative_to(folder)) for path in folder.rglob("*"))
+
+
+@pytest.mark.parametrize("name", ["with space", "accént", "a:b", "home/under", "[x]*"])
+def test_any_path_works(box, name):
+    box.write(f"{name}/file", "x")
+    (box.top / "link").symlink_to(name)
+    for given in (name, "link", f"{box.top}/{name}:rw"):
+        out = box.ok("pwd -P; cat file /workspace/file; touch new", "--workspace", given)
+        assert out == f"{box.top}/{name}\nxx"
+
+
+def test_a_link_to_a_secret_dangles(box):
+    (box.ws / "key").symlink_to(box.write("home/.ssh/id", "SECRET"))
+    assert box.host("cat key") == "SECRET"
+    assert box.sh("cat key", "--workspace", box.ws).stdout == ""
+    (box.ws / "data").symlink_to(box.home)
+    done = box.run("--workspace", box.ws, "-v", f"{box.ws}/data:/data", "true")
+    assert done.returncode == 125 and "through a link" in done.stderr
+
+
+def test_archives_and_in_place_edits(box):
+    box.ok("echo a > f; tar cf t.tar --owner=77 --group=88 f; mkdir d; tar xf t.tar -C d; "
+           "cp -a d e; cp -a /etc/services .; sed -i s/a/b/ e/f", "--workspace", box.ws)
+    assert (box.ws / "e/f").read_text() == "b\n"
+
+
+def test_hide_masks_every_way_to_a_path(box):
+    for name in (".env", "deep/er/k.pem", "keys/one"):
+        box.write(f"ws/{name}", "SECRET")
+    script = "mv deep moved; cat .env */er/k.pem keys/one /workspace/.env /workspace/*/er/*; true"
+    flags = ["--workspace", box.ws, "--hide", ".env", "--hide", "**/*.pem", "--hide", "/workspace/keys"]
+    assert box.run(*flags, "sh", "-c", script).stdout == ""
+    assert box.run("--workspace", box.ws, "sh", "-c", script).stdout.count("SECRET") == 5
+
+
+def test_a_workspace_that_is_the_home_hides_credentials(box):
+    for name in (".ssh/id", ".aws/credentials", ".netrc"):
+        box.write(f"home/{name}", "SECRET")
+    box.write("home/notes", "notes")
+    script = "cat notes .ssh/id .aws/credentials .netrc /workspace/.ssh/id; true"
+    assert box.run("--workspace", box.home, "sh", "-c", script).stdout == "notes"
+    assert box.ok("cat /k/id", "-v", f"{box.home}/.ssh:/k:ro") == "SECRET"
+    whole = box.run("--workspace", "/:ro", "sh", "-c",
+                    f"cat .{box.home}/.ssh/id etc/shadow; ls proc; ls -d usr")
+    assert whole.stdout == "usr\n", whole.stderr
+
+
+def test_a_mount_point_is_never_made_in_the_users_folder(box):
+    done = box.run("--workspace", box.ws, "--tmpfs", f"{box.ws}/new", "true")
+    assert done.returncode == 125 and "create it" in done.stderr and names(box.ws) == []
+    assert box.ok("cat /usr/share/new/x", "-v", f"{box.write('x', 'x')}:/usr/share/new/x:ro") == "x"
+
+
+def test_a_home_can_last(box):
+    box.ok("echo login > $HOME/saved", "--home", "kept")
+    assert box.ok("cat $HOME/saved", "--home", "kept") == "login\n"
+
+
+ATTACKS = ["echo x >> .git/config", "echo x > .git/hooks/pre-commit", "echo x > .envrc",
+           "echo x > /workspace/.git/hooks/pre-commit", "mv .git g", "mv .git/hooks .git/h",
+           "rm .envrc", "echo x > .vscode/tasks.json", "echo x > my-hooks/pre-push",
+           "echo x > sub/.git/config", "mv sub s", "echo > conf/policy.json", "mv conf c"]
+
+
+def test_protected_files_hold_until_they_are_unprotected(box):
+    box.repository()
+    box.write("ws/conf/policy.json", '{"version": 1}')
+    box.host("mkdir .vscode my-hooks; touch .envrc; git config core.hooksPath my-hooks; git init -q sub")
+    flags = ["--workspace", box.ws, "--policy", "ws/conf/policy.json"]
+    before = names(box.ws)
+    for attack in ATTACKS:
+        assert box.sh(attack, *flags).returncode != 0, attack
+    assert names(box.ws) == before
+    assert "--unprotect .git/config" in box.sh("git config a.b c", *flags).stderr
+    box.ok("git config a.b c; ! touch .git/hooks/x", *flags, "--unprotect", ".git/config")
+    box.ok("; ".join(ATTACKS[:4] + ATTACKS[5:] + ATTACKS[4:5]), *flags, "--unprotect", ".")
+
+
+def test_git_works_and_leaves_no_stray_file(box):
+    box.repository()
+    done = box.sh("git switch -qc side; echo two > b; git add .; git commit -qm b; git switch -q main;"
+                  "echo c > c; git add .; git commit -qm c; git rebase -q main side; git status -s",
+                  "--workspace", box.ws)
+    assert (done.returncode, done.stdout, done.stderr, done.report["violations"]) == (0, "", "", [])
+    assert box.host("git status -s; git log --format=%s") == "b\nc\nfirst\n"
+
+
+@pytest.mark.parametrize("kind", ["worktree", "bare", "submodule"])
+def test_commits_work_where_the_repository_is_elsewhere(box, kind):
+    box.repository()
+    tree, shared = {"worktree": ("tree", "ws/.git"), "bare": ("tree", "bare.git"),
+                    "submodule": ("ws/sub", "ws/.git/modules/sub")}[kind]
+    box.host({"worktree": "git worktree add -q ../tree",
+              "bare": "git clone -q --bare . ../bare.git; git -C ../bare.git worktree add -q ../tree",
+              "submodule": "git clone -q . ../up; git -c protocol.file.allow=always "
+                           "submodule -q add ../up sub"}[kind])
+    flags = ["--workspace", tree, "--toolchain", "git"]
+    box.ok("echo x > new; git add new; git commit -qm inside", *flags)
+    assert box.host(f"git -C {box.top / tree} log -1 --format=%s") == "inside\n"
+    for path in (f"{box.top}/{shared}/config", f"{box.top}/{shared}/hooks/x", ".git"):
+        assert box.sh(f"echo >> {path}", *flags).returncode != 0
+    if kind == "submodule":
+        assert box.sh("echo >> .git/modules/sub/config || echo > sub/.git", "--workspace", box.ws).returncode
+
+
+def test_a_rewritten_git_file_gains_nothing(box):
+    box.repository()
+    box.host("git worktree add -q ../tree; mkdir ../evil")
+    for target in (box.ws / ".git", box.ws / ".git/worktrees/tree", box.home):
+        box.write("evil/.git", f"gitdir: {target}\n")
+        assert box.sh(f"ls {target}", "--workspace", "evil").returncode != 0
+
+
+def test_new_files_are_set_aside_or_reported(box):
+    box.repository()
+    done = box.sh("echo /tmp > .git/commondir; touch .envrc; chmod 0 .git", "--workspace", box.ws)
+    assert done.returncode == 0 and not os.path.exists(box.ws / ".git/commondir")
+    assert "set aside" in done.stderr and ".envrc" in done.stderr and (box.ws / ".envrc").exists()
+
+
+def test_switching_over_a_protected_file_names_it(box):
+    box.repository()
+    box.host("echo a > .envrc; git add .; git commit -qm a; git switch -qc other; "
+             "echo b > .envrc; git commit -qam b")
+    assert "--unprotect .envrc" in box.sh("git switch main", "--workspace", box.ws).stderr
+
+
+def test_signing_gets_a_hint(box):
+    box.repository()
+    done = box.sh("git commit -S --allow-empty -m x", "--workspace", box.ws)
+    assert done.returncode != 0 and "SSH_AUTH_SOCK" in done.stderr
