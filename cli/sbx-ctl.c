@@ -26,7 +26,16 @@ static const char usage[] =
     "  image rm NAME\n"
     "  --help, --version\n";
 
-enum flag { PROJECT = 1, PRINT = 2, WRAP = 4, SUMMARY = 8, PATCH = 16, YES = 32, FORCE = 64, REST = 128 };
+enum flag {
+    PROJECT = 1,
+    PRINT = 2,
+    WRAP = 4,
+    SUMMARY = 8,
+    PATCH = 16,
+    YES = 32,
+    FORCE = 64,
+    REST = 128
+};
 
 struct arguments {
     const char *operands[OPERANDS_MAX];
@@ -72,16 +81,19 @@ static const char *find_server(char found[PATH_MAX])
 static int setup(const struct arguments *arguments, sbx_error **error)
 {
     char server[PATH_MAX];
-    unsigned flags = (arguments->flags & PROJECT ? SBX_SETUP_PROJECT : 0) | (arguments->flags & PRINT ? SBX_SETUP_PRINT : 0);
+    unsigned flags = (arguments->flags & PROJECT ? SBX_SETUP_PROJECT : 0) |
+                     (arguments->flags & PRINT ? SBX_SETUP_PRINT : 0);
     if (!find_server(server))
         return -1;
-    return show(sbx_setup_host(arguments->operands[1], server, arguments->rest, arguments->wrap, flags, error));
+    return show(sbx_setup_host(arguments->operands[1], server, arguments->rest, arguments->wrap,
+                               flags, error));
 }
 
 static int diff(const struct arguments *arguments, sbx_error **error)
 {
     const char *folder = arguments->operands[1];
-    if (!(arguments->flags & PATCH) && (show(sbx_changes_summary(folder, error)) < 0 || fflush(stdout) != 0))
+    if (!(arguments->flags & PATCH) &&
+        (show(sbx_changes_summary(folder, error)) < 0 || fflush(stdout) != 0))
         return -1;
     return arguments->flags & SUMMARY ? 0 : sbx_changes_write_patch(folder, STDOUT_FILENO, error);
 }
@@ -99,8 +111,9 @@ static bool confirm(const char *path, void *context)
 
 static int apply(const struct arguments *arguments, sbx_error **error)
 {
-    int count = sbx_changes_apply(arguments->operands[1], arguments->flags & FORCE ? SBX_APPLY_FORCE : 0, confirm,
-                                  (void *)arguments, error);
+    int count =
+        sbx_changes_apply(arguments->operands[1], arguments->flags & FORCE ? SBX_APPLY_FORCE : 0,
+                          confirm, (void *)arguments, error);
     return count < 0 ? -1 : printf("Applied %d change%s.\n", count, count == 1 ? "" : "s");
 }
 
@@ -111,7 +124,8 @@ static int discard(const struct arguments *arguments, sbx_error **error)
 
 static int image_import(const struct arguments *arguments, sbx_error **error)
 {
-    return sbx_image_import(arguments->operands[2], arguments->operands[3], show_progress, NULL, error);
+    return sbx_image_import(arguments->operands[2], arguments->operands[3], show_progress, NULL,
+                            error);
 }
 
 static int image_pull(const struct arguments *arguments, sbx_error **error)
@@ -154,7 +168,8 @@ static int misused(const char *problem, const char *word)
 
 static int parse(const struct verb *verb, char **argv, struct arguments *arguments)
 {
-    static const char *const flags[] = {"--project", "--print", "--wrap", "--summary", "--patch", "--yes", "--force", "--"};
+    static const char *const flags[] = {"--project", "--print", "--wrap",  "--summary",
+                                        "--patch",   "--yes",   "--force", "--"};
     for (; *argv && !arguments->rest; argv++) {
         unsigned flag = 0;
         for (size_t i = 0; i < sizeof flags / sizeof *flags; i++)
@@ -188,7 +203,8 @@ int main(int argc, char **argv)
         if (equal(verbs[i].name, argv[1]) && (!verbs[i].second || equal(verbs[i].second, argv[2])))
             verb = &verbs[i];
     if (!verb)
-        return equal(argv[1], "image") ? misused("expected", "image import, pull, list or rm") : misused("unknown verb", argv[1]);
+        return equal(argv[1], "image") ? misused("expected", "image import, pull, list or rm")
+                                       : misused("unknown verb", argv[1]);
     if (parse(verb, argv + 1, &arguments) != 0)
         return MISUSED;
     bool failed = verb->perform(&arguments, &error) < 0 || fflush(stdout) != 0;

@@ -37,7 +37,8 @@ static int print(const char *before, char *text, const char *after)
 {
     int status = !text ? complain("out of memory")
                  : printf("%s%s%s", before, text, after) < 0 || fflush(stdout) != 0
-                     ? complain("cannot write to standard output") : 0;
+                     ? complain("cannot write to standard output")
+                     : 0;
     free(text);
     return status;
 }
@@ -45,13 +46,14 @@ static int print(const char *before, char *text, const char *after)
 /* A signal that we were told to ignore, as under nohup, is not forwarded either. */
 static int catch_signals(void)
 {
-    static const int forwarded[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM,
-                                    SIGWINCH, SIGTSTP, SIGCONT};
+    static const int forwarded[] = {SIGHUP,  SIGINT,  SIGQUIT,  SIGTERM, SIGUSR1,
+                                    SIGUSR2, SIGALRM, SIGWINCH, SIGTSTP, SIGCONT};
     struct sigaction present;
     sigset_t set;
     sigemptyset(&set);
     for (size_t i = 0; i < sizeof forwarded / sizeof *forwarded; i++)
-        if (forwarded[i] != SIGHUP || (sigaction(SIGHUP, NULL, &present) == 0 && present.sa_handler != SIG_IGN))
+        if (forwarded[i] != SIGHUP ||
+            (sigaction(SIGHUP, NULL, &present) == 0 && present.sa_handler != SIG_IGN))
             sigaddset(&set, forwarded[i]);
     sigprocmask(SIG_BLOCK, &set, NULL);
     return signalfd(-1, &set, SFD_CLOEXEC);

@@ -1,4 +1,5 @@
-/* Reads the arguments of tools. Models send null for what they leave out, and numbers as strings. */
+/* Reads the arguments of tools. Models send null for what they leave out, and numbers as strings.
+ */
 #include "server.h"
 
 #include <signal.h>
@@ -33,7 +34,8 @@ char *argument_flag(json_object *arguments, const char *name, bool *out)
     json_object *value = member(arguments, name);
     const char *text = value ? json_object_get_string(value) : "false";
     *out = strcasecmp(text, "true") == 0;
-    return *out || strcasecmp(text, "false") == 0 ? NULL : format("'%s' must be true or false.", name);
+    return *out || strcasecmp(text, "false") == 0 ? NULL
+                                                  : format("'%s' must be true or false.", name);
 }
 
 char *argument_signal(json_object *arguments, int *out)
@@ -43,10 +45,12 @@ char *argument_signal(json_object *arguments, int *out)
     text += strncasecmp(text, "SIG", 3) == 0 ? 3 : 0;
     for (int number = 1; *text && number < SIGRTMIN; number++) {
         cleanup_text char *digits = format("%d", number);
-        if (equal(text, digits) || (sigabbrev_np(number) && strcasecmp(text, sigabbrev_np(number)) == 0))
+        if (equal(text, digits) ||
+            (sigabbrev_np(number) && strcasecmp(text, sigabbrev_np(number)) == 0))
             *out = number;
     }
-    return *out || !*text ? NULL : format("'signal' must name a signal, such as TERM, INT or KILL.");
+    return *out || !*text ? NULL
+                          : format("'signal' must name a signal, such as TERM, INT or KILL.");
 }
 
 char *argument_env(json_object *arguments, sbx_command *command)
@@ -58,7 +62,8 @@ char *argument_env(json_object *arguments, sbx_command *command)
         return format("'env' must be an object of names and strings.");
     json_object_object_foreach (variables, name, value) {
         cleanup_error sbx_error *error = NULL;
-        bool scalar = json_object_is_type(value, json_type_int) || json_object_is_type(value, json_type_double) ||
+        bool scalar = json_object_is_type(value, json_type_int) ||
+                      json_object_is_type(value, json_type_double) ||
                       json_object_is_type(value, json_type_boolean);
         const char *text = json_object_get_string(value);
         char *problem = scalar || !value ? NULL : checked_text(value, "env", &text);

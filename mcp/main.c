@@ -43,9 +43,12 @@ static int take_own(struct options *options, char **argv, int *index)
         const char *expected;
     } own[] = {
         {"--shell", NULL, NULL, 0, "a path"},
-        {"--max-timeout", sbx_parse_duration, &options->max_timeout, 1, "a duration such as 90 or 10m"},
-        {"--session-idle", sbx_parse_duration, &options->session_idle, 0, "a duration such as 90 or 10m"},
-        {"--max-output", sbx_parse_size, &options->max_output, 128, "a size such as 64k, at least 128"},
+        {"--max-timeout", sbx_parse_duration, &options->max_timeout, 1,
+         "a duration such as 90 or 10m"},
+        {"--session-idle", sbx_parse_duration, &options->session_idle, 0,
+         "a duration such as 90 or 10m"},
+        {"--max-output", sbx_parse_size, &options->max_output, 128,
+         "a size such as 64k, at least 128"},
         {"--max-concurrent", sbx_parse_size, &options->max_concurrent, 1, "a number above 0"},
         {"--max-sessions", sbx_parse_size, &options->max_sessions, 0, "a number"},
     };
@@ -55,8 +58,11 @@ static int take_own(struct options *options, char **argv, int *index)
         if (strlen(own[i].name) != length || strncmp(word, own[i].name, length) != 0)
             continue;
         const char *value = word[length] ? word + length + 1 : argv[++*index];
-        if (!value || !*value || (own[i].parse && (own[i].parse(value, own[i].value, NULL) < 0 || *own[i].value < own[i].least))) {
-            fprintf(stderr, "sbx-mcp: bad %s '%s': expected %s\n", own[i].name, value ? value : "", own[i].expected);
+        if (!value || !*value ||
+            (own[i].parse &&
+             (own[i].parse(value, own[i].value, NULL) < 0 || *own[i].value < own[i].least))) {
+            fprintf(stderr, "sbx-mcp: bad %s '%s': expected %s\n", own[i].name, value ? value : "",
+                    own[i].expected);
             return -1;
         }
         if (!own[i].parse)
@@ -76,9 +82,12 @@ static int check_policy(const sbx_policy *policy, bool wrapping)
     for (size_t i = 0; i < list_length(kept); i++)
         if (json_object_get_int(json_object_array_get_idx(kept, i)) <= STDOUT_FILENO)
             return complain("--keep-fd cannot pass the protocol's streams, 0 and 1");
-    if (equal(member_text(parsed, "report"), "/dev/stdout") || equal(member_text(parsed, "audit-log"), "/dev/stdout"))
+    if (equal(member_text(parsed, "report"), "/dev/stdout") ||
+        equal(member_text(parsed, "audit-log"), "/dev/stdout"))
         return complain("standard output carries the protocol (write the report or log elsewhere)");
-    return wrapping && json_object_get_boolean(member(parsed, "tty")) ? complain("a wrapped server cannot have --tty") : 0;
+    return wrapping && json_object_get_boolean(member(parsed, "tty"))
+               ? complain("a wrapped server cannot have --tty")
+               : 0;
 }
 
 static int serve(const sbx_policy *policy, struct options options, char **wrapped)
@@ -94,18 +103,23 @@ static int serve(const sbx_policy *policy, struct options options, char **wrappe
     if (getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur < 4096)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){earlier(files.rlim_max, 4096), files.rlim_max});
     if (sbx_pool_changes(pool))
-        fprintf(stderr, "sbx-mcp: changes to the workspace are kept in %s\n", sbx_pool_changes(pool));
+        fprintf(stderr, "sbx-mcp: changes to the workspace are kept in %s\n",
+                sbx_pool_changes(pool));
     if (sbx_policy_get(policy, "timeout"))
         sbx_parse_duration(sbx_policy_get(policy, "timeout"), &options.timeout, NULL);
 
     struct wrapper wrapper;
-    struct server server = {.options = options, .pool = pool, .client = &client, .revision = REV_2025_11_25,
+    struct server server = {.options = options,
+                            .pool = pool,
+                            .client = &client,
+                            .revision = REV_2025_11_25,
                             .room = options.max_concurrent ? SIZE_MAX : sbx_pool_capacity(pool)};
     if (!options.max_concurrent)
         server.options.max_concurrent = CONCURRENT_MAX;
     if (wrapped)
         wrapper_init(&wrapper, pool, wrapped, &client);
-    int status = wrapped ? transport_serve(&wrapper_service, &wrapper, &client) : transport_serve(&server_service, &server, &client);
+    int status = wrapped ? transport_serve(&wrapper_service, &wrapper, &client)
+                         : transport_serve(&server_service, &server, &client);
     sbx_pool_free(pool);
     return status;
 }
@@ -113,7 +127,10 @@ static int serve(const sbx_policy *policy, struct options options, char **wrappe
 static int dispatch(sbx_policy *policy, int argc, char **argv)
 {
     cleanup_error sbx_error *error = NULL;
-    struct options options = {.max_timeout = 600 * SECOND, .max_output = 32768, .max_sessions = 16, .session_idle = 1800 * SECOND};
+    struct options options = {.max_timeout = 600 * SECOND,
+                              .max_output = 32768,
+                              .max_sessions = 16,
+                              .session_idle = 1800 * SECOND};
     bool print_policy = false, dashes = false;
     int index = 1;
     for (int taken = 1; taken > 0 && index < argc;) {

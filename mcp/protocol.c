@@ -5,7 +5,8 @@
 #define NEWEST_HANDSHAKE REV_2025_11_25
 enum { CACHE_MILLISECONDS = 60000 };
 
-static const char *const revisions[] = {"2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", "2026-07-28"};
+static const char *const revisions[] = {"2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25",
+                                        "2026-07-28"};
 
 struct batch {
     json_object *responses;
@@ -72,7 +73,8 @@ static void refuse(struct server *server, struct request *request, int code, con
 {
     json_object *response = rpc_error(request->id, code, message, NULL);
     /* JSON-RPC writes an unknown id as null. From 2025-11-25 on, MCP leaves it out. */
-    if (!request->id && (server->met_stateless || (server->greeted && server->revision >= REV_2025_11_25)))
+    if (!request->id &&
+        (server->met_stateless || (server->greeted && server->revision >= REV_2025_11_25)))
         json_object_object_del(response, "id");
     answer_with(server, request, response);
 }
@@ -81,8 +83,10 @@ static json_object *introduction(const struct server *server)
 {
     json_object *result = must(json_object_new_object());
     cleanup_text char *policy = must(sbx_pool_describe(server->pool, false));
-    cleanup_text char *instructions = format("Runs shell commands in a Linux sandbox. %s Only the operator can widen "
-                                             "this: when something is blocked, tell the user the option that the result names.", policy);
+    cleanup_text char *instructions =
+        format("Runs shell commands in a Linux sandbox. %s Only the operator can widen "
+               "this: when something is blocked, tell the user the option that the result names.",
+               policy);
     put_object(put_object(result, "capabilities"), "tools");
     put_text(result, "instructions", instructions);
     return result;
@@ -101,7 +105,8 @@ static void initialize(struct server *server, struct request *request, json_obje
 {
     int asked = find_revision(member_text(params, "protocolVersion"));
     json_object *result = introduction(server);
-    server->revision = asked < 0 || asked > NEWEST_HANDSHAKE ? NEWEST_HANDSHAKE : (enum revision)asked;
+    server->revision =
+        asked < 0 || asked > NEWEST_HANDSHAKE ? NEWEST_HANDSHAKE : (enum revision)asked;
     server->greeted = true;
     server->met_stateless = false;
     request->revision = server->revision;
@@ -111,9 +116,11 @@ static void initialize(struct server *server, struct request *request, json_obje
 }
 
 /* Sets the revision of a stateless request. Returns false if it had to be refused. */
-static bool choose_revision(struct server *server, struct request *request, const char *method, json_object *params)
+static bool choose_revision(struct server *server, struct request *request, const char *method,
+                            json_object *params)
 {
-    json_object *meta = member(params, "_meta"), *capabilities = member(meta, META_PREFIX "clientCapabilities");
+    json_object *meta = member(params, "_meta"),
+                *capabilities = member(meta, META_PREFIX "clientCapabilities");
     const char *version = member_text(meta, META_PREFIX "protocolVersion");
     bool discovering = equal(method, "server/discover");
     if (!member(meta, META_PREFIX "protocolVersion") && !capabilities && !discovering)
@@ -123,12 +130,15 @@ static bool choose_revision(struct server *server, struct request *request, cons
         json_object *data = must(json_object_new_object());
         put_revisions(data, "supported");
         put_text(data, "requested", version);
-        answer_with(server, request, rpc_error(request->id, RPC_UNSUPPORTED_VERSION, "Unsupported protocol version", data));
+        answer_with(
+            server, request,
+            rpc_error(request->id, RPC_UNSUPPORTED_VERSION, "Unsupported protocol version", data));
         return false;
     }
     if (!version || !json_object_is_type(capabilities, json_type_object)) {
-        refuse(server, request, RPC_INVALID_PARAMS, version ? "params._meta lacks " META_PREFIX "clientCapabilities"
-                                                            : "params._meta lacks " META_PREFIX "protocolVersion");
+        refuse(server, request, RPC_INVALID_PARAMS,
+               version ? "params._meta lacks " META_PREFIX "clientCapabilities"
+                       : "params._meta lacks " META_PREFIX "protocolVersion");
         return false;
     }
     request->revision = discovering ? REV_2026_07_28 : (enum revision)revision;
@@ -136,7 +146,8 @@ static bool choose_revision(struct server *server, struct request *request, cons
     return true;
 }
 
-static void dispatch(struct server *server, struct request *request, const char *method, json_object *params)
+static void dispatch(struct server *server, struct request *request, const char *method,
+                     json_object *params)
 {
     if (equal(method, "initialize")) {
         initialize(server, request, params);
@@ -149,7 +160,8 @@ static void dispatch(struct server *server, struct request *request, const char 
     } else if (equal(method, "ping") && request->revision <= NEWEST_HANDSHAKE) {
         answer(server, request, must(json_object_new_object()));
     } else if (equal(method, "tools/list")) {
-        answer(server, request, cacheable(tools_list(server, request->revision), request->revision));
+        answer(server, request,
+               cacheable(tools_list(server, request->revision), request->revision));
     } else if (equal(method, "tools/call")) {
         tools_call(server, request, params);
     } else {
@@ -168,9 +180,11 @@ static void take_message(struct server *server, json_object *message, struct bat
         batch->waiting++;
     if (!member(message, "method") && (member(message, "result") || member(message, "error"))) {
         answer_with(server, &request, NULL);
-    } else if (!method || !equal(member_text(message, "jsonrpc"), "2.0") || (has_id && !request.id)) {
-        refuse(server, &request, RPC_INVALID_REQUEST, "Invalid request: expected an object with \"jsonrpc\": \"2.0\", a "
-                                                      "\"method\", and an \"id\" that is a string or an integer");
+    } else if (!method || !equal(member_text(message, "jsonrpc"), "2.0") ||
+               (has_id && !request.id)) {
+        refuse(server, &request, RPC_INVALID_REQUEST,
+               "Invalid request: expected an object with \"jsonrpc\": \"2.0\", a "
+               "\"method\", and an \"id\" that is a string or an integer");
     } else if (!has_id) {
         if (equal(method, "notifications/cancelled"))
             tasks_cancel(server, member(params, "requestId"));
@@ -189,14 +203,16 @@ void protocol_receive(void *state, const char *line, size_t length)
     cleanup_json json_object *message = NULL;
     const char *problem;
     if (!line) {
-        refuse(server, &nobody, RPC_INVALID_REQUEST, "Invalid request: the line is longer than the limit of 16 MiB");
+        refuse(server, &nobody, RPC_INVALID_REQUEST,
+               "Invalid request: the line is longer than the limit of 16 MiB");
     } else if (!rpc_parse(line, length, &message, &problem)) {
         cleanup_text char *text = format("Parse error: the line is not JSON: %s", problem);
         refuse(server, &nobody, RPC_PARSE_ERROR, text);
     } else if (!list_length(message)) {
         take_message(server, message, NULL);
     } else if (server->revision != REV_2025_03_26) {
-        refuse(server, &nobody, RPC_INVALID_REQUEST, "Invalid request: only revision 2025-03-26 has batches");
+        refuse(server, &nobody, RPC_INVALID_REQUEST,
+               "Invalid request: only revision 2025-03-26 has batches");
     } else {
         struct batch *batch = must(malloc(sizeof *batch));
         *batch = (struct batch){must(json_object_new_array()), 1};

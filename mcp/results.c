@@ -23,7 +23,8 @@ static void send_reply(struct server *server, struct request *request, struct re
     answer(server, request, result);
 }
 
-void answer_text(struct server *server, struct request *request, const char *text, json_object *structured)
+void answer_text(struct server *server, struct request *request, const char *text,
+                 json_object *structured)
 {
     send_reply(server, request, (struct reply){.text = text, .structured = structured});
 }
@@ -55,13 +56,15 @@ static json_object *short_report(json_object *report)
 
 static bool hit_wall_clock(const sbx_report *report)
 {
-    return sbx_report_outcome(report) == SBX_TIMEOUT && !(sbx_report_limits_hit(report) & SBX_LIMIT_CPU_TIME);
+    return sbx_report_outcome(report) == SBX_TIMEOUT &&
+           !(sbx_report_limits_hit(report) & SBX_LIMIT_CPU_TIME);
 }
 
 /* The operator's --timeout may have been the shorter one. */
 static char *timeout_text(const struct server *server, const struct task *task)
 {
-    uint64_t limit = earlier(task->timeout ? task->timeout : NEVER, server->options.timeout ? server->options.timeout : NEVER);
+    uint64_t limit = earlier(task->timeout ? task->timeout : NEVER,
+                             server->options.timeout ? server->options.timeout : NEVER);
     return format("Execution timed out after %.10g seconds.", (double)limit / SECOND);
 }
 
@@ -72,16 +75,21 @@ static void add_notes(char **notes, const struct task *task, const char *output)
         cleanup_text char *before = format("Output before the timeout:\n%s", output);
         add_line(notes, before);
     } else if (sbx_report_exit_code(report) != 0 && *output) {
-        cleanup_text char *status = format("Process exited with code %d", sbx_report_exit_code(report));
+        cleanup_text char *status =
+            format("Process exited with code %d", sbx_report_exit_code(report));
         add_line(notes, status);
     }
     if (hit_wall_clock(report))
-        add_line(notes, task->timeout_cut ? "The operator's --max-timeout caps a call; use background for longer work."
-                                          : "For longer work, raise timeout_seconds or use background.");
+        add_line(notes,
+                 task->timeout_cut
+                     ? "The operator's --max-timeout caps a call; use background for longer work."
+                     : "For longer work, raise timeout_seconds or use background.");
     else if (sbx_report_message(report))
         add_line(notes, sbx_report_message(report));
     if ((sbx_report_limits_hit(report) & SBX_LIMIT_OUTPUT) && strstr(output, " bytes omitted ...]"))
-        add_line(notes, "The output was cut (--max-output); filter it, or write it to a file in a session.");
+        add_line(
+            notes,
+            "The output was cut (--max-output); filter it, or write it to a file in a session.");
     for (size_t i = 0; sbx_report_note(report, i); i++)
         add_line(notes, sbx_report_note(report, i));
 }
@@ -92,13 +100,15 @@ static void answer_ended(struct server *server, struct task *task, const char *o
     cleanup_json json_object *report = must(json_tokener_parse(json));
     cleanup_text char *notes = NULL;
     int status = sbx_report_exit_code(task->report);
-    if (sbx_report_outcome(task->report) == SBX_VIOLATION && list_length(member(report, "violations"))) {
-        answer_with(server, &task->request, rpc_violation(task->request.id, member(report, "violations")));
+    if (sbx_report_outcome(task->report) == SBX_VIOLATION &&
+        list_length(member(report, "violations"))) {
+        answer_with(server, &task->request,
+                    rpc_violation(task->request.id, member(report, "violations")));
         return;
     }
     cleanup_text char *text = hit_wall_clock(task->report) ? timeout_text(server, task)
                               : *output                    ? must(strdup(output))
-                                                           : format("Process exited with code %d", status);
+                                        : format("Process exited with code %d", status);
     json_object *structured = short_report(report);
     if (*task->job) {
         add_line(&notes, "The job has ended.");
@@ -126,5 +136,7 @@ void answer_task(struct server *server, struct task *task)
     put_text(structured, "status", "running");
     if (*output)
         put_text(structured, "output", output);
-    send_reply(server, &task->request, (struct reply){*output ? output : "No new output.", "The job is still running.", false, structured});
+    send_reply(server, &task->request,
+               (struct reply){*output ? output : "No new output.", "The job is still running.",
+                              false, structured});
 }

@@ -1,9 +1,9 @@
 /* Builds and parses messages. */
 #include "rpc.h"
 
+#include <errno.h>
 #include <iconv.h>
 #include <stdarg.h>
-#include <errno.h>
 
 enum { DEPTH_MAX = 256 };
 
@@ -67,7 +67,8 @@ size_t list_length(json_object *list)
 
 json_object *put(json_object *container, const char *key, json_object *value)
 {
-    if ((key ? json_object_object_add(container, key, value) : json_object_array_add(container, value)) < 0)
+    if ((key ? json_object_object_add(container, key, value)
+             : json_object_array_add(container, value)) < 0)
         must(NULL);
     return value;
 }
@@ -111,7 +112,9 @@ void put_text_block(json_object *content, const char *text)
 bool rpc_parse(const char *line, size_t length, json_object **value, const char **problem)
 {
     *value = NULL;
-    *problem = memchr(line, '\0', length) ? "it holds a NUL byte" : is_utf8(line, length) ? NULL : "it is not valid UTF-8";
+    *problem = memchr(line, '\0', length) ? "it holds a NUL byte"
+               : is_utf8(line, length)    ? NULL
+                                          : "it is not valid UTF-8";
     if (*problem)
         return false;
     json_tokener *tokener = must(json_tokener_new_ex(DEPTH_MAX));
@@ -162,17 +165,22 @@ static const char *syscall_of(json_object *violation)
 json_object *rpc_violation(json_object *id, json_object *violations)
 {
     json_object *first = json_object_array_get_idx(violations, 0);
-    cleanup_text char *text = syscall_of(first)
-        ? format("Security Sandbox Violation: Syscall '%s' blocked by seccomp policy.", syscall_of(first))
-        : format("Security Sandbox Violation: Host '%s' blocked by network policy.", member_text(first, "destination_host"));
+    cleanup_text char *text =
+        syscall_of(first)
+            ? format("Security Sandbox Violation: Syscall '%s' blocked by seccomp policy.",
+                     syscall_of(first))
+            : format("Security Sandbox Violation: Host '%s' blocked by network policy.",
+                     member_text(first, "destination_host"));
     return rpc_error(id, RPC_VIOLATION, text, json_object_get(first));
 }
 
 char *violation_text(json_object *violation)
 {
     const char *ip = member_text(violation, "destination_ip"), *name = syscall_of(violation);
-    return format("The sandbox blocked %s%s%s (%s).", name ? name : member_text(violation, "destination_host"),
-                  name && ip ? " to " : "", name && ip ? ip : "", member_text(violation, "remediation"));
+    return format("The sandbox blocked %s%s%s (%s).",
+                  name ? name : member_text(violation, "destination_host"),
+                  name && ip ? " to " : "", name && ip ? ip : "",
+                  member_text(violation, "remediation"));
 }
 
 void rpc_send(struct line_writer *writer, json_object *message)

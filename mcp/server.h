@@ -81,7 +81,8 @@ char *argument_signal(json_object *arguments, int *out);
 char *argument_env(json_object *arguments, sbx_command *command);
 
 /* results.c. `structured` may be NULL. */
-void answer_text(struct server *server, struct request *request, const char *text, json_object *structured);
+void answer_text(struct server *server, struct request *request, const char *text,
+                 json_object *structured);
 void answer_failure(struct server *server, struct request *request, const char *text);
 /* The output and the state of a command, to whoever waits for it. */
 void answer_task(struct server *server, struct task *task);
@@ -102,5 +103,6 @@ void sessions_close(struct server *server, struct session *session);
 void sessions_prepare(const struct server *server, struct waits *waits);
 void sessions_expire(struct server *server);
 
-#define NO_SUCH_SESSION "No such session: it was closed, expired or ended, and its files and processes are gone. " \
-                        "Call open_session for a new one."
+#define NO_SUCH_SESSION                                                                            \
+    "No such session: it was closed, expired or ended, and its files and processes are gone. "     \
+    "Call open_session for a new one."

@@ -30,9 +30,12 @@ void sessions_open(struct server *server, struct request *request)
     for (const struct session *session = server->sessions; session; session = session->next)
         count++;
     if (count >= server->options.max_sessions || sandboxes_in_use(server, false) >= server->room) {
-        answer_failure(server, request, count >= server->options.max_sessions
-            ? "Too many sessions are open. Close one with close_session (the operator's limit is --max-sessions)."
-            : "The sandboxes in use hold all the memory that they may. Wait for a call to end, or use close_session.");
+        answer_failure(server, request,
+                       count >= server->options.max_sessions
+                           ? "Too many sessions are open. Close one with close_session (the "
+                             "operator's limit is --max-sessions)."
+                           : "The sandboxes in use hold all the memory that they may. Wait for a "
+                             "call to end, or use close_session.");
         return;
     }
     sbx_session *sandbox = sbx_session_open(server->pool, &error);
@@ -44,7 +47,8 @@ void sessions_open(struct server *server, struct request *request)
     *session = (struct session){.next = server->sessions, .sandbox = sandbox, .used_at = now()};
     server->sessions = session;
     make_handle(session->handle, "ses");
-    cleanup_text char *text = format("Opened session %s. Pass it as 'session' to run_sandboxed_command.", session->handle);
+    cleanup_text char *text = format(
+        "Opened session %s. Pass it as 'session' to run_sandboxed_command.", session->handle);
     json_object *structured = must(json_object_new_object());
     put_text(structured, "session", session->handle);
     answer_text(server, request, text, structured);

@@ -18,8 +18,8 @@ size_t sandboxes_in_use(const struct server *server, bool lasting)
     size_t count = 0;
     for (const struct session *session = server->sessions; session; session = session->next)
         count++;
-    each_task (task, server)
-        count += is_running(task) && !*task->session && (!lasting || *task->job);
+    each_task(task, server) count +=
+        is_running(task) && !*task->session && (!lasting || *task->job);
     return count;
 }
 
@@ -48,7 +48,8 @@ static void start(struct server *server, struct task *task)
     task->command = NULL;
     task->progress_at = task->used_at = now();
     if (*task->job) {
-        cleanup_text char *text = format("Started job %s. Use control_job to read its output or stop it.", task->job);
+        cleanup_text char *text =
+            format("Started job %s. Use control_job to read its output or stop it.", task->job);
         json_object *structured = must(json_object_new_object());
         put_text(structured, "job", task->job);
         put_text(structured, "status", "running");
@@ -60,7 +61,8 @@ static void start(struct server *server, struct task *task)
 static bool session_is_busy(const struct server *server, const struct task *waiting)
 {
     for (const struct task *task = server->tasks; task != waiting; task = task->next)
-        if (equal(task->session, waiting->session) && (task->command || (is_running(task) && !*task->job)))
+        if (equal(task->session, waiting->session) &&
+            (task->command || (is_running(task) && !*task->job)))
             return true;
     return false;
 }
@@ -68,9 +70,9 @@ static bool session_is_busy(const struct server *server, const struct task *wait
 static void start_queued(struct server *server)
 {
     size_t calls = 0, sandboxes = sandboxes_in_use(server, false);
-    each_task (task, server)
-        calls += is_running(task) && !*task->job;
-    each_task (task, server) {
+    each_task(task, server) calls += is_running(task) && !*task->job;
+    each_task(task, server)
+    {
         if (!task->command || (calls >= server->options.max_concurrent && !*task->job))
             continue;
         if (*task->session ? !session_is_busy(server, task) : sandboxes < server->room) {
@@ -78,8 +80,9 @@ static void start_queued(struct server *server)
             calls += task->process && !*task->job;
             sandboxes += task->process && !*task->session;
         } else if (!*task->session && sandboxes_in_use(server, true) >= server->room) {
-            give_up(server, task, "Sessions and jobs hold all the memory that sandboxes may use. Pass a session, "
-                                  "or close a session or stop a job.");
+            give_up(server, task,
+                    "Sessions and jobs hold all the memory that sandboxes may use. Pass a session, "
+                    "or close a session or stop a job.");
         }
     }
 }
@@ -89,7 +92,8 @@ static bool make_room_for_job(struct server *server)
 {
     struct task *oldest = NULL;
     size_t count = 0;
-    each_task (task, server) {
+    each_task(task, server)
+    {
         count += *task->job != '\0';
         if (*task->job && task->report && (!oldest || task->used_at < oldest->used_at))
             oldest = task;
@@ -115,17 +119,18 @@ void tasks_add(struct server *server, const struct task *model, bool background)
 
 struct task *tasks_find_job(struct server *server, const char *handle)
 {
-    each_task (task, server)
-        if (*handle && task->process && equal(task->job, handle)) {
-            sessions_find(server, task->session);
-            return task;
-        }
+    each_task(task, server) if (*handle && task->process && equal(task->job, handle))
+    {
+        sessions_find(server, task->session);
+        return task;
+    }
     return NULL;
 }
 
 void tasks_cancel(struct server *server, json_object *id)
 {
-    each_task (task, server) {
+    each_task(task, server)
+    {
         if (!task->request.id || !json_object_equal(task->request.id, id))
             continue;
         answer_with(server, &task->request, NULL);
@@ -141,7 +146,8 @@ static void send_progress(struct server *server, struct task *task)
     const char *line = sbx_process_last_line(task->process);
     bool news = *line && !equal(line, task->last_line);
     uint64_t silence = now() - task->progress_at;
-    if ((news ? task->progress && silence < PROGRESS_INTERVAL : silence < HEARTBEAT) || writer_backlog(server->client))
+    if ((news ? task->progress && silence < PROGRESS_INTERVAL : silence < HEARTBEAT) ||
+        writer_backlog(server->client))
         return;
     json_object *message = must(json_object_new_object());
     put_text(message, "jsonrpc", "2.0");
@@ -159,17 +165,23 @@ static void send_progress(struct server *server, struct task *task)
 
 static uint64_t expiry(const struct server *server, const struct task *task)
 {
-    bool expires = *task->job && task->process && !task->request.id && (!*task->session || task->report);
-    return expires && server->options.session_idle ? task->used_at + server->options.session_idle : NEVER;
+    bool expires =
+        *task->job && task->process && !task->request.id && (!*task->session || task->report);
+    return expires && server->options.session_idle ? task->used_at + server->options.session_idle
+                                                   : NEVER;
 }
 
 static void prepare(void *state, struct waits *waits)
 {
     struct server *server = state;
-    each_task (task, server) {
-        task->ticket = is_running(task) ? waits_add(waits, sbx_process_fd(task->process), POLLIN) : 0;
+    each_task(task, server)
+    {
+        task->ticket =
+            is_running(task) ? waits_add(waits, sbx_process_fd(task->process), POLLIN) : 0;
         if (task->process && task->request.id)
-            waits_until(waits, *task->job ? task->answer_at : task->progress_token ? now() + PROGRESS_INTERVAL : NEVER);
+            waits_until(waits, *task->job             ? task->answer_at
+                               : task->progress_token ? now() + PROGRESS_INTERVAL
+                                                      : NEVER);
         waits_until(waits, expiry(server, task));
     }
     sessions_prepare(server, waits);
@@ -222,25 +234,20 @@ static void step(void *state, const struct waits *waits)
 static bool full(void *state)
 {
     size_t bytes = 0;
-    each_task (task, (struct server *)state)
-        bytes += task->command ? task->weight : 0;
+    each_task(task, (struct server *)state) bytes += task->command ? task->weight : 0;
     return bytes > QUEUE_BYTES_MAX;
 }
 
 static bool busy(void *state)
 {
-    each_task (task, (struct server *)state)
-        if (task->request.id)
-            return true;
+    each_task(task, (struct server *)state) if (task->request.id) return true;
     return false;
 }
 
 static void stop(void *state)
 {
     struct server *server = state;
-    each_task (task, server)
-        if (task->process)
-            sbx_process_cancel(task->process);
+    each_task(task, server) if (task->process) sbx_process_cancel(task->process);
     while (server->sessions)
         sessions_close(server, server->sessions);
     for (struct task *task; (task = server->tasks); free_task(server, task))

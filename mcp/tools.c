@@ -9,7 +9,8 @@
 #define REACTION_WAIT SECOND
 
 /* Returns NULL if it took the request, or else what is wrong with the arguments, to free. */
-typedef char *tool_function(struct server *server, struct request *request, json_object *arguments, json_object *meta);
+typedef char *tool_function(struct server *server, struct request *request, json_object *arguments,
+                            json_object *meta);
 
 static char *require(json_object *arguments, const char *name, const char **out)
 {
@@ -17,14 +18,16 @@ static char *require(json_object *arguments, const char *name, const char **out)
     return problem || *out ? problem : format("'%s' is required.", name);
 }
 
-static char *run_command(struct server *server, struct request *request, json_object *arguments, json_object *meta)
+static char *run_command(struct server *server, struct request *request, json_object *arguments,
+                         json_object *meta)
 {
     const char *script = NULL, *cwd = NULL, *session = NULL;
     json_object *input = member(arguments, "stdin"), *token = member(meta, "progressToken");
     uint64_t timeout = NEVER;
     bool background = false;
     char *problem;
-    if ((problem = require(arguments, "command", &script)) || (problem = argument_text(arguments, "cwd", &cwd)) ||
+    if ((problem = require(arguments, "command", &script)) ||
+        (problem = argument_text(arguments, "cwd", &cwd)) ||
         (problem = argument_text(arguments, "session", &session)) ||
         (problem = argument_seconds(arguments, "timeout_seconds", &timeout)) ||
         (problem = argument_flag(arguments, "background", &background)))
@@ -38,7 +41,8 @@ static char *run_command(struct server *server, struct request *request, json_ob
         return NULL;
     }
 
-    struct task task = {.command = must(sbx_command_new_script(server->options.shell, script)), .request = *request};
+    struct task task = {.command = must(sbx_command_new_script(server->options.shell, script)),
+                        .request = *request};
     if ((problem = argument_env(arguments, task.command))) {
         sbx_command_free(task.command);
         return problem;
@@ -46,7 +50,8 @@ static char *run_command(struct server *server, struct request *request, json_ob
     size_t input_size = (size_t)json_object_get_string_len(input);
     if (timeout != NEVER || !background) {
         timeout = timeout == NEVER ? DEFAULT_TIMEOUT : timeout;
-        task.timeout = earlier(timeout, server->options.max_timeout ? server->options.max_timeout : NEVER);
+        task.timeout =
+            earlier(timeout, server->options.max_timeout ? server->options.max_timeout : NEVER);
         task.timeout_cut = task.timeout < timeout;
     }
     task.weight = strlen(script) + input_size + 16384;
@@ -54,21 +59,24 @@ static char *run_command(struct server *server, struct request *request, json_ob
     snprintf(task.session, sizeof task.session, "%s", session ? session : "");
     sbx_command_set_timeout(task.command, task.timeout);
     sbx_command_set_workdir(task.command, cwd && *cwd ? cwd : NULL);
-    sbx_command_capture(task.command, server->options.max_output, SBX_CAPTURE_MERGED | SBX_CAPTURE_TEXT);
+    sbx_command_capture(task.command, server->options.max_output,
+                        SBX_CAPTURE_MERGED | SBX_CAPTURE_TEXT);
     if (input || background)
         sbx_command_set_input(task.command, json_object_get_string(input), input_size, background);
     tasks_add(server, &task, background);
     return NULL;
 }
 
-static char *open_session(struct server *server, struct request *request, json_object *arguments, json_object *meta)
+static char *open_session(struct server *server, struct request *request, json_object *arguments,
+                          json_object *meta)
 {
     (void)arguments, (void)meta;
     sessions_open(server, request);
     return NULL;
 }
 
-static char *close_session(struct server *server, struct request *request, json_object *arguments, json_object *meta)
+static char *close_session(struct server *server, struct request *request, json_object *arguments,
+                           json_object *meta)
 {
     const char *handle = NULL;
     char *problem = require(arguments, "session", &handle);
@@ -94,7 +102,8 @@ static int steer(struct task *job, const char *input, int signal, sbx_error **er
     return signal && signal != SIGKILL ? sbx_process_signal(job->process, signal, error) : 0;
 }
 
-static char *control_job(struct server *server, struct request *request, json_object *arguments, json_object *meta)
+static char *control_job(struct server *server, struct request *request, json_object *arguments,
+                         json_object *meta)
 {
     cleanup_error sbx_error *error = NULL;
     const char *handle = NULL, *input = NULL;
@@ -102,13 +111,16 @@ static char *control_job(struct server *server, struct request *request, json_ob
     int signal = 0;
     char *problem;
     (void)meta;
-    if ((problem = require(arguments, "job", &handle)) || (problem = argument_text(arguments, "input", &input)) ||
-        (problem = argument_seconds(arguments, "wait_seconds", &wait)) || (problem = argument_signal(arguments, &signal)))
+    if ((problem = require(arguments, "job", &handle)) ||
+        (problem = argument_text(arguments, "input", &input)) ||
+        (problem = argument_seconds(arguments, "wait_seconds", &wait)) ||
+        (problem = argument_signal(arguments, &signal)))
         return problem;
     struct task *job = tasks_find_job(server, handle);
     if (!job) {
-        answer_failure(server, request, "No such job: it ended long ago, or its session did. Start it again with "
-                                        "run_sandboxed_command and background.");
+        answer_failure(server, request,
+                       "No such job: it ended long ago, or its session did. Start it again with "
+                       "run_sandboxed_command and background.");
     } else if (!job->report && steer(job, input, signal, &error) < 0) {
         answer_failure(server, request, sbx_error_message(error));
     } else {
@@ -116,12 +128,15 @@ static char *control_job(struct server *server, struct request *request, json_ob
             answer_task(server, job);
         wait = wait != NEVER ? wait : signal || (input && *input) ? REACTION_WAIT : 0;
         job->request = *request;
-        job->answer_at = now() + earlier(wait, server->options.max_timeout ? server->options.max_timeout : NEVER);
+        job->answer_at =
+            now() +
+            earlier(wait, server->options.max_timeout ? server->options.max_timeout : NEVER);
     }
     return NULL;
 }
 
-static char *describe(struct server *server, struct request *request, json_object *arguments, json_object *meta)
+static char *describe(struct server *server, struct request *request, json_object *arguments,
+                      json_object *meta)
 {
     cleanup_text char *policy = must(sbx_pool_describe(server->pool, true));
     cleanup_text char *text = format("%s A call may last %llu s and return %llu bytes.", policy,
@@ -132,20 +147,25 @@ static char *describe(struct server *server, struct request *request, json_objec
     return NULL;
 }
 
-static char *list_changes(struct server *server, struct request *request, json_object *arguments, json_object *meta)
+static char *list_changes(struct server *server, struct request *request, json_object *arguments,
+                          json_object *meta)
 {
     cleanup_error sbx_error *error = NULL;
     const char *folder = sbx_pool_changes(server->pool);
     cleanup_text char *summary = sbx_changes_summary(folder, &error);
     (void)arguments, (void)meta;
-    if (!summary &&  sbx_error_code(error) != ENOENT) {
+    if (!summary && sbx_error_code(error) != ENOENT) {
         answer_failure(server, request, sbx_error_message(error));
         return NULL;
     }
-    const char *cut = summary && strlen(summary) > server->options.max_output ? memrchr(summary, '\n', server->options.max_output) : NULL;
-    cleanup_text char *text = !summary ? format("No pending changes.")
-        : format("%.*s%sOnly the operator can apply them: sbx-ctl apply %s", cut ? (int)(cut - summary) : INT32_MAX, summary,
-                 cut ? "\n[... more omitted ...]\n" : "", folder);
+    const char *cut = summary && strlen(summary) > server->options.max_output
+                          ? memrchr(summary, '\n', server->options.max_output)
+                          : NULL;
+    cleanup_text char *text =
+        !summary ? format("No pending changes.")
+                 : format("%.*s%sOnly the operator can apply them: sbx-ctl apply %s",
+                          cut ? (int)(cut - summary) : INT32_MAX, summary,
+                          cut ? "\n[... more omitted ...]\n" : "", folder);
     answer_text(server, request, text, NULL);
     return NULL;
 }
@@ -161,31 +181,54 @@ static const struct tool {
         const char *name, *type, *description;
     } properties[8];
 } tools[] = {
-    {"run_sandboxed_command", "Run a command in the sandbox",
-     "Run a shell command and return its output. Each call gets a fresh sandbox unless you pass a session.",
-     run_command, EFFECT_COMMANDS,
+    {"run_sandboxed_command",
+     "Run a command in the sandbox",
+     "Run a shell command and return its output. Each call gets a fresh sandbox unless you pass a "
+     "session.",
+     run_command,
+     EFFECT_COMMANDS,
      {{"command", "string", "The shell command."},
-      {"timeout_seconds", "integer", "Wall-clock limit; 15 by default. For long work, use background."},
+      {"timeout_seconds", "integer",
+       "Wall-clock limit; 15 by default. For long work, use background."},
       {"cwd", "string", "The directory to start in."},
       {"stdin", "string", "Standard input; empty by default."},
       {"env", "object", "Variables for this call."},
       {"session", "string", "A handle from open_session."},
       {"background", "boolean", "Return a job at once, for control_job."}}},
-    {"open_session", "Open a session",
-     "Open a sandbox that keeps its files, directory, exported variables and background processes between calls.",
-     open_session, EFFECT_OWN_STATE, {{0}}},
-    {"close_session", "Close a session", "End a session and everything in it.", close_session, EFFECT_OWN_STATE,
+    {"open_session",
+     "Open a session",
+     "Open a sandbox that keeps its files, directory, exported variables and background processes "
+     "between calls.",
+     open_session,
+     EFFECT_OWN_STATE,
+     {{0}}},
+    {"close_session",
+     "Close a session",
+     "End a session and everything in it.",
+     close_session,
+     EFFECT_OWN_STATE,
      {{"session", "string", "A handle from open_session."}}},
-    {"control_job", "Read or steer a job", "Get the new output and the status of a background job; send it input or a signal.",
-     control_job, EFFECT_COMMANDS,
+    {"control_job",
+     "Read or steer a job",
+     "Get the new output and the status of a background job; send it input or a signal.",
+     control_job,
+     EFFECT_COMMANDS,
      {{"job", "string", "A handle from run_sandboxed_command."},
       {"wait_seconds", "integer", "How long to wait for the job to end."},
       {"input", "string", "Text for its standard input. End with \\u0004 to close it."},
       {"signal", "string", "Such as TERM, INT or KILL."}}},
-    {"describe_sandbox", "Describe the sandbox", "What is readable, writable and reachable, and the limits.", describe,
-     EFFECT_NONE, {{0}}},
-    {"workspace_changes", "List pending changes", "List the changes that wait for the operator's review.", list_changes,
-     EFFECT_NONE, {{0}}},
+    {"describe_sandbox",
+     "Describe the sandbox",
+     "What is readable, writable and reachable, and the limits.",
+     describe,
+     EFFECT_NONE,
+     {{0}}},
+    {"workspace_changes",
+     "List pending changes",
+     "List the changes that wait for the operator's review.",
+     list_changes,
+     EFFECT_NONE,
+     {{0}}},
 };
 
 static bool is_offered(const struct server *server, const struct tool *tool)
@@ -229,7 +272,8 @@ json_object *tools_list(const struct server *server, enum revision revision)
         if (!is_offered(server, tool))
             continue;
         json_object *entry = put_object(list, NULL);
-        cleanup_text char *description = format(tool->call == run_command ? "%s %s" : "%s", tool->description, policy);
+        cleanup_text char *description =
+            format(tool->call == run_command ? "%s %s" : "%s", tool->description, policy);
         put_text(entry, "name", tool->name);
         put_text(entry, "description", description);
         put_schema(entry, tool);
@@ -266,7 +310,8 @@ void tools_call(struct server *server, struct request *request, json_object *par
     for (size_t i = 0; i < COUNT(tools); i++)
         if (equal(tools[i].name, name) && is_offered(server, &tools[i]))
             tool = &tools[i];
-    cleanup_text char *problem = tool ? check_names(tool, arguments) : format("Unknown tool: %.100s", name ? name : "(no name)");
+    cleanup_text char *problem = tool ? check_names(tool, arguments)
+                                      : format("Unknown tool: %.100s", name ? name : "(no name)");
     if (!problem)
         problem = tool->call(server, request, arguments, member(params, "_meta"));
     /* From 2025-11-25 on, bad arguments are a result, which the model sees and can correct. */

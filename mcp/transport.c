@@ -33,7 +33,8 @@ void waits_until(struct waits *waits, uint64_t deadline)
 static void wait_once(struct waits *waits)
 {
     uint64_t span = waits->deadline - earlier(waits->deadline, now());
-    poll(waits->fds, waits->count, waits->deadline == NEVER ? -1 : (int)earlier((span + 999) / 1000, INT32_MAX));
+    poll(waits->fds, waits->count,
+         waits->deadline == NEVER ? -1 : (int)earlier((span + 999) / 1000, INT32_MAX));
 }
 
 static int catch_signals(void)
@@ -70,7 +71,8 @@ int transport_serve(const struct service *service, void *state, struct line_writ
     if (!isatty(client->fd))
         fcntl(client->fd, F_SETFL, flags | O_NONBLOCK);
 
-    while (client->fd >= 0 && now() < closing && (input.fd >= 0 || service->busy(state) || writer_backlog(client))) {
+    while (client->fd >= 0 && now() < closing &&
+           (input.fd >= 0 || service->busy(state) || writer_backlog(client))) {
         waits.count = 0;
         waits.deadline = closing;
         bool full = service->full(state) || writer_backlog(client) > BACKLOG_MAX;

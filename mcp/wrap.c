@@ -15,7 +15,8 @@ static void fail_open(struct wrapper *wrapper, const char *why, json_object *vio
 {
     for (size_t i = 0; i < list_length(wrapper->open); i++) {
         json_object *id = member(json_object_array_get_idx(wrapper->open, i), "id");
-        rpc_send(wrapper->client, violations ? rpc_violation(id, violations) : rpc_error(id, RPC_INTERNAL_ERROR, why, NULL));
+        rpc_send(wrapper->client, violations ? rpc_violation(id, violations)
+                                             : rpc_error(id, RPC_INTERNAL_ERROR, why, NULL));
     }
     json_object_array_del_idx(wrapper->open, 0, list_length(wrapper->open));
     writer_close(&wrapper->held);
@@ -31,7 +32,9 @@ static void note_death(struct wrapper *wrapper, const char *why, json_object *vi
     writer_close(&wrapper->input);
     reader_close(&wrapper->output);
     wrapper->deaths++;
-    wrapper->start_at = now() + (wrapper->deaths >= DEATHS_MAX ? COOL_DOWN : FIRST_BACK_OFF << (wrapper->deaths - 1));
+    wrapper->start_at =
+        now() +
+        (wrapper->deaths >= DEATHS_MAX ? COOL_DOWN : FIRST_BACK_OFF << (wrapper->deaths - 1));
 }
 
 static void start(struct wrapper *wrapper)
@@ -54,7 +57,8 @@ static void start(struct wrapper *wrapper)
     wrapper->input.fd = to[1];
     wrapper->output.fd = from[0];
     if (!wrapper->process) {
-        cleanup_text char *why = format("could not start: %s", error ? sbx_error_message(error) : "no pipe could be made");
+        cleanup_text char *why = format("could not start: %s",
+                                        error ? sbx_error_message(error) : "no pipe could be made");
         note_death(wrapper, why, NULL);
     } else if ((wrapper->regreeting = wrapper->greeting[0] && wrapper->greeting[1])) {
         writer_add(&wrapper->input, wrapper->greeting[0], strlen(wrapper->greeting[0]));
@@ -63,8 +67,13 @@ static void start(struct wrapper *wrapper)
 
 void wrapper_init(struct wrapper *wrapper, sbx_pool *pool, char **argv, struct line_writer *client)
 {
-    *wrapper = (struct wrapper){.pool = pool, .argv = argv, .client = client, .input.fd = -1, .held.fd = -1,
-                                .output = {.fd = -1, .limit = 4 * LINE_LIMIT}, .open = must(json_object_new_array())};
+    *wrapper = (struct wrapper){.pool = pool,
+                                .argv = argv,
+                                .client = client,
+                                .input.fd = -1,
+                                .held.fd = -1,
+                                .output = {.fd = -1, .limit = 4 * LINE_LIMIT},
+                                .open = must(json_object_new_array())};
     start(wrapper);
 }
 
@@ -104,7 +113,8 @@ static void note_client_message(struct wrapper *wrapper, json_object *message)
     }
     bool first = equal(method, "initialize");
     if (first || equal(method, "notifications/initialized"))
-        remember(&wrapper->greeting[!first], must(strdup(json_object_to_json_string_ext(message, JSON_C_TO_STRING_PLAIN))));
+        remember(&wrapper->greeting[!first],
+                 must(strdup(json_object_to_json_string_ext(message, JSON_C_TO_STRING_PLAIN))));
 }
 
 static void receive(void *state, const char *line, size_t length)
@@ -113,7 +123,9 @@ static void receive(void *state, const char *line, size_t length)
     cleanup_json json_object *message = NULL;
     const char *problem;
     if (!line) {
-        rpc_send(wrapper->client, rpc_error(NULL, RPC_INVALID_REQUEST, "Invalid request: the line is longer than the limit of 16 MiB", NULL));
+        rpc_send(wrapper->client,
+                 rpc_error(NULL, RPC_INVALID_REQUEST,
+                           "Invalid request: the line is longer than the limit of 16 MiB", NULL));
         return;
     }
     rpc_parse(line, length, &message, &problem);
@@ -121,10 +133,12 @@ static void receive(void *state, const char *line, size_t length)
         note_client_message(wrapper, json_object_array_get_idx(message, i));
     note_client_message(wrapper, message);
     if (wrapper->process || list_length(wrapper->open))
-        writer_add(wrapper->process && !wrapper->regreeting ? &wrapper->input : &wrapper->held, line, length);
+        writer_add(wrapper->process && !wrapper->regreeting ? &wrapper->input : &wrapper->held,
+                   line, length);
     if (!wrapper->process && wrapper->deaths >= DEATHS_MAX && now() < wrapper->start_at) {
-        cleanup_text char *why = format("%s It has died %u times in a row, and is not restarted for a minute.",
-                                        wrapper->last_death, wrapper->deaths);
+        cleanup_text char *why =
+            format("%s It has died %u times in a row, and is not restarted for a minute.",
+                   wrapper->last_death, wrapper->deaths);
         fail_open(wrapper, why, NULL);
     }
 }
@@ -148,13 +162,15 @@ static void gather_violations(struct wrapper *wrapper)
         cleanup_text char *line = violation_text(violation);
         bool known = false;
         for (size_t j = 0; j < list_length(wrapper->violations); j++) {
-            cleanup_text char *other = violation_text(json_object_array_get_idx(wrapper->violations, j));
+            cleanup_text char *other =
+                violation_text(json_object_array_get_idx(wrapper->violations, j));
             known |= equal(line, other);
         }
         if (!list_length(wrapper->open)) {
             fprintf(stderr, "sbx-mcp: %s\n", line);
         } else if (!known && list_length(wrapper->violations) < 16) {
-            wrapper->violations = wrapper->violations ? wrapper->violations : must(json_object_new_array());
+            wrapper->violations =
+                wrapper->violations ? wrapper->violations : must(json_object_new_array());
             put(wrapper->violations, NULL, json_object_get(violation));
         }
     }
@@ -164,7 +180,8 @@ static void attach_violations(struct wrapper *wrapper, json_object *response)
 {
     json_object *result = member(response, "result"), *error = member(response, "error");
     json_object *content = member(result, "content"), *meta = member(result, "_meta");
-    cleanup_text char *text = member_text(error, "message") ? must(strdup(member_text(error, "message"))) : NULL;
+    cleanup_text char *text =
+        member_text(error, "message") ? must(strdup(member_text(error, "message"))) : NULL;
     for (size_t i = 0; i < list_length(wrapper->violations); i++) {
         cleanup_text char *line = violation_text(json_object_array_get_idx(wrapper->violations, i));
         add_line(&text, line);
@@ -174,15 +191,16 @@ static void attach_violations(struct wrapper *wrapper, json_object *response)
     if (json_object_is_type(error, json_type_object))
         put_text(error, "message", text);
     if (json_object_is_type(result, json_type_object))
-        put(json_object_is_type(meta, json_type_object) ? meta : put_object(result, "_meta"), "sbx/violations",
-            json_object_get(wrapper->violations));
+        put(json_object_is_type(meta, json_type_object) ? meta : put_object(result, "_meta"),
+            "sbx/violations", json_object_get(wrapper->violations));
     json_object_put(wrapper->violations);
     wrapper->violations = NULL;
 }
 
 static bool take_response(struct wrapper *wrapper, json_object *message)
 {
-    cleanup_json json_object *request = member(message, "method") ? NULL : close_request(wrapper, member(message, "id"));
+    cleanup_json json_object *request =
+        member(message, "method") ? NULL : close_request(wrapper, member(message, "id"));
     if (request && !equal(member_text(request, "method"), "initialize"))
         wrapper->deaths = 0;
     return request != NULL;
@@ -193,7 +211,8 @@ static void take_server_line(struct wrapper *wrapper, const char *line, size_t l
     cleanup_json json_object *message = NULL;
     const char *problem;
     rpc_parse(line, length, &message, &problem);
-    if (!member(list_length(message) ? json_object_array_get_idx(message, 0) : message, "jsonrpc")) {
+    if (!member(list_length(message) ? json_object_array_get_idx(message, 0) : message,
+                "jsonrpc")) {
         fprintf(stderr, "%s\n", line);
     } else if (wrapper->regreeting && equal(member_text(message, "id"), REGREETING_ID)) {
         wrapper->regreeting = false;
@@ -220,7 +239,8 @@ static bool hear_server(struct wrapper *wrapper)
         if (found == LINE_READY)
             take_server_line(wrapper, line, length);
         else
-            fail_open(wrapper, "The wrapped server wrote a line longer than the limit of 64 MiB.", NULL);
+            fail_open(wrapper, "The wrapped server wrote a line longer than the limit of 64 MiB.",
+                      NULL);
     return got;
 }
 
@@ -230,12 +250,15 @@ static void bury(struct wrapper *wrapper, const sbx_report *report)
     cleanup_json json_object *parsed = must(json_tokener_parse(json));
     json_object *violations = member(parsed, "violations");
     const char *message = sbx_report_message(report);
-    cleanup_text char *why = format("ended with code %d%s%s.", sbx_report_exit_code(report), message ? ": " : "", message ? message : "");
+    cleanup_text char *why = format("ended with code %d%s%s.", sbx_report_exit_code(report),
+                                    message ? ": " : "", message ? message : "");
     for (size_t i = 0; sbx_report_note(report, i); i++)
         add_line(&why, sbx_report_note(report, i));
     while (hear_server(wrapper))
         continue;
-    note_death(wrapper, why, sbx_report_outcome(report) == SBX_VIOLATION && list_length(violations) ? violations : NULL);
+    note_death(wrapper, why,
+               sbx_report_outcome(report) == SBX_VIOLATION && list_length(violations) ? violations
+                                                                                      : NULL);
     sbx_process_free(wrapper->process);
     json_object_put(wrapper->violations);
     wrapper->process = NULL;
@@ -251,7 +274,8 @@ static void prepare(void *state, struct waits *waits)
     }
     waits_add(waits, sbx_process_fd(wrapper->process), POLLIN);
     waits_add(waits, writer_backlog(&wrapper->input) ? wrapper->input.fd : -1, POLLOUT);
-    waits_add(waits, writer_backlog(wrapper->client) < BACKLOG_MAX ? wrapper->output.fd : -1, POLLIN);
+    waits_add(waits, writer_backlog(wrapper->client) < BACKLOG_MAX ? wrapper->output.fd : -1,
+              POLLIN);
 }
 
 static void step(void *state, const struct waits *waits)
@@ -283,7 +307,8 @@ static bool busy(void *state)
 {
     struct wrapper *wrapper = state;
     wrapper->closing = true;
-    if (wrapper->process && !wrapper->regreeting && !writer_backlog(&wrapper->input) && !writer_backlog(&wrapper->held))
+    if (wrapper->process && !wrapper->regreeting && !writer_backlog(&wrapper->input) &&
+        !writer_backlog(&wrapper->held))
         writer_close(&wrapper->input);
     return wrapper->process || list_length(wrapper->open);
 }

@@ -12,7 +12,6 @@ struct wrapper {
     struct line_writer input;
     struct line_reader output;
     struct line_writer held; /* What waits while the server starts again. */
-    
 
     json_object *open;       /* The client's requests that await an answer: {"id", "method"}. */
     json_object *violations; /* Not yet attached to an answer. */

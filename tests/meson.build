@@ -5,3 +5,32 @@ if not check.found() or not libcap.found()
 endif
 
 probe = executable('probe', 'probe.c', dependencies: libcap)
+
+test('unit', executable(
+  'unit-tests', 'unit/main.c', 'unit/test_filter.c', 'unit/test_net.c', 'unit/test_parsers.c',
+  c_args: '-DSOURCE_DIR="@0@"'.format(meson.project_source_root()),
+  include_directories: private_include,
+  link_with: [caller_code, keeper_code, shared_code],
+  dependencies: [check, system_libraries, dependency('libseccomp')],
+), timeout: 300)
+
+foreach kind, library : {'shared': libsandbox_dep, 'static': libsandbox_static_dep}
+  test('library-' + kind, executable(
+    'library-tests-' + kind, 'unit/main.c', 'unit/test_library.c',
+    include_directories: private_include,
+    dependencies: [check, threads, library],
+  ), timeout: 300)
+endforeach
+
+pytest = find_program('pytest-3', 'pytest', required: false)
+if pytest.found()
+  test(
+    'system', pytest,
+    args: ['-q', 'system'],
+    workdir: meson.current_source_dir(),
+    env: {'SBX_BUILD': meson.project_build_root(), 'PYTHONDONTWRITEBYTECODE': '1'},
+    depends: [sbx_run, sbx_ctl, sbx_mcp, probe],
+    is_parallel: false,
+    timeout: 1200,
+  )
+endif

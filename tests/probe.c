@@ -1,4 +1,5 @@
-/* Small actions for the system tests. Every loop is bounded, except "bomb", which only guests run. */
+/* Small actions for the system tests. Every loop is bounded, except "bomb", which only guests run.
+ */
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -48,7 +49,8 @@ static int touch(const long *n)
 {
     int first = become_many(n[1]);
     size_t size = ((size_t)n[0] << 20) / (size_t)n[1];
-    volatile char *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    volatile char *memory =
+        mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     for (size_t at = 0; at < size; at += 4096)
         memory[at] = 1;
     usleep((useconds_t)n[2] * 1000);
@@ -57,7 +59,8 @@ static int touch(const long *n)
 
 static int reserve(const long *n)
 {
-    return mmap(NULL, (size_t)n[0] << 20, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) == MAP_FAILED;
+    return mmap(NULL, (size_t)n[0] << 20, PROT_READ | PROT_WRITE,
+                MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) == MAP_FAILED;
 }
 
 /* PROCESSES SECONDS */
@@ -101,7 +104,10 @@ static int call32(const long *n)
 {
     int result = -ENOSYS;
 #ifdef __x86_64__
-    __asm__ volatile("int $0x80" : "=a"(result) : "a"(n[0]), "b"(n[1]), "c"(n[2]), "d"(n[3]) : "memory", "r8", "r9", "r10", "r11");
+    __asm__ volatile("int $0x80"
+                     : "=a"(result)
+                     : "a"(n[0]), "b"(n[1]), "c"(n[2]), "d"(n[3])
+                     : "memory", "r8", "r9", "r10", "r11");
 #endif
     (void)n;
     errno = -result;
@@ -125,8 +131,9 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         int (*run)(const long *);
-    } actions[] = {{"forks", forks}, {"touch", touch}, {"reserve", reserve}, {"spin", spin}, {"bomb", bomb},
-                   {"call", call},   {"call32", call32}, {"capabilities", capabilities}};
+    } actions[] = {
+        {"forks", forks}, {"touch", touch}, {"reserve", reserve}, {"spin", spin},
+        {"bomb", bomb},   {"call", call},   {"call32", call32},   {"capabilities", capabilities}};
     long numbers[6] = {0};
     for (int i = 2; i < argc && i < 8; i++)
         numbers[i - 2] = strtol(argv[i], NULL, 0);

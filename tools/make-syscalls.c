@@ -17,21 +17,24 @@ static const struct family {
     const char *cpu, *machine;
     struct source abis[ABI_MAX];
 } families[] = {
-    {"x86_64", "amd64",
+    {"x86_64",
+     "amd64",
      {{"SCMP_ARCH_X86_64", SCMP_ARCH_X86_64, AUDIT_ARCH_X86_64, 0, 0},
       {"SCMP_ARCH_X32", SCMP_ARCH_X32, AUDIT_ARCH_X86_64, X32, 1},
       {"SCMP_ARCH_X86", SCMP_ARCH_X86, AUDIT_ARCH_I386, 0, 1}}},
-    {"aarch64", "arm64",
+    {"aarch64",
+     "arm64",
      {{"SCMP_ARCH_AARCH64", SCMP_ARCH_AARCH64, AUDIT_ARCH_AARCH64, 0, 0},
       {"SCMP_ARCH_ARM", SCMP_ARCH_ARM, AUDIT_ARCH_ARM, 0, 1}}},
 };
 
 /* Calls that an older libseccomp lacks. Since Linux 5.1 every ABI gives them the same number. */
 static const char *const newer[] = {
-    "cachestat", "fchmodat2", "map_shadow_stack", "futex_wake", "futex_wait", "futex_requeue",
-    "statmount", "listmount", "lsm_get_self_attr", "lsm_set_self_attr", "lsm_list_modules",
-    "mseal", "setxattrat", "getxattrat", "listxattrat", "removexattrat", "open_tree_attr",
-    "file_getattr", "file_setattr"};
+    "cachestat",         "fchmodat2",         "map_shadow_stack", "futex_wake",
+    "futex_wait",        "futex_requeue",     "statmount",        "listmount",
+    "lsm_get_self_attr", "lsm_set_self_attr", "lsm_list_modules", "mseal",
+    "setxattrat",        "getxattrat",        "listxattrat",      "removexattrat",
+    "open_tree_attr",    "file_getattr",      "file_setattr"};
 
 static struct entry {
     char name[32];
@@ -80,7 +83,8 @@ static int compare(const void *a, const void *b)
 static void print_tables(const struct family *family)
 {
     printf("#include \"filter/syscalls.h\"\nconst char native_machine[] = \"%s\";\n"
-           "const struct abi abis[] = {\n", family->machine);
+           "const struct abi abis[] = {\n",
+           family->machine);
     for (const struct source *abi = family->abis; abi < family->abis + ABI_MAX && abi->name; abi++)
         printf("{\"%s\", %#x, %#x, %d},\n", abi->name, abi->audit, abi->first, abi->narrow);
     printf("};\nconst size_t abi_count = COUNT(abis);\nconst struct syscall syscalls[] = {\n");

@@ -44,7 +44,7 @@ void *vec_grow(struct arena *arena, void *items, size_t *count, size_t item_size
     })
 
 #define each(item, vec)                                                                            \
-    for (__typeof__(*(vec).items) *item = (vec).items; item && item < (vec).items + (vec).count;     \
+    for (__typeof__(*(vec).items) *item = (vec).items; item && item < (vec).items + (vec).count;   \
          item++)
 
 /* Appends a copy of `text`. */

@@ -62,9 +62,9 @@ int channel_flush(struct channel *channel)
     while (channel->out.length) {
         size_t queued = channel->out_fds.length / sizeof(int);
         size_t count = smaller(queued, MESSAGE_FDS_MAX);
-        ssize_t sent = send_some(channel->fd, channel->out.data,
-                                 count < queued ? 1 : channel->out.length, channel->out_fds.data,
-                                 count);
+        ssize_t sent =
+            send_some(channel->fd, channel->out.data, count < queued ? 1 : channel->out.length,
+                      channel->out_fds.data, count);
         if (sent < 0)
             return errno == EAGAIN ? 0 : -1;
         close_queued(&channel->out_fds, count);
@@ -106,9 +106,9 @@ int channel_post(struct channel *channel, const struct outgoing *message)
     memcpy(out->data + start, &header, sizeof header);
 
     /* With nothing ahead in the queue, the descriptors need no duplicates. */
-    ssize_t sent = start ? -1
-                         : send_some(channel->fd, out->data, out->length, message->fds,
-                                     message->fd_count);
+    ssize_t sent =
+        start ? -1
+              : send_some(channel->fd, out->data, out->length, message->fds, message->fd_count);
     if (sent >= 0) {
         buf_drop(out, (size_t)sent);
         return 0;
@@ -155,7 +155,8 @@ static int read_some(struct channel *channel)
                             .msg_controllen = sizeof control};
     if (!vector.iov_base || !buf_reserve(&channel->in_fds, sizeof control))
         return errno = ENOMEM, -1;
-    ssize_t got = TEMP_FAILURE_RETRY(recvmsg(channel->fd, &packet, MSG_DONTWAIT | MSG_CMSG_CLOEXEC));
+    ssize_t got =
+        TEMP_FAILURE_RETRY(recvmsg(channel->fd, &packet, MSG_DONTWAIT | MSG_CMSG_CLOEXEC));
     if (got < 0)
         return errno == EAGAIN ? 0 : -1;
     struct cmsghdr *rights = CMSG_FIRSTHDR(&packet);

@@ -40,9 +40,11 @@ static int check_keys_differ(const char *text, sbx_error **err)
             cleanup_json json_object *key = quoted ? json_tokener_parse(quoted) : NULL;
             if (!key || !seen[depth - 1])
                 result = fail_memory(err);
-            else if (!json_text(key) || json_object_object_get_ex(seen[depth - 1], json_text(key), NULL))
-                result = fail(err, EINVAL, "line %zu: the key %s %s", line_at(text, (size_t)(start - text)),
-                              quoted, json_text(key) ? "appears twice (keep one)" : "holds a NUL");
+            else if (!json_text(key) ||
+                     json_object_object_get_ex(seen[depth - 1], json_text(key), NULL))
+                result = fail(err, EINVAL, "line %zu: the key %s %s",
+                              line_at(text, (size_t)(start - text)), quoted,
+                              json_text(key) ? "appears twice (keep one)" : "holds a NUL");
             else
                 json_put(seen[depth - 1], json_text(key), NULL);
         }
@@ -184,6 +186,7 @@ char *json_print(json_object *value, bool pretty)
 {
     int flags = pretty ? JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED : JSON_C_TO_STRING_PLAIN;
     const char *text =
-        value ? json_object_to_json_string_ext(value, flags | JSON_C_TO_STRING_NOSLASHESCAPE) : NULL;
+        value ? json_object_to_json_string_ext(value, flags | JSON_C_TO_STRING_NOSLASHESCAPE)
+              : NULL;
     return text ? strdup(text) : NULL;
 }

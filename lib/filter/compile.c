@@ -75,8 +75,9 @@ static label emit_branch(struct compiler *compiler, uint16_t test, uint32_t k, l
 {
     yes = within_reach(compiler, yes, JUMP_MAX - 1);
     no = within_reach(compiler, no, JUMP_MAX);
-    struct sock_filter branch = {(uint16_t)(BPF_JMP | test | BPF_K), (uint8_t)distance(compiler, yes),
-                                 (uint8_t)distance(compiler, no), k};
+    struct sock_filter branch = {(uint16_t)(BPF_JMP | test | BPF_K),
+                                 (uint8_t)distance(compiler, yes), (uint8_t)distance(compiler, no),
+                                 k};
     *vec_push(compiler->arena, &compiler->reversed) = branch;
     return compiler->reversed.count - 1;
 }
@@ -97,8 +98,9 @@ static label emit_condition(struct compiler *compiler, const struct condition *c
         uint16_t test;
         bool negated;
     } forms[] = {
-        [CMP_NE] = {BPF_JEQ, true},  [CMP_LT] = {BPF_JGE, true},  [CMP_LE] = {BPF_JGT, true},
-        [CMP_EQ] = {BPF_JEQ, false}, [CMP_GE] = {BPF_JGE, false}, [CMP_GT] = {BPF_JGT, false},
+        [CMP_NE] = {BPF_JEQ, true},         [CMP_LT] = {BPF_JGE, true},
+        [CMP_LE] = {BPF_JGT, true},         [CMP_EQ] = {BPF_JEQ, false},
+        [CMP_GE] = {BPF_JGE, false},        [CMP_GT] = {BPF_JGT, false},
         [CMP_MASKED_EQ] = {BPF_JEQ, false},
     };
     _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the low half comes first");
@@ -149,9 +151,10 @@ static label emit_decision(struct compiler *compiler, const struct numbered_rule
         label start = emit_return(compiler, rule->action);
         each (condition, rule->conditions)
             if (start != next)
-                start = emit_condition(
-                    compiler, condition,
-                    narrow || syscall_argument_is_int(syscall->name, condition->index), start, next);
+                start = emit_condition(compiler, condition,
+                                       narrow ||
+                                           syscall_argument_is_int(syscall->name, condition->index),
+                                       start, next);
         next = start;
     }
     if (rules[0].rule->conditions.count)
@@ -245,7 +248,9 @@ int profile_compile(struct arena *arena, const struct profile *profile, program 
     if (arena->failed)
         return fail_memory(err);
     if (out->count > BPF_MAXINSNS)
-        return fail(err, E2BIG, "the profile needs %zu instructions and the kernel takes %d (use "
-                    "fewer argument rules)", out->count, BPF_MAXINSNS);
+        return fail(err, E2BIG,
+                    "the profile needs %zu instructions and the kernel takes %d (use "
+                    "fewer argument rules)",
+                    out->count, BPF_MAXINSNS);
     return 0;
 }

@@ -68,14 +68,15 @@ static int read_errno_name(json_object *object, const char *key, uint64_t *code,
 static int read_action(const struct reader *reader, json_object *object, const char *const *keys,
                        uint32_t *action, sbx_error **err)
 {
-    static const char *const names[] = {
-        "SCMP_ACT_ALLOW", "SCMP_ACT_ERRNO", "SCMP_ACT_KILL", "SCMP_ACT_KILL_THREAD",
-        "SCMP_ACT_KILL_PROCESS", "SCMP_ACT_TRAP", "SCMP_ACT_TRACE", "SCMP_ACT_LOG",
-        "SCMP_ACT_NOTIFY", NULL};
+    static const char *const names[] = {"SCMP_ACT_ALLOW",        "SCMP_ACT_ERRNO",
+                                        "SCMP_ACT_KILL",         "SCMP_ACT_KILL_THREAD",
+                                        "SCMP_ACT_KILL_PROCESS", "SCMP_ACT_TRAP",
+                                        "SCMP_ACT_TRACE",        "SCMP_ACT_LOG",
+                                        "SCMP_ACT_NOTIFY",       NULL};
     static const uint32_t values[] = {
-        SECCOMP_RET_ALLOW, SECCOMP_RET_ERRNO, SECCOMP_RET_KILL_THREAD, SECCOMP_RET_KILL_THREAD,
-        SECCOMP_RET_KILL_PROCESS, SECCOMP_RET_TRAP, SECCOMP_RET_TRACE, SECCOMP_RET_LOG,
-        SECCOMP_RET_USER_NOTIF};
+        SECCOMP_RET_ALLOW,       SECCOMP_RET_ERRNO,        SECCOMP_RET_KILL_THREAD,
+        SECCOMP_RET_KILL_THREAD, SECCOMP_RET_KILL_PROCESS, SECCOMP_RET_TRAP,
+        SECCOMP_RET_TRACE,       SECCOMP_RET_LOG,          SECCOMP_RET_USER_NOTIF};
     uint64_t code = EPERM;
     int choice = read_choice(object, keys[0], names, err);
     if (choice < 0 || read_errno_name(object, keys[2], &code, err) < 0 ||
@@ -153,8 +154,9 @@ static int read_tests(const struct reader *reader, json_object *rule, const char
 
 static int read_condition(json_object *object, struct condition *condition, sbx_error **err)
 {
-    static const char *const names[] = {"SCMP_CMP_NE", "SCMP_CMP_LT", "SCMP_CMP_LE", "SCMP_CMP_EQ",
-                                        "SCMP_CMP_GE", "SCMP_CMP_GT", "SCMP_CMP_MASKED_EQ", NULL};
+    static const char *const names[] = {"SCMP_CMP_NE",        "SCMP_CMP_LT", "SCMP_CMP_LE",
+                                        "SCMP_CMP_EQ",        "SCMP_CMP_GE", "SCMP_CMP_GT",
+                                        "SCMP_CMP_MASKED_EQ", NULL};
     uint64_t index = 0, first = 0, second = 0;
     if (json_check_keys(object, WORDS("index", "value", "valueTwo", "op"), err) < 0 ||
         read_number(object, "index", ARGUMENT_COUNT - 1, &index, err) < 0 ||
@@ -236,8 +238,10 @@ static int read_rule(const struct reader *reader, json_object *object, sbx_error
     strings names = {0};
     json_object *arguments;
     int unmet = 0, excluded = 0, ignored = 0;
-    if (json_check_keys(object, WORDS("names", "name", "action", "errnoRet", "errno", "args",
-                                      "comment", "includes", "excludes"), err) < 0 ||
+    if (json_check_keys(object,
+                        WORDS("names", "name", "action", "errnoRet", "errno", "args", "comment",
+                              "includes", "excludes"),
+                        err) < 0 ||
         read_names(reader, object, &names, err) < 0 ||
         read_action(reader, object, WORDS("action", "errnoRet", "errno"), &rule.action, err) < 0 ||
         read_tests(reader, object, "includes", &ignored, &unmet, err) < 0 ||
@@ -267,17 +271,20 @@ int profile_parse(struct arena *arena, const char *text, struct profile_options 
     cleanup_json json_object *root = json_parse(text, err);
     *profile = (struct profile){0};
     if (!root ||
-        json_check_keys(root, WORDS("defaultAction", "defaultErrnoRet", "defaultErrno", "syscalls",
-                                    "architectures", "archMap", "flags", "comment",
-                                    "listenerPath", "listenerMetadata"), err) < 0 ||
+        json_check_keys(root,
+                        WORDS("defaultAction", "defaultErrnoRet", "defaultErrno", "syscalls",
+                              "architectures", "archMap", "flags", "comment", "listenerPath",
+                              "listenerMetadata"),
+                        err) < 0 ||
         read_action(&reader, root, WORDS("defaultAction", "defaultErrnoRet", "defaultErrno"),
                     &profile->default_action, err) < 0 ||
         read_abis(&reader, root, err) < 0 || read_list(root, "syscalls", &rules, err) < 0)
         return -1;
     const char *listener = json_text(json_member(root, "listenerPath"));
     if (listener && *listener)
-        return fail(err, ENOTSUP, "\"listenerPath\" is not supported: sbx is the filter's only "
-                                  "listener (remove the key)");
+        return fail(err, ENOTSUP,
+                    "\"listenerPath\" is not supported: sbx is the filter's only "
+                    "listener (remove the key)");
     each_json (rule, rules)
         if (read_rule(&reader, rule, err) < 0)
             return fail_context(err, "syscalls[%zu]", rule_at);

@@ -36,12 +36,14 @@ static int open_part(struct importer *importer, const char *path, const char *di
 {
     char hex[SHA256_HEX_SIZE];
     struct stat status;
-    cleanup_fd int fd = open_resolved(importer->source, path, O_RDONLY | O_NONBLOCK, RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS);
+    cleanup_fd int fd = open_resolved(importer->source, path, O_RDONLY | O_NONBLOCK,
+                                      RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS);
     if (fd < 0 || fstat(fd, &status) < 0 || (!S_ISREG(status.st_mode) && (errno = EINVAL)) ||
         (digest && sha256_of_fd(fd, hex) < 0))
         return fail_errno(importer->err, "cannot read %s", path);
     if (digest && !equal(hex, digest))
-        return fail(importer->err, EBADMSG, "%s does not match its digest: it is cut short or was changed", path);
+        return fail(importer->err, EBADMSG,
+                    "%s does not match its digest: it is cut short or was changed", path);
     return fd_take(&fd);
 }
 
@@ -71,7 +73,8 @@ static const char *hex_of(const char *digest)
 
 static int locate_blob(struct importer *importer, json_object *descriptor, struct layer *blob)
 {
-    blob->digest = arena_copy(&importer->arena, hex_of(json_text(json_member(descriptor, "digest"))));
+    blob->digest =
+        arena_copy(&importer->arena, hex_of(json_text(json_member(descriptor, "digest"))));
     if (!blob->digest)
         return fail(importer->err, EINVAL, "a manifest lacks a sha256 digest");
     blob->path = path_join(&importer->arena, "blobs/sha256", blob->digest);
@@ -81,12 +84,15 @@ static int locate_blob(struct importer *importer, json_object *descriptor, struc
 static json_object *read_blob(struct importer *importer, json_object *descriptor)
 {
     struct layer blob;
-    return locate_blob(importer, descriptor, &blob) < 0 ? NULL : read_json(importer, blob.path, blob.digest);
+    return locate_blob(importer, descriptor, &blob) < 0
+               ? NULL
+               : read_json(importer, blob.path, blob.digest);
 }
 
 static bool runs_here(json_object *platform)
 {
-    const char *machine = json_text(json_member(platform, "architecture")), *system = json_text(json_member(platform, "os"));
+    const char *machine = json_text(json_member(platform, "architecture")),
+               *system = json_text(json_member(platform, "os"));
     return (!machine || equal(machine, native_machine)) && (!system || equal(system, "linux"));
 }
 
@@ -119,7 +125,9 @@ static int read_docker_save(struct importer *importer, json_object *manifest)
     each (path, paths)
         *vec_push(&importer->arena, &importer->layers) = (struct layer){*path, NULL};
     /* The configuration is named after its digest, and holds those of the layers. */
-    importer->config = read_json(importer, config, hex_of(arena_printf(&importer->arena, "sha256:%.64s", path_name(config))));
+    importer->config =
+        read_json(importer, config,
+                  hex_of(arena_printf(&importer->arena, "sha256:%.64s", path_name(config))));
     return importer->config ? 0 : -1;
 }
 
@@ -127,10 +135,15 @@ static int check_unpacked(struct importer *importer, int file, size_t index)
 {
     char hex[SHA256_HEX_SIZE];
     json_object *digests = json_member(json_member(importer->config, "rootfs"), "diff_ids");
-    const char *expected = index < json_length(digests) ? hex_of(json_text(json_object_array_get_idx(digests, index))) : NULL;
+    const char *expected = index < json_length(digests)
+                               ? hex_of(json_text(json_object_array_get_idx(digests, index)))
+                               : NULL;
     if (unpack_digest(file, hex, importer->err) < 0)
         return -1;
-    return equal(hex, expected) ? 0 : fail(importer->err, EBADMSG, "it does not match its digest: it is cut short or was changed");
+    return equal(hex, expected)
+               ? 0
+               : fail(importer->err, EBADMSG,
+                      "it does not match its digest: it is cut short or was changed");
 }
 
 static int unpack_layers(struct importer *importer, const char *name)
@@ -146,12 +159,16 @@ static int unpack_layers(struct importer *importer, const char *name)
     for (size_t i = 0; i < importer->layers.count; i++) {
         const struct layer *layer = &importer->layers.items[i];
         if (importer->progress)
-            importer->progress(arena_printf(&importer->arena, "unpacking layer %zu of %zu", i + 1, importer->layers.count), importer->context);
+            importer->progress(arena_printf(&importer->arena, "unpacking layer %zu of %zu", i + 1,
+                                            importer->layers.count),
+                               importer->context);
         cleanup_fd int file = open_part(importer, layer->path, layer->digest);
-        if (file < 0 || (!layer->digest && check_unpacked(importer, file, i) < 0) || unpack(file, staging.fd, &bytes, importer->err) < 0)
+        if (file < 0 || (!layer->digest && check_unpacked(importer, file, i) < 0) ||
+            unpack(file, staging.fd, &bytes, importer->err) < 0)
             return fail_context(importer->err, "layer %zu", i + 1);
     }
-    return staging_commit(&staging, name, json_member(importer->config, "config"), bytes, importer->err);
+    return staging_commit(&staging, name, json_member(importer->config, "config"), bytes,
+                          importer->err);
 }
 
 static bool is_oci(int folder)
@@ -163,7 +180,8 @@ static int import_folder(struct importer *importer, const char *name)
 {
     bool oci = is_oci(importer->source);
     if (!oci && !file_exists(importer->source, "manifest.json"))
-        return fail(importer->err, EINVAL, "the folder is no OCI layout (use a plain folder with --rootfs)");
+        return fail(importer->err, EINVAL,
+                    "the folder is no OCI layout (use a plain folder with --rootfs)");
     cleanup_json json_object *top = read_json(importer, oci ? "index.json" : "manifest.json", NULL);
     if (!top || (oci ? read_oci(importer, top, 0) : read_docker_save(importer, top)) < 0)
         return -1;
@@ -174,7 +192,8 @@ static int import_archive(struct importer *importer, int file, const char *name)
 {
     cleanup_staging struct staging staging = {.fd = -1};
     uint64_t bytes = 0;
-    if (staging_begin(&staging, importer->err) < 0 || unpack(file, staging.fd, &bytes, importer->err) < 0)
+    if (staging_begin(&staging, importer->err) < 0 ||
+        unpack(file, staging.fd, &bytes, importer->err) < 0)
         return -1;
     importer->source = staging.fd;
     if (file_exists(staging.fd, "bin") || file_exists(staging.fd, "usr"))
@@ -184,21 +203,27 @@ static int import_archive(struct importer *importer, int file, const char *name)
     /* An image's archive that was cut before its manifest would otherwise pass for a root. */
     cleanup_dir DIR *top = dir_open(staging.fd, ".");
     each_entry (entry, top)
-        if (equal(entry->d_name, "blobs") || equal(entry->d_name, "oci-layout") || strspn(entry->d_name, "0123456789abcdef") == 64)
-            return fail(importer->err, EINVAL, "the image's manifest is missing: the archive is cut short");
-    return bytes ? staging_commit(&staging, name, NULL, bytes, importer->err) : fail(importer->err, EINVAL, "the archive holds no files");
+        if (equal(entry->d_name, "blobs") || equal(entry->d_name, "oci-layout") ||
+            strspn(entry->d_name, "0123456789abcdef") == 64)
+            return fail(importer->err, EINVAL,
+                        "the image's manifest is missing: the archive is cut short");
+    return bytes ? staging_commit(&staging, name, NULL, bytes, importer->err)
+                 : fail(importer->err, EINVAL, "the archive holds no files");
 }
 
-int sbx_image_import(const char *source, const char *name, sbx_progress *progress, void *context, sbx_error **err)
+int sbx_image_import(const char *source, const char *name, sbx_progress *progress, void *context,
+                     sbx_error **err)
 {
-    __attribute__((cleanup(importer_free))) struct importer importer = {.progress = progress, .context = context, .err = err};
+    __attribute__((cleanup(importer_free))) struct importer importer = {
+        .progress = progress, .context = context, .err = err};
     struct stat status;
     if (image_check_name(name, err) < 0)
         return -1;
     cleanup_fd int fd = importer.source = open(source, O_RDONLY | O_CLOEXEC | O_NOCTTY);
     if (fd < 0 || fstat(fd, &status) < 0)
         return fail_errno(err, "cannot read %s", source);
-    if ((S_ISDIR(status.st_mode) ? import_folder(&importer, name) : import_archive(&importer, fd, name)) < 0)
+    if ((S_ISDIR(status.st_mode) ? import_folder(&importer, name)
+                                 : import_archive(&importer, fd, name)) < 0)
         return fail_context(err, "cannot import %s", source);
     return 0;
 }

@@ -57,9 +57,12 @@ int sbx_image_pull(const char *reference, sbx_progress *progress, void *context,
     if (pipe2(ends, O_CLOEXEC) < 0)
         return fail_errno(err, "cannot start skopeo");
     cleanup_fd int reader = ends[0];
-    const char *argv[] = {"skopeo", "copy", arena_printf(&download.arena, "docker://%s", reference),
+    const char *argv[] = {"skopeo",
+                          "copy",
+                          arena_printf(&download.arena, "docker://%s", reference),
                           arena_printf(&download.arena, "oci:%s:image", download.path),
-                          is_on_loopback(reference) ? "--src-tls-verify=false" : NULL, NULL};
+                          is_on_loopback(reference) ? "--src-tls-verify=false" : NULL,
+                          NULL};
     int started = start_skopeo(argv, ends[1], &pid);
     fd_close(&ends[1]);
     if (started < 0) {
@@ -71,7 +74,8 @@ int sbx_image_pull(const char *reference, sbx_progress *progress, void *context,
     (void)TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
     if (status != 0 || !file_exists(download.fd, "index.json")) {
         const char *reason = strstr(buf_text(&last), "msg=");
-        return fail(err, EIO, "cannot pull %s: %s", reference, reason ? reason + 4 : buf_text(&last));
+        return fail(err, EIO, "cannot pull %s: %s", reference,
+                    reason ? reason + 4 : buf_text(&last));
     }
     return sbx_image_import(download.path, reference, progress, context, err);
 }

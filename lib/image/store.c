@@ -36,9 +36,12 @@ static const char *entry_path(struct arena *arena, const char *name)
 
 int image_check_name(const char *name, sbx_error **err)
 {
-    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-/:@[]";
-    if (!*name || strchr("-./:@", *name) || name[strspn(name, plain)] || strstr(name, "..") || strlen(name) > 400)
-        return fail(err, EINVAL, "'%.100s' cannot be an image's name (such as debian:12 or team/tool)", name);
+    static const char plain[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-/:@[]";
+    if (!*name || strchr("-./:@", *name) || name[strspn(name, plain)] || strstr(name, "..") ||
+        strlen(name) > 400)
+        return fail(err, EINVAL,
+                    "'%.100s' cannot be an image's name (such as debian:12 or team/tool)", name);
     return 0;
 }
 
@@ -46,8 +49,9 @@ static json_object *read_entry(const char *path, sbx_error **err)
 {
     json_object *entry = json_load(path, err);
     const char *root = entry ? json_text(json_member(entry, "root")) : NULL;
-    if (entry && (json_check_version(entry, STORE_VERSION, err) < 0 ||
-                  ((!root || !*root || strpbrk(root, "/.")) && fail(err, EINVAL, "it names no root")))) {
+    if (entry &&
+        (json_check_version(entry, STORE_VERSION, err) < 0 ||
+         ((!root || !*root || strpbrk(root, "/.")) && fail(err, EINVAL, "it names no root")))) {
         error_prefix(err, "%s", path);
         json_release(&entry);
     }
@@ -62,7 +66,8 @@ static const char *optional_text(struct arena *arena, json_object *config, const
 
 static int missing(const char *name, sbx_error **err)
 {
-    return fail(err, ENOENT, "there is no image '%s' (see sbx-ctl image list, pull and import)", name);
+    return fail(err, ENOENT, "there is no image '%s' (see sbx-ctl image list, pull and import)",
+                name);
 }
 
 int image_open(struct arena *arena, const char *name, struct image *image, sbx_error **err)
@@ -74,7 +79,8 @@ int image_open(struct arena *arena, const char *name, struct image *image, sbx_e
     json_object *config = json_member(entry, "config");
     strings variables = {0};
     if (!entry || json_strings(arena, config, "Entrypoint", &image->entrypoint, err) < 0 ||
-        json_strings(arena, config, "Cmd", &image->command, err) < 0 || json_strings(arena, config, "Env", &variables, err) < 0)
+        json_strings(arena, config, "Cmd", &image->command, err) < 0 ||
+        json_strings(arena, config, "Env", &variables, err) < 0)
         return fail_context(err, "the image '%s'", name);
     /* A bare name would take the caller's value, which an image has no right to ask for. */
     each (variable, variables)
@@ -85,7 +91,8 @@ int image_open(struct arena *arena, const char *name, struct image *image, sbx_e
     if (image->workdir)
         image->workdir = path_clean(arena, "/", image->workdir);
 
-    const char *root = store_path(arena, path_join(arena, "roots", json_text(json_member(entry, "root"))));
+    const char *root =
+        store_path(arena, path_join(arena, "roots", json_text(json_member(entry, "root"))));
     cleanup_fd int lock = open(root, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (lock < 0 || flock(lock, LOCK_SH) < 0) {
         error_set_errno(err, "cannot open the files of the image '%s'", name);
@@ -120,7 +127,8 @@ static int read_entries(struct arena *arena, entry_list *entries, sbx_error **er
     if (dir_names(arena, AT_FDCWD, folder, &names) < 0 && errno != ENOENT)
         return fail_errno(err, "cannot list %s", folder);
     each (name, names)
-        if (ends_with(*name, ".json") && !(*vec_push(arena, entries) = read_entry(path_join(arena, folder, *name), err)))
+        if (ends_with(*name, ".json") &&
+            !(*vec_push(arena, entries) = read_entry(path_join(arena, folder, *name), err)))
             return -1;
     return arena->failed ? fail_memory(err) : 0;
 }
@@ -137,7 +145,8 @@ static void remove_rubbish(struct arena *arena)
         bool named = false;
         each (entry, entries)
             named |= equal(json_text(json_member(*entry, "root")), root->d_name);
-        cleanup_fd int folder = named ? -1 : openat(dirfd(roots), root->d_name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+        cleanup_fd int folder =
+            named ? -1 : openat(dirfd(roots), root->d_name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
         if (folder >= 0 && flock(folder, LOCK_EX | LOCK_NB) == 0)
             (void)remove_tree(dirfd(roots), root->d_name);
     }
@@ -147,18 +156,21 @@ int staging_begin(struct staging *staging, sbx_error **err)
 {
     struct arena *arena = &staging->arena;
     char token[25];
-    if (random_token(token, sizeof token) < 0 || make_folders(store_path(arena, "roots"), 0700) < 0 ||
+    if (random_token(token, sizeof token) < 0 ||
+        make_folders(store_path(arena, "roots"), 0700) < 0 ||
         make_folders(store_path(arena, "images"), 0700) < 0)
         return fail_errno(err, "cannot make the image store %s", store_path(arena, ""));
     staging->path = store_path(arena, path_join(arena, "roots", token));
     cleanup_fd int store = lock_store(arena);
     if (store < 0 || mkdir(staging->path, 0755) < 0 ||
-        (staging->fd = open(staging->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0 || flock(staging->fd, LOCK_SH) < 0)
+        (staging->fd = open(staging->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0 ||
+        flock(staging->fd, LOCK_SH) < 0)
         return fail_errno(err, "cannot make %s", staging->path);
     return 0;
 }
 
-int staging_commit(struct staging *staging, const char *name, json_object *config, uint64_t bytes, sbx_error **err)
+int staging_commit(struct staging *staging, const char *name, json_object *config, uint64_t bytes,
+                   sbx_error **err)
 {
     cleanup_json json_object *entry = json_object_new_object();
     json_put(entry, "version", json_object_new_int(STORE_VERSION));
@@ -171,7 +183,8 @@ int staging_commit(struct staging *staging, const char *name, json_object *confi
     if (!text || staging->arena.failed)
         return fail_memory(err);
     cleanup_fd int store = lock_store(&staging->arena);
-    if (store < 0 || syncfs(staging->fd) < 0 || file_replace(AT_FDCWD, path, text, strlen(text), 0600) < 0)
+    if (store < 0 || syncfs(staging->fd) < 0 ||
+        file_replace(AT_FDCWD, path, text, strlen(text), 0600) < 0)
         return fail_errno(err, "cannot write %s", path);
     return 0;
 }
@@ -193,8 +206,13 @@ char *sbx_image_list(sbx_error **err)
     if (read_entries(&arena, &entries, err) < 0)
         return NULL;
     each (entry, entries)
-        strings_add(&arena, &lines, arena_printf(&arena, "%-48s %6llu MiB\n", json_object_get_string(json_member(*entry, "name")),
-                    (unsigned long long)((json_object_get_uint64(json_member(*entry, "bytes")) + MIB - 1) / MIB)));
+        strings_add(&arena, &lines,
+                    arena_printf(
+                        &arena, "%-48s %6llu MiB\n",
+                        json_object_get_string(json_member(*entry, "name")),
+                        (unsigned long long)((json_object_get_uint64(json_member(*entry, "bytes")) +
+                                              MIB - 1) /
+                                             MIB)));
     strings_sort(&lines);
     each (line, lines)
         buf_puts(&text, *line);
@@ -207,7 +225,8 @@ int sbx_image_remove(const char *name, sbx_error **err)
 {
     cleanup_arena struct arena arena = {0};
     if (unlink(entry_path(&arena, name)) < 0)
-        return errno == ENOENT ? missing(name, err) : fail_errno(err, "cannot remove the image '%s'", name);
+        return errno == ENOENT ? missing(name, err)
+                               : fail_errno(err, "cannot remove the image '%s'", name);
     remove_rubbish(&arena);
     return 0;
 }

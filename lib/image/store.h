@@ -29,7 +29,8 @@ struct staging {
 
 int staging_begin(struct staging *staging, sbx_error **err);
 /* Gives it a name. `config` may be NULL. */
-int staging_commit(struct staging *staging, const char *name, json_object *config, uint64_t bytes, sbx_error **err);
+int staging_commit(struct staging *staging, const char *name, json_object *config, uint64_t bytes,
+                   sbx_error **err);
 /* Lets go of it, and removes the store's rubbish: this folder too, if it has no name. */
 void staging_end(struct staging *staging);
 int image_check_name(const char *name, sbx_error **err);

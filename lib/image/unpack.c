@@ -14,12 +14,14 @@
 #include <search.h>
 
 #define FUNCTIONS(X)                                                                               \
-    X(archive_read_new) X(archive_read_support_filter_gzip) X(archive_read_support_filter_zstd)    \
-    X(archive_read_support_filter_xz) X(archive_read_support_filter_bzip2)                         \
-    X(archive_read_support_format_tar) X(archive_read_support_format_raw) X(archive_read_open_fd)  \
-    X(archive_read_next_header) X(archive_read_data) X(archive_read_free) X(archive_error_string)  \
-    X(archive_entry_pathname) X(archive_entry_hardlink) X(archive_entry_symlink)                   \
-    X(archive_entry_mode) X(archive_entry_mtime)
+    X(archive_read_new)                                                                            \
+    X(archive_read_support_filter_gzip) X(archive_read_support_filter_zstd)                        \
+        X(archive_read_support_filter_xz) X(archive_read_support_filter_bzip2)                     \
+            X(archive_read_support_format_tar) X(archive_read_support_format_raw)                  \
+                X(archive_read_open_fd) X(archive_read_next_header) X(archive_read_data)           \
+                    X(archive_read_free) X(archive_error_string) X(archive_entry_pathname)         \
+                        X(archive_entry_hardlink) X(archive_entry_symlink) X(archive_entry_mode)   \
+                            X(archive_entry_mtime)
 
 #define WHITEOUT ".wh."
 #define OPAQUE ".wh..wh..opq"
@@ -55,7 +57,8 @@ static void reader_close(struct reader *reader)
 static int damaged(const struct reader *reader)
 {
     const char *reason = reader->call.archive_error_string(reader->archive);
-    return fail(reader->err, EINVAL, "not a whole tar archive: %s", reason ? reason : "it is cut short");
+    return fail(reader->err, EINVAL, "not a whole tar archive: %s",
+                reason ? reason : "it is cut short");
 }
 
 static int reader_open(struct reader *reader, int file, bool raw)
@@ -70,9 +73,11 @@ static int reader_open(struct reader *reader, int file, bool raw)
     reader->call.archive_read_support_filter_zstd(archive);
     reader->call.archive_read_support_filter_xz(archive);
     reader->call.archive_read_support_filter_bzip2(archive);
-    (raw ? reader->call.archive_read_support_format_raw : reader->call.archive_read_support_format_tar)(archive);
+    (raw ? reader->call.archive_read_support_format_raw
+         : reader->call.archive_read_support_format_tar)(archive);
     (void)lseek(file, 0, SEEK_SET);
-    return reader->call.archive_read_open_fd(archive, file, BLOCK) == ARCHIVE_OK ? 0 : damaged(reader);
+    return reader->call.archive_read_open_fd(archive, file, BLOCK) == ARCHIVE_OK ? 0
+                                                                                 : damaged(reader);
 }
 
 int unpack_digest(int file, char hex[SHA256_HEX_SIZE], sbx_error **err)
@@ -100,11 +105,14 @@ static int compare_paths(const void *a, const void *b)
 
 static int open_folder(struct reader *reader, const char *path, bool create)
 {
-    int fd = open_resolved(reader->root, path, O_PATH | O_DIRECTORY, RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS);
+    int fd = open_resolved(reader->root, path, O_PATH | O_DIRECTORY,
+                           RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS);
     if (fd >= 0 || errno != ENOENT || !create || !path[0] || !path[1])
         return fd;
     cleanup_fd int parent = open_folder(reader, path_parent(&reader->arena, path), true);
-    return parent < 0 || mkdirat(parent, path_name(path), 0755) < 0 ? -1 : open_folder(reader, path, false);
+    return parent < 0 || mkdirat(parent, path_name(path), 0755) < 0
+               ? -1
+               : open_folder(reader, path, false);
 }
 
 /* A whiteout removes what lower layers put there, but not what its own layer did. */
@@ -126,7 +134,8 @@ static int white_out(struct reader *reader, const char *path, bool only_contents
     return 0;
 }
 
-static int write_file(struct reader *reader, struct archive_entry *entry, int parent, const char *name)
+static int write_file(struct reader *reader, struct archive_entry *entry, int parent,
+                      const char *name)
 {
     char block[BLOCK];
     la_ssize_t got;
@@ -142,7 +151,8 @@ static int write_file(struct reader *reader, struct archive_entry *entry, int pa
     if (got < 0)
         return errno = EBADMSG, -1;
     return fchmod(fd, (reader->call.archive_entry_mode(entry) & 0777) | 0400) < 0
-               ? -1 : futimens(fd, (struct timespec[]){modified, modified});
+               ? -1
+               : futimens(fd, (struct timespec[]){modified, modified});
 }
 
 static int make_entry(struct reader *reader, struct archive_entry *entry, const char *path)
@@ -154,7 +164,8 @@ static int make_entry(struct reader *reader, struct archive_entry *entry, const 
     cleanup_fd int parent = open_folder(reader, path_parent(&reader->arena, path), true);
     if (parent < 0)
         return -1;
-    bool merges = S_ISDIR(mode) && fstatat(parent, name, &old, AT_SYMLINK_NOFOLLOW) == 0 && S_ISDIR(old.st_mode);
+    bool merges = S_ISDIR(mode) && fstatat(parent, name, &old, AT_SYMLINK_NOFOLLOW) == 0 &&
+                  S_ISDIR(old.st_mode);
     if (!merges && remove_tree(parent, name) < 0)
         return -1;
     if (twin) {
@@ -163,7 +174,9 @@ static int make_entry(struct reader *reader, struct archive_entry *entry, const 
         return other < 0 ? -1 : linkat(other, path_name(twin), parent, name, 0);
     }
     if (S_ISDIR(mode))
-        return !merges && mkdirat(parent, name, 0700) < 0 ? -1 : file_set_mode(parent, name, (mode & 01777) | 0700);
+        return !merges && mkdirat(parent, name, 0700) < 0
+                   ? -1
+                   : file_set_mode(parent, name, (mode & 01777) | 0700);
     if (S_ISLNK(mode))
         return symlinkat(text ? text : "", parent, name);
     return S_ISREG(mode) ? write_file(reader, entry, parent, name) : 0;
@@ -171,13 +184,16 @@ static int make_entry(struct reader *reader, struct archive_entry *entry, const 
 
 static int take_entry(struct reader *reader, struct archive_entry *entry, const char *path)
 {
-    const char *name = path_name(path), *parent = path_parent(&reader->arena, path), *hidden = after(name, WHITEOUT);
+    const char *name = path_name(path), *parent = path_parent(&reader->arena, path),
+               *hidden = after(name, WHITEOUT);
     if (equal(name, OPAQUE))
         return white_out(reader, parent, true);
     if (hidden)
-        return index_of(WORDS("", ".", ".."), hidden) >= 0 ? (errno = EINVAL, -1)
-                                                           : white_out(reader, path_join(&reader->arena, parent, hidden), false);
-    for (const char *step = path; step[0] && step[1] && !tfind(step, &reader->made, compare_paths); step = path_parent(&reader->arena, step))
+        return index_of(WORDS("", ".", ".."), hidden) >= 0
+                   ? (errno = EINVAL, -1)
+                   : white_out(reader, path_join(&reader->arena, parent, hidden), false);
+    for (const char *step = path; step[0] && step[1] && !tfind(step, &reader->made, compare_paths);
+         step = path_parent(&reader->arena, step))
         if (!tsearch(step, &reader->made, compare_paths))
             return errno = ENOMEM, -1;
     return *name ? make_entry(reader, entry, path) : 0;
@@ -190,8 +206,11 @@ int unpack(int file, int root, uint64_t *bytes, sbx_error **err)
     if (reader_open(&reader, file, false) < 0)
         return -1;
     /* A warning is about a name that is not in the caller's locale; its bytes are still right. */
-    for (int status; (status = reader.call.archive_read_next_header(reader.archive, &entry)) != ARCHIVE_EOF;) {
-        const char *given = status == ARCHIVE_OK || status == ARCHIVE_WARN ? reader.call.archive_entry_pathname(entry) : NULL;
+    for (int status;
+         (status = reader.call.archive_read_next_header(reader.archive, &entry)) != ARCHIVE_EOF;) {
+        const char *given = status == ARCHIVE_OK || status == ARCHIVE_WARN
+                                ? reader.call.archive_entry_pathname(entry)
+                                : NULL;
         if (!given)
             return damaged(&reader);
         const char *path = path_clean(&reader.arena, "/", given);

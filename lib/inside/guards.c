@@ -50,8 +50,8 @@ static int pin_parents(const char *path)
     for (const char *slash = path; (slash = strchr(slash + 1, '/'));) {
         cleanup_spot struct spot spot = {.fd = -1};
         snprintf(folder, sizeof folder, "%.*s", (int)(slash - path), path);
-        if (spot_open(&spot, folder) < 0 ||
-            (!spot.mount_root && !spot.read_only && cover(&spot, tree_clone(spot.fd, "", true, 0)) < 0))
+        if (spot_open(&spot, folder) < 0 || (!spot.mount_root && !spot.read_only &&
+                                             cover(&spot, tree_clone(spot.fd, "", true, 0)) < 0))
             return -1;
     }
     return 0;
@@ -75,7 +75,8 @@ static int make_read_only(const char *path)
 
 int guard_read_only(const char *path, sbx_error **err)
 {
-    return make_read_only(path) == 0 || is_missing() ? 0 : fail_errno(err, "cannot protect %s", path);
+    return make_read_only(path) == 0 || is_missing() ? 0
+                                                     : fail_errno(err, "cannot protect %s", path);
 }
 
 /* A mask is told from other mounts by its mode, which nothing else has. */
@@ -91,8 +92,9 @@ static int hide(const char *path)
         (folder ? (spot.status.stx_mode & 07777) == MASK_FOLDER_MODE
                 : S_ISREG(spot.status.stx_mode) && spot.status.stx_size == 0))
         return 0;
-    return cover(&spot, folder ? tree_create("tmpfs", WORDS("mode", "1555"), mount_attributes(MOUNT_NOEXEC))
-                               : tree_clone(AT_FDCWD, EMPTY_FILE, false, mount_attributes(MOUNT_NOEXEC)));
+    return cover(
+        &spot, folder ? tree_create("tmpfs", WORDS("mode", "1555"), mount_attributes(MOUNT_NOEXEC))
+                      : tree_clone(AT_FDCWD, EMPTY_FILE, false, mount_attributes(MOUNT_NOEXEC)));
 }
 
 int guard_hide(const char *path, sbx_error **err)
@@ -100,9 +102,12 @@ int guard_hide(const char *path, sbx_error **err)
     /* What a link leads to is hidden, since that is what a reader gets. */
     char real[PATH_MAX];
     if (!realpath(path, real))
-        return is_missing() || errno == ELOOP || errno == EACCES ? 0 : fail_errno(err, "cannot hide %s", path);
+        return is_missing() || errno == ELOOP || errno == EACCES
+                   ? 0
+                   : fail_errno(err, "cannot hide %s", path);
     /* A command could plant a link that would have sbx mask the system itself. */
-    if (!equal(real, path) && (!strchr(real + 1, '/') || path_within(real, "/dev") || path_within(real, "/proc")))
+    if (!equal(real, path) &&
+        (!strchr(real + 1, '/') || path_within(real, "/dev") || path_within(real, "/proc")))
         return 0;
     return hide(real) == 0 || is_missing() ? 0 : fail_errno(err, "cannot hide %s", path);
 }
@@ -115,10 +120,13 @@ static int hide_matches(const char *folder, const char *pattern, int depth, sbx_
     if (!*pattern || equal(pattern, "**"))
         return guard_hide(folder, err);
     if (depth > GLOB_DEPTH_MAX)
-        return fail(err, ELOOP, "cannot search %s for paths to hide: it is nested too deeply", folder);
-    const char *step = arena_slice(&arena, pattern, strcspn(pattern, "/")), *rest = pattern + strlen(step);
+        return fail(err, ELOOP, "cannot search %s for paths to hide: it is nested too deeply",
+                    folder);
+    const char *step = arena_slice(&arena, pattern, strcspn(pattern, "/")),
+               *rest = pattern + strlen(step);
     if (!strpbrk(step, "*?[\\"))
-        return arena.failed ? fail_memory(err) : hide_matches(path_join(&arena, folder, step), rest, depth, err);
+        return arena.failed ? fail_memory(err)
+                            : hide_matches(path_join(&arena, folder, step), rest, depth, err);
 
     bool any_depth = equal(step, "**");
     if (any_depth && hide_matches(folder, rest, depth, err) < 0)
@@ -128,7 +136,8 @@ static int hide_matches(const char *folder, const char *pattern, int depth, sbx_
         return fail_errno(err, "cannot search %s for paths to hide", folder);
     each_entry (entry, listing)
         if ((any_depth ? entry_is_folder(listing, entry) : fnmatch(step, entry->d_name, 0) == 0) &&
-            hide_matches(path_join(&arena, folder, entry->d_name), any_depth ? pattern : rest, depth + 1, err) < 0)
+            hide_matches(path_join(&arena, folder, entry->d_name), any_depth ? pattern : rest,
+                         depth + 1, err) < 0)
             return -1;
     return arena.failed ? fail_memory(err) : 0;
 }

@@ -22,8 +22,10 @@ struct init {
 
 static int tell(struct init *init, uint32_t type, struct event event, const int *fds, size_t count)
 {
-    return channel_send_blocking(&init->inside.keeper, &(struct outgoing){
-        .type = type, .data = &event, .size = sizeof event, .fds = fds, .fd_count = count});
+    return channel_send_blocking(
+        &init->inside.keeper,
+        &(struct outgoing){
+            .type = type, .data = &event, .size = sizeof event, .fds = fds, .fd_count = count});
 }
 
 static struct running *find(struct init *init, uint32_t id, pid_t pid)
@@ -35,10 +37,11 @@ static struct running *find(struct init *init, uint32_t id, pid_t pid)
 }
 
 /* The first command's guards are laid here, while init still has the right to mount. */
-static int activate(struct inside *inside, const struct launch *launch, const struct message *message,
-                    sbx_error **err)
+static int activate(struct inside *inside, const struct launch *launch,
+                    const struct message *message, sbx_error **err)
 {
-    if (!inside->plan->shares_host && guards_apply(&launch->read_only, &inside->plan->hidden, err) < 0)
+    if (!inside->plan->shares_host &&
+        guards_apply(&launch->read_only, &inside->plan->hidden, err) < 0)
         return -1;
     for (size_t i = 0; i < message->fd_count; i++)
         ruleset_grant_stream(&inside->ruleset, message->fds[i]);
@@ -50,8 +53,9 @@ static int refuse(struct init *init, struct event event, const sbx_error *error)
     cleanup_buf struct buf body = {0};
     buf_add(&body, &event, sizeof event);
     buf_puts(&body, error_message(error));
-    return channel_send_blocking(&init->inside.keeper,
-                                 &(struct outgoing){.type = MSG_REFUSED, .data = body.data, .size = body.length});
+    return channel_send_blocking(
+        &init->inside.keeper,
+        &(struct outgoing){.type = MSG_REFUSED, .data = body.data, .size = body.length});
 }
 
 static int start(struct init *init, struct message *message, sbx_error **err)
@@ -64,7 +68,8 @@ static int start(struct init *init, struct message *message, sbx_error **err)
     struct running *slot = find(init, 0, 0);
     if (!slot)
         slot = vec_push(&inside->arena, &init->commands);
-    if (message_decode(message, launch_codec, &launch, &arena) < 0 || inside->arena.failed || !launch.argv.count)
+    if (message_decode(message, launch_codec, &launch, &arena) < 0 || inside->arena.failed ||
+        !launch.argv.count)
         return fail_errno(err, "cannot read the command");
     if (!inside->sealed && activate(inside, &launch, message, err) < 0)
         return -1;
@@ -85,7 +90,8 @@ static int start(struct init *init, struct message *message, sbx_error **err)
     event.has_listener = listener >= 0;
     event.has_terminal = terminal >= 0;
     int fds[] = {listener, terminal};
-    return tell(init, MSG_STARTED, event, fds + !event.has_listener, event.has_listener + event.has_terminal);
+    return tell(init, MSG_STARTED, event, fds + !event.has_listener,
+                event.has_listener + event.has_terminal);
 }
 
 static int reap(struct init *init)
@@ -99,7 +105,9 @@ static int reap(struct init *init)
         if (!command || WIFSTOPPED(status))
             continue;
         command->pid = 0;
-        if (tell(init, MSG_EXITED, (struct event){.id = command->id, .status = status, .time = clock_now()}, NULL, 0) < 0)
+        if (tell(init, MSG_EXITED,
+                 (struct event){.id = command->id, .status = status, .time = clock_now()}, NULL,
+                 0) < 0)
             return -1;
     }
     return 0;
@@ -108,9 +116,13 @@ static int reap(struct init *init)
 static int connect_inside(struct init *init, const struct message *message)
 {
     uint16_t port = 0;
-    cleanup_fd int fd = message_value(message, &port, sizeof port) < 0 ? -1 : loopback_connect(port);
-    return channel_send_blocking(&init->inside.keeper, &(struct outgoing){
-        .type = MSG_CONNECT, .data = &port, .size = sizeof port, .fds = &fd, .fd_count = fd >= 0});
+    cleanup_fd int fd =
+        message_value(message, &port, sizeof port) < 0 ? -1 : loopback_connect(port);
+    return channel_send_blocking(&init->inside.keeper, &(struct outgoing){.type = MSG_CONNECT,
+                                                                          .data = &port,
+                                                                          .size = sizeof port,
+                                                                          .fds = &fd,
+                                                                          .fd_count = fd >= 0});
 }
 
 static int obey(struct init *init, struct message *message, sbx_error **err)
@@ -124,7 +136,8 @@ static int obey(struct init *init, struct message *message, sbx_error **err)
         return fail(err, EBADMSG, "unexpected message from the keeper");
     if (message->type == MSG_CANCEL) {
         scope_kill(order.id);
-        return reap(init) < 0 ? -1 : tell(init, MSG_CLEARED, (struct event){.id = order.id}, NULL, 0);
+        return reap(init) < 0 ? -1
+                              : tell(init, MSG_CLEARED, (struct event){.id = order.id}, NULL, 0);
     }
     /* Unreaped, the command still owns its pid, which is also its group's. */
     const struct running *command = find(init, order.id, 0);
@@ -140,8 +153,10 @@ static int serve(struct init *init, sbx_error **err)
         int received = channel_receive(&init->inside.keeper, &message);
         if (received < 0 || (received > 0 && obey(init, &message, err) < 0))
             return -1;
-        struct pollfd watched[] = {{init->inside.keeper.fd, POLLIN, 0}, {init->inside.children, POLLIN, 0}};
-        if (poll(watched, COUNT(watched), received ? 0 : -1) > 0 && watched[1].revents && reap(init) < 0)
+        struct pollfd watched[] = {{init->inside.keeper.fd, POLLIN, 0},
+                                   {init->inside.children, POLLIN, 0}};
+        if (poll(watched, COUNT(watched), received ? 0 : -1) > 0 && watched[1].revents &&
+            reap(init) < 0)
             return -1;
     }
 }
@@ -158,7 +173,8 @@ static int prepare(struct inside *inside, setup_function *setup, sbx_error **err
     prctl(PR_SET_NAME, "sbx-init", 0, 0, 0);
 
     int channel = inside->keeper.fd;
-    if (close_range(0, (unsigned)channel - 1, 0) < 0 || close_range((unsigned)channel + 1, ~0U, 0) < 0)
+    if (close_range(0, (unsigned)channel - 1, 0) < 0 ||
+        close_range((unsigned)channel + 1, ~0U, 0) < 0)
         return fail_errno(err, "cannot close the keeper's descriptors");
     if (inside->plan->lasting)
         inside->oom_score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
@@ -171,9 +187,12 @@ static int prepare(struct inside *inside, setup_function *setup, sbx_error **err
         return -1;
     if (inside->arena.failed)
         return fail_memory(err);
-    if (channel_send_blocking(&inside->keeper, &(struct outgoing){
-            .type = MSG_READY, .data = &inside->ready, .size = sizeof inside->ready,
-            .fds = inside->handover.items, .fd_count = inside->handover.count}) < 0)
+    if (channel_send_blocking(&inside->keeper,
+                              &(struct outgoing){.type = MSG_READY,
+                                                 .data = &inside->ready,
+                                                 .size = sizeof inside->ready,
+                                                 .fds = inside->handover.items,
+                                                 .fd_count = inside->handover.count}) < 0)
         return fail_errno(err, "cannot report to the keeper");
     each (fd, inside->handover)
         fd_close(fd);
@@ -182,7 +201,8 @@ static int prepare(struct inside *inside, setup_function *setup, sbx_error **err
 
 _Noreturn void init_main(const struct plan *plan, int channel, setup_function *setup)
 {
-    struct init init = {.inside = {.plan = plan, .keeper = {.fd = channel}, .oom_score = -1, .children = -1}};
+    struct init init = {
+        .inside = {.plan = plan, .keeper = {.fd = channel}, .oom_score = -1, .children = -1}};
     sbx_error *error = NULL;
     if (prepare(&init.inside, setup, &error) == 0)
         serve(&init, &error);

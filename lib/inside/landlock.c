@@ -51,7 +51,9 @@ int ruleset_create(struct ruleset *ruleset, unsigned abi)
 static int add_rule(const struct ruleset *ruleset, int fd, uint64_t rights)
 {
     struct path_rule rule = {rights & ruleset->handled, fd};
-    return ruleset->fd < 0 ? 0 : (int)syscall(SYS_landlock_add_rule, ruleset->fd, RULE_PATH_BENEATH, &rule, 0);
+    return ruleset->fd < 0
+               ? 0
+               : (int)syscall(SYS_landlock_add_rule, ruleset->fd, RULE_PATH_BENEATH, &rule, 0);
 }
 
 /* A socket that the sandbox made needs no right; one of the host must be mounted by name. */
@@ -75,7 +77,9 @@ void ruleset_grant_stream(const struct ruleset *ruleset, int fd)
     if (fstat(fd, &status) < 0 || !(S_ISCHR(status.st_mode) || S_ISREG(status.st_mode)))
         return;
     int mode = fcntl(fd, F_GETFL) & O_ACCMODE;
-    (void)add_rule(ruleset, fd, (mode == O_WRONLY ? 0 : READ_FILE) | (mode == O_RDONLY ? 0 : WRITE_FILE | TRUNCATE));
+    (void)add_rule(ruleset, fd,
+                   (mode == O_WRONLY ? 0 : READ_FILE) |
+                       (mode == O_RDONLY ? 0 : WRITE_FILE | TRUNCATE));
 }
 
 int ruleset_enforce(struct ruleset *ruleset)

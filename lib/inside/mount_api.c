@@ -8,20 +8,23 @@
 unsigned mount_attributes(unsigned flags)
 {
     return MOUNT_ATTR_NOSUID | (flags & MOUNT_WRITABLE ? 0 : MOUNT_ATTR_RDONLY) |
-           (flags & MOUNT_NOEXEC ? MOUNT_ATTR_NOEXEC : 0) | (flags & MOUNT_DEVICE ? 0 : MOUNT_ATTR_NODEV);
+           (flags & MOUNT_NOEXEC ? MOUNT_ATTR_NOEXEC : 0) |
+           (flags & MOUNT_DEVICE ? 0 : MOUNT_ATTR_NODEV);
 }
 
 int tree_restrict(int tree, bool recursive, unsigned attributes)
 {
     /* A copy of a shared mount is its peer: mounts would travel to and from the host. */
     struct mount_attr change = {.attr_set = attributes, .propagation = MS_PRIVATE};
-    return mount_setattr(tree, "", AT_EMPTY_PATH | (recursive ? AT_RECURSIVE : 0), &change, sizeof change);
+    return mount_setattr(tree, "", AT_EMPTY_PATH | (recursive ? AT_RECURSIVE : 0), &change,
+                         sizeof change);
 }
 
 int tree_clone(int dir, const char *path, bool recursive, unsigned attributes)
 {
-    cleanup_fd int tree = open_tree(dir, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH |
-                                                   (recursive ? AT_RECURSIVE : 0));
+    cleanup_fd int tree = open_tree(dir, path,
+                                    OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH |
+                                        (recursive ? AT_RECURSIVE : 0));
     return tree < 0 || tree_restrict(tree, recursive, attributes) < 0 ? -1 : fd_take(&tree);
 }
 
@@ -47,5 +50,6 @@ int tree_create(const char *type, const char *const *options, unsigned attribute
 
 int tree_attach(int tree, int dir, const char *name)
 {
-    return move_mount(tree, "", dir, name, MOVE_MOUNT_F_EMPTY_PATH | (*name ? 0 : MOVE_MOUNT_T_EMPTY_PATH));
+    return move_mount(tree, "", dir, name,
+                      MOVE_MOUNT_F_EMPTY_PATH | (*name ? 0 : MOVE_MOUNT_T_EMPTY_PATH));
 }

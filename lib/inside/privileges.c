@@ -33,7 +33,8 @@ int join_limits(struct inside *inside, struct limits_inside *limits, sbx_error *
         return 0;
     if (getrlimit(RLIMIT_NPROC, &now) < 0 ||
         setrlimit(RLIMIT_NPROC, &(struct rlimit){smaller(now.rlim_cur, limits->process_rlimit),
-                                                 smaller(now.rlim_max, limits->process_rlimit)}) < 0)
+                                                 smaller(now.rlim_max, limits->process_rlimit)}) <
+            0)
         return fail_errno(err, "cannot limit the number of processes");
     return 0;
 }
@@ -93,7 +94,8 @@ int seal(struct inside *inside, sbx_error **err)
         return fail_errno(err, "cannot leave the caller's keyring");
     if (drop_capabilities(inside->plan, err) < 0)
         return -1;
-    /* Commands share init's uid. Not being dumpable keeps them out of its memory and descriptors. */
+    /* Commands share init's uid. Not being dumpable keeps them out of its memory and descriptors.
+     */
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
         return fail_errno(err, "cannot forbid new privileges");
     if (ruleset_enforce(&inside->ruleset) < 0)

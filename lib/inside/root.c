@@ -29,7 +29,8 @@ int root_begin(struct root *root, sbx_error **err)
 /* Nothing is ever made in a folder of the user's, not even a mount point. */
 static bool may_create(const struct root *root, const char *path)
 {
-    const struct mount *around = plan_mount_at(root->inside->plan, path_parent(&root->inside->arena, path));
+    const struct mount *around =
+        plan_mount_at(root->inside->plan, path_parent(&root->inside->arena, path));
     return !around || around->kind != MOUNT_BIND || (around->flags & MOUNT_OURS);
 }
 
@@ -68,15 +69,18 @@ static int open_source(struct root *root, const struct mount *mount, sbx_error *
     if (!root->inside->plan->identity.foreign)
         return tree_clone_exactly(mount->source, true, attributes);
     return expect_message(&root->inside->keeper, MSG_TREE, "the keeper", &message, err) < 0
-               ? -1 : message_take_fd(&message);
+               ? -1
+               : message_take_fd(&message);
 }
 
 static int create_tmpfs(struct root *root, const struct mount *mount)
 {
     struct arena *arena = &root->inside->arena;
-    const char *options[] = {"mode", arena_printf(arena, "%o", mount->mode ? mount->mode : 0700),
-                             "size", arena_printf(arena, "%" PRIu64, mount->size),
-                             "nr_inodes", arena_printf(arena, "%" PRIu64, mount->inodes), NULL};
+    const char *options[] = {
+        "mode",      arena_printf(arena, "%o", mount->mode ? mount->mode : 0700),
+        "size",      arena_printf(arena, "%" PRIu64, mount->size),
+        "nr_inodes", arena_printf(arena, "%" PRIu64, mount->inodes),
+        NULL};
     /* A size of 0 would mean no bound at all; the kernel's own is half of the memory. */
     if (!mount->inodes)
         options[4] = NULL;
@@ -98,8 +102,10 @@ static int create_cache(struct root *root, const struct mount *mount, int parent
         mkdir("lower", 0700) < 0 || mkdir("upper", 0755) < 0 || mkdir("work", 0700) < 0 ||
         tree_attach(lower, layers, "lower") < 0)
         return -1;
-    return tree_create("overlay", WORDS("lowerdir", "lower", "upperdir", "upper", "workdir", "work", "userxattr", ""),
-                       mount_attributes(mount->flags));
+    return tree_create(
+        "overlay",
+        WORDS("lowerdir", "lower", "upperdir", "upper", "workdir", "work", "userxattr", ""),
+        mount_attributes(mount->flags));
 }
 
 static int make_tree(struct root *root, const struct mount *mount, int parent, const char *name,
@@ -174,7 +180,8 @@ static int freeze_read_only_folders(const struct root *root)
 {
     size_t next = 0;
     each (mount, root->inside->plan->mounts) {
-        if ((mount->kind != MOUNT_TMPFS && mount->kind != MOUNT_CACHE) || next == root->folders.count)
+        if ((mount->kind != MOUNT_TMPFS && mount->kind != MOUNT_CACHE) ||
+            next == root->folders.count)
             continue;
         int folder = root->folders.items[next++];
         if (!(mount->flags & MOUNT_WRITABLE) && tree_restrict(folder, false, MOUNT_ATTR_RDONLY) < 0)

@@ -28,7 +28,8 @@ static bool kill_round(uint32_t id)
     for (size_t i = 1; i < tree.count; i++) {
         const struct process_facts *process = &tree.items[i];
         if (process_alive(process) &&
-            (id == 0 || (prlimit(process->pid, RLIMIT_LOCKS, NULL, &limit) == 0 && limit.rlim_max == mark_for(id))))
+            (id == 0 || (prlimit(process->pid, RLIMIT_LOCKS, NULL, &limit) == 0 &&
+                         limit.rlim_max == mark_for(id))))
             found |= process_signal_listed(process, SIGKILL) == 0;
     }
     return found;

@@ -53,8 +53,11 @@ static int enter_limits(struct inside *inside, struct root *root, sbx_error **er
         return fail_errno(err, "cannot make the cgroup namespace");
     const char *online = choose_cpus(inside);
     if (online)
-        *vec_push(&inside->arena, &limits.view) = (struct mount){
-            .kind = MOUNT_FILE, .flags = MOUNT_OPTIONAL, .target = "/sys/devices/system/cpu/online", .text = online};
+        *vec_push(&inside->arena, &limits.view) =
+            (struct mount){.kind = MOUNT_FILE,
+                           .flags = MOUNT_OPTIONAL,
+                           .target = "/sys/devices/system/cpu/online",
+                           .text = online};
     each (mount, limits.view)
         if (root_add(root, mount, err) < 0)
             return -1;
@@ -64,12 +67,13 @@ static int enter_limits(struct inside *inside, struct root *root, sbx_error **er
 static int lock_proc(const struct plan *plan, sbx_error **err)
 {
     /* File modes keep everybody but host uid 0 out of these. */
-    static const char *const roots_to_write[] = {"/proc/sysrq-trigger", "/proc/irq", "/proc/bus", "/proc/fs",
-                                                 "/proc/acpi", "/proc/asound", "/proc/scsi", "/proc/driver",
-                                                 "/proc/dynamic_debug", "/proc/mtrr", "/proc/latency_stats"};
-    static const char *const roots_to_read[] = {"/proc/kcore", "/proc/kmsg", "/proc/timer_list", "/proc/slabinfo",
-                                                "/proc/vmallocinfo", "/proc/kpagecount", "/proc/kpageflags",
-                                                "/proc/kpagecgroup"};
+    static const char *const roots_to_write[] = {
+        "/proc/sysrq-trigger", "/proc/irq",    "/proc/bus",          "/proc/fs",
+        "/proc/acpi",          "/proc/asound", "/proc/scsi",         "/proc/driver",
+        "/proc/dynamic_debug", "/proc/mtrr",   "/proc/latency_stats"};
+    static const char *const roots_to_read[] = {
+        "/proc/kcore",       "/proc/kmsg",       "/proc/timer_list", "/proc/slabinfo",
+        "/proc/vmallocinfo", "/proc/kpagecount", "/proc/kpageflags", "/proc/kpagecgroup"};
     /* The limit holds under any filter, and only a capability could raise it again. */
     if (file_printf(AT_FDCWD, "/proc/sys/user/max_user_namespaces", "0") < 0)
         return fail_errno(err, "cannot forbid nested user namespaces");
@@ -101,7 +105,8 @@ static int hand_over_namespaces(struct inside *inside, sbx_error **err)
 int setup_namespaces(struct inside *inside, sbx_error **err)
 {
     struct root root = {.inside = inside, .fd = -1};
-    if (make_network(inside, err) < 0 || take_identity(inside, err) < 0 || root_begin(&root, err) < 0)
+    if (make_network(inside, err) < 0 || take_identity(inside, err) < 0 ||
+        root_begin(&root, err) < 0)
         return -1;
     mode_t callers_mask = umask(0);
     each (mount, inside->plan->mounts)

@@ -12,9 +12,12 @@ static int grant(struct inside *inside, const struct mount *mount, sbx_error **e
     cleanup_fd int fd = open_resolved(AT_FDCWD, mount->target, O_PATH,
                                       mount->flags & MOUNT_CALLERS ? RESOLVE_NO_SYMLINKS : 0);
     if (fd >= 0 && fstat(fd, &status) == 0 &&
-        ruleset_grant(&inside->ruleset, fd, mount->flags | (S_ISDIR(status.st_mode) ? MOUNT_IS_FOLDER : 0)) == 0)
+        ruleset_grant(&inside->ruleset, fd,
+                      mount->flags | (S_ISDIR(status.st_mode) ? MOUNT_IS_FOLDER : 0)) == 0)
         return 0;
-    return mount->flags & MOUNT_OPTIONAL ? 0 : fail_errno(err, "cannot grant access to %s", mount->target);
+    return mount->flags & MOUNT_OPTIONAL
+               ? 0
+               : fail_errno(err, "cannot grant access to %s", mount->target);
 }
 
 int setup_shared_host(struct inside *inside, sbx_error **err)

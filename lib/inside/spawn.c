@@ -47,7 +47,8 @@ static enum step load_filter(struct birth *birth)
     if (!birth->plain.count)
         return STEP_NONE;
     /* Once a call has been taken up, a signal must not make it start again. */
-    long listener = load(&birth->with_listener, SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV);
+    long listener = load(&birth->with_listener,
+                         SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV);
     if (listener < 0 && errno == EINVAL)
         listener = load(&birth->with_listener, SECCOMP_FILTER_FLAG_NEW_LISTENER);
     birth->listener = (int)listener;
@@ -66,7 +67,8 @@ static enum step execute(struct birth *birth)
     if (setsid() < 0 || (birth->controlling >= 0 && ioctl(birth->controlling, TIOCSCTTY, 0) < 0))
         return STEP_SESSION;
     each (limit, birth->plan->ulimits)
-        if (setrlimit((__rlimit_resource_t)limit->resource, &(struct rlimit){limit->soft, limit->hard}) < 0)
+        if (setrlimit((__rlimit_resource_t)limit->resource,
+                      &(struct rlimit){limit->soft, limit->hard}) < 0)
             return STEP_ULIMIT;
     if (birth->plan->lasting && scope_mark(birth->id) < 0)
         return STEP_SESSION;
@@ -102,7 +104,8 @@ static int try_program(const char *path)
 
 static const char *find_program(struct arena *arena, const struct launch *launch)
 {
-    const char *name = launch->argv.items[0], *search = environment_get(&launch->environment, "PATH");
+    const char *name = launch->argv.items[0],
+               *search = environment_get(&launch->environment, "PATH");
     if (strchr(name, '/'))
         return try_program(name) == 0 ? name : NULL;
     strings folders = strings_split(arena, search ? search : "/usr/bin:/bin", ':');
@@ -122,7 +125,10 @@ static int cannot_execute(const char *name, bool found, struct child *child, sbx
     bool missing = errno == ENOENT || errno == ENOTDIR;
     child->status = missing ? SBX_STATUS_NOT_FOUND : SBX_STATUS_CANNOT_EXECUTE;
     if (missing)
-        return fail(err, ENOENT, found ? "%.300s: its interpreter or loader was not found" : "%.300s: command not found", name);
+        return fail(err, ENOENT,
+                    found ? "%.300s: its interpreter or loader was not found"
+                          : "%.300s: command not found",
+                    name);
     return fail_errno(err, "cannot execute %.300s", name);
 }
 
@@ -146,13 +152,14 @@ static int lift_above(int *fd, int highest)
 }
 
 /* Everything of init's own moves out of the way, and then the command's take their numbers. */
-static int place_descriptors(struct inside *inside, const struct launch *launch, struct message *message,
-                             struct child *child, int *console)
+static int place_descriptors(struct inside *inside, const struct launch *launch,
+                             struct message *message, struct child *child, int *console)
 {
     int highest = STDERR_FILENO;
     each (passed, launch->fds)
         highest = passed->number > highest ? passed->number : highest;
-    int *own[] = {&inside->keeper.fd, &inside->oom_score, &inside->children, &child->terminal, console};
+    int *own[] = {&inside->keeper.fd, &inside->oom_score, &inside->children, &child->terminal,
+                  console};
     for (size_t i = 0; i < COUNT(own); i++)
         if (lift_above(own[i], highest) < 0)
             return -1;
@@ -190,7 +197,8 @@ static void set_oom_score(const struct inside *inside, const char *score)
         errno = 0;
 }
 
-static int explain(const struct birth *birth, const char *name, struct child *child, sbx_error **err)
+static int explain(const struct birth *birth, const char *name, struct child *child,
+                   sbx_error **err)
 {
     errno = birth->code;
     switch (birth->failed) {
@@ -204,17 +212,19 @@ static int explain(const struct birth *birth, const char *name, struct child *ch
         return fail_advice(err, "an outer sandbox may hold the only listener; %s needs one",
                            birth->plan->allowed.count ? "--allow-host" : "--on-violation error");
     default:
-        return fail_errno(err, birth->failed == STEP_FILTER ? "cannot load the seccomp filter"
-                                                            : "cannot give the command its own session");
+        return fail_errno(err, birth->failed == STEP_FILTER
+                                   ? "cannot load the seccomp filter"
+                                   : "cannot give the command its own session");
     }
 }
 
-static int give_birth(struct inside *inside, struct birth *birth, const char *name, struct child *child,
-                      sbx_error **err)
+static int give_birth(struct inside *inside, struct birth *birth, const char *name,
+                      struct child *child, sbx_error **err)
 {
     _Alignas(64) char stack[64 * 1024];
     set_oom_score(inside, "1000");
-    child->pid = clone(child_main, stack + sizeof stack, CLONE_VM | CLONE_VFORK | CLONE_FILES | SIGCHLD, birth);
+    child->pid = clone(child_main, stack + sizeof stack,
+                       CLONE_VM | CLONE_VFORK | CLONE_FILES | SIGCHLD, birth);
     int code = errno;
     set_oom_score(inside, "0");
     child->listener = birth->listener;
@@ -236,7 +246,8 @@ int spawn_command(struct inside *inside, const struct launch *launch, struct mes
         error_set_errno(err, "cannot start in %s", launch->workdir);
         return fail_advice(err, "check the working directory");
     }
-    struct birth birth = {.plan = inside->plan, .id = launch->id, .controlling = -1, .listener = -1};
+    struct birth birth = {
+        .plan = inside->plan, .id = launch->id, .controlling = -1, .listener = -1};
     birth.path = find_program(&arena, launch);
     if (!birth.path)
         return cannot_execute(launch->argv.items[0], false, child, err);

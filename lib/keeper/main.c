@@ -47,7 +47,8 @@ static void hear_caller(struct keeper *keeper)
 {
     for (int received = 1; received > 0 && keeper->caller.fd >= 0;) {
         cleanup_message struct message message = {0};
-        received = channel_flush(&keeper->caller) < 0 ? -1 : channel_receive(&keeper->caller, &message);
+        received =
+            channel_flush(&keeper->caller) < 0 ? -1 : channel_receive(&keeper->caller, &message);
         if (received < 0 || (received && message.type == MSG_CANCEL))
             lose_caller(keeper);
         else if (received && message.type == MSG_START)
@@ -62,8 +63,7 @@ static void notice_death(struct keeper *keeper, const struct watch *watch)
         return;
     fd_close(&keeper->caller_pidfd);
     lose_caller(keeper);
-    each_run (run, keeper)
-        channel_close(&run->caller);
+    each_run(run, keeper) channel_close(&run->caller);
 }
 
 static bool finished(const struct keeper *keeper)
@@ -119,8 +119,10 @@ static int watch_signals(void)
 
 int main(void)
 {
-    static struct keeper keeper = {.caller = {.fd = KEEPER_CHANNEL_FD}, .caller_pidfd = -1,
-                                   .init = {.pidfd = -1, .channel = {.fd = -1}}, .namespaces = {-1, -1}};
+    static struct keeper keeper = {.caller = {.fd = KEEPER_CHANNEL_FD},
+                                   .caller_pidfd = -1,
+                                   .init = {.pidfd = -1, .channel = {.fd = -1}},
+                                   .namespaces = {-1, -1}};
     prctl(PR_SET_NAME, "sbx-keeper", 0, 0, 0);
     int signals = watch_signals();
     int planned = receive_plan(&keeper, &keeper.failure);

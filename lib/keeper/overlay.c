@@ -13,10 +13,12 @@
 
 static int make_namespaces(const struct identity *identity, bool own_user, sbx_error **err)
 {
-    struct identity same = {identity->host_uid, identity->host_uid, identity->host_gid, identity->host_gid, false};
+    struct identity same = {identity->host_uid, identity->host_uid, identity->host_gid,
+                            identity->host_gid, false};
     if (unshare(CLONE_NEWNS | (own_user ? CLONE_NEWUSER : 0)) < 0) {
         error_set_errno(err, "cannot make the namespaces for a copy-on-write workspace");
-        return identity->foreign ? fail_advice(err, "mapping its owner needs CAP_SYS_ADMIN; --host-root keeps uid 0 on the host instead")
+        return identity->foreign ? fail_advice(err, "mapping its owner needs CAP_SYS_ADMIN; "
+                                                    "--host-root keeps uid 0 on the host instead")
                                  : userns_explain(err);
     }
     if (own_user && userns_map(0, &same, err) < 0)
@@ -53,18 +55,21 @@ static int mount_overlay(const struct overlay_request *request, sbx_error **err)
     cleanup_fd int changes = lower < 0 ? -1 : layer(request->changes, &request->identity, err);
     if (changes < 0)
         return -1;
-    if (tree_restrict(lower, true, MOUNT_ATTR_RDONLY) < 0 || tree_attach(changes, AT_FDCWD, request->changes) < 0 ||
+    if (tree_restrict(lower, true, MOUNT_ATTR_RDONLY) < 0 ||
+        tree_attach(changes, AT_FDCWD, request->changes) < 0 ||
         (request->identity.foreign && act_as(&request->identity) < 0) || fchdir(changes) < 0 ||
         tree_attach(lower, changes, "lower") < 0)
         return fail_errno(err, "cannot arrange the layers in %s", request->changes);
     /* Without "volatile", each unmount would sync the whole file system that the changes are on. */
-    cleanup_fd int overlay = tree_create("overlay", WORDS("lowerdir", "lower", "upperdir", "upper", "workdir", "work",
-                                                          "userxattr", "", "volatile", ""),
+    cleanup_fd int overlay = tree_create("overlay",
+                                         WORDS("lowerdir", "lower", "upperdir", "upper", "workdir",
+                                               "work", "userxattr", "", "volatile", ""),
                                          mount_attributes(MOUNT_WRITABLE));
     if (overlay < 0 || tree_attach(overlay, changes, "merged") < 0) {
         error_set_errno(err, "cannot lay a copy-on-write layer over %s", request->workspace);
-        return fail_advice(err, "nothing may be mounted inside the workspace, and --changes must be "
-                                "on a local file system other than overlayfs");
+        return fail_advice(err,
+                           "nothing may be mounted inside the workspace, and --changes must be "
+                           "on a local file system other than overlayfs");
     }
     return 0;
 }
@@ -82,7 +87,9 @@ int overlay_serve(struct channel *caller, const struct message *message, sbx_err
     cleanup_fd int mounts = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
     int fds[] = {user, mounts};
     if (user < 0 || mounts < 0 ||
-        channel_send_blocking(caller, &(struct outgoing){.type = MSG_READY, .fds = fds + !own_user, .fd_count = 1U + own_user}) < 0)
+        channel_send_blocking(caller, &(struct outgoing){.type = MSG_READY,
+                                                         .fds = fds + !own_user,
+                                                         .fd_count = 1U + own_user}) < 0)
         return fail_errno(err, "cannot hand over the copy-on-write workspace");
     return 0;
 }

@@ -70,7 +70,8 @@ static bool deliver(struct pump *pump)
 static bool fetch(struct pump *pump)
 {
     char chunk[CHUNK];
-    ssize_t got = fd_ready(pump->from, POLLIN, 0) ? read(pump->from, chunk, sizeof chunk) : (errno = EAGAIN, -1);
+    ssize_t got = fd_ready(pump->from, POLLIN, 0) ? read(pump->from, chunk, sizeof chunk)
+                                                  : (errno = EAGAIN, -1);
     if (got < 0 && (errno == EAGAIN || errno == EINTR)) {
         pump->settling = false;
         return false;

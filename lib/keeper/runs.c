@@ -11,7 +11,8 @@
 static void order(struct keeper *keeper, uint32_t type, const struct run *run, int signal)
 {
     struct order body = {run->id, signal};
-    (void)channel_post(&keeper->init.channel, &(struct outgoing){.type = type, .data = &body, .size = sizeof body});
+    (void)channel_post(&keeper->init.channel,
+                       &(struct outgoing){.type = type, .data = &body, .size = sizeof body});
 }
 
 static void set_outcome(struct run *run, sbx_outcome outcome, const char *message)
@@ -61,25 +62,27 @@ void run_cleared(struct keeper *keeper, struct run *run)
         return;
     sbx_outcome outcome = run->result.outcome;
     run->state = RUN_FLUSHING;
-    run->deadline = outcome == SBX_TIMEOUT || outcome == SBX_CANCELLED ? clock_now() + FLUSH_PATIENCE
-                    : run->timeout ? larger(run->started + run->timeout, clock_now() + FLUSH_PATIENCE)
-                                   : NEVER;
+    run->deadline =
+        outcome == SBX_TIMEOUT || outcome == SBX_CANCELLED ? clock_now() + FLUSH_PATIENCE
+        : run->timeout ? larger(run->started + run->timeout, clock_now() + FLUSH_PATIENCE)
+                       : NEVER;
     streams_settle(&run->streams);
     if (outcome != SBX_SETUP_FAILED)
         protected_review(&run->arena, &keeper->plan, &run->protected_before, &run->result.notes);
     bool clearing = false;
-    each_run (other, keeper)
-        clearing |= other->state == RUN_ENDING;
+    each_run(other, keeper) clearing |= other->state == RUN_ENDING;
     if (keeper->state == SANDBOX_READY && !clearing)
         limiter_pause_quota(&keeper->limiter, false);
 }
 
-static int launch_run(struct keeper *keeper, struct run *run, struct message *message, sbx_error **err)
+static int launch_run(struct keeper *keeper, struct run *run, struct message *message,
+                      sbx_error **err)
 {
     cleanup_arena struct arena arena = {0};
     struct launch launch = {0};
     if (keeper->state >= SANDBOX_DYING)
-        return fail(err, EPIPE, "%s", keeper->failure ? error_message(keeper->failure) : "the sandbox has ended");
+        return fail(err, EPIPE, "%s",
+                    keeper->failure ? error_message(keeper->failure) : "the sandbox has ended");
     if (message_decode(message, launch_codec, &launch, &arena) < 0)
         return fail_errno(err, "cannot read the command");
     if (streams_connect(&run->streams, &launch, message, err) < 0)
@@ -100,8 +103,12 @@ static int launch_run(struct keeper *keeper, struct run *run, struct message *me
     keeper->activated = true;
     launch.id = run->id;
     launch.read_only = run->result.read_only;
-    int sent = channel_post(&keeper->init.channel, &(struct outgoing){
-        .type = MSG_START, .codec = launch_codec, .data = &launch, .fds = message->fds, .fd_count = message->fd_count});
+    int sent =
+        channel_post(&keeper->init.channel, &(struct outgoing){.type = MSG_START,
+                                                               .codec = launch_codec,
+                                                               .data = &launch,
+                                                               .fds = message->fds,
+                                                               .fd_count = message->fd_count});
     /* If init has failed, it has said why. */
     return sent < 0 && errno != EPIPE ? fail_errno(err, "cannot send init the command") : 0;
 }
@@ -131,8 +138,11 @@ void run_begin(struct keeper *keeper, struct message *message)
     struct run *run = message->fd_count ? malloc(sizeof *run) : NULL;
     if (!run)
         return;
-    *run = (struct run){.next = keeper->runs, .id = ++keeper->last_id, .caller = {.fd = message->fds[0]},
-                        .listener = -1, .started = clock_now()};
+    *run = (struct run){.next = keeper->runs,
+                        .id = ++keeper->last_id,
+                        .caller = {.fd = message->fds[0]},
+                        .listener = -1,
+                        .started = clock_now()};
     memmove(message->fds, message->fds + 1, --message->fd_count * sizeof *message->fds);
     streams_init(&run->streams);
     keeper->runs = run;
@@ -142,13 +152,15 @@ void run_begin(struct keeper *keeper, struct message *message)
         set_clock(run, clock_now());
 }
 
-static void take_start(struct keeper *keeper, struct run *run, const struct event *event, struct message *message)
+static void take_start(struct keeper *keeper, struct run *run, const struct event *event,
+                       struct message *message)
 {
     if (event->has_listener)
         run->listener = message_take_fd(message);
     else if (keeper->plan.filter.count)
-        strings_add(&run->arena, &run->result.degraded,
-                    "violations: blocked calls are not reported, because no seccomp listener could be had");
+        strings_add(
+            &run->arena, &run->result.degraded,
+            "violations: blocked calls are not reported, because no seccomp listener could be had");
     if (run->state != RUN_STARTING)
         return;
     if (event->has_terminal)
@@ -188,7 +200,8 @@ void run_event(struct keeper *keeper, struct message *message)
     if (message->body.length < sizeof event)
         return;
     memcpy(&event, message->body.data, sizeof event);
-    each_run (run, keeper) {
+    each_run(run, keeper)
+    {
         if (run->id != event.id)
             continue;
         if (message->type == MSG_STARTED)
@@ -212,7 +225,8 @@ static void report(struct keeper *keeper, struct run *run)
     struct result *result = &run->result;
     /* The fallback samples, so it misses a short command and the last moments of any. */
     if (!keeper->plan.lasting && keeper->plan.placement.enforcement == ENFORCE_FALLBACK) {
-        result->cpu = larger(result->cpu, microseconds(keeper->reaped.ru_utime) + microseconds(keeper->reaped.ru_stime));
+        result->cpu = larger(result->cpu, microseconds(keeper->reaped.ru_utime) +
+                                              microseconds(keeper->reaped.ru_stime));
         result->peak_memory = larger(result->peak_memory, (uint64_t)keeper->reaped.ru_maxrss * KIB);
     }
     each (text, keeper->degraded)
@@ -223,10 +237,12 @@ static void report(struct keeper *keeper, struct run *run)
         result->error_tail = buf_text(&run->streams.error_tail);
     result->sandbox_ended = keeper->state >= SANDBOX_DYING;
     streams_restore(&run->streams);
-    
+
     run->state = RUN_REPORTED;
     run->deadline = NEVER;
-    if (channel_post(&run->caller, &(struct outgoing){.type = MSG_RESULT, .codec = result_codec, .data = result}) < 0)
+    if (channel_post(
+            &run->caller,
+            &(struct outgoing){.type = MSG_RESULT, .codec = result_codec, .data = result}) < 0)
         channel_close(&run->caller);
 }
 
@@ -273,7 +289,8 @@ static void pass_deadline(struct keeper *keeper, struct run *run)
 static bool is_flushed(const struct keeper *keeper, const struct run *run)
 {
     bool sending = keeper->state == SANDBOX_GONE && keeper->relay && relay_sending(keeper->relay);
-    return run->state == RUN_FLUSHING && (run->caller.fd < 0 || (streams_settled(&run->streams) && !sending));
+    return run->state == RUN_FLUSHING &&
+           (run->caller.fd < 0 || (streams_settled(&run->streams) && !sending));
 }
 
 static void step(struct keeper *keeper, struct run *run, const struct watch *watch)
@@ -299,12 +316,14 @@ static bool is_over(const struct keeper *keeper, const struct run *run)
 {
     if (run->state != RUN_REPORTED || run->caller.out.length)
         return false;
-    return keeper->state == SANDBOX_GONE || (run->caller.fd < 0 && run->listener < 0 && !streams_busy(&run->streams));
+    return keeper->state == SANDBOX_GONE ||
+           (run->caller.fd < 0 && run->listener < 0 && !streams_busy(&run->streams));
 }
 
 void runs_watch(struct keeper *keeper, struct watch *watch)
 {
-    each_run (run, keeper) {
+    each_run(run, keeper)
+    {
         watch_add(watch, run->caller.fd, channel_events(&run->caller));
         watch_add(watch, run->listener, POLLIN);
         watch_until(watch, run->deadline);
@@ -316,8 +335,7 @@ void runs_watch(struct keeper *keeper, struct watch *watch)
 
 void runs_step(struct keeper *keeper, const struct watch *watch)
 {
-    each_run (run, keeper)
-        step(keeper, run, watch);
+    each_run(run, keeper) step(keeper, run, watch);
     for (struct run **link = &keeper->runs; *link;) {
         struct run *run = *link;
         if (!is_over(keeper, run)) {

@@ -15,9 +15,12 @@ static int send_limits(struct keeper *keeper, sbx_error **err)
     if (keeper->arena.failed)
         return fail_memory(err);
     /* If init has failed, it has said why. */
-    int sent = channel_post(&keeper->init.channel, &(struct outgoing){
-        .type = MSG_LIMITS, .codec = limits_inside_codec, .data = &limiter->inside,
-        .fds = limiter->joins.items, .fd_count = limiter->joins.count});
+    int sent =
+        channel_post(&keeper->init.channel, &(struct outgoing){.type = MSG_LIMITS,
+                                                               .codec = limits_inside_codec,
+                                                               .data = &limiter->inside,
+                                                               .fds = limiter->joins.items,
+                                                               .fd_count = limiter->joins.count});
     if (sent < 0 && errno != EPIPE)
         return fail_errno(err, "cannot send init its limits");
     each (fd, limiter->joins)
@@ -46,7 +49,8 @@ int sandbox_start(struct keeper *keeper, sbx_error **err)
     limiter_init(limiter, &keeper->plan, &keeper->arena, &keeper->degraded);
     if (limiter->ops->before_init && limiter->ops->before_init(limiter, err) < 0)
         return -1;
-    if (keeper->tier->start(&keeper->plan, limiter, &keeper->init, err) < 0 || send_limits(keeper, err) < 0)
+    if (keeper->tier->start(&keeper->plan, limiter, &keeper->init, err) < 0 ||
+        send_limits(keeper, err) < 0)
         return -1;
     return start_relay(keeper, err);
 }
@@ -70,16 +74,14 @@ static void finish(struct keeper *keeper)
         relay_wind_down(keeper->relay);
     if (keeper->failure && keeper->plan.lasting)
         (void)send_failure(&keeper->caller, keeper->failure);
-    each_run (run, keeper)
-        run_cleared(keeper, run);
+    each_run(run, keeper) run_cleared(keeper, run);
 }
 
 void sandbox_end(struct keeper *keeper, sbx_outcome outcome, const char *message)
 {
     if (keeper->state >= SANDBOX_DYING)
         return;
-    each_run (run, keeper)
-        run_conclude(keeper, run, outcome, message);
+    each_run(run, keeper) run_conclude(keeper, run, outcome, message);
     keeper->state = SANDBOX_DYING;
     fd_close(&keeper->namespaces[0]);
     fd_close(&keeper->namespaces[1]);
@@ -172,12 +174,16 @@ void sandbox_step(struct keeper *keeper, const struct watch *watch)
         relay_step(keeper->relay, watch);
 }
 
-static int guard_from_outside(const struct keeper *keeper, const strings *read_only, sbx_error **err)
+static int guard_from_outside(const struct keeper *keeper, const strings *read_only,
+                              sbx_error **err)
 {
     const struct identity *identity = &keeper->plan.identity;
-    if (setns(keeper->namespaces[0], CLONE_NEWUSER) < 0 || setns(keeper->namespaces[1], CLONE_NEWNS) < 0)
+    if (setns(keeper->namespaces[0], CLONE_NEWUSER) < 0 ||
+        setns(keeper->namespaces[1], CLONE_NEWNS) < 0)
         return fail_errno(err, "cannot enter the session to renew its protection");
-    return become(identity->uid, identity->gid, err) < 0 ? -1 : guards_apply(read_only, &keeper->plan.hidden, err);
+    return become(identity->uid, identity->gid, err) < 0
+               ? -1
+               : guards_apply(read_only, &keeper->plan.hidden, err);
 }
 
 int sandbox_renew_guards(const struct keeper *keeper, const strings *read_only, sbx_error **err)

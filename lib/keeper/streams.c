@@ -9,8 +9,12 @@
 
 void streams_init(struct streams *streams)
 {
-    *streams = (struct streams){.orphans = {-1, -1}, .input_file = -1, .input_pipe = -1,
-                                .callers = {-1, -1}, .master = -1, .raw_terminal = -1};
+    *streams = (struct streams){.orphans = {-1, -1},
+                                .input_file = -1,
+                                .input_pipe = -1,
+                                .callers = {-1, -1},
+                                .master = -1,
+                                .raw_terminal = -1};
 }
 
 static bool is_plain_pipe(int fd)
@@ -54,7 +58,8 @@ static int relay(struct streams *streams, int stream, int *fd, mode_t type)
     return 0;
 }
 
-static int connect_stream(struct streams *streams, int stream, int *fd, bool carries_errors, sbx_error **err)
+static int connect_stream(struct streams *streams, int stream, int *fd, bool carries_errors,
+                          sbx_error **err)
 {
     struct stat status;
     if (fstat(*fd, &status) < 0 || (S_ISDIR(status.st_mode) && (errno = EISDIR)))
@@ -71,7 +76,8 @@ static int connect_stream(struct streams *streams, int stream, int *fd, bool car
 }
 
 /* The caller sends the three standard streams first. */
-static int connect_standard(struct streams *streams, const struct passed_fd *passed, int *fds, sbx_error **err)
+static int connect_standard(struct streams *streams, const struct passed_fd *passed, int *fds,
+                            sbx_error **err)
 {
     /* One pipe for both keeps their order. */
     bool merged = !passed[1].as_is && !passed[2].as_is && same_file(fds[1], fds[2]);
@@ -145,7 +151,10 @@ void streams_resize(const struct streams *streams)
 }
 
 #define PUMPS(streams)                                                                             \
-    {&(streams)->input, &(streams)->outputs[0], &(streams)->outputs[1], &(streams)->drains[0], &(streams)->drains[1]}
+    {                                                                                              \
+        &(streams)->input, &(streams)->outputs[0], &(streams)->outputs[1], &(streams)->drains[0],  \
+            &(streams)->drains[1]                                                                  \
+    }
 
 void streams_watch(const struct streams *streams, struct watch *watch)
 {
@@ -166,7 +175,8 @@ static void hand_back_input(struct streams *streams)
 {
     int unread = 0;
     if (streams->input_file >= 0 && ioctl(streams->input_pipe, FIONREAD, &unread) == 0)
-        (void)lseek(streams->input_file, -(off_t)((size_t)unread + streams->input.held.length), SEEK_CUR);
+        (void)lseek(streams->input_file, -(off_t)((size_t)unread + streams->input.held.length),
+                    SEEK_CUR);
     fd_close(&streams->input_file);
     fd_close(&streams->input_pipe);
     pump_stop(&streams->input);

@@ -2,8 +2,9 @@
  * A command's standard streams.
  *
  * Pipes and terminals pass as they are. A file, FIFO or socket is relayed through a pipe: holding
- * the real one, a command could reopen it for writing, change its mode, or reach the host's network.
- * Standard error is relayed wherever that is invisible, because its last lines explain a failure.
+ * the real one, a command could reopen it for writing, change its mode, or reach the host's
+ * network. Standard error is relayed wherever that is invisible, because its last lines explain a
+ * failure.
  */
 #pragma once
 

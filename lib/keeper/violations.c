@@ -13,16 +13,17 @@
 static void record(struct keeper *keeper, struct run *run, const struct violation *violation)
 {
     if (run && run->state < RUN_ENDING) {
-        run->result.violations_unlisted += !violations_add(&run->arena, &run->result.violations, violation);
+        run->result.violations_unlisted +=
+            !violations_add(&run->arena, &run->result.violations, violation);
         if (run->follow_violations && !run->caller.out.length)
-            (void)channel_post(&run->caller, &(struct outgoing){
-                .type = MSG_VIOLATION, .codec = violation_codec, .data = violation});
+            (void)channel_post(&run->caller, &(struct outgoing){.type = MSG_VIOLATION,
+                                                                .codec = violation_codec,
+                                                                .data = violation});
     }
     if (!keeper->plan.stop_on_violation || keeper->state >= SANDBOX_DYING)
         return;
-    each_run (other, keeper)
-        if (other != run && other->state < RUN_ENDING)
-            violations_add(&other->arena, &other->result.violations, violation);
+    each_run(other, keeper) if (other != run && other->state < RUN_ENDING)
+        violations_add(&other->arena, &other->result.violations, violation);
     limiter_call(&keeper->limiter, sample);
     sandbox_end(keeper, SBX_VIOLATION, NULL);
 }
@@ -32,9 +33,11 @@ static bool is_harmless_probe(const char *name, const struct seccomp_data *call)
 {
     int family = (int)call->args[0];
     if (equal(name, "socket")) /* nscd and syslog; the interface list; libaudit. */
-        return family == AF_UNIX || (family == AF_NETLINK && (call->args[2] == 0 || call->args[2] == 9));
-    return index_of(WORDS("clone3", "io_uring_setup", "get_mempolicy", "set_mempolicy", "mbind", "membarrier",
-                          "rseq", "name_to_handle_at", "cachestat"), name) >= 0;
+        return family == AF_UNIX ||
+               (family == AF_NETLINK && (call->args[2] == 0 || call->args[2] == 9));
+    return index_of(WORDS("clone3", "io_uring_setup", "get_mempolicy", "set_mempolicy", "mbind",
+                          "membarrier", "rseq", "name_to_handle_at", "cachestat"),
+                    name) >= 0;
 }
 
 static void answer(int listener, uint64_t id, int code, uint32_t flags)
@@ -43,7 +46,8 @@ static void answer(int listener, uint64_t id, int code, uint32_t flags)
     (void)ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
 }
 
-static bool read_destination(const struct seccomp_notif *notice, size_t argument, struct endpoint *endpoint)
+static bool read_destination(const struct seccomp_notif *notice, size_t argument,
+                             struct endpoint *endpoint)
 {
     struct sockaddr_in6 given;
     size_t length = smaller((uint32_t)notice->data.args[argument + 1], sizeof given);
@@ -55,14 +59,15 @@ static bool read_destination(const struct seccomp_notif *notice, size_t argument
 }
 
 /* Returns true if the relay took the call over, and will answer it. */
-static bool judge_destination(struct keeper *keeper, struct run *run, const struct seccomp_notif *notice,
-                              const char *name)
+static bool judge_destination(struct keeper *keeper, struct run *run,
+                              const struct seccomp_notif *notice, const char *name)
 {
     bool connecting = equal(name, "connect");
     struct endpoint destination;
     char ip[INET6_ADDRSTRLEN];
     if (!keeper->relay || !read_destination(notice, connecting ? 1 : 4, &destination) ||
-        (address_is_local(&destination.address) && !rules_allow_localhost(&keeper->plan.allowed, destination.port)))
+        (address_is_local(&destination.address) &&
+         !rules_allow_localhost(&keeper->plan.allowed, destination.port)))
         return false;
     cleanup_foreign int socket = foreign_socket((pid_t)notice->pid, (int)notice->data.args[0]);
     int protocol = foreign_protocol(socket);
@@ -73,10 +78,13 @@ static bool judge_destination(struct keeper *keeper, struct run *run, const stru
     if (connecting && protocol == IPPROTO_UDP)
         return false;
     if (connecting && protocol == IPPROTO_TCP && keeper->plan.allowed.count)
-        return relay_connect(keeper->relay, &socket, &destination, (struct relay_call){run->id, notice->id});
+        return relay_connect(keeper->relay, &socket, &destination,
+                             (struct relay_call){run->id, notice->id});
     if (!address_is_local(&destination.address))
-        record(keeper, run, &(struct violation){.syscall = name, .ip = address_format(&destination.address, ip),
-                                                .port = destination.port});
+        record(keeper, run,
+               &(struct violation){.syscall = name,
+                                   .ip = address_format(&destination.address, ip),
+                                   .port = destination.port});
     return false;
 }
 
@@ -98,15 +106,14 @@ void listener_serve(struct keeper *keeper, struct run *run)
         record(keeper, run, &(struct violation){.syscall = name ? name : number});
     /* Unanswered, the caller cannot take another step before the kill arrives. */
     if (keeper->state < SANDBOX_DYING)
-        answer(run->listener, notice.id, verdict & SECCOMP_RET_DATA ? (int)(verdict & SECCOMP_RET_DATA) : EPERM, 0);
+        answer(run->listener, notice.id,
+               verdict & SECCOMP_RET_DATA ? (int)(verdict & SECCOMP_RET_DATA) : EPERM, 0);
 }
 
 /* A lookup does not say whose it is: it goes to the newest command that still runs. */
 static struct run *find_run(struct keeper *keeper, uint32_t id)
 {
-    each_run (run, keeper)
-        if (id ? run->id == id : run->state < RUN_ENDING)
-            return run;
+    each_run(run, keeper) if (id ? run->id == id : run->state < RUN_ENDING) return run;
     return NULL;
 }
 
@@ -126,7 +133,8 @@ static void relay_answered(void *context, struct relay_call call, int code)
 static void relay_wants_inside(void *context, uint16_t port)
 {
     struct keeper *keeper = context;
-    (void)channel_post(&keeper->init.channel, &(struct outgoing){.type = MSG_CONNECT, .data = &port, .size = sizeof port});
+    (void)channel_post(&keeper->init.channel,
+                       &(struct outgoing){.type = MSG_CONNECT, .data = &port, .size = sizeof port});
 }
 
 const struct relay_hooks keeper_relay_hooks = {relay_refused, relay_answered, relay_wants_inside};

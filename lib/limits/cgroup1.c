@@ -81,4 +81,5 @@ static void set_quota(struct limiter *limiter)
     (void)write_quota(limiter);
 }
 
-const struct limiter_ops cgroup1_ops = {NULL, configure, arm, sample, set_quota, NULL, groups_remove};
+const struct limiter_ops cgroup1_ops = {NULL,      configure, arm,          sample,
+                                        set_quota, NULL,      groups_remove};

@@ -27,10 +27,9 @@ static int configure(struct limiter *limiter, sbx_error **err)
 {
     const struct plan *plan = limiter->plan;
     /* A session survives its commands, so there the kernel takes single processes, never init. */
-    if (plan->limits.memory &&
-        (group_set(limiter, 0, "memory.max", plan->limits.memory, err) < 0 ||
-         group_forbid_swap(limiter, "memory.swap.max", 0, err) < 0 ||
-         group_set(limiter, 0, "memory.oom.group", !plan->lasting, err) < 0))
+    if (plan->limits.memory && (group_set(limiter, 0, "memory.max", plan->limits.memory, err) < 0 ||
+                                group_forbid_swap(limiter, "memory.swap.max", 0, err) < 0 ||
+                                group_set(limiter, 0, "memory.oom.group", !plan->lasting, err) < 0))
         return -1;
     if (plan->limits.pids && group_set(limiter, 0, "pids.max", limiter_pids(limiter), err) < 0)
         return -1;
@@ -71,5 +70,5 @@ static void kill_all(struct limiter *limiter)
     (void)file_printf(limiter->groups[0], "cgroup.kill", "1");
 }
 
-const struct limiter_ops cgroup2_ops = {before_init, configure, arm, sample, set_quota, kill_all,
-                                        groups_remove};
+const struct limiter_ops cgroup2_ops = {before_init, configure, arm,          sample,
+                                        set_quota,   kill_all,  groups_remove};

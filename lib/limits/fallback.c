@@ -36,8 +36,8 @@ static uint64_t threads_of_user(struct limiter *limiter)
 
 static void show(struct limiter *limiter, const char *target, const char *text)
 {
-    *vec_push(limiter->arena, &limiter->inside.view) = (struct mount){
-        .kind = MOUNT_FILE, .flags = MOUNT_OPTIONAL, .target = target, .text = text};
+    *vec_push(limiter->arena, &limiter->inside.view) =
+        (struct mount){.kind = MOUNT_FILE, .flags = MOUNT_OPTIONAL, .target = target, .text = text};
 }
 
 static int configure(struct limiter *limiter, sbx_error **err)
@@ -81,7 +81,7 @@ static uint64_t weigh_exactly(const process_list *tree, uint64_t in_folders)
         char path[48], text[2048];
         snprintf(path, sizeof path, "/proc/%d/smaps_rollup", process->pid);
         if (file_read_short(AT_FDCWD, path, text, sizeof text) < 0 && errno == EACCES)
-            private += process->resident;
+        private += process->resident;
         private += (keyed_number(text, "Pss_Anon:") + keyed_number(text, "SwapPss:")) * KIB;
         shared += keyed_number(text, "Pss_Shmem:") * KIB;
     }

@@ -92,7 +92,8 @@ void groups_remove(struct limiter *limiter)
 
 void groups_sweep(const struct placement *placement)
 {
-    cleanup_dir DIR *parent = placement->parents[0] ? dir_open(AT_FDCWD, placement->parents[0]) : NULL;
+    cleanup_dir DIR *parent =
+        placement->parents[0] ? dir_open(AT_FDCWD, placement->parents[0]) : NULL;
     each_entry (entry, parent) {
         const char *token = after(entry->d_name, PREFIX);
         if (!token || strspn(token, "0123456789abcdef") != 16 || token[16])

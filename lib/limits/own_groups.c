@@ -16,8 +16,8 @@ static const char *path_in(struct arena *arena, const strings *lines, const char
 {
     each (line, *lines) {
         const char *first = strchr(*line, ':'), *second = first ? strchr(first + 1, ':') : NULL;
-        if (second &&
-            list_has(arena, arena_slice(arena, first + 1, (size_t)(second - first - 1)), controller))
+        if (second && list_has(arena, arena_slice(arena, first + 1, (size_t)(second - first - 1)),
+                               controller))
             return second + 1;
     }
     return NULL;

@@ -16,8 +16,10 @@
 /* Only a real open shows what a security module, such as an outer Landlock, allows. */
 static bool writable(struct arena *arena, const char *group)
 {
-    cleanup_fd int members = group && faccessat(AT_FDCWD, group, W_OK, AT_EACCESS) == 0
-        ? open(path_join(arena, group, "cgroup.procs"), O_WRONLY | O_CLOEXEC) : -1;
+    cleanup_fd int members =
+        group && faccessat(AT_FDCWD, group, W_OK, AT_EACCESS) == 0
+            ? open(path_join(arena, group, "cgroup.procs"), O_WRONLY | O_CLOEXEC)
+            : -1;
     return members >= 0;
 }
 
@@ -33,7 +35,8 @@ static bool ours_to_arrange(const char *group)
 {
     const char *name = path_name(group);
     char mark;
-    bool unit = ends_with(name, ".scope") || ends_with(name, ".service") || ends_with(name, ".slice");
+    bool unit =
+        ends_with(name, ".scope") || ends_with(name, ".service") || ends_with(name, ".slice");
     return !unit || after(name, SCOPE_PREFIX) || getxattr(group, "user.delegate", &mark, 1) == 1 ||
            getxattr(group, "trusted.delegate", &mark, 1) == 1;
 }
@@ -89,7 +92,8 @@ static bool try_scope(struct arena *arena, struct placement *placement)
 {
     cleanup_error sbx_error *error = NULL;
     if (systemd_request_scope(&error) < 0) {
-        placement->obstacle = arena_printf(arena, "%s, and %s", placement->obstacle, error_message(error));
+        placement->obstacle =
+            arena_printf(arena, "%s, and %s", placement->obstacle, error_message(error));
         return false;
     }
     /* The reply only says that the job is queued. */
@@ -111,8 +115,8 @@ struct placement placement_find(struct arena *arena)
 {
     struct own_groups own = own_groups_read(arena);
     struct placement placement = {.obstacle = "no cgroup is writable"};
-    if (writable(arena, own.v1[CG_MEMORY]) && writable(arena, own.v1[CG_PIDS]) && writable(arena, own.v1[CG_CPU]) &&
-        writable(arena, own.v1[CG_CPUACCT])) {
+    if (writable(arena, own.v1[CG_MEMORY]) && writable(arena, own.v1[CG_PIDS]) &&
+        writable(arena, own.v1[CG_CPU]) && writable(arena, own.v1[CG_CPUACCT])) {
         placement = (struct placement){.enforcement = ENFORCE_CGROUP1};
         memcpy(placement.parents, own.v1, sizeof own.v1);
     } else if (own.v2 && !own.v1[CG_MEMORY] && !try_v2(arena, own.v2, &placement) &&
@@ -131,8 +135,8 @@ uint64_t placement_memory(void)
     sysinfo(&machine);
     uint64_t least = (uint64_t)machine.totalram * machine.mem_unit;
     const char *file = own.v1[CG_MEMORY] ? "memory.limit_in_bytes" : "memory.max";
-    for (const char *group = own.v1[CG_MEMORY] ? own.v1[CG_MEMORY] : own.v2; group && group[0] && group[1];
-         group = path_parent(&arena, group)) {
+    for (const char *group = own.v1[CG_MEMORY] ? own.v1[CG_MEMORY] : own.v2;
+         group && group[0] && group[1]; group = path_parent(&arena, group)) {
         (void)file_read_short(AT_FDCWD, path_join(&arena, group, file), text, sizeof text);
         if (keyed_number(text, ""))
             least = smaller(least, keyed_number(text, ""));

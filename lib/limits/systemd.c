@@ -34,15 +34,17 @@ static int start_scope(const struct sd_bus_library *sd, struct bus *bus, sbx_err
     int result = -1;
     for (unsigned properties = 4; result < 0 && properties >= 3; properties--) {
         sd->free_error(&problem);
-        result = properties == 4
-            ? sd->call(bus, NULL, "/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager",
-                       "StartTransientUnit", &problem, NULL, "ssa(sv)a(sa(sv))", name, "fail", 4,
-                       "PIDs", "au", 1, getpid(), "Delegate", "b", 1, "CollectMode", "s",
-                       "inactive-or-failed", "OOMPolicy", "s", "continue", 0)
-            : sd->call(bus, NULL, "/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager",
-                       "StartTransientUnit", &problem, NULL, "ssa(sv)a(sa(sv))", name, "fail", 3,
-                       "PIDs", "au", 1, getpid(), "Delegate", "b", 1, "CollectMode", "s",
-                       "inactive-or-failed", 0);
+        result =
+            properties == 4
+                ? sd->call(bus, NULL, "/org/freedesktop/systemd1",
+                           "org.freedesktop.systemd1.Manager", "StartTransientUnit", &problem, NULL,
+                           "ssa(sv)a(sa(sv))", name, "fail", 4, "PIDs", "au", 1, getpid(),
+                           "Delegate", "b", 1, "CollectMode", "s", "inactive-or-failed",
+                           "OOMPolicy", "s", "continue", 0)
+                : sd->call(bus, NULL, "/org/freedesktop/systemd1",
+                           "org.freedesktop.systemd1.Manager", "StartTransientUnit", &problem, NULL,
+                           "ssa(sv)a(sa(sv))", name, "fail", 3, "PIDs", "au", 1, getpid(),
+                           "Delegate", "b", 1, "CollectMode", "s", "inactive-or-failed", 0);
     }
     if (result < 0)
         error_set(err, -result, "systemd refused a scope: %s",
@@ -65,12 +67,14 @@ int systemd_request_scope(sbx_error **err)
     if (dynamic_load("libsystemd.so.0",
                      WORDS("sd_bus_new", "sd_bus_set_address", "sd_bus_set_method_call_timeout",
                            "sd_bus_start", "sd_bus_call_method", "sd_bus_error_free",
-                           "sd_bus_close_unref"), &sd, err) < 0)
+                           "sd_bus_close_unref"),
+                     &sd, err) < 0)
         return -1;
-    int result = sd.create(&bus) < 0 || sd.set_address(bus, address) < 0 ||
-                         sd.set_timeout(bus, 10 * SECOND) < 0 || sd.start(bus) < 0
-                     ? fail(err, ECONNREFUSED, "systemd does not answer at %s", strchr(address, '/'))
-                     : start_scope(&sd, bus, err);
+    int result =
+        sd.create(&bus) < 0 || sd.set_address(bus, address) < 0 ||
+                sd.set_timeout(bus, 10 * SECOND) < 0 || sd.start(bus) < 0
+            ? fail(err, ECONNREFUSED, "systemd does not answer at %s", strchr(address, '/'))
+            : start_scope(&sd, bus, err);
     sd.close(bus);
     return result;
 }

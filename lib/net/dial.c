@@ -36,7 +36,8 @@ static int accept_from(int listener, int port)
 static void let_through(struct relay *relay, struct link *link)
 {
     struct endpoint ours;
-    bool ipv6 = socket_option(link->borrowed, SO_DOMAIN) == AF_INET6 && !address_is_ipv4(&link->destination.address);
+    bool ipv6 = socket_option(link->borrowed, SO_DOMAIN) == AF_INET6 &&
+                !address_is_ipv4(&link->destination.address);
     int listener = relay->listeners[ipv6];
     int port = socket_end(listener, false, &ours) ? foreign_connect(link->borrowed, &ours) : -1;
     link->inside = port < 0 ? -1 : accept_from(listener, port);
@@ -63,13 +64,15 @@ static bool vet(struct relay *relay, struct link *link)
     size_t kept = 0;
     for (size_t i = 0; i < list->count; i++)
         if (may_reach(relay, &list->items[i]) ||
-            (address_is_local(&list->items[i]) && rules_allow_localhost(&relay->plan->allowed, link->destination.port)))
+            (address_is_local(&list->items[i]) &&
+             rules_allow_localhost(&relay->plan->allowed, link->destination.port)))
             list->items[kept++] = list->items[i];
     if (kept || !list->count) {
         list->count = kept;
         return true;
     }
-    snprintf(reason, sizeof reason, "it leads to a private or local address; if you mean that, add --allow-host %s%s%s:%u",
+    snprintf(reason, sizeof reason,
+             "it leads to a private or local address; if you mean that, add --allow-host %s%s%s:%u",
              address_is_ipv4(list->items) ? "" : "[", address_format(list->items, text),
              address_is_ipv4(list->items) ? "" : "]", link->destination.port);
     link_refuse(relay, link, link->host, reason);
@@ -87,7 +90,8 @@ static void resolve(struct relay *relay, struct link *link)
         /* Behind a proxy, the host may be unable to resolve anything. */
         if (!link->named)
             link->addresses = (struct address_list){{link->destination.address}, 1};
-        else if (!lookups_get(&relay->lookups, link->host, &link->addresses) && clock_now() < link->retry_at)
+        else if (!lookups_get(&relay->lookups, link->host, &link->addresses) &&
+                 clock_now() < link->retry_at)
             return;
         if (!vet(relay, link))
             return;
@@ -106,10 +110,12 @@ static void try_next_address(struct relay *relay, struct link *link, int code)
                                link->proxied ? relay->proxy.port : link->destination.port};
         struct sockaddr_storage spelt;
         socklen_t length = endpoint_to_socket(&far, false, &spelt);
-        link->retry_at = link->tried < link->addresses.count ? clock_now() + NEXT_ADDRESS_WAIT : NEVER;
+        link->retry_at =
+            link->tried < link->addresses.count ? clock_now() + NEXT_ADDRESS_WAIT : NEVER;
         link->outside = socket(spelt.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
         if (link->outside >= 0 &&
-            (connect(link->outside, (struct sockaddr *)&spelt, length) == 0 || errno == EINPROGRESS) &&
+            (connect(link->outside, (struct sockaddr *)&spelt, length) == 0 ||
+             errno == EINPROGRESS) &&
             link_watch(relay, link, link->outside) == 0)
             return;
         code = code == ECONNREFUSED ? code : errno;
@@ -126,7 +132,8 @@ static void check_connection(struct relay *relay, struct link *link)
     } else if (!fd_ready(link->outside, POLLOUT, 0)) {
         if (clock_now() >= link->retry_at)
             try_next_address(relay, link, ETIMEDOUT);
-    } else if (!socket_end(link->outside, true, &far) && recv(link->outside, relay->chunk, 1, MSG_PEEK | MSG_DONTWAIT) <= 0 &&
+    } else if (!socket_end(link->outside, true, &far) &&
+               recv(link->outside, relay->chunk, 1, MSG_PEEK | MSG_DONTWAIT) <= 0 &&
                errno != ECONNRESET) {
         try_next_address(relay, link, errno);
     } else {
@@ -135,7 +142,8 @@ static void check_connection(struct relay *relay, struct link *link)
         link->up.broken = !socket_end(link->outside, true, &far);
         if (link->proxied)
             proxy_request(&relay->proxy, link->host, link->destination.port, &request);
-        if (link->proxied && send(link->outside, request.data, request.length, MSG_NOSIGNAL) != (ssize_t)request.length)
+        if (link->proxied && send(link->outside, request.data, request.length, MSG_NOSIGNAL) !=
+                                 (ssize_t)request.length)
             give_up(relay, link, ECONNREFUSED);
     }
 }
@@ -146,7 +154,8 @@ static void check_proxy(struct relay *relay, struct link *link)
     enum { HEAD_MAX = 16 * 1024 };
     ssize_t got = recv(link->outside, relay->chunk, HEAD_MAX, MSG_PEEK | MSG_DONTWAIT);
     const char *end = got > 0 ? memmem(relay->chunk, (size_t)got, "\r\n\r\n", 4) : NULL;
-    if (!end && got != HEAD_MAX && (got < 0 ? errno == EAGAIN : !fd_ready(link->outside, POLLRDHUP, 0)))
+    if (!end && got != HEAD_MAX &&
+        (got < 0 ? errno == EAGAIN : !fd_ready(link->outside, POLLRDHUP, 0)))
         return;
     ssize_t length = end ? end + 4 - relay->chunk : 0;
     if (length < 12 || memcmp(relay->chunk, "HTTP/1.", 7) != 0 || relay->chunk[9] != '2' ||
@@ -170,11 +179,14 @@ void dial_advance(struct relay *relay, struct link *link)
         link_pump(relay, link);
 }
 
-bool relay_connect(struct relay *relay, int *socket, const struct endpoint *destination, struct relay_call call)
+bool relay_connect(struct relay *relay, int *socket, const struct endpoint *destination,
+                   struct relay_call call)
 {
     const host_rules *rules = &relay->plan->allowed;
     const char *name = resolver_name(relay, &destination->address);
-    struct link wanted = {.destination = *destination, .call = call, .named = name != NULL,
+    struct link wanted = {.destination = *destination,
+                          .call = call,
+                          .named = name != NULL,
                           .local = address_is_local(&destination->address)};
     if (name || wanted.local)
         snprintf(wanted.host, sizeof wanted.host, "%s", name ? name : "localhost");
@@ -199,7 +211,8 @@ bool relay_connect(struct relay *relay, int *socket, const struct endpoint *dest
     wanted.next = link->next;
     wanted.inside = wanted.outside = -1;
     wanted.proxied = !wanted.local && proxy_applies(&relay->proxy, wanted.host, destination->port);
-    wanted.answer_by = clock_now() + (fcntl(*socket, F_GETFL) & O_NONBLOCK ? NONBLOCKING_WAIT : BLOCKING_WAIT);
+    wanted.answer_by =
+        clock_now() + (fcntl(*socket, F_GETFL) & O_NONBLOCK ? NONBLOCKING_WAIT : BLOCKING_WAIT);
     wanted.retry_at = wanted.proxied ? clock_now() + LOOKUP_WAIT_WITH_PROXY : NEVER;
     wanted.borrowed = fd_take(socket);
     *link = wanted;

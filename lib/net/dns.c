@@ -14,12 +14,14 @@ bool dns_parse(const uint8_t *packet, size_t size, struct dns_question *question
     question->plain = true;
     while (at < size && packet[at]) {
         size_t length = packet[at++];
-        if (length > LABEL_MAX || length > size - at || used + (used > 0) + length >= HOST_NAME_SIZE)
+        if (length > LABEL_MAX || length > size - at ||
+            used + (used > 0) + length >= HOST_NAME_SIZE)
             return false;
         if (used)
             question->name[used++] = '.';
         for (; length; length--, at++) {
-            bool plain = packet[at] < 0x80 && (isalnum(packet[at]) || packet[at] == '-' || packet[at] == '_');
+            bool plain = packet[at] < 0x80 &&
+                         (isalnum(packet[at]) || packet[at] == '-' || packet[at] == '_');
             question->plain &= plain;
             question->name[used++] = (char)(plain ? tolower(packet[at]) : '?');
         }

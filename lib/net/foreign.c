@@ -21,7 +21,8 @@ int foreign_socket(pid_t tid, int fd)
 int socket_option(int socket, int option)
 {
     int value;
-    return getsockopt(socket, SOL_SOCKET, option, &value, &(socklen_t){sizeof value}) < 0 ? -1 : value;
+    return getsockopt(socket, SOL_SOCKET, option, &value, &(socklen_t){sizeof value}) < 0 ? -1
+                                                                                          : value;
 }
 
 bool socket_end(int socket, bool far, struct endpoint *endpoint)
@@ -57,7 +58,8 @@ int foreign_connect(int socket, const struct endpoint *endpoint)
 {
     struct sockaddr_storage spelt;
     struct endpoint own;
-    socklen_t length = endpoint_to_socket(endpoint, socket_option(socket, SO_DOMAIN) == AF_INET6, &spelt);
+    socklen_t length =
+        endpoint_to_socket(endpoint, socket_option(socket, SO_DOMAIN) == AF_INET6, &spelt);
     set_impatient(true);
     int result = connect(socket, (struct sockaddr *)&spelt, length);
     set_impatient(false);

@@ -59,8 +59,9 @@ static enum hello inspect_client_hello(const struct inspection *inspection, stru
 {
     struct span skipped, extensions = {0}, type, body;
     /* The version and the random, the session id, the cipher suites, the compression methods. */
-    if (!take(&hello, 34, &skipped) || !take_sized(&hello, 1, &skipped) || !take_sized(&hello, 2, &skipped) ||
-        !take_sized(&hello, 1, &skipped) || (hello.size && !take_sized(&hello, 2, &extensions)))
+    if (!take(&hello, 34, &skipped) || !take_sized(&hello, 1, &skipped) ||
+        !take_sized(&hello, 2, &skipped) || !take_sized(&hello, 1, &skipped) ||
+        (hello.size && !take_sized(&hello, 2, &extensions)))
         return HELLO_FOREIGN;
     while (extensions.size)
         if (!take(&extensions, 2, &type) || !take_sized(&extensions, 2, &body) ||
@@ -75,20 +76,23 @@ static enum hello inspect_tls(const struct inspection *inspection, struct span s
 {
     uint8_t joined[HELLO_MAX];
     size_t used = 0;
-    for (struct span header, record; take(&stream, RECORD_HEADER - 2, &header) && take_sized(&stream, 2, &record);) {
+    for (struct span header, record;
+         take(&stream, RECORD_HEADER - 2, &header) && take_sized(&stream, 2, &record);) {
         if (header.data[0] != TLS_HANDSHAKE)
             return HELLO_FOREIGN;
         memcpy(joined + used, record.data, record.size);
         used += record.size;
         struct span message = {joined, used}, type, hello;
         if (take(&message, 1, &type) && take_sized(&message, 3, &hello))
-            return type.data[0] == TLS_CLIENT_HELLO ? inspect_client_hello(inspection, hello) : HELLO_FOREIGN;
+            return type.data[0] == TLS_CLIENT_HELLO ? inspect_client_hello(inspection, hello)
+                                                    : HELLO_FOREIGN;
     }
     return HELLO_INCOMPLETE;
 }
 
 /* "name" or "name:port", between blanks. */
-static enum hello compare_authority(const struct inspection *inspection, const char *text, size_t length)
+static enum hello compare_authority(const struct inspection *inspection, const char *text,
+                                    size_t length)
 {
     for (; length && (*text == ' ' || *text == '\t'); length--)
         text++;
@@ -102,7 +106,8 @@ static enum hello compare_authority(const struct inspection *inspection, const c
 }
 
 /* A target may name a host too: "GET http://name/" and "CONNECT name:443". */
-static enum hello inspect_target(const struct inspection *inspection, const char *line, size_t length)
+static enum hello inspect_target(const struct inspection *inspection, const char *line,
+                                 size_t length)
 {
     const char *end = line + length, *target = memchr(line, ' ', length);
     while (target < end && *target == ' ')
@@ -118,8 +123,8 @@ static enum hello inspect_target(const struct inspection *inspection, const char
 
 static bool may_become_request(const char *text, size_t size)
 {
-    static const char *const methods[] = {"GET ", "HEAD ", "POST ", "PUT ", "DELETE ", "CONNECT ",
-                                          "OPTIONS ", "TRACE ", "PATCH "};
+    static const char *const methods[] = {"GET ",     "HEAD ",    "POST ",  "PUT ",  "DELETE ",
+                                          "CONNECT ", "OPTIONS ", "TRACE ", "PATCH "};
     for (size_t i = 0; i < COUNT(methods); i++)
         if (memcmp(text, methods[i], smaller(size, strlen(methods[i]))) == 0)
             return true;
@@ -136,7 +141,8 @@ static enum hello inspect_http(const struct inspection *inspection, const char *
     for (bool first = true;; first = false) {
         const char *newline = memchr(line, '\n', (size_t)(end - line));
         if (!newline)
-            return !first || may_become_request(line, (size_t)(end - line)) ? HELLO_INCOMPLETE : HELLO_FINE;
+            return !first || may_become_request(line, (size_t)(end - line)) ? HELLO_INCOMPLETE
+                                                                            : HELLO_FINE;
         size_t length = (size_t)(newline - line) - (newline > line && newline[-1] == '\r');
         if (first ? !memmem(line, length, " HTTP/1", 7) : length == 0)
             return HELLO_FINE;
@@ -149,7 +155,8 @@ static enum hello inspect_http(const struct inspection *inspection, const char *
     }
 }
 
-enum hello hello_inspect(const uint8_t *data, size_t size, const char *expected, char other[HOST_NAME_SIZE])
+enum hello hello_inspect(const uint8_t *data, size_t size, const char *expected,
+                         char other[HOST_NAME_SIZE])
 {
     struct inspection inspection = {expected, other};
     *other = '\0';

@@ -21,8 +21,12 @@ struct link *link_new(struct relay *relay)
     struct link *link = relay->chunk && relay->link_count < LINKS_MAX ? malloc(sizeof *link) : NULL;
     if (!link)
         return NULL;
-    *link = (struct link){.next = relay->links, .inside = -1, .outside = -1, .borrowed = -1,
-                          .answer_by = NEVER, .retry_at = NEVER};
+    *link = (struct link){.next = relay->links,
+                          .inside = -1,
+                          .outside = -1,
+                          .borrowed = -1,
+                          .answer_by = NEVER,
+                          .retry_at = NEVER};
     relay->links = link;
     relay->link_count++;
     return link;
@@ -30,7 +34,8 @@ struct link *link_new(struct relay *relay)
 
 static int arm(const struct relay *relay, struct link *link, int fd, int operation)
 {
-    struct epoll_event interest = {.events = EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET, .data.ptr = link};
+    struct epoll_event interest = {.events = EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET,
+                                   .data.ptr = link};
     return epoll_ctl(relay->events, operation, fd, &interest);
 }
 
@@ -46,7 +51,8 @@ void link_close(struct link *link, bool reset)
     int *sockets[] = {&link->inside, &link->outside};
     for (size_t i = 0; i < COUNT(sockets); i++) {
         if (reset && *sockets[i] >= 0)
-            (void)setsockopt(*sockets[i], SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger));
+            (void)setsockopt(*sockets[i], SOL_SOCKET, SO_LINGER, &(struct linger){1, 0},
+                             sizeof(struct linger));
         fd_close(sockets[i]);
     }
     foreign_close(&link->borrowed);
@@ -56,8 +62,10 @@ void link_close(struct link *link, bool reset)
 void link_refuse(struct relay *relay, const struct link *link, const char *host, const char *reason)
 {
     relay->hooks->refused(relay->context, link->call.run,
-                          &(struct violation){.host = host, .ip = link->named ? NULL : link->host,
-                                              .port = link->destination.port, .reason = reason});
+                          &(struct violation){.host = host,
+                                              .ip = link->named ? NULL : link->host,
+                                              .port = link->destination.port,
+                                              .reason = reason});
 }
 
 void link_count(struct relay *relay, struct link *link)
@@ -67,7 +75,8 @@ void link_count(struct relay *relay, struct link *link)
     bool listed = relay->traffic.count < DESTINATIONS_MAX;
     struct traffic *entry = NULL;
     each (known, relay->traffic)
-        if ((equal(known->host, link->host) && known->port == link->destination.port) || (!entry && equal(known->host, "*")))
+        if ((equal(known->host, link->host) && known->port == link->destination.port) ||
+            (!entry && equal(known->host, "*")))
             entry = known;
     if (!entry) {
         const char *host = listed ? arena_copy(&relay->traffic_arena, link->host) : "*";
@@ -87,13 +96,16 @@ static bool inspect(struct relay *relay, struct link *link, size_t size)
     char other[HOST_NAME_SIZE], reason[HOST_NAME_SIZE + 96];
     enum hello verdict = hello_inspect((const uint8_t *)relay->chunk, size, link->host, other);
     if (verdict == HELLO_FOREIGN) {
-        snprintf(reason, sizeof reason, *other ? "it was named on a connection to %s, which may serve only that name"
-                                               : "the first TLS hello or HTTP request to %s could not be read", link->host);
+        snprintf(reason, sizeof reason,
+                 *other ? "it was named on a connection to %s, which may serve only that name"
+                        : "the first TLS hello or HTTP request to %s could not be read",
+                 link->host);
         link_refuse(relay, link, *other ? other : link->host, reason);
         link_close(link, true);
     }
     /* Nothing can follow an end, so what came before it can name nobody else. */
-    link->inspected = verdict == HELLO_FINE || (verdict == HELLO_INCOMPLETE && fd_ready(link->inside, POLLRDHUP, 0));
+    link->inspected = verdict == HELLO_FINE ||
+                      (verdict == HELLO_INCOMPLETE && fd_ready(link->inside, POLLRDHUP, 0));
     return link->inspected;
 }
 
@@ -116,7 +128,8 @@ static void copy(struct relay *relay, struct link *link, struct flow *flow, int 
                 shutdown(to, SHUT_WR);
             return;
         }
-        if (flow == &link->up && link->named && !link->inspected && !inspect(relay, link, (size_t)got))
+        if (flow == &link->up && link->named && !link->inspected &&
+            !inspect(relay, link, (size_t)got))
             return;
         ssize_t sent = send(to, relay->chunk, (size_t)got, MSG_DONTWAIT | MSG_NOSIGNAL);
         if (sent < 0) {

@@ -26,9 +26,9 @@ struct link {
     struct endpoint destination;
     bool named, local, proxied, inspected, counted;
     struct relay_call call;
-    int borrowed;        /* The command's socket, until the call is answered. */
-    uint64_t answer_by;  /* The call is then let through, whether or not the far end has answered. */
-    uint64_t retry_at;   /* For the present step. */
+    int borrowed;       /* The command's socket, until the call is answered. */
+    uint64_t answer_by; /* The call is then let through, whether or not the far end has answered. */
+    uint64_t retry_at;  /* For the present step. */
     struct address_list addresses;
     size_t tried;
 };
@@ -69,7 +69,8 @@ int link_watch(struct relay *relay, struct link *link, int fd);
 void link_pump(struct relay *relay, struct link *link);
 /* With `reset`, both peers see a reset instead of an orderly end. */
 void link_close(struct link *link, bool reset);
-void link_refuse(struct relay *relay, const struct link *link, const char *host, const char *reason);
+void link_refuse(struct relay *relay, const struct link *link, const char *host,
+                 const char *reason);
 void link_count(struct relay *relay, struct link *link);
 
 /* dial.c */

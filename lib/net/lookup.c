@@ -27,8 +27,10 @@ static void *look_up(void *argument)
     struct addrinfo *found = NULL;
     struct endpoint endpoint;
     int signal = lookup->signal;
-    if (getaddrinfo(lookup->name, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found) == 0) {
-        for (const struct addrinfo *one = found; one && list->count < ADDRESSES_MAX; one = one->ai_next)
+    if (getaddrinfo(lookup->name, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found) ==
+        0) {
+        for (const struct addrinfo *one = found; one && list->count < ADDRESSES_MAX;
+             one = one->ai_next)
             if (endpoint_from_socket(one->ai_addr, one->ai_addrlen, &endpoint))
                 list->items[list->count++] = endpoint.address;
         freeaddrinfo(found);
@@ -94,9 +96,9 @@ bool lookups_is_own(struct lookups *lookups, const struct address *address)
         arena_free(&lookups->own_arena);
         lookups->own.count = 0;
         for (const struct ifaddrs *one = interfaces; one; one = one->ifa_next) {
-            size_t length = !one->ifa_addr                       ? 0
+            size_t length = !one->ifa_addr                         ? 0
                             : one->ifa_addr->sa_family == AF_INET6 ? sizeof(struct sockaddr_in6)
-                                                                 : sizeof(struct sockaddr_in);
+                                                                   : sizeof(struct sockaddr_in);
             if (length && endpoint_from_socket(one->ifa_addr, length, &endpoint))
                 *vec_push(&lookups->own_arena, &lookups->own) = endpoint.address;
         }

@@ -24,7 +24,8 @@ static const char *encode_credentials(struct arena *arena, const char *text, siz
     for (size_t i = 0; i < length; i++) {
         bool escaped = text[i] == '%' && i + 2 < length && isxdigit((unsigned char)text[i + 1]) &&
                        isxdigit((unsigned char)text[i + 2]);
-        char byte = (char)(escaped ? strtol((char[]){text[i + 1], text[i + 2], 0}, NULL, 16) : text[i]);
+        char byte =
+            (char)(escaped ? strtol((char[]){text[i + 1], text[i + 2], 0}, NULL, 16) : text[i]);
         buf_add(&plain, &byte, 1);
         i += escaped ? 2 : 0;
     }
@@ -50,8 +51,9 @@ int proxy_parse(struct arena *arena, const char *url, const char *exceptions, st
     if (strncasecmp(url, "http://", 7) == 0)
         url += 7;
     else if (strstr(url, "://"))
-        return fail(err, ENOTSUP, "HTTPS_PROXY must be an http:// proxy for --allow-host to use it "
-                                  "(change or unset it)");
+        return fail(err, ENOTSUP,
+                    "HTTPS_PROXY must be an http:// proxy for --allow-host to use it "
+                    "(change or unset it)");
     const char *at = strrchr(url, '@'), *host = at ? at + 1 : url;
     if (at)
         proxy->credentials = encode_credentials(arena, url, (size_t)(at - url));
@@ -60,8 +62,11 @@ int proxy_parse(struct arena *arena, const char *url, const char *exceptions, st
     const char *rest = host + bracketed + length;
     rest += bracketed && *rest;
     uint64_t port = proxy->port;
-    if (!length || (*rest == ':' && !parse_count(arena_slice(arena, rest + 1, strcspn(rest + 1, "/")), UINT16_MAX, &port)))
-        return fail(err, EINVAL, "HTTPS_PROXY is not of the form http://[USER:PASSWORD@]HOST[:PORT]");
+    if (!length ||
+        (*rest == ':' &&
+         !parse_count(arena_slice(arena, rest + 1, strcspn(rest + 1, "/")), UINT16_MAX, &port)))
+        return fail(err, EINVAL,
+                    "HTTPS_PROXY is not of the form http://[USER:PASSWORD@]HOST[:PORT]");
     proxy->host = arena_slice(arena, host + bracketed, length);
     proxy->port = (uint16_t)port;
     return 0;
@@ -79,7 +84,8 @@ static bool excepts(struct arena *arena, const char *entry, const char *host, ui
         return false;
     if (address_parse(host, &endpoint.address))
         return rules_list_address(&rules, &endpoint.address);
-    return rule->name && (equal(host, rule->name) || ends_with(host, arena_printf(arena, ".%s", rule->name)));
+    return rule->name &&
+           (equal(host, rule->name) || ends_with(host, arena_printf(arena, ".%s", rule->name)));
 }
 
 bool proxy_applies(const struct proxy *proxy, const char *host, uint16_t port)

@@ -19,10 +19,12 @@ static int take_network(struct relay *relay, struct message *network, sbx_error 
     cleanup_fd int file = message_take_fd(network);
     struct rlimit files;
     if (fd_read_all(file, &settings, MIB) < 0 ||
-        codec_decode(proxy_codec, &relay->proxy, buf_text(&settings), settings.length, &relay->arena) < 0)
+        codec_decode(proxy_codec, &relay->proxy, buf_text(&settings), settings.length,
+                     &relay->arena) < 0)
         return fail_errno(err, "cannot read the proxy's settings");
     each (port, relay->plan->published)
-        *vec_push(&relay->arena, &relay->published) = (struct published){.listener = message_take_fd(network), .port = port->port};
+        *vec_push(&relay->arena, &relay->published) =
+            (struct published){.listener = message_take_fd(network), .port = port->port};
     relay->events = epoll_create1(EPOLL_CLOEXEC);
     relay->lookups.signal = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (relay->events < 0 || relay->lookups.signal < 0)
@@ -40,8 +42,13 @@ struct relay *relay_new(const struct plan *plan, const struct relay_hooks *hooks
         error_set(err, ENOMEM, "out of memory");
         return NULL;
     }
-    *relay = (struct relay){.plan = plan, .hooks = hooks, .context = context, .resolver = -1,
-                            .listeners = {-1, -1}, .events = -1, .lookups.signal = -1};
+    *relay = (struct relay){.plan = plan,
+                            .hooks = hooks,
+                            .context = context,
+                            .resolver = -1,
+                            .listeners = {-1, -1},
+                            .events = -1,
+                            .lookups.signal = -1};
     if (!network->fd_count || take_network(relay, network, err) == 0)
         return relay;
     arena_free(&relay->arena);
@@ -115,7 +122,8 @@ void relay_connected_inside(struct relay *relay, uint16_t number, int socket)
     link->inside = fd_take(&inside);
     link->outside = fd_take(&outside);
     link->state = LINK_OPEN;
-    if (link->inside < 0 || link_watch(relay, link, link->inside) < 0 || link_watch(relay, link, link->outside) < 0)
+    if (link->inside < 0 || link_watch(relay, link, link->inside) < 0 ||
+        link_watch(relay, link, link->outside) < 0)
         link_close(link, true);
 }
 
@@ -124,7 +132,8 @@ static void step_links(struct relay *relay, bool lookups_changed)
     uint64_t now = clock_now();
     for (struct link **place = &relay->links; *place;) {
         struct link *link = *place;
-        if (link->state != LINK_CLOSED && (now >= next_timer(link) || (lookups_changed && link->state == LINK_RESOLVING)))
+        if (link->state != LINK_CLOSED &&
+            (now >= next_timer(link) || (lookups_changed && link->state == LINK_RESOLVING)))
             dial_advance(relay, link);
         if (link->state != LINK_CLOSED) {
             place = &link->next;
@@ -145,7 +154,8 @@ void relay_step(struct relay *relay, const struct watch *watch)
         relay_answer_lookups(relay);
     if (watch_got(watch, relay->lookups.signal))
         (void)eventfd_read(relay->lookups.signal, &finished);
-    int count = watch_got(watch, relay->events) ? epoll_wait(relay->events, events, COUNT(events), 0) : 0;
+    int count =
+        watch_got(watch, relay->events) ? epoll_wait(relay->events, events, COUNT(events), 0) : 0;
     for (int i = 0; i < count; i++)
         dial_advance(relay, events[i].data.ptr);
     each (port, relay->published)
@@ -168,8 +178,10 @@ void relay_wind_down(struct relay *relay)
 bool relay_sending(const struct relay *relay)
 {
     char byte;
-    for (const struct link *link = relay->links; link && clock_now() < relay->sending_until; link = link->next)
-        if (link->state != LINK_CLOSED && !link->up.ended && recv(link->inside, &byte, 1, MSG_PEEK | MSG_DONTWAIT) != 0)
+    for (const struct link *link = relay->links; link && clock_now() < relay->sending_until;
+         link = link->next)
+        if (link->state != LINK_CLOSED && !link->up.ended &&
+            recv(link->inside, &byte, 1, MSG_PEEK | MSG_DONTWAIT) != 0)
             return true;
     return false;
 }

@@ -19,10 +19,12 @@ const char *resolver_name(const struct relay *relay, const struct address *addre
     uint32_t number;
     memcpy(&number, address->bytes + 12, sizeof number);
     size_t index = ntohl(number) - MADE_UP_BASE;
-    return address_is_ipv4(address) && index < relay->names.count ? relay->names.items[index] : NULL;
+    return address_is_ipv4(address) && index < relay->names.count ? relay->names.items[index]
+                                                                  : NULL;
 }
 
-static bool resolve(struct relay *relay, const struct dns_question *question, struct address *address)
+static bool resolve(struct relay *relay, const struct dns_question *question,
+                    struct address *address)
 {
     const char *name = question->name;
     if (equal(name, "localhost") || ends_with(name, ".localhost"))
@@ -50,12 +52,14 @@ void relay_answer_lookups(struct relay *relay)
         socklen_t length = sizeof from;
         struct dns_question question;
         struct address address;
-        ssize_t size = recvfrom(relay->resolver, packet, sizeof packet, 0, (struct sockaddr *)&from, &length);
+        ssize_t size =
+            recvfrom(relay->resolver, packet, sizeof packet, 0, (struct sockaddr *)&from, &length);
         if (size < 0)
             return;
         if (!dns_parse(packet, (size_t)size, &question))
             continue;
-        size_t answer = dns_answer(packet, &question, resolve(relay, &question, &address) ? &address : NULL);
+        size_t answer =
+            dns_answer(packet, &question, resolve(relay, &question, &address) ? &address : NULL);
         (void)sendto(relay->resolver, packet, answer, 0, (struct sockaddr *)&from, length);
     }
 }

@@ -64,7 +64,8 @@ static bool range_parse(const char *text, struct address *address, unsigned *pre
         return false;
     snprintf(host, sizeof host, "%.*s", (int)length, text);
     uint64_t most = strchr(host, ':') ? 128 : 32, bits = most;
-    if (!address_parse(host, address) || (text[length] && !parse_count(text + length + 1, most, &bits)))
+    if (!address_parse(host, address) ||
+        (text[length] && !parse_count(text + length + 1, most, &bits)))
         return false;
     *prefix = (unsigned)(128 - most + bits);
     return true;
@@ -95,10 +96,10 @@ bool address_is_public(const struct address *address)
     }
     /* 168.63.129.16 is Azure's host agent, the one metadata service with a public address. */
     if (address_is_ipv4(address))
-        return !in_any(address, WORDS("0.0.0.0/8", "10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8",
-                                      "168.63.129.16", "169.254.0.0/16", "172.16.0.0/12",
-                                      "192.0.0.0/24", "192.168.0.0/16", "198.18.0.0/15",
-                                      "224.0.0.0/3"));
+        return !in_any(address,
+                       WORDS("0.0.0.0/8", "10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8",
+                             "168.63.129.16", "169.254.0.0/16", "172.16.0.0/12", "192.0.0.0/24",
+                             "192.168.0.0/16", "198.18.0.0/15", "224.0.0.0/3"));
     /* Only global unicast is public, and of that not Teredo, which can tunnel to anything. */
     return in_any(address, WORDS("2000::/3")) && !in_any(address, WORDS("2001::/32"));
 }
@@ -113,7 +114,8 @@ bool endpoint_from_socket(const void *socket_address, size_t length, struct endp
     *endpoint = (struct endpoint){.port = ntohs(given.ipv4.sin_port)};
     if (given.ipv4.sin_family == AF_INET && length >= sizeof given.ipv4)
         endpoint->address = from_ipv4(&given.ipv4.sin_addr);
-    else if (given.ipv6.sin6_family == AF_INET6 && length >= offsetof(struct sockaddr_in6, sin6_scope_id))
+    else if (given.ipv6.sin6_family == AF_INET6 &&
+             length >= offsetof(struct sockaddr_in6, sin6_scope_id))
         memcpy(&endpoint->address, &given.ipv6.sin6_addr, sizeof endpoint->address);
     else
         return false;
@@ -170,14 +172,16 @@ static const char *split_port(struct arena *arena, const char *text, const char 
     return arena_slice(arena, text, (size_t)(end - text));
 }
 
-static int parse_name(struct arena *arena, const char *host, struct host_rule *rule, sbx_error **err)
+static int parse_name(struct arena *arena, const char *host, struct host_rule *rule,
+                      sbx_error **err)
 {
     char name[HOST_NAME_SIZE];
     const char *suffix = after(host, "*.");
     host = suffix ? suffix : host;
     if (!name_normalize(host, strlen(host), name))
-        return fail(err, EINVAL, "expected a name, *.suffix, address or range, with an optional "
-                                 ":PORT (write an international name in its xn-- form)");
+        return fail(err, EINVAL,
+                    "expected a name, *.suffix, address or range, with an optional "
+                    ":PORT (write an international name in its xn-- form)");
     /* Resolvers read 127.1 and 0x7f000001 as addresses. */
     const char *dot = strrchr(name, '.'), *last = dot ? dot + 1 : name;
     if (!last[strspn(last, "0123456789")] || after(last, "0x"))
@@ -238,8 +242,9 @@ static bool port_matches(const struct host_rule *rule, uint16_t port)
 bool rules_allow_name(const host_rules *rules, const char *name, uint16_t port)
 {
     each (rule, *rules)
-        if (port_matches(rule, port) && ((rule->kind == RULE_NAME && equal(name, rule->name)) ||
-                                         (rule->kind == RULE_SUFFIX && ends_with(name, rule->name))))
+        if (port_matches(rule, port) &&
+            ((rule->kind == RULE_NAME && equal(name, rule->name)) ||
+             (rule->kind == RULE_SUFFIX && ends_with(name, rule->name))))
             return true;
     return false;
 }

@@ -38,12 +38,16 @@ static int resolve_changes(struct basis *basis, sbx_error **err)
         const char *state = user_folder(arena, USER_STATE);
         if (!state || random_token(token, sizeof token) < 0)
             return fail(err, ENOENT, "there is no home to keep the changes in (use --changes)");
-        changes = arena_printf(arena, "%s/changes/%s-%s", state, path_name(basis->workspace), token);
+        changes =
+            arena_printf(arena, "%s/changes/%s-%s", state, path_name(basis->workspace), token);
     }
     basis->changes = path_real_so_far(arena, path_clean(arena, "/", changes));
-    if (path_within(basis->changes, basis->workspace) || path_within(basis->workspace, basis->changes))
-        return fail(err, EINVAL, "the changes folder %s overlaps the workspace (give --changes a "
-                    "folder outside it)", basis->changes);
+    if (path_within(basis->changes, basis->workspace) ||
+        path_within(basis->workspace, basis->changes))
+        return fail(err, EINVAL,
+                    "the changes folder %s overlaps the workspace (give --changes a "
+                    "folder outside it)",
+                    basis->changes);
     return 0;
 }
 
@@ -56,7 +60,8 @@ static int resolve_workspace(struct basis *basis, sbx_error **err)
     if (!basis->workspace || (!is_folder(basis->workspace) && (errno = ENOTDIR))) {
         error_set_errno(err, "cannot mount %s", settings->workspace);
         return fail_advice(err, "check --workspace%s",
-                           strchr(settings->workspace, ':') ? "; the modes are rw, ro and cow" : "");
+                           strchr(settings->workspace, ':') ? "; the modes are rw, ro and cow"
+                                                            : "");
     }
     return settings->workspace_mode == WORKSPACE_COW ? resolve_changes(basis, err) : 0;
 }
@@ -73,9 +78,8 @@ static int resolve_profile(struct basis *basis, const char *cache, sbx_error **e
     /* Both happen under the filter before anything can answer for it. */
     const char *const *needed = WORDS("execve", "exit_group");
     for (size_t i = 0; needed[i]; i++) {
-        struct seccomp_data call = {.nr = syscall_find(needed[i])->numbers[0],
-                                    .arch = abis[0].audit,
-                                    .args = {1, 1, 1}};
+        struct seccomp_data call = {
+            .nr = syscall_find(needed[i])->numbers[0], .arch = abis[0].audit, .args = {1, 1, 1}};
         uint32_t verdict = program_run(&basis->profile, &call);
         if (verdict != SECCOMP_RET_ALLOW && verdict != SECCOMP_RET_LOG)
             return fail(err, EINVAL, "%s refuses %s, so no command could run (allow it)", name,
@@ -111,7 +115,8 @@ static void list_own_files(struct basis *basis)
         add_own(basis, *file, false);
     each (file, settings->env_files)
         add_own(basis, *file, false);
-    const char *files[] = {settings->seccomp, settings->report, settings->audit_log, basis->changes};
+    const char *files[] = {settings->seccomp, settings->report, settings->audit_log,
+                           basis->changes};
     for (size_t i = 0; i < COUNT(files); i++)
         add_own(basis, files[i], false);
     for (enum user_folder which = USER_CACHE; which <= USER_STATE; which++)
@@ -124,10 +129,13 @@ static int check_enforcement(const struct basis *basis, sbx_error **err)
     if (!basis->settings.require_cgroup)
         return 0;
     if (placement->enforcement == ENFORCE_FALLBACK)
-        return fail(err, ENOTSUP, "--require cgroup: %s (run from a systemd login or in a "
-                    "delegated cgroup, or drop --require)", placement->obstacle);
+        return fail(err, ENOTSUP,
+                    "--require cgroup: %s (run from a systemd login or in a "
+                    "delegated cgroup, or drop --require)",
+                    placement->obstacle);
     if (placement->lacks_cpu && basis->settings.limits.cpus)
-        return fail(err, ENOTSUP, "--require cgroup: the cpu controller is not delegated (set "
+        return fail(err, ENOTSUP,
+                    "--require cgroup: the cpu controller is not delegated (set "
                     "Delegate=cpu memory pids for user@.service, or use --cpus 0)");
     return 0;
 }
@@ -153,7 +161,7 @@ int basis_make(const sbx_policy *policy, struct basis *basis, sbx_error **err)
         recipes_select(arena, &settings->toolchains, &basis->recipes, err) < 0)
         return -1;
     list_own_files(basis);
-    
+
     return arena->failed ? fail_memory(err) : check_enforcement(basis, err);
 }
 

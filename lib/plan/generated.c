@@ -28,14 +28,17 @@ static void add_accounts(struct planner *planner)
     const char *users = root ? read_text(planner, root, "/etc/passwd")
                              : "root:x:0:0:root:/root:/bin/sh\n"
                                "nobody:x:65534:65534:nobody:/nonexistent:/bin/false\n";
-    const char *groups = root ? read_text(planner, root, "/etc/group") : "root:x:0:\nnogroup:x:65534:\n";
+    const char *groups =
+        root ? read_text(planner, root, "/etc/group") : "root:x:0:\nnogroup:x:65534:\n";
     strings group = account_find(arena, read_text(planner, root ? root : "/", "/etc/group"), 2,
                                  arena_printf(arena, "%u", identity->gid));
     const char *home = strpbrk(planner->plan->home, ":\n") ? "/" : planner->plan->home;
-    add_file(planner, "/etc/passwd", arena_printf(arena, "%s:x:%u:%u:%s:%s:/bin/sh\n%s", name,
-                                                  identity->uid, identity->gid, name, home, users));
-    add_file(planner, "/etc/group", arena_printf(arena, "%s:x:%u:\n%s", group.count ? group.items[0] : name,
-                                                 identity->gid, groups));
+    add_file(planner, "/etc/passwd",
+             arena_printf(arena, "%s:x:%u:%u:%s:%s:/bin/sh\n%s", name, identity->uid, identity->gid,
+                          name, home, users));
+    add_file(planner, "/etc/group",
+             arena_printf(arena, "%s:x:%u:\n%s", group.count ? group.items[0] : name, identity->gid,
+                          groups));
 }
 
 static void add_name_service(struct planner *planner)
@@ -44,18 +47,21 @@ static void add_name_service(struct planner *planner)
     const char *host = plan->host_network ? "/" : NULL;
     add_file(planner, "/etc/hostname", arena_printf(planner->arena, "%s\n", plan->hostname));
     add_file(planner, "/etc/hosts",
-             arena_printf(planner->arena, "127.0.0.1 localhost\n::1 localhost ip6-localhost\n127.0.1.1 %s\n%s",
+             arena_printf(planner->arena,
+                          "127.0.0.1 localhost\n::1 localhost ip6-localhost\n127.0.1.1 %s\n%s",
                           plan->hostname, read_text(planner, host, "/etc/hosts")));
     /* Without a search list, resolvers would append the host name's own domain. */
     const char *stub = strchr(plan->hostname, '.') ? "nameserver " RESOLVER_ADDRESS "\nsearch .\n"
                                                    : "nameserver " RESOLVER_ADDRESS "\n";
-    add_file(planner, "/etc/resolv.conf", host ? read_text(planner, host, "/etc/resolv.conf") : stub);
+    add_file(planner, "/etc/resolv.conf",
+             host ? read_text(planner, host, "/etc/resolv.conf") : stub);
     add_file(planner, "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n");
 }
 
 void plan_generated_files(struct planner *planner)
 {
-    static const char *const facts[] = {"/sys/devices/system/cpu/possible", "/sys/devices/system/cpu/present"};
+    static const char *const facts[] = {"/sys/devices/system/cpu/possible",
+                                        "/sys/devices/system/cpu/present"};
     char text[256];
     add_accounts(planner);
     add_name_service(planner);

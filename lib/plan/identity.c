@@ -37,8 +37,9 @@ static int choose_host_identity(const struct settings *settings, struct identity
     if (!maps(map, id, &outside))
         id = NOBODY;
     if (!maps(map, id, &outside))
-        return fail(err, EPERM, "there is no unprivileged uid to run the command as (--host-root "
-                                "keeps uid 0)");
+        return fail(err, EPERM,
+                    "there is no unprivileged uid to run the command as (--host-root "
+                    "keeps uid 0)");
     identity->host_uid = identity->host_gid = id;
     identity->foreign = true;
     return 0;
@@ -81,7 +82,8 @@ int resolve_identity(struct basis *basis, sbx_error **err)
         if (find_account(basis, "/etc/group", words.items[1], &identity->gid, &group, err) < 0)
             return -1;
     } else if (asked) {
-        identity->gid = user.count && parse_count(user.items[3], ID_MAX, &gid) ? (gid_t)gid : identity->uid;
+        identity->gid =
+            user.count && parse_count(user.items[3], ID_MAX, &gid) ? (gid_t)gid : identity->uid;
     }
     basis->user_name = user.count ? user.items[0] : identity->uid ? "sandbox" : "root";
     return choose_host_identity(&basis->settings, identity, err);

@@ -25,31 +25,40 @@ static void add_tmpfs(struct planner *planner, struct tmpfs tmpfs, const char *o
 {
     /* Past the memory limit a size changes nothing, except that it bounds the fallback's lag. */
     uint64_t size = tmpfs.size ? tmpfs.size : 2 * planner->settings->limits.memory;
-    add_mount(planner, (struct mount){.kind = MOUNT_TMPFS,
-                                      .flags = MOUNT_IS_FOLDER | (tmpfs.read_only ? 0 : MOUNT_WRITABLE) |
-                                               (tmpfs.executable ? 0 : MOUNT_NOEXEC),
-                                      .target = tmpfs.target,
-                                      .size = size,
-                                      .inodes = tmpfs.inodes || !size ? tmpfs.inodes : larger(size / (2 * KIB), 1024),
-                                      .mode = tmpfs.mode,
-                                      .option = option});
+    add_mount(planner,
+              (struct mount){.kind = MOUNT_TMPFS,
+                             .flags = MOUNT_IS_FOLDER | (tmpfs.read_only ? 0 : MOUNT_WRITABLE) |
+                                      (tmpfs.executable ? 0 : MOUNT_NOEXEC),
+                             .target = tmpfs.target,
+                             .size = size,
+                             .inodes = tmpfs.inodes || !size ? tmpfs.inodes
+                                                             : larger(size / (2 * KIB), 1024),
+                             .mode = tmpfs.mode,
+                             .option = option});
 }
 
 static void plan_devices(struct planner *planner)
 {
-    static const char *const devices[] = {"/dev/null", "/dev/zero", "/dev/full", "/dev/random",
-                                          "/dev/urandom", "/dev/tty"};
-    static const char *const links[][2] = {
-        {"/dev/fd", "/proc/self/fd"},       {"/dev/stdin", "/proc/self/fd/0"},
-        {"/dev/stdout", "/proc/self/fd/1"}, {"/dev/stderr", "/proc/self/fd/2"},
-        {"/dev/ptmx", "pts/ptmx"}};
-    add_mount(planner, (struct mount){.kind = MOUNT_PROC, .flags = MOUNT_IS_FOLDER, .target = "/proc"});
-    add_mount(planner, (struct mount){.kind = MOUNT_TERMINALS, .flags = MOUNT_IS_FOLDER, .target = "/dev/pts"});
+    static const char *const devices[] = {"/dev/null",   "/dev/zero",    "/dev/full",
+                                          "/dev/random", "/dev/urandom", "/dev/tty"};
+    static const char *const links[][2] = {{"/dev/fd", "/proc/self/fd"},
+                                           {"/dev/stdin", "/proc/self/fd/0"},
+                                           {"/dev/stdout", "/proc/self/fd/1"},
+                                           {"/dev/stderr", "/proc/self/fd/2"},
+                                           {"/dev/ptmx", "pts/ptmx"}};
+    add_mount(planner,
+              (struct mount){.kind = MOUNT_PROC, .flags = MOUNT_IS_FOLDER, .target = "/proc"});
+    add_mount(
+        planner,
+        (struct mount){.kind = MOUNT_TERMINALS, .flags = MOUNT_IS_FOLDER, .target = "/dev/pts"});
     for (size_t i = 0; i < COUNT(devices); i++)
-        add_mount(planner, (struct mount){.kind = MOUNT_BIND, .flags = MOUNT_DEVICE | MOUNT_NOEXEC,
-                                          .source = devices[i], .target = devices[i]});
+        add_mount(planner, (struct mount){.kind = MOUNT_BIND,
+                                          .flags = MOUNT_DEVICE | MOUNT_NOEXEC,
+                                          .source = devices[i],
+                                          .target = devices[i]});
     for (size_t i = 0; i < COUNT(links); i++)
-        add_mount(planner, (struct mount){.kind = MOUNT_LINK, .target = links[i][0], .text = links[i][1]});
+        add_mount(planner,
+                  (struct mount){.kind = MOUNT_LINK, .target = links[i][0], .text = links[i][1]});
     add_mount(planner, (struct mount){.kind = MOUNT_FILE, .target = EMPTY_FILE, .text = ""});
     add_tmpfs(planner, (struct tmpfs){.target = "/dev/shm", .size = 64 * MIB, .mode = 01777}, NULL);
 }
@@ -68,7 +77,8 @@ static int plan_home(struct planner *planner)
     else if (given && equal(given->target, plan->home) && !lasting)
         return 0;
     if (!lasting) {
-        add_tmpfs(planner, (struct tmpfs){.target = plan->home, .mode = 0700, .executable = true}, NULL);
+        add_tmpfs(planner, (struct tmpfs){.target = plan->home, .mode = 0700, .executable = true},
+                  NULL);
         return 0;
     }
     return add_callers_mount(planner, path_real_so_far(planner->arena, lasting), plan->home,
@@ -139,12 +149,14 @@ static void plan_environment(struct planner *planner)
     environment_set(arena, environment, arena_printf(arena, "HOME=%s", planner->plan->home));
     environment_set(arena, environment, arena_printf(arena, "USER=%s", basis->user_name));
     environment_set(arena, environment, "LANG=C.UTF-8");
-    environment_set(arena, environment, arena_printf(arena, "TERM=%s", terminal ? terminal : "dumb"));
+    environment_set(arena, environment,
+                    arena_printf(arena, "TERM=%s", terminal ? terminal : "dumb"));
     each (variable, basis->image.environment)
         environment_set(arena, environment, *variable);
     for (size_t i = planner->tool_path.count; i-- > 0;)
-        environment_set(arena, environment, arena_printf(arena, "PATH=%s:%s", planner->tool_path.items[i],
-                                                         environment_get(environment, "PATH")));
+        environment_set(arena, environment,
+                        arena_printf(arena, "PATH=%s:%s", planner->tool_path.items[i],
+                                     environment_get(environment, "PATH")));
     each (variable, planner->tool_variables)
         environment_set(arena, environment, *variable);
     each (variable, basis->variables)
@@ -176,7 +188,8 @@ static void list_shortfalls(struct planner *planner)
     const struct limits *limits = &plan->limits;
     if (plan->placement.obstacle && (limits->memory || limits->cpus || limits->pids))
         strings_add(planner->arena, &plan->degraded,
-                    arena_printf(planner->arena, "limits: approximate, because %s", plan->placement.obstacle));
+                    arena_printf(planner->arena, "limits: approximate, because %s",
+                                 plan->placement.obstacle));
     if (plan->placement.lacks_cpu && limits->cpus)
         strings_add(planner->arena, &plan->degraded,
                     "cpu: --cpus is not enforced, because the cpu controller is not delegated");
@@ -187,7 +200,8 @@ int plan_make(struct arena *arena, const struct basis *basis, bool lasting, stru
               sbx_error **err)
 {
     const struct settings *settings = &basis->settings;
-    struct planner planner = {.arena = arena, .basis = basis, .settings = settings, .plan = plan, .err = err};
+    struct planner planner = {
+        .arena = arena, .basis = basis, .settings = settings, .plan = plan, .err = err};
     *plan = (struct plan){
         .tier = settings->tier,
         .shares_host = tier_traits[settings->tier].shares_host,

@@ -37,19 +37,26 @@ static void hide_on_host(struct planner *planner, const char *folder, const char
     strings aliases = {0};
     plan_aliases(arena, planner->plan, folder, 0, &aliases);
     each (alias, aliases)
-        strings_add_once(arena, &planner->plan->hidden, path_join(arena, escape_glob(arena, *alias), pattern));
+        strings_add_once(arena, &planner->plan->hidden,
+                         path_join(arena, escape_glob(arena, *alias), pattern));
 
     /* A mount that lies below the folder may hold matches too. */
     strings wanted = strings_split(arena, pattern, '/');
     each (mount, planner->plan->mounts) {
-        if (!*pattern || !(mount->flags & MOUNT_CALLERS) || !path_below(behind(planner, mount->target), folder))
+        if (!*pattern || !(mount->flags & MOUNT_CALLERS) ||
+            !path_below(behind(planner, mount->target), folder))
             continue;
-        strings steps = strings_split(arena, path_within(behind(planner, mount->target), folder) + 1, '/');
+        strings steps =
+            strings_split(arena, path_within(behind(planner, mount->target), folder) + 1, '/');
         const char *rest = pattern;
-        for (size_t i = 0; rest && i < steps.count && i < wanted.count && !equal(wanted.items[i], "**"); i++)
-            rest = fnmatch(wanted.items[i], steps.items[i], 0) == 0 ? rest + strlen(wanted.items[i]) + (i + 1 < wanted.count) : NULL;
+        for (size_t i = 0;
+             rest && i < steps.count && i < wanted.count && !equal(wanted.items[i], "**"); i++)
+            rest = fnmatch(wanted.items[i], steps.items[i], 0) == 0
+                       ? rest + strlen(wanted.items[i]) + (i + 1 < wanted.count)
+                       : NULL;
         if (rest)
-            strings_add_once(arena, &planner->plan->hidden, path_join(arena, escape_glob(arena, mount->target), rest));
+            strings_add_once(arena, &planner->plan->hidden,
+                             path_join(arena, escape_glob(arena, mount->target), rest));
     }
 }
 
@@ -65,7 +72,8 @@ static void hide_from(struct planner *planner, const char *base, const char *pat
         plain = strlen(pattern);
     const char *folder = path_clean(arena, base, arena_slice(arena, pattern, plain));
     const char *rest = pattern + plain, *source = behind(planner, folder);
-    strings_add_once(arena, &planner->plan->hidden, path_join(arena, escape_glob(arena, folder), rest));
+    strings_add_once(arena, &planner->plan->hidden,
+                     path_join(arena, escape_glob(arena, folder), rest));
     if (source)
         hide_on_host(planner, source, rest);
     hide_on_host(planner, path_real_so_far(arena, folder), rest);
@@ -81,7 +89,8 @@ static void hide_store(struct planner *planner, const char *path)
             continue;
         const char *inside = path_join(planner->arena, mount->target, path_within(path, source));
         if (plan_mount_at(planner->plan, inside) == mount)
-            strings_add_once(planner->arena, &planner->plan->hidden, escape_glob(planner->arena, inside));
+            strings_add_once(planner->arena, &planner->plan->hidden,
+                             escape_glob(planner->arena, inside));
     }
 }
 
@@ -105,7 +114,8 @@ static void lift(struct planner *planner, const char *base, const char *path)
     const char *source = behind(planner, absolute);
     strings *lifted = &planner->plan->protection.lifted;
     strings_add_once(planner->arena, lifted, source ? source : absolute);
-    strings_add_once(planner->arena, lifted, path_real_so_far(planner->arena, source ? source : absolute));
+    strings_add_once(planner->arena, lifted,
+                     path_real_so_far(planner->arena, source ? source : absolute));
 }
 
 int plan_masks(struct planner *planner)

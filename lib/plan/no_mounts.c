@@ -6,7 +6,8 @@
 
 static void grant(struct planner *planner, const char *path, unsigned flags)
 {
-    add_mount(planner, (struct mount){.kind = MOUNT_BIND, .flags = flags, .source = path, .target = path});
+    add_mount(planner,
+              (struct mount){.kind = MOUNT_BIND, .flags = flags, .source = path, .target = path});
 }
 
 /* With no mapping of owners, a root caller's command can use a folder only by being its owner. */
@@ -21,8 +22,10 @@ static int take_owner(struct planner *planner, const struct mount *mount, bool *
         identity->host_gid = status.st_gid ? status.st_gid : identity->host_gid;
         *taken = true;
     } else if ((mount->flags & MOUNT_WRITABLE) || !(status.st_mode & S_IROTH)) {
-        return fail(planner->err, EPERM, "the landlock tier cannot give an unprivileged command the "
-                    "use of %s (--host-root keeps uid 0)", mount->source);
+        return fail(planner->err, EPERM,
+                    "the landlock tier cannot give an unprivileged command the "
+                    "use of %s (--host-root keeps uid 0)",
+                    mount->source);
     }
     return 0;
 }
@@ -33,14 +36,20 @@ static int keep_binds(struct planner *planner, const mount_list *mounts)
     each (mount, *mounts) {
         if (mount->kind != MOUNT_BIND)
             continue;
-        if (equal(mount->option, "--volume") && !equal(path_real(planner->arena, mount->target), mount->source))
-            return fail(planner->err, ENOTSUP, "the landlock tier cannot show %s at another path "
-                        "(give --volume the same path twice)", mount->source);
+        if (equal(mount->option, "--volume") &&
+            !equal(path_real(planner->arena, mount->target), mount->source))
+            return fail(planner->err, ENOTSUP,
+                        "the landlock tier cannot show %s at another path "
+                        "(give --volume the same path twice)",
+                        mount->source);
         each (outer, *mounts)
             if (!(mount->flags & MOUNT_WRITABLE) && equal(mount->option, "--volume") &&
-                (outer->flags & MOUNT_WRITABLE) && outer->source && path_within(mount->source, outer->source))
-                return fail(planner->err, ENOTSUP, "the landlock tier cannot keep %s read-only inside "
-                            "the writable %s (check --volume)", mount->source, outer->source);
+                (outer->flags & MOUNT_WRITABLE) && outer->source &&
+                path_within(mount->source, outer->source))
+                return fail(planner->err, ENOTSUP,
+                            "the landlock tier cannot keep %s read-only inside "
+                            "the writable %s (check --volume)",
+                            mount->source, outer->source);
         if (take_owner(planner, mount, &taken) < 0)
             return -1;
         grant(planner, mount->source, mount->flags);
@@ -50,16 +59,19 @@ static int keep_binds(struct planner *planner, const mount_list *mounts)
 
 int plan_without_mounts(struct planner *planner)
 {
-    static const char *const facts[] = {"/etc/passwd", "/etc/group", "/etc/nsswitch.conf", "/etc/hosts",
-                                        "/proc", "/sys/devices/system/cpu"};
+    static const char *const facts[] = {"/etc/passwd", "/etc/group", "/etc/nsswitch.conf",
+                                        "/etc/hosts",  "/proc",      "/sys/devices/system/cpu"};
     struct arena *arena = planner->arena;
     struct plan *plan = planner->plan;
-    const struct mount *tmp = plan_mount_at(plan, "/tmp"), *git = plan_mount_at(plan, "/etc/gitconfig");
+    const struct mount *tmp = plan_mount_at(plan, "/tmp"),
+                       *git = plan_mount_at(plan, "/etc/gitconfig");
     mount_list mounts = plan->mounts;
     char token[17];
     each (pattern, plan->hidden)
-        if (!strpbrk(*pattern, "*?[") && (after(*pattern, "/workspace/") || file_exists(AT_FDCWD, *pattern)))
-            return fail(planner->err, ENOTSUP, "the landlock tier cannot hide %s (show a narrower folder)", *pattern);
+        if (!strpbrk(*pattern, "*?[") &&
+            (after(*pattern, "/workspace/") || file_exists(AT_FDCWD, *pattern)))
+            return fail(planner->err, ENOTSUP,
+                        "the landlock tier cannot hide %s (show a narrower folder)", *pattern);
     if (random_token(token, sizeof token) < 0)
         return fail_errno(planner->err, "cannot name the scratch folder");
 
@@ -71,16 +83,19 @@ int plan_without_mounts(struct planner *planner)
         grant(planner, facts[i], MOUNT_OPTIONAL | MOUNT_NOEXEC);
 
     plan->scratch = arena_printf(arena, "%s/sbx-%s", path_real_so_far(arena, "/tmp"), token);
-    const char *temporary = path_join(arena, plan->scratch, "tmp"), *home = path_join(arena, plan->scratch, "home");
+    const char *temporary = path_join(arena, plan->scratch, "tmp"),
+               *home = path_join(arena, plan->scratch, "home");
     grant(planner, temporary, MOUNT_WRITABLE | (tmp ? tmp->flags & MOUNT_NOEXEC : 0));
     grant(planner, home, MOUNT_WRITABLE);
     plan->home = planner->settings->home ? path_real_so_far(arena, planner->settings->home) : home;
     strings_add(arena, &planner->tool_variables, arena_printf(arena, "TMPDIR=%s", temporary));
     /* Git stops if its system configuration exists and cannot be read. */
     const char *config = path_join(arena, plan->scratch, "gitconfig");
-    add_mount(planner, (struct mount){.kind = MOUNT_FILE, .target = config,
+    add_mount(planner, (struct mount){.kind = MOUNT_FILE,
+                                      .target = config,
                                       .text = git && git->kind == MOUNT_FILE ? git->text : ""});
-    strings_add(arena, &planner->tool_variables, arena_printf(arena, "GIT_CONFIG_SYSTEM=%s", config));
+    strings_add(arena, &planner->tool_variables,
+                arena_printf(arena, "GIT_CONFIG_SYSTEM=%s", config));
     plan->identity.uid = plan->identity.host_uid;
     plan->identity.gid = plan->identity.host_gid;
     return 0;

@@ -77,7 +77,8 @@ void plan_aliases(struct arena *arena, const struct plan *plan, const char *path
     each (mount, plan->mounts) {
         /* An overlay shows the folder that `text` names. */
         const char *source = mount->flags & MOUNT_OVERLAID ? mount->text : mount->source;
-        const char *rest = source && (mount->flags & flags) == flags ? path_within(path, source) : NULL;
+        const char *rest =
+            source && (mount->flags & flags) == flags ? path_within(path, source) : NULL;
         if (rest)
             strings_add_once(arena, aliases, path_join(arena, mount->target, rest));
     }

@@ -11,14 +11,14 @@
 #define EMPTY_FILE "/dev/.empty"
 
 enum mount_kind {
-    MOUNT_BIND,      /* `source` of the host. */
-    MOUNT_CACHE,     /* The same, with writes that go to memory. */
+    MOUNT_BIND,  /* `source` of the host. */
+    MOUNT_CACHE, /* The same, with writes that go to memory. */
     MOUNT_TMPFS,
     MOUNT_PROC,
     MOUNT_TERMINALS,
-    MOUNT_FOLDER,    /* An empty folder. */
-    MOUNT_FILE,      /* A file that holds `text`. */
-    MOUNT_LINK       /* A link to `text`. */
+    MOUNT_FOLDER, /* An empty folder. */
+    MOUNT_FILE,   /* A file that holds `text`. */
+    MOUNT_LINK    /* A link to `text`. */
 };
 
 enum mount_flag {

@@ -29,7 +29,8 @@ static bool lacks_mount_point(const struct planner *planner, const char *folder)
     each (mount, planner->plan->mounts) {
         if (!path_below(mount->target, folder))
             continue;
-        const struct mount *around = plan_mount_at(planner->plan, path_parent(planner->arena, mount->target));
+        const struct mount *around =
+            plan_mount_at(planner->plan, path_parent(planner->arena, mount->target));
         if (around && path_below(around->target, folder))
             continue;
         if (mount->kind == MOUNT_FILE || mount->kind == MOUNT_LINK ||
@@ -45,7 +46,8 @@ static void add_link(struct planner *planner, const char *path, const char *text
     const char *destination = path_clean(planner->arena, path_parent(planner->arena, path), text);
     each (mount, planner->plan->mounts)
         if (path_below(mount->target, path))
-            mount->target = path_join(planner->arena, destination, path_within(mount->target, path));
+            mount->target =
+                path_join(planner->arena, destination, path_within(mount->target, path));
     add_mount(planner, (struct mount){.kind = MOUNT_LINK, .target = path, .text = text});
 }
 
@@ -105,7 +107,8 @@ static strings allowed_paths(struct arena *arena)
     cleanup_dir DIR *etc = dir_open(AT_FDCWD, "/etc/");
     each_entry (entry, etc)
         each (pattern, patterns)
-            if (*entry->d_name == *path_name(*pattern) && fnmatch(path_name(*pattern), entry->d_name, 0) == 0)
+            if (*entry->d_name == *path_name(*pattern) &&
+                fnmatch(path_name(*pattern), entry->d_name, 0) == 0)
                 *vec_push(arena, &paths) = path_join(arena, "/etc", entry->d_name);
     return paths;
 }
@@ -117,7 +120,9 @@ int plan_root(struct planner *planner)
             return fail_errno(planner->err, "cannot read the root %s", planner->basis->root);
         const char *start = planner->basis->image.workdir;
         if (start && start[1] && !plan_mount_at(planner->plan, start))
-            add_mount(planner, (struct mount){.kind = MOUNT_FOLDER, .flags = MOUNT_IS_FOLDER, .target = start});
+            add_mount(
+                planner,
+                (struct mount){.kind = MOUNT_FOLDER, .flags = MOUNT_IS_FOLDER, .target = start});
         return 0;
     }
     strings paths = allowed_paths(planner->arena);

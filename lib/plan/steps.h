@@ -10,9 +10,8 @@ struct planner {
     const struct settings *settings;
     struct plan *plan;
     sbx_error **err;
-    strings tool_path;       /* Folders of toolchains for PATH. */
+    strings tool_path; /* Folders of toolchains for PATH. */
     strings tool_variables;
-    
 };
 
 /* Adds a mount, in place of an earlier one with the same target. */

@@ -23,10 +23,13 @@ static int show_paths(struct planner *planner, const strings *paths, bool caches
         if (!real || shown_already(planner, *path))
             continue;
         if (caches && is_folder(real) && !planner->plan->shares_host)
-            add_mount(planner, (struct mount){.kind = MOUNT_CACHE,
-                                              .flags = MOUNT_WRITABLE | MOUNT_IS_FOLDER | MOUNT_CALLERS,
-                                              .source = real, .target = *path, .option = "--toolchain",
-                                              .size = 2 * planner->plan->limits.memory});
+            add_mount(planner,
+                      (struct mount){.kind = MOUNT_CACHE,
+                                     .flags = MOUNT_WRITABLE | MOUNT_IS_FOLDER | MOUNT_CALLERS,
+                                     .source = real,
+                                     .target = *path,
+                                     .option = "--toolchain",
+                                     .size = 2 * planner->plan->limits.memory});
         else if (add_callers_mount(planner, real, *path, 0, "--toolchain") < 0)
             return -1;
     }
@@ -64,7 +67,8 @@ static void add_setting(struct buf *config, const char *key, const char *value)
         return;
     buf_printf(config, "\t%s = \"", key);
     for (; *value; value++)
-        buf_printf(config, "%s%c", strchr("\"\\", *value) ? "\\" : "", *value == '\n' ? ' ' : *value);
+        buf_printf(config, "%s%c", strchr("\"\\", *value) ? "\\" : "",
+                   *value == '\n' ? ' ' : *value);
     buf_puts(config, "\"\n");
 }
 
@@ -79,14 +83,16 @@ static void plan_git_identity(struct planner *planner, const strings *files)
     add_setting(&config, "name", git_config_get(&settings, "user.name"));
     add_setting(&config, "email", git_config_get(&settings, "user.email"));
     if (!plan_mount_at(planner->plan, "/etc/gitconfig"))
-        add_mount(planner, (struct mount){.kind = MOUNT_FILE, .target = "/etc/gitconfig",
+        add_mount(planner, (struct mount){.kind = MOUNT_FILE,
+                                          .target = "/etc/gitconfig",
                                           .text = arena_copy(planner->arena, buf_text(&config))});
 }
 
 int plan_toolchains(struct planner *planner)
 {
     each (recipe, planner->basis->recipes) {
-        if (show_paths(planner, &recipe->programs, false) < 0 || show_paths(planner, &recipe->caches, true) < 0)
+        if (show_paths(planner, &recipe->programs, false) < 0 ||
+            show_paths(planner, &recipe->caches, true) < 0)
             return -1;
         each (pattern, recipe->hide)
             strings_add(planner->arena, &planner->plan->hidden, *pattern);

@@ -17,8 +17,11 @@ int add_callers_mount(struct planner *planner, const char *source, const char *t
     if (S_ISSOCK(status.st_mode))
         flags |= MOUNT_SOCKET;
     flags |= S_ISCHR(status.st_mode) ? MOUNT_DEVICE : MOUNT_CALLERS;
-    add_mount(planner, (struct mount){.kind = MOUNT_BIND, .flags = flags, .source = source,
-                                      .target = target, .option = option});
+    add_mount(planner, (struct mount){.kind = MOUNT_BIND,
+                                      .flags = flags,
+                                      .source = source,
+                                      .target = target,
+                                      .option = option});
     return 0;
 }
 
@@ -42,20 +45,27 @@ static int add_workspace(struct planner *planner)
     const char *targets[] = {planner->plan->workspace, "/workspace"};
     for (size_t i = 0; i < (path_within(folder, "/workspace") ? 1 : COUNT(targets)); i++) {
         if (mode == WORKSPACE_COW)
-            add_mount(planner, (struct mount){
-                .kind = MOUNT_BIND,
-                .flags = MOUNT_WRITABLE | MOUNT_IS_FOLDER | MOUNT_CALLERS | MOUNT_OVERLAID | MOUNT_OURS,
-                .source = path_join(planner->arena, basis->changes, "merged"),
-                .target = targets[i], .text = folder, .option = "--workspace"});
+            add_mount(planner,
+                      (struct mount){.kind = MOUNT_BIND,
+                                     .flags = MOUNT_WRITABLE | MOUNT_IS_FOLDER | MOUNT_CALLERS |
+                                              MOUNT_OVERLAID | MOUNT_OURS,
+                                     .source = path_join(planner->arena, basis->changes, "merged"),
+                                     .target = targets[i],
+                                     .text = folder,
+                                     .option = "--workspace"});
         else if (add_callers_mount(planner, folder, targets[i],
-                                   mode == WORKSPACE_RW ? MOUNT_WRITABLE | MOUNT_PROJECT : 0, "--workspace") < 0)
+                                   mode == WORKSPACE_RW ? MOUNT_WRITABLE | MOUNT_PROJECT : 0,
+                                   "--workspace") < 0)
             return -1;
     }
     /* Where the workspace was named through a link, that spelling works too. */
     const char *spelt = path_clean(planner->arena, "/", planner->settings->workspace);
-    if (!path_within(spelt, folder) && !path_within(folder, spelt) && !path_within(spelt, "/workspace") &&
-        !path_within(spelt, "/proc") && !path_within(spelt, "/dev") && strchr(spelt + 1, '/'))
-        add_mount(planner, (struct mount){.kind = MOUNT_LINK, .flags = MOUNT_OPTIONAL, .target = spelt,
+    if (!path_within(spelt, folder) && !path_within(folder, spelt) &&
+        !path_within(spelt, "/workspace") && !path_within(spelt, "/proc") &&
+        !path_within(spelt, "/dev") && strchr(spelt + 1, '/'))
+        add_mount(planner, (struct mount){.kind = MOUNT_LINK,
+                                          .flags = MOUNT_OPTIONAL,
+                                          .target = spelt,
                                           .text = planner->plan->workspace});
     return add_repository(planner, mode == WORKSPACE_RW);
 }
@@ -68,13 +78,17 @@ static int check_stays_inside(struct planner *planner, const char *path, const c
 {
     struct arena *arena = planner->arena;
     const char *real = path ? path_real_so_far(arena, path) : NULL;
-    for (const char *step = path ? path_parent(arena, path) : ""; step[0] && step[1]; step = path_parent(arena, step)) {
+    for (const char *step = path ? path_parent(arena, path) : ""; step[0] && step[1];
+         step = path_parent(arena, step)) {
         const char *reached = path_real_so_far(arena, step);
         each (mount, planner->plan->mounts)
             if ((mount->flags & MOUNT_PROJECT) && path_within(reached, mount->source) &&
-                !path_within(real, mount->source) && !equal(real, path_clean(arena, reached, path + strlen(step) + 1)))
-                return fail(planner->err, EPERM, "%s leads out of the writable %s through a link, to "
-                            "%s (if you mean that, give %s the real path)", path, mount->source, real, option);
+                !path_within(real, mount->source) &&
+                !equal(real, path_clean(arena, reached, path + strlen(step) + 1)))
+                return fail(planner->err, EPERM,
+                            "%s leads out of the writable %s through a link, to "
+                            "%s (if you mean that, give %s the real path)",
+                            path, mount->source, real, option);
     }
     return 0;
 }
@@ -85,8 +99,9 @@ int plan_user_mounts(struct planner *planner)
     if (settings->workspace && add_workspace(planner) < 0)
         return -1;
     each (volume, settings->volumes)
-        if (add_callers_mount(planner, path_real_so_far(planner->arena, volume->source), volume->target,
-                              volume->writable ? MOUNT_WRITABLE | MOUNT_PROJECT : 0, "--volume") < 0)
+        if (add_callers_mount(planner, path_real_so_far(planner->arena, volume->source),
+                              volume->target, volume->writable ? MOUNT_WRITABLE | MOUNT_PROJECT : 0,
+                              "--volume") < 0)
             return -1;
     each (volume, settings->volumes)
         if (check_stays_inside(planner, volume->source, "--volume") < 0)

@@ -44,8 +44,10 @@ int environment_parse(struct arena *arena, strings *environment, const char *tex
             plain++;
         /* The line may hold a secret, so it is not quoted. */
         if (length == 0 || plain < length)
-            return fail(err, EINVAL, "line %zu: expected NAME or NAME=VALUE, with no \"export\" "
-                        "and no space in or after the name", i + 1);
+            return fail(err, EINVAL,
+                        "line %zu: expected NAME or NAME=VALUE, with no \"export\" "
+                        "and no space in or after the name",
+                        i + 1);
         environment_set(arena, environment, line);
     }
     return 0;

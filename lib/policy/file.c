@@ -9,8 +9,8 @@ static int add_value(sbx_policy *policy, const struct option *option, json_objec
                      const char *base, sbx_error **err)
 {
     const char *text = json_text(value);
-    bool number = json_object_is_type(value, json_type_int) ||
-                  json_object_is_type(value, json_type_double);
+    bool number =
+        json_object_is_type(value, json_type_int) || json_object_is_type(value, json_type_double);
     if (option->argument ? number : json_object_is_type(value, json_type_boolean))
         text = json_object_get_string(value);
     if (!text)

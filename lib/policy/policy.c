@@ -51,7 +51,8 @@ static const char *anchor(struct arena *arena, const char *base, const char *val
     if (!base)
         return errno = ENOENT, NULL;
     if (tilde || (*value == '.' && strchr("/:", value[1])))
-        return arena_printf(arena, "%s%s", equal(base, "/") && value[1] == '/' ? "" : base, value + 1);
+        return arena_printf(arena, "%s%s", equal(base, "/") && value[1] == '/' ? "" : base,
+                            value + 1);
     return path_join(arena, base, value);
 }
 
@@ -103,7 +104,8 @@ int sbx_policy_set(sbx_policy *policy, const char *name, const char *value, sbx_
         return -1;
     if (!value && option->argument)
         return fail(err, EINVAL, "--%s needs a value: %s", option->name, option->argument);
-    return policy_add(policy, (struct entry){option, value ? value : "true", LAYER_FLAG}, NULL, err);
+    return policy_add(policy, (struct entry){option, value ? value : "true", LAYER_FLAG}, NULL,
+                      err);
 }
 
 static const char *given_value(const sbx_policy *policy, const char *name)
@@ -161,11 +163,14 @@ static int check_combination(const struct settings *settings, sbx_error **err)
     if (settings->rootfs && settings->image)
         return fail(err, EINVAL, "--rootfs and --image each give the root (keep one)");
     if (settings->changes && settings->workspace_mode != WORKSPACE_COW)
-        return fail(err, EINVAL, "--changes needs a copy-on-write workspace (use --workspace "
-                                 "DIR:cow)");
+        return fail(err, EINVAL,
+                    "--changes needs a copy-on-write workspace (use --workspace "
+                    "DIR:cow)");
     if (settings->host_network && (settings->allowed.count || settings->published.count))
-        return fail(err, EINVAL, "--network host opens the whole network, so --%s would do nothing "
-                    "(keep one)", settings->allowed.count ? "allow-host" : "publish");
+        return fail(err, EINVAL,
+                    "--network host opens the whole network, so --%s would do nothing "
+                    "(keep one)",
+                    settings->allowed.count ? "allow-host" : "publish");
     return 0;
 }
 

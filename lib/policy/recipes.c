@@ -29,7 +29,8 @@ static const char *expand(struct arena *arena, const char *text, strings *passed
     if (value && *value == '/')
         strings_add_once(arena, passed, name);
     else
-        value = expand(arena, arena_slice(arena, fallback + 2, (size_t)(end - fallback - 2)), passed);
+        value =
+            expand(arena, arena_slice(arena, fallback + 2, (size_t)(end - fallback - 2)), passed);
     return arena_printf(arena, "%s%s", value, end + 1);
 }
 
@@ -52,8 +53,9 @@ static int read_recipe(struct arena *arena, json_object *object, struct recipe *
                        sbx_error **err)
 {
     strings variables = {0}, *passed = &recipe->env;
-    if (json_check_keys(object, WORDS("names", "programs", "caches", "hide", "path", "env",
-                                      "git-identity"), err) < 0 ||
+    if (json_check_keys(object,
+                        WORDS("names", "programs", "caches", "hide", "path", "env", "git-identity"),
+                        err) < 0 ||
         json_strings(arena, object, "names", &recipe->names, err) < 0 ||
         read_paths(arena, object, "programs", &recipe->programs, passed, err) < 0 ||
         read_paths(arena, object, "caches", &recipe->caches, passed, err) < 0 ||
@@ -136,8 +138,10 @@ static int check_name(const recipe_list *recipes, const char *name, sbx_error **
     const struct recipe *recipe = find(recipes, name);
     const char *nearest = "auto";
     if (recipe && !installed(recipe))
-        return fail(err, ENOENT, "the toolchain '%s' is not installed where its recipe looks "
-                    "(--toolchain auto takes what there is)", name);
+        return fail(err, ENOENT,
+                    "the toolchain '%s' is not installed where its recipe looks "
+                    "(--toolchain auto takes what there is)",
+                    name);
     if (recipe || equal(name, "auto"))
         return 0;
     each (other, *recipes)

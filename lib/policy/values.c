@@ -129,13 +129,14 @@ static bool parse_rlimit(const char *text, uint64_t *out)
 
 PARSER(value_ulimit)
 {
-    static const char *const names[] = {"core", "cpu", "data", "fsize", "locks", "memlock",
-                                        "msgqueue", "nice", "nofile", "nproc", "rss", "rtprio",
-                                        "rttime", "sigpending", "stack", "as", NULL};
+    static const char *const names[] = {
+        "core",  "cpu", "data",   "fsize",  "locks",      "memlock", "msgqueue", "nice", "nofile",
+        "nproc", "rss", "rtprio", "rttime", "sigpending", "stack",   "as",       NULL};
     static const int resources[] = {
-        RLIMIT_CORE, RLIMIT_CPU, RLIMIT_DATA, RLIMIT_FSIZE, RLIMIT_LOCKS, RLIMIT_MEMLOCK,
-        RLIMIT_MSGQUEUE, RLIMIT_NICE, RLIMIT_NOFILE, RLIMIT_NPROC, RLIMIT_RSS, RLIMIT_RTPRIO,
-        RLIMIT_RTTIME, RLIMIT_SIGPENDING, RLIMIT_STACK, RLIMIT_AS};
+        RLIMIT_CORE,   RLIMIT_CPU,        RLIMIT_DATA,     RLIMIT_FSIZE,
+        RLIMIT_LOCKS,  RLIMIT_MEMLOCK,    RLIMIT_MSGQUEUE, RLIMIT_NICE,
+        RLIMIT_NOFILE, RLIMIT_NPROC,      RLIMIT_RSS,      RLIMIT_RTPRIO,
+        RLIMIT_RTTIME, RLIMIT_SIGPENDING, RLIMIT_STACK,    RLIMIT_AS};
     size_t length = strcspn(value, "=");
     int choice = choose(arena_slice(settings->arena, value, length), names, err);
     if (choice < 0)
@@ -182,8 +183,9 @@ static int parse_target(struct settings *settings, const char *text, size_t leng
         return fail(err, EINVAL, "the path inside the sandbox must be absolute");
     *target = path_clean(settings->arena, "/", arena_slice(settings->arena, text, length));
     if (equal(*target, "/") || path_within(*target, "/proc"))
-        return fail(err, EINVAL, "nothing can be mounted on / or in /proc (for another root, use "
-                                 "--rootfs)");
+        return fail(err, EINVAL,
+                    "nothing can be mounted on / or in /proc (for another root, use "
+                    "--rootfs)");
     return 0;
 }
 
@@ -195,7 +197,8 @@ PARSER(value_volume)
         joint = at;
     if (!joint)
         return fail(err, EINVAL, "expected SRC:DST[:ro|rw], with an absolute DST");
-    struct volume volume = {arena_slice(settings->arena, value, (size_t)(joint - value)), NULL, true};
+    struct volume volume = {arena_slice(settings->arena, value, (size_t)(joint - value)), NULL,
+                            true};
     size_t length = strcspn(joint + 1, ":");
     const char *mode = joint + 1 + length;
     if (parse_target(settings, joint + 1, length, &volume.target, err) < 0 ||
@@ -218,8 +221,10 @@ static int parse_tmpfs_option(struct tmpfs *tmpfs, const char *word, sbx_error *
     else if (equal(word, "ro") || equal(word, "rw"))
         tmpfs->read_only = equal(word, "ro");
     else if (index_of(WORDS("nosuid", "nodev", "relatime", "noatime"), word) < 0)
-        return fail(err, EINVAL, "unknown option '%s' (expected rw, ro, exec, noexec, nosuid, "
-                    "nodev, size=, nr_inodes= or mode=)", word);
+        return fail(err, EINVAL,
+                    "unknown option '%s' (expected rw, ro, exec, noexec, nosuid, "
+                    "nodev, size=, nr_inodes= or mode=)",
+                    word);
     return 0;
 }
 
@@ -229,8 +234,8 @@ PARSER(value_tmpfs)
     size_t length = strcspn(value, ":");
     if (parse_target(settings, value, length, &tmpfs.target, err) < 0)
         return -1;
-    strings words = value[length] ? strings_split(settings->arena, value + length + 1, ',')
-                                  : (strings){0};
+    strings words =
+        value[length] ? strings_split(settings->arena, value + length + 1, ',') : (strings){0};
     each (word, words)
         if (parse_tmpfs_option(&tmpfs, *word, err) < 0)
             return -1;
@@ -308,7 +313,8 @@ PARSER(value_publish)
     char text[96];
     size_t length = strlen(value) - (ends_with(value, "/tcp") ? 4 : 0);
     snprintf(text, sizeof text, "%.*s", (int)length, value);
-    bool good = length < sizeof text && cut_port(text, &port.port) && cut_port(text, &port.host.port);
+    bool good =
+        length < sizeof text && cut_port(text, &port.port) && cut_port(text, &port.host.port);
     bool bracketed = *text == '[' && ends_with(text, "]");
     if (bracketed)
         text[strlen(text) - 1] = '\0';
@@ -327,8 +333,9 @@ PARSER(value_security)
     if (profile && *profile)
         settings->seccomp = profile;
     else if (index_of(WORDS("", ":true", "=true"), after(value, "no-new-privileges")) < 0)
-        return fail(err, EINVAL, "expected seccomp=default|strict|unconfined|FILE, or "
-                                 "no-new-privileges, which is always in force");
+        return fail(err, EINVAL,
+                    "expected seccomp=default|strict|unconfined|FILE, or "
+                    "no-new-privileges, which is always in force");
     return 0;
 }
 

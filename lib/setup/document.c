@@ -28,7 +28,8 @@ const char *document_list(struct arena *arena, const strings *values)
 {
     const char *text = "";
     each (value, *values)
-        text = arena_printf(arena, "%s%s%s", text, *text ? ", " : "", document_string(arena, *value));
+        text =
+            arena_printf(arena, "%s%s%s", text, *text ? ", " : "", document_string(arena, *value));
     return arena_printf(arena, "[%s]", text);
 }
 

@@ -22,8 +22,8 @@ struct document_format {
     int (*read)(struct arena *arena, const char *text, const char *section, const char *name,
                 struct server_entry *entry, sbx_error **err);
     /* Sets its command and arguments, adding it if need be. `text` has been read. */
-    int (*write)(struct buf *text, const char *section, const char *name, const struct server_entry *entry,
-                 sbx_error **err);
+    int (*write)(struct buf *text, const char *section, const char *name,
+                 const struct server_entry *entry, sbx_error **err);
 };
 
 extern const struct document_format jsonc_format, toml_format;

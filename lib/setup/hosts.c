@@ -16,11 +16,16 @@ static const struct host {
     const char *section, *server;
     const struct document_format *format;
 } hosts[] = {
-    {"claude-desktop", "XDG_CONFIG_HOME", ".config", "Claude/claude_desktop_config.json", NULL, "mcpServers", "safe-shell", &jsonc_format},
-    {"claude-code", "CLAUDE_CONFIG_DIR", "", ".claude.json", ".mcp.json", "mcpServers", "safe-shell", &jsonc_format},
-    {"cursor", NULL, ".cursor", "mcp.json", ".cursor/mcp.json", "mcpServers", "safe-shell", &jsonc_format},
-    {"codex", "CODEX_HOME", ".codex", "config.toml", ".codex/config.toml", "mcp_servers", "safe_shell", &toml_format},
-    {"vscode", "XDG_CONFIG_HOME", ".config", "Code/User/mcp.json", ".vscode/mcp.json", "servers", "safe-shell", &jsonc_format},
+    {"claude-desktop", "XDG_CONFIG_HOME", ".config", "Claude/claude_desktop_config.json", NULL,
+     "mcpServers", "safe-shell", &jsonc_format},
+    {"claude-code", "CLAUDE_CONFIG_DIR", "", ".claude.json", ".mcp.json", "mcpServers",
+     "safe-shell", &jsonc_format},
+    {"cursor", NULL, ".cursor", "mcp.json", ".cursor/mcp.json", "mcpServers", "safe-shell",
+     &jsonc_format},
+    {"codex", "CODEX_HOME", ".codex", "config.toml", ".codex/config.toml", "mcp_servers",
+     "safe_shell", &toml_format},
+    {"vscode", "XDG_CONFIG_HOME", ".config", "Code/User/mcp.json", ".vscode/mcp.json", "servers",
+     "safe-shell", &jsonc_format},
 };
 
 struct setup {
@@ -50,14 +55,24 @@ static int locate(struct setup *setup, const char *name, bool project)
             setup->host = &hosts[i];
     const struct host *host = setup->host;
     if (!host)
-        return fail(setup->err, EINVAL, "unknown host '%s' (expected claude-desktop, claude-code, cursor, codex or vscode)", name);
+        return fail(
+            setup->err, EINVAL,
+            "unknown host '%s' (expected claude-desktop, claude-code, cursor, codex or vscode)",
+            name);
     if (project && !host->project_file)
-        return fail(setup->err, EINVAL, "%s has no configuration for a project (drop --project, and give -- --workspace DIR)", name);
-    const char *base = host->variable ? secure_getenv(host->variable) : NULL, *home = user_home(arena);
+        return fail(
+            setup->err, EINVAL,
+            "%s has no configuration for a project (drop --project, and give -- --workspace DIR)",
+            name);
+    const char *base = host->variable ? secure_getenv(host->variable) : NULL,
+               *home = user_home(arena);
     if (!(setup->cwd = path_real(arena, ".")) || (!project && !home))
         return fail(setup->err, ENOENT, "cannot find the current directory or the home");
-    setup->path = project ? path_join(arena, setup->cwd, host->project_file)
-                          : path_join(arena, base && *base == '/' ? base : path_join(arena, home, host->folder), host->file);
+    setup->path =
+        project
+            ? path_join(arena, setup->cwd, host->project_file)
+            : path_join(arena, base && *base == '/' ? base : path_join(arena, home, host->folder),
+                        host->file);
     return 0;
 }
 
@@ -69,10 +84,12 @@ static int load(struct setup *setup, struct server_entry *entry)
     setup->has_bom = after(text, BOM);
     buf_puts(&setup->text, setup->has_bom ? after(text, BOM) : text);
     if ((utf8_valid(text, setup->old_text.length)
-             ? setup->host->format->read(&setup->arena, buf_text(&setup->text), setup->host->section, setup->name, entry, setup->err)
+             ? setup->host->format->read(&setup->arena, buf_text(&setup->text),
+                                         setup->host->section, setup->name, entry, setup->err)
              : fail(setup->err, EILSEQ, "it is not UTF-8")) < 0) {
         error_prefix(setup->err, "cannot parse %s", setup->path);
-        return fail_advice(setup->err, "it was left as it is: mend it, or add the entry from --print by hand");
+        return fail_advice(setup->err,
+                           "it was left as it is: mend it, or add the entry from --print by hand");
     }
     return 0;
 }
@@ -92,13 +109,20 @@ static int take_options(struct setup *setup, const char *const words[], strings 
         int first = index, taken = 1;
         if (is_server_option(words[index]))
             index += strchr(words[index], '=') || index + 1 == count ? 1 : 2;
-        else if ((taken = sbx_policy_parse_argument(setup->policy, count, (char *const *)words, &index, setup->err)) == 0)
-            return fail(setup->err, EINVAL, "'%s' is not an option of sbx-mcp (to confine a server, use --wrap)", words[first]);
+        else if ((taken = sbx_policy_parse_argument(setup->policy, count, (char *const *)words,
+                                                    &index, setup->err)) == 0)
+            return fail(setup->err, EINVAL,
+                        "'%s' is not an option of sbx-mcp (to confine a server, use --wrap)",
+                        words[first]);
         if (taken < 0)
             return -1;
-        const struct entry *last = is_server_option(words[first]) ? NULL : &setup->policy->entries.items[setup->policy->entries.count - 1];
+        const struct entry *last =
+            is_server_option(words[first])
+                ? NULL
+                : &setup->policy->entries.items[setup->policy->entries.count - 1];
         if (last && last->option->argument && !ends_with(words[index - 1], last->value)) {
-            strings_add(&setup->arena, arguments, arena_printf(&setup->arena, "--%s", last->option->name));
+            strings_add(&setup->arena, arguments,
+                        arena_printf(&setup->arena, "--%s", last->option->name));
             strings_add(&setup->arena, arguments, last->value);
             first = index;
         }
@@ -120,10 +144,13 @@ static int wrap(struct setup *setup, const struct server_entry *old, strings *ar
 {
     size_t from = 0;
     if (!old->command)
-        return fail(setup->err, ENOENT, old->exists ? "'%s' in %s is not a stdio server, so it cannot be wrapped"
-                                                    : "there is no server '%s' in %s", setup->name, setup->path);
+        return fail(setup->err, ENOENT,
+                    old->exists ? "'%s' in %s is not a stdio server, so it cannot be wrapped"
+                                : "there is no server '%s' in %s",
+                    setup->name, setup->path);
     if (old->env_file)
-        return fail(setup->err, ENOTSUP, "'%s' has an envFile (move its variables into \"env\")", setup->name);
+        return fail(setup->err, ENOTSUP, "'%s' has an envFile (move its variables into \"env\")",
+                    setup->name);
     bool wrapped = equal(path_name(old->command), "sbx-mcp");
     while (wrapped && from < old->arguments.count && !equal(old->arguments.items[from++], "--"))
         continue;
@@ -152,13 +179,16 @@ static int save(struct setup *setup)
         document_splice(&setup->text, buf_text(&setup->text), buf_text(&setup->text), BOM);
     if (setup->text.failed || setup->arena.failed)
         return fail_memory(setup->err);
-    if (exists && file_replace(AT_FDCWD, backup, setup->old_text.data, setup->old_text.length, old.st_mode & 0666) < 0)
+    if (exists && file_replace(AT_FDCWD, backup, setup->old_text.data, setup->old_text.length,
+                               old.st_mode & 0666) < 0)
         return fail_errno(setup->err, "cannot write the backup %s", backup);
     if (make_folders(path_parent(&setup->arena, path), 0755) < 0 ||
-        file_replace(AT_FDCWD, path, setup->text.data, setup->text.length, old.st_mode & 0666) < 0 ||
+        file_replace(AT_FDCWD, path, setup->text.data, setup->text.length, old.st_mode & 0666) <
+            0 ||
         (exists && geteuid() == 0 && chown(path, old.st_uid, old.st_gid) < 0))
         return fail_errno(setup->err, "cannot write %s", path);
-    buf_printf(&setup->summary, "Wrote '%s' to %s. Restart the host to use it.\n", setup->name, setup->path);
+    buf_printf(&setup->summary, "Wrote '%s' to %s. Restart the host to use it.\n", setup->name,
+               setup->path);
     if (exists)
         buf_printf(&setup->summary, "The old file is kept as %s.\n", backup);
     return 0;
@@ -173,29 +203,35 @@ static int describe(struct setup *setup, struct buf *out)
         return -1;
     /* A host's own variables, such as ${workspaceFolder}, cannot be checked here. */
     if (settings.workspace && !strstr(settings.workspace, "${") && !is_folder(settings.workspace))
-        return fail(setup->err, ENOENT, "%s is not a folder (check --workspace)", settings.workspace);
+        return fail(setup->err, ENOENT, "%s is not a folder (check --workspace)",
+                    settings.workspace);
     if (settings.workspace)
         buf_printf(out, "Workspace: %s (%s)\n", settings.workspace, modes[settings.workspace_mode]);
     else
-        buf_puts(out, "Workspace: none, so none of your files are visible (add: -- --workspace DIR)\n");
+        buf_puts(out,
+                 "Workspace: none, so none of your files are visible (add: -- --workspace DIR)\n");
     cleanup_json json_object *policy = policy_as_json(setup->policy, false);
     cleanup_free char *text = json_print(policy, false);
     buf_printf(out, "Policy: %s\n", text ? text : "");
     return 0;
 }
 
-static bool same_entry(struct arena *arena, const struct server_entry *a, const struct server_entry *b)
+static bool same_entry(struct arena *arena, const struct server_entry *a,
+                       const struct server_entry *b)
 {
-    return equal(a->command, b->command) && equal(document_list(arena, &a->arguments), document_list(arena, &b->arguments));
+    return equal(a->command, b->command) &&
+           equal(document_list(arena, &a->arguments), document_list(arena, &b->arguments));
 }
 
-static int perform(struct setup *setup, const char *server, const char *const words[], const char *wrapped, unsigned flags)
+static int perform(struct setup *setup, const char *server, const char *const words[],
+                   const char *wrapped, unsigned flags)
 {
     const struct host *host = setup->host;
     struct server_entry old = {0}, entry = {.command = server};
     cleanup_buf struct buf description = {0};
     setup->name = wrapped ? wrapped : host->server;
-    if (((wrapped || !(flags & SBX_SETUP_PRINT)) && load(setup, &old) < 0) || take_options(setup, words, &entry.arguments) < 0 ||
+    if (((wrapped || !(flags & SBX_SETUP_PRINT)) && load(setup, &old) < 0) ||
+        take_options(setup, words, &entry.arguments) < 0 ||
         (wrapped && wrap(setup, &old, &entry.arguments) < 0))
         return -1;
     if (!wrapped && (flags & SBX_SETUP_PROJECT) && !sbx_policy_get(setup->policy, "workspace") &&
@@ -215,11 +251,13 @@ static int perform(struct setup *setup, const char *server, const char *const wo
     return 0;
 }
 
-char *sbx_setup_host(const char *host, const char *server, const char *const words[], const char *wrapped,
-                     unsigned flags, sbx_error **err)
+char *sbx_setup_host(const char *host, const char *server, const char *const words[],
+                     const char *wrapped, unsigned flags, sbx_error **err)
 {
-    __attribute__((cleanup(setup_free))) struct setup setup = {.policy = sbx_policy_new(), .err = err};
-    if (setup.policy && (locate(&setup, host, flags & SBX_SETUP_PROJECT) < 0 || perform(&setup, server, words, wrapped, flags) < 0))
+    __attribute__((cleanup(setup_free))) struct setup setup = {.policy = sbx_policy_new(),
+                                                               .err = err};
+    if (setup.policy && (locate(&setup, host, flags & SBX_SETUP_PROJECT) < 0 ||
+                         perform(&setup, server, words, wrapped, flags) < 0))
         return NULL;
     char *summary = setup.policy ? buf_take(&setup.summary) : NULL;
     if (!summary)

@@ -41,12 +41,14 @@ static const char *skip_value(const char *at)
 }
 
 /* The value of `key` in the valid object at `object`, or NULL; *last is where its members end. */
-static const char *find_member(struct arena *arena, const char *object, const char *key, const char **last)
+static const char *find_member(struct arena *arena, const char *object, const char *key,
+                               const char **last)
 {
     *last = object + 1;
     for (const char *at = skip_space(object + 1); *at == '"' || *at == '\'';) {
         const char *colon = json_skip_string(at), *value = skip_space(skip_space(colon) + 1);
-        cleanup_json json_object *name = json_tokener_parse(arena_slice(arena, at, (size_t)(colon - at)));
+        cleanup_json json_object *name =
+            json_tokener_parse(arena_slice(arena, at, (size_t)(colon - at)));
         if (equal(json_text(name), key))
             return value;
         at = skip_space(*last = skip_value(value));
@@ -56,7 +58,8 @@ static const char *find_member(struct arena *arena, const char *object, const ch
 }
 
 /* Sets the value at `path`. With `only_if_missing`, one that is there stays. */
-static int set(struct buf *text, const char *const *path, const char *value, bool only_if_missing, sbx_error **err)
+static int set(struct buf *text, const char *const *path, const char *value, bool only_if_missing,
+               sbx_error **err)
 {
     cleanup_arena struct arena arena = {0};
     const char *plain = blank_extras(&arena, buf_text(text)), *last = NULL;
@@ -76,22 +79,29 @@ static int set(struct buf *text, const char *const *path, const char *value, boo
     }
     /* The new member goes first, where no comma or comment of the others is disturbed. */
     bool empty = last == object + 1;
-    const char *member = arena_printf(&arena, "\n%*s%s: %s%s", 2 * depth, "", document_string(&arena, path[depth - 1]), value,
-                                      !empty ? "," : object[1] == '}' ? arena_printf(&arena, "\n%*s", 2 * depth - 2, "") : "");
+    const char *member = arena_printf(
+        &arena, "\n%*s%s: %s%s", 2 * depth, "", document_string(&arena, path[depth - 1]), value,
+        !empty             ? ","
+        : object[1] == '}' ? arena_printf(&arena, "\n%*s", 2 * depth - 2, "")
+                           : "");
     const char *place = real + (object - plain) + 1;
     document_splice(text, place, place, member);
     return arena.failed ? fail_memory(err) : 0;
 }
 
-static int write_entry(struct buf *text, const char *section, const char *name, const struct server_entry *entry, sbx_error **err)
+static int write_entry(struct buf *text, const char *section, const char *name,
+                       const struct server_entry *entry, sbx_error **err)
 {
     cleanup_arena struct arena arena = {0};
     const char *plain = blank_extras(&arena, buf_text(text));
     if (plain && !*skip_space(plain))
         buf_puts(text, text->length && !ends_with(text->data, "\n") ? "\n{}\n" : "{}\n");
-    if (set(text, WORDS(section), "{}", true, err) < 0 || set(text, WORDS(section, name), "{}", true, err) < 0 ||
-        set(text, WORDS(section, name, "args"), document_list(&arena, &entry->arguments), false, err) < 0 ||
-        set(text, WORDS(section, name, "command"), document_string(&arena, entry->command), false, err) < 0)
+    if (set(text, WORDS(section), "{}", true, err) < 0 ||
+        set(text, WORDS(section, name), "{}", true, err) < 0 ||
+        set(text, WORDS(section, name, "args"), document_list(&arena, &entry->arguments), false,
+            err) < 0 ||
+        set(text, WORDS(section, name, "command"), document_string(&arena, entry->command), false,
+            err) < 0)
         return -1;
     return arena.failed ? fail_memory(err) : 0;
 }
@@ -103,7 +113,8 @@ static int read_entry(struct arena *arena, const char *text, const char *section
     if (!plain)
         return fail_memory(err);
     cleanup_json json_object *root = json_parse(*skip_space(plain) ? plain : "{}", err);
-    json_object *server = json_member(json_member(root, section), name), *variables = json_member(server, "env");
+    json_object *server = json_member(json_member(root, section), name),
+                *variables = json_member(server, "env");
     if (!root || json_strings(arena, server, "args", &entry->arguments, err) < 0)
         return -1;
     entry->exists = server != NULL;

@@ -51,7 +51,8 @@ static const char *scan_string(struct scanner *scanner)
     scanner->at = end + width;
     start += width == 3 && *start == '\n';
     const char *raw = arena_slice(scanner->arena, start, (size_t)(end - start));
-    cleanup_json json_object *decoded = quote == '"' ? json_tokener_parse(arena_printf(scanner->arena, "\"%s\"", raw)) : NULL;
+    cleanup_json json_object *decoded =
+        quote == '"' ? json_tokener_parse(arena_printf(scanner->arena, "\"%s\"", raw)) : NULL;
     return json_text(decoded) ? arena_copy(scanner->arena, json_text(decoded)) : raw;
 }
 
@@ -61,7 +62,8 @@ static const char *scan_key(struct scanner *scanner, const char *name)
         scanner->at += strspn(scanner->at, " \t");
         size_t length = strspn(scanner->at, BARE_KEY);
         const char *part = length ? arena_slice(scanner->arena, scanner->at, length)
-                           : *scanner->at == '"' || *scanner->at == '\'' ? scan_string(scanner) : NULL;
+                           : *scanner->at == '"' || *scanner->at == '\'' ? scan_string(scanner)
+                                                                         : NULL;
         if (!part)
             return NULL;
         scanner->at += length;
@@ -78,14 +80,17 @@ static bool scan_value(struct scanner *scanner, struct item *item, int depth)
     if (!close && (*scanner->at == '"' || *scanner->at == '\''))
         return (item->text = scan_string(scanner)) != NULL;
     if (!close) {
-        bool known = *scanner->at && (strchr("0123456789+-", *scanner->at) || after(scanner->at, "true") ||
-                                      after(scanner->at, "false") || after(scanner->at, "inf") || after(scanner->at, "nan"));
+        bool known = *scanner->at && (strchr("0123456789+-", *scanner->at) ||
+                                      after(scanner->at, "true") || after(scanner->at, "false") ||
+                                      after(scanner->at, "inf") || after(scanner->at, "nan"));
         scanner->at += strspn(scanner->at, BARE_KEY "+.: ");
         return known;
     }
     for (skip_blank(scanner, true); !take(scanner, close); skip_blank(scanner, true)) {
-        struct item element = {.name = arena_printf(scanner->arena, "%s[%p]", item->name, (const void *)scanner->at)};
-        if (depth == DEPTH_MAX || !(*close == '}' ? scan_pair(scanner, item->name, depth + 1) : scan_value(scanner, &element, depth + 1)))
+        struct item element = {
+            .name = arena_printf(scanner->arena, "%s[%p]", item->name, (const void *)scanner->at)};
+        if (depth == DEPTH_MAX || !(*close == '}' ? scan_pair(scanner, item->name, depth + 1)
+                                                  : scan_value(scanner, &element, depth + 1)))
             return false;
         if (element.text)
             *vec_push(scanner->arena, &item->texts) = element.text;
@@ -124,10 +129,12 @@ static const char *scan_header(struct scanner *scanner)
         return NULL;
     /* Each table of an array, and each below it, is its own. */
     each (item, scanner->items)
-        repeated |= item->header && !item->start && after(name, item->name) && name[strlen(item->name)] == *JOINT;
+        repeated |= item->header && !item->start && after(name, item->name) &&
+                    name[strlen(item->name)] == *JOINT;
     if (!repeated && find(scanner, name))
         return NULL;
-    *vec_push(scanner->arena, &scanner->items) = (struct item){name, repeated ? NULL : start, scanner->at + strcspn(scanner->at, "\r\n"), true};
+    *vec_push(scanner->arena, &scanner->items) = (struct item){
+        name, repeated ? NULL : start, scanner->at + strcspn(scanner->at, "\r\n"), true};
     return repeated ? arena_printf(scanner->arena, "%s[%p]", name, (const void *)start) : name;
 }
 
@@ -135,7 +142,8 @@ static int scan(struct scanner *scanner, sbx_error **err)
 {
     const char *text = scanner->at, *table = "";
     for (skip_blank(scanner, true); *scanner->at; skip_blank(scanner, true)) {
-        bool good = take(scanner, "[") ? (table = scan_header(scanner)) != NULL : scan_pair(scanner, table, 0);
+        bool good = take(scanner, "[") ? (table = scan_header(scanner)) != NULL
+                                       : scan_pair(scanner, table, 0);
         if (good)
             skip_blank(scanner, false);
         if (!good || (*scanner->at && *scanner->at != '\n'))
@@ -144,9 +152,11 @@ static int scan(struct scanner *scanner, sbx_error **err)
     return scanner->arena->failed ? fail_memory(err) : 0;
 }
 
-static const char *full_name(struct arena *arena, const char *section, const char *name, const char *key)
+static const char *full_name(struct arena *arena, const char *section, const char *name,
+                             const char *key)
 {
-    return arena_printf(arena, JOINT "%s" JOINT "%s%s%s", section, name, key ? JOINT : "", key ? key : "");
+    return arena_printf(arena, JOINT "%s" JOINT "%s%s%s", section, name, key ? JOINT : "",
+                        key ? key : "");
 }
 
 static int read_entry(struct arena *arena, const char *text, const char *section, const char *name,
@@ -171,7 +181,8 @@ static int read_entry(struct arena *arena, const char *text, const char *section
     return 0;
 }
 
-static int set(struct buf *text, const char *section, const char *name, const char *key, const char *value, sbx_error **err)
+static int set(struct buf *text, const char *section, const char *name, const char *key,
+               const char *value, sbx_error **err)
 {
     cleanup_arena struct arena arena = {0};
     struct scanner scanner = {.arena = &arena, .at = buf_text(text)};
@@ -187,18 +198,29 @@ static int set(struct buf *text, const char *section, const char *name, const ch
     if (present && !present->header)
         document_splice(text, present->start, present->end, value);
     else if (table && table->header)
-        document_splice(text, table->end, table->end, arena_printf(&arena, "\n%s = %s", key, value));
-    else if (table && *table->start == '{' && table->start[1 + strspn(table->start + 1, " ")] != '}')
-        document_splice(text, table->start + 1, table->start + 1, arena_printf(&arena, " %s = %s,", key, value));
+        document_splice(text, table->end, table->end,
+                        arena_printf(&arena, "\n%s = %s", key, value));
+    else if (table && *table->start == '{' &&
+             table->start[1 + strspn(table->start + 1, " ")] != '}')
+        document_splice(text, table->start + 1, table->start + 1,
+                        arena_printf(&arena, " %s = %s,", key, value));
     else if (table || mentioned)
-        return fail(err, ENOTSUP, "the servers are written inline or with dotted keys (give this one a [%s.%s] table)", section, name);
+        return fail(
+            err, ENOTSUP,
+            "the servers are written inline or with dotted keys (give this one a [%s.%s] table)",
+            section, name);
     else
-        document_splice(text, end, end, arena_printf(&arena, "%s[%s.%s]\n%s = %s\n",
-                        !text->length ? "" : end[-1] == '\n' ? "\n" : "\n\n", section, name, key, value));
+        document_splice(text, end, end,
+                        arena_printf(&arena, "%s[%s.%s]\n%s = %s\n",
+                                     !text->length     ? ""
+                                     : end[-1] == '\n' ? "\n"
+                                                       : "\n\n",
+                                     section, name, key, value));
     return arena.failed ? fail_memory(err) : 0;
 }
 
-static int write_entry(struct buf *text, const char *section, const char *name, const struct server_entry *entry, sbx_error **err)
+static int write_entry(struct buf *text, const char *section, const char *name,
+                       const struct server_entry *entry, sbx_error **err)
 {
     cleanup_arena struct arena arena = {0};
     if (set(text, section, name, "args", document_list(&arena, &entry->arguments), err) < 0 ||

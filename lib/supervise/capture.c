@@ -5,7 +5,13 @@
 
 #include <inttypes.h>
 
-enum { LINE_MAX_HELD = 16 * 1024, LAST_LINE_MAX = 400, ESCAPE_MAX = 4096, MARK_ROOM = 48, BINARY_RUN = 64 };
+enum {
+    LINE_MAX_HELD = 16 * 1024,
+    LAST_LINE_MAX = 400,
+    ESCAPE_MAX = 4096,
+    MARK_ROOM = 48,
+    BINARY_RUN = 64
+};
 
 static size_t half(const struct capture *capture)
 {
@@ -35,7 +41,9 @@ static void summarize_binary(struct capture *capture)
 {
     char note[64];
     if (capture->binary)
-        keep(capture, note, (size_t)snprintf(note, sizeof note, "[%" PRIu64 " bytes of binary data]\n", capture->binary));
+        keep(capture, note,
+             (size_t)snprintf(note, sizeof note, "[%" PRIu64 " bytes of binary data]\n",
+                              capture->binary));
     capture->binary = 0;
 }
 
@@ -87,12 +95,16 @@ static void skip_escape(struct capture *capture, unsigned char byte)
 {
     enum escape_state state = capture->escape;
     if (state == ESCAPE_START)
-        state = byte == '[' ? ESCAPE_CSI : byte && strchr("]PX^_", byte) ? ESCAPE_STRING
-                : byte >= ' ' && byte <= '/' ? ESCAPE_START : ESCAPE_NONE;
+        state = byte == '['                     ? ESCAPE_CSI
+                : byte && strchr("]PX^_", byte) ? ESCAPE_STRING
+                : byte >= ' ' && byte <= '/'    ? ESCAPE_START
+                                                : ESCAPE_NONE;
     else if (state == ESCAPE_CSI)
         state = byte >= '@' ? ESCAPE_NONE : ESCAPE_CSI;
     else
-        state = byte == '\a' || state == ESCAPE_STRING_END ? ESCAPE_NONE : byte == '\033' ? ESCAPE_STRING_END : ESCAPE_STRING;
+        state = byte == '\a' || state == ESCAPE_STRING_END ? ESCAPE_NONE
+                : byte == '\033'                           ? ESCAPE_STRING_END
+                                                           : ESCAPE_STRING;
     /* Back to the first column, as progress bars do in place of a carriage return. */
     capture->redraw |= capture->escape == ESCAPE_CSI && byte == 'G' && capture->escape_length <= 2;
     capture->escape = ++capture->escape_length > ESCAPE_MAX ? ESCAPE_NONE : state;
@@ -133,7 +145,8 @@ static void add_text(struct capture *capture, const char *data, size_t size)
         } else if (is_control(byte)) {
             add_control(capture, byte);
         } else {
-            while (at + run < size && run < LINE_MAX_HELD && !is_control((unsigned char)data[at + run]))
+            while (at + run < size && run < LINE_MAX_HELD &&
+                   !is_control((unsigned char)data[at + run]))
                 run++;
             if (capture->redraw)
                 buf_truncate(&capture->line, 0);
@@ -142,7 +155,9 @@ static void add_text(struct capture *capture, const char *data, size_t size)
         }
         at += run ? run : 1;
         if (capture->line.length >= LINE_MAX_HELD)
-            commit(capture, capture->line.length - partial_at_end(capture->line.data, capture->line.length), false);
+            commit(capture,
+                   capture->line.length - partial_at_end(capture->line.data, capture->line.length),
+                   false);
     }
 }
 
@@ -150,7 +165,8 @@ static void add_text(struct capture *capture, const char *data, size_t size)
 static size_t skip_doomed(struct capture *capture, const char *data, size_t size)
 {
     size_t room = capture->limit - half(capture);
-    if (capture->head.length < half(capture) || size / 2 <= room || memchr(data, '\r', size) || memchr(data, '\033', size))
+    if (capture->head.length < half(capture) || size / 2 <= room || memchr(data, '\r', size) ||
+        memchr(data, '\033', size))
         return 0;
     const char *newline = memrchr(data, '\n', size - room - 1);
     if (!newline)
@@ -166,7 +182,8 @@ static size_t skip_doomed(struct capture *capture, const char *data, size_t size
 static size_t text_before(const char *data, size_t size)
 {
     size_t kept = 0;
-    for (const char *end; (end = memchr(data + kept, '\n', size - kept)) && utf8_valid(data + kept, (size_t)(end - data) - kept);)
+    for (const char *end; (end = memchr(data + kept, '\n', size - kept)) &&
+                          utf8_valid(data + kept, (size_t)(end - data) - kept);)
         kept = (size_t)(end + 1 - data);
     return kept;
 }
@@ -175,7 +192,8 @@ static size_t text_before(const char *data, size_t size)
 static size_t text_behind(const char *data, size_t size)
 {
     const char *start = data + size;
-    while (start > data && ((start[-1] >= ' ' && start[-1] < 0x7f) || start[-1] == '\n' || start[-1] == '\t'))
+    while (start > data &&
+           ((start[-1] >= ' ' && start[-1] < 0x7f) || start[-1] == '\n' || start[-1] == '\t'))
         start--;
     size_t length = (size_t)(data + size - start);
     return length >= 4 && data[size - 1] == '\n' ? length : 0;
@@ -185,7 +203,8 @@ void capture_add(struct capture *capture, const char *data, size_t size)
 {
     if (!capture->text) {
         keep(capture, data, size);
-    } else if (looks_binary(data, smaller(size, 2048)) || looks_binary(data + size - smaller(size, 2048), smaller(size, 2048))) {
+    } else if (looks_binary(data, smaller(size, 2048)) ||
+               looks_binary(data + size - smaller(size, 2048), smaller(size, 2048))) {
         size_t before = capture->binary ? 0 : text_before(data, size);
         add_text(capture, data, before);
         if (capture->line.length)
@@ -204,7 +223,8 @@ void capture_add(struct capture *capture, const char *data, size_t size)
 
 static void join_with_mark(struct capture *capture, struct buf *out)
 {
-    size_t spare = smaller(MARK_ROOM / 2, half(capture)), room = capture->limit - half(capture) - spare;
+    size_t spare = smaller(MARK_ROOM / 2, half(capture)),
+           room = capture->limit - half(capture) - spare;
     size_t head = capture->head.length - smaller(spare, capture->head.length);
     size_t skip = capture->tail.length - smaller(capture->tail.length, room);
     if (capture->text) {
@@ -213,7 +233,8 @@ static void join_with_mark(struct capture *capture, struct buf *out)
             skip++;
     }
     buf_add(out, capture->head.data, head);
-    buf_printf(out, "\n[... %" PRIu64 " bytes omitted ...]\n", capture->dropped + capture->head.length - head + skip);
+    buf_printf(out, "\n[... %" PRIu64 " bytes omitted ...]\n",
+               capture->dropped + capture->head.length - head + skip);
     buf_add(out, buf_text(&capture->tail) + skip, capture->tail.length - skip);
     capture->ever_cut = true;
 }
@@ -224,7 +245,8 @@ char *capture_take(struct capture *capture, bool final, size_t *size)
     if (capture->text) {
         summarize_binary(capture);
         size_t length = capture->line.length;
-        commit(capture, final ? length : length - partial_at_end(buf_text(&capture->line), length), false);
+        commit(capture, final ? length : length - partial_at_end(buf_text(&capture->line), length),
+               false);
     }
     if (capture->dropped || capture->head.length + capture->tail.length > capture->limit) {
         join_with_mark(capture, &out);

@@ -43,8 +43,10 @@ int sbx_command_set_env(sbx_command *command, const char *name, const char *valu
 {
     static const char plain[] = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ_abcdefghijklmnopqrstuvwxyz";
     if (!*name || name[strspn(name, plain)] || (*name >= '0' && *name <= '9'))
-        return fail(err, EINVAL, "'%.100s' cannot be a variable's name (use letters, digits and _)", name);
-    environment_set(&command->arena, &command->environment, arena_printf(&command->arena, "%s=%s", name, value));
+        return fail(err, EINVAL, "'%.100s' cannot be a variable's name (use letters, digits and _)",
+                    name);
+    environment_set(&command->arena, &command->environment,
+                    arena_printf(&command->arena, "%s=%s", name, value));
     return command->arena.failed ? fail_memory(err) : 0;
 }
 

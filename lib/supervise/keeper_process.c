@@ -43,7 +43,8 @@ __attribute__((no_sanitize("address", "thread"))) static int depart(void *argume
 {
     struct departure *departure = argument;
     char *argv[] = {(char *)"sbx-keeper", NULL}, *environment[] = {NULL};
-    long executable = syscall(SYS_fcntl, departure->executable, F_DUPFD_CLOEXEC, KEEPER_CHANNEL_FD + 1);
+    long executable =
+        syscall(SYS_fcntl, departure->executable, F_DUPFD_CLOEXEC, KEEPER_CHANNEL_FD + 1);
     long channel = syscall(SYS_fcntl, departure->channel, F_DUPFD_CLOEXEC, KEEPER_CHANNEL_FD + 1);
     long null = syscall(SYS_openat, AT_FDCWD, "/dev/null", O_RDWR);
     /* Its own session keeps the terminal's signals, and a kill of the caller's group, away. */
@@ -65,7 +66,8 @@ static int clone_keeper(struct departure *departure, int *pidfd)
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    pid_t pid = clone(depart, stack + sizeof stack, CLONE_VM | CLONE_VFORK | CLONE_PIDFD | SIGCHLD, departure, pidfd);
+    pid_t pid = clone(depart, stack + sizeof stack, CLONE_VM | CLONE_VFORK | CLONE_PIDFD | SIGCHLD,
+                      departure, pidfd);
     int code = pid < 0 ? errno : departure->code;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (pid < 0)

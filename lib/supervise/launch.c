@@ -9,8 +9,8 @@
 struct parcel {
     struct arena arena;
     struct launch launch;
-    VEC(int) fds;      /* The command's channel, then one for each of launch.fds. */
-    int to_close[8];   /* Our copies of the command's ends. */
+    VEC(int) fds;    /* The command's channel, then one for each of launch.fds. */
+    int to_close[8]; /* Our copies of the command's ends. */
     size_t closing;
 };
 
@@ -51,7 +51,8 @@ static bool is_kept(const struct settings *settings, int fd)
     return false;
 }
 
-static int pass_stream(sbx_process *process, struct parcel *parcel, const sbx_command *command, int stream)
+static int pass_stream(sbx_process *process, struct parcel *parcel, const sbx_command *command,
+                       int stream)
 {
     int fd = command->streams[stream];
     struct passed_fd how = {.number = stream, .as_is = true};
@@ -60,9 +61,12 @@ static int pass_stream(sbx_process *process, struct parcel *parcel, const sbx_co
         process->input_reader = fd < 0 ? -1 : fd_duplicate(fd);
         fd = process->input_reader < 0 ? -1 : fd;
     } else if (stream != STDIN_FILENO && command->captures && fd == STREAM_UNSET) {
-        bool merged = stream == STDERR_FILENO && process->outputs[0] >= 0 && (command->capture_flags & SBX_CAPTURE_MERGED);
-        fd = merged ? parcel->fds.items[parcel->fds.count - 1] : make_pipe(parcel, false, &process->outputs[stream - 1]);
-    } else if (fd == STREAM_NULL || (fd == STREAM_UNSET && (command->captures || fcntl(stream, F_GETFD) != 0))) {
+        bool merged = stream == STDERR_FILENO && process->outputs[0] >= 0 &&
+                      (command->capture_flags & SBX_CAPTURE_MERGED);
+        fd = merged ? parcel->fds.items[parcel->fds.count - 1]
+                    : make_pipe(parcel, false, &process->outputs[stream - 1]);
+    } else if (fd == STREAM_NULL ||
+               (fd == STREAM_UNSET && (command->captures || fcntl(stream, F_GETFD) != 0))) {
         /* A stream that is closed, or whose number one of our own descriptors has taken. */
         fd = own(parcel, open("/dev/null", O_RDWR | O_CLOEXEC));
     } else {
@@ -90,7 +94,8 @@ static int pass_descriptors(sbx_process *process, struct parcel *parcel, const s
             pass(parcel, *fd, (struct passed_fd){.number = *fd, .as_is = true});
     for (int i = 0; i < SCRIPT_FILES; i++)
         if (script_files[i] >= 0)
-            pass(parcel, script_files[i], (struct passed_fd){.number = SCRIPT_FIRST_FD + i, .as_is = true});
+            pass(parcel, script_files[i],
+                 (struct passed_fd){.number = SCRIPT_FIRST_FD + i, .as_is = true});
     for (size_t i = 0; i < COUNT(process->outputs); i++)
         if (process->outputs[i] >= 0 && process->sandbox->plan.lasting)
             pass(parcel, process->outputs[i], (struct passed_fd){.orphan = true});
@@ -103,7 +108,8 @@ static void describe(sbx_process *process, struct parcel *parcel, const sbx_comm
     const struct basis *basis = &process->sandbox->pool->basis;
     const struct plan *plan = &process->sandbox->plan;
     struct launch *launch = &parcel->launch;
-    const strings *parts[] = {&basis->image.entrypoint, command->argv.count ? &command->argv : &basis->image.command};
+    const strings *parts[] = {&basis->image.entrypoint,
+                              command->argv.count ? &command->argv : &basis->image.command};
     for (size_t i = 0; i < COUNT(parts) && !command->script; i++)
         each (word, *parts[i])
             *vec_push(&parcel->arena, &launch->argv) = *word;
@@ -111,9 +117,12 @@ static void describe(sbx_process *process, struct parcel *parcel, const sbx_comm
         *vec_push(&parcel->arena, &launch->environment) = *variable;
     each (variable, command->environment)
         environment_set(&parcel->arena, &launch->environment, *variable);
-    process->workdir = command->workdir ? path_clean(&process->arena, plan->workdir, command->workdir) : plan->workdir;
-    process->timeout = command->timeout && basis->settings.timeout ? smaller(command->timeout, basis->settings.timeout)
-                                                                   : command->timeout + basis->settings.timeout;
+    process->workdir = command->workdir
+                           ? path_clean(&process->arena, plan->workdir, command->workdir)
+                           : plan->workdir;
+    process->timeout = command->timeout && basis->settings.timeout
+                           ? smaller(command->timeout, basis->settings.timeout)
+                           : command->timeout + basis->settings.timeout;
     launch->workdir = process->workdir;
     launch->timeout = process->timeout;
     launch->cpu_time = basis->settings.cpu_time;
@@ -127,7 +136,9 @@ int process_launch(sbx_process *process, const sbx_command *command, sbx_error *
     struct sandbox *sandbox = process->sandbox;
     int files[SCRIPT_FILES] = {-1, -1, -1};
     describe(process, &parcel, command);
-    int result = command->script ? script_prepare(&parcel.arena, sandbox, command, &parcel.launch, files, err) : 0;
+    int result = command->script
+                     ? script_prepare(&parcel.arena, sandbox, command, &parcel.launch, files, err)
+                     : 0;
     own(&parcel, files[SCRIPT_TEXT]);
     own(&parcel, files[SCRIPT_OLD_STATE]);
     process->shell_state = files[SCRIPT_NEW_STATE];
@@ -137,14 +148,18 @@ int process_launch(sbx_process *process, const sbx_command *command, sbx_error *
         return fail(err, EINVAL, "there is no command to run (give one after the options)");
     if (pass_descriptors(process, &parcel, command, files) < 0 && !parcel.arena.failed)
         return fail_errno(err, "cannot prepare the command's streams");
-    if (parcel.arena.failed || process->arena.failed || command->arena.failed || command->input.failed)
+    if (parcel.arena.failed || process->arena.failed || command->arena.failed ||
+        command->input.failed)
         return fail_memory(err);
     /* The keeper is about to take the terminal. From the background, this stops us instead. */
     if (parcel.launch.terminal)
         (void)tcdrain(parcel.fds.items[1]);
-    if (channel_send_blocking(&sandbox->keeper.channel, &(struct outgoing){
-            .type = MSG_START, .codec = launch_codec, .data = &parcel.launch,
-            .fds = parcel.fds.items, .fd_count = parcel.fds.count}) < 0)
+    if (channel_send_blocking(&sandbox->keeper.channel,
+                              &(struct outgoing){.type = MSG_START,
+                                                 .codec = launch_codec,
+                                                 .data = &parcel.launch,
+                                                 .fds = parcel.fds.items,
+                                                 .fd_count = parcel.fds.count}) < 0)
         return sandbox_unreachable(sandbox, err);
     return 0;
 }

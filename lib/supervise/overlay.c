@@ -12,13 +12,15 @@ static void unmount(struct shared_overlay *overlay)
 static int mount_overlay(sbx_pool *pool, sbx_error **err)
 {
     struct shared_overlay *overlay = &pool->overlay;
-    struct overlay_request request = {pool->basis.identity, pool->basis.workspace, pool->basis.changes};
+    struct overlay_request request = {pool->basis.identity, pool->basis.workspace,
+                                      pool->basis.changes};
     cleanup_keeper struct keeper_process helper = {.pidfd = -1, .channel.fd = -1};
     cleanup_message struct message answer = {0};
     if (keeper_spawn(pool->executable, &helper, err) < 0)
         return -1;
-    if (channel_send_blocking(&helper.channel, &(struct outgoing){
-            .type = MSG_OVERLAY, .codec = overlay_request_codec, .data = &request}) < 0)
+    if (channel_send_blocking(&helper.channel, &(struct outgoing){.type = MSG_OVERLAY,
+                                                                  .codec = overlay_request_codec,
+                                                                  .data = &request}) < 0)
         return fail_errno(err, "cannot reach the sandbox's keeper");
     if (expect_message(&helper.channel, MSG_READY, "the sandbox's keeper", &answer, err) < 0)
         return -1;
@@ -39,8 +41,11 @@ static void release(sbx_pool *pool, struct arena *arena, strings *notes)
     if (named_here && changes_empty(changes))
         (void)remove_tree(AT_FDCWD, pool->basis.changes);
     else if (named_here)
-        strings_add(arena, notes, arena_printf(arena, "the changes are kept in %s (see sbx-ctl diff, "
-                                               "apply and discard)", pool->basis.changes));
+        strings_add(arena, notes,
+                    arena_printf(arena,
+                                 "the changes are kept in %s (see sbx-ctl diff, "
+                                 "apply and discard)",
+                                 pool->basis.changes));
     changes_close(changes);
 }
 
@@ -48,12 +53,16 @@ static int join(sbx_pool *pool, struct channel *keeper, sbx_error **err)
 {
     struct shared_overlay *overlay = &pool->overlay;
     cleanup_arena struct arena unused = {0};
-    if (!overlay->users && changes_begin_run(&overlay->changes, pool->basis.changes, pool->basis.workspace, err) < 0)
+    if (!overlay->users &&
+        changes_begin_run(&overlay->changes, pool->basis.changes, pool->basis.workspace, err) < 0)
         return -1;
     int result = overlay->users ? 0 : mount_overlay(pool, err);
     int fds[] = {overlay->changes.lock, overlay->namespaces[0], overlay->namespaces[1]};
-    if (result == 0 && channel_send_blocking(keeper, &(struct outgoing){
-            .type = MSG_ENTER, .fds = fds, .fd_count = 1 + overlay->namespace_count}) < 0)
+    if (result == 0 &&
+        channel_send_blocking(keeper,
+                              &(struct outgoing){.type = MSG_ENTER,
+                                                 .fds = fds,
+                                                 .fd_count = 1 + overlay->namespace_count}) < 0)
         result = fail_errno(err, "cannot reach the sandbox's keeper");
     if (result == 0)
         overlay->users++;

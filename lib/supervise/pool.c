@@ -36,7 +36,8 @@ static int publish(sbx_pool *pool, const struct endpoint *where, sbx_error **err
     cleanup_fd int fd = socket(spelt.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0 ||
         bind(fd, (struct sockaddr *)&spelt, length) < 0 || listen(fd, SOMAXCONN) < 0) {
-        error_set_errno(err, "cannot listen on %s port %u", address_format(&where->address, text), where->port);
+        error_set_errno(err, "cannot listen on %s port %u", address_format(&where->address, text),
+                        where->port);
         return fail_advice(err, "check --publish");
     }
     int *slot = vec_push(&pool->arena, &pool->published);
@@ -80,16 +81,22 @@ static int check_kept_fds(const struct settings *settings, sbx_error **err)
     return 0;
 }
 
-int pool_create(const sbx_policy *policy, sbx_pool **out, struct keeper_process *first, sbx_error **err)
+int pool_create(const sbx_policy *policy, sbx_pool **out, struct keeper_process *first,
+                sbx_error **err)
 {
     sbx_pool *pool = *out = malloc(sizeof *pool);
     if (!pool)
         return fail_memory(err);
-    *pool = (sbx_pool){.references = 1, .executable = -1, .report_file = -1, .audit_file = -1,
+    *pool = (sbx_pool){.references = 1,
+                       .executable = -1,
+                       .report_file = -1,
+                       .audit_file = -1,
                        .lock = PTHREAD_MUTEX_INITIALIZER};
     const struct settings *settings = &pool->basis.settings;
     /* Before any descriptor is opened here, which could take a missing one's number. */
-    int result = policy_resolve(policy, &pool->arena, &pool->basis.settings, err) < 0 ? -1 : check_kept_fds(settings, err);
+    int result = policy_resolve(policy, &pool->arena, &pool->basis.settings, err) < 0
+                     ? -1
+                     : check_kept_fds(settings, err);
     if (settings->audit_log) {
         cleanup_json json_object *audited = policy_as_json(policy, false);
         pool->audited_policy = json_print(audited, false);

@@ -20,7 +20,7 @@ struct sbx_pool {
     atomic_size_t references;
     struct arena arena;
     struct basis basis;
-    struct plan sample;  /* For describing it. Only sbx_pool_new makes one. */
+    struct plan sample; /* For describing it. Only sbx_pool_new makes one. */
     char *audited_policy;
     int executable, report_file, audit_file;
     VEC(int) published;
@@ -44,10 +44,12 @@ struct sandbox {
 };
 
 /* pool.c. *pool may be set even on failure, so that the failure can be recorded in it. */
-int pool_create(const sbx_policy *policy, sbx_pool **pool, struct keeper_process *first, sbx_error **err);
+int pool_create(const sbx_policy *policy, sbx_pool **pool, struct keeper_process *first,
+                sbx_error **err);
 
 /* sandbox.c. `keeper` is one that was started ahead, or NULL. */
-struct sandbox *sandbox_create(sbx_pool *pool, bool lasting, struct keeper_process *keeper, sbx_error **err);
+struct sandbox *sandbox_create(sbx_pool *pool, bool lasting, struct keeper_process *keeper,
+                               sbx_error **err);
 /* Ends it and waits. What must be said of a cow workspace's changes is added to `notes`. */
 void sandbox_dismiss(struct sandbox *sandbox, struct arena *arena, strings *notes);
 void sandbox_release(struct sandbox *sandbox);

@@ -13,7 +13,9 @@ enum { CHUNK = 64 * 1024, READS_A_STEP = 16, EVIDENCE_SIZE = 4096 };
 
 static int watch_fd(const sbx_process *process, int fd, uint32_t events)
 {
-    return fd < 0 ? 0 : epoll_ctl(process->events, EPOLL_CTL_ADD, fd, &(struct epoll_event){.events = events});
+    return fd < 0 ? 0
+                  : epoll_ctl(process->events, EPOLL_CTL_ADD, fd,
+                              &(struct epoll_event){.events = events});
 }
 
 /* The keeper may hold a copy, which would keep a merely closed descriptor in the set. */
@@ -77,7 +79,8 @@ static void add_evidence(sbx_process *process)
         strings_add(&report->arena, &result->degraded, *shortfall);
     if (result->violations_unlisted)
         strings_add(&report->arena, &result->degraded,
-                    arena_printf(&report->arena, "violations: %llu more, of other kinds, are not listed",
+                    arena_printf(&report->arena,
+                                 "violations: %llu more, of other kinds, are not listed",
                                  (unsigned long long)result->violations_unlisted));
 }
 
@@ -85,8 +88,8 @@ static void finish(sbx_process *process)
 {
     struct sandbox *sandbox = process->sandbox;
     sbx_report *report = &process->report;
-    struct evidence evidence = {&sandbox->pool->basis, &sandbox->plan, &process->command.argv,
-                                process->workdir, process->timeout, process->is_script};
+    struct evidence evidence = {&sandbox->pool->basis, &sandbox->plan,   &process->command.argv,
+                                process->workdir,      process->timeout, process->is_script};
     /* What it wrote before its end is in the pipes, which hold 1 MiB at most. */
     collect(process, READS_A_STEP + 1);
     drop_fd(process, &process->outputs[0]);
@@ -94,7 +97,8 @@ static void finish(sbx_process *process)
     drop_fd(process, &process->input);
     drop_fd(process, &process->keeper.fd);
     fd_close(&process->input_reader);
-    if (process->shell_state >= 0 && report->result.outcome == SBX_EXITED && !process->in_background)
+    if (process->shell_state >= 0 && report->result.outcome == SBX_EXITED &&
+        !process->in_background)
         script_keep_state(sandbox, process->shell_state);
     fd_close(&process->shell_state);
     if (!sandbox->plan.lasting && sandbox->uses_overlay)
@@ -124,7 +128,8 @@ static void lose_keeper(sbx_process *process)
 
 static void hear_keeper(sbx_process *process)
 {
-    for (int received = 1, count = 0; received > 0 && !process->ended && (count < 256 || process->keeper.in.length); count++) {
+    for (int received = 1, count = 0;
+         received > 0 && !process->ended && (count < 256 || process->keeper.in.length); count++) {
         cleanup_message struct message message = {0};
         cleanup_arena struct arena scratch = {0};
         struct violation violation = {0};
@@ -133,7 +138,8 @@ static void hear_keeper(sbx_process *process)
             if (message_decode(&message, violation_codec, &violation, &scratch) == 0)
                 violations_add(&process->violations_arena, &process->violations, &violation);
         } else if (received) {
-            if (received < 0 || message_decode(&message, result_codec, &process->report.result, &process->report.arena) < 0)
+            if (received < 0 || message_decode(&message, result_codec, &process->report.result,
+                                               &process->report.arena) < 0)
                 lose_keeper(process);
             finish(process);
         }
@@ -165,8 +171,11 @@ int sbx_process_fd(const sbx_process *process)
 static int send_order(sbx_process *process, uint32_t type, int signal)
 {
     struct order order = {.signal = signal};
-    return process->ended ? 0 : channel_send_blocking(&process->keeper, &(struct outgoing){
-        .type = type, .data = &order, .size = sizeof order});
+    return process->ended
+               ? 0
+               : channel_send_blocking(
+                     &process->keeper,
+                     &(struct outgoing){.type = type, .data = &order, .size = sizeof order});
 }
 
 int sbx_process_signal(sbx_process *process, int signal, sbx_error **err)
@@ -185,7 +194,8 @@ void sbx_process_cancel(sbx_process *process)
         shutdown(process->keeper.fd, SHUT_WR);
 }
 
-int sbx_process_write(sbx_process *process, const void *data, size_t size, bool more, sbx_error **err)
+int sbx_process_write(sbx_process *process, const void *data, size_t size, bool more,
+                      sbx_error **err)
 {
     if (process->input < 0 || !process->more_input)
         return fail(err, EPIPE, "the command's input is closed");
@@ -211,7 +221,8 @@ char *sbx_process_take_violations(sbx_process *process)
 {
     if (!process->violations.count)
         return NULL;
-    cleanup_json json_object *list = violations_as_json(&process->violations, tier_traits[process->sandbox->plan.tier].name);
+    cleanup_json json_object *list =
+        violations_as_json(&process->violations, tier_traits[process->sandbox->plan.tier].name);
     process->violations = (violation_list){0};
     arena_free(&process->violations_arena);
     return json_print(list, false);
@@ -219,8 +230,8 @@ char *sbx_process_take_violations(sbx_process *process)
 
 static void release(sbx_process *process)
 {
-    int *fds[] = {&process->events, &process->shell_state, &process->input, &process->input_reader,
-                  &process->outputs[0], &process->outputs[1]};
+    int *fds[] = {&process->events,       &process->shell_state, &process->input,
+                  &process->input_reader, &process->outputs[0],  &process->outputs[1]};
     for (size_t i = 0; i < COUNT(fds); i++)
         fd_close(fds[i]);
     channel_close(&process->keeper);
@@ -269,7 +280,8 @@ static int begin(sbx_process *process, const sbx_command *command, sbx_error **e
         return fail_errno(err, "cannot watch the command");
     if (process_launch(process, command, err) < 0)
         return -1;
-    if (watch_fd(process, process->keeper.fd, EPOLLIN) < 0 || watch_fd(process, process->outputs[0], EPOLLIN) < 0 ||
+    if (watch_fd(process, process->keeper.fd, EPOLLIN) < 0 ||
+        watch_fd(process, process->outputs[0], EPOLLIN) < 0 ||
         watch_fd(process, process->outputs[1], EPOLLIN) < 0)
         return fail_errno(err, "cannot watch the command");
     feed(process);
@@ -278,7 +290,8 @@ static int begin(sbx_process *process, const sbx_command *command, sbx_error **e
 
 static void record_failure(sbx_pool *pool, const sbx_command *command, const sbx_error *error)
 {
-    sbx_report report = {.result = {.outcome = SBX_SETUP_FAILED, .exit_code = SBX_STATUS_FAILED,
+    sbx_report report = {.result = {.outcome = SBX_SETUP_FAILED,
+                                    .exit_code = SBX_STATUS_FAILED,
                                     .message = error_message(error)}};
     struct audited audited = audit_form(&report.arena, command);
     name_conditions(pool, &report);
@@ -286,12 +299,18 @@ static void record_failure(sbx_pool *pool, const sbx_command *command, const sbx
     arena_free(&report.arena);
 }
 
-sbx_process *process_start(sbx_pool *pool, struct sandbox *sandbox, const sbx_command *command, sbx_error **err)
+sbx_process *process_start(sbx_pool *pool, struct sandbox *sandbox, const sbx_command *command,
+                           sbx_error **err)
 {
     sbx_process *process = sandbox ? malloc(sizeof *process) : NULL;
     if (process) {
-        *process = (sbx_process){.sandbox = sandbox, .keeper.fd = -1, .events = -1, .shell_state = -1,
-                                 .input = -1, .input_reader = -1, .outputs = {-1, -1}};
+        *process = (sbx_process){.sandbox = sandbox,
+                                 .keeper.fd = -1,
+                                 .events = -1,
+                                 .shell_state = -1,
+                                 .input = -1,
+                                 .input_reader = -1,
+                                 .outputs = {-1, -1}};
         if (begin(process, command, err) == 0)
             return process;
     } else if (sandbox) {
@@ -315,7 +334,9 @@ sbx_process *sbx_spawn(const sbx_policy *policy, const sbx_command *command, sbx
 {
     cleanup_keeper struct keeper_process keeper = {.pidfd = -1, .channel.fd = -1};
     sbx_pool *pool;
-    struct sandbox *sandbox = pool_create(policy, &pool, &keeper, err) < 0 ? NULL : sandbox_create(pool, false, &keeper, err);
+    struct sandbox *sandbox = pool_create(policy, &pool, &keeper, err) < 0
+                                  ? NULL
+                                  : sandbox_create(pool, false, &keeper, err);
     sbx_process *process = process_start(pool, sandbox, command, err);
     sbx_pool_free(pool);
     return process;

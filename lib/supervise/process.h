@@ -33,7 +33,8 @@ struct sbx_process {
 };
 
 /* Takes a reference to `sandbox`. With NULL, *err says why there is none, and that is recorded. */
-sbx_process *process_start(sbx_pool *pool, struct sandbox *sandbox, const sbx_command *command, sbx_error **err);
+sbx_process *process_start(sbx_pool *pool, struct sandbox *sandbox, const sbx_command *command,
+                           sbx_error **err);
 /* launch.c: sends the command to the keeper. */
 int process_launch(sbx_process *process, const sbx_command *command, sbx_error **err);
 /* sandbox.c: the error for a keeper that no longer listens. Returns -1. */

@@ -25,11 +25,15 @@ static int open_record(const struct settings *settings, const char *path, int fl
         strings_add(&arena, &writable, path_real_so_far(&arena, volume->source));
 
     for (const char *slash = path; slash; slash = strchr(slash + 1, '/')) {
-        const char *reached = path_real(&arena, slash == path ? "/" : arena_slice(&arena, path, (size_t)(slash - path)));
+        const char *reached = path_real(
+            &arena, slash == path ? "/" : arena_slice(&arena, path, (size_t)(slash - path)));
         each (folder, writable)
             if (reached && path_within(reached, *folder) && !equal(*folder, "/")) {
-                struct open_how how = {.flags = (unsigned)(flags | O_NONBLOCK), .mode = 0600, .resolve = RESOLVE_NO_SYMLINKS};
-                return (int)syscall(SYS_openat2, AT_FDCWD, path_join(&arena, reached, slash), &how, sizeof how);
+                struct open_how how = {.flags = (unsigned)(flags | O_NONBLOCK),
+                                       .mode = 0600,
+                                       .resolve = RESOLVE_NO_SYMLINKS};
+                return (int)syscall(SYS_openat2, AT_FDCWD, path_join(&arena, reached, slash), &how,
+                                    sizeof how);
             }
     }
     /* Opening one of our own streams again would empty the file behind it. */
@@ -43,11 +47,13 @@ int records_open(sbx_pool *pool, sbx_error **err)
 {
     const struct settings *settings = &pool->basis.settings;
     int flags = O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY;
-    if (settings->report && (pool->report_file = open_record(settings, settings->report, flags | O_TRUNC)) < 0) {
+    if (settings->report &&
+        (pool->report_file = open_record(settings, settings->report, flags | O_TRUNC)) < 0) {
         error_set_errno(err, "cannot write %s", settings->report);
         return fail_advice(err, "check --report");
     }
-    if (settings->audit_log && (pool->audit_file = open_record(settings, settings->audit_log, flags | O_APPEND)) < 0) {
+    if (settings->audit_log &&
+        (pool->audit_file = open_record(settings, settings->audit_log, flags | O_APPEND)) < 0) {
         error_set_errno(err, "cannot write %s", settings->audit_log);
         return fail_advice(err, "check --audit-log");
     }
@@ -134,7 +140,8 @@ static int write_audit(sbx_pool *pool, const struct audited *command, const sbx_
         json_put(line, "command", json_new_strings(&command->argv)),
         json_put(line, "report", report_as_json(report)),
         json_put(line, "connections", traffic_as_json(&report->result.traffic))};
-    json_put(line, "policy", pool->audited_policy ? json_tokener_parse(pool->audited_policy) : NULL);
+    json_put(line, "policy",
+             pool->audited_policy ? json_tokener_parse(pool->audited_policy) : NULL);
     for (size_t i = 0; i < COUNT(parts_to_redact); i++) {
         redact(parts_to_redact[i], &pool->basis.variables);
         redact(parts_to_redact[i], &command->variables);
@@ -154,8 +161,9 @@ static int write_audit(sbx_pool *pool, const struct audited *command, const sbx_
 static int write_report(sbx_pool *pool, const sbx_report *report)
 {
     cleanup_json json_object *root = report_as_json(report);
-    if (!after(pool->basis.settings.report, "/dev/std") && lseek(pool->report_file, 0, SEEK_SET) == 0 &&
-        ftruncate(pool->report_file, 0) < 0 && errno != EINVAL)
+    if (!after(pool->basis.settings.report, "/dev/std") &&
+        lseek(pool->report_file, 0, SEEK_SET) == 0 && ftruncate(pool->report_file, 0) < 0 &&
+        errno != EINVAL)
         return -1;
     return write_line(pool->report_file, root);
 }

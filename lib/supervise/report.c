@@ -68,7 +68,8 @@ const char *violation_describe(struct arena *arena, const struct violation *viol
     return arena_printf(arena, "the syscall %s", violation->syscall);
 }
 
-const char *violation_remedy(struct arena *arena, const struct violation *violation, const char *tier)
+const char *violation_remedy(struct arena *arena, const struct violation *violation,
+                             const char *tier)
 {
     const char *name = violation->syscall;
     if (violation->reason)
@@ -80,8 +81,10 @@ const char *violation_remedy(struct arena *arena, const struct violation *violat
     if (equal(name, "socket") && equal(tier, "landlock"))
         return "this tier has no sockets but unix pairs; use --runtime native";
     if (equal(name, "socket"))
-        return "for TCP, use --allow-host HOST; other kinds of socket need --security-opt seccomp=FILE";
-    if (strstr(name, "chmod") || index_of(WORDS("open", "openat", "creat", "mknod", "mknodat"), name) >= 0)
+        return "for TCP, use --allow-host HOST; other kinds of socket need --security-opt "
+               "seccomp=FILE";
+    if (strstr(name, "chmod") ||
+        index_of(WORDS("open", "openat", "creat", "mknod", "mknodat"), name) >= 0)
         return "setuid and setgid modes are refused while a host folder is writable; otherwise see "
                "--security-opt seccomp=FILE";
     return "allow it in a profile given with --security-opt seccomp=FILE";
@@ -93,9 +96,11 @@ json_object *violations_as_json(const violation_list *violations, const char *ti
     json_object *list = json_object_new_array();
     each (violation, *violations) {
         json_object *item = json_put(list, NULL, json_object_new_object());
-        json_put(item, "violation_type", json_new_text(violation->host ? "BLOCKED_HOST" : "BLOCKED_SYSCALL"));
+        json_put(item, "violation_type",
+                 json_new_text(violation->host ? "BLOCKED_HOST" : "BLOCKED_SYSCALL"));
         if (violation->syscall)
-            json_put(item, "syscall", json_new_text(arena_printf(&arena, "sys_%s", violation->syscall)));
+            json_put(item, "syscall",
+                     json_new_text(arena_printf(&arena, "sys_%s", violation->syscall)));
         if (violation->host)
             json_put(item, "destination_host", json_new_text(violation->host));
         if (violation->ip)
@@ -119,8 +124,8 @@ static json_object *milliseconds(uint64_t microseconds)
 
 json_object *report_as_json(const sbx_report *report)
 {
-    static const char *const outcomes[] = {"exited", "signaled", "timeout", "oom", "violation", "cancelled",
-                                           "setup_failed", "exec_failed"};
+    static const char *const outcomes[] = {"exited",    "signaled",  "timeout",      "oom",
+                                           "violation", "cancelled", "setup_failed", "exec_failed"};
     static const char *const limits[] = {"memory", "pids", "cpu-time", "output"};
     static const char *const enforcements[] = {"fallback", "cgroup1", "cgroup2"};
     const struct result *result = &report->result;

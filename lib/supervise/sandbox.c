@@ -27,8 +27,11 @@ static int send_network(struct sandbox *sandbox)
         *vec_push(&arena, &fds) = *fd;
     if (arena.failed || settings.failed)
         return errno = ENOMEM, -1;
-    return file < 0 ? -1 : channel_send_blocking(&sandbox->keeper.channel, &(struct outgoing){
-        .type = MSG_NETWORK, .fds = fds.items, .fd_count = fds.count});
+    return file < 0 ? -1
+                    : channel_send_blocking(&sandbox->keeper.channel,
+                                            &(struct outgoing){.type = MSG_NETWORK,
+                                                               .fds = fds.items,
+                                                               .fd_count = fds.count});
 }
 
 static int start(struct sandbox *sandbox, bool lasting, sbx_error **err)
@@ -46,8 +49,12 @@ static int start(struct sandbox *sandbox, bool lasting, sbx_error **err)
     }
     sandbox->plan.sweep = !atomic_exchange(&pool->swept, true);
     cleanup_fd int self = process_open(getpid());
-    if (self < 0 || channel_send_blocking(channel, &(struct outgoing){
-            .type = MSG_PLAN, .codec = plan_codec, .data = &sandbox->plan, .fds = &self, .fd_count = 1}) < 0 ||
+    if (self < 0 ||
+        channel_send_blocking(channel, &(struct outgoing){.type = MSG_PLAN,
+                                                          .codec = plan_codec,
+                                                          .data = &sandbox->plan,
+                                                          .fds = &self,
+                                                          .fd_count = 1}) < 0 ||
         send_network(sandbox) < 0)
         return sandbox_unreachable(sandbox, err);
     return 0;
@@ -65,7 +72,8 @@ int sandbox_unreachable(struct sandbox *sandbox, sbx_error **err)
     return fail_errno(err, "cannot reach the sandbox's keeper");
 }
 
-struct sandbox *sandbox_create(sbx_pool *pool, bool lasting, struct keeper_process *keeper, sbx_error **err)
+struct sandbox *sandbox_create(sbx_pool *pool, bool lasting, struct keeper_process *keeper,
+                               sbx_error **err)
 {
     struct sandbox *sandbox = malloc(sizeof *sandbox);
     struct keeper_process none = {.pidfd = -1, .channel.fd = -1};
@@ -73,7 +81,9 @@ struct sandbox *sandbox_create(sbx_pool *pool, bool lasting, struct keeper_proce
         error_set(err, ENOMEM, "out of memory");
         return NULL;
     }
-    *sandbox = (struct sandbox){.references = 1, .pool = pool, .keeper = keeper ? *keeper : none,
+    *sandbox = (struct sandbox){.references = 1,
+                                .pool = pool,
+                                .keeper = keeper ? *keeper : none,
                                 .lock = PTHREAD_MUTEX_INITIALIZER};
     pool->references++;
     if (keeper)
@@ -115,8 +125,8 @@ sbx_session *sbx_session_open(sbx_pool *pool, sbx_error **err)
         return NULL;
     }
     session->sandbox = sandbox_create(pool, true, NULL, err);
-    if (session->sandbox &&
-        expect_message(&session->sandbox->keeper.channel, MSG_READY, "the sandbox's keeper", &ready, err) == 0)
+    if (session->sandbox && expect_message(&session->sandbox->keeper.channel, MSG_READY,
+                                           "the sandbox's keeper", &ready, err) == 0)
         return session;
     sbx_session_close(session);
     return NULL;

@@ -48,15 +48,19 @@ static void add_prelude(struct buf *text, const sbx_command *command, bool has_s
     each (variable, command->environment) {
         int length = (int)strcspn(*variable, "=");
         size_t n = (size_t)(variable - command->environment.items);
-        buf_printf(text, "__sbx_set%zu=${%.*s+y} __sbx_old%zu=${%.*s-}; export ", n, length, *variable, n, length, *variable);
+        buf_printf(text, "__sbx_set%zu=${%.*s+y} __sbx_old%zu=${%.*s-}; export ", n, length,
+                   *variable, n, length, *variable);
         add_quoted(text, *variable);
         buf_puts(text, "; ");
-        buf_printf(&undo, "%.*s=$__sbx_old%zu; [ \"$__sbx_set%zu\" ] || unset %.*s; ", length, *variable, n, n, length, *variable);
+        buf_printf(&undo, "%.*s=$__sbx_old%zu; [ \"$__sbx_set%zu\" ] || unset %.*s; ", length,
+                   *variable, n, n, length, *variable);
     }
-    buf_printf(text, "__sbx_save() { ( set +eux; unset SHLVL _; %sexport __sbx_pwd=\"$PWD\"; export -p; "
-                     "printf '%%s\\n' 'cd -- \"$__sbx_pwd\"; unset __sbx_pwd' '#end' ) 1<>/proc/self/fd/%d; }; "
-                     "trap '{ __sbx_save; } 2>/dev/null' EXIT; ",
-               buf_text(&undo), SCRIPT_FIRST_FD + SCRIPT_NEW_STATE);
+    buf_printf(
+        text,
+        "__sbx_save() { ( set +eux; unset SHLVL _; %sexport __sbx_pwd=\"$PWD\"; export -p; "
+        "printf '%%s\\n' 'cd -- \"$__sbx_pwd\"; unset __sbx_pwd' '#end' ) 1<>/proc/self/fd/%d; }; "
+        "trap '{ __sbx_save; } 2>/dev/null' EXIT; ",
+        buf_text(&undo), SCRIPT_FIRST_FD + SCRIPT_NEW_STATE);
     if (command->workdir) {
         buf_puts(text, "cd -- ");
         add_quoted(text, command->workdir);
@@ -70,7 +74,8 @@ static int open_state(struct sandbox *sandbox, int files[SCRIPT_FILES])
     pthread_mutex_lock(&sandbox->lock);
     bool has_state = sandbox->shell_state.length;
     if (has_state)
-        files[SCRIPT_OLD_STATE] = memory_file("sbx-state", sandbox->shell_state.data, sandbox->shell_state.length);
+        files[SCRIPT_OLD_STATE] =
+            memory_file("sbx-state", sandbox->shell_state.data, sandbox->shell_state.length);
     pthread_mutex_unlock(&sandbox->lock);
     int file = files[SCRIPT_NEW_STATE] = memory_file("sbx-state", "", 0);
     if (file < 0 || (has_state && files[SCRIPT_OLD_STATE] < 0) || ftruncate(file, STATE_MAX) < 0)
@@ -84,7 +89,8 @@ int script_prepare(struct arena *arena, struct sandbox *sandbox, const sbx_comma
     cleanup_buf struct buf text = {0};
     bool lasting = sandbox->plan.lasting, is_long = strlen(command->script) > ARGUMENT_MAX;
     const char *shell = command->shell ? command->shell : choose_shell(&sandbox->pool->basis);
-    if ((is_long && (files[SCRIPT_TEXT] = memory_file("sbx-script", command->script, strlen(command->script))) < 0) ||
+    if ((is_long && (files[SCRIPT_TEXT] = memory_file("sbx-script", command->script,
+                                                      strlen(command->script))) < 0) ||
         (lasting && open_state(sandbox, files) < 0))
         return fail_errno(err, "cannot hand the script to the shell");
     if (lasting) {
@@ -103,7 +109,8 @@ int script_prepare(struct arena *arena, struct sandbox *sandbox, const sbx_comma
         buf_puts(&text, lasting ? "eval \"shift; $1\"" : command->script);
     /* A script may set its own trap. */
     if (lasting)
-        buf_puts(&text, "; { __sbx_status=$?; set +eux; __sbx_save; __sbx_save() { :; }; } 2>/dev/null; exit \"$__sbx_status\"");
+        buf_puts(&text, "; { __sbx_status=$?; set +eux; __sbx_save; __sbx_save() { :; }; } "
+                        "2>/dev/null; exit \"$__sbx_status\"");
 
     const char *words[] = {shell, "-c", buf_text(&text), path_name(shell), command->script};
     for (size_t i = 0; i < (lasting && !is_long ? 5U : 4U); i++)

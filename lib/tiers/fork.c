@@ -31,7 +31,8 @@ pid_t init_fork(const struct plan *plan, unsigned long namespaces, const struct 
     cleanup_fd int theirs = pair[1];
     init->channel.fd = pair[0];
 
-    long pid = limiter->birthplace >= 0 ? clone_into(namespaces, limiter->birthplace, &init->pidfd) : -1;
+    long pid =
+        limiter->birthplace >= 0 ? clone_into(namespaces, limiter->birthplace, &init->pidfd) : -1;
     /* Containers often refuse clone3. Init then waits for its limits, and is moved before that. */
     bool move = limiter->birthplace >= 0 && pid < 0;
     if (pid < 0)
@@ -42,7 +43,8 @@ pid_t init_fork(const struct plan *plan, unsigned long namespaces, const struct 
     }
     if (pid < 0) {
         init->pidfd = -1;
-        error_set_errno(err, namespaces ? "cannot make the sandbox's namespaces" : "cannot start init");
+        error_set_errno(err,
+                        namespaces ? "cannot make the sandbox's namespaces" : "cannot start init");
         return namespaces ? userns_explain(err) : -1;
     }
     init->pid = (pid_t)pid;

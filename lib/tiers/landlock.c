@@ -16,8 +16,9 @@ static int make_scratch(const struct plan *plan)
     each (mount, plan->mounts) {
         if (!path_below(mount->target, plan->scratch))
             continue;
-        if ((mount->kind == MOUNT_FILE ? file_replace(AT_FDCWD, mount->target, mount->text, strlen(mount->text), 0400)
-                                       : mkdir(mount->target, 0700)) < 0 ||
+        if ((mount->kind == MOUNT_FILE
+                 ? file_replace(AT_FDCWD, mount->target, mount->text, strlen(mount->text), 0400)
+                 : mkdir(mount->target, 0700)) < 0 ||
             (identity->foreign && chown(mount->target, identity->host_uid, identity->host_gid) < 0))
             return -1;
     }

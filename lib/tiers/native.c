@@ -12,12 +12,14 @@ static int send_trees(const struct plan *plan, struct channel *channel, sbx_erro
     each (mount, plan->mounts) {
         if (!plan->identity.foreign || !(mount->flags & MOUNT_CALLERS))
             continue;
-        cleanup_fd int tree = tree_clone_owned(mount->source, mount->kind == MOUNT_CACHE ? 0 : mount->flags,
-                                               &plan->identity, &map, err);
+        cleanup_fd int tree =
+            tree_clone_owned(mount->source, mount->kind == MOUNT_CACHE ? 0 : mount->flags,
+                             &plan->identity, &map, err);
         if (tree < 0)
             return -1;
         /* If init has failed, it has said why. */
-        (void)channel_post(channel, &(struct outgoing){.type = MSG_TREE, .fds = &tree, .fd_count = 1});
+        (void)channel_post(channel,
+                           &(struct outgoing){.type = MSG_TREE, .fds = &tree, .fd_count = 1});
     }
     return 0;
 }
@@ -26,8 +28,9 @@ static int start(const struct plan *plan, const struct limiter *limiter, struct 
                  sbx_error **err)
 {
     int channel;
-    pid_t pid = init_fork(plan, CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS,
-                          limiter, init, &channel, err);
+    pid_t pid =
+        init_fork(plan, CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS,
+                  limiter, init, &channel, err);
     if (pid == 0)
         init_main(plan, channel, setup_namespaces);
     if (pid < 0 || userns_map(pid, &plan->identity, err) < 0)

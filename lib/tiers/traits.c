@@ -4,8 +4,9 @@
 #include "inside/landlock.h"
 
 static const char *const nothing[] = {NULL};
-static const char *const needs_namespaces[] = {"tmpfs", "hide", "rootfs", "image", "user", "hostname",
-                                               "network", "allow-host", "publish", NULL};
+static const char *const needs_namespaces[] = {"tmpfs",   "hide",     "rootfs",  "image",
+                                               "user",    "hostname", "network", "allow-host",
+                                               "publish", NULL};
 
 const struct tier_traits tier_traits[] = {
     [TIER_NATIVE] = {"native", true, false, nothing},
@@ -21,17 +22,24 @@ int tier_check(const sbx_policy *policy, const struct settings *settings, unsign
     const struct tier_traits *tier = &tier_traits[settings->tier];
     const char *runtime = sbx_policy_get(policy, "runtime");
     if (!tier->available)
-        return fail(err, ENOTSUP, "this version has no --runtime %s (use native or landlock)", runtime);
+        return fail(err, ENOTSUP, "this version has no --runtime %s (use native or landlock)",
+                    runtime);
     for (size_t i = 0; tier->lacks[i]; i++)
         if (policy_departs(policy, tier->lacks[i]))
-            return fail(err, ENOTSUP, "--runtime %s cannot honour --%s (drop it, or use --runtime "
-                        "native)", runtime, tier->lacks[i]);
+            return fail(err, ENOTSUP,
+                        "--runtime %s cannot honour --%s (drop it, or use --runtime "
+                        "native)",
+                        runtime, tier->lacks[i]);
     if (tier->shares_host && settings->workspace_mode == WORKSPACE_COW)
-        return fail(err, ENOTSUP, "--runtime %s cannot honour --workspace DIR:cow (use ro or rw, or "
-                    "--runtime native)", runtime);
+        return fail(err, ENOTSUP,
+                    "--runtime %s cannot honour --workspace DIR:cow (use ro or rw, or "
+                    "--runtime native)",
+                    runtime);
     if (tier->shares_host && landlock_abi < LANDLOCK_USABLE)
-        return fail(err, ENOTSUP, "--runtime %s needs Landlock ABI 2 (Linux 5.19, with landlock in "
-                    "the lsm= list)", runtime);
+        return fail(err, ENOTSUP,
+                    "--runtime %s needs Landlock ABI 2 (Linux 5.19, with landlock in "
+                    "the lsm= list)",
+                    runtime);
     return 0;
 }
 
@@ -47,17 +55,21 @@ void tier_shortfalls(struct arena *arena, struct plan *plan)
         bool applies;
         const char *text;
     } shortfalls[] = {
-        {!shared && abi < LANDLOCK_USABLE, "landlock: no second wall, because the kernel lacks ABI 2"},
+        {!shared && abi < LANDLOCK_USABLE,
+         "landlock: no second wall, because the kernel lacks ABI 2"},
         {!shared && plan->host_network && abi < LANDLOCK_SCOPES,
          "abstract-sockets: the host's are reachable under --network host (needs Landlock ABI 6)"},
         {!shared && folders && abi < LANDLOCK_SOCKET_PATHS,
-         "mounted-sockets: the host's sockets in mounted folders are reachable (needs Landlock ABI 9)"},
+         "mounted-sockets: the host's sockets in mounted folders are reachable (needs Landlock ABI "
+         "9)"},
         {shared, "namespaces: the host's processes and file names are visible, and the modes and "
                  "times of the user's files can be changed"},
         {shared, "tmp-size: $TMPDIR and $HOME lie in the host's /tmp, with no size limit"},
         {shared && project, "protected-files: writable; new ones are still reported"},
-        {shared && abi < LANDLOCK_TRUNCATION, "truncation: the user's files can be emptied (needs Landlock ABI 3)"},
-        {shared && abi < LANDLOCK_SCOPES, "signals: the user's other processes can be signalled (needs Landlock ABI 6)"},
+        {shared && abi < LANDLOCK_TRUNCATION,
+         "truncation: the user's files can be emptied (needs Landlock ABI 3)"},
+        {shared && abi < LANDLOCK_SCOPES,
+         "signals: the user's other processes can be signalled (needs Landlock ABI 6)"},
     };
     for (size_t i = 0; i < COUNT(shortfalls); i++)
         if (shortfalls[i].applies)

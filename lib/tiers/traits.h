@@ -5,10 +5,10 @@
 #include "policy/policy.h"
 
 struct tier_traits {
-    const char *name;          /* As the report spells it. */
+    const char *name; /* As the report spells it. */
     bool available;
-    bool shares_host;          /* It has no namespaces. */
-    const char *const *lacks;  /* The options that it cannot honour. */
+    bool shares_host;         /* It has no namespaces. */
+    const char *const *lacks; /* The options that it cannot honour. */
 };
 
 extern const struct tier_traits tier_traits[];

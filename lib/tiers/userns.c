@@ -13,7 +13,8 @@ int userns_map(pid_t pid, const struct identity *identity, sbx_error **err)
     if (pid)
         snprintf(path, sizeof path, "/proc/%d", pid);
     cleanup_fd int process = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (process < 0 || file_printf(process, "uid_map", "%u %u 1", identity->uid, identity->host_uid) < 0 ||
+    if (process < 0 ||
+        file_printf(process, "uid_map", "%u %u 1", identity->uid, identity->host_uid) < 0 ||
         file_printf(process, "setgroups", "deny") < 0 ||
         file_printf(process, "gid_map", "%u %u 1", identity->gid, identity->host_gid) < 0) {
         error_set_errno(err, "cannot map the command's identity");
@@ -41,7 +42,8 @@ int userns_explain(sbx_error **err)
     else if (code == ENOSPC)
         cause = "too many namespaces exist: raise the user.max_*_namespaces sysctls";
     else if (setting_is("kernel/unprivileged_userns_clone", "0\n"))
-        cause = "user namespaces are turned off: set the sysctl kernel.unprivileged_userns_clone to 1";
+        cause =
+            "user namespaces are turned off: set the sysctl kernel.unprivileged_userns_clone to 1";
     else if (setting_is("kernel/apparmor_restrict_unprivileged_userns", "1\n"))
         cause = "AppArmor restricts user namespaces: give this program a profile with the rule "
                 "\"userns,\", or set the sysctl kernel.apparmor_restrict_unprivileged_userns to 0";
@@ -60,7 +62,8 @@ static int hold_namespace(void *unused)
     return 0;
 }
 
-static int make_owner_map(const struct stat *owner, const struct identity *identity, struct owner_map *map)
+static int make_owner_map(const struct stat *owner, const struct identity *identity,
+                          struct owner_map *map)
 {
     _Alignas(64) char stack[32 * 1024];
     char path[48];
@@ -68,11 +71,13 @@ static int make_owner_map(const struct stat *owner, const struct identity *ident
     if (map->userns >= 0 && map->uid == owner->st_uid && map->gid == owner->st_gid)
         return 0;
     owner_map_close(map);
-    pid_t pid = clone(hold_namespace, stack + sizeof stack,
-                      CLONE_NEWUSER | CLONE_VM | CLONE_VFORK | CLONE_FILES | CLONE_PIDFD, NULL, &pidfd);
+    pid_t pid =
+        clone(hold_namespace, stack + sizeof stack,
+              CLONE_NEWUSER | CLONE_VM | CLONE_VFORK | CLONE_FILES | CLONE_PIDFD, NULL, &pidfd);
     if (pid < 0)
         return -1;
-    struct identity mapping = {owner->st_uid, identity->host_uid, owner->st_gid, identity->host_gid, true};
+    struct identity mapping = {owner->st_uid, identity->host_uid, owner->st_gid, identity->host_gid,
+                               true};
     snprintf(path, sizeof path, "/proc/%d/ns/user", pid);
     if (userns_map(pid, &mapping, NULL) == 0)
         *map = (struct owner_map){open(path, O_RDONLY | O_CLOEXEC), owner->st_uid, owner->st_gid};
@@ -99,9 +104,11 @@ int tree_clone_owned(const char *path, unsigned flags, const struct identity *id
         bool denied = errno == EPERM;
         error_set_errno(err, "cannot mount %s", path);
         return denied ? fail_advice(err, "mapping its owner needs CAP_SYS_ADMIN; --host-root keeps "
-                                         "uid 0 on the host instead") : -1;
+                                         "uid 0 on the host instead")
+                      : -1;
     }
-    if ((flags & MOUNT_OVERLAID) || map_owner(tree, identity, map) == 0 || !(flags & MOUNT_WRITABLE))
+    if ((flags & MOUNT_OVERLAID) || map_owner(tree, identity, map) == 0 ||
+        !(flags & MOUNT_WRITABLE))
         return fd_take(&tree);
     error_set_errno(err, "cannot let an unprivileged command write to %s", path);
     return fail_advice(err, "its file system, or one mounted in it, cannot map owners; --host-root "

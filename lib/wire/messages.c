@@ -93,9 +93,12 @@ bool violations_add(struct arena *arena, violation_list *list, const struct viol
         }
     if (list->count == VIOLATIONS_MAX)
         return false;
-    struct violation copy = {arena_copy(arena, violation->syscall), arena_copy(arena, violation->host),
-                             arena_copy(arena, violation->ip), arena_copy(arena, violation->reason),
-                             violation->port, 1};
+    struct violation copy = {arena_copy(arena, violation->syscall),
+                             arena_copy(arena, violation->host),
+                             arena_copy(arena, violation->ip),
+                             arena_copy(arena, violation->reason),
+                             violation->port,
+                             1};
     *vec_push(arena, list) = copy;
     return true;
 }
@@ -115,7 +118,8 @@ static void failure_codec(struct codec *codec, void *structure)
 int send_failure(struct channel *channel, const sbx_error *error)
 {
     struct failure failure = {error_code(error), error_message(error)};
-    return channel_post(channel, &(struct outgoing){.type = MSG_FAILED, .codec = failure_codec, .data = &failure});
+    return channel_post(
+        channel, &(struct outgoing){.type = MSG_FAILED, .codec = failure_codec, .data = &failure});
 }
 
 int failure_from(const struct message *message, sbx_error **err)
@@ -127,8 +131,8 @@ int failure_from(const struct message *message, sbx_error **err)
     return fail(err, failure.code, "%s", failure.message);
 }
 
-int expect_message(struct channel *channel, uint32_t type, const char *peer, struct message *message,
-                   sbx_error **err)
+int expect_message(struct channel *channel, uint32_t type, const char *peer,
+                   struct message *message, sbx_error **err)
 {
     if (channel_receive_blocking(channel, message) < 0)
         return fail_errno(err, "cannot hear from %s", peer);

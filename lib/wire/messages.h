@@ -37,7 +37,8 @@ enum message_type {
     MSG_MAPPED,  /* The id maps are written. */
     MSG_TREE,    /* A mount that only the keeper could open. */
     MSG_LIMITS,  /* struct limits_inside, with the files to join the groups by. */
-    MSG_CONNECT, /* A uint16_t port of the sandbox. Init answers in kind, with a socket if it can. */
+    MSG_CONNECT, /* A uint16_t port of the sandbox. Init answers in kind, with a socket if it can.
+                  */
 
     /* Init to keeper. */
     MSG_STARTED, /* struct event, with the listener and the terminal if there are any. */
@@ -121,7 +122,8 @@ struct result {
     strings full_folders, read_only;
 };
 
-codec_function launch_codec, limits_inside_codec, overlay_request_codec, violation_codec, result_codec;
+codec_function launch_codec, limits_inside_codec, overlay_request_codec, violation_codec,
+    result_codec;
 
 /* Counts a violation, with copies of its texts. Returns false if the list is full. */
 bool violations_add(struct arena *arena, violation_list *list, const struct violation *violation);
@@ -130,5 +132,5 @@ int send_failure(struct channel *channel, const sbx_error *error);
 /* Turns a MSG_FAILED into an error. Returns -1. */
 int failure_from(const struct message *message, sbx_error **err);
 /* Waits for a message of one type. `peer` names the other side if it fails or goes away. */
-int expect_message(struct channel *channel, uint32_t type, const char *peer, struct message *message,
-                   sbx_error **err);
+int expect_message(struct channel *channel, uint32_t type, const char *peer,
+                   struct message *message, sbx_error **err);

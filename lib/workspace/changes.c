@@ -23,12 +23,15 @@ void changes_close(struct changes *changes)
 /* A run that has just ended may hold the lock a moment longer. */
 static int lock(const struct changes *changes, sbx_error **err)
 {
-    for (uint64_t deadline = clock_now() + LOCK_PATIENCE; flock(changes->lock, LOCK_EX | LOCK_NB) < 0;) {
+    for (uint64_t deadline = clock_now() + LOCK_PATIENCE;
+         flock(changes->lock, LOCK_EX | LOCK_NB) < 0;) {
         if (errno != EWOULDBLOCK)
             return fail_errno(err, "cannot lock %s", changes->folder);
         if (clock_now() > deadline)
-            return fail(err, EBUSY, "the changes in %s are in use by another run (wait for it, or "
-                        "close its sessions)", changes->folder);
+            return fail(err, EBUSY,
+                        "the changes in %s are in use by another run (wait for it, or "
+                        "close its sessions)",
+                        changes->folder);
         clock_sleep(10 * MILLISECOND);
     }
     return 0;
@@ -47,8 +50,10 @@ static int read_description(struct changes *changes, sbx_error **err)
 {
     cleanup_buf struct buf text = {0};
     if (file_read(changes->lock, DESCRIPTION, &text, MIB) < 0)
-        return errno == ENOENT ? fail(err, ENOENT, "%s is not a changes folder (give the folder of "
-                                      "--changes; a new one must be empty)", changes->folder)
+        return errno == ENOENT ? fail(err, ENOENT,
+                                      "%s is not a changes folder (give the folder of "
+                                      "--changes; a new one must be empty)",
+                                      changes->folder)
                                : fail_errno(err, "cannot read %s/" DESCRIPTION, changes->folder);
     cleanup_json json_object *root = json_parse(buf_text(&text), err);
     if (!root || json_check_version(root, CHANGES_VERSION, err) < 0)
@@ -71,10 +76,11 @@ int changes_end_run(struct changes *changes, sbx_error **err)
     return 0;
 }
 
-int changes_open(struct changes *changes, const char *folder, enum changes_access access, sbx_error **err)
+int changes_open(struct changes *changes, const char *folder, enum changes_access access,
+                 sbx_error **err)
 {
-    if (open_folder(changes, folder, err) < 0 || (access == CHANGES_OWN && lock(changes, err) < 0) ||
-        read_description(changes, err) < 0)
+    if (open_folder(changes, folder, err) < 0 ||
+        (access == CHANGES_OWN && lock(changes, err) < 0) || read_description(changes, err) < 0)
         return -1;
     return access == CHANGES_OWN ? changes_end_run(changes, err) : 0;
 }
@@ -93,7 +99,8 @@ bool changes_empty(const struct changes *changes)
 int changes_clear(struct changes *changes, sbx_error **err)
 {
     /* One rename ends the changes, so a kill never leaves half of them pending. */
-    static const char *const leftovers[] = {"base", "applying", "running", "work", "lower", "merged", "dropped"};
+    static const char *const leftovers[] = {"base",  "applying", "running", "work",
+                                            "lower", "merged",   "dropped"};
     (void)file_set_mode(changes->lock, "upper", 0700);
     if (remove_tree(changes->lock, "dropped") < 0 ||
         (renameat(changes->lock, "upper", changes->lock, "dropped") < 0 && errno != ENOENT))
@@ -123,14 +130,20 @@ static int adopt(struct changes *changes, const char *workspace, sbx_error **err
     if (read_description(changes, err) < 0)
         return -1;
     if (changes_empty(changes))
-        return changes_clear(changes, err) < 0 ? -1 : equal(changes->workspace, workspace) ? 0 : describe(changes, workspace, err);
+        return changes_clear(changes, err) < 0        ? -1
+               : equal(changes->workspace, workspace) ? 0
+                                                      : describe(changes, workspace, err);
     if (!equal(changes->workspace, workspace))
-        return fail(err, EINVAL, "%s holds changes to %s (apply or discard them, or give another "
-                    "--changes)", changes->folder, changes->workspace);
+        return fail(err, EINVAL,
+                    "%s holds changes to %s (apply or discard them, or give another "
+                    "--changes)",
+                    changes->folder, changes->workspace);
     if (file_exists(changes->lock, "applying"))
-        return fail(err, EBUSY, "applying %s was cut short (run sbx-ctl apply again)", changes->folder);
+        return fail(err, EBUSY, "applying %s was cut short (run sbx-ctl apply again)",
+                    changes->folder);
     /* What the host added since the last run was not there when the command made its change. */
-    return changes_end_run(changes, err) < 0 ? -1 : survey_record(changes, &(struct timespec){0}, err);
+    return changes_end_run(changes, err) < 0 ? -1
+                                             : survey_record(changes, &(struct timespec){0}, err);
 }
 
 static int make_layers(const struct changes *changes)
@@ -140,7 +153,8 @@ static int make_layers(const struct changes *changes)
     if (stat(changes->workspace, &top) < 0 || remove_tree(folder, "work") < 0)
         return -1;
     /* The top of the upper layer gives the workspace its mode inside. */
-    if (mkdirat(folder, "upper", 0700) == 0 && file_set_mode(folder, "upper", (top.st_mode & 0777) | 0700) < 0)
+    if (mkdirat(folder, "upper", 0700) == 0 &&
+        file_set_mode(folder, "upper", (top.st_mode & 0777) | 0700) < 0)
         return -1;
     for (const char *const *name = WORDS("upper", "work", "lower", "merged"); *name; name++)
         if (mkdirat(folder, *name, 0700) < 0 && errno != EEXIST)
@@ -148,13 +162,16 @@ static int make_layers(const struct changes *changes)
     return mknodat(folder, "running", S_IFREG | 0600, 0);
 }
 
-int changes_begin_run(struct changes *changes, const char *folder, const char *workspace, sbx_error **err)
+int changes_begin_run(struct changes *changes, const char *folder, const char *workspace,
+                      sbx_error **err)
 {
     if (make_folders(folder, 0700) < 0) {
         error_set_errno(err, "cannot make %s", folder);
         return fail_advice(err, "check --changes");
     }
-    int result = open_folder(changes, folder, err) < 0 || lock(changes, err) < 0 ? -1 : adopt(changes, workspace, err);
+    int result = open_folder(changes, folder, err) < 0 || lock(changes, err) < 0
+                     ? -1
+                     : adopt(changes, workspace, err);
     if (result == 0 && make_layers(changes) < 0)
         result = fail_errno(err, "cannot prepare %s", folder);
     if (result < 0)
@@ -165,7 +182,8 @@ int changes_begin_run(struct changes *changes, const char *folder, const char *w
 int sbx_changes_discard(const char *folder, sbx_error **err)
 {
     cleanup_changes struct changes changes = {.lock = -1};
-    if (open_folder(&changes, folder, err) < 0 || lock(&changes, err) < 0 || read_description(&changes, err) < 0)
+    if (open_folder(&changes, folder, err) < 0 || lock(&changes, err) < 0 ||
+        read_description(&changes, err) < 0)
         return -1;
     return changes_clear(&changes, err);
 }

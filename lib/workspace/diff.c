@@ -9,9 +9,11 @@
 
 #define NO_BLOB "0000000000000000000000000000000000000000"
 
-static int survey_folder(const char *folder, struct changes *changes, struct survey *survey, sbx_error **err)
+static int survey_folder(const char *folder, struct changes *changes, struct survey *survey,
+                         sbx_error **err)
 {
-    return changes_open(changes, folder, CHANGES_LOOK, err) < 0 ? -1 : survey_make(survey, changes, err);
+    return changes_open(changes, folder, CHANGES_LOOK, err) < 0 ? -1
+                                                                : survey_make(survey, changes, err);
 }
 
 char *sbx_changes_summary(const char *folder, sbx_error **err)
@@ -25,11 +27,13 @@ char *sbx_changes_summary(const char *folder, sbx_error **err)
         bool is_folder = S_ISDIR(change->before | change->after);
         buf_puts(&text, !change->before ? "added    " : change->after ? "modified " : "deleted  ");
         quote_path(&text, "", change->path);
-        buf_printf(&text, "%s%s%s\n", is_folder ? "/" : "", !is_folder && protected_name(change->path) ? " (protected)" : "",
+        buf_printf(&text, "%s%s%s\n", is_folder ? "/" : "",
+                   !is_folder && protected_name(change->path) ? " (protected)" : "",
                    change->conflict ? " (conflict: changed on the host too)" : "");
     }
     if (survey.changes.count)
-        buf_printf(&text, "%zu pending change%s to %s\n", survey.changes.count, survey.changes.count == 1 ? "" : "s", changes.workspace);
+        buf_printf(&text, "%zu pending change%s to %s\n", survey.changes.count,
+                   survey.changes.count == 1 ? "" : "s", changes.workspace);
     else
         buf_puts(&text, "No pending changes.\n");
     if (text.failed)
@@ -45,10 +49,12 @@ static unsigned git_mode(mode_t mode)
 /* An escape sequence counts too: printed, it could hide a line from the person who reviews it. */
 static bool is_binary(const struct buf *contents)
 {
-    return memchr(buf_text(contents), '\0', contents->length) || memchr(buf_text(contents), '\033', contents->length);
+    return memchr(buf_text(contents), '\0', contents->length) ||
+           memchr(buf_text(contents), '\033', contents->length);
 }
 
-static void add_side(struct buf *out, const char *mark, const char *prefix, const char *path, mode_t mode)
+static void add_side(struct buf *out, const char *mark, const char *prefix, const char *path,
+                     mode_t mode)
 {
     buf_puts(out, mark);
     quote_path(out, mode ? prefix : "", mode ? path : "/dev/null");
@@ -70,7 +76,8 @@ static void add_header(struct buf *out, const struct change *change)
         buf_puts(out, "\n");
 }
 
-static void add_index(struct buf *out, const struct change *change, const struct buf *before, const struct buf *after)
+static void add_index(struct buf *out, const struct change *change, const struct buf *before,
+                      const struct buf *after)
 {
     buf_puts(out, "index ");
     change->before ? hunks_blob_name(out, before) : buf_puts(out, NO_BLOB);
@@ -88,7 +95,8 @@ static int add_file(struct buf *out, const struct survey *survey, const struct c
     if ((change->before && layer_read(survey->lower, change->path, change->before, &before) < 0) ||
         (change->after && layer_read(survey->upper, change->path, change->after, &after) < 0))
         return -1;
-    bool same = before.length == after.length && memcmp(buf_text(&before), buf_text(&after), after.length) == 0;
+    bool same = before.length == after.length &&
+                memcmp(buf_text(&before), buf_text(&after), after.length) == 0;
     if (!same || git_mode(change->before) != git_mode(change->after))
         add_header(out, change);
     if (same)

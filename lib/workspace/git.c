@@ -87,7 +87,8 @@ const char *git_pointer(struct arena *arena, const char *file, const char *prefi
     cleanup_buf struct buf text = {0};
     if (file_read(AT_FDCWD, file, &text, PATH_MAX) < 0 || !after(buf_text(&text), prefix))
         return NULL;
-    return resolve(arena, path_parent(arena, file), text_trim(arena, after(buf_text(&text), prefix)));
+    return resolve(arena, path_parent(arena, file),
+                   text_trim(arena, after(buf_text(&text), prefix)));
 }
 
 /*
@@ -107,6 +108,7 @@ const char *git_outer_repository(struct arena *arena, const char *workspace)
 
     git_settings settings = {0};
     git_config_read(arena, path_join(arena, folder, "config"), &settings);
-    bool points_back = equal(resolve(arena, folder, git_config_get(&settings, "core.worktree")), workspace);
+    bool points_back =
+        equal(resolve(arena, folder, git_config_get(&settings, "core.worktree")), workspace);
     return points_back && git_is_repository(arena, folder) ? folder : NULL;
 }

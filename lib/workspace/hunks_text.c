@@ -56,7 +56,9 @@ static bool mark_shortest(struct arena *arena, line_list old, line_list new)
         reach[edits] = row + edits;
         for (long k = -edits; k <= edits; k += 2) {
             const long *previous = edits ? reach[edits - 1] : NULL;
-            long x = !previous ? 0 : came_by_insertion(previous, k, edits) ? previous[k + 1] : previous[k - 1] + 1;
+            long x = !previous                               ? 0
+                     : came_by_insertion(previous, k, edits) ? previous[k + 1]
+                                                             : previous[k - 1] + 1;
             while (x < width && x - k < height && same_line(&old.items[x], &new.items[x - k]))
                 x++;
             reach[edits][k] = x;
@@ -83,7 +85,8 @@ static bool changed_at(const line_list *lines, size_t at)
 }
 
 /* How many unchanged lines follow; *more says whether a change comes after them. */
-static size_t unchanged_run(const line_list *old, const line_list *new, size_t x, size_t y, bool *more)
+static size_t unchanged_run(const line_list *old, const line_list *new, size_t x, size_t y,
+                            bool *more)
 {
     size_t run = 0;
     while (x + run < old->count && !changed_at(old, x + run) && !changed_at(new, y + run))
@@ -97,7 +100,8 @@ static void add_hunks(struct buf *out, const line_list *old, const line_list *ne
     bool more;
     for (size_t x = 0, y = 0, run; run = unchanged_run(old, new, x, y, &more), more;) {
         cleanup_buf struct buf body = {0};
-        size_t skipped = run - smaller(run, CONTEXT), first_x = x += skipped, first_y = y += skipped;
+        size_t skipped = run - smaller(run, CONTEXT), first_x = x += skipped,
+               first_y = y += skipped;
         for (run -= skipped;;) {
             for (; run; run--, y++)
                 add_line(&body, " ", &old->items[x++]);
@@ -111,7 +115,8 @@ static void add_hunks(struct buf *out, const line_list *old, const line_list *ne
             more = more && run <= 2 * (size_t)CONTEXT;
             run = more ? run : smaller(run, CONTEXT);
         }
-        buf_printf(out, "@@ -%zu,%zu +%zu,%zu @@\n", first_x + (x > first_x), x - first_x, first_y + (y > first_y), y - first_y);
+        buf_printf(out, "@@ -%zu,%zu +%zu,%zu @@\n", first_x + (x > first_x), x - first_x,
+                   first_y + (y > first_y), y - first_y);
         buf_add(out, body.data, body.length);
         out->failed |= body.failed;
     }

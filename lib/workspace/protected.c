@@ -22,7 +22,8 @@ struct search {
 };
 
 /* The writable host folder that holds `path`, or NULL. */
-static const struct mount *writable_around(const struct plan *plan, const char *path, unsigned flags)
+static const struct mount *writable_around(const struct plan *plan, const char *path,
+                                           unsigned flags)
 {
     flags |= MOUNT_WRITABLE;
     each (mount, plan->mounts)
@@ -75,8 +76,8 @@ static void protect(struct search *search, const char *path, bool redirects)
 {
     struct arena *arena = search->arena;
     struct stat status;
-    if (look(search, path, &status) < 0 || listed(&search->found, path) || is_lifted(search, path) ||
-        !writable_around(search->plan, path, 0))
+    if (look(search, path, &status) < 0 || listed(&search->found, path) ||
+        is_lifted(search, path) || !writable_around(search->plan, path, 0))
         return;
     const char *parent = path_parent(arena, path), *real_parent = path_real(arena, parent);
     strings names = {0};
@@ -108,7 +109,8 @@ static bool first_visit(struct search *search, const char *folder, int depth)
 }
 
 static void search_project(struct search *search, const char *folder, int depth);
-static void search_repository(struct search *search, const char *folder, const char *tree, int depth);
+static void search_repository(struct search *search, const char *folder, const char *tree,
+                              int depth);
 
 static void follow_config(struct search *search, const char *file, const char *tree, int depth)
 {
@@ -159,13 +161,15 @@ static void search_modules(struct search *search, const char *folder, int depth)
     strings modules = depth <= DEPTH_MAX ? subfolders(search, folder) : (strings){0};
     struct stat status;
     each (module, modules)
-        if (look(search, path_join(search->arena, *module, "config"), &status) == 0 && !S_ISDIR(status.st_mode))
+        if (look(search, path_join(search->arena, *module, "config"), &status) == 0 &&
+            !S_ISDIR(status.st_mode))
             search_repository(search, *module, NULL, depth + 1);
         else
             search_modules(search, *module, depth + 1);
 }
 
-static void search_repository(struct search *search, const char *folder, const char *tree, int depth)
+static void search_repository(struct search *search, const char *folder, const char *tree,
+                              int depth)
 {
     struct arena *arena = search->arena;
     if (!first_visit(search, path_join(arena, folder, "HEAD"), depth))
@@ -202,10 +206,12 @@ static void search_git(struct search *search, const char *folder, int depth)
     /* If ".git" is damaged, git takes a folder that looks like a repository for one. */
     if (git_is_repository(arena, folder))
         protect(search, path_join(arena, folder, "HEAD"), true);
-    const char *target = is_folder(git) ? path_real(arena, git) : git_pointer(arena, git, "gitdir:");
+    const char *target =
+        is_folder(git) ? path_real(arena, git) : git_pointer(arena, git, "gitdir:");
     if (!S_ISDIR(status.st_mode)) {
         /* `git worktree add` and `git submodule` make such files, pointing into the repository. */
-        bool regular = depth > 0 && target && (strstr(target, "/.git/worktrees/") || strstr(target, "/.git/modules/"));
+        bool regular = depth > 0 && target &&
+                       (strstr(target, "/.git/worktrees/") || strstr(target, "/.git/modules/"));
         if (S_ISLNK(status.st_mode) && !listed(&search->found, git) && !is_lifted(search, git))
             *vec_push(arena, &search->found) = (struct protected_file){git, true};
         protect(search, git, !regular);
@@ -286,10 +292,14 @@ void protected_review(struct arena *arena, const struct plan *plan, const protec
             continue;
         const char *moved = file->redirects ? set_aside(arena, file->path) : NULL;
         strings_add(arena, notes,
-                    moved ? arena_printf(arena, "set aside the new %s as %s, because it would redirect "
-                                         "git or sbx on the host (--unprotect keeps it)", file->path, moved)
-                          : arena_printf(arena, "new protected file %s: the host may run it on its "
-                                         "own, so read it first", file->path));
+                    moved ? arena_printf(arena,
+                                         "set aside the new %s as %s, because it would redirect "
+                                         "git or sbx on the host (--unprotect keeps it)",
+                                         file->path, moved)
+                          : arena_printf(arena,
+                                         "new protected file %s: the host may run it on its "
+                                         "own, so read it first",
+                                         file->path));
     }
 }
 
@@ -312,8 +322,10 @@ bool protected_name(const char *path)
             return true;
     if (equal(name, ".git") || equal(path, "HEAD"))
         return true;
-    if (!matches_anywhere("*.git", path) || matches_anywhere("*.git/refs", path) || matches_anywhere("*.git/logs", path))
+    if (!matches_anywhere("*.git", path) || matches_anywhere("*.git/refs", path) ||
+        matches_anywhere("*.git/logs", path))
         return arena.failed;
     return (matches_anywhere("hooks", path) && !ends_with(name, ".sample")) ||
-           index_of(WORDS("config", "config.worktree", "commondir", "gitdir", "git-rebase-todo"), name) >= 0;
+           index_of(WORDS("config", "config.worktree", "commondir", "gitdir", "git-rebase-todo"),
+                    name) >= 0;
 }

@@ -4,8 +4,8 @@
 #include "plan/plan.h"
 
 struct protected_file {
-    const char *path;  /* On the host. */
-    bool redirects;    /* If it is new, it would lead git or sbx astray. */
+    const char *path; /* On the host. */
+    bool redirects;   /* If it is new, it would lead git or sbx astray. */
 };
 
 typedef VEC(struct protected_file) protected_list;

@@ -71,10 +71,13 @@ static int look(const struct walker *walker, int root, const char *path, struct 
     if (parent >= 0 && fstatat(parent, name, status, AT_SYMLINK_NOFOLLOW) == 0)
         return 0;
     *status = (struct stat){0};
-    return errno == ENOENT || errno == ENOTDIR || errno == ELOOP ? 0 : fail_errno(walker->err, "cannot look at %s", path);
+    return errno == ENOENT || errno == ENOTDIR || errno == ELOOP
+               ? 0
+               : fail_errno(walker->err, "cannot look at %s", path);
 }
 
-static const char *digest(struct walker *walker, int root, const char *path, const struct stat *status)
+static const char *digest(struct walker *walker, int root, const char *path,
+                          const struct stat *status)
 {
     char hex[SHA256_HEX_SIZE];
     cleanup_buf struct buf text = {0};
@@ -88,8 +91,9 @@ static const char *digest(struct walker *walker, int root, const char *path, con
 
 static const char *stamp(const struct walker *walker, const struct stat *status)
 {
-    return arena_printf(walker->arena, "%llu:%lld:%lld.%ld", (unsigned long long)status->st_ino, (long long)status->st_size,
-                        (long long)status->st_ctim.tv_sec, status->st_ctim.tv_nsec);
+    return arena_printf(walker->arena, "%llu:%lld:%lld.%ld", (unsigned long long)status->st_ino,
+                        (long long)status->st_size, (long long)status->st_ctim.tv_sec,
+                        status->st_ctim.tv_nsec);
 }
 
 static const char *fingerprint(struct walker *walker, const char *path, const struct stat *status)
@@ -103,11 +107,15 @@ static const char *fingerprint(struct walker *walker, const char *path, const st
         (status->st_ctim.tv_sec == since->tv_sec && status->st_ctim.tv_nsec > since->tv_nsec))
         return UNKNOWN;
     walker->digested += (uint64_t)status->st_size + 4 * KIB;
-    const char *hex = walker->digested <= DIGEST_BUDGET ? digest(walker, walker->survey->lower, path, status) : NULL;
-    return arena_printf(walker->arena, "f %o %s %s", status->st_mode, hex ? hex : "-", stamp(walker, status));
+    const char *hex = walker->digested <= DIGEST_BUDGET
+                          ? digest(walker, walker->survey->lower, path, status)
+                          : NULL;
+    return arena_printf(walker->arena, "f %o %s %s", status->st_mode, hex ? hex : "-",
+                        stamp(walker, status));
 }
 
-static bool matches(struct walker *walker, const char *known, int root, const char *path, const struct stat *status)
+static bool matches(struct walker *walker, const char *known, int root, const char *path,
+                    const struct stat *status)
 {
     if (!known || !status->st_mode)
         return equal(known, "-");
@@ -129,9 +137,11 @@ static int compare_records(const void *a, const void *b)
 
 static const char *base_of(const struct walker *walker, const char *path)
 {
-    const struct record *found = !walker->records.count ? NULL
-        : bsearch(&(struct record){.path = path}, walker->records.items, walker->records.count,
-                  sizeof(struct record), compare_records);
+    const struct record *found =
+        !walker->records.count
+            ? NULL
+            : bsearch(&(struct record){.path = path}, walker->records.items, walker->records.count,
+                      sizeof(struct record), compare_records);
     return found ? found->fingerprint : NULL;
 }
 
@@ -144,14 +154,18 @@ static void record(struct walker *walker, const char *path, const struct stat *l
     buf_add(&walker->base, path, strlen(path) + 1);
 }
 
-static void add_change(struct walker *walker, const char *path, const struct stat *lower, mode_t before, mode_t after)
+static void add_change(struct walker *walker, const char *path, const struct stat *lower,
+                       mode_t before, mode_t after)
 {
     const char *known = base_of(walker, path);
     /* Folders merge, and what an interrupted apply removed to make room is no news. */
-    bool fine = S_ISDIR(lower->st_mode) ? S_ISDIR(after) || (known && *known == 'd')
-                                        : (walker->resuming && !lower->st_mode && known && (*known == 'd') != S_ISDIR(after)) ||
-                                              matches(walker, known, walker->survey->lower, path, lower);
-    *vec_push(walker->arena, &walker->survey->changes) = (struct change){path, before, after, !fine};
+    bool fine =
+        S_ISDIR(lower->st_mode)
+            ? S_ISDIR(after) || (known && *known == 'd')
+            : (walker->resuming && !lower->st_mode && known && (*known == 'd') != S_ISDIR(after)) ||
+                  matches(walker, known, walker->survey->lower, path, lower);
+    *vec_push(walker->arena, &walker->survey->changes) =
+        (struct change){path, before, after, !fine};
 }
 
 static int list(const struct walker *walker, int root, const char *path, strings *names)
@@ -170,7 +184,8 @@ static int visit_removed(struct walker *walker, const char *path)
         (S_ISDIR(lower.st_mode) && list(walker, walker->survey->lower, path, &names) < 0))
         return -1;
     each (name, names)
-        if (!equal(*name, APPLY_TEMPORARY) && visit_removed(walker, path_join(walker->arena, path, *name)) < 0)
+        if (!equal(*name, APPLY_TEMPORARY) &&
+            visit_removed(walker, path_join(walker->arena, path, *name)) < 0)
             return -1;
     if (walker->since)
         record(walker, path, &lower);
@@ -181,27 +196,33 @@ static int visit_removed(struct walker *walker, const char *path)
 
 static int visit_folder(struct walker *walker, const char *path, bool has_lower, bool opaque);
 
-static bool same_contents(struct walker *walker, const char *path, const struct stat *upper, const struct stat *lower)
+static bool same_contents(struct walker *walker, const char *path, const struct stat *upper,
+                          const struct stat *lower)
 {
     if (upper->st_mode != lower->st_mode || S_ISDIR(upper->st_mode))
         return upper->st_mode == lower->st_mode;
-    const char *hex = upper->st_size == lower->st_size ? digest(walker, walker->survey->upper, path, upper) : NULL;
+    const char *hex = upper->st_size == lower->st_size
+                          ? digest(walker, walker->survey->upper, path, upper)
+                          : NULL;
     return hex && equal(hex, digest(walker, walker->survey->lower, path, lower));
 }
 
 static int visit(struct walker *walker, const char *path, bool opaque)
 {
     struct stat upper, lower;
-    if (look(walker, walker->survey->upper, path, &upper) < 0 || look(walker, walker->survey->lower, path, &lower) < 0)
+    if (look(walker, walker->survey->upper, path, &upper) < 0 ||
+        look(walker, walker->survey->lower, path, &lower) < 0)
         return -1;
     /* A whiteout. FIFOs and sockets are not carried over, but they do replace what was there. */
     if (!S_ISREG(upper.st_mode) && !S_ISLNK(upper.st_mode) && !S_ISDIR(upper.st_mode))
         return visit_removed(walker, path);
     /* Neither bit is ever applied; a folder inherits setgid from its parent. */
-    upper.st_mode = (upper.st_mode & ~(mode_t)(S_ISUID | S_ISGID)) |
-                    (S_ISDIR(upper.st_mode) && S_ISDIR(lower.st_mode) ? lower.st_mode & S_ISGID : 0);
+    upper.st_mode =
+        (upper.st_mode & ~(mode_t)(S_ISUID | S_ISGID)) |
+        (S_ISDIR(upper.st_mode) && S_ISDIR(lower.st_mode) ? lower.st_mode & S_ISGID : 0);
     bool retyped = lower.st_mode && (lower.st_mode & S_IFMT) != (upper.st_mode & S_IFMT);
-    bool untouched = !walker->since && matches(walker, base_of(walker, path), walker->survey->upper, path, &upper);
+    bool untouched = !walker->since &&
+                     matches(walker, base_of(walker, path), walker->survey->upper, path, &upper);
     if (untouched && (!S_ISDIR(upper.st_mode) || retyped || !lower.st_mode)) {
         if (!S_ISDIR(upper.st_mode))
             return 0;
@@ -236,12 +257,14 @@ static int visit_folder(struct walker *walker, const char *path, bool has_lower,
     each (name, theirs) {
         while (next < ours.count && strcmp(ours.items[next], *name) < 0)
             next++;
-        bool kept = equal(*name, APPLY_TEMPORARY) || (next < ours.count && equal(ours.items[next], *name));
+        bool kept =
+            equal(*name, APPLY_TEMPORARY) || (next < ours.count && equal(ours.items[next], *name));
         if (!kept && visit_removed(walker, path_join(walker->arena, path, *name)) < 0)
             return -1;
     }
     each (name, ours)
-        if (!equal(*name, APPLY_TEMPORARY) && visit(walker, path_join(walker->arena, path, *name), opaque) < 0)
+        if (!equal(*name, APPLY_TEMPORARY) &&
+            visit(walker, path_join(walker->arena, path, *name), opaque) < 0)
             return -1;
     return 0;
 }
@@ -251,7 +274,8 @@ static int walk(struct walker *walker, const struct changes *changes)
     struct survey *survey = walker->survey;
     survey->upper = openat(changes->lock, "upper", O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (survey->upper < 0)
-        return errno == ENOENT ? 0 : fail_errno(walker->err, "cannot open %s/upper", changes->folder);
+        return errno == ENOENT ? 0
+                               : fail_errno(walker->err, "cannot open %s/upper", changes->folder);
     survey->lower = open(changes->workspace, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (survey->lower < 0)
         return fail_errno(walker->err, "cannot open the workspace %s", changes->workspace);
@@ -259,7 +283,8 @@ static int walk(struct walker *walker, const struct changes *changes)
         return fail_errno(walker->err, "cannot read %s/base", changes->folder);
 
     const char *at = arena_slice(walker->arena, walker->base.data, walker->base.length);
-    for (const char *end = at + walker->base.length; !walker->arena->failed && at + strlen(at) < end; at += strlen(at) + 1) {
+    for (const char *end = at + walker->base.length;
+         !walker->arena->failed && at + strlen(at) < end; at += strlen(at) + 1) {
         struct record *next = vec_push(walker->arena, &walker->records);
         next->fingerprint = at;
         next->path = at += strlen(at) + 1;
@@ -282,7 +307,8 @@ int survey_make(struct survey *survey, const struct changes *changes, sbx_error 
     buf_free(&walker.base);
     /* While it is mounted, the newest changes have no record yet. */
     each (change, survey->changes)
-        change->conflict &= base_of(&walker, change->path) || !file_exists(changes->lock, "running");
+        change->conflict &=
+            base_of(&walker, change->path) || !file_exists(changes->lock, "running");
     return result;
 }
 

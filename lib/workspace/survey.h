@@ -7,7 +7,8 @@
 /* `apply` writes each file under this name first. */
 #define APPLY_TEMPORARY ".sbx-apply-in-progress"
 
-/* A mode of 0 means that there is nothing at the path. A change of type is a removal and an addition. */
+/* A mode of 0 means that there is nothing at the path. A change of type is a removal and an
+ * addition. */
 struct change {
     const char *path;
     mode_t before, after;
@@ -26,7 +27,8 @@ void survey_free(struct survey *survey);
 
 #define cleanup_survey __attribute__((cleanup(survey_free)))
 
-/* Notes the host's version of each newly changed path. One that changed after `since` is unknown. */
+/* Notes the host's version of each newly changed path. One that changed after `since` is unknown.
+ */
 int survey_record(const struct changes *changes, const struct timespec *since, sbx_error **err);
 
 /* Opens a regular file below `root` for reading, whatever its mode, without following links. */

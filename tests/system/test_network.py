@@ -48,7 +48,7 @@ def allow(*hosts):
 
 TOOLS = {"curl": "curl -fsS https://example.org/hello http://EXAMPLE.org./hello",
          "git": "git clone -q https://example.org/repo.git",
-         "npm": "npm install --registry https://example.org --no-audit --no-update-notifier --fetch-retries 0 dep",
+         "npm": "npm install --cafile /cert --registry https://example.org --no-audit --no-update-notifier --fetch-retries 0 dep",
          "node": "node -e \"fetch('https://example.org/hello').then(r => r.text()).then(console.log)\"",
          "busybox": "busybox wget -q http://example.org/hello"}
 

@@ -159,13 +159,13 @@ def test_users_can_add_recipes(box):
     assert '"programs"' in box.run("--toolchain", "zig", "true").stderr
 
 
-def test_a_push_signs_in_through_a_mounted_agent(box):
+def test_a_commit_is_signed_through_a_mounted_agent(me):
     need("ssh-agent", "ssh-keygen")
-    box.repository()
-    agent = box.top / "agent"
-    box.start("ssh-agent", "-D", "-a", agent, stdout=subprocess.DEVNULL)
-    box.host(f"ssh-keygen -qt ed25519 -N '' -f ~/key; until SSH_AUTH_SOCK={agent} ssh-add -q ~/key; do sleep .1; done;"
+    me.repository()
+    agent = me.top / "agent"
+    me.start("ssh-agent", "-D", "-a", agent, stdout=subprocess.DEVNULL)
+    me.host(f"ssh-keygen -qt ed25519 -N '' -f ~/key; until SSH_AUTH_SOCK={agent} ssh-add -q ~/key; do sleep .1; done;"
              "git config gpg.format ssh; git config user.signingkey \"key::$(cat ~/key.pub)\"")
     script = "git commit -qS --allow-empty -m signed; git cat-file commit HEAD"
-    assert "SSH_AUTH_SOCK" in box.sh(script, "--workspace", "ws").stderr
-    assert "SSH SIGNATURE" in box.ok(script, "--workspace", "ws", "-v", f"{agent}:/agent", "-e", "SSH_AUTH_SOCK=/agent")
+    assert "SSH_AUTH_SOCK" in me.sh(script, "--workspace", "ws").stderr
+    assert "SSH SIGNATURE" in me.ok(script, "--workspace", "ws", "-v", f"{agent}:/agent", "-e", "SSH_AUTH_SOCK=/agent")

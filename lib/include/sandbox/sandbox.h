@@ -280,8 +280,8 @@ enum sbx_setup {
 };
 
 /*
- * Registers the sbx-mcp at `server`, with the NULL-terminated option `words`, in the configuration of
- * `host` ("claude-desktop", "claude-code", "cursor", "codex" or "vscode"). With `wrap`, confines
+ * Registers the sbx-mcp at `server`, with the NULL-terminated option `words`, in the configuration
+ * of `host` ("claude-desktop", "claude-code", "cursor", "codex" or "vscode"). With `wrap`, confines
  * the registered server of that name instead. Returns what to tell the user.
  */
 char *sbx_setup_host(const char *host, const char *server, const char *const words[],

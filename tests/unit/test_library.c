@@ -1,0 +1,109 @@
+/* The public API against the real kernel, linked as a caller would link it. */
+#include "unit.h"
+
+#include <poll.h>
+#include <pthread.h>
+#include <sandbox/sandbox.h>
+#include <signal.h>
+#include <sys/wait.h>
+
+static sbx_process *start(sbx_pool *pool, const char *script)
+{
+    sbx_error *error = NULL;
+    sbx_policy *policy = sbx_policy_new();
+    sbx_command *command = sbx_command_new_script("/bin/sh", script);
+    sbx_command_capture(command, 4096, 0);
+    sbx_process *process =
+        pool ? sbx_pool_spawn(pool, command, &error) : sbx_spawn(policy, command, &error);
+    expect(process, "%s", sbx_error_message(error));
+    sbx_command_free(command);
+    sbx_policy_free(policy);
+    return process;
+}
+
+static void finish(sbx_process *process, int status, const char *output)
+{
+    int got = sbx_report_exit_code(sbx_process_wait(process));
+    cleanup_free char *text = sbx_process_take_output(process, 1, NULL);
+    expect(got == status && equal(text, output), "%d %s", got, text);
+    sbx_process_free(process);
+}
+
+static int lowest_free_fd(void)
+{
+    cleanup_fd int fd = open("/dev/null", O_RDONLY);
+    return fd;
+}
+
+TEST(one_descriptor_tells_of_the_end_and_nothing_is_left)
+{
+    int before = lowest_free_fd();
+    sbx_process *process = start(NULL, "echo out; echo err >&2; exit 3");
+    while (!sbx_process_step(process))
+        ck_assert_int_eq(poll(&(struct pollfd){sbx_process_fd(process), POLLIN, 0}, 1, 60000), 1);
+    cleanup_free char *errors = sbx_process_take_output(process, 2, NULL);
+    ck_assert_str_eq(errors, "err\n");
+    finish(process, 3, "out\n");
+    ck_assert(lowest_free_fd() == before && wait(NULL) < 0);
+}
+
+TEST(a_command_can_be_signalled_and_cancelled)
+{
+    sbx_process *signalled = start(NULL, "exec sleep 60"), *cancelled = start(NULL, "sleep 60");
+    ck_assert_int_eq(sbx_process_signal(signalled, SIGTERM, NULL), 0);
+    sbx_process_cancel(cancelled);
+    ck_assert_int_eq(sbx_report_outcome(sbx_process_wait(cancelled)), SBX_CANCELLED);
+    finish(signalled, 128 + SIGTERM, "");
+    finish(cancelled, 128 + SIGKILL, "");
+}
+
+TEST(the_callers_signal_settings_neither_matter_nor_change)
+{
+    sigset_t all;
+    struct sigaction present;
+    sigfillset(&all);
+    signal(SIGCHLD, SIG_IGN);
+    signal(SIGINT, SIG_IGN);
+    sigprocmask(SIG_BLOCK, &all, NULL);
+    finish(start(NULL, "exec grep -E 'SigBlk|SigIgn' /proc/self/status"), 0,
+           "SigBlk:\t0000000000000000\nSigIgn:\t0000000000000000\n");
+    ck_assert(sigaction(SIGCHLD, NULL, &present) == 0 && present.sa_handler == SIG_IGN);
+}
+
+static void *run_several(void *pool)
+{
+    for (int i = 0; i < 10; i++)
+        finish(start(i % 2 ? pool : NULL, "echo x"), 0, "x\n");
+    return start(pool, "sleep 0.3; echo survived");
+}
+
+TEST(many_threads_share_a_pool_and_sandboxes_outlive_them)
+{
+    pthread_t threads[8];
+    void *processes[8];
+    sbx_policy *policy = sbx_policy_new();
+    sbx_pool *pool = sbx_pool_new(policy, NULL);
+    for (size_t i = 0; i < COUNT(threads); i++)
+        pthread_create(&threads[i], NULL, run_several, pool);
+    for (size_t i = 0; i < COUNT(threads); i++)
+        pthread_join(threads[i], &processes[i]);
+    sbx_pool_free(pool);
+    sbx_policy_free(policy);
+    for (size_t i = 0; i < COUNT(threads); i++)
+        finish(processes[i], 0, "survived\n");
+}
+
+TEST(errors_are_values)
+{
+    sbx_error *error = NULL;
+    sbx_policy *policy = sbx_policy_new();
+    sbx_command *command = sbx_command_new(WORDS("true"));
+    ck_assert_int_eq(sbx_policy_set(policy, "volume", "/no/such/folder:/data", &error), 0);
+    ck_assert(!sbx_run(policy, command, &error) && sbx_error_code(error) == ENOENT);
+    ck_assert_str_eq(sbx_error_message(error),
+                     "cannot mount /no/such/folder: no such file or directory (check --volume)");
+    ck_assert(!sbx_run(policy, command, NULL));
+    sbx_error_free(error);
+    sbx_command_free(command);
+    sbx_policy_free(policy);
+}

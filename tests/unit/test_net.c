@@ -1,0 +1,219 @@
+/* The allow-list, and the readers of DNS, TLS and HTTP. */
+#include "net/dns.h"
+#include "net/hello.h"
+#include "net/proxy.h"
+#include "unit.h"
+
+static struct address address(const char *text)
+{
+    struct address parsed;
+    ck_assert_msg(address_parse(text, &parsed), "%s", text);
+    return parsed;
+}
+
+static bool is_public(const char *text)
+{
+    struct address parsed = address(text);
+    return address_is_public(&parsed);
+}
+
+TEST(forbidden_addresses_are_forbidden_in_every_mapping)
+{
+    cleanup_arena struct arena arena = {0};
+    for (const char *const *ipv4 = WORDS(
+             "127.0.0.1", "0.0.0.0", "10.1.2.3", "172.31.255.255", "192.168.0.1", "169.254.169.254",
+             "100.100.100.200", "168.63.129.16", "192.0.0.192", "224.0.0.1", "255.255.255.255");
+         *ipv4; ipv4++) {
+        struct address parsed = address(*ipv4);
+        const uint8_t *bytes = parsed.bytes + 12;
+        for (const char *const *prefix =
+                 WORDS("", "::ffff:", "::", "64:ff9b::", "64:ff9b:1::", "::ffff:0:");
+             *prefix; prefix++)
+            ck_assert_msg(!is_public(arena_printf(&arena, "%s%s", *prefix, *ipv4)), "%s%s", *prefix,
+                          *ipv4);
+        ck_assert(!is_public(arena_printf(&arena, "2002:%02x%02x:%02x%02x::1", bytes[0], bytes[1],
+                                          bytes[2], bytes[3])));
+    }
+    for (const char *const *ipv6 =
+             WORDS("::", "::1", "fe80::1", "fd00:ec2::254", "ff02::1", "2001::1");
+         *ipv6; ipv6++)
+        ck_assert_msg(!is_public(*ipv6), "%s", *ipv6);
+    for (const char *const *text =
+             WORDS("192.0.2.1", "198.51.100.7", "203.0.113.9", "172.32.0.1", "2001:db8::1");
+         *text; text++)
+        ck_assert_msg(is_public(*text), "%s", *text);
+}
+
+TEST(rules_match_what_they_name_and_no_more)
+{
+    cleanup_arena struct arena arena = {0};
+    host_rules rules = {0};
+    for (const char *const *text =
+             WORDS("Example.org.", "*.a.test:22", "0.0.0.0/0:81", "10.1.0.0/16:82",
+                   "[2001:db8::1]:83", "@npm", "@pypi", "@crates", "@go", "@github", "@debian");
+         *text; text++)
+        ck_assert_int_eq(rules_add(&arena, &rules, *text, NULL), 0);
+    ck_assert(rules_allow_name(&rules, "example.org", 443) &&
+              rules_allow_name(&rules, "x.y.a.test", 22));
+    ck_assert(!rules_allow_name(&rules, "example.org", 22) &&
+              !rules_allow_name(&rules, "a.example.org", 80));
+    ck_assert(!rules_allow_name(&rules, "a.test", 22) && !rules_allow_name(&rules, "xa.test", 22));
+    ck_assert(rules_allow_address(&rules, &(struct endpoint){address("192.0.2.1"), 81}));
+    ck_assert(!rules_allow_address(&rules, &(struct endpoint){address("169.254.169.254"), 81}));
+    ck_assert(rules_allow_address(&rules, &(struct endpoint){address("10.1.9.9"), 82}));
+    ck_assert(!rules_allow_address(&rules, &(struct endpoint){address("10.2.9.9"), 82}));
+    ck_assert(rules_allow_address(&rules, &(struct endpoint){address("2001:db8::1"), 83}));
+    for (const char *const *text =
+             WORDS("*", "a..b", "https://a.test", "a.test:0", "127.1", "0x7f000001", "2130706433",
+                   "localhost", "1.2.3.4/33", "@nope", "a.*.test", ":80");
+         *text; text++)
+        ck_assert_msg(rules_add(&arena, &rules, *text, NULL) < 0, "%s", *text);
+}
+
+TEST(proxy_settings_are_read_as_curl_does)
+{
+    cleanup_arena struct arena arena = {0};
+    struct proxy proxy;
+    ck_assert_int_eq(proxy_parse(&arena, "http://me:p%40ss@[::1]:3128/",
+                                 "a.test, .b.test,10.0.0.0/8", &proxy, NULL),
+                     0);
+    ck_assert(equal(proxy.host, "::1") && proxy.port == 3128 &&
+              equal(proxy.credentials, "bWU6cEBzcw=="));
+    ck_assert(!proxy_applies(&proxy, "x.a.test", 1) && !proxy_applies(&proxy, "b.test", 1) &&
+              !proxy_applies(&proxy, "10.1.1.1", 1));
+    ck_assert(proxy_applies(&proxy, "xa.test", 1));
+    ck_assert_int_lt(proxy_parse(&arena, "socks5://a", NULL, &proxy, NULL), 0);
+}
+
+static const char *random_name(struct arena *arena, struct buf *labels)
+{
+    const char *name = "";
+    for (uint64_t left = 1 + chance(4); left; left--) {
+        char label[64] = "";
+        size_t length = 1 + chance(50);
+        for (size_t i = 0; i < length; i++)
+            label[i] = "abcxyz019-"[chance(10)];
+        buf_printf(labels, "%c%s", (int)length, label);
+        name = arena_printf(arena, "%s%s%s", name, *name ? "." : "", label);
+    }
+    return name;
+}
+
+TEST(a_query_gives_its_name_back_and_a_damaged_one_does_no_harm)
+{
+    for (int round = 0; round < 20000; round++) {
+        cleanup_arena struct arena arena = {0};
+        cleanup_buf struct buf query = {0};
+        struct dns_question question;
+        struct address answer = {{[15] = 7}};
+        uint8_t packet[DNS_PACKET_MAX];
+        buf_add(&query, "id\1\0\0\1\0\0\0\0\0\0", 12);
+        const char *name = random_name(&arena, &query);
+        buf_add(&query, "\0\0\1\0\1", 5);
+        expect(dns_parse((uint8_t *)query.data, query.length, &question) &&
+                   equal(question.name, name),
+               "%s", name);
+        memcpy(packet, query.data, query.length);
+        expect(packet[dns_answer(packet, &question, &answer) - 1] == 7, "%s", name);
+        expect(!dns_parse((uint8_t *)query.data, chance(query.length), &question), "a cut query");
+
+        size_t size = query.length;
+        cleanup_free char *damaged = mutate(query.data, &size);
+        if (dns_parse((uint8_t *)damaged, size, &question))
+            expect(question.length <= size &&
+                       !question.name[strspn(question.name,
+                                             "abcdefghijklmnopqrstuvwxyz0123456789-_.?")],
+                   "damaged");
+    }
+}
+
+static void add_sized(struct buf *out, int width, const char *data, size_t size)
+{
+    while (width--)
+        buf_add(out, &(char){(char)(size >> (8 * width))}, 1);
+    buf_add(out, data, size);
+}
+
+/* A hello that names `name`, cut into records at random. */
+static void add_hello(struct buf *out, const char *name)
+{
+    static const char zeros[600] = "";
+    struct buf parts[5] = {0};
+    buf_add(&parts[0], "\0", 1);
+    add_sized(&parts[0], 2, name, strlen(name));
+    add_sized(&parts[1], 2, parts[0].data, parts[0].length);
+    buf_add(&parts[2], "\0\25", 2);
+    add_sized(&parts[2], 2, zeros, chance(600));
+    buf_add(&parts[2], "\0\0", 2);
+    add_sized(&parts[2], 2, parts[1].data, parts[1].length);
+    buf_add(&parts[3], zeros, 34);
+    add_sized(&parts[3], 1, zeros, chance(33));
+    add_sized(&parts[3], 2, zeros, 2 * chance(30));
+    add_sized(&parts[3], 1, zeros, 1);
+    add_sized(&parts[3], 2, parts[2].data, parts[2].length);
+    buf_add(&parts[4], "\1", 1);
+    add_sized(&parts[4], 3, parts[3].data, parts[3].length);
+    for (size_t at = 0, size; at < parts[4].length; at += size) {
+        size = smaller(1 + chance(400), parts[4].length - at);
+        buf_add(out, "\26\3\1", 3);
+        add_sized(out, 2, parts[4].data + at, size);
+    }
+    for (size_t i = 0; i < COUNT(parts); i++)
+        buf_free(&parts[i]);
+}
+
+TEST(a_hello_is_judged_only_when_whole_however_it_is_cut)
+{
+    char other[HOST_NAME_SIZE];
+    for (int round = 0; round < 5000; round++) {
+        cleanup_arena struct arena arena = {0};
+        cleanup_buf struct buf labels = {0};
+        cleanup_buf struct buf hello = {0};
+        const char *name = random_name(&arena, &labels);
+        add_hello(&hello, name);
+        const uint8_t *bytes = (uint8_t *)hello.data;
+        expect(hello_inspect(bytes, hello.length, name, other) == HELLO_FINE, "%s", name);
+        expect(hello_inspect(bytes, hello.length, "b.test", other) == HELLO_FOREIGN &&
+                   equal(other, name),
+               "%s", name);
+        expect(hello_inspect(bytes, chance(hello.length), "b.test", other) == HELLO_INCOMPLETE,
+               "%s", name);
+        size_t size = hello.length;
+        cleanup_free char *damaged = mutate(bytes, &size);
+        hello_inspect((uint8_t *)damaged, size, name, other);
+        expect(!equal(other, name), "damaged");
+    }
+}
+
+TEST(an_http_request_may_name_only_its_host)
+{
+    static const struct {
+        const char *text;
+        enum hello verdict;
+    } cases[] = {
+        {"GET / HTTP/1.1\r\nhOST:  A.test.:80 \r\n\r\n", HELLO_FINE},
+        {"GET / HTTP/1.1\r\nHost: a.test\r\nHost: b.test\r\n\r\n", HELLO_FOREIGN},
+        {"GET http://b.test/ HTTP/1.1\r\nHost: a.test\r\n\r\n", HELLO_FOREIGN},
+        {"GET http://a.test:1@b.test/ HTTP/1.1\r\n\r\n", HELLO_FOREIGN},
+        {"CONNECT b.test:443 HTTP/1.1\r\n\r\n", HELLO_FOREIGN},
+        {"\r\nPURGE / HTTP/1.0\nHost:b.test\n\n", HELLO_FOREIGN},
+        {"GET / HTTP/1.1\r\nHost: a.test\r\n", HELLO_INCOMPLETE},
+        {"GE", HELLO_INCOMPLETE},
+        {"GET key\r\n", HELLO_FINE},
+        {"SSH-2.0-x\r\n", HELLO_FINE},
+    };
+    char other[HOST_NAME_SIZE];
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        size_t size = strlen(cases[i].text);
+        ck_assert_msg(hello_inspect((const uint8_t *)cases[i].text, size, "a.test", other) ==
+                          cases[i].verdict,
+                      "%s", cases[i].text);
+        for (int round = 0; round < 2000; round++) {
+            size_t length = size;
+            cleanup_free char *damaged = mutate(cases[i].text, &length);
+            expect(hello_inspect((uint8_t *)damaged, length, "a.test", other) <= HELLO_FOREIGN &&
+                       !equal(other, "a.test"),
+                   "damaged");
+        }
+    }
+}

@@ -1,0 +1,161 @@
+/* Numbers, options, and the other formats that users write. */
+#include "base/sha256.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "data/data.h"
+#include "limits/placement.h"
+#include "policy/environment.h"
+#include "policy/policy.h"
+#include "policy/recipes.h"
+#include "setup/document.h"
+#include "supervise/capture.h"
+#include "unit.h"
+#include "workspace/git.h"
+
+TEST(sizes_and_durations_are_read_as_docker_does)
+{
+    cleanup_arena struct arena arena = {0};
+    uint64_t value;
+    ck_assert(parse_size("1.5GiB", &value) && value == 3 * GIB / 2);
+    ck_assert(parse_size("512 mb", &value) && value == 512 * MIB);
+    ck_assert(parse_duration("1.5s", &value) && value == 1500000);
+    ck_assert(parse_duration("0.0000001", &value) && value == 1);
+    for (const char *const *bad =
+             WORDS("", "m", "-1", "1x", "1.2.3", "1e3", "1ib", "99999999999p", " 1");
+         *bad; bad++)
+        ck_assert_msg(!parse_size(*bad, &value), "%s", *bad);
+    for (int round = 0; round < 5000; round++) {
+        uint64_t size = chance(100000) << chance(35);
+        expect(parse_size(format_size(&arena, size), &value) && value == size, "size");
+        expect(parse_scaled(format_scaled(&arena, size, 1000), 1000, &value) && value == size,
+               "scaled");
+    }
+}
+
+TEST(sha256_matches_the_standards_examples)
+{
+    char hex[SHA256_HEX_SIZE];
+    sha256_of("abc", 3, hex);
+    ck_assert_str_eq(hex, "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
+}
+
+TEST(any_value_is_taken_or_named_and_a_taken_one_prints_back)
+{
+    static const char *const samples[][2] = {{"memory", "512m"},
+                                             {"cpus", "0.5"},
+                                             {"ulimit", "nofile=10:20"},
+                                             {"volume", "/a:b:/c:ro"},
+                                             {"tmpfs", "/t:exec,size=1m,mode=700"},
+                                             {"publish", "[::1]:80:81/tcp"},
+                                             {"allow-host", "[2001:db8::]/32:80"},
+                                             {"allow-host", "*.a.test:1"},
+                                             {"workspace", "/w:cow"},
+                                             {"env", "A=b"},
+                                             {"user", "1:2"},
+                                             {"security-opt", "seccomp=strict"},
+                                             {"timeout", "1.5ms"}};
+    for (int round = 0; round < 10000; round++) {
+        const char *const *sample = samples[chance(COUNT(samples))];
+        cleanup_free char *value = mutate(sample[1], &(size_t){strlen(sample[1])});
+        cleanup_error sbx_error *error = NULL;
+        sbx_policy *policy = sbx_policy_new();
+        if (sbx_policy_set(policy, sample[0], value, &error) < 0) {
+            expect(strstr(error_message(error), sample[0]), "%s", value);
+        } else {
+            cleanup_free char *text = sbx_policy_to_json(policy);
+            cleanup_json json_object *printed = json_parse(text, NULL);
+            expect(json_member(printed, sample[0]), "%s", value);
+        }
+        sbx_policy_free(policy);
+    }
+}
+
+TEST(decoded_text_is_always_utf8_and_its_readers_take_anything)
+{
+    static const char *const samples[] = {
+        "# c\nA=\xc3\xa9\r\n B\n", "[a \"b]\"]\n k = \"x\\\"y\" z ; c\\\n[c]d=e", data_toolchains};
+    for (int round = 0; round < 4500; round++) {
+        cleanup_arena struct arena arena = {0};
+        cleanup_buf struct buf text = {0};
+        size_t size = strlen(samples[round % 3]);
+        cleanup_free char *damaged = mutate(samples[round % 3], &size);
+        strings variables = {0};
+        if (text_decode(damaged, size, &text, NULL) < 0)
+            continue;
+        expect(utf8_valid(buf_text(&text), text.length) && !strchr(buf_text(&text), '\r'), "%s",
+               damaged);
+        git_config_parse(&arena, buf_text(&text), &(git_settings){0});
+        recipes_parse(&arena, buf_text(&text), &(recipe_list){0}, NULL);
+        environment_parse(&arena, &variables, buf_text(&text), NULL);
+        each (variable, variables)
+            expect(strchr(*variable, '=') > *variable, "%s", damaged);
+    }
+}
+
+TEST(git_values_are_unquoted)
+{
+    cleanup_arena struct arena arena = {0};
+    git_settings settings = {0};
+    git_config_parse(&arena, "[Core]\n\tHooksPath = \"a #b\" c ; note\n[remote \"x\"] url = y\n",
+                     &settings);
+    ck_assert_str_eq(git_config_get(&settings, "core.hookspath"), "a #b c");
+    ck_assert_str_eq(git_config_get(&settings, "remote.url"), "y");
+}
+
+TEST(a_hosts_file_that_can_be_read_can_be_edited_and_read_back)
+{
+    const struct document_format *formats[] = {&jsonc_format, &toml_format};
+    static const char *const samples[] = {
+        "{ // c\n \"s\": {\"n\": {\"command\": \"x\", \"env\": {\"A\": \"}\"},}, /* d */ \"o\": "
+        "[1]}}",
+        "k = [1, {a = 'b'}] # c\n[s.n]\ncommand = \"x\"\n[s.n.env]\nA = '''\n]'''\n[[t]]\n"};
+    for (int round = 0; round < 20000; round++) {
+        cleanup_arena struct arena arena = {0};
+        cleanup_buf struct buf text = {0};
+        cleanup_free char *damaged =
+            mutate(samples[round % 2], &(size_t){strlen(samples[round % 2])});
+        struct server_entry wanted = {.command = "/a \"b\""}, found = {0};
+        const struct document_format *format = formats[round % 2];
+        strings_add(&arena, &wanted.arguments, "\\x");
+        buf_puts(&text, damaged);
+        if (format->read(&arena, damaged, "s", "n", &(struct server_entry){0}, NULL) < 0 ||
+            format->write(&text, "s", "n", &wanted, NULL) < 0)
+            continue;
+        expect(format->read(&arena, buf_text(&text), "s", "n", &found, NULL) == 0 &&
+                   equal(found.command, wanted.command) && found.arguments.count == 1,
+               "%s", damaged);
+    }
+}
+
+TEST(own_groups_are_found_under_a_containers_mounts)
+{
+    cleanup_arena struct arena arena = {0};
+    struct own_groups own =
+        own_groups_parse(&arena, "3:cpu,cpuacct:/box/a\n2:memory:/elsewhere\n0::/x\n",
+                         "1 0 0:1 /box /c/cpu rw - cgroup cgroup rw,cpu,cpuacct\n"
+                         "2 0 0:2 /box /c/memory rw - cgroup cgroup rw,memory\n"
+                         "3 0 0:3 / /c/u rw shared:1 - cgroup2 none rw\n");
+    ck_assert(equal(own.v1[CG_CPU], "/c/cpu/a") && equal(own.v1[CG_CPUACCT], "/c/cpu/a"));
+    ck_assert(!own.v1[CG_MEMORY] && equal(own.v2, "/c/u/x"));
+}
+
+TEST(captured_text_is_bounded_utf8_however_it_arrives)
+{
+    static const char *const pieces[] = {"text ", "\n",   "\r",   "\033[1m",          "\033]",
+                                         "\a",    "\xc3", "\xa9", "\xf0\x9f\x98\x80", "\b",
+                                         "\xff",  "\1"};
+    for (int round = 0; round < 3000; round++) {
+        struct capture capture = {.limit = 128 + chance(200), .text = true};
+        for (uint64_t left = chance(20); left; left--) {
+            cleanup_buf struct buf piece = {0};
+            for (uint64_t count = chance(200); count; count--)
+                buf_puts(&piece, pieces[chance(1 + chance(COUNT(pieces)))]);
+            capture_add(&capture, buf_text(&piece), piece.length);
+        }
+        size_t size;
+        cleanup_free char *text = capture_take(&capture, true, &size);
+        expect(size <= capture.limit && utf8_valid(text, size) && !strpbrk(text, "\033\r\b"), "%s",
+               text);
+        capture_free(&capture);
+    }
+}
