@@ -22,7 +22,7 @@ import socket
 server = socket.create_server(("0.0.0.0", 5001))
 while True:
     with server.accept()[0] as peer:
-        for _ in range(512): peer.sendall(bytes(1 << 20))"""
+        for _ in range(1024): peer.sendall(bytes(1 << 20))"""
 
 
 def interleave(commands, rounds=300):
@@ -94,23 +94,19 @@ def download_inside(run, who):
     time.sleep(0.3)
     slirp = subprocess.Popen(["slirp4netns", "--configure", "--mtu=65520", str(holder.pid), "tap0"],
                              stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    other = subprocess.Popen(["unshare", "-n", "sleep", "600"])
-    time.sleep(0.5)
-    pasta = subprocess.Popen(["pasta", "-fq", "--runas", "0", "--config-net", "-i", "way-out", "-4", "--netns-only",
-                              "-t", "none", "-u", "none", "-T", "none", "-U", "none", str(other.pid)],
-                             stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     time.sleep(1)
     sink = [sys.executable, "-c", SINK]
     ways = {"sbx": [run, "--cpus", "0", "--allow-host", "localhost:5001", *sink, "127.0.0.1"],
             "slirp4netns": ["nsenter", "-t", str(holder.pid), "-n", *sink, "10.0.2.2"],
-            "pasta": ["nsenter", "-t", str(other.pid), "-n", *sink, "192.0.2.1"]}
+            "pasta": ["pasta", "-q", "--runas", "0", "--config-net", "-4", "-t", "none", "-u", "none",
+                      "-T", "none", "-U", "none", "--", *sink, "192.0.2.1"]}
     rates = {name: [] for name in ways}
     try:
         for _ in range(5):
             for name, argv in ways.items():
-                rates[name].append(float(subprocess.check_output(argv, timeout=60)))
+                rates[name].append(float(subprocess.check_output(argv, stderr=subprocess.DEVNULL, timeout=30)))
     finally:
-        for process in (source, holder, slirp, other, pasta):
+        for process in (source, holder, slirp):
             process.kill()
     ours, *peers = (statistics.median(taken) for taken in rates.values())
     print(f"| A download through `--allow-host` | {ours:.0f} MiB/s | slirp4netns: {peers[0]:.0f}, "

@@ -33,7 +33,9 @@ def sbx_processes():
 
 
 def test_a_fork_bomb_is_held_and_cleared(me):  # noqa: F811
-    child = me.start("sbx-run", *me.with_probe, "-v", "/in-a-guest:/in-a-guest:ro", "--timeout", 6, me.probe, "bomb")
+    child = me.start("sbx-run", *me.with_probe, "-v", "/in-a-guest:/in-a-guest:ro", "--timeout", 10,
+                     # Under emulation, the fallback's throttle would keep the bomb from reaching the limit.
+                     "--cpus", 0 if EXPECTED == "fallback" else 0.5, me.probe, "bomb")
     most = answers = 0
     while child.poll() is None:
         most = max(most, len(descendants(child.pid)) - 1)
