@@ -13,15 +13,18 @@
 #include <linux/openat2.h>
 #include <search.h>
 
-#define FUNCTIONS(X)                                                                               \
-    X(archive_read_new)                                                                            \
-    X(archive_read_support_filter_gzip) X(archive_read_support_filter_zstd)                        \
-        X(archive_read_support_filter_xz) X(archive_read_support_filter_bzip2)                     \
-            X(archive_read_support_format_tar) X(archive_read_support_format_raw)                  \
-                X(archive_read_open_fd) X(archive_read_next_header) X(archive_read_data)           \
-                    X(archive_read_free) X(archive_error_string) X(archive_entry_pathname)         \
-                        X(archive_entry_hardlink) X(archive_entry_symlink) X(archive_entry_mode)   \
-                            X(archive_entry_mtime)
+/* clang-format off */
+#define FUNCTIONS(X) \
+    X(archive_read_new) X(archive_read_support_filter_gzip) \
+    X(archive_read_support_filter_zstd) X(archive_read_support_filter_xz) \
+    X(archive_read_support_filter_bzip2) X(archive_read_support_format_tar) \
+    X(archive_read_support_format_raw) X(archive_read_open_fd) \
+    X(archive_read_next_header) X(archive_read_data) \
+    X(archive_read_free) X(archive_error_string) \
+    X(archive_entry_pathname) X(archive_entry_hardlink) \
+    X(archive_entry_symlink) X(archive_entry_mode) \
+    X(archive_entry_mtime)
+/* clang-format on */
 
 #define WHITEOUT ".wh."
 #define OPAQUE ".wh..wh..opq"

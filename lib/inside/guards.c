@@ -109,6 +109,9 @@ int guard_hide(const char *path, sbx_error **err)
     if (!equal(real, path) &&
         (!strchr(real + 1, '/') || path_within(real, "/dev") || path_within(real, "/proc")))
         return 0;
+    /* Without the link, the next run would not know what to hide. */
+    if (!equal(real, path))
+        (void)make_read_only(path);
     return hide(real) == 0 || is_missing() ? 0 : fail_errno(err, "cannot hide %s", path);
 }
 

@@ -31,7 +31,7 @@ struct run {
     uint64_t timeout, cpu_time;
     uint64_t started, deadline; /* The deadline is that of the present state. */
     struct usage before;
-    protected_list protected_before;
+
     struct result result;
 };
 
@@ -55,6 +55,9 @@ struct keeper {
     sbx_error *failure; /* Why no command can run. */
     strings degraded;
 
+    struct arena protected_arena;
+    protected_list protected_files; /* As they were last seen. */
+
     struct relay *relay;
     struct run *runs; /* The newest first. */
     uint32_t last_id;
@@ -66,6 +69,8 @@ void sandbox_watch(struct keeper *keeper, struct watch *watch);
 void sandbox_step(struct keeper *keeper, const struct watch *watch);
 /* Kills everything. Commands that still run end with `outcome`. */
 void sandbox_end(struct keeper *keeper, sbx_outcome outcome, const char *message);
+/* Looks at the protected files again. What there is to say goes to `run`, which may be NULL. */
+int sandbox_review(struct keeper *keeper, struct run *run, bool report_new);
 /* Lays the guards again from outside, for a later command of a session. */
 int sandbox_renew_guards(const struct keeper *keeper, const strings *read_only, sbx_error **err);
 

@@ -68,7 +68,7 @@ void run_cleared(struct keeper *keeper, struct run *run)
                        : NEVER;
     streams_settle(&run->streams);
     if (outcome != SBX_SETUP_FAILED)
-        protected_review(&run->arena, &keeper->plan, &run->protected_before, &run->result.notes);
+        (void)sandbox_review(keeper, run, true);
     bool clearing = false;
     each_run(other, keeper) clearing |= other->state == RUN_ENDING;
     if (keeper->state == SANDBOX_READY && !clearing)
@@ -90,8 +90,10 @@ static int launch_run(struct keeper *keeper, struct run *run, struct message *me
     run->timeout = launch.timeout;
     run->cpu_time = launch.cpu_time;
     run->follow_violations = launch.follow_violations;
-    run->protected_before = protected_find(&run->arena, &keeper->plan);
-    run->result.read_only = protected_inside(&run->arena, &keeper->plan, &run->protected_before);
+    /* Between the commands of a session, a new file is most likely the user's own. */
+    if (sandbox_review(keeper, run, false) < 0)
+        return fail_memory(err);
+    run->result.read_only = protected_inside(&run->arena, &keeper->plan, &keeper->protected_files);
     if (run->arena.failed)
         return fail_memory(err);
     if (keeper->activated) {

@@ -55,6 +55,27 @@ int sandbox_start(struct keeper *keeper, sbx_error **err)
     return start_relay(keeper, err);
 }
 
+int sandbox_review(struct keeper *keeper, struct run *run, bool report_new)
+{
+    struct arena arena = {0};
+    strings notes = {0};
+    protected_list now =
+        keeper->activated
+            ? protected_review(&arena, &keeper->plan, &keeper->protected_files, report_new, &notes)
+            : protected_find(&arena, &keeper->plan);
+    each (note, notes)
+        if (run)
+            strings_add(&run->arena, &run->result.notes, *note);
+    if (arena.failed) {
+        arena_free(&arena);
+        return -1;
+    }
+    arena_free(&keeper->protected_arena);
+    keeper->protected_arena = arena;
+    keeper->protected_files = now;
+    return 0;
+}
+
 /* Everything is gone before any result is sent: no process can touch the workspace afterwards. */
 static void finish(struct keeper *keeper)
 {
@@ -75,6 +96,9 @@ static void finish(struct keeper *keeper)
     if (keeper->failure && keeper->plan.lasting)
         (void)send_failure(&keeper->caller, keeper->failure);
     each_run(run, keeper) run_cleared(keeper, run);
+    /* For what a session's background processes did after its last command. */
+    if (keeper->plan.lasting && keeper->activated)
+        (void)sandbox_review(keeper, NULL, false);
 }
 
 void sandbox_end(struct keeper *keeper, sbx_outcome outcome, const char *message)

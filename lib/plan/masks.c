@@ -79,19 +79,31 @@ static void hide_from(struct planner *planner, const char *base, const char *pat
     hide_on_host(planner, path_real_so_far(arena, folder), rest);
 }
 
-static void hide_store(struct planner *planner, const char *path)
+/* Whether it exists is left to init: a command may have made its folder unreadable to us. */
+static void hide_store_at(struct planner *planner, const char *path)
 {
     each (mount, planner->plan->mounts) {
         if (!(mount->flags & MOUNT_CALLERS) || !mount->option)
             continue;
         const char *source = behind(planner, mount->target);
-        if (!path_below(path, source) || !file_exists(AT_FDCWD, path))
+        if (!path_below(path, source))
             continue;
         const char *inside = path_join(planner->arena, mount->target, path_within(path, source));
         if (plan_mount_at(planner->plan, inside) == mount)
             strings_add_once(planner->arena, &planner->plan->hidden,
                              escape_glob(planner->arena, inside));
     }
+}
+
+/* A store may be a link into a folder of dotfiles, which is then the thing to hide. */
+static void hide_store(struct planner *planner, const char *path)
+{
+    struct stat status;
+    bool is_link = lstat(path, &status) == 0 && S_ISLNK(status.st_mode);
+    const char *real = is_link ? path_real(planner->arena, path) : NULL;
+    hide_store_at(planner, path);
+    if (real)
+        hide_store_at(planner, real);
 }
 
 static void hide_credentials(struct planner *planner)

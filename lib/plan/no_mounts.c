@@ -4,6 +4,8 @@
 #include "base/random.h"
 #include "plan/steps.h"
 
+#include <glob.h>
+
 static void grant(struct planner *planner, const char *path, unsigned flags)
 {
     add_mount(planner,
@@ -57,6 +59,15 @@ static int keep_binds(struct planner *planner, const mount_list *mounts)
     return 0;
 }
 
+static bool may_match(const char *pattern)
+{
+    glob_t found;
+    if (glob(pattern, 0, NULL, &found) == GLOB_NOMATCH)
+        return access(pattern, F_OK) < 0 && errno == EACCES;
+    globfree(&found);
+    return true;
+}
+
 int plan_without_mounts(struct planner *planner)
 {
     static const char *const facts[] = {"/etc/passwd", "/etc/group", "/etc/nsswitch.conf",
@@ -68,8 +79,7 @@ int plan_without_mounts(struct planner *planner)
     mount_list mounts = plan->mounts;
     char token[17];
     each (pattern, plan->hidden)
-        if (!strpbrk(*pattern, "*?[") &&
-            (after(*pattern, "/workspace/") || file_exists(AT_FDCWD, *pattern)))
+        if (equal(planner->basis->workspace, "/") || may_match(*pattern))
             return fail(planner->err, ENOTSUP,
                         "the landlock tier cannot hide %s (show a narrower folder)", *pattern);
     if (random_token(token, sizeof token) < 0)

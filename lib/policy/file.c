@@ -1,5 +1,6 @@
 /* Reads and prints policy files. */
 #include "base/path.h"
+#include "base/units.h"
 #include "policy/policy.h"
 #include "policy/values.h"
 
@@ -13,6 +14,10 @@ static int add_value(sbx_policy *policy, const struct option *option, json_objec
         json_object_is_type(value, json_type_int) || json_object_is_type(value, json_type_double);
     if (option->argument ? number : json_object_is_type(value, json_type_boolean))
         text = json_object_get_string(value);
+    if (number && text && strpbrk(text, "eE") && json_object_get_double(value) >= 1e-6 &&
+        json_object_get_double(value) < 1e13)
+        text = format_scaled(&policy->arena, (uint64_t)(json_object_get_double(value) * 1e6 + 0.1),
+                             1000000);
     if (!text)
         return fail(err, EINVAL, "\"%s\" must be %s", option->name,
                     !option->argument                 ? "true or false"

@@ -261,8 +261,10 @@ static void hint_habits(const struct hinter *hinter)
         mentions(hinter->text, WORDS("failed to sign", "gpg failed", "Permission denied (publickey",
                                      "authentication agent", "get agent socket", "No private key",
                                      "load public key", "signingkey")))
-        add_hint(hinter, "keys stay outside the sandbox (give it your agent: -v "
-                         "\"$SSH_AUTH_SOCK:/agent\" -e SSH_AUTH_SOCK=/agent)");
+        add_hint(hinter,
+                 "keys stay outside the sandbox (give it your agent: -v "
+                 "\"$SSH_AUTH_SOCK:/agent\" -e SSH_AUTH_SOCK=/agent%s)",
+                 hinter->plan->identity.foreign ? " --host-root" : "");
     if (hinter->seen && !hinter->result->violations.count && !hinter->plan->host_network &&
         !hinter->plan->allowed.count &&
         mentions(hinter->text, WORDS("Network is unreachable", "Could not resolve",

@@ -4,9 +4,9 @@
 #include "inside/landlock.h"
 
 static const char *const nothing[] = {NULL};
-static const char *const needs_namespaces[] = {"tmpfs",   "hide",     "rootfs",  "image",
-                                               "user",    "hostname", "network", "allow-host",
-                                               "publish", NULL};
+static const char *const needs_namespaces[] = {"tmpfs",      "hide",     "rootfs", "image",
+                                               "user",       "hostname", "tty",    "network",
+                                               "allow-host", "publish",  NULL};
 
 const struct tier_traits tier_traits[] = {
     [TIER_NATIVE] = {"native", true, false, nothing},

@@ -283,24 +283,30 @@ static const char *set_aside(struct arena *arena, const char *path)
     return renameat(parent, name, parent, moved) == 0 ? moved : NULL;
 }
 
-void protected_review(struct arena *arena, const struct plan *plan, const protected_list *before,
-                      strings *notes)
+protected_list protected_review(struct arena *arena, const struct plan *plan,
+                                const protected_list *before, bool report_new, strings *notes)
 {
-    protected_list now = protected_find(arena, plan);
-    each (file, now) {
-        if (listed(before, file->path))
+    protected_list found = protected_find(arena, plan), kept = {0};
+    each (file, found) {
+        bool is_new = !listed(before, file->path);
+        const char *moved = is_new && file->redirects ? set_aside(arena, file->path) : NULL;
+        if (moved) {
+            strings_add(arena, notes,
+                        arena_printf(arena,
+                                     "set aside the new %s as %s, because it would redirect "
+                                     "git or sbx on the host (--unprotect keeps it)",
+                                     file->path, moved));
             continue;
-        const char *moved = file->redirects ? set_aside(arena, file->path) : NULL;
-        strings_add(arena, notes,
-                    moved ? arena_printf(arena,
-                                         "set aside the new %s as %s, because it would redirect "
-                                         "git or sbx on the host (--unprotect keeps it)",
-                                         file->path, moved)
-                          : arena_printf(arena,
-                                         "new protected file %s: the host may run it on its "
-                                         "own, so read it first",
-                                         file->path));
+        }
+        if (is_new && report_new)
+            strings_add(arena, notes,
+                        arena_printf(arena,
+                                     "new protected file %s: the host may run it on its "
+                                     "own, so read it first",
+                                     file->path));
+        *vec_push(arena, &kept) = *file;
     }
+    return kept;
 }
 
 static bool matches_anywhere(const char *pattern, const char *path)

@@ -255,3 +255,14 @@ def test_piped_requests_are_answered(me):
     call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call",
             "params": {"name": "run_sandboxed_command", "arguments": {"command": "sleep 0.2; echo x"}}}
     assert texts(json.loads(me.call("sbx-mcp", input=json.dumps(call)).stdout)["result"]) == ["x"]
+
+
+def test_a_background_process_cannot_slip_in_a_redirection(box):
+    box.repository()
+    client = Client(box, "--workspace", box.ws)
+    session, planted = client.session(), box.ws / ".git/commondir"
+    client.run("(until rm go; do sleep 0.05; done; echo /tmp > .git/commondir) 2>/dev/null &", session=session)
+    box.host("touch go")
+    assert eventually(planted.exists)
+    client.tool("close_session", session=session)
+    assert not planted.exists()

@@ -22,11 +22,14 @@ def internet():
         folder.chmod(0o755)
         subprocess.run(["sh", "-ec", """
             mkdir www package; echo hello > www/hello; touch lookups requests counts proxied
-            echo '{"name": "dep", "version": "1.0.0"}' > package/package.json; tar czf www/dep.tgz package
+            echo '{"name": "dep", "version": "1.0.0", "bin": {"dep": "run"}}' > package/package.json
+            printf '#!/bin/sh\\ncurl -s other.test/hello example.org/hello >&2; echo $TOKEN >&2' > package/run
+            tar czf www/dep.tgz package
             git init -q repo; git -C repo -c user.name=a -c user.email=a@b commit -q --allow-empty -m first
             git clone -q --bare repo www/repo.git; git -C www/repo.git update-server-info"""], cwd=folder, check=True)
         (folder / "www/dep").write_text(json.dumps({"name": "dep", "dist-tags": {"latest": "1.0.0"}, "versions": {
-            "1.0.0": {"name": "dep", "version": "1.0.0", "dist": {"tarball": "https://example.org/dep.tgz"}}}}))
+            "1.0.0": {"name": "dep", "version": "1.0.0", "bin": {"dep": "run"},
+                      "dist": {"tarball": "https://example.org/dep.tgz"}}}}))
         with subprocess.Popen(["unshare", "-nm", PYTHON, Path(__file__).with_name("internet.py"), folder],
                               stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
             assert server.stdout.readline() == b"ready\n"
@@ -176,3 +179,16 @@ def test_under_mcp_the_port_leads_to_the_session_that_listens(net):
     assert {fetches(net, "127.0.0.1:18001") for _ in range(20)} == {"second\n"}
     client.process.terminate()
     client.process.wait()
+
+
+def test_a_server_is_installed_once_and_then_run_without_the_registry(net):
+    need("npx")
+    npx = ["npx", "--cafile", "/cert", "--registry", "https://example.org"]
+    done = net.run("--home", "tool", *net.trust, *allow("example.org"), *npx, "-y", "dep")
+    assert done.returncode == 0, done.stderr
+    server = net.start("sbx-mcp", "--home", "tool", *net.trust, "-e", "TOKEN", *allow("other.test"), "--",
+                       *npx, "--offline", "dep", env={"TOKEN": "the-token"}, stdin=-1)
+    said = ""
+    while "the wrapped server ended" not in said:
+        said += server.stderr.readline()
+    assert said.count("hello") == 1 and "the-token" in said

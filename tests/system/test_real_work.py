@@ -5,7 +5,7 @@ import shutil
 import subprocess
 
 import pytest
-from conftest import PYTHON, SOURCE, need
+from conftest import PYTHON, SOURCE, Box, eventually, need
 
 BUILD = ["--preset", "build", "--workspace", "ws"]
 
@@ -159,13 +159,22 @@ def test_users_can_add_recipes(box):
     assert '"programs"' in box.run("--toolchain", "zig", "true").stderr
 
 
-def test_a_commit_is_signed_through_a_mounted_agent(me):
+@pytest.fixture
+def named_user(programs):
+    """OpenSSH wants an account, and its agent serves no other uid than its own."""
+    box = Box(programs, os.getuid() or 65534)
+    yield box
+    box.close()
+
+
+def test_a_commit_is_signed_through_a_mounted_agent(named_user):
     need("ssh-agent", "ssh-keygen")
-    me.repository()
-    agent = me.top / "agent"
-    me.start("ssh-agent", "-D", "-a", agent, stdout=subprocess.DEVNULL)
-    me.host(f"ssh-keygen -qt ed25519 -N '' -f ~/key; until SSH_AUTH_SOCK={agent} ssh-add -q ~/key; do sleep .1; done;"
-             "git config gpg.format ssh; git config user.signingkey \"key::$(cat ~/key.pub)\"")
+    box, agent = named_user, named_user.top / "agent"
+    box.repository()
+    box.start("ssh-agent", "-D", "-a", agent, stdout=subprocess.DEVNULL)
+    assert eventually(agent.exists)
+    box.host(f"ssh-keygen -qt ed25519 -N '' -f ~/key; SSH_AUTH_SOCK={agent} ssh-add -q ~/key;"
+             'git config gpg.format ssh; git config user.signingkey "key::$(cat ~/key.pub)"')
     script = "git commit -qS --allow-empty -m signed; git cat-file commit HEAD"
-    assert "SSH_AUTH_SOCK" in me.sh(script, "--workspace", "ws").stderr
-    assert "SSH SIGNATURE" in me.ok(script, "--workspace", "ws", "-v", f"{agent}:/agent", "-e", "SSH_AUTH_SOCK=/agent")
+    assert "SSH_AUTH_SOCK" in box.sh(script, "--workspace", "ws").stderr
+    assert "SSH SIGNATURE" in box.ok(script, "--workspace", "ws", "-v", f"{agent}:/agent", "-e", "SSH_AUTH_SOCK=/agent")

@@ -137,3 +137,14 @@ def test_signing_gets_a_hint(box):
     box.repository()
     done = box.sh("git commit -S --allow-empty -m x", "--workspace", box.ws)
     assert done.returncode != 0 and "SSH_AUTH_SOCK" in done.stderr
+
+
+def test_one_run_cannot_unhide_a_store_for_the_next(box):
+    box.write("home/.config/gh/hosts.yml", "SECRET")
+    box.write("home/dotfiles/ssh/id", "SECRET")
+    box.host("ln -s ~/dotfiles/ssh ~/.ssh")
+    box.run("--workspace", box.home, "sh", "-c", "chmod 0 .config; rm .ssh")
+    script = "chmod 700 .config; cat .config/gh/* dotfiles/ssh/id /workspace/dotfiles/ssh/id"
+    assert box.sh(script, "--workspace", box.home).stdout == ""
+    assert box.host("cd; cat .config/gh/* .ssh/id") == "SECRET" * 2
+    assert box.run("--runtime", "landlock", "--host-root", "--workspace", box.home, "true").returncode == 125
