@@ -60,7 +60,7 @@ static void start(struct wrapper *wrapper)
         cleanup_text char *why = format("could not start: %s",
                                         error ? sbx_error_message(error) : "no pipe could be made");
         note_death(wrapper, why, NULL);
-    } else if ((wrapper->regreeting = wrapper->greeting[0] && wrapper->greeting[1])) {
+    } else if ((wrapper->regreeting = wrapper->greeted)) {
         writer_add(&wrapper->input, wrapper->greeting[0], strlen(wrapper->greeting[0]));
     }
 }
@@ -109,7 +109,7 @@ static void note_client_message(struct wrapper *wrapper, json_object *message)
         json_object_put(close_request(wrapper, member(member(message, "params"), "requestId")));
     if (equal(method, "initialize")) {
         put_text(message, "id", REGREETING_ID);
-        remember(&wrapper->greeting[1], NULL);
+        wrapper->greeted = false;
     }
     bool first = equal(method, "initialize");
     if (first || equal(method, "notifications/initialized"))
@@ -201,7 +201,9 @@ static bool take_response(struct wrapper *wrapper, json_object *message)
 {
     cleanup_json json_object *request =
         member(message, "method") ? NULL : close_request(wrapper, member(message, "id"));
-    if (request && !equal(member_text(request, "method"), "initialize"))
+    if (equal(member_text(request, "method"), "initialize"))
+        wrapper->greeted = member(message, "result") != NULL;
+    else if (request)
         wrapper->deaths = 0;
     return request != NULL;
 }

@@ -16,7 +16,7 @@ struct wrapper {
     json_object *open;       /* The client's requests that await an answer: {"id", "method"}. */
     json_object *violations; /* Not yet attached to an answer. */
     char *greeting[2];       /* The client's `initialize` and `initialized`, to repeat. */
-    bool regreeting, closing;
+    bool greeted, regreeting, closing;
 
     unsigned deaths; /* In a row, with no request answered between. */
     uint64_t start_at;

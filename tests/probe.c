@@ -48,7 +48,7 @@ static int forks(const long *n)
 static int touch(const long *n)
 {
     int first = become_many(n[1]);
-    size_t size = ((size_t)n[0] << 20) / (size_t)n[1];
+    size_t size = ((size_t)n[0] << 20) / (size_t)(n[1] > 0 ? n[1] : 1);
     volatile char *memory =
         mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     for (size_t at = 0; at < size; at += 4096)

@@ -1,6 +1,7 @@
 /* Builds a Landlock ruleset from mount flags. */
 #include "inside/landlock.h"
 
+#include "host/landlock.h"
 #include "plan/plan.h"
 
 #include <sys/syscall.h>
@@ -15,7 +16,6 @@ enum {
     TRUNCATE = 1 << 14,
     RESOLVE_UNIX = 1 << 16,
     SCOPE_SOCKETS_AND_SIGNALS = 3,
-    ASK_VERSION = 1,
     RULE_PATH_BENEATH = 1
 };
 
@@ -27,12 +27,6 @@ struct __attribute__((packed)) path_rule {
     uint64_t allowed;
     int32_t fd;
 };
-
-unsigned landlock_abi(void)
-{
-    long abi = syscall(SYS_landlock_create_ruleset, NULL, 0, ASK_VERSION);
-    return abi < 0 ? 0 : (unsigned)abi;
-}
 
 int ruleset_create(struct ruleset *ruleset, unsigned abi)
 {

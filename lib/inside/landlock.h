@@ -3,17 +3,6 @@
 
 #include "base/base.h"
 
-/* The ABI versions that bring what sbx uses. ABI 1 denies every rename across folders. */
-enum {
-    LANDLOCK_USABLE = 2,
-    LANDLOCK_TRUNCATION = 3,
-    LANDLOCK_SCOPES = 6,
-    LANDLOCK_SOCKET_PATHS = 9
-};
-
-/* 0 if the kernel has no Landlock. */
-unsigned landlock_abi(void);
-
 struct ruleset {
     int fd; /* -1 where the ABI is too old: the other functions then do nothing. */
     uint64_t handled;

@@ -4,7 +4,7 @@
 #include "inside/loopback.h"
 #include "inside/privileges.h"
 #include "inside/root.h"
-#include "tiers/userns.h"
+#include "inside/userns.h"
 
 #include <sched.h>
 #include <sys/prctl.h>

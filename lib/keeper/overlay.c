@@ -4,8 +4,8 @@
  */
 #include "base/file.h"
 #include "inside/mount_api.h"
+#include "inside/userns.h"
 #include "keeper/keeper.h"
-#include "tiers/userns.h"
 
 #include <linux/capability.h>
 #include <sched.h>

@@ -7,6 +7,7 @@
 #include "keeper/keeper.h"
 #include "net/foreign.h"
 
+#include <linux/netlink.h>
 #include <sys/ioctl.h>
 #include <sys/uio.h>
 
@@ -31,10 +32,11 @@ static void record(struct keeper *keeper, struct run *run, const struct violatio
 /* What ordinary runtimes try at start-up, and do without. */
 static bool is_harmless_probe(const char *name, const struct seccomp_data *call)
 {
-    int family = (int)call->args[0];
-    if (equal(name, "socket")) /* nscd and syslog; the interface list; libaudit. */
-        return family == AF_UNIX ||
-               (family == AF_NETLINK && (call->args[2] == 0 || call->args[2] == 9));
+    int family = (int)call->args[0], protocol = (int)call->args[2];
+    if (equal(name, "socket")) /* nscd and syslog; the lists of interfaces and sockets; libaudit. */
+        return family == AF_UNIX || (family == AF_NETLINK &&
+                                     (protocol == NETLINK_ROUTE || protocol == NETLINK_SOCK_DIAG ||
+                                      protocol == NETLINK_AUDIT));
     return index_of(WORDS("clone3", "io_uring_setup", "get_mempolicy", "set_mempolicy", "mbind",
                           "membarrier", "rseq", "name_to_handle_at", "cachestat"),
                     name) >= 0;

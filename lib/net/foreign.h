@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "net/rules.h"
+#include "policy/rules.h"
 
 /* A duplicate of descriptor `fd` of the thread `tid`, or -1. */
 int foreign_socket(pid_t tid, int fd);

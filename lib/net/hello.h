@@ -1,7 +1,7 @@
 /* Which host the first bytes of a connection name: a TLS hello's SNI, or HTTP's Host. */
 #pragma once
 
-#include "net/rules.h"
+#include "policy/rules.h"
 
 enum { HELLO_MAX = 32 * 1024 };
 

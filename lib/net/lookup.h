@@ -1,7 +1,7 @@
 /* Name lookups with the host's own resolver, in threads, so that the keeper never waits for one. */
 #pragma once
 
-#include "net/rules.h"
+#include "policy/rules.h"
 
 #include <stdatomic.h>
 

@@ -3,7 +3,7 @@
 
 #include "base/buf.h"
 #include "base/codec.h"
-#include "net/rules.h"
+#include "policy/rules.h"
 
 struct proxy {
     const char *host;        /* NULL if there is no proxy. */

@@ -7,10 +7,10 @@
 #include "base/user.h"
 #include "filter/filter.h"
 #include "filter/syscalls.h"
-#include "inside/landlock.h"
+#include "host/landlock.h"
 #include "plan/steps.h"
+#include "plan/tiers.h"
 #include "policy/environment.h"
-#include "tiers/traits.h"
 
 static int resolve_root(struct basis *basis, sbx_error **err)
 {

@@ -3,8 +3,8 @@
 #include "base/random.h"
 #include "filter/filter.h"
 #include "plan/steps.h"
+#include "plan/tiers.h"
 #include "policy/environment.h"
-#include "tiers/traits.h"
 
 #include <sched.h>
 

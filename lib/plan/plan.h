@@ -3,7 +3,7 @@
 
 #include "base/codec.h"
 #include "filter/program.h"
-#include "limits/placement.h"
+#include "host/placement.h"
 #include "policy/settings.h"
 
 /* The stub resolver's address inside, and the empty file that stands in for hidden ones. */

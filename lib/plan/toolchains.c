@@ -1,8 +1,8 @@
 /* Shows the toolchains of the caller's home, by their recipes. */
 #include "base/file.h"
 #include "base/path.h"
+#include "host/git.h"
 #include "plan/steps.h"
-#include "workspace/git.h"
 
 #include <fnmatch.h>
 #include <glob.h>

@@ -1,8 +1,8 @@
 /* The workspace, its repository, and volumes. */
 #include "base/file.h"
 #include "base/path.h"
+#include "host/git.h"
 #include "plan/steps.h"
-#include "workspace/git.h"
 
 int add_callers_mount(struct planner *planner, const char *source, const char *target,
                       unsigned flags, const char *option)

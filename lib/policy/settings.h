@@ -1,7 +1,7 @@
 /* A policy's options as checked, typed values. */
 #pragma once
 
-#include "net/rules.h"
+#include "policy/rules.h"
 
 #define ONE_CPU UINT64_C(1000000)
 

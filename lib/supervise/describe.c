@@ -1,8 +1,8 @@
 /* A policy in words, for a model or a person. */
 #include "base/clock.h"
 #include "base/units.h"
+#include "plan/tiers.h"
 #include "supervise/pool.h"
-#include "tiers/traits.h"
 
 unsigned sbx_pool_traits(const sbx_pool *pool)
 {

@@ -8,8 +8,8 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "base/units.h"
+#include "plan/tiers.h"
 #include "supervise/report.h"
-#include "tiers/traits.h"
 
 #include <fnmatch.h>
 #include <signal.h>

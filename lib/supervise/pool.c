@@ -3,30 +3,9 @@
 
 #include "base/file.h"
 #include "base/path.h"
-#include "config.h"
 #include "net/proxy.h"
 
 #include <arpa/inet.h>
-
-const char *sbx_version(void)
-{
-    return SBX_BUILD_VERSION;
-}
-
-const char *sbx_error_message(const sbx_error *error)
-{
-    return error_message(error);
-}
-
-int sbx_error_code(const sbx_error *error)
-{
-    return error_code(error);
-}
-
-void sbx_error_free(sbx_error *error)
-{
-    error_clear(&error);
-}
 
 static int publish(sbx_pool *pool, const struct endpoint *where, sbx_error **err)
 {

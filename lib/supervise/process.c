@@ -2,8 +2,8 @@
 #include "supervise/process.h"
 
 #include "base/watch.h"
+#include "plan/tiers.h"
 #include "supervise/hints.h"
-#include "tiers/traits.h"
 
 #include <signal.h>
 #include <sys/epoll.h>

@@ -83,8 +83,9 @@ const char *violation_remedy(struct arena *arena, const struct violation *violat
     if (equal(name, "socket"))
         return "for TCP, use --allow-host HOST; other kinds of socket need --security-opt "
                "seccomp=FILE";
-    if (strstr(name, "chmod") ||
-        index_of(WORDS("open", "openat", "creat", "mknod", "mknodat"), name) >= 0)
+    if (index_of(WORDS("chmod", "fchmod", "fchmodat", "fchmodat2", "open", "openat", "creat",
+                       "mknod", "mknodat"),
+                 name) >= 0)
         return "setuid and setgid modes are refused while a host folder is writable; otherwise see "
                "--security-opt seccomp=FILE";
     return "allow it in a profile given with --security-opt seccomp=FILE";

@@ -1,7 +1,7 @@
 /* The birth of init, which both tiers share. */
 #include "base/file.h"
+#include "inside/userns.h"
 #include "tiers/tier.h"
-#include "tiers/userns.h"
 
 #include <grp.h>
 #include <linux/sched.h>

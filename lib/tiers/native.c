@@ -1,7 +1,7 @@
 /* The native tier: namespaces, with Landlock as a second wall. */
 #include "inside/inside.h"
+#include "inside/userns.h"
 #include "tiers/tier.h"
-#include "tiers/userns.h"
 
 #include <sched.h>
 

@@ -8,7 +8,7 @@
 #include "base/path.h"
 #include "base/random.h"
 #include "data/data.h"
-#include "workspace/git.h"
+#include "host/git.h"
 
 #include <fnmatch.h>
 
@@ -101,7 +101,7 @@ static void protect(struct search *search, const char *path, bool redirects)
 
 static bool first_visit(struct search *search, const char *folder, int depth)
 {
-    if (!folder || depth > DEPTH_MAX || strings_have(&search->visited, folder) ||
+    if (depth > DEPTH_MAX || strings_have(&search->visited, folder) ||
         !writable_around(search->plan, folder, MOUNT_PROJECT))
         return false;
     strings_add(search->arena, &search->visited, folder);
@@ -222,7 +222,7 @@ static void search_git(struct search *search, const char *folder, int depth)
 
 static void search_project(struct search *search, const char *folder, int depth)
 {
-    if (!first_visit(search, folder, depth))
+    if (!folder || !first_visit(search, folder, depth))
         return;
     each_line (name, search->arena, data_protected)
         protect(search, path_join(search->arena, folder, name), false);

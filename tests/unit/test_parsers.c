@@ -3,14 +3,14 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "data/data.h"
-#include "limits/placement.h"
+#include "host/git.h"
+#include "host/placement.h"
 #include "policy/environment.h"
 #include "policy/policy.h"
 #include "policy/recipes.h"
 #include "setup/document.h"
 #include "supervise/capture.h"
 #include "unit.h"
-#include "workspace/git.h"
 
 TEST(sizes_and_durations_are_read_as_docker_does)
 {

@@ -1,5 +1,5 @@
 /* Reads git's configuration and its pointer files. */
-#include "workspace/git.h"
+#include "host/git.h"
 
 #include "base/file.h"
 #include "base/path.h"

@@ -1,11 +1,11 @@
 /* Chooses between cgroup v2, a scope from systemd, cgroup v1 and the fallback. */
-#include "limits/placement.h"
+#include "host/placement.h"
 
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "limits/systemd.h"
+#include "host/systemd.h"
 
 #include <sys/sysinfo.h>
 #include <sys/xattr.h>

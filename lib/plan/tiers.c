@@ -1,7 +1,7 @@
 /* The table of tiers. */
-#include "tiers/traits.h"
+#include "plan/tiers.h"
 
-#include "inside/landlock.h"
+#include "host/landlock.h"
 
 static const char *const nothing[] = {NULL};
 static const char *const needs_namespaces[] = {"tmpfs",      "hide",     "rootfs", "image",

@@ -1,7 +1,7 @@
 /* Finds the caller's own cgroups in the file system. */
 #include "base/file.h"
 #include "base/path.h"
-#include "limits/placement.h"
+#include "host/placement.h"
 
 const char *const controller_names[CG_COUNT + 1] = {"memory", "pids", "cpu", "cpuacct", "cpuset"};
 

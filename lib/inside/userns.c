@@ -1,5 +1,5 @@
 /* Id maps and idmapped mounts. */
-#include "tiers/userns.h"
+#include "inside/userns.h"
 
 #include "base/file.h"
 #include "base/process.h"

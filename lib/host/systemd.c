@@ -1,5 +1,5 @@
 /* StartTransientUnit through sd-bus, which is loaded only when a scope is needed. */
-#include "limits/systemd.h"
+#include "host/systemd.h"
 
 #include "base/clock.h"
 #include "base/dynamic.h"

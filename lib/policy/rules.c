@@ -1,5 +1,5 @@
 /* Parses and matches --allow-host rules. */
-#include "net/rules.h"
+#include "policy/rules.h"
 
 #include "base/text.h"
 #include "base/units.h"
