@@ -32,7 +32,8 @@ Type=oneshot
 OOMPolicy=continue
 StandardOutput=tty
 TTYPath=/dev/ttyS1
-ExecStart=/bin/sh -c 'mkdir /payload && tar -C /payload -xf /dev/nvme0n2 && exec /payload/tests/guest/inside.sh'
+ExecStart=/bin/sh -c 'modprobe -a virtio_pci virtio_blk; until [ -b /dev/vda ]; do sleep 1; done; mkdir /payload'
+ExecStart=/bin/sh -c 'tar -C /payload -xf /dev/vda && exec /payload/tests/guest/inside.sh'
 [Install]
 WantedBy=multi-user.target
 END

@@ -28,13 +28,14 @@ tar -cf "$work/payload" --owner=0 --group=0 --mode=a+rX --exclude=node_modules -
     -C "$build" --transform='s,^\./,build/,' ./cli/sbx-run ./cli/sbx-ctl ./mcp/sbx-mcp ./tests/probe
 
 # boot NAME KERNEL JOBS [KERNEL-OPTION]
+# These kernels have NVMe built in, so they need no initramfs. Two NVMe disks would race for a name.
 boot() {
     timeout 3000 qemu-system-x86_64 -accel tcg -cpu qemu64 -m 2048 -nodefaults -display none -no-reboot \
         -serial "file:$work/$1.console" -serial "file:$work/$1.log" -kernel "$2" \
         -append "root=/dev/nvme0n1 rootwait rw console=ttyS0 quiet panic=-1 mitigations=off sbx.jobs=$3 sbx.runs=$runs ${4:-}" \
         -drive "file=$cache/root.img,format=raw,if=none,id=root,snapshot=on" \
         -drive "file=$work/payload,format=raw,if=none,id=payload,snapshot=on" \
-        -device nvme,serial=1 -device nvme-ns,drive=root -device nvme-ns,drive=payload </dev/null || true
+        -device nvme,serial=1,drive=root -device virtio-blk-pci,drive=payload </dev/null || true
 }
 
 oldest=$(find "$cache" -name 'vmlinuz-*' | sort -V | head -n 1)
