@@ -33,15 +33,14 @@ def sbx_processes():
 
 
 def test_a_fork_bomb_is_held_and_cleared(me):  # noqa: F811
-    child = me.start("sbx-run", *me.with_probe, "-v", "/in-a-guest:/in-a-guest:ro", "--timeout", 10,
-                     # Under emulation, the fallback's throttle would keep the bomb from reaching the limit.
-                     "--cpus", 0 if EXPECTED == "fallback" else 0.5, me.probe, "bomb")
+    child = me.start("sbx-run", *me.with_probe, "-v", "/in-a-guest:/in-a-guest:ro", "--timeout", 6, me.probe, "bomb")
     most = answers = 0
     while child.poll() is None:
         most = max(most, len(descendants(child.pid)) - 1)
         answers += subprocess.run(["true"]).returncode == 0
-    assert (child.returncode, most) == (124, 64) and answers > 3 and not sbx_processes()
-    cell(0, f"held at {most}, cleared")
+    # A fork that is under way counts against the limit too, so a bomb may stall below it.
+    assert child.returncode == 124 and 10 < most <= 64 and answers > 3 and not sbx_processes()
+    cell(0, "at most 64, cleared")
 
 
 def test_memory(me):  # noqa: F811
