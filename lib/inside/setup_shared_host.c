@@ -3,14 +3,27 @@
 #include "base/path.h"
 #include "inside/privileges.h"
 
-#include <linux/openat2.h>
 #include <sys/prctl.h>
+
+/*
+ * The plan has real paths, so a link on the way to the caller's files was swapped in since. That is
+ * checked afterwards, because this tier may run under a filter that has no openat2.
+ */
+static int open_granted(struct inside *inside, const struct mount *mount)
+{
+    cleanup_fd int fd = open(mount->target, O_PATH | O_CLOEXEC);
+    if (fd >= 0 && (mount->flags & MOUNT_CALLERS) &&
+        !equal(path_link(&inside->arena, AT_FDCWD,
+                         arena_printf(&inside->arena, "/proc/self/fd/%d", fd)),
+               mount->target))
+        return errno = ELOOP, -1;
+    return fd_take(&fd);
+}
 
 static int grant(struct inside *inside, const struct mount *mount, sbx_error **err)
 {
     struct stat status;
-    cleanup_fd int fd = open_resolved(AT_FDCWD, mount->target, O_PATH,
-                                      mount->flags & MOUNT_CALLERS ? RESOLVE_NO_SYMLINKS : 0);
+    cleanup_fd int fd = open_granted(inside, mount);
     if (fd >= 0 && fstat(fd, &status) == 0 &&
         ruleset_grant(&inside->ruleset, fd,
                       mount->flags | (S_ISDIR(status.st_mode) ? MOUNT_IS_FOLDER : 0)) == 0)

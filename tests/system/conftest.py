@@ -73,6 +73,8 @@ def groups():
 @pytest.fixture(scope="session")
 def programs():
     """Copies that any user can run, wherever the checkout is."""
+    if subprocess.run(["unshare", "-U", "true"], capture_output=True).returncode != 0:
+        pytest.skip("user namespaces are denied here")
     folder = Path(tempfile.mkdtemp(prefix="test-programs-", dir="/tmp"))
     folder.chmod(0o755)
     for name in ("cli/sbx-run", "cli/sbx-ctl", "mcp/sbx-mcp", "tests/probe"):

@@ -4,8 +4,22 @@
 #include <poll.h>
 #include <pthread.h>
 #include <sandbox/sandbox.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/wait.h>
+
+/* As inside a sandbox. Meson counts status 77 as skipped. */
+__attribute__((constructor)) static void skip_without_namespaces(void)
+{
+    int status = 0;
+    pid_t child = fork();
+    if (child == 0)
+        _exit(unshare(CLONE_NEWUSER) < 0);
+    if (waitpid(child, &status, 0) == child && status != 0) {
+        fputs("skipped: user namespaces are denied here\n", stderr);
+        _exit(77);
+    }
+}
 
 static sbx_process *start(sbx_pool *pool, const char *script)
 {
