@@ -161,21 +161,41 @@ static void add_text(struct capture *capture, const char *data, size_t size)
     }
 }
 
-/* Whole lines that the rest of the same piece pushes out of the tail are only counted. */
-static size_t skip_doomed(struct capture *capture, const char *data, size_t size)
+/* UTF-8 with no control but tabs and newlines. Fixed blocks let the compiler use vectors. */
+static bool is_plain(const char *data, size_t size)
 {
-    size_t room = capture->limit - half(capture);
-    if (capture->head.length < half(capture) || size / 2 <= room || memchr(data, '\r', size) ||
-        memchr(data, '\033', size))
-        return 0;
-    const char *newline = memrchr(data, '\n', size - room - 1);
-    if (!newline)
-        return 0;
-    capture->dropped += capture->tail.length + capture->line.length + (size_t)(newline + 1 - data);
-    buf_truncate(&capture->tail, 0);
-    buf_truncate(&capture->line, 0);
-    capture->escape = ESCAPE_NONE;
-    return (size_t)(newline + 1 - data);
+    enum { BLOCK = 64 };
+    unsigned char controls = 0, all = 0, last[BLOCK];
+    memset(last, ' ', BLOCK);
+    memcpy(last, data + size - size % BLOCK, size % BLOCK);
+    for (size_t at = 0; at < size && !controls; at += BLOCK) {
+        const unsigned char *block = size - at < BLOCK ? last : (const unsigned char *)data + at;
+        for (size_t i = 0; i < BLOCK; i++) {
+            controls |= (unsigned char)(((block[i] < ' ') | (block[i] == 0x7f)) &
+                                        (block[i] != '\n') & (block[i] != '\t'));
+            all |= block[i];
+        }
+    }
+    return !controls && (all < 0x80 || utf8_valid(data, size));
+}
+
+/* Bulk output is mostly plain, and then only its two ends need a close look. */
+static void add_in_bulk(struct capture *capture, const char *data, size_t size)
+{
+    size_t start = 0, end = size > 2 * LAST_LINE_MAX ? size - LAST_LINE_MAX : 0;
+    while (start < end && (data[start] & 0xc0) == 0x80)
+        start++;
+    add_text(capture, data, start);
+    /* Ending after a newline leaves the last line whole, for a redraw that may follow. */
+    const char *newline = memrchr(data + start, '\n', end - start);
+    end = newline ? (size_t)(newline + 1 - data) : end - partial_at_end(data + start, end - start);
+    if (end > start && !capture->redraw && !capture->escape && (newline || size > 4 * KIB) &&
+        is_plain(data + start, end - start)) {
+        commit(capture, capture->line.length, false);
+        keep(capture, data + start, end - start);
+        start = end;
+    }
+    add_text(capture, data + start, size - start);
 }
 
 /* The whole lines of text before binary data. */
@@ -216,8 +236,7 @@ void capture_add(struct capture *capture, const char *data, size_t size)
         add_text(capture, data + size - behind, behind);
     } else {
         summarize_binary(capture);
-        size_t skipped = skip_doomed(capture, data, size);
-        add_text(capture, data + skipped, size - skipped);
+        add_in_bulk(capture, data, size);
     }
 }
 

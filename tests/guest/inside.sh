@@ -52,8 +52,9 @@ for job in $(sed 's/.*sbx.jobs=\([^ ]*\).*/\1/' /proc/cmdline | tr , ' '); do
     no-cpu) without_cpu || status=1 ;;
     system) $pytest system/test_run.py system/test_walls.py system/test_limits.py \
         system/test_policy.py system/test_workspace.py system/test_cow.py system/test_wrap.py || status=1 ;;
-    quick) $pytest system/test_walls.py system/test_cow.py system/test_mcp.py \
-        -k 'planted or listeners or mounted_folder or removing or session_survives or tier_says or nested' ||
+    quick) $pytest system/test_walls.py system/test_cow.py system/test_mcp.py system/test_policy.py \
+        system/test_workspace.py \
+        -k 'planted or listeners or mounted_folder or removing or session_survives or tier_says or nested or archives or listener_the' ||
         status=1 ;;
     esac
 done

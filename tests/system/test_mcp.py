@@ -81,7 +81,7 @@ def test_output_is_made_for_a_model(me):
 
 def test_ten_gigabytes_of_output_leave_the_server_small(me):
     client = Client(me, "--cpus", 0)
-    result = client.run("yes | head -c 5G; head -c 5G /dev/zero", timeout_seconds=100)
+    result = client.run("yes é | head -c 1G; yes | head -c 5G; head -c 4G /dev/zero", timeout_seconds=100)
     assert not result["isError"]
     peak = re.search(r"VmHWM:\s+(\d+)", open(f"/proc/{client.process.pid}/status").read())
     assert int(peak[1]) < 32 << 10

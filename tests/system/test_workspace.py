@@ -28,7 +28,7 @@ def test_a_link_to_a_secret_dangles(box):
 
 def test_archives_and_in_place_edits(box):
     box.ok("echo a > f; tar cf t.tar --owner=77 --group=88 f; mkdir d; tar xf t.tar -C d; "
-           "cp -a d e; cp -a /etc/services .; sed -i s/a/b/ e/f", "--workspace", box.ws)
+           "cp -a d e; cp -a /usr/bin/env .; sed -i s/a/b/ e/f", "--workspace", box.ws)
     assert (box.ws / "e/f").read_text() == "b\n"
 
 
