@@ -248,7 +248,7 @@ protected_list protected_find(struct arena *arena, const struct plan *plan)
     /* A folder of sbx's that the operator mounted by name is theirs to write. */
     each (file, plan->protection.own_files) {
         const struct mount *around = writable_around(plan, *file, 0);
-        if (around && !equal(around->source, *file))
+        if (around && path_below(*file, around->source))
             protect(&search, *file, strings_have(&plan->protection.planted, *file));
     }
     return search.found;
