@@ -16,6 +16,10 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
+
 #ifndef SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
 #define SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV (1UL << 5)
 #endif
@@ -226,6 +230,10 @@ static int give_birth(struct inside *inside, struct birth *birth, const char *na
     child->pid = clone(child_main, stack + sizeof stack,
                        CLONE_VM | CLONE_VFORK | CLONE_FILES | SIGCHLD, birth);
     int code = errno;
+#ifdef __SANITIZE_ADDRESS__
+    /* The child never returned from its frames, so their red zones are still marked. */
+    ASAN_UNPOISON_MEMORY_REGION(stack, sizeof stack);
+#endif
     set_oom_score(inside, "0");
     child->listener = birth->listener;
     if (child->pid < 0) {
