@@ -75,7 +75,6 @@ static bool finished(const struct keeper *keeper)
 static void serve(struct keeper *keeper, int signals)
 {
     struct watch watch = {0};
-    hear_caller(keeper);
     while (!finished(keeper)) {
         struct signalfd_siginfo signal;
         watch_reset(&watch);
@@ -133,6 +132,7 @@ int main(void)
     }
     if (sandbox_start(&keeper, &keeper.failure) < 0)
         sandbox_end(&keeper, SBX_SETUP_FAILED, error_message(keeper.failure));
+    /* The command may have come with the plan, and it should not wait for the sweep. */
     hear_caller(&keeper);
     if (keeper.plan.sweep)
         groups_sweep(&keeper.plan.placement);

@@ -223,11 +223,10 @@ static int visit(struct walker *walker, const char *path, bool opaque)
     bool retyped = lower.st_mode && (lower.st_mode & S_IFMT) != (upper.st_mode & S_IFMT);
     bool untouched = !walker->since &&
                      matches(walker, base_of(walker, path), walker->survey->upper, path, &upper);
-    if (untouched && (!S_ISDIR(upper.st_mode) || retyped || !lower.st_mode)) {
-        if (!S_ISDIR(upper.st_mode))
-            return 0;
-        untouched = false;
-    }
+    if (untouched && !S_ISDIR(upper.st_mode))
+        return 0;
+    /* A folder that the host no longer has must be made again, for what is in it. */
+    untouched = untouched && S_ISDIR(lower.st_mode);
     if (retyped && visit_removed(walker, path) < 0)
         return -1;
     if (walker->since && !retyped)
