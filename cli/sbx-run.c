@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/signalfd.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static const char usage[] =
@@ -85,6 +86,14 @@ static int supervise(sbx_process *process, int signals)
     return sbx_report_exit_code(report);
 }
 
+/* A container's first process is often `sleep` or a server, and would collect zombies. */
+static bool orphans_are_reaped(void)
+{
+    static const ino_t first_pid_namespace = 0xeffffffc;
+    struct stat own;
+    return stat("/proc/self/ns/pid", &own) == 0 && own.st_ino == first_pid_namespace;
+}
+
 static int run(const sbx_policy *policy, char **argv)
 {
     sbx_error *error = NULL;
@@ -99,6 +108,9 @@ static int run(const sbx_policy *policy, char **argv)
         return give_up(error);
     /* Until now a signal simply ended us, and the sandbox with us. */
     int status = supervise(process, catch_signals());
+    /* Nothing inside runs any more, and the keeper takes the rest down by itself. */
+    if (orphans_are_reaped())
+        _Exit(status);
     sbx_process_free(process);
     return status;
 }

@@ -114,7 +114,7 @@ caller_code = static_library(
   'supervise/capture.c', 'supervise/command.c', 'supervise/describe.c', 'supervise/hints.c',
   'supervise/keeper_process.c', 'supervise/launch.c', 'supervise/library.c', 'supervise/overlay.c',
   'supervise/pool.c', 'supervise/process.c', 'supervise/records.c', 'supervise/report.c',
-  'supervise/sandbox.c', 'supervise/script.c',
+  'supervise/sandbox.c', 'supervise/script.c', 'supervise/spares.c',
   'workspace/apply.c', 'workspace/changes.c', 'workspace/diff.c', 'workspace/hunks_binary.c',
   'workspace/hunks_text.c', 'workspace/survey.c',
   kwargs: internal,

@@ -16,6 +16,7 @@ static const char usage[] =
     "      --max-output SIZE              the output kept for each result (32k)\n"
     "      --max-concurrent N             calls at once (as many as fit in memory, up to 64)\n"
     "      --max-sessions N               sessions at once (16)\n"
+    "      --pool N                       sandboxes made ahead of time (1)\n"
     "      --session-idle DURATION        when an unused session or job is ended (30m)\n"
     "      --print-policy                 print the options below as a policy file, and exit\n"
     "      --help, --version\n\n";
@@ -50,6 +51,7 @@ static int take_own(struct options *options, char **argv, int *index)
         {"--max-output", sbx_parse_size, &options->max_output, 128,
          "a size such as 64k, at least 128"},
         {"--max-concurrent", sbx_parse_size, &options->max_concurrent, 1, "a number above 0"},
+        {"--pool", sbx_parse_size, &options->spares, 0, "a number"},
         {"--max-sessions", sbx_parse_size, &options->max_sessions, 0, "a number"},
     };
     const char *word = argv[*index];
@@ -130,6 +132,7 @@ static int dispatch(sbx_policy *policy, int argc, char **argv)
     struct options options = {.max_timeout = 600 * SECOND,
                               .max_output = 32768,
                               .max_sessions = 16,
+                              .spares = 1,
                               .session_idle = 1800 * SECOND};
     bool print_policy = false, dashes = false;
     int index = 1;

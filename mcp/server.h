@@ -12,6 +12,7 @@ struct options {
     uint64_t max_timeout, max_output, session_idle;
     uint64_t max_concurrent; /* 0: as many as fit in memory. */
     uint64_t max_sessions;
+    uint64_t spares;
     uint64_t timeout; /* The policy's own. */
 };
 
@@ -36,6 +37,7 @@ struct task {
     size_t weight;        /* The bytes that it holds meanwhile. */
     sbx_process *process;
     const sbx_report *report;
+    uint64_t lingers_until; /* After the report: freeing it would wait for its sandbox's end. */
     size_t ticket;
     char session[HANDLE_SIZE], job[HANDLE_SIZE]; /* Or "". */
     uint64_t timeout;
@@ -56,7 +58,8 @@ struct server {
     struct line_writer *client;
     enum revision revision; /* Agreed by `initialize`. */
     bool greeted, met_stateless;
-    size_t room; /* For sandboxes. */
+    size_t room;      /* For sandboxes. */
+    uint64_t fill_at; /* When to make sandboxes ahead of time. */
     struct task *tasks;
     struct session *sessions;
 };

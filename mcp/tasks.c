@@ -4,6 +4,8 @@
 #define PROGRESS_INTERVAL (SECOND / 4)
 #define HEARTBEAT (5 * SECOND)
 #define QUEUE_BYTES_MAX (64 * MIB)
+/* Until the client has had its answer, making the next sandbox would only take the CPU from it. */
+#define FILL_DELAY (SECOND / 1000)
 enum { JOBS_MAX = 64 };
 
 #define each_task(item, server) for (struct task *item = (server)->tasks; item; item = item->next)
@@ -18,8 +20,8 @@ size_t sandboxes_in_use(const struct server *server, bool lasting)
     size_t count = 0;
     for (const struct session *session = server->sessions; session; session = session->next)
         count++;
-    each_task(task, server) count +=
-        is_running(task) && !*task->session && (!lasting || *task->job);
+    each_task (task, server)
+        count += is_running(task) && !*task->session && (!lasting || *task->job);
     return count;
 }
 
@@ -47,6 +49,8 @@ static void start(struct server *server, struct task *task)
     sbx_command_free(task->command);
     task->command = NULL;
     task->progress_at = task->used_at = now();
+    if (!session)
+        server->fill_at = now() + 10 * FILL_DELAY;
     if (*task->job) {
         cleanup_text char *text =
             format("Started job %s. Use control_job to read its output or stop it.", task->job);
@@ -70,9 +74,9 @@ static bool session_is_busy(const struct server *server, const struct task *wait
 static void start_queued(struct server *server)
 {
     size_t calls = 0, sandboxes = sandboxes_in_use(server, false);
-    each_task(task, server) calls += is_running(task) && !*task->job;
-    each_task(task, server)
-    {
+    each_task (task, server)
+        calls += is_running(task) && !*task->job;
+    each_task (task, server) {
         if (!task->command || (calls >= server->options.max_concurrent && !*task->job))
             continue;
         if (*task->session ? !session_is_busy(server, task) : sandboxes < server->room) {
@@ -92,8 +96,7 @@ static bool make_room_for_job(struct server *server)
 {
     struct task *oldest = NULL;
     size_t count = 0;
-    each_task(task, server)
-    {
+    each_task (task, server) {
         count += *task->job != '\0';
         if (*task->job && task->report && (!oldest || task->used_at < oldest->used_at))
             oldest = task;
@@ -119,18 +122,17 @@ void tasks_add(struct server *server, const struct task *model, bool background)
 
 struct task *tasks_find_job(struct server *server, const char *handle)
 {
-    each_task(task, server) if (*handle && task->process && equal(task->job, handle))
-    {
-        sessions_find(server, task->session);
-        return task;
-    }
+    each_task (task, server)
+        if (*handle && task->process && equal(task->job, handle)) {
+            sessions_find(server, task->session);
+            return task;
+        }
     return NULL;
 }
 
 void tasks_cancel(struct server *server, json_object *id)
 {
-    each_task(task, server)
-    {
+    each_task (task, server) {
         if (!task->request.id || !json_object_equal(task->request.id, id))
             continue;
         answer_with(server, &task->request, NULL);
@@ -174,23 +176,29 @@ static uint64_t expiry(const struct server *server, const struct task *task)
 static void prepare(void *state, struct waits *waits)
 {
     struct server *server = state;
-    each_task(task, server)
-    {
-        task->ticket =
-            is_running(task) ? waits_add(waits, sbx_process_fd(task->process), POLLIN) : 0;
+    each_task (task, server) {
+        bool watched = is_running(task) || (task->process && task->lingers_until);
+        task->ticket = watched ? waits_add(waits, sbx_process_fd(task->process), POLLIN) : 0;
+        waits_until(waits, watched && task->report ? task->lingers_until : NEVER);
         if (task->process && task->request.id)
             waits_until(waits, *task->job             ? task->answer_at
                                : task->progress_token ? now() + PROGRESS_INTERVAL
                                                       : NEVER);
         waits_until(waits, expiry(server, task));
     }
+    waits_until(waits, server->fill_at);
     sessions_prepare(server, waits);
 }
 
 static void follow(struct server *server, struct task *task, const struct waits *waits)
 {
-    if (is_running(task) && waits_got(waits, task->ticket))
-        task->report = sbx_process_step(task->process);
+    if (task->report && (waits_got(waits, task->ticket) || now() >= task->lingers_until)) {
+        task->lingers_until = 0;
+    } else if (waits_got(waits, task->ticket) && (task->report = sbx_process_step(task->process))) {
+        task->lingers_until = now() + SECOND;
+        if (server->fill_at != NEVER)
+            server->fill_at = earlier(server->fill_at, now() + FILL_DELAY);
+    }
     if (*task->session && !*task->job)
         sessions_find(server, task->session);
     if (task->request.id && (task->report || (*task->job && now() >= task->answer_at)))
@@ -220,7 +228,8 @@ static void step(void *state, const struct waits *waits)
         struct task *task = *link;
         if (task->process)
             follow(server, task, waits);
-        if (task->command || is_running(task) || (task->process && *task->job)) {
+        if (task->command || is_running(task) ||
+            (task->process && (*task->job || task->lingers_until))) {
             link = &task->next;
         } else {
             *link = task->next;
@@ -229,25 +238,35 @@ static void step(void *state, const struct waits *waits)
     }
     sessions_expire(server);
     start_queued(server);
+    if (now() >= server->fill_at) {
+        server->fill_at = NEVER;
+        /* A failure shows again, and is reported, when a call needs a sandbox. */
+        (void)sbx_pool_fill(server->pool, server->options.spares, NULL);
+    }
 }
 
 static bool full(void *state)
 {
     size_t bytes = 0;
-    each_task(task, (struct server *)state) bytes += task->command ? task->weight : 0;
+    each_task (task, (struct server *)state)
+        bytes += task->command ? task->weight : 0;
     return bytes > QUEUE_BYTES_MAX;
 }
 
 static bool busy(void *state)
 {
-    each_task(task, (struct server *)state) if (task->request.id) return true;
+    each_task (task, (struct server *)state)
+        if (task->request.id)
+            return true;
     return false;
 }
 
 static void stop(void *state)
 {
     struct server *server = state;
-    each_task(task, server) if (task->process) sbx_process_cancel(task->process);
+    each_task (task, server)
+        if (task->process)
+            sbx_process_cancel(task->process);
     while (server->sessions)
         sessions_close(server, server->sessions);
     for (struct task *task; (task = server->tasks); free_task(server, task))

@@ -5,6 +5,7 @@ if not check.found() or not libcap.found()
 endif
 
 probe = executable('probe', 'probe.c', dependencies: libcap)
+subdir('bench')
 
 test('unit', executable(
   'unit-tests', 'unit/main.c', 'unit/test_filter.c', 'unit/test_net.c', 'unit/test_parsers.c',

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 
+#include <sched.h>
 #include <sys/wait.h>
 
 void process_reap(int pidfd)
@@ -11,6 +12,18 @@ void process_reap(int pidfd)
     siginfo_t info;
     while (waitid(P_PIDFD, (id_t)pidfd, &info, WEXITED | __WALL) < 0 && errno == EINTR)
         continue;
+}
+
+void process_send_away(pid_t child)
+{
+    cpu_set_t usable, others;
+    int here = sched_getcpu();
+    if (here < 0 || sched_getaffinity(0, sizeof usable, &usable) < 0 || CPU_COUNT(&usable) < 2)
+        return;
+    others = usable;
+    CPU_CLR((size_t)here, &others);
+    if (sched_setaffinity(child, sizeof others, &others) == 0)
+        (void)sched_setaffinity(child, sizeof usable, &usable);
 }
 
 void signals_reset(void)

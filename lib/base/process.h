@@ -18,6 +18,8 @@ static inline int process_signal(int pidfd, int signal)
 
 /* Waits for a child's end. It also works when SIGCHLD is ignored or somebody else reaps. */
 void process_reap(int pidfd);
+/* A new child often queues behind its parent. This moves it to another CPU, and does not pin it. */
+void process_send_away(pid_t child);
 /* Gives every signal its default action and unblocks it. Async-signal-safe. */
 void signals_reset(void);
 

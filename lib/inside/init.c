@@ -7,6 +7,7 @@
 #include "inside/spawn.h"
 
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
@@ -36,6 +37,19 @@ static struct running *find(struct init *init, uint32_t id, pid_t pid)
     return NULL;
 }
 
+static int give_up_privileges(struct inside *inside, sbx_error **err)
+{
+    if (seal(inside, err) < 0)
+        return -1;
+    cleanup_fd int listener = inside->plan->shared_filter ? spawn_share_filter(inside) : -1;
+    if (listener >= 0 &&
+        channel_send_blocking(
+            &inside->keeper,
+            &(struct outgoing){.type = MSG_LISTENER, .fds = &listener, .fd_count = 1}) < 0)
+        return fail_errno(err, "cannot report to the keeper");
+    return 0;
+}
+
 /* The first command's guards are laid here, while init still has the right to mount. */
 static int activate(struct inside *inside, const struct launch *launch,
                     const struct message *message, sbx_error **err)
@@ -45,7 +59,7 @@ static int activate(struct inside *inside, const struct launch *launch,
         return -1;
     for (size_t i = 0; i < message->fd_count; i++)
         ruleset_grant_stream(&inside->ruleset, message->fds[i]);
-    return seal(inside, err);
+    return give_up_privileges(inside, err);
 }
 
 static int refuse(struct init *init, struct event event, const sbx_error *error)
@@ -94,6 +108,27 @@ static int start(struct init *init, struct message *message, sbx_error **err)
                 event.has_listener + event.has_terminal);
 }
 
+static uint64_t microseconds(struct timeval time)
+{
+    return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_usec;
+}
+
+/* A fresh sandbox ends with its command. Once init is alone, nobody need wait for the rest. */
+static struct event describe_exit(const struct plan *plan, uint32_t id, int status)
+{
+    struct event event = {.id = id, .status = status, .time = clock_now()};
+    struct rusage used = {0};
+    siginfo_t other;
+    if (plan->lasting)
+        return event;
+    event.last =
+        waitid(P_ALL, 0, &other, WEXITED | WNOHANG | WNOWAIT | __WALL) < 0 && errno == ECHILD;
+    (void)getrusage(RUSAGE_CHILDREN, &used);
+    event.cpu = microseconds(used.ru_utime) + microseconds(used.ru_stime);
+    event.peak_memory = (uint64_t)used.ru_maxrss * KIB;
+    return event;
+}
+
 static int reap(struct init *init)
 {
     struct signalfd_siginfo signals[8];
@@ -105,9 +140,8 @@ static int reap(struct init *init)
         if (!command || WIFSTOPPED(status))
             continue;
         command->pid = 0;
-        if (tell(init, MSG_EXITED,
-                 (struct event){.id = command->id, .status = status, .time = clock_now()}, NULL,
-                 0) < 0)
+        if (tell(init, MSG_EXITED, describe_exit(init->inside.plan, command->id, status), NULL, 0) <
+            0)
             return -1;
     }
     return 0;
@@ -196,7 +230,7 @@ static int prepare(struct inside *inside, setup_function *setup, sbx_error **err
         return fail_errno(err, "cannot report to the keeper");
     each (fd, inside->handover)
         fd_close(fd);
-    return 0;
+    return inside->plan->ahead ? give_up_privileges(inside, err) : 0;
 }
 
 _Noreturn void init_main(const struct plan *plan, int channel, setup_function *setup)

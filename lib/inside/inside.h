@@ -13,7 +13,7 @@ struct inside {
     VEC(int) handover; /* The descriptors that go with `ready`. */
     int oom_score;     /* Init's own oom_score_adj, in a session; else -1. */
     int children;      /* A signalfd for SIGCHLD. */
-    bool sealed;
+    bool sealed, filtered;
 };
 
 /* A tier's steps, from a fresh process to a sandbox that only lacks its command. */

@@ -1,8 +1,14 @@
 /* Sockets made in the sandbox's network namespace. */
 #include "inside/loopback.h"
 
+#include "base/file.h"
+#include "inside/userns.h"
+
+#include <linux/sockios.h>
 #include <net/if.h>
+#include <sched.h>
 #include <sys/ioctl.h>
+#include <sys/wait.h>
 
 static int open_socket(const char *address, uint16_t port, int type,
                        int (*use)(int, __CONST_SOCKADDR_ARG, socklen_t))
@@ -40,12 +46,16 @@ static int add_second_address(int fd)
     return ioctl(fd, SIOCSIFADDR, &alias);
 }
 
-int loopback_setup(struct inside *inside, sbx_error **err)
+/* Returns a socket of the namespace. */
+static int raise_loopback(void)
 {
     struct ifreq lo = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING};
     cleanup_fd int control = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    if (control < 0 || ioctl(control, SIOCSIFFLAGS, &lo) < 0)
-        return fail_errno(err, "cannot bring up the loopback interface");
+    return control < 0 || ioctl(control, SIOCSIFFLAGS, &lo) < 0 ? -1 : fd_take(&control);
+}
+
+static int open_services(struct inside *inside, int control, sbx_error **err)
+{
     int resolver = open_socket(RESOLVER_ADDRESS, 53, SOCK_DGRAM | SOCK_NONBLOCK, bind);
     if (resolver < 0)
         return fail_errno(err, "cannot start the stub resolver");
@@ -58,6 +68,47 @@ int loopback_setup(struct inside *inside, sbx_error **err)
     inside->ready.has_listener4 = true;
     inside->ready.has_listener6 = hand_over_listener(inside, "::1");
     return 0;
+}
+
+/* It shares init's memory and descriptors. If it fails, init tries again, and says why. */
+__attribute__((no_sanitize("address", "thread"))) static int make_network(void *argument)
+{
+    struct network_maker *maker = argument;
+    if (unshare(CLONE_NEWNET) == 0)
+        maker->socket = raise_loopback();
+    return 0;
+}
+
+void network_begin(struct inside *inside, struct network_maker *maker)
+{
+    enum { STACK_SIZE = 32 * 1024 };
+    char *stack = inside->plan->host_network ? NULL : malloc(STACK_SIZE);
+    *maker = (struct network_maker){-1, -1};
+    if (stack)
+        maker->pid =
+            clone(make_network, stack + STACK_SIZE, CLONE_VM | CLONE_FILES | CLONE_FS, maker);
+    if (maker->pid > 0)
+        process_send_away(maker->pid);
+}
+
+int network_enter(struct inside *inside, struct network_maker *maker, sbx_error **err)
+{
+    if (inside->plan->host_network)
+        return 0;
+    if (maker->pid > 0 && waitpid(maker->pid, NULL, __WALL) < 0)
+        return fail_errno(err, "cannot wait for the network namespace");
+    cleanup_fd int control = maker->socket;
+    cleanup_fd int made = control < 0 ? -1 : ioctl(control, SIOCGSKNS);
+    if (made < 0 || setns(made, CLONE_NEWNET) < 0) {
+        fd_close(&control);
+        if (unshare(CLONE_NEWNET) < 0 || (control = raise_loopback()) < 0) {
+            error_set_errno(err, "cannot make the network namespace");
+            return userns_explain(err);
+        }
+    }
+    /* As in Docker, a server may take port 80. */
+    (void)file_printf(AT_FDCWD, "/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
+    return open_services(inside, control, err) < 0 ? userns_explain(err) : 0;
 }
 
 int loopback_connect(uint16_t port)

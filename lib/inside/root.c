@@ -156,6 +156,45 @@ static int add(struct root *root, const struct mount *mount, sbx_error **err)
     return grant(root, mount, tree);
 }
 
+static bool is_hosts_system(const struct mount *mount)
+{
+    return mount->kind == MOUNT_BIND &&
+           (mount->flags & (MOUNT_SYSTEM | MOUNT_CALLERS)) == MOUNT_SYSTEM;
+}
+
+/* The root holds no link yet, so plain paths are safe. They take half the calls of descriptors. */
+static int bind_system(struct root *root, const struct mount *entry)
+{
+    const char *path = entry->target + 1, *name;
+    if (make_entry(entry, AT_FDCWD, path) < 0) {
+        cleanup_fd int parent = open_or_make_parent(root, entry->target, &name);
+        if (parent < 0 || make_entry(entry, parent, name) < 0)
+            return -1;
+    }
+    return mount(entry->source, path, NULL, MS_BIND | MS_REC, NULL);
+}
+
+int root_add_planned(struct root *root, sbx_error **err)
+{
+    const mount_list *mounts = &root->inside->plan->mounts;
+    if (fchdir(root->fd) < 0)
+        return fail_errno(err, "cannot enter the new root");
+    each (mount, *mounts)
+        if (is_hosts_system(mount) && bind_system(root, mount) < 0)
+            return fail_errno(err, "cannot mount %s", mount->target);
+    /* One call restricts them all. The root itself takes more mount points until it is entered. */
+    if (tree_restrict(root->fd, true, mount_attributes(0)) < 0 ||
+        mount_setattr(
+            root->fd, "", AT_EMPTY_PATH,
+            &(struct mount_attr){.attr_clr = MOUNT_ATTR_RDONLY, .propagation = MS_UNBINDABLE},
+            sizeof(struct mount_attr)) < 0)
+        return fail_errno(err, "cannot make the system read-only");
+    each (mount, *mounts)
+        if (!is_hosts_system(mount) && root_add(root, mount, err) < 0)
+            return -1;
+    return 0;
+}
+
 int root_add(struct root *root, const struct mount *mount, sbx_error **err)
 {
     if (add(root, mount, err) == 0 || (mount->flags & MOUNT_OPTIONAL))
@@ -180,8 +219,7 @@ static int freeze_read_only_folders(const struct root *root)
 {
     size_t next = 0;
     each (mount, root->inside->plan->mounts) {
-        if ((mount->kind != MOUNT_TMPFS && mount->kind != MOUNT_CACHE) ||
-            next == root->folders.count)
+        if (!mount_in_memory(mount) || next == root->folders.count)
             continue;
         int folder = root->folders.items[next++];
         if (!(mount->flags & MOUNT_WRITABLE) && tree_restrict(folder, false, MOUNT_ATTR_RDONLY) < 0)

@@ -19,17 +19,20 @@ int scope_mark(uint32_t id)
     return setrlimit(RLIMIT_LOCKS, &(struct rlimit){mark, mark});
 }
 
+bool scope_holds(uint32_t id, pid_t pid)
+{
+    struct rlimit limit;
+    return prlimit(pid, RLIMIT_LOCKS, NULL, &limit) == 0 && limit.rlim_max == mark_for(id);
+}
+
 static bool kill_round(uint32_t id)
 {
     cleanup_arena struct arena arena = {0};
     process_list tree = process_tree(&arena, getpid());
     bool found = false;
-    struct rlimit limit;
     for (size_t i = 1; i < tree.count; i++) {
         const struct process_facts *process = &tree.items[i];
-        if (process_alive(process) &&
-            (id == 0 || (prlimit(process->pid, RLIMIT_LOCKS, NULL, &limit) == 0 &&
-                         limit.rlim_max == mark_for(id))))
+        if (process_alive(process) && (id == 0 || scope_holds(id, process->pid)))
             found |= process_signal_listed(process, SIGKILL) == 0;
     }
     return found;

@@ -11,5 +11,7 @@
 
 /* Marks the calling process. Async-signal-safe. */
 int scope_mark(uint32_t id);
+/* Whether a process bears the mark. */
+bool scope_holds(uint32_t id, pid_t pid);
 /* Kills the caller's descendants that bear the mark; with an `id` of 0, all of them. */
 void scope_kill(uint32_t id);

@@ -9,22 +9,6 @@
 #include <sched.h>
 #include <sys/prctl.h>
 
-/* Init does this itself, so that the keeper can make the cgroups meanwhile. */
-static int make_network(struct inside *inside, sbx_error **err)
-{
-    if (inside->plan->host_network)
-        return 0;
-    if (unshare(CLONE_NEWNET) < 0) {
-        error_set_errno(err, "cannot make the network namespace");
-        return userns_explain(err);
-    }
-    if (loopback_setup(inside, err) < 0)
-        return userns_explain(err);
-    /* As in Docker, a server may take port 80. */
-    (void)file_printf(AT_FDCWD, "/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
-    return 0;
-}
-
 static int take_identity(struct inside *inside, sbx_error **err)
 {
     const struct plan *plan = inside->plan;
@@ -92,7 +76,7 @@ static int lock_proc(const struct plan *plan, sbx_error **err)
 static int hand_over_namespaces(struct inside *inside, sbx_error **err)
 {
     static const char *const names[] = {"/proc/self/ns/user", "/proc/self/ns/mnt"};
-    for (size_t i = 0; inside->plan->lasting && i < COUNT(names); i++) {
+    for (size_t i = 0; (inside->plan->lasting || inside->plan->ahead) && i < COUNT(names); i++) {
         int fd = open(names[i], O_RDONLY | O_CLOEXEC);
         if (fd < 0)
             return fail_errno(err, "cannot open %s", names[i]);
@@ -105,14 +89,13 @@ static int hand_over_namespaces(struct inside *inside, sbx_error **err)
 int setup_namespaces(struct inside *inside, sbx_error **err)
 {
     struct root root = {.inside = inside, .fd = -1};
-    if (make_network(inside, err) < 0 || take_identity(inside, err) < 0 ||
-        root_begin(&root, err) < 0)
+    struct network_maker maker;
+    network_begin(inside, &maker);
+    if (take_identity(inside, err) < 0 || root_begin(&root, err) < 0)
         return -1;
     mode_t callers_mask = umask(0);
-    each (mount, inside->plan->mounts)
-        if (root_add(&root, mount, err) < 0)
-            return -1;
-    if (enter_limits(inside, &root, err) < 0 || root_enter(&root, err) < 0 ||
+    if (root_add_planned(&root, err) < 0 || network_enter(inside, &maker, err) < 0 ||
+        enter_limits(inside, &root, err) < 0 || root_enter(&root, err) < 0 ||
         lock_proc(inside->plan, err) < 0 || hand_over_namespaces(inside, err) < 0)
         return -1;
     umask(callers_mask);

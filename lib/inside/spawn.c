@@ -46,17 +46,30 @@ static long load(const program *filter, unsigned long flags)
     return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &code);
 }
 
+static int load_with_listener(const program *filter)
+{
+    /* Once a call has been taken up, a signal must not make it start again. */
+    long listener =
+        load(filter, SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV);
+    return (int)(listener < 0 && errno == EINVAL ? load(filter, SECCOMP_FILTER_FLAG_NEW_LISTENER)
+                                                 : listener);
+}
+
+int spawn_share_filter(struct inside *inside)
+{
+    cleanup_arena struct arena arena = {0};
+    program filter = program_for_kernel(&arena, &inside->plan->filter, true);
+    int listener = arena.failed ? -1 : load_with_listener(&filter);
+    inside->filtered = listener >= 0;
+    return listener;
+}
+
 static enum step load_filter(struct birth *birth)
 {
     if (!birth->plain.count)
         return STEP_NONE;
-    /* Once a call has been taken up, a signal must not make it start again. */
-    long listener = load(&birth->with_listener,
-                         SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV);
-    if (listener < 0 && errno == EINVAL)
-        listener = load(&birth->with_listener, SECCOMP_FILTER_FLAG_NEW_LISTENER);
-    birth->listener = (int)listener;
-    if (listener >= 0)
+    birth->listener = load_with_listener(&birth->with_listener);
+    if (birth->listener >= 0)
         return STEP_NONE;
     if (birth->plan->stop_on_violation || birth->plan->allowed.count)
         return STEP_LISTENER;
@@ -266,8 +279,10 @@ int spawn_command(struct inside *inside, const struct launch *launch, struct mes
         *vec_push(&arena, &argv) = *word;
     birth.argv = strings_array(&arena, &argv);
     birth.environment = strings_array(&arena, &launch->environment);
-    birth.with_listener = program_for_kernel(&arena, &inside->plan->filter, true);
-    birth.plain = program_for_kernel(&arena, &inside->plan->filter, false);
+    if (!inside->filtered) {
+        birth.with_listener = program_for_kernel(&arena, &inside->plan->filter, true);
+        birth.plain = program_for_kernel(&arena, &inside->plan->filter, false);
+    }
     if (arena.failed)
         return fail_memory(err);
     birth.argv++;

@@ -13,8 +13,9 @@ static bool needs_ticks(const struct keeper *keeper)
     const struct limits *limits = &keeper->plan.limits;
     bool limited = limits->memory || limits->cpus || limits->pids;
     bool watchdog = keeper->plan.placement.enforcement == ENFORCE_FALLBACK;
-    each_run(run, keeper) if (run->state == RUN_RUNNING && (run->cpu_time || !keeper->armed ||
-                                                            (watchdog && limited))) return true;
+    each_run (run, keeper)
+        if (run->state == RUN_RUNNING && (run->cpu_time || !keeper->armed || (watchdog && limited)))
+            return true;
     return (keeper->limiter.wants_ticks && limited) || clock_now() < keeper->alert_until;
 }
 
@@ -54,8 +55,7 @@ void budget_check(struct keeper *keeper)
     limiter_call(&keeper->limiter, sample);
     /* In a session the victim may be anybody's, so there a command's own status decides. */
     bool whole = !keeper->plan.lasting || keeper->init.channel.fd < 0;
-    each_run(run, keeper)
-    {
+    each_run (run, keeper) {
         if (run->state >= RUN_ENDING)
             continue;
         if (whole && usage->oom_kills > run->before.oom_kills) {
@@ -72,8 +72,7 @@ static void find_full_folders(const struct keeper *keeper, struct run *run)
     size_t next = 0;
     struct statfs space;
     each (mount, keeper->plan.mounts) {
-        if ((mount->kind != MOUNT_TMPFS && mount->kind != MOUNT_CACHE) ||
-            next == keeper->limiter.memory_folders.count)
+        if (!mount_in_memory(mount) || next == keeper->limiter.memory_folders.count)
             continue;
         if (fstatfs(keeper->limiter.memory_folders.items[next++], &space) == 0 && space.f_blocks &&
             (space.f_bavail <= space.f_blocks / 100 || space.f_ffree == 0))

@@ -47,9 +47,10 @@ struct keeper {
     const struct tier_ops *tier;
     struct init_process init;
     struct limiter limiter;
-    struct rusage reaped; /* Init's and its children's, once it is gone. */
-    int namespaces[2];    /* User and mount, in a session. */
-    bool activated;       /* Init has had its first command, and can mount no more. */
+
+    int namespaces[2]; /* User and mount, in a session or a spare. */
+    int listener;      /* Where all commands share init's filter. */
+    bool activated;    /* Init has had its first command, and can mount no more. */
     bool armed;
     uint64_t next_sample, alert_until;
     sbx_error *failure; /* Why no command can run. */
@@ -97,7 +98,12 @@ void budget_check(struct keeper *keeper);
 void budget_account(struct keeper *keeper, struct run *run);
 
 /* violations.c */
-void listener_serve(struct keeper *keeper, struct run *run);
+/* Serves a command's own listener or, with a NULL `run`, the shared one. */
+void listener_step(struct keeper *keeper, struct run *run, const struct watch *watch);
+/* Reports a violation, which may be nobody's, and ends the sandbox if the policy says so. */
+void violation_record(struct keeper *keeper, struct run *run, const struct violation *violation);
+/* The command with this id; with 0, the newest that still runs. */
+struct run *run_find(struct keeper *keeper, uint32_t id);
 /* The relay's ways of reporting back; their context is the keeper. */
 extern const struct relay_hooks keeper_relay_hooks;
 

@@ -43,9 +43,15 @@ static void lose_caller(struct keeper *keeper)
     sandbox_end(keeper, SBX_CANCELLED, NULL);
 }
 
+/* A spare's guards are laid from outside, which needs its namespaces. */
+static bool takes_commands(const struct keeper *keeper)
+{
+    return !keeper->plan.ahead || keeper->state != SANDBOX_STARTING;
+}
+
 static void hear_caller(struct keeper *keeper)
 {
-    for (int received = 1; received > 0 && keeper->caller.fd >= 0;) {
+    for (int received = 1; received > 0 && keeper->caller.fd >= 0 && takes_commands(keeper);) {
         cleanup_message struct message message = {0};
         received =
             channel_flush(&keeper->caller) < 0 ? -1 : channel_receive(&keeper->caller, &message);
@@ -63,7 +69,8 @@ static void notice_death(struct keeper *keeper, const struct watch *watch)
         return;
     fd_close(&keeper->caller_pidfd);
     lose_caller(keeper);
-    each_run(run, keeper) channel_close(&run->caller);
+    each_run (run, keeper)
+        channel_close(&run->caller);
 }
 
 static bool finished(const struct keeper *keeper)
@@ -80,7 +87,8 @@ static void serve(struct keeper *keeper, int signals)
         watch_reset(&watch);
         watch_add(&watch, signals, POLLIN);
         watch_add(&watch, keeper->caller_pidfd, POLLIN);
-        watch_add(&watch, keeper->caller.fd, channel_events(&keeper->caller));
+        watch_add(&watch, keeper->caller.fd,
+                  takes_commands(keeper) ? channel_events(&keeper->caller) : POLLRDHUP);
         sandbox_watch(keeper, &watch);
         budget_watch(keeper, &watch);
         runs_watch(keeper, &watch);
@@ -95,8 +103,9 @@ static void serve(struct keeper *keeper, int signals)
         sandbox_step(keeper, &watch);
         budget_step(keeper, &watch);
         runs_step(keeper, &watch);
-        if (watch_got(&watch, keeper->caller.fd))
-            hear_caller(keeper);
+        if (!takes_commands(keeper) && watch_got(&watch, keeper->caller.fd))
+            lose_caller(keeper);
+        hear_caller(keeper);
     }
     buf_free(&watch.entries);
 }
@@ -121,6 +130,7 @@ int main(void)
     static struct keeper keeper = {.caller = {.fd = KEEPER_CHANNEL_FD},
                                    .caller_pidfd = -1,
                                    .init = {.pidfd = -1, .channel = {.fd = -1}},
+                                   .listener = -1,
                                    .namespaces = {-1, -1}};
     prctl(PR_SET_NAME, "sbx-keeper", 0, 0, 0);
     int signals = watch_signals();
@@ -132,10 +142,10 @@ int main(void)
     }
     if (sandbox_start(&keeper, &keeper.failure) < 0)
         sandbox_end(&keeper, SBX_SETUP_FAILED, error_message(keeper.failure));
-    /* The command may have come with the plan, and it should not wait for the sweep. */
+    /* The command may have come with the plan. */
     hear_caller(&keeper);
+    serve(&keeper, signals);
     if (keeper.plan.sweep)
         groups_sweep(&keeper.plan.placement);
-    serve(&keeper, signals);
     return 0;
 }

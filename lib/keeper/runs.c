@@ -70,7 +70,8 @@ void run_cleared(struct keeper *keeper, struct run *run)
     if (outcome != SBX_SETUP_FAILED)
         (void)sandbox_review(keeper, run, true);
     bool clearing = false;
-    each_run(other, keeper) clearing |= other->state == RUN_ENDING;
+    each_run (other, keeper)
+        clearing |= other->state == RUN_ENDING;
     if (keeper->state == SANDBOX_READY && !clearing)
         limiter_pause_quota(&keeper->limiter, false);
 }
@@ -96,9 +97,12 @@ static int launch_run(struct keeper *keeper, struct run *run, struct message *me
     run->result.read_only = protected_inside(&run->arena, &keeper->plan, &keeper->protected_files);
     if (run->arena.failed)
         return fail_memory(err);
-    if (keeper->activated) {
+    if (keeper->activated || keeper->plan.ahead) {
         if (sandbox_renew_guards(keeper, &run->result.read_only, err) < 0)
             return -1;
+    }
+    /* What a waiting sandbox, or an earlier command, has used is not this command's. */
+    if (keeper->state == SANDBOX_READY) {
         limiter_call(&keeper->limiter, sample);
         run->before = keeper->limiter.usage;
     }
@@ -159,7 +163,7 @@ static void take_start(struct keeper *keeper, struct run *run, const struct even
 {
     if (event->has_listener)
         run->listener = message_take_fd(message);
-    else if (keeper->plan.filter.count)
+    else if (keeper->plan.filter.count && keeper->listener < 0)
         strings_add(
             &run->arena, &run->result.degraded,
             "violations: blocked calls are not reported, because no seccomp listener could be had");
@@ -190,7 +194,14 @@ static void take_exit(struct keeper *keeper, struct run *run, const struct event
     result->signal = signal;
     result->exit_code = status;
     result->wall = event->time - run->started;
-    if (keeper->plan.lasting)
+    /* The fallback samples, so it misses a short command and the last moments of any. */
+    if (keeper->plan.placement.enforcement == ENFORCE_FALLBACK) {
+        result->cpu = larger(result->cpu, event->cpu);
+        result->peak_memory = larger(result->peak_memory, event->peak_memory);
+    }
+    /* The relay and a scratch folder have work left that the caller must not outrun. */
+    if (keeper->plan.lasting || (event->last && !keeper->plan.allowed.count &&
+                                 !keeper->plan.published.count && !keeper->plan.scratch))
         run_cleared(keeper, run);
     else
         kill_processes(keeper, run);
@@ -202,8 +213,7 @@ void run_event(struct keeper *keeper, struct message *message)
     if (message->body.length < sizeof event)
         return;
     memcpy(&event, message->body.data, sizeof event);
-    each_run(run, keeper)
-    {
+    each_run (run, keeper) {
         if (run->id != event.id)
             continue;
         if (message->type == MSG_STARTED)
@@ -217,20 +227,10 @@ void run_event(struct keeper *keeper, struct message *message)
     }
 }
 
-static uint64_t microseconds(struct timeval time)
-{
-    return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_usec;
-}
-
 static void report(struct keeper *keeper, struct run *run)
 {
     struct result *result = &run->result;
-    /* The fallback samples, so it misses a short command and the last moments of any. */
-    if (!keeper->plan.lasting && keeper->plan.placement.enforcement == ENFORCE_FALLBACK) {
-        result->cpu = larger(result->cpu, microseconds(keeper->reaped.ru_utime) +
-                                              microseconds(keeper->reaped.ru_stime));
-        result->peak_memory = larger(result->peak_memory, (uint64_t)keeper->reaped.ru_maxrss * KIB);
-    }
+
     each (text, keeper->degraded)
         *vec_push(&run->arena, &result->degraded) = *text;
     if (keeper->relay)
@@ -246,6 +246,8 @@ static void report(struct keeper *keeper, struct run *run)
             &run->caller,
             &(struct outgoing){.type = MSG_RESULT, .codec = result_codec, .data = result}) < 0)
         channel_close(&run->caller);
+    if (!keeper->plan.lasting)
+        sandbox_end(keeper, result->outcome, NULL);
 }
 
 static void take_signal(struct keeper *keeper, struct run *run, const struct message *message)
@@ -297,11 +299,7 @@ static bool is_flushed(const struct keeper *keeper, const struct run *run)
 
 static void step(struct keeper *keeper, struct run *run, const struct watch *watch)
 {
-    short listened = watch_got(watch, run->listener);
-    if (listened & POLLIN)
-        listener_serve(keeper, run);
-    else if (listened)
-        fd_close(&run->listener);
+    listener_step(keeper, run, watch);
     if (watch_got(watch, run->caller.fd))
         hear_caller(keeper, run);
     streams_step(&run->streams, watch);
@@ -324,8 +322,7 @@ static bool is_over(const struct keeper *keeper, const struct run *run)
 
 void runs_watch(struct keeper *keeper, struct watch *watch)
 {
-    each_run(run, keeper)
-    {
+    each_run (run, keeper) {
         watch_add(watch, run->caller.fd, channel_events(&run->caller));
         watch_add(watch, run->listener, POLLIN);
         watch_until(watch, run->deadline);
@@ -337,7 +334,8 @@ void runs_watch(struct keeper *keeper, struct watch *watch)
 
 void runs_step(struct keeper *keeper, const struct watch *watch)
 {
-    each_run(run, keeper) step(keeper, run, watch);
+    each_run (run, keeper)
+        step(keeper, run, watch);
     for (struct run **link = &keeper->runs; *link;) {
         struct run *run = *link;
         if (!is_over(keeper, run)) {

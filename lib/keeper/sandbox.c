@@ -76,11 +76,11 @@ int sandbox_review(struct keeper *keeper, struct run *run, bool report_new)
     return 0;
 }
 
-/* Everything is gone before any result is sent: no process can touch the workspace afterwards. */
+/* A result waits for this unless init was alone: no process can touch the workspace after it. */
 static void finish(struct keeper *keeper)
 {
     if (keeper->init.pid)
-        while (wait4(keeper->init.pid, NULL, __WALL, &keeper->reaped) < 0 && errno == EINTR)
+        while (waitpid(keeper->init.pid, NULL, __WALL) < 0 && errno == EINTR)
             continue;
     keeper->limiter.init = 0;
     if (keeper->tier->finish)
@@ -93,9 +93,10 @@ static void finish(struct keeper *keeper)
         fd_close(folder);
     if (keeper->relay)
         relay_wind_down(keeper->relay);
-    if (keeper->failure && keeper->plan.lasting)
+    if (keeper->failure && (keeper->plan.lasting || !keeper->last_id))
         (void)send_failure(&keeper->caller, keeper->failure);
-    each_run(run, keeper) run_cleared(keeper, run);
+    each_run (run, keeper)
+        run_cleared(keeper, run);
     /* For what a session's background processes did after its last command. */
     if (keeper->plan.lasting && keeper->activated)
         (void)sandbox_review(keeper, NULL, false);
@@ -105,7 +106,8 @@ void sandbox_end(struct keeper *keeper, sbx_outcome outcome, const char *message
 {
     if (keeper->state >= SANDBOX_DYING)
         return;
-    each_run(run, keeper) run_conclude(keeper, run, outcome, message);
+    each_run (run, keeper)
+        run_conclude(keeper, run, outcome, message);
     keeper->state = SANDBOX_DYING;
     fd_close(&keeper->namespaces[0]);
     fd_close(&keeper->namespaces[1]);
@@ -151,7 +153,8 @@ static void lose_init(struct keeper *keeper)
 {
     channel_close(&keeper->init.channel);
     budget_check(keeper);
-    if (keeper->state == SANDBOX_STARTING && !keeper->failure)
+    if ((keeper->state == SANDBOX_STARTING || (keeper->plan.ahead && !keeper->last_id)) &&
+        !keeper->failure)
         error_set(&keeper->failure, EPIPE, "the sandbox's init died while it was setting up");
     sandbox_end(keeper, keeper->failure ? SBX_SETUP_FAILED : SBX_SIGNALED,
                 keeper->failure ? error_message(keeper->failure) : "the sandbox's init was killed");
@@ -169,6 +172,8 @@ static void hear_init(struct keeper *keeper)
             lose_init(keeper);
         else if (received && message.type == MSG_READY)
             take_ready(keeper, &message);
+        else if (received && message.type == MSG_LISTENER)
+            keeper->listener = message_take_fd(&message);
         else if (received && message.type == MSG_CONNECT)
             take_connection(keeper, &message);
         else if (received)
@@ -179,6 +184,7 @@ static void hear_init(struct keeper *keeper)
 void sandbox_watch(struct keeper *keeper, struct watch *watch)
 {
     watch_add(watch, keeper->init.pidfd, POLLIN);
+    watch_add(watch, keeper->listener, POLLIN);
     if (keeper->state < SANDBOX_DYING)
         watch_add(watch, keeper->init.channel.fd, channel_events(&keeper->init.channel));
     if (keeper->relay)
@@ -194,6 +200,7 @@ void sandbox_step(struct keeper *keeper, const struct watch *watch)
         lose_init(keeper);
     if (dead)
         finish(keeper);
+    listener_step(keeper, NULL, watch);
     if (keeper->relay)
         relay_step(keeper->relay, watch);
 }

@@ -4,6 +4,7 @@
  * kernel fails both kinds.
  */
 #include "filter/syscalls.h"
+#include "inside/scope.h"
 #include "keeper/keeper.h"
 #include "net/foreign.h"
 
@@ -11,7 +12,7 @@
 #include <sys/ioctl.h>
 #include <sys/uio.h>
 
-static void record(struct keeper *keeper, struct run *run, const struct violation *violation)
+void violation_record(struct keeper *keeper, struct run *run, const struct violation *violation)
 {
     if (run && run->state < RUN_ENDING) {
         run->result.violations_unlisted +=
@@ -23,8 +24,9 @@ static void record(struct keeper *keeper, struct run *run, const struct violatio
     }
     if (!keeper->plan.stop_on_violation || keeper->state >= SANDBOX_DYING)
         return;
-    each_run(other, keeper) if (other != run && other->state < RUN_ENDING)
-        violations_add(&other->arena, &other->result.violations, violation);
+    each_run (other, keeper)
+        if (other != run && other->state < RUN_ENDING)
+            violations_add(&other->arena, &other->result.violations, violation);
     limiter_call(&keeper->limiter, sample);
     sandbox_end(keeper, SBX_VIOLATION, NULL);
 }
@@ -60,6 +62,11 @@ static bool read_destination(const struct seccomp_notif *notice, size_t argument
            endpoint_from_socket(&given, length, endpoint);
 }
 
+static int listener_of(const struct keeper *keeper, const struct run *run)
+{
+    return run && run->listener >= 0 ? run->listener : keeper->listener;
+}
+
 /* Returns true if the relay took the call over, and will answer it. */
 static bool judge_destination(struct keeper *keeper, struct run *run,
                               const struct seccomp_notif *notice, const char *name)
@@ -74,62 +81,82 @@ static bool judge_destination(struct keeper *keeper, struct run *run,
     cleanup_foreign int socket = foreign_socket((pid_t)notice->pid, (int)notice->data.args[0]);
     int protocol = foreign_protocol(socket);
     /* The thread may have died and its id been reused while we looked. */
-    if (ioctl(run->listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &notice->id) < 0)
+    if (ioctl(listener_of(keeper, run), SECCOMP_IOCTL_NOTIF_ID_VALID, &notice->id) < 0)
         return false;
     /* Connecting a datagram socket sends nothing: libraries do it to learn their own address. */
     if (connecting && protocol == IPPROTO_UDP)
         return false;
     if (connecting && protocol == IPPROTO_TCP && keeper->plan.allowed.count)
         return relay_connect(keeper->relay, &socket, &destination,
-                             (struct relay_call){run->id, notice->id});
+                             (struct relay_call){run ? run->id : UINT32_MAX, notice->id});
     if (!address_is_local(&destination.address))
-        record(keeper, run,
-               &(struct violation){.syscall = name,
-                                   .ip = address_format(&destination.address, ip),
-                                   .port = destination.port});
+        violation_record(keeper, run,
+                         &(struct violation){.syscall = name,
+                                             .ip = address_format(&destination.address, ip),
+                                             .port = destination.port});
     return false;
 }
 
-void listener_serve(struct keeper *keeper, struct run *run)
+/* A process that an ended command left behind belongs to none. */
+static struct run *owner_of(struct keeper *keeper, pid_t pid)
+{
+    each_run (run, keeper)
+        if (!keeper->plan.lasting || scope_holds(run->id, pid))
+            return run;
+    return NULL;
+}
+
+static void serve(struct keeper *keeper, struct run *run, int listener)
 {
     struct seccomp_notif notice = {0};
     char number[16];
-    if (ioctl(run->listener, SECCOMP_IOCTL_NOTIF_RECV, &notice) < 0)
+    if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &notice) < 0)
         return;
+    run = run ? run : owner_of(keeper, (pid_t)notice.pid);
     const char *name = syscall_name(notice.data.arch, notice.data.nr);
     snprintf(number, sizeof number, "%d", notice.data.nr);
     uint32_t verdict = program_run(&keeper->plan.filter, &notice.data);
     if (verdict == SECCOMP_RET_USER_NOTIF) {
         if (!judge_destination(keeper, run, &notice, name) && keeper->state < SANDBOX_DYING)
-            answer(run->listener, notice.id, 0, SECCOMP_USER_NOTIF_FLAG_CONTINUE);
+            answer(listener, notice.id, 0, SECCOMP_USER_NOTIF_FLAG_CONTINUE);
         return;
     }
     if (!is_harmless_probe(name, &notice.data))
-        record(keeper, run, &(struct violation){.syscall = name ? name : number});
+        violation_record(keeper, run, &(struct violation){.syscall = name ? name : number});
     /* Unanswered, the caller cannot take another step before the kill arrives. */
     if (keeper->state < SANDBOX_DYING)
-        answer(run->listener, notice.id,
+        answer(listener, notice.id,
                verdict & SECCOMP_RET_DATA ? (int)(verdict & SECCOMP_RET_DATA) : EPERM, 0);
 }
 
-/* A lookup does not say whose it is: it goes to the newest command that still runs. */
-static struct run *find_run(struct keeper *keeper, uint32_t id)
+void listener_step(struct keeper *keeper, struct run *run, const struct watch *watch)
 {
-    each_run(run, keeper) if (id ? run->id == id : run->state < RUN_ENDING) return run;
+    int *listener = run ? &run->listener : &keeper->listener;
+    short got = watch_got(watch, *listener);
+    if (got & POLLIN)
+        serve(keeper, run, *listener);
+    else if (got)
+        fd_close(listener);
+}
+
+struct run *run_find(struct keeper *keeper, uint32_t id)
+{
+    each_run (run, keeper)
+        if (id ? run->id == id : run->state < RUN_ENDING)
+            return run;
     return NULL;
 }
 
 static void relay_refused(void *keeper, uint32_t run, const struct violation *violation)
 {
-    record(keeper, find_run(keeper, run), violation);
+    violation_record(keeper, run_find(keeper, run), violation);
 }
 
 static void relay_answered(void *context, struct relay_call call, int code)
 {
     struct keeper *keeper = context;
-    struct run *run = find_run(keeper, call.run);
-    if (run && keeper->state < SANDBOX_DYING)
-        answer(run->listener, call.notice, code, 0);
+    if (keeper->state < SANDBOX_DYING)
+        answer(listener_of(keeper, run_find(keeper, call.run)), call.notice, code, 0);
 }
 
 static void relay_wants_inside(void *context, uint16_t port)

@@ -18,7 +18,7 @@
 #define PREFIX "sbx-"
 
 /* Others can read a group's files but not open, and so not lock, its folder. */
-enum { GROUP_MODE = 0711 };
+enum { GROUP_MODE = 0711, SWEPT_ALWAYS = 64 };
 
 const char *group_path(const struct limiter *limiter, enum controller which)
 {
@@ -94,6 +94,11 @@ void groups_sweep(const struct placement *placement)
 {
     cleanup_dir DIR *parent =
         placement->parents[0] ? dir_open(AT_FDCWD, placement->parents[0]) : NULL;
+    struct stat status;
+    /* Beside many live groups only some keepers look, so that the cost for each stays flat. */
+    if (!parent || fstat(dirfd(parent), &status) < 0 ||
+        clock_now() % status.st_nlink >= SWEPT_ALWAYS)
+        return;
     each_entry (entry, parent) {
         const char *token = after(entry->d_name, PREFIX);
         if (!token || strspn(token, "0123456789abcdef") != 16 || token[16])

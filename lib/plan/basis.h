@@ -27,5 +27,5 @@ int basis_make(const sbx_policy *policy, struct basis *basis, sbx_error **err);
 void basis_free(struct basis *basis);
 
 /* The plan of one sandbox, as the host is now. */
-int plan_make(struct arena *arena, const struct basis *basis, bool lasting, struct plan *plan,
-              sbx_error **err);
+int plan_make(struct arena *arena, const struct basis *basis, enum sandbox_use use,
+              struct plan *plan, sbx_error **err);

@@ -133,6 +133,9 @@ static int plan_filter(struct planner *planner)
     add_filter_part(planner, plan->identity.uid == 0, "quiet-chown");
     add_filter_part(planner, !plan->host_network && !plan->shares_host, "watch");
     plan->own_filter = !strict && !equal(settings->seccomp, "default");
+    /* Attaching is a sixth of a short command's time. Init can work under the default filter. */
+    plan->shared_filter = (plan->ahead || plan->lasting) && equal(settings->seccomp, "default") &&
+                          !plan->published.count && !plan->shares_host;
     if (plan->filter.count > BPF_MAXINSNS)
         return fail(planner->err, E2BIG, "%s is too long for the kernel (use fewer argument rules)",
                     settings->seccomp);
@@ -196,8 +199,8 @@ static void list_shortfalls(struct planner *planner)
     tier_shortfalls(planner->arena, plan);
 }
 
-int plan_make(struct arena *arena, const struct basis *basis, bool lasting, struct plan *plan,
-              sbx_error **err)
+int plan_make(struct arena *arena, const struct basis *basis, enum sandbox_use use,
+              struct plan *plan, sbx_error **err)
 {
     const struct settings *settings = &basis->settings;
     struct planner planner = {
@@ -205,7 +208,8 @@ int plan_make(struct arena *arena, const struct basis *basis, bool lasting, stru
     *plan = (struct plan){
         .tier = settings->tier,
         .shares_host = tier_traits[settings->tier].shares_host,
-        .lasting = lasting,
+        .lasting = use == USE_AS_SESSION,
+        .ahead = use == USE_AS_SPARE,
         .stop_on_violation = settings->stop_on_violation,
         .identity = basis->identity,
         .limits = settings->limits,

@@ -26,8 +26,7 @@ static const char *behind(struct planner *planner, const char *path)
     const struct mount *mount = plan_mount_at(planner->plan, path);
     if (!mount || !mount->source)
         return NULL;
-    return path_join(planner->arena, mount->flags & MOUNT_OVERLAID ? mount->text : mount->source,
-                     path_within(path, mount->target));
+    return path_join(planner->arena, mount_shows(mount), path_within(path, mount->target));
 }
 
 /* Hides `pattern` below the host's `folder`, wherever that appears. */

@@ -33,6 +33,8 @@ void plan_codec(struct codec *codec, void *structure)
     codec_value(codec, plan->tier);
     codec_value(codec, plan->shares_host);
     codec_value(codec, plan->lasting);
+    codec_value(codec, plan->ahead);
+    codec_value(codec, plan->shared_filter);
     codec_value(codec, plan->sweep);
     codec_value(codec, plan->stop_on_violation);
     codec_value(codec, plan->identity);
@@ -61,6 +63,16 @@ void plan_codec(struct codec *codec, void *structure)
     codec_vec(codec, plan->published, NULL);
 }
 
+const char *mount_shows(const struct mount *mount)
+{
+    return mount->flags & MOUNT_OVERLAID ? mount->text : mount->source;
+}
+
+bool mount_in_memory(const struct mount *mount)
+{
+    return mount->kind == MOUNT_TMPFS || mount->kind == MOUNT_CACHE;
+}
+
 const struct mount *plan_mount_at(const struct plan *plan, const char *path)
 {
     const struct mount *deepest = NULL;
@@ -75,8 +87,7 @@ void plan_aliases(struct arena *arena, const struct plan *plan, const char *path
                   strings *aliases)
 {
     each (mount, plan->mounts) {
-        /* An overlay shows the folder that `text` names. */
-        const char *source = mount->flags & MOUNT_OVERLAID ? mount->text : mount->source;
+        const char *source = mount_shows(mount);
         const char *rest =
             source && (mount->flags & flags) == flags ? path_within(path, source) : NULL;
         if (rest)

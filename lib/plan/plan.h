@@ -31,7 +31,8 @@ enum mount_flag {
     MOUNT_OVERLAID = 1 << 6, /* A cow workspace, whose owner is mapped already. */
     MOUNT_PROJECT = 1 << 7,  /* May hold files that the host runs on its own. */
     MOUNT_OURS = 1 << 8,     /* Mount points may be made in it. */
-    MOUNT_OPTIONAL = 1 << 9  /* Only informs; left out if it cannot be had. */
+    MOUNT_OPTIONAL = 1 << 9, /* Only informs; left out if it cannot be had. */
+    MOUNT_SYSTEM = 1 << 10   /* Part of the read-only root. It lies in no other mount. */
 };
 
 struct mount {
@@ -57,11 +58,15 @@ struct protection {
     strings lifted;    /* By --unprotect. */
 };
 
+enum sandbox_use { USE_AT_ONCE, USE_AS_SPARE, USE_AS_SESSION };
+
 struct plan {
     enum tier_kind tier;
-    bool shares_host; /* The tier has no namespaces. */
-    bool lasting;     /* A session: it outlives its commands. */
-    bool sweep;       /* Also remove the groups of killed keepers. */
+    bool shares_host;   /* The tier has no namespaces. */
+    bool lasting;       /* A session: it outlives its commands. */
+    bool ahead;         /* Made before its command: init gives up its privileges meanwhile. */
+    bool shared_filter; /* Init loads the filter, once, and commands inherit it. */
+    bool sweep;         /* Also remove the groups of killed keepers. */
     bool stop_on_violation;
     struct identity identity;
     struct limits limits;
@@ -91,6 +96,10 @@ struct plan {
 void mount_codec(struct codec *codec, void *structure);
 void plan_codec(struct codec *codec, void *structure);
 
+/* The host's path that a mount shows, or NULL. For an overlay, that is the folder below it. */
+const char *mount_shows(const struct mount *mount);
+/* Whether it is made of a tmpfs of its own. */
+bool mount_in_memory(const struct mount *mount);
 /* The mount that a path inside belongs to, or NULL for the bare root. */
 const struct mount *plan_mount_at(const struct plan *plan, const char *path);
 /* Adds each path inside at which the host's `path` appears through a mount with all of `flags`. */

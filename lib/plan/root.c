@@ -48,7 +48,9 @@ static void add_link(struct planner *planner, const char *path, const char *text
         if (path_below(mount->target, path))
             mount->target =
                 path_join(planner->arena, destination, path_within(mount->target, path));
-    add_mount(planner, (struct mount){.kind = MOUNT_LINK, .target = path, .text = text});
+    add_mount(
+        planner,
+        (struct mount){.kind = MOUNT_LINK, .flags = MOUNT_SYSTEM, .target = path, .text = text});
 }
 
 static void show(struct planner *planner, const char *path, bool links);
@@ -92,7 +94,7 @@ static void show(struct planner *planner, const char *path, bool links)
         (void)show_entries(planner, path);
     else if (folder || S_ISREG(status.st_mode))
         add_mount(planner, (struct mount){.kind = MOUNT_BIND,
-                                          .flags = (folder ? MOUNT_IS_FOLDER : 0) |
+                                          .flags = MOUNT_SYSTEM | (folder ? MOUNT_IS_FOLDER : 0) |
                                                    (planner->basis->root ? MOUNT_CALLERS : 0),
                                           .source = source,
                                           .target = path});

@@ -70,6 +70,7 @@ int pool_create(const sbx_policy *policy, sbx_pool **out, struct keeper_process 
                        .executable = -1,
                        .report_file = -1,
                        .audit_file = -1,
+                       .mount_table = -1,
                        .lock = PTHREAD_MUTEX_INITIALIZER};
     const struct settings *settings = &pool->basis.settings;
     /* Before any descriptor is opened here, which could take a missing one's number. */
@@ -95,7 +96,7 @@ sbx_pool *sbx_pool_new(const sbx_policy *policy, sbx_error **err)
 {
     sbx_pool *pool;
     if (pool_create(policy, &pool, NULL, err) == 0 &&
-        plan_make(&pool->arena, &pool->basis, false, &pool->sample, err) == 0)
+        plan_make(&pool->arena, &pool->basis, USE_AT_ONCE, &pool->sample, err) == 0)
         return pool;
     sbx_pool_free(pool);
     return NULL;
@@ -103,11 +104,19 @@ sbx_pool *sbx_pool_new(const sbx_policy *policy, sbx_error **err)
 
 void sbx_pool_free(sbx_pool *pool)
 {
+    if (pool)
+        spares_drop(pool);
+    pool_release(pool);
+}
+
+void pool_release(sbx_pool *pool)
+{
     if (!pool || --pool->references > 0)
         return;
     fd_close(&pool->executable);
     fd_close(&pool->report_file);
     fd_close(&pool->audit_file);
+    fd_close(&pool->mount_table);
     each (fd, pool->published)
         fd_close(fd);
     basis_free(&pool->basis);

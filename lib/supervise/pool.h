@@ -29,6 +29,8 @@ struct sbx_pool {
 
     pthread_mutex_t lock; /* For what follows, and for the report file. */
     struct shared_overlay overlay;
+    struct sandbox *spares; /* Made ahead of time; the oldest first. */
+    int mount_table;        /* The host's, to learn when it changes. */
 };
 
 struct sandbox {
@@ -38,6 +40,8 @@ struct sandbox {
     struct plan plan;
     struct keeper_process keeper;
     bool uses_overlay;
+    struct sandbox *next_spare;
+    struct buf fingerprint; /* Of the host as a spare was made from it. */
 
     pthread_mutex_t lock;   /* For what follows. */
     struct buf shell_state; /* What the last script of a session left, as shell text. */
@@ -47,8 +51,14 @@ struct sandbox {
 int pool_create(const sbx_policy *policy, sbx_pool **pool, struct keeper_process *first,
                 sbx_error **err);
 
+void pool_release(sbx_pool *pool);
+
+/* spares.c: a waiting sandbox that is as good as a new one, or NULL. */
+struct sandbox *spares_take(sbx_pool *pool);
+void spares_drop(sbx_pool *pool);
+
 /* sandbox.c. `keeper` is one that was started ahead, or NULL. */
-struct sandbox *sandbox_create(sbx_pool *pool, bool lasting, struct keeper_process *keeper,
+struct sandbox *sandbox_create(sbx_pool *pool, enum sandbox_use use, struct keeper_process *keeper,
                                sbx_error **err);
 /* Ends it and waits. What must be said of a cow workspace's changes is added to `notes`. */
 void sandbox_dismiss(struct sandbox *sandbox, struct arena *arena, strings *notes);

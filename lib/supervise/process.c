@@ -1,12 +1,14 @@
 /* The state machine behind a process's one pollable descriptor. */
 #include "supervise/process.h"
 
+#include "base/file.h"
 #include "base/watch.h"
 #include "plan/tiers.h"
 #include "supervise/hints.h"
 
 #include <signal.h>
 #include <sys/epoll.h>
+#include <sys/eventfd.h>
 
 #define PENDING_INPUT_MAX (16 * MIB)
 enum { CHUNK = 64 * 1024, READS_A_STEP = 16, EVIDENCE_SIZE = 4096 };
@@ -101,6 +103,9 @@ static void finish(sbx_process *process)
         !process->in_background)
         script_keep_state(sandbox, process->shell_state);
     fd_close(&process->shell_state);
+    process->remains =
+        sandbox->plan.lasting ? eventfd(1, EFD_CLOEXEC) : fd_duplicate(sandbox->keeper.pidfd);
+    (void)watch_fd(process, process->remains, EPOLLIN);
     if (!sandbox->plan.lasting && sandbox->uses_overlay)
         sandbox_dismiss(sandbox, &report->arena, &report->result.notes);
     add_evidence(process);
@@ -231,7 +236,8 @@ char *sbx_process_take_violations(sbx_process *process)
 static void release(sbx_process *process)
 {
     int *fds[] = {&process->events,       &process->shell_state, &process->input,
-                  &process->input_reader, &process->outputs[0],  &process->outputs[1]};
+                  &process->input_reader, &process->outputs[0],  &process->outputs[1],
+                  &process->remains};
     for (size_t i = 0; i < COUNT(fds); i++)
         fd_close(fds[i]);
     channel_close(&process->keeper);
@@ -307,6 +313,7 @@ sbx_process *process_start(sbx_pool *pool, struct sandbox *sandbox, const sbx_co
         *process = (sbx_process){.sandbox = sandbox,
                                  .keeper.fd = -1,
                                  .events = -1,
+                                 .remains = -1,
                                  .shell_state = -1,
                                  .input = -1,
                                  .input_reader = -1,
@@ -325,9 +332,22 @@ sbx_process *process_start(sbx_pool *pool, struct sandbox *sandbox, const sbx_co
     return NULL;
 }
 
+/* A spare's Landlock rules are final, so it could not open the caller's terminal as /dev/stdout. */
+static bool has_terminal(const sbx_command *command)
+{
+    for (int stream = 0; stream <= STDERR_FILENO; stream++) {
+        int fd = command->streams[stream];
+        if (fd == STREAM_UNSET ? !command->captures && isatty(stream) : fd >= 0 && isatty(fd))
+            return true;
+    }
+    return false;
+}
+
 sbx_process *sbx_pool_spawn(sbx_pool *pool, const sbx_command *command, sbx_error **err)
 {
-    return process_start(pool, sandbox_create(pool, false, NULL, err), command, err);
+    struct sandbox *sandbox = has_terminal(command) ? NULL : spares_take(pool);
+    return process_start(pool, sandbox ? sandbox : sandbox_create(pool, USE_AT_ONCE, NULL, err),
+                         command, err);
 }
 
 sbx_process *sbx_spawn(const sbx_policy *policy, const sbx_command *command, sbx_error **err)
@@ -336,9 +356,9 @@ sbx_process *sbx_spawn(const sbx_policy *policy, const sbx_command *command, sbx
     sbx_pool *pool;
     struct sandbox *sandbox = pool_create(policy, &pool, &keeper, err) < 0
                                   ? NULL
-                                  : sandbox_create(pool, false, &keeper, err);
+                                  : sandbox_create(pool, USE_AT_ONCE, &keeper, err);
     sbx_process *process = process_start(pool, sandbox, command, err);
-    sbx_pool_free(pool);
+    pool_release(pool);
     return process;
 }
 

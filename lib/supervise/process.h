@@ -11,6 +11,7 @@ struct sbx_process {
     struct channel keeper;
     int events; /* The epoll descriptor that the caller polls. */
 
+    int remains; /* After the end, readable once the sandbox is gone too. */
     struct audited command;
     const char *workdir;
     uint64_t timeout;

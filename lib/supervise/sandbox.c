@@ -34,13 +34,13 @@ static int send_network(struct sandbox *sandbox)
                                                                .fd_count = fds.count});
 }
 
-static int start(struct sandbox *sandbox, bool lasting, sbx_error **err)
+static int start(struct sandbox *sandbox, enum sandbox_use use, sbx_error **err)
 {
     sbx_pool *pool = sandbox->pool;
     struct channel *channel = &sandbox->keeper.channel;
     if (sandbox->keeper.pidfd < 0 && keeper_spawn(pool->executable, &sandbox->keeper, err) < 0)
         return -1;
-    if (plan_make(&sandbox->arena, &pool->basis, lasting, &sandbox->plan, err) < 0)
+    if (plan_make(&sandbox->arena, &pool->basis, use, &sandbox->plan, err) < 0)
         return -1;
     if (pool->basis.changes) {
         if (overlay_join(pool, channel, err) < 0)
@@ -72,7 +72,7 @@ int sandbox_unreachable(struct sandbox *sandbox, sbx_error **err)
     return fail_errno(err, "cannot reach the sandbox's keeper");
 }
 
-struct sandbox *sandbox_create(sbx_pool *pool, bool lasting, struct keeper_process *keeper,
+struct sandbox *sandbox_create(sbx_pool *pool, enum sandbox_use use, struct keeper_process *keeper,
                                sbx_error **err)
 {
     struct sandbox *sandbox = malloc(sizeof *sandbox);
@@ -88,7 +88,7 @@ struct sandbox *sandbox_create(sbx_pool *pool, bool lasting, struct keeper_proce
     pool->references++;
     if (keeper)
         *keeper = none;
-    if (start(sandbox, lasting, err) == 0)
+    if (start(sandbox, use, err) == 0)
         return sandbox;
     sandbox_release(sandbox);
     return NULL;
@@ -110,7 +110,8 @@ void sandbox_release(struct sandbox *sandbox)
     if (!sandbox || --sandbox->references > 0)
         return;
     sandbox_dismiss(sandbox, &sandbox->arena, &(strings){0});
-    sbx_pool_free(sandbox->pool);
+    pool_release(sandbox->pool);
+    buf_free(&sandbox->fingerprint);
     arena_free(&sandbox->arena);
     buf_free(&sandbox->shell_state);
     free(sandbox);
@@ -124,7 +125,7 @@ sbx_session *sbx_session_open(sbx_pool *pool, sbx_error **err)
         error_set(err, ENOMEM, "out of memory");
         return NULL;
     }
-    session->sandbox = sandbox_create(pool, true, NULL, err);
+    session->sandbox = sandbox_create(pool, USE_AS_SESSION, NULL, err);
     if (session->sandbox && expect_message(&session->sandbox->keeper.channel, MSG_READY,
                                            "the sandbox's keeper", &ready, err) == 0)
         return session;

@@ -15,19 +15,16 @@
 #define STATE_MAX MIB
 #define STATE_END "\n#end\n"
 
-static bool root_has(const struct basis *basis, const char *path)
-{
-    cleanup_fd int root = open(basis->root ? basis->root : "/", O_PATH | O_CLOEXEC);
-    cleanup_fd int file = open_resolved(root, path, O_PATH, RESOLVE_IN_ROOT);
-    return file >= 0;
-}
-
 static const char *choose_shell(const struct basis *basis)
 {
     static const char *const shells[] = {"/bin/bash", "/usr/bin/bash", "/usr/local/bin/bash"};
-    for (size_t i = 0; i < COUNT(shells); i++)
-        if (root_has(basis, shells[i]))
+    cleanup_fd int root = basis->root ? open(basis->root, O_PATH | O_CLOEXEC) : -1;
+    for (size_t i = 0; i < COUNT(shells); i++) {
+        cleanup_fd int file =
+            root < 0 ? -1 : open_resolved(root, shells[i], O_PATH, RESOLVE_IN_ROOT);
+        if (basis->root ? file >= 0 : access(shells[i], F_OK) == 0)
             return shells[i];
+    }
     return "/bin/sh";
 }
 
@@ -55,12 +52,16 @@ static void add_prelude(struct buf *text, const sbx_command *command, bool has_s
         buf_printf(&undo, "%.*s=$__sbx_old%zu; [ \"$__sbx_set%zu\" ] || unset %.*s; ", length,
                    *variable, n, n, length, *variable);
     }
-    buf_printf(
-        text,
-        "__sbx_save() { ( set +eux; unset SHLVL _; %sexport __sbx_pwd=\"$PWD\"; export -p; "
-        "printf '%%s\\n' 'cd -- \"$__sbx_pwd\"; unset __sbx_pwd' '#end' ) 1<>/proc/self/fd/%d; }; "
-        "trap '{ __sbx_save; } 2>/dev/null' EXIT; ",
-        buf_text(&undo), SCRIPT_FIRST_FD + SCRIPT_NEW_STATE);
+    /* Undoing can be fatal, for a variable that became read-only. Only then is a subshell worth it.
+     */
+    buf_printf(text,
+               "__sbx_save() { %c set +eux; command unset SHLVL _; %sexport __sbx_pwd=\"$PWD\"; "
+               "export -p; "
+               "printf '%%s\\n' 'cd -- \"$__sbx_pwd\"; unset __sbx_pwd' '#end'; %c "
+               "1<>/proc/self/fd/%d; }; "
+               "trap '{ __sbx_save; } 2>/dev/null' EXIT; ",
+               undo.length ? '(' : '{', buf_text(&undo), undo.length ? ')' : '}',
+               SCRIPT_FIRST_FD + SCRIPT_NEW_STATE);
     if (command->workdir) {
         buf_puts(text, "cd -- ");
         add_quoted(text, command->workdir);

@@ -35,6 +35,8 @@ static int start(const struct plan *plan, const struct limiter *limiter, struct 
         init_main(plan, channel, setup_namespaces);
     if (pid < 0 || userns_map(pid, &plan->identity, err) < 0)
         return -1;
+    /* Before init may go on: it reads its own affinity. */
+    process_send_away(pid);
     (void)channel_post(&init->channel, &(struct outgoing){.type = MSG_MAPPED});
     return send_trees(plan, &init->channel, err);
 }

@@ -4,8 +4,6 @@
 #include "base/channel.h"
 #include "limits/limiter.h"
 
-#include <sys/resource.h>
-
 /* The sandbox's first process, as the keeper holds it. */
 struct init_process {
     pid_t pid;

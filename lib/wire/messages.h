@@ -41,10 +41,11 @@ enum message_type {
                   */
 
     /* Init to keeper. */
-    MSG_STARTED, /* struct event, with the listener and the terminal if there are any. */
-    MSG_EXITED,  /* struct event. */
-    MSG_REFUSED, /* struct event, then a message: the command did not start. */
-    MSG_CLEARED  /* struct event: its processes are gone. */
+    MSG_LISTENER, /* The listener of a filter that init itself loaded. */
+    MSG_STARTED,  /* struct event, with the listener and the terminal if there are any. */
+    MSG_EXITED,   /* struct event. */
+    MSG_REFUSED,  /* struct event, then a message: the command did not start. */
+    MSG_CLEARED   /* struct event: its processes are gone. */
 };
 
 /* A descriptor for the command. The message carries them in the same order. */
@@ -75,6 +76,8 @@ struct event {
     int status; /* A wait status; for MSG_REFUSED, sbx's exit status. */
     uint64_t time;
     bool has_listener, has_terminal;
+    bool last;                 /* Of an exit: init is the only process left. */
+    uint64_t cpu, peak_memory; /* Of all that init has reaped. */
 };
 
 /* Its descriptors: the resolver, the relay's two listeners, two namespaces, then each tmpfs. */

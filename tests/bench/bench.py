@@ -1,145 +1,173 @@
-"""Paired timings against peers. Each pair alternates, so that a drifting machine favours neither.
+"""The table of docs/performance.md. As root, the sections that depend on the user also run as an ordinary one.
 
 Usage: bench.py BUILD [SECTION]...
 """
 import os
+import resource
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-NAMESPACES = [f"--unshare-{name}" for name in ("user", "pid", "net", "ipc", "uts", "cgroup")]
-SINK = """
-import socket, sys, time
-peer, room, total, began = socket.create_connection((sys.argv[1], 5001)), bytearray(1 << 20), 0, time.monotonic()
-while got := peer.recv_into(room): total += got
-print(total / (time.monotonic() - began) / 2**20)"""
-SOURCE = """
-import socket
-server = socket.create_server(("0.0.0.0", 5001))
-while True:
-    with server.accept()[0] as peer:
-        for _ in range(1024): peer.sendall(bytes(1 << 20))"""
+import peers
+from measure import Server, descendants, interleave, line, p99, pss_kib, row, spawner, verdict
+
+HERE = Path(__file__).resolve().parent
+TOP = Path(tempfile.mkdtemp(prefix="bench-", dir="/var/tmp"))
+RUN, MCP, FILTER = TOP / "sbx-run", TOP / "sbx-mcp", TOP / "filter"
+LIFTED = [RUN, "--memory", "0", "--cpus", "0", "--pids-limit", "0"]
+ORDINARY = 54321
 
 
-def interleave(commands, rounds=300):
-    """Each command's times in milliseconds, sorted."""
-    times = [[] for _ in commands]
-    quiet = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_RDWR, 0) for fd in (0, 1, 2)]
-    for _ in range(rounds):
-        for argv, taken in zip(commands, times):
-            time.sleep(0.02)
-            began = time.perf_counter()
-            _, status = os.waitpid(os.posix_spawn(argv[0], argv, {}, file_actions=quiet), 0)
-            taken.append((time.perf_counter() - began) * 1000)
-            assert status in (0, 124 << 8), argv
-    return [sorted(taken) for taken in times]
+def bubblewrap():
+    return spawner(peers.bubblewrap(RUN) + ["/bin/true"], descriptor=FILTER)
 
 
-def row(name, ours, peer_name, theirs):
-    def figure(times):
-        return f"{statistics.median(times):.1f} ms (p99 {times[len(times) * 99 // 100]:.1f})"
-    print(f"| {name} | {figure(ours)} | {peer_name}: {figure(theirs)} | "
-          f"{statistics.median(ours) / statistics.median(theirs):.2f} |", flush=True)
+def start(who):
+    ours, bwrap, floor = interleave([spawner([RUN, "/bin/true"]), bubblewrap(),
+                                     spawner(peers.floor(RUN, TOP / "floor", FILTER) + ["/bin/true"])])
+    row(f"Cold `sbx-run true`, {who}", ours, "bubblewrap", bwrap, 0.7)
+    row(f"Cold `sbx-run true`, {who}", ours, "the floor", floor, 1.25)
 
 
-def bubblewrap(run):
-    """The same namespaces and mounts, read from a real sandbox. It has no filter, Landlock or limits."""
-    listing = "cut -d' ' -f2,3 /proc/mounts; find / /etc -maxdepth 1 -type l -printf '%p -> %l\\n'"
-    argv = [shutil.which("bwrap"), *NAMESPACES, "--die-with-parent", "--new-session", "--clearenv",
-            "--proc", "/proc", "--dev", "/dev"]
-    for line in subprocess.check_output([run, "sh", "-c", listing], text=True).splitlines():
-        path, kind, *target = line.split()
-        if target:
-            argv += ["--symlink", target[0], path]
-        elif path in ("/tmp", "/dev/shm", "/home/sandbox"):
-            argv += ["--tmpfs", path]
-        elif path != "/" and not path.startswith(("/proc", "/dev")):
-            argv += ["--ro-bind", path, path]
-    return argv + ["--remount-ro", "/"]
+def others(who):
+    if who == "root":
+        return
+    rivals = {"runc": peers.runc(RUN, f"{os.getcwd()}/runc"), "runsc": peers.runsc(RUN, f"{os.getcwd()}/runsc"),
+              "sandbox-runtime": peers.sandbox_runtime(TOP / "node_modules", os.getcwd())}
+    ours, *times = interleave([spawner(argv) for argv in ([RUN, "/bin/true"], *rivals.values())], 30)
+    for name, taken in zip(rivals, times):
+        row(f"Cold `sbx-run true`, {who}", ours, name, taken)
 
 
-def start(run, who):
-    ours, peer = interleave([[run, "/bin/true"], bubblewrap(run) + ["/bin/true"]])
-    row(f"Cold `sbx-run true`, {who}", ours, "bubblewrap", peer)
+def mcp(who):
+    with Server(MCP, "--shell", "/bin/sh") as ours, Server("node", TOP / "plain-server.mjs") as plain:
+        fresh, node, session, bare = interleave(
+            [ours.caller(), plain.caller(), ours.caller(session=ours.session()), spawner(["/bin/sh", "-c", "true"])])
+    row(f"MCP call, a fresh sandbox, {who}", fresh, "Node, no sandbox", node, 0.6)
+    line(f"The same at p99, {who}", "", "", f"{p99(fresh) / p99(node):.2f}", verdict(p99(fresh) <= p99(node), 1))
+    row(f"MCP call in a session, {who}", session, "`sh -c true`", bare, 1.5)
 
 
-def timeout(run, who):
-    script = "setsid sleep 9 & sleep 9"
-    ours, peer = interleave([[run, "--timeout", "100ms", "sh", "-c", script],
-                             [shutil.which("timeout"), "0.1", "/bin/sleep", "9"]], 30)
-    row(f"A 100 ms timeout, until the tree is gone, {who}", ours, "timeout(1)", peer)
+def sustained(who):
+    def rates(run, seconds=60):
+        def work(_):
+            ends = []
+            while time.monotonic() < began + seconds:
+                run()
+                ends.append(time.monotonic() - began)
+            return ends
+        began = time.monotonic()
+        with ThreadPoolExecutor(2 * os.cpu_count()) as workers:
+            ends = sum(workers.map(work, range(2 * os.cpu_count())), [])
+        return len(ends) / seconds, sum(end > seconds * 3 / 4 for end in ends) / sum(end < seconds / 4 for end in ends)
+    (ours, drift), (theirs, _) = rates(spawner([RUN, "/bin/true"])), rates(bubblewrap())
+    line(f"Sandboxes a second for 60 s, {who}", f"{ours:.0f}; the last quarter {drift:.2f} of the first",
+         f"bubblewrap: {theirs:.0f}", f"{ours / theirs:.2f}", verdict(ours >= 1.5 * theirs, "at least 1.5"))
 
 
-def cow(run, who):
-    with tempfile.TemporaryDirectory(dir="/var/tmp") as top:
-        os.mkdir(f"{top}/empty")
-        for number in range(100_000):
-            os.makedirs(f"{top}/full/{number // 1000}", exist_ok=True)
-            os.mknod(f"{top}/full/{number // 1000}/{number}")
-        os.sync()
-        full, empty = interleave([[run, "--workspace", f"{top}/{name}:cow", "--changes", f"{top}/{name}.changes", "true"]
-                                  for name in ("full", "empty")], 100)
-    row(f"Start on a `cow` workspace of 100,000 files, {who}", full, "an empty one", empty)
+def work(who):
+    shutil.copytree(HERE.parents[1] / "lib", "lib")
+    jobs = {"A build": (["sh", "-c", "cd lib; gcc -O2 -D_GNU_SOURCE -I. -Iinclude -c base/*.c"], 7),
+            "A tree walk": (["sh", "-c", "for i in 1 2 3; do find /usr/share /usr/include -size +1; done"], 15),
+            "1 GiB through stdout": (["dd", "if=/dev/zero", "bs=64k", "count=16384"], 21)}
+    for name, (argv, rounds) in jobs.items():
+        piped = ["sh", "-c", '"$@" | cat', "sh"] * name.startswith("1")
+        ours, bare = interleave([spawner(piped + prefix + argv) for prefix in (LIFTED + ["--workspace", "."], [])], rounds)
+        row(name, ours, "outside", bare, 1.05 if piped else 1.03)
 
 
-def download_inside(run, who):
-    """In a network namespace of its own, where the source listens on loopback."""
-    subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
-    source = subprocess.Popen([sys.executable, "-c", SOURCE])
-    holder = subprocess.Popen(["unshare", "-n", "sleep", "600"])
-    time.sleep(0.3)
-    slirp = subprocess.Popen(["slirp4netns", "--configure", "--mtu=65520", str(holder.pid), "tap0"],
-                             stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    time.sleep(1)
-    sink = [sys.executable, "-c", SINK]
-    ways = {"sbx": [run, "--cpus", "0", "--allow-host", "localhost:5001", *sink, "127.0.0.1"],
-            "slirp4netns": ["nsenter", "-t", str(holder.pid), "-n", *sink, "10.0.2.2"],
-            "pasta": ["pasta", "-q", "--runas", "0", "--config-net", "-4", "-t", "none", "-u", "none",
-                      "-T", "none", "-U", "none", "--", *sink, "192.0.2.1"]}
-    rates = {name: [] for name in ways}
-    try:
-        for _ in range(5):
-            for name, argv in ways.items():
-                rates[name].append(float(subprocess.check_output(argv, stderr=subprocess.DEVNULL, timeout=30)))
-    finally:
-        for process in (source, holder, slirp):
-            process.kill()
-    ours, *peers = (statistics.median(taken) for taken in rates.values())
-    print(f"| A download through `--allow-host` | {ours:.0f} MiB/s | slirp4netns: {peers[0]:.0f}, "
-          f"pasta: {peers[1]:.0f} MiB/s | {ours / max(peers):.2f} |", flush=True)
+def caller(who):
+    def runner(process):
+        def run():
+            os.write(process.stdin.fileno(), b"\n")
+            return int(process.stdout.readline()) / 1000
+        return run
+    with subprocess.Popen([TOP / "caller", "2048"], stdin=-1, stdout=-1) as large, \
+            subprocess.Popen([TOP / "caller", "0"], stdin=-1, stdout=-1) as small:
+        times = interleave([runner(large), runner(small)], 200)
+    row("Spawn from a caller of 2 GiB", times[0], "a small one", times[1], 1.1)
 
 
-def download(run, who):
-    # pasta copies its addresses from an interface with a default route. This one leads nowhere.
-    setup = ("ip tuntap add way-out mode tap; ip link set way-out up; ip address add 192.0.2.2/24 dev way-out;"
-             'ip route add default via 192.0.2.1; exec "$@"')
-    if os.getuid() == 0:
-        subprocess.run(["unshare", "-n", "sh", "-ec", setup, "sh", sys.executable, __file__, "--inside", run], check=True)
+def crowd(who):
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    with Server(MCP, "--max-sessions", "2000", "--max-concurrent", "1") as server:
+        time.sleep(0.2)
+        idle, live, costs = pss_kib(server.process.pid), 0, {}
+        line("PSS of an idle `sbx-mcp`", f"{idle} KiB", "", "", verdict(idle < 4096, "4 MiB"))
+        for count in (10, 100, 1000):
+            for live in range(live + 1, count + 1):
+                server.session()
+            if count == 10:
+                each = sum(map(pss_kib, descendants(server.process.pid))) // count
+                line("PSS of an idle sandbox, one of 10", f"{each} KiB", "", "", verdict(each < 1024, "1 MiB"))
+            time.sleep(1)
+            costs[count], = interleave([spawner([RUN, "/bin/true"])], 100)
+    for count in (100, 1000):
+        row(f"One more beside {count:,} live", costs[count], "beside 10", costs[10], 1.25)
 
 
-def main():
-    if sys.argv[1] == "--inside":
-        return download_inside(sys.argv[2], "root")
-    sections = [globals()[name] for name in sys.argv[2:] or ("start", "timeout", "cow", "download")]
-    print("| Measure | sbx | Peer | Ratio |\n|---|---|---|---|", flush=True)
-    with tempfile.TemporaryDirectory() as folder:
-        os.chmod(folder, 0o755)
-        run = shutil.copy(Path(sys.argv[1]) / "cli/sbx-run", folder)
-        for section in sections:
-            section(run, "root" if os.getuid() == 0 else "user")
-            if os.getuid() == 0 and section is start:
-                child = os.fork()
-                if child == 0:
-                    os.setgroups([])
-                    os.setgid(54321)
-                    os.setuid(54321)
-                    section(run, "user")
-                    os._exit(0)
-                assert os.waitpid(child, 0)[1] == 0
+def timeout(who):
+    ours, peer = interleave([spawner([RUN, "--timeout", "100ms", "sh", "-c", "setsid sleep 9 & sleep 9"], [124]),
+                             spawner(["timeout", "0.1", "/bin/sleep", "9"], [124])], 30)
+    row("A 100 ms timeout, until the tree is gone", ours, "timeout(1)", peer)
 
 
-main()
+def cow(who):
+    os.mkdir("empty")
+    for number in range(100_000):
+        os.makedirs(f"full/{number // 1000}", exist_ok=True)
+        os.mknod(f"full/{number // 1000}/{number}")
+    os.sync()
+    full, empty = interleave([spawner([RUN, "--workspace", f"{name}:cow", "--changes", f"{name}.changes", "true"])
+                              for name in ("full", "empty")], 100)
+    row("Start on a `cow` workspace of 100,000 files", full, "an empty one", empty)
+
+
+def download(who):
+    if who == "root":
+        subprocess.run(["unshare", "-n", sys.executable, HERE / "download.py", RUN], check=True)
+
+
+SECTIONS = [start, others, mcp, sustained, work, caller, crowd, timeout, cow, download]
+AS_BOTH = [start, others, mcp, sustained]
+
+
+def perform(section, uid):
+    if os.fork() == 0:
+        home = tempfile.mkdtemp(dir=TOP)
+        if uid != os.getuid():
+            os.chown(home, uid, uid)
+            os.setgroups([])
+            os.setgid(uid)
+            os.setuid(uid)
+        os.chdir(home)
+        os.environ["HOME"] = home
+        try:
+            section("user" if uid else "root")
+        except BaseException:
+            sys.excepthook(*sys.exc_info())
+            os._exit(1)
+        os._exit(0)
+    return os.wait()[1] == 0
+
+
+def main(build, *names):
+    TOP.chmod(0o755)
+    for name in ("cli/sbx-run", "cli/sbx-ctl", "mcp/sbx-mcp", "tests/bench/floor", "tests/bench/caller"):
+        shutil.copy(Path(build, name), TOP)
+    shutil.copy(HERE / "plain-server.mjs", TOP)
+    shutil.copytree(HERE / "node_modules", TOP / "node_modules", symlinks=True)
+    FILTER.write_bytes(subprocess.check_output(Path(build, "tests/bench/print-filter")))
+    print("| Measure | sbx | Peer | Ratio | Target |\n|---|---|---|---|---|", flush=True)
+    return all([perform(section, uid) for section in SECTIONS if not names or section.__name__ in names
+                for uid in [os.getuid()] + [ORDINARY] * (os.getuid() == 0 and section in AS_BOTH)])
+
+
+try:
+    sys.exit(not main(*sys.argv[1:]))
+finally:
+    shutil.rmtree(TOP)

@@ -130,11 +130,14 @@ sbx_process *sbx_spawn(const sbx_policy *policy, const sbx_command *command, sbx
 /* sbx_spawn, then sbx_process_wait: the process that is returned has ended. */
 sbx_process *sbx_run(const sbx_policy *policy, const sbx_command *command, sbx_error **error);
 
-/* Becomes readable when sbx_process_step has work to do. Do not read or close it. */
+/*
+ * Becomes readable when sbx_process_step has work to do and, after the report, once
+ * sbx_process_free would not have to wait. Do not read or close it.
+ */
 int sbx_process_fd(const sbx_process *process);
 /* Does that work without blocking. Returns the report once the command has ended, else NULL. */
 const sbx_report *sbx_process_step(sbx_process *process);
-/* Waits for the end. The report belongs to the process. */
+/* Waits for the end: no process of a fresh sandbox runs after it. The report is the process's. */
 const sbx_report *sbx_process_wait(sbx_process *process);
 
 /* Signals the command's process group. With a terminal, SIGWINCH passes on the window's size. */
@@ -208,7 +211,14 @@ char *sbx_report_to_json(const sbx_report *report);
 sbx_pool *sbx_pool_new(const sbx_policy *policy, sbx_error **error);
 /* Processes and sessions that came from the pool live on. */
 void sbx_pool_free(sbx_pool *pool);
-/* As sbx_spawn. */
+/*
+ * Starts sandboxes ahead of time until `count` are waiting, and returns how many are. Call it when
+ * there is nothing else to do. They use no CPU, each is used once, and one that the host has
+ * changed under is thrown away. None is made for a cow workspace, published ports or the landlock
+ * tier.
+ */
+int sbx_pool_fill(sbx_pool *pool, size_t count, sbx_error **error);
+/* As sbx_spawn, in a sandbox that is waiting if there is one. */
 sbx_process *sbx_pool_spawn(sbx_pool *pool, const sbx_command *command, sbx_error **error);
 
 enum sbx_trait {
