@@ -24,6 +24,8 @@ static const char usage[] =
     "  image pull REF              fetch an image from a registry, with skopeo\n"
     "  image list\n"
     "  image rm NAME\n"
+    "  vm prepare [--image NAME] [-- PACKAGE...]\n"
+    "                              build what --runtime qemu and firecracker boot\n"
     "  --help, --version\n";
 
 enum flag {
@@ -34,14 +36,16 @@ enum flag {
     PATCH = 16,
     YES = 32,
     FORCE = 64,
-    REST = 128
+    REST = 128,
+    IMAGE = 256,
+    JSON = 512
 };
 
 struct arguments {
     const char *operands[OPERANDS_MAX];
     int count;
     unsigned flags;
-    const char *wrap;
+    const char *name; /* The value of --wrap or --image. */
     const char *const *rest;
 };
 
@@ -85,7 +89,7 @@ static int setup(const struct arguments *arguments, sbx_error **error)
                      (arguments->flags & PRINT ? SBX_SETUP_PRINT : 0);
     if (!find_server(server))
         return -1;
-    return show(sbx_setup_host(arguments->operands[1], server, arguments->rest, arguments->wrap,
+    return show(sbx_setup_host(arguments->operands[1], server, arguments->rest, arguments->name,
                                flags, error));
 }
 
@@ -144,6 +148,11 @@ static int image_remove(const struct arguments *arguments, sbx_error **error)
     return sbx_image_remove(arguments->operands[2], error);
 }
 
+static int vm_prepare(const struct arguments *arguments, sbx_error **error)
+{
+    return sbx_vm_prepare(arguments->name, arguments->rest, show_progress, NULL, error);
+}
+
 static const struct verb {
     const char *name, *second, *operands;
     int count;
@@ -158,6 +167,7 @@ static const struct verb {
     {"image", "pull", "REF", 3, 0, image_pull},
     {"image", "list", "nothing more", 2, 0, image_list},
     {"image", "rm", "NAME", 3, 0, image_remove},
+    {"vm", "prepare", "nothing more", 2, IMAGE | REST, vm_prepare},
 };
 
 static int misused(const char *problem, const char *word)
@@ -168,8 +178,8 @@ static int misused(const char *problem, const char *word)
 
 static int parse(const struct verb *verb, char **argv, struct arguments *arguments)
 {
-    static const char *const flags[] = {"--project", "--print", "--wrap",  "--summary",
-                                        "--patch",   "--yes",   "--force", "--"};
+    static const char *const flags[] = {"--project", "--print", "--wrap", "--summary", "--patch",
+                                        "--yes",     "--force", "--",     "--image",   "--json"};
     for (; *argv && !arguments->rest; argv++) {
         unsigned flag = 0;
         for (size_t i = 0; i < sizeof flags / sizeof *flags; i++)
@@ -177,8 +187,8 @@ static int parse(const struct verb *verb, char **argv, struct arguments *argumen
         if (**argv == '-' ? !(flag & verb->flags) : arguments->count == verb->count)
             return misused("unexpected argument", *argv);
         arguments->flags |= flag;
-        if (flag == WRAP && !(arguments->wrap = *++argv))
-            return misused("--wrap needs", "NAME");
+        if ((flag & (WRAP | IMAGE)) && !(arguments->name = *++argv))
+            return misused("expected a NAME after", argv[-1]);
         if (flag == REST)
             arguments->rest = (const char *const *)argv + 1;
         if (!flag)
@@ -204,6 +214,7 @@ int main(int argc, char **argv)
             verb = &verbs[i];
     if (!verb)
         return equal(argv[1], "image") ? misused("expected", "image import, pull, list or rm")
+               : equal(argv[1], "vm")  ? misused("expected", "vm prepare")
                                        : misused("unknown verb", argv[1]);
     if (parse(verb, argv + 1, &arguments) != 0)
         return MISUSED;

@@ -3,10 +3,15 @@ private_include = include_directories('.', 'include')
 
 # Only libarchive's headers are needed: the library is loaded when an image is imported.
 libarchive = dependency('libarchive', required: get_option('images'))
+has_agent = get_option('guests').require(
+  cc.links('int main(void) { return 0; }', args: '-static', name: 'a static libc'),
+  error_message: 'the guest agent needs a static libc',
+).allowed()
 configure_file(
   output: 'config.h',
   configuration: {
     'SBX_BUILD_VERSION': '"@0@"'.format(meson.project_version()),
+    'SBX_HAVE_AGENT': has_agent.to_int(),
     'SBX_HAVE_LIBARCHIVE': libarchive.found().to_int(),
   },
 )
@@ -45,7 +50,7 @@ embed = find_program('../tools/embed.sh')
 lists = custom_target(
   input: files(
     'data/credentials.txt', 'data/docker_flags.txt', 'data/host_sets.txt', 'data/protected.txt',
-    'data/root.txt', 'data/toolchains.json',
+    'data/prepare_vm.sh', 'data/root.txt', 'data/toolchains.json',
   ),
   output: 'lists.c',
   command: [embed, '@INPUT@'],
@@ -60,32 +65,58 @@ internal = {
 }
 
 # What the caller's side and the keeper both use.
-shared_code = static_library(
-  'shared-code', base_sources, compiler_sources, syscall_table, lists,
+shared_sources = [base_sources, compiler_sources, syscall_table, lists] + files(
   'base/channel.c', 'base/codec.c', 'base/process.c', 'base/units.c', 'base/watch.c',
   'host/git.c', 'host/own_groups.c',
   'net/proxy.c',
-  'plan/plan.c',
+  'plan/plan.c', 'plan/root.c',
   'policy/environment.c', 'policy/rules.c',
   'wire/messages.c',
   'workspace/protected.c',
-  kwargs: internal,
 )
-
-keeper_code = static_library(
-  'keeper-code',
+keeper_sources = files(
+  'guest/bridge.c', 'guest/link.c', 'guest/log.c', 'guest/mirror_receive.c', 'guest/mirror_send.c',
+  'guest/monitor.c', 'guest/tunnel.c',
   'inside/guards.c', 'inside/init.c', 'inside/landlock.c', 'inside/loopback.c',
   'inside/mount_api.c', 'inside/privileges.c', 'inside/root.c', 'inside/scope.c',
-  'inside/setup_namespaces.c', 'inside/setup_shared_host.c', 'inside/spawn.c', 'inside/userns.c',
-  'keeper/budget.c', 'keeper/overlay.c', 'keeper/pump.c', 'keeper/runs.c', 'keeper/sandbox.c',
-  'keeper/streams.c', 'keeper/violations.c',
+  'inside/setup_in_gvisor.c', 'inside/setup_namespaces.c', 'inside/setup_shared_host.c',
+  'inside/spawn.c', 'inside/userns.c',
+  'keeper/budget.c', 'keeper/guest_runs.c', 'keeper/overlay.c', 'keeper/pump.c', 'keeper/runs.c',
+  'keeper/sandbox.c', 'keeper/serve.c', 'keeper/streams.c', 'keeper/violations.c',
   'limits/cgroup1.c', 'limits/cgroup2.c', 'limits/fallback.c', 'limits/groups.c',
   'limits/limiter.c',
   'net/dial.c', 'net/dns.c', 'net/foreign.c', 'net/hello.c', 'net/link.c', 'net/lookup.c',
   'net/relay.c', 'net/resolver.c',
-  'tiers/fork.c', 'tiers/landlock.c', 'tiers/native.c',
-  kwargs: internal,
+  'tiers/fork.c', 'tiers/guest.c', 'tiers/jail.c', 'tiers/landlock.c', 'tiers/native.c',
 )
+shared_code = static_library('shared-code', shared_sources, kwargs: internal)
+keeper_code = static_library('keeper-code', keeper_sources, kwargs: internal)
+
+# The agent runs in any root, so it is static. No sanitizer can be, so then it is compiled apart.
+embedded_agent = files('agent/absent.c')
+if has_agent
+  plain = ['b_sanitize=none', 'b_coverage=false']
+  agent_code = [keeper_code, shared_code]
+  if get_option('b_sanitize') != 'none' or get_option('b_coverage')
+    agent_code = static_library(
+      'agent-code', keeper_sources, shared_sources, override_options: plain, kwargs: internal,
+    )
+  endif
+  agent = executable(
+    'sbx-agent', 'agent/boot.c', 'agent/main.c', 'agent/no_resolver.c',
+    include_directories: private_include,
+    link_with: agent_code,
+    link_args: '-static-pie',
+    dependencies: threads,
+    override_options: plain,
+  )
+  embedded_agent = custom_target(
+    input: agent,
+    output: 'embedded_agent.c',
+    command: [embed, '--strip', find_program('strip'), '@INPUT@'],
+    capture: true,
+  )
+endif
 
 keeper = executable(
   'sbx-keeper', 'keeper/main.c',
@@ -101,13 +132,14 @@ embedded_keeper = custom_target(
 )
 
 caller_code = static_library(
-  'caller-code', builtin_filters, embedded_keeper,
+  'caller-code', builtin_filters, embedded_agent, embedded_keeper,
   'base/dynamic.c', 'base/sha256.c', 'base/user.c',
   'filter/filter.c',
   'host/placement.c', 'host/systemd.c',
-  'image/import.c', 'image/pull.c', 'image/store.c', 'image/unpack.c',
-  'plan/basis.c', 'plan/generated.c', 'plan/identity.c', 'plan/make.c', 'plan/masks.c',
-  'plan/no_mounts.c', 'plan/root.c', 'plan/tiers.c', 'plan/toolchains.c', 'plan/user_mounts.c',
+  'image/import.c', 'image/pull.c', 'image/store.c', 'image/tool.c', 'image/unpack.c', 'image/vm.c',
+  'plan/basis.c', 'plan/generated.c', 'plan/guest.c', 'plan/identity.c', 'plan/make.c',
+  'plan/masks.c', 'plan/microvm.c', 'plan/no_mounts.c', 'plan/runsc.c', 'plan/tiers.c',
+  'plan/toolchains.c', 'plan/user_mounts.c',
   'policy/arguments.c', 'policy/file.c', 'policy/options.c', 'policy/policy.c', 'policy/recipes.c',
   'policy/values.c',
   'setup/document.c', 'setup/hosts.c', 'setup/jsonc.c', 'setup/toml.c',

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Build step: prints each FILE as a C array data_NAME, with a NUL after it, and its size.
+# Build step: prints C source that holds each FILE as an array data_NAME, with a NUL after it, and its size.
 # Usage: embed.sh [--strip STRIP] FILE...
 set -eu
 
@@ -11,12 +11,14 @@ fi
 
 echo '#include <stddef.h>'
 for file; do
-    name=$(basename "$file" | sed 's/^sbx-//; s/\..*//')
+    name=data_$(basename "$file" | sed 's/^sbx-//; s/\..*//')
     if [ -n "$strip" ]; then
         "$strip" -o "$file.stripped" "$file"
         file=$file.stripped
     fi
-    echo "const char data_${name}[] = {"
-    od -An -v -tx1 "$file" | sed "s| \(..\)|'\\\\x\1',|g"
-    echo "0}; const size_t data_${name}_size = sizeof data_${name} - 1;"
+    # The digest changes the source with the file, for compiler caches.
+    echo "/* $(cksum <"$file") */"
+    printf '__asm__(".pushsection .rodata.%s, \\"a\\"\\n.globl %s\\n.hidden %s\\n%s: .incbin \\"%s\\"\\n.byte 0\\n.popsection");\n' \
+        "$name" "$name" "$name" "$name" "$file"
+    echo "const size_t ${name}_size = $(wc -c <"$file");"
 done

@@ -81,6 +81,18 @@ void buf_add_tail(struct buf *buf, const void *data, size_t size, size_t limit)
     buf_add(buf, (const char *)data + size - kept, kept);
 }
 
+void buf_add_file_text(struct buf *buf, int fd)
+{
+    enum { CHUNK = 8192 };
+    char *room;
+    for (size_t at = 0, text = CHUNK; text == CHUNK && (room = buf_reserve(buf, CHUNK));
+         at += text) {
+        ssize_t got = pread(fd, room, CHUNK, (off_t)at);
+        text = got > 0 ? strnlen(room, (size_t)got) : 0;
+        buf_commit(buf, text);
+    }
+}
+
 const char *buf_text(const struct buf *buf)
 {
     return buf->data ? buf->data : "";

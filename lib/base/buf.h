@@ -20,6 +20,8 @@ void buf_drop(struct buf *buf, size_t size);
 void buf_truncate(struct buf *buf, size_t length);
 /* Appends, and keeps only the last `limit` bytes. */
 void buf_add_tail(struct buf *buf, const void *data, size_t size, size_t limit);
+/* Appends a file from its start up to its first NUL, and leaves its position. */
+void buf_add_file_text(struct buf *buf, int fd);
 /* The contents as a string, never NULL. */
 const char *buf_text(const struct buf *buf);
 /* Hands the contents over as a string to free, or NULL if memory ran out. */

@@ -53,7 +53,8 @@ static ssize_t send_some(int socket, const char *data, size_t size, const void *
         packet.msg_control = &control;
         packet.msg_controllen = CMSG_SPACE(count * sizeof(int));
     }
-    return TEMP_FAILURE_RETRY(sendmsg(socket, &packet, MSG_DONTWAIT | MSG_NOSIGNAL));
+    ssize_t sent = TEMP_FAILURE_RETRY(sendmsg(socket, &packet, MSG_DONTWAIT | MSG_NOSIGNAL));
+    return sent < 0 && errno == ENOTSOCK && !count ? write(socket, data, size) : sent;
 }
 
 /* Descriptors may travel ahead of their message: the receiver keeps them in order. */
@@ -147,7 +148,7 @@ short channel_events(const struct channel *channel)
 static int read_some(struct channel *channel)
 {
     union control control;
-    size_t chunk = larger(8 * KIB, smaller(channel->in.length, MIB));
+    size_t chunk = larger(channel->bulk ? 128 * KIB : 8 * KIB, smaller(channel->in.length, MIB));
     struct iovec vector = {buf_reserve(&channel->in, chunk), chunk};
     struct msghdr packet = {.msg_iov = &vector,
                             .msg_iovlen = 1,
@@ -157,6 +158,10 @@ static int read_some(struct channel *channel)
         return errno = ENOMEM, -1;
     ssize_t got =
         TEMP_FAILURE_RETRY(recvmsg(channel->fd, &packet, MSG_DONTWAIT | MSG_CMSG_CLOEXEC));
+    if (got < 0 && errno == ENOTSOCK) {
+        packet.msg_controllen = 0;
+        got = read(channel->fd, vector.iov_base, chunk);
+    }
     if (got < 0)
         return errno == EAGAIN ? 0 : -1;
     struct cmsghdr *rights = CMSG_FIRSTHDR(&packet);

@@ -1,5 +1,5 @@
 /*
- * Framed messages over a stream socket, with descriptors attached.
+ * Framed messages over a stream socket, with descriptors attached, or a non-blocking device.
  *
  * Nothing here blocks unless its name says so: a peer that is suspended in the middle of a
  * message cannot hold up the other side's deadlines.
@@ -12,6 +12,7 @@ enum { MESSAGE_FDS_MAX = 200 };
 
 struct channel {
     int fd;
+    bool bulk;               /* It carries streams, so it reads more at a time. */
     struct buf in, in_fds;   /* Received bytes, and the descriptors that came with them. */
     struct buf out, out_fds; /* What the socket has not taken yet. */
 };

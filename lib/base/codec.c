@@ -36,6 +36,18 @@ void codec_text(struct codec *codec, const char **text)
     *text = bytes ? arena_slice(codec->arena, bytes, size - 1) : NULL;
 }
 
+void codec_bytes(struct codec *codec, const char **data, size_t *size)
+{
+    codec_value(codec, *size);
+    if (codec->out) {
+        buf_add(codec->out, *data, *size);
+        return;
+    }
+    const char *bytes = consume(codec, *size);
+    char *copy = bytes ? arena_alloc(codec->arena, *size + 1) : NULL;
+    *data = copy ? memcpy(copy, bytes, *size) : NULL;
+}
+
 void codec_list(struct codec *codec, void *items, size_t *count, size_t item_size,
                 codec_function *item_codec)
 {

@@ -20,6 +20,7 @@ typedef void codec_function(struct codec *codec, void *structure);
 void codec_raw(struct codec *codec, void *data, size_t size);
 /* A string, which may be NULL. */
 void codec_text(struct codec *codec, const char **text);
+void codec_bytes(struct codec *codec, const char **data, size_t *size);
 void codec_list(struct codec *codec, void *items, size_t *count, size_t item_size,
                 codec_function *item_codec);
 void codec_strings(struct codec *codec, strings *list);

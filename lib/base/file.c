@@ -4,9 +4,13 @@
 #include "base/random.h"
 
 #include <linux/openat2.h>
+#include <poll.h>
 #include <stdarg.h>
 #include <sys/mman.h>
+#include <sys/sendfile.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 
 int fd_read_all(int fd, struct buf *out, size_t limit)
 {
@@ -34,6 +38,48 @@ int fd_write_all(int fd, const void *data, size_t size)
         done += (size_t)wrote;
     }
     return 0;
+}
+
+/* O_NONBLOCK would change the description for everybody who shares it. */
+ssize_t fd_write_some(int fd, const char *data, size_t size)
+{
+    enum { TERMINAL_ROOM = 256 };
+    struct stat status;
+    if (fstat(fd, &status) < 0)
+        return -1;
+    if (S_ISSOCK(status.st_mode))
+        return send(fd, data, size, MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (S_ISREG(status.st_mode) || S_ISBLK(status.st_mode) || (fcntl(fd, F_GETFL) & O_NONBLOCK))
+        return write(fd, data, size);
+    ssize_t wrote = pwritev2(fd, &(struct iovec){(void *)data, size}, 1, -1, RWF_NOWAIT);
+    if (wrote >= 0 || errno != EOPNOTSUPP)
+        return wrote;
+    if (poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, 0) <= 0)
+        return errno = EAGAIN, -1;
+    return write(fd, data, smaller(size, S_ISFIFO(status.st_mode) ? PIPE_BUF : TERMINAL_ROOM));
+}
+
+bool fd_same_file(int a, int b)
+{
+    struct stat first, second;
+    return fstat(a, &first) == 0 && fstat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
+int fd_copy_sparse(int from, int to)
+{
+    off_t size = lseek(from, 0, SEEK_END);
+    if (size < 0 || ftruncate(to, size) < 0)
+        return -1;
+    for (off_t at = 0; (at = lseek(from, at, SEEK_DATA)) >= 0;) {
+        off_t end = lseek(from, at, SEEK_HOLE);
+        while (at < end)
+            if (lseek(to, at, SEEK_SET) < 0 || sendfile(to, from, &at, (size_t)(end - at)) <= 0)
+                return -1;
+        if (end < 0)
+            return -1;
+    }
+    return errno == ENXIO ? 0 : -1;
 }
 
 int fd_set_nonblocking(int fd)
@@ -143,10 +189,36 @@ uint64_t keyed_number(const char *text, const char *key)
     return 0;
 }
 
+/* One step at a time, for gVisor, which lacks openat2. Refusing ".." keeps it beneath `dir`. */
+static int open_without_links(int dir, const char *path, int flags)
+{
+    char step[NAME_MAX + 1];
+    struct stat status;
+    cleanup_fd int here = openat(dir, *path == '/' ? "/" : ".", O_PATH | O_CLOEXEC);
+    for (bool last = false; here >= 0 && !last;) {
+        path += strspn(path, "/");
+        size_t length = strcspn(path, "/");
+        snprintf(step, sizeof step, "%.*s", (int)larger(length, 1), length ? path : ".");
+        path += length;
+        last = !path[strspn(path, "/")];
+        if (length > NAME_MAX || equal(step, ".."))
+            return errno = length > NAME_MAX ? ENAMETOOLONG : EXDEV, -1;
+        cleanup_fd int above = fd_take(&here);
+        here = openat(above, step, (last ? flags : O_PATH) | O_NOFOLLOW | O_CLOEXEC);
+        if (here >= 0 && !(last && (flags & O_NOFOLLOW)) &&
+            (fstat(here, &status) < 0 || S_ISLNK(status.st_mode)))
+            return errno = ELOOP, -1;
+    }
+    return fd_take(&here);
+}
+
 int open_resolved(int dir, const char *path, int flags, uint64_t resolve)
 {
     struct open_how how = {.flags = (unsigned)(flags | O_CLOEXEC), .resolve = resolve};
-    return (int)syscall(SYS_openat2, dir, path, &how, sizeof how);
+    int fd = (int)syscall(SYS_openat2, dir, path, &how, sizeof how);
+    return fd < 0 && errno == ENOSYS && (resolve & RESOLVE_NO_SYMLINKS)
+               ? open_without_links(dir, path, flags)
+               : fd;
 }
 
 int open_beneath(int dir, const char *path, int flags)

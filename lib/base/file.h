@@ -7,6 +7,11 @@
 /* Appends all that `fd` has. More than `limit` bytes is EFBIG. */
 int fd_read_all(int fd, struct buf *out, size_t limit);
 int fd_write_all(int fd, const void *data, size_t size);
+/* Writes what a descriptor of any kind takes without blocking, or fails with EAGAIN. */
+ssize_t fd_write_some(int fd, const char *data, size_t size);
+bool fd_same_file(int a, int b);
+/* Copies a whole regular file, and keeps its holes. */
+int fd_copy_sparse(int from, int to);
 int fd_set_nonblocking(int fd);
 /* A close-on-exec duplicate that is no standard stream. */
 int fd_duplicate(int fd);

@@ -101,13 +101,13 @@ static int add_children(struct arena *arena, process_list *list, struct process_
     return 0;
 }
 
-process_list process_tree(struct arena *arena, pid_t root)
+process_list process_tree(struct arena *arena, pid_t root, bool strays)
 {
     process_list tree = {0};
     add_process(arena, &tree, root);
     if (!tree.count)
         return tree;
-    if (add_children(arena, &tree, tree.items[0]) == 0) {
+    if (!strays && add_children(arena, &tree, tree.items[0]) == 0) {
         for (size_t i = 1; i < tree.count; i++)
             add_children(arena, &tree, tree.items[i]);
         return tree;
@@ -116,7 +116,8 @@ process_list process_tree(struct arena *arena, pid_t root)
     process_list all = process_all(arena);
     for (size_t i = 0; i < tree.count; i++)
         each (other, all)
-            if (other->parent == tree.items[i].pid)
+            if (other->parent == tree.items[i].pid ||
+                (strays && i == 0 && other->parent == 1 && other->pid != tree.items[0].parent))
                 *vec_push(arena, &tree) = *other;
     return tree;
 }
@@ -125,9 +126,10 @@ int process_signal_listed(const struct process_facts *facts, int signal)
 {
     struct process_facts now;
     cleanup_fd int pidfd = process_open(facts->pid);
-    if (pidfd < 0 || process_read(facts->pid, &now) < 0 || now.started != facts->started)
+    if ((pidfd < 0 && errno != ENOSYS) || process_read(facts->pid, &now) < 0 ||
+        now.started != facts->started)
         return -1;
-    return process_signal(pidfd, signal);
+    return pidfd < 0 ? kill(facts->pid, signal) : process_signal(pidfd, signal);
 }
 
 bool process_alive(const struct process_facts *facts)

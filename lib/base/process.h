@@ -37,8 +37,11 @@ typedef VEC(struct process_facts) process_list;
 int process_read(pid_t pid, struct process_facts *facts);
 /* Every process that /proc shows. */
 process_list process_all(struct arena *arena);
-/* `root` and its descendants, each parent before its children. */
-process_list process_tree(struct arena *arena, pid_t root);
+/*
+ * `root` and its descendants, each parent before its children. `strays` adds the orphans that went
+ * to process 1, for a kernel that has no subreapers and runs nothing else.
+ */
+process_list process_tree(struct arena *arena, pid_t root, bool strays);
 /* Signals a listed process, unless its pid has been reused since. */
 int process_signal_listed(const struct process_facts *facts, int signal);
 /* Whether a listed process can still run. A zombie can, if only its first thread has ended. */

@@ -3,8 +3,8 @@
 
 #include "base/arena.h"
 
-extern const char data_credentials[], data_docker_flags[], data_host_sets[], data_protected[],
-    data_root[], data_toolchains[];
+extern const char data_credentials[], data_docker_flags[], data_host_sets[], data_prepare_vm[],
+    data_protected[], data_root[], data_toolchains[];
 
 /* The next line at *cursor that is neither empty nor a comment, or NULL. */
 static inline const char *data_next_line(struct arena *arena, const char **cursor)

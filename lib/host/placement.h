@@ -3,7 +3,8 @@
 
 #include "base/arena.h"
 
-enum enforcement { ENFORCE_FALLBACK, ENFORCE_CGROUP1, ENFORCE_CGROUP2 };
+/* ENFORCE_VM appears only in reports: the host and the guest each use one of the others. */
+enum enforcement { ENFORCE_FALLBACK, ENFORCE_CGROUP1, ENFORCE_CGROUP2, ENFORCE_VM };
 
 /* The v1 hierarchies. cpuset is only shown: the JVM ignores the others without it. */
 enum controller { CG_MEMORY, CG_PIDS, CG_CPU, CG_CPUACCT, CG_CPUSET, CG_COUNT };

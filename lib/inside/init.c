@@ -54,7 +54,7 @@ static int give_up_privileges(struct inside *inside, sbx_error **err)
 static int activate(struct inside *inside, const struct launch *launch,
                     const struct message *message, sbx_error **err)
 {
-    if (!inside->plan->shares_host &&
+    if (plan_has_mounts(inside->plan) &&
         guards_apply(&launch->read_only, &inside->plan->hidden, err) < 0)
         return -1;
     for (size_t i = 0; i < message->fd_count; i++)
@@ -169,7 +169,7 @@ static int obey(struct init *init, struct message *message, sbx_error **err)
     if (message_value(message, &order, sizeof order) < 0 || order.id == 0)
         return fail(err, EBADMSG, "unexpected message from the keeper");
     if (message->type == MSG_CANCEL) {
-        scope_kill(order.id);
+        scope_kill(init->inside.plan, order.id);
         return reap(init) < 0 ? -1
                               : tell(init, MSG_CLEARED, (struct event){.id = order.id}, NULL, 0);
     }
@@ -195,7 +195,7 @@ static int serve(struct init *init, sbx_error **err)
     }
 }
 
-static int prepare(struct inside *inside, setup_function *setup, sbx_error **err)
+int init_prepare(struct inside *inside, setup_function *setup, sbx_error **err)
 {
     /* Blocked, a signal from a command cannot end an init that is not process 1. */
     sigset_t all, child;
@@ -208,7 +208,7 @@ static int prepare(struct inside *inside, setup_function *setup, sbx_error **err
 
     int channel = inside->keeper.fd;
     if (close_range(0, (unsigned)channel - 1, 0) < 0 ||
-        close_range((unsigned)channel + 1, ~0U, 0) < 0)
+        close_range((unsigned)channel + 1, INT_MAX, 0) < 0)
         return fail_errno(err, "cannot close the keeper's descriptors");
     if (inside->plan->lasting)
         inside->oom_score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
@@ -219,8 +219,11 @@ static int prepare(struct inside *inside, setup_function *setup, sbx_error **err
         return fail_errno(err, "cannot make the Landlock rules");
     if (setup(inside, err) < 0)
         return -1;
-    if (inside->arena.failed)
-        return fail_memory(err);
+    return inside->arena.failed ? fail_memory(err) : 0;
+}
+
+int init_announce(struct inside *inside, sbx_error **err)
+{
     if (channel_send_blocking(&inside->keeper,
                               &(struct outgoing){.type = MSG_READY,
                                                  .data = &inside->ready,
@@ -230,7 +233,17 @@ static int prepare(struct inside *inside, setup_function *setup, sbx_error **err
         return fail_errno(err, "cannot report to the keeper");
     each (fd, inside->handover)
         fd_close(fd);
-    return inside->plan->ahead ? give_up_privileges(inside, err) : 0;
+    return 0;
+}
+
+_Noreturn void init_exit(struct inside *inside, const sbx_error *error)
+{
+    if (error && send_failure(&inside->keeper, error) == 0)
+        channel_flush_blocking(&inside->keeper);
+    /* With a pid namespace, the kernel does this. */
+    if (inside->plan->shares_host)
+        scope_kill(inside->plan, 0);
+    _exit(SBX_STATUS_FAILED);
 }
 
 _Noreturn void init_main(const struct plan *plan, int channel, setup_function *setup)
@@ -238,12 +251,9 @@ _Noreturn void init_main(const struct plan *plan, int channel, setup_function *s
     struct init init = {
         .inside = {.plan = plan, .keeper = {.fd = channel}, .oom_score = -1, .children = -1}};
     sbx_error *error = NULL;
-    if (prepare(&init.inside, setup, &error) == 0)
+    if (init_prepare(&init.inside, setup, &error) == 0 &&
+        init_announce(&init.inside, &error) == 0 &&
+        (!plan->ahead || give_up_privileges(&init.inside, &error) == 0))
         serve(&init, &error);
-    if (error && send_failure(&init.inside.keeper, error) == 0)
-        channel_flush_blocking(&init.inside.keeper);
-    /* With a pid namespace, the kernel does this. */
-    if (plan->shares_host)
-        scope_kill(0);
-    _exit(SBX_STATUS_FAILED);
+    init_exit(&init.inside, error);
 }

@@ -19,7 +19,14 @@ struct inside {
 /* A tier's steps, from a fresh process to a sandbox that only lacks its command. */
 typedef int setup_function(struct inside *inside, sbx_error **err);
 
-setup_function setup_namespaces, setup_shared_host;
+setup_function setup_namespaces, setup_shared_host, setup_in_gvisor;
+
+/* Takes a fresh process through `setup`. */
+int init_prepare(struct inside *inside, setup_function *setup, sbx_error **err);
+/* Tells the keeper that commands may come, and hands over what it needs. */
+int init_announce(struct inside *inside, sbx_error **err);
+/* Passes `error`, if there is one, to the keeper, and ends the sandbox. */
+_Noreturn void init_exit(struct inside *inside, const sbx_error *error);
 
 /* Sets up, then serves the keeper on `channel` until it goes away. */
 _Noreturn void init_main(const struct plan *plan, int channel, setup_function *setup);

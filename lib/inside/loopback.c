@@ -51,7 +51,13 @@ static int raise_loopback(void)
 {
     struct ifreq lo = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING};
     cleanup_fd int control = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    return control < 0 || ioctl(control, SIOCSIFFLAGS, &lo) < 0 ? -1 : fd_take(&control);
+    if (control >= 0 && ioctl(control, SIOCSIFFLAGS, &lo) == 0)
+        return fd_take(&control);
+    /* gVisor's is up from the start, and cannot be set. */
+    int code = errno;
+    if (control >= 0 && ioctl(control, SIOCGIFFLAGS, &lo) == 0 && (lo.ifr_flags & IFF_UP))
+        return fd_take(&control);
+    return errno = code, -1;
 }
 
 static int open_services(struct inside *inside, int control, sbx_error **err)
@@ -82,7 +88,8 @@ __attribute__((no_sanitize("address", "thread"))) static int make_network(void *
 void network_begin(struct inside *inside, struct network_maker *maker)
 {
     enum { STACK_SIZE = 32 * 1024 };
-    char *stack = inside->plan->host_network ? NULL : malloc(STACK_SIZE);
+    char *stack =
+        inside->plan->host_network || inside->plan->old_mount_api ? NULL : malloc(STACK_SIZE);
     *maker = (struct network_maker){-1, -1};
     if (stack)
         maker->pid =

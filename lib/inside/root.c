@@ -48,6 +48,16 @@ static int open_or_make_parent(struct root *root, const char *path, const char *
     return open_parent(root->fd, path, name);
 }
 
+static int write_payload(struct root *root, int parent, const char *name)
+{
+    cleanup_message struct message message = {0};
+    cleanup_fd int file = openat(parent, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0555);
+    if (file < 0 ||
+        expect_message(&root->inside->keeper, MSG_TREE, "the keeper", &message, NULL) < 0)
+        return -1;
+    return fd_copy_sparse(message.fds[0], file);
+}
+
 static int make_entry(const struct mount *mount, int parent, const char *name)
 {
     if (mount->kind == MOUNT_LINK)
@@ -142,6 +152,8 @@ static int add(struct root *root, const struct mount *mount, sbx_error **err)
     cleanup_fd int parent = open_or_make_parent(root, mount->target, &name);
     if (parent < 0)
         return -1;
+    if (mount->kind == MOUNT_PAYLOAD)
+        return write_payload(root, parent, name);
     if (may_create(root, mount->target)) {
         if (make_entry(mount, parent, name) < 0 && errno != EEXIST)
             return -1;

@@ -59,7 +59,8 @@ static int lock_proc(const struct plan *plan, sbx_error **err)
         "/proc/kcore",       "/proc/kmsg",       "/proc/timer_list", "/proc/slabinfo",
         "/proc/vmallocinfo", "/proc/kpagecount", "/proc/kpageflags", "/proc/kpagecgroup"};
     /* The limit holds under any filter, and only a capability could raise it again. */
-    if (file_printf(AT_FDCWD, "/proc/sys/user/max_user_namespaces", "0") < 0)
+    if (file_printf(AT_FDCWD, "/proc/sys/user/max_user_namespaces", "0") < 0 &&
+        (errno != ENOENT || plan->own_filter))
         return fail_errno(err, "cannot forbid nested user namespaces");
     if (guard_read_only("/proc/sys", err) < 0 || guard_hide("/proc/keys", err) < 0)
         return -1;
@@ -86,6 +87,7 @@ static int hand_over_namespaces(struct inside *inside, sbx_error **err)
     return 0;
 }
 
+/* runsc makes namespaces and mounts a /proc of its own, so for it this one stays unlocked. */
 int setup_namespaces(struct inside *inside, sbx_error **err)
 {
     struct root root = {.inside = inside, .fd = -1};
@@ -96,7 +98,8 @@ int setup_namespaces(struct inside *inside, sbx_error **err)
     mode_t callers_mask = umask(0);
     if (root_add_planned(&root, err) < 0 || network_enter(inside, &maker, err) < 0 ||
         enter_limits(inside, &root, err) < 0 || root_enter(&root, err) < 0 ||
-        lock_proc(inside->plan, err) < 0 || hand_over_namespaces(inside, err) < 0)
+        (inside->plan->tier != TIER_RUNSC && lock_proc(inside->plan, err) < 0) ||
+        hand_over_namespaces(inside, err) < 0)
         return -1;
     umask(callers_mask);
     each (folder, root.folders)

@@ -183,6 +183,9 @@ static int place_descriptors(struct inside *inside, const struct launch *launch,
     for (size_t i = 0; i < message->fd_count; i++)
         if (lift_above(&message->fds[i], highest) < 0)
             return -1;
+    each (fd, inside->handover)
+        if (lift_above(fd, highest) < 0)
+            return -1;
     /* Descriptors of the next message may have arrived already. */
     for (size_t i = 0; i < inside->keeper.in_fds.length / sizeof(int); i++)
         if (lift_above((int *)(void *)inside->keeper.in_fds.data + i, highest) < 0)

@@ -15,7 +15,7 @@ int userns_map(pid_t pid, const struct identity *identity, sbx_error **err)
     cleanup_fd int process = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (process < 0 ||
         file_printf(process, "uid_map", "%u %u 1", identity->uid, identity->host_uid) < 0 ||
-        file_printf(process, "setgroups", "deny") < 0 ||
+        (file_printf(process, "setgroups", "deny") < 0 && errno != ENOENT) ||
         file_printf(process, "gid_map", "%u %u 1", identity->gid, identity->host_gid) < 0) {
         error_set_errno(err, "cannot map the command's identity");
         return userns_explain(err);

@@ -75,7 +75,7 @@ static void find_full_folders(const struct keeper *keeper, struct run *run)
         if (!mount_in_memory(mount) || next == keeper->limiter.memory_folders.count)
             continue;
         if (fstatfs(keeper->limiter.memory_folders.items[next++], &space) == 0 && space.f_blocks &&
-            (space.f_bavail <= space.f_blocks / 100 || space.f_ffree == 0))
+            (space.f_bavail <= space.f_blocks / 100 || (space.f_files && !space.f_ffree)))
             *vec_push(&run->arena, &run->result.full_folders) = mount->target;
     }
 }

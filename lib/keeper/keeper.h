@@ -11,6 +11,7 @@
 #include "workspace/protected.h"
 
 enum run_state {
+    RUN_WAITING, /* For a guest to boot, or a spare to be finished: its guards come from outside. */
     RUN_STARTING, /* Sent to init. */
     RUN_RUNNING,
     RUN_ENDING,   /* Its outcome is known; its processes are being killed. */
@@ -25,6 +26,7 @@ struct run {
     enum run_state state;
     struct arena arena;
     struct channel caller;
+    struct message request; /* While it waits. */
     struct streams streams;
     int listener;
     bool follow_violations;
@@ -64,7 +66,12 @@ struct keeper {
     uint32_t last_id;
 };
 
+/* serve.c: the whole life of a keeper whose caller is at KEEPER_CHANNEL_FD. */
+int keeper_main(void);
+
 /* sandbox.c */
+/* Finishes the sandbox if init has ended. */
+void sandbox_check_init(struct keeper *keeper);
 int sandbox_start(struct keeper *keeper, sbx_error **err);
 void sandbox_watch(struct keeper *keeper, struct watch *watch);
 void sandbox_step(struct keeper *keeper, const struct watch *watch);
@@ -88,6 +95,14 @@ void runs_watch(struct keeper *keeper, struct watch *watch);
 void runs_step(struct keeper *keeper, const struct watch *watch);
 
 #define each_run(item, keeper) for (struct run *item = (keeper)->runs; item; item = item->next)
+
+/* guest_runs.c: how a command ends that a guest kernel runs. */
+void guest_run_ended(struct keeper *keeper, struct run *run, const struct message *message);
+/* Its output and its changes have arrived. */
+void guest_run_cleared(struct keeper *keeper, struct run *run, const char *note);
+void guest_violation(struct keeper *keeper, const struct message *message);
+/* How long a guest may take to wind a command up. */
+uint64_t guest_patience(const struct keeper *keeper);
 
 /* budget.c */
 void budget_watch(const struct keeper *keeper, struct watch *watch);

@@ -1,10 +1,9 @@
 /* Moves bytes between two descriptors of any kind. */
 #include "keeper/pump.h"
 
-#include <sys/socket.h>
-#include <sys/uio.h>
+#include "base/file.h"
 
-enum { CHUNK = 64 * 1024, TAIL_SIZE = 4096, ROUNDS = 16, TERMINAL_ROOM = 256 };
+enum { CHUNK = 64 * 1024, TAIL_SIZE = 4096, ROUNDS = 16 };
 
 void pump_start(struct pump *pump, int from, int to)
 {
@@ -32,29 +31,11 @@ void pump_watch(const struct pump *pump, struct watch *watch)
         watch_until(watch, 0);
 }
 
-/* O_NONBLOCK would change the description for everybody who shares it. */
-static ssize_t write_some(int fd, const char *data, size_t size)
-{
-    struct stat status;
-    if (fstat(fd, &status) < 0)
-        return -1;
-    if (S_ISSOCK(status.st_mode))
-        return send(fd, data, size, MSG_DONTWAIT | MSG_NOSIGNAL);
-    if (S_ISREG(status.st_mode) || S_ISBLK(status.st_mode) || (fcntl(fd, F_GETFL) & O_NONBLOCK))
-        return write(fd, data, size);
-    ssize_t wrote = pwritev2(fd, &(struct iovec){(void *)data, size}, 1, -1, RWF_NOWAIT);
-    if (wrote >= 0 || errno != EOPNOTSUPP)
-        return wrote;
-    if (!fd_ready(fd, POLLOUT, 0))
-        return errno = EAGAIN, -1;
-    return write(fd, data, smaller(size, S_ISFIFO(status.st_mode) ? PIPE_BUF : TERMINAL_ROOM));
-}
-
 static bool deliver(struct pump *pump)
 {
     while (pump->held.length) {
         ssize_t wrote = pump->to < 0 ? (ssize_t)pump->held.length
-                                     : write_some(pump->to, pump->held.data, pump->held.length);
+                                     : fd_write_some(pump->to, pump->held.data, pump->held.length);
         if (wrote < 0) {
             if (errno != EAGAIN && errno != EINTR)
                 pump_stop(pump);

@@ -5,6 +5,9 @@
 
 /* How long init may take to kill a command's processes before the whole session is ended. */
 #define CLEARING_PATIENCE (5 * SECOND)
+/* A guest enforces the timeout itself. These bound a guest that does not. */
+#define GUEST_GRACE (5 * SECOND)
+#define GUEST_START_PATIENCE (600 * SECOND)
 /* How long the output of a command that was cut short may wait for a slow reader. */
 #define FLUSH_PATIENCE (30 * MILLISECOND)
 
@@ -33,13 +36,17 @@ void run_conclude(struct keeper *keeper, struct run *run, sbx_outcome outcome, c
     set_outcome(run, outcome, message);
     run->state = RUN_ENDING;
     run->result.wall = clock_now() - run->started;
-    run->deadline = keeper->plan.lasting ? clock_now() + CLEARING_PATIENCE : NEVER;
+    run->deadline = plan_has_guest(&keeper->plan) ? clock_now() + guest_patience(keeper)
+                    : keeper->plan.lasting        ? clock_now() + CLEARING_PATIENCE
+                                                  : NEVER;
     budget_account(keeper, run);
 }
 
 static void kill_processes(struct keeper *keeper, const struct run *run)
 {
-    if (!keeper->plan.lasting) {
+    /* A guest is asked first, because it holds output and changes that must still come back. */
+    if (!keeper->plan.lasting &&
+        (!plan_has_guest(&keeper->plan) || run->result.outcome == SBX_SETUP_FAILED)) {
         sandbox_end(keeper, run->result.outcome, NULL);
         return;
     }
@@ -52,6 +59,10 @@ void run_end(struct keeper *keeper, struct run *run, sbx_outcome outcome, const 
     if (run->state >= RUN_ENDING)
         return;
     limiter_call(&keeper->limiter, sample);
+    if (run->state == RUN_WAITING) {
+        sandbox_end(keeper, outcome, message);
+        return;
+    }
     run_conclude(keeper, run, outcome, message);
     kill_processes(keeper, run);
 }
@@ -88,13 +99,16 @@ static int launch_run(struct keeper *keeper, struct run *run, struct message *me
         return fail_errno(err, "cannot read the command");
     if (streams_connect(&run->streams, &launch, message, err) < 0)
         return -1;
-    run->timeout = launch.timeout;
-    run->cpu_time = launch.cpu_time;
+    bool has_guest = plan_has_guest(&keeper->plan);
+    run->timeout = launch.timeout + (has_guest && launch.timeout ? GUEST_GRACE : 0);
+    run->cpu_time = has_guest ? 0 : launch.cpu_time;
     run->follow_violations = launch.follow_violations;
     /* Between the commands of a session, a new file is most likely the user's own. */
     if (sandbox_review(keeper, run, false) < 0)
         return fail_memory(err);
     run->result.read_only = protected_inside(&run->arena, &keeper->plan, &keeper->protected_files);
+    each (path, launch.read_only)
+        strings_add(&run->arena, &run->result.read_only, *path);
     if (run->arena.failed)
         return fail_memory(err);
     if (keeper->activated || keeper->plan.ahead) {
@@ -138,9 +152,23 @@ static void refuse(struct keeper *keeper, struct run *run, int status, const cha
         kill_processes(keeper, run);
 }
 
-void run_begin(struct keeper *keeper, struct message *message)
+static void launch_when_possible(struct keeper *keeper, struct run *run)
 {
     cleanup_error sbx_error *error = NULL;
+    if (run->state != RUN_WAITING || (keeper->plan.ahead && keeper->state == SANDBOX_STARTING))
+        return;
+    run->state = RUN_STARTING;
+    if (launch_run(keeper, run, &run->request, &error) < 0)
+        refuse(keeper, run, SBX_STATUS_FAILED, error_message(error));
+    else
+        set_clock(run, clock_now());
+    if (run->state == RUN_STARTING && run->timeout && plan_has_guest(&keeper->plan))
+        run->deadline += GUEST_START_PATIENCE;
+    message_free(&run->request);
+}
+
+void run_begin(struct keeper *keeper, struct message *message)
+{
     struct run *run = message->fd_count ? malloc(sizeof *run) : NULL;
     if (!run)
         return;
@@ -148,14 +176,14 @@ void run_begin(struct keeper *keeper, struct message *message)
                         .id = ++keeper->last_id,
                         .caller = {.fd = message->fds[0]},
                         .listener = -1,
-                        .started = clock_now()};
+                        .started = clock_now(),
+                        .deadline = NEVER};
     memmove(message->fds, message->fds + 1, --message->fd_count * sizeof *message->fds);
+    run->request = *message;
+    *message = (struct message){0};
     streams_init(&run->streams);
     keeper->runs = run;
-    if (launch_run(keeper, run, message, &error) < 0)
-        refuse(keeper, run, SBX_STATUS_FAILED, error_message(error));
-    else
-        set_clock(run, clock_now());
+    launch_when_possible(keeper, run);
 }
 
 static void take_start(struct keeper *keeper, struct run *run, const struct event *event,
@@ -163,7 +191,8 @@ static void take_start(struct keeper *keeper, struct run *run, const struct even
 {
     if (event->has_listener)
         run->listener = message_take_fd(message);
-    else if (keeper->plan.filter.count && keeper->listener < 0)
+    else if (keeper->plan.filter.count && keeper->listener < 0 && keeper->plan.tier != TIER_RUNSC &&
+             !plan_has_guest(&keeper->plan))
         strings_add(
             &run->arena, &run->result.degraded,
             "violations: blocked calls are not reported, because no seccomp listener could be had");
@@ -218,6 +247,10 @@ void run_event(struct keeper *keeper, struct message *message)
             continue;
         if (message->type == MSG_STARTED)
             take_start(keeper, run, &event, message);
+        else if (message->type == MSG_ENDED)
+            guest_run_ended(keeper, run, message);
+        else if (message->type == MSG_CLEARED && plan_has_guest(&keeper->plan))
+            guest_run_cleared(keeper, run, message->body.data + sizeof event);
         else if (message->type == MSG_CLEARED)
             run_cleared(keeper, run);
         else if (message->type == MSG_EXITED && run->state < RUN_ENDING)
@@ -255,7 +288,13 @@ static void take_signal(struct keeper *keeper, struct run *run, const struct mes
     struct order wanted;
     if (message_value(message, &wanted, sizeof wanted) < 0)
         return;
-    if (wanted.signal == SIGWINCH && run->streams.master >= 0)
+    bool fatal = wanted.signal != SIGWINCH && wanted.signal != SIGCONT && wanted.signal != SIGSTOP;
+    if (run->state == RUN_WAITING) {
+        if (fatal) {
+            run_end(keeper, run, SBX_SIGNALED, NULL);
+            run->result.exit_code = 128 + (run->result.signal = wanted.signal);
+        }
+    } else if (wanted.signal == SIGWINCH && run->streams.master >= 0)
         streams_resize(&run->streams);
     else if (run->state < RUN_ENDING)
         order(keeper, MSG_SIGNAL, run, wanted.signal);
@@ -276,6 +315,8 @@ static void hear_caller(struct keeper *keeper, struct run *run)
             run_end(keeper, run, SBX_CANCELLED, NULL);
             if (run->state == RUN_FLUSHING)
                 run->deadline = 0;
+            else if (run->state == RUN_ENDING && plan_has_guest(&keeper->plan))
+                run->deadline = smaller(run->deadline, clock_now() + guest_patience(keeper));
         }
     }
 }
@@ -286,6 +327,10 @@ static void pass_deadline(struct keeper *keeper, struct run *run)
         run_end(keeper, run, SBX_TIMEOUT, NULL);
     } else if (run->state == RUN_ENDING) {
         run->deadline = NEVER;
+        if (plan_has_guest(&keeper->plan))
+            strings_add(
+                &run->arena, &run->result.notes,
+                "the guest was ended before it had finished, so output or changes may be missing");
         sandbox_end(keeper, SBX_CANCELLED, "the session was ended because its init did not answer");
     }
 }
@@ -299,6 +344,7 @@ static bool is_flushed(const struct keeper *keeper, const struct run *run)
 
 static void step(struct keeper *keeper, struct run *run, const struct watch *watch)
 {
+    launch_when_possible(keeper, run);
     listener_step(keeper, run, watch);
     if (watch_got(watch, run->caller.fd))
         hear_caller(keeper, run);
@@ -343,6 +389,7 @@ void runs_step(struct keeper *keeper, const struct watch *watch)
             continue;
         }
         *link = run->next;
+        message_free(&run->request);
         streams_close(&run->streams);
         channel_close(&run->caller);
         fd_close(&run->listener);

@@ -33,7 +33,7 @@ static int start_relay(struct keeper *keeper, sbx_error **err)
 {
     const struct plan *plan = &keeper->plan;
     cleanup_message struct message message = {0};
-    if (plan->host_network || plan->shares_host)
+    if (plan->host_network || plan->shares_host || plan_has_guest(plan))
         return 0;
     if ((plan->allowed.count || plan->published.count) &&
         expect_message(&keeper->caller, MSG_NETWORK, "the caller", &message, err) < 0)
@@ -45,12 +45,23 @@ static int start_relay(struct keeper *keeper, sbx_error **err)
 int sandbox_start(struct keeper *keeper, sbx_error **err)
 {
     struct limiter *limiter = &keeper->limiter;
-    keeper->tier = keeper->plan.tier == TIER_LANDLOCK ? &landlock_ops : &native_ops;
-    limiter_init(limiter, &keeper->plan, &keeper->arena, &keeper->degraded);
+    static const struct tier_ops *const outside[] = {[TIER_NATIVE] = &native_ops,
+                                                     [TIER_LANDLOCK] = &landlock_ops,
+                                                     [TIER_RUNSC] = &runsc_ops,
+                                                     [TIER_QEMU] = &qemu_ops,
+                                                     [TIER_FIRECRACKER] = &firecracker_ops};
+    const struct plan *plan = &keeper->plan;
+    keeper->tier = !plan->in_guest            ? outside[plan->tier]
+                   : plan->tier == TIER_RUNSC ? &in_gvisor_ops
+                                              : &native_ops;
+    limiter_init(limiter, plan, &keeper->arena, &keeper->degraded);
+    /* The CPU limit is the command's, so a guest kernel starts without it. */
+    limiter->paused_quota = plan_has_guest(plan);
     if (limiter->ops->before_init && limiter->ops->before_init(limiter, err) < 0)
         return -1;
     if (keeper->tier->start(&keeper->plan, limiter, &keeper->init, err) < 0 ||
-        send_limits(keeper, err) < 0)
+        send_limits(keeper, err) < 0 ||
+        (keeper->tier->attach && keeper->tier->attach(plan, limiter, &keeper->init, err) < 0))
         return -1;
     return start_relay(keeper, err);
 }
@@ -59,6 +70,8 @@ int sandbox_review(struct keeper *keeper, struct run *run, bool report_new)
 {
     struct arena arena = {0};
     strings notes = {0};
+    if (keeper->plan.in_guest)
+        return 0;
     protected_list now =
         keeper->activated
             ? protected_review(&arena, &keeper->plan, &keeper->protected_files, report_new, &notes)
@@ -82,11 +95,11 @@ static void finish(struct keeper *keeper)
     if (keeper->init.pid)
         while (waitpid(keeper->init.pid, NULL, __WALL) < 0 && errno == EINTR)
             continue;
-    keeper->limiter.init = 0;
+    keeper->limiter.init = keeper->init.pid = 0;
     if (keeper->tier->finish)
-        keeper->tier->finish(&keeper->plan);
+        keeper->tier->finish(&keeper->plan, &keeper->init);
     keeper->state = SANDBOX_GONE;
-    fd_close(&keeper->init.pidfd);
+
     channel_close(&keeper->init.channel);
     limiter_call(&keeper->limiter, destroy);
     each (folder, keeper->limiter.memory_folders)
@@ -111,11 +124,11 @@ void sandbox_end(struct keeper *keeper, sbx_outcome outcome, const char *message
     keeper->state = SANDBOX_DYING;
     fd_close(&keeper->namespaces[0]);
     fd_close(&keeper->namespaces[1]);
-    if (keeper->init.pidfd < 0) {
+    if (!keeper->init.pid) {
         finish(keeper);
         return;
     }
-    process_signal(keeper->init.pidfd, SIGKILL);
+    kill(keeper->init.pid, SIGKILL);
     /* A throttled process needs CPU time even to die. */
     if (outcome != SBX_EXITED || keeper->limiter.usage.cpu > MILLISECOND * 4) {
         limiter_call(&keeper->limiter, kill);
@@ -137,7 +150,8 @@ static void take_ready(struct keeper *keeper, struct message *message)
     for (int folder; (folder = message_take_fd(message)) >= 0;)
         *vec_push(&keeper->arena, &keeper->limiter.memory_folders) = folder;
     keeper->state = SANDBOX_READY;
-    if (keeper->plan.lasting)
+    limiter_pause_quota(&keeper->limiter, false);
+    if (keeper->plan.lasting || keeper->plan.in_guest)
         (void)channel_post(&keeper->caller, &(struct outgoing){.type = MSG_READY});
 }
 
@@ -174,6 +188,8 @@ static void hear_init(struct keeper *keeper)
             take_ready(keeper, &message);
         else if (received && message.type == MSG_LISTENER)
             keeper->listener = message_take_fd(&message);
+        else if (received && message.type == MSG_VIOLATION)
+            guest_violation(keeper, &message);
         else if (received && message.type == MSG_CONNECT)
             take_connection(keeper, &message);
         else if (received)
@@ -183,7 +199,7 @@ static void hear_init(struct keeper *keeper)
 
 void sandbox_watch(struct keeper *keeper, struct watch *watch)
 {
-    watch_add(watch, keeper->init.pidfd, POLLIN);
+
     watch_add(watch, keeper->listener, POLLIN);
     if (keeper->state < SANDBOX_DYING)
         watch_add(watch, keeper->init.channel.fd, channel_events(&keeper->init.channel));
@@ -191,15 +207,23 @@ void sandbox_watch(struct keeper *keeper, struct watch *watch)
         relay_watch(keeper->relay, watch);
 }
 
+void sandbox_check_init(struct keeper *keeper)
+{
+    siginfo_t ended = {0};
+    if (!keeper->init.pid ||
+        waitid(P_PID, (id_t)keeper->init.pid, &ended, WEXITED | WNOHANG | WNOWAIT | __WALL) < 0 ||
+        !ended.si_pid)
+        return;
+    hear_init(keeper);
+    if (keeper->state < SANDBOX_DYING)
+        lose_init(keeper);
+    finish(keeper);
+}
+
 void sandbox_step(struct keeper *keeper, const struct watch *watch)
 {
-    bool dead = watch_got(watch, keeper->init.pidfd);
-    if (dead || watch_got(watch, keeper->init.channel.fd))
+    if (watch_got(watch, keeper->init.channel.fd))
         hear_init(keeper);
-    if (dead && keeper->state < SANDBOX_DYING)
-        lose_init(keeper);
-    if (dead)
-        finish(keeper);
     listener_step(keeper, NULL, watch);
     if (keeper->relay)
         relay_step(keeper->relay, watch);
@@ -220,7 +244,7 @@ static int guard_from_outside(const struct keeper *keeper, const strings *read_o
 int sandbox_renew_guards(const struct keeper *keeper, const strings *read_only, sbx_error **err)
 {
     int pair[2];
-    if (keeper->plan.shares_host || (!read_only->count && !keeper->plan.hidden.count))
+    if (!plan_has_mounts(&keeper->plan) || (!read_only->count && !keeper->plan.hidden.count))
         return 0;
     if (channel_pair(pair) < 0)
         return fail_errno(err, "cannot renew the protection");

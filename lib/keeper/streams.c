@@ -23,13 +23,6 @@ static bool is_plain_pipe(int fd)
     return fstatfs(fd, &where) == 0 && where.f_type == PIPEFS_MAGIC;
 }
 
-static bool same_file(int a, int b)
-{
-    struct stat first, second;
-    return fstat(a, &first) == 0 && fstat(b, &second) == 0 && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
-}
-
 /* Opening /dev/stdout checks the pipe's mode, and the command may be another user on the host. */
 static void let_reopen(int pipe, int stream)
 {
@@ -80,7 +73,7 @@ static int connect_standard(struct streams *streams, const struct passed_fd *pas
                             sbx_error **err)
 {
     /* One pipe for both keeps their order. */
-    bool merged = !passed[1].as_is && !passed[2].as_is && same_file(fds[1], fds[2]);
+    bool merged = !passed[1].as_is && !passed[2].as_is && fd_same_file(fds[1], fds[2]);
     for (int stream = 0; stream < (merged ? 2 : 3); stream++) {
         if (passed[stream].as_is)
             let_reopen(fds[stream], stream);

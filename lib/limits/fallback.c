@@ -80,7 +80,8 @@ static uint64_t weigh_exactly(const process_list *tree, uint64_t in_folders)
     each (process, *tree) {
         char path[48], text[2048];
         snprintf(path, sizeof path, "/proc/%d/smaps_rollup", process->pid);
-        if (file_read_short(AT_FDCWD, path, text, sizeof text) < 0 && errno == EACCES)
+        if (file_read_short(AT_FDCWD, path, text, sizeof text) < 0 &&
+            (errno == EACCES || (errno == ENOENT && process_alive(process))))
         private += process->resident;
         private += (keyed_number(text, "Pss_Anon:") + keyed_number(text, "SwapPss:")) * KIB;
         shared += keyed_number(text, "Pss_Shmem:") * KIB;
@@ -164,7 +165,9 @@ static void hold_cpu(struct limiter *limiter, const process_list *tree, uint64_t
 static void sample(struct limiter *limiter)
 {
     cleanup_arena struct arena scratch = {0};
-    process_list tree = limiter->init ? process_tree(&scratch, limiter->init) : (process_list){0};
+    process_list tree = limiter->init
+                            ? process_tree(&scratch, limiter->init, plan_in_gvisor(limiter->plan))
+                            : (process_list){0};
     if (!tree.count || !limiter->watchdog)
         return;
     uint64_t cpu = 0;

@@ -62,6 +62,15 @@ int groups_create(struct limiter *limiter, size_t count, sbx_error **err)
     return 0;
 }
 
+int groups_admit(const struct limiter *limiter, pid_t pid)
+{
+    for (size_t which = 0; which < CG_COUNT; which++)
+        if (limiter->groups[which] >= 0 &&
+            file_printf(limiter->groups[which], "cgroup.procs", "%d", pid) < 0)
+            return -1;
+    return 0;
+}
+
 /* Returns whether every group of that name is gone. */
 static bool remove_named(const struct placement *placement, const char *name)
 {

@@ -5,6 +5,8 @@
 
 /* Makes a group under each of the first `count` parents. Shared hierarchies share a group. */
 int groups_create(struct limiter *limiter, size_t count, sbx_error **err);
+/* Moves a process into them, if there are any. */
+int groups_admit(const struct limiter *limiter, pid_t pid);
 void groups_remove(struct limiter *limiter);
 /* Removes the groups of keepers that were killed. */
 void groups_sweep(const struct placement *placement);

@@ -126,7 +126,7 @@ static void list_own_files(struct basis *basis)
 static int check_enforcement(const struct basis *basis, sbx_error **err)
 {
     const struct placement *placement = &basis->placement;
-    if (!basis->settings.require_cgroup)
+    if (!basis->settings.require_cgroup || basis->vm.folder)
         return 0;
     if (placement->enforcement == ENFORCE_FALLBACK)
         return fail(err, ENOTSUP,
@@ -150,14 +150,15 @@ int basis_make(const sbx_policy *policy, struct basis *basis, sbx_error **err)
     basis->caller_path = arena_copy(arena, getenv("PATH"));
     basis->caller_cwd = arena_copy(arena, getcwd(current, sizeof current));
     basis->landlock_abi = landlock_abi();
+    basis->old_mount_api = syscall(SYS_mount_setattr, -1, "", 0, NULL, 0) < 0 && errno == ENOSYS;
     if (tier_check(policy, settings, basis->landlock_abi, err) < 0 ||
         resolve_root(basis, err) < 0 || resolve_workspace(basis, err) < 0 ||
-        resolve_identity(basis, err) < 0 ||
+        resolve_identity(basis, err) < 0 || resolve_monitor(basis, err) < 0 ||
         resolve_profile(basis, cache ? path_join(arena, cache, "seccomp") : NULL, err) < 0 ||
         environment_given(settings, &basis->variables, err) < 0)
         return -1;
     /* The preset's "auto" would show the host's toolchains in a root that cannot run them. */
-    if ((!basis->root || policy_departs(policy, "toolchain")) &&
+    if ((!(basis->root || basis->vm.folder) || policy_departs(policy, "toolchain")) &&
         recipes_select(arena, &settings->toolchains, &basis->recipes, err) < 0)
         return -1;
     list_own_files(basis);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "image/store.h"
+#include "image/vm.h"
 #include "plan/plan.h"
 #include "policy/policy.h"
 #include "policy/recipes.h"
@@ -18,6 +19,9 @@ struct basis {
     recipe_list recipes;
     const char *root; /* Another root's folder, or NULL. */
     struct image image;
+    const char *monitor, *jailer; /* The programs of a tier with a kernel of its own. */
+    struct vm_files vm;
+    bool old_mount_api;
     const char *workspace, *changes; /* Real paths. */
     strings own_files, planted;
 };
@@ -26,6 +30,9 @@ struct basis {
 int basis_make(const sbx_policy *policy, struct basis *basis, sbx_error **err);
 void basis_free(struct basis *basis);
 
+/* For a tier with a kernel of its own: the sandbox of the monitor that carries out `inner`. */
+int plan_for_monitor(struct arena *arena, const struct basis *basis, const struct plan *inner,
+                     struct plan *outer, sbx_error **err);
 /* The plan of one sandbox, as the host is now. */
 int plan_make(struct arena *arena, const struct basis *basis, enum sandbox_use use,
               struct plan *plan, sbx_error **err);

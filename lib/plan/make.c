@@ -11,16 +11,6 @@
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 #define DEFAULT_HOME "/home/sandbox"
 
-void add_mount(struct planner *planner, struct mount mount)
-{
-    each (earlier, planner->plan->mounts)
-        if (equal(earlier->target, mount.target)) {
-            *earlier = mount;
-            return;
-        }
-    *vec_push(planner->arena, &planner->plan->mounts) = mount;
-}
-
 static void add_tmpfs(struct planner *planner, struct tmpfs tmpfs, const char *option)
 {
     /* Past the memory limit a size changes nothing, except that it bounds the fallback's lag. */
@@ -85,14 +75,22 @@ static int plan_home(struct planner *planner)
                              MOUNT_WRITABLE | MOUNT_OURS, "--home");
 }
 
-static int compare_targets(const void *a, const void *b)
+/* A VM brings its own root. The host's is then the monitor's. */
+static int plan_root(struct planner *planner)
 {
-    return strcmp(((const struct mount *)a)->target, ((const struct mount *)b)->target);
+    const struct basis *basis = planner->basis;
+    const char *start = basis->image.workdir;
+    if (plan_add_root(planner->arena, planner->plan, basis->vm.folder ? NULL : basis->root,
+                      planner->err) < 0)
+        return -1;
+    if (start && start[1] && !basis->vm.folder && !plan_mount_at(planner->plan, start))
+        add_mount(planner,
+                  (struct mount){.kind = MOUNT_FOLDER, .flags = MOUNT_IS_FOLDER, .target = start});
+    return 0;
 }
 
 static int plan_mounts(struct planner *planner)
 {
-    mount_list *mounts = &planner->plan->mounts;
     plan_devices(planner);
     each (tmpfs, planner->settings->tmpfs)
         add_tmpfs(planner, *tmpfs, "--tmpfs");
@@ -103,8 +101,7 @@ static int plan_mounts(struct planner *planner)
         return -1;
     if (planner->arena->failed)
         return fail_memory(planner->err);
-    /* A path sorts after every folder that it lies in. */
-    qsort(mounts->items, mounts->count, sizeof *mounts->items, compare_targets);
+    plan_sort_mounts(planner->plan);
     if (plan_masks(planner) < 0)
         return -1;
     return planner->plan->shares_host ? plan_without_mounts(planner) : 0;
@@ -121,7 +118,10 @@ static int plan_filter(struct planner *planner)
     const struct settings *settings = planner->settings;
     struct plan *plan = planner->plan;
     bool strict = equal(settings->seccomp, "strict"), writes_host = false;
-    bool tcp = settings->allowed.count || settings->published.count || settings->host_network;
+    /* gVisor reports only connections, so there a command must get as far as trying one. */
+    bool gvisor = tier_traits[plan->tier].kernel == KERNEL_GVISOR;
+    bool tcp =
+        settings->allowed.count || settings->published.count || settings->host_network || gvisor;
     each (mount, plan->mounts)
         writes_host |= mount->kind == MOUNT_BIND && (mount->flags & MOUNT_WRITABLE);
 
@@ -131,7 +131,7 @@ static int plan_filter(struct planner *planner)
     add_filter_part(planner, plan->shares_host, "shared-host");
     add_filter_part(planner, writes_host, "no-setuid");
     add_filter_part(planner, plan->identity.uid == 0, "quiet-chown");
-    add_filter_part(planner, !plan->host_network && !plan->shares_host, "watch");
+    add_filter_part(planner, !plan->host_network && !plan->shares_host && !gvisor, "watch");
     plan->own_filter = !strict && !equal(settings->seccomp, "default");
     /* Attaching is a sixth of a short command's time. Init can work under the default filter. */
     plan->shared_filter = (plan->ahead || plan->lasting) && equal(settings->seccomp, "default") &&
@@ -189,6 +189,8 @@ static void list_shortfalls(struct planner *planner)
 {
     struct plan *plan = planner->plan;
     const struct limits *limits = &plan->limits;
+    if (planner->basis->vm.folder)
+        return;
     if (plan->placement.obstacle && (limits->memory || limits->cpus || limits->pids))
         strings_add(planner->arena, &plan->degraded,
                     arena_printf(planner->arena, "limits: approximate, because %s",
@@ -210,6 +212,7 @@ int plan_make(struct arena *arena, const struct basis *basis, enum sandbox_use u
         .shares_host = tier_traits[settings->tier].shares_host,
         .lasting = use == USE_AS_SESSION,
         .ahead = use == USE_AS_SPARE,
+        .old_mount_api = basis->old_mount_api,
         .stop_on_violation = settings->stop_on_violation,
         .identity = basis->identity,
         .limits = settings->limits,

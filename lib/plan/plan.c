@@ -27,6 +27,18 @@ static void rule_codec(struct codec *codec, void *structure)
     codec_value(codec, rule->port);
 }
 
+static void monitor_codec(struct codec *codec, struct monitor *monitor)
+{
+    codec_strings(codec, &monitor->argv);
+    codec_bytes(codec, &monitor->guest_plan, &monitor->guest_plan_size);
+    codec_strings(codec, &monitor->mirrored);
+    codec_text(codec, &monitor->vm_folder);
+    codec_text(codec, &monitor->vm_root);
+    codec_text(codec, &monitor->jail);
+    codec_text(codec, &monitor->jail_root);
+    codec_text(codec, &monitor->jail_config);
+}
+
 void plan_codec(struct codec *codec, void *structure)
 {
     struct plan *plan = structure;
@@ -35,6 +47,8 @@ void plan_codec(struct codec *codec, void *structure)
     codec_value(codec, plan->lasting);
     codec_value(codec, plan->ahead);
     codec_value(codec, plan->shared_filter);
+    codec_value(codec, plan->in_guest);
+    codec_value(codec, plan->old_mount_api);
     codec_value(codec, plan->sweep);
     codec_value(codec, plan->stop_on_violation);
     codec_value(codec, plan->identity);
@@ -61,6 +75,29 @@ void plan_codec(struct codec *codec, void *structure)
     codec_value(codec, plan->host_network);
     codec_vec(codec, plan->allowed, rule_codec);
     codec_vec(codec, plan->published, NULL);
+    monitor_codec(codec, &plan->monitor);
+}
+
+void plan_add_mount(struct arena *arena, struct plan *plan, struct mount mount)
+{
+    each (earlier, plan->mounts)
+        if (equal(earlier->target, mount.target)) {
+            *earlier = mount;
+            return;
+        }
+    *vec_push(arena, &plan->mounts) = mount;
+}
+
+static int compare_targets(const void *a, const void *b)
+{
+    return strcmp(((const struct mount *)a)->target, ((const struct mount *)b)->target);
+}
+
+/* A path sorts after every folder that it lies in. */
+void plan_sort_mounts(struct plan *plan)
+{
+    if (plan->mounts.count)
+        qsort(plan->mounts.items, plan->mounts.count, sizeof *plan->mounts.items, compare_targets);
 }
 
 const char *mount_shows(const struct mount *mount)

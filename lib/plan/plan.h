@@ -9,6 +9,10 @@
 /* The stub resolver's address inside, and the empty file that stands in for hidden ones. */
 #define RESOLVER_ADDRESS "127.0.0.53"
 #define EMPTY_FILE "/dev/.empty"
+/* Where a monitor finds its files. A guest has a /dev of its own, so it sees none of them. */
+#define MONITOR_FOLDER "/dev/.sbx"
+/* The descriptors that a monitor starts with, besides its log. */
+enum { MONITOR_LINK_FD = 0, MONITOR_SCRATCH_FD = 3, GUEST_VSOCK_PORT = 5000 };
 
 enum mount_kind {
     MOUNT_BIND,  /* `source` of the host. */
@@ -18,7 +22,8 @@ enum mount_kind {
     MOUNT_TERMINALS,
     MOUNT_FOLDER, /* An empty folder. */
     MOUNT_FILE,   /* A file that holds `text`. */
-    MOUNT_LINK    /* A link to `text`. */
+    MOUNT_LINK,   /* A link to `text`. */
+    MOUNT_PAYLOAD /* A file that holds what a guest kernel starts first. */
 };
 
 enum mount_flag {
@@ -58,6 +63,16 @@ struct protection {
     strings lifted;    /* By --unprotect. */
 };
 
+/* What the keeper runs in place of commands, for the tiers that have a kernel of their own. */
+struct monitor {
+    strings argv;
+    const char *guest_plan; /* Encoded; for the keeper in the guest. */
+    size_t guest_plan_size;
+    strings mirrored; /* A VM shares no files: these mounts are copied in, and back if writable. */
+    const char *vm_folder, *vm_root;
+    const char *jail, *jail_root, *jail_config; /* Firecracker's. */
+};
+
 enum sandbox_use { USE_AT_ONCE, USE_AS_SPARE, USE_AS_SESSION };
 
 struct plan {
@@ -66,6 +81,8 @@ struct plan {
     bool lasting;       /* A session: it outlives its commands. */
     bool ahead;         /* Made before its command: init gives up its privileges meanwhile. */
     bool shared_filter; /* Init loads the filter, once, and commands inherit it. */
+    bool in_guest;      /* It is carried out under gVisor or in a VM. */
+    bool old_mount_api; /* The kernel has only mount(2), as gVisor does. */
     bool sweep;         /* Also remove the groups of killed keepers. */
     bool stop_on_violation;
     struct identity identity;
@@ -88,6 +105,8 @@ struct plan {
     host_rules allowed;
     VEC(struct published_port) published;
 
+    struct monitor monitor;
+
     /* The rest stays with the caller. */
     strings environment, degraded;
     const char *workdir, *home, *workspace;
@@ -95,6 +114,30 @@ struct plan {
 
 void mount_codec(struct codec *codec, void *structure);
 void plan_codec(struct codec *codec, void *structure);
+
+static inline bool plan_has_guest(const struct plan *plan)
+{
+    return plan->monitor.argv.count > 0;
+}
+
+/* There the mounts were made outside, and orphans go to the agent. */
+static inline bool plan_in_gvisor(const struct plan *plan)
+{
+    return plan->in_guest && plan->tier == TIER_RUNSC;
+}
+
+/* Whether init makes the mounts. */
+static inline bool plan_has_mounts(const struct plan *plan)
+{
+    return !plan->shares_host && !plan_in_gvisor(plan);
+}
+
+/* Adds a mount, in place of an earlier one with the same target. */
+void plan_add_mount(struct arena *arena, struct plan *plan, struct mount mount);
+/* Puts each mount after those that it lies in. */
+void plan_sort_mounts(struct plan *plan);
+/* root.c: adds the read-only root around the other mounts. With NULL, the host's allow-list. */
+int plan_add_root(struct arena *arena, struct plan *plan, const char *root, sbx_error **err);
 
 /* The host's path that a mount shows, or NULL. For an overlay, that is the folder below it. */
 const char *mount_shows(const struct mount *mount);

@@ -17,72 +17,77 @@ int root_read(const char *root, const char *path, struct buf *out)
     return fd < 0 ? -1 : fd_read_all(fd, out, 16 * MIB);
 }
 
-static const char *on_host(const struct planner *planner, const char *path)
+struct layout {
+    struct arena *arena;
+    struct plan *plan;
+    const char *root;
+};
+
+static const char *on_host(const struct layout *layout, const char *path)
 {
-    return planner->basis->root ? path_join(planner->arena, planner->basis->root, path) : path;
+    return layout->root ? path_join(layout->arena, layout->root, path) : path;
 }
 
 /* Whether the operator's mounts or sbx's own files need a name in this folder that is not there. */
-static bool lacks_mount_point(const struct planner *planner, const char *folder)
+static bool lacks_mount_point(const struct layout *layout, const char *folder)
 {
     struct stat status;
-    each (mount, planner->plan->mounts) {
+    each (mount, layout->plan->mounts) {
         if (!path_below(mount->target, folder))
             continue;
         const struct mount *around =
-            plan_mount_at(planner->plan, path_parent(planner->arena, mount->target));
+            plan_mount_at(layout->plan, path_parent(layout->arena, mount->target));
         if (around && path_below(around->target, folder))
             continue;
         if (mount->kind == MOUNT_FILE || mount->kind == MOUNT_LINK ||
-            lstat(on_host(planner, mount->target), &status) < 0 || S_ISLNK(status.st_mode))
+            lstat(on_host(layout, mount->target), &status) < 0 || S_ISLNK(status.st_mode))
             return true;
     }
     return false;
 }
 
 /* The root cannot follow a link, such as /bin, on its way to a mount point: so the plan does. */
-static void add_link(struct planner *planner, const char *path, const char *text)
+static void add_link(struct layout *layout, const char *path, const char *text)
 {
-    const char *destination = path_clean(planner->arena, path_parent(planner->arena, path), text);
-    each (mount, planner->plan->mounts)
+    const char *destination = path_clean(layout->arena, path_parent(layout->arena, path), text);
+    each (mount, layout->plan->mounts)
         if (path_below(mount->target, path))
-            mount->target =
-                path_join(planner->arena, destination, path_within(mount->target, path));
-    add_mount(
-        planner,
+            mount->target = path_join(layout->arena, destination, path_within(mount->target, path));
+    plan_add_mount(
+        layout->arena, layout->plan,
         (struct mount){.kind = MOUNT_LINK, .flags = MOUNT_SYSTEM, .target = path, .text = text});
 }
 
-static void show(struct planner *planner, const char *path, bool links);
+static void show(struct layout *layout, const char *path, bool links);
 
 /* A folder that needs new names is rebuilt from its entries, since the real one is read-only. */
-static int show_entries(struct planner *planner, const char *folder)
+static int show_entries(struct layout *layout, const char *folder)
 {
     strings names = {0};
-    if (dir_names(planner->arena, AT_FDCWD, on_host(planner, folder), &names) < 0)
+    if (dir_names(layout->arena, AT_FDCWD, on_host(layout, folder), &names) < 0)
         return -1;
     for (int links = 1; links >= 0; links--)
         each (name, names)
             if (folder[1] || index_of(WORDS("dev", "proc", "sys"), *name) < 0)
-                show(planner, path_join(planner->arena, folder, *name), links);
+                show(layout, path_join(layout->arena, folder, *name), links);
     return 0;
 }
 
 /* Shows `path` if it is a link, or with `links` false if it is not. Links must come first. */
-static void show(struct planner *planner, const char *path, bool links)
+static void show(struct layout *layout, const char *path, bool links)
 {
-    const char *source = on_host(planner, path);
+    const char *source = on_host(layout, path);
     struct stat status;
-    if (plan_mount_at(planner->plan, path) || lstat(source, &status) < 0 ||
+    if (plan_mount_at(layout->plan, path) || lstat(source, &status) < 0 ||
         S_ISLNK(status.st_mode) != links)
         return;
     if (links) {
         /* A link of the host that leaves /usr, as into /run, would dangle: its file is shown. */
-        const char *real = planner->basis->root ? NULL : path_real(planner->arena, path);
-        const char *text = real ? real : path_link(planner->arena, AT_FDCWD, source);
+        const char *real = layout->root ? NULL : path_real(layout->arena, path);
+        const char *text = real ? real : path_link(layout->arena, AT_FDCWD, source);
         if (!real || path_within(real, "/usr")) {
             if (text)
-                add_link(planner, path, text + (real && !strchr(path + 1, '/')));
+                add_link(layout, path, text + (real && !strchr(path + 1, '/')));
             return;
         }
         source = real;
@@ -90,14 +95,15 @@ static void show(struct planner *planner, const char *path, bool links)
             return;
     }
     bool folder = S_ISDIR(status.st_mode);
-    if (folder && !links && lacks_mount_point(planner, path))
-        (void)show_entries(planner, path);
+    if (folder && !links && lacks_mount_point(layout, path))
+        (void)show_entries(layout, path);
     else if (folder || S_ISREG(status.st_mode))
-        add_mount(planner, (struct mount){.kind = MOUNT_BIND,
-                                          .flags = MOUNT_SYSTEM | (folder ? MOUNT_IS_FOLDER : 0) |
-                                                   (planner->basis->root ? MOUNT_CALLERS : 0),
-                                          .source = source,
-                                          .target = path});
+        plan_add_mount(layout->arena, layout->plan,
+                       (struct mount){.kind = MOUNT_BIND,
+                                      .flags = MOUNT_SYSTEM | (folder ? MOUNT_IS_FOLDER : 0) |
+                                               (layout->root ? MOUNT_CALLERS : 0),
+                                      .source = source,
+                                      .target = path});
 }
 
 /* Patterns are allowed for the entries of /etc only. */
@@ -115,21 +121,14 @@ static strings allowed_paths(struct arena *arena)
     return paths;
 }
 
-int plan_root(struct planner *planner)
+int plan_add_root(struct arena *arena, struct plan *plan, const char *root, sbx_error **err)
 {
-    if (planner->basis->root) {
-        if (show_entries(planner, "/") < 0)
-            return fail_errno(planner->err, "cannot read the root %s", planner->basis->root);
-        const char *start = planner->basis->image.workdir;
-        if (start && start[1] && !plan_mount_at(planner->plan, start))
-            add_mount(
-                planner,
-                (struct mount){.kind = MOUNT_FOLDER, .flags = MOUNT_IS_FOLDER, .target = start});
-        return 0;
-    }
-    strings paths = allowed_paths(planner->arena);
+    struct layout *layout = &(struct layout){arena, plan, root};
+    if (root)
+        return show_entries(layout, "/") < 0 ? fail_errno(err, "cannot read the root %s", root) : 0;
+    strings paths = allowed_paths(arena);
     for (int links = 1; links >= 0; links--)
         each (path, paths)
-            show(planner, *path, links);
+            show(layout, *path, links);
     return 0;
 }

@@ -14,8 +14,10 @@ struct planner {
     strings tool_variables;
 };
 
-/* Adds a mount, in place of an earlier one with the same target. */
-void add_mount(struct planner *planner, struct mount mount);
+static inline void add_mount(struct planner *planner, struct mount mount)
+{
+    plan_add_mount(planner->arena, planner->plan, mount);
+}
 /* Adds a mount of the caller's file or folder `source`, which must be a real path. */
 int add_callers_mount(struct planner *planner, const char *source, const char *target,
                       unsigned flags, const char *option);
@@ -26,7 +28,17 @@ int resolve_identity(struct basis *basis, sbx_error **err);
 int plan_user_mounts(struct planner *planner);
 int plan_toolchains(struct planner *planner);
 void plan_generated_files(struct planner *planner);
-int plan_root(struct planner *planner);
+/* guest.c: finds the tier's monitor, and what it boots. */
+int resolve_monitor(struct basis *basis, sbx_error **err);
+/* Each fills in outer->monitor, and adds the mounts that the monitor needs. */
+void plan_runsc(struct planner *outer, const struct plan *inner);
+void plan_qemu(struct planner *outer, const struct plan *inner);
+void plan_firecracker(struct planner *outer, const struct plan *inner);
+/* Shows a file or folder of the host to the monitor, and returns its path there. */
+const char *monitor_show(struct planner *outer, const char *source, const char *name);
+/* A VM's memory in MiB, and its CPUs, for these limits. */
+uint64_t vm_memory(const struct limits *limits);
+uint64_t vm_cpus(const struct limits *limits);
 int plan_masks(struct planner *planner);
 /* Recasts the mounts as plain permissions on the host's own tree. */
 int plan_without_mounts(struct planner *planner);

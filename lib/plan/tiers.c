@@ -8,12 +8,17 @@ static const char *const needs_namespaces[] = {"tmpfs",      "hide",     "rootfs
                                                "user",       "hostname", "tty",    "network",
                                                "allow-host", "publish",  NULL};
 
+/* A guest is reached through one stream of bytes, which carries no terminal, socket or network. */
+#define NEEDS_HOST_KERNEL "tty", "keep-fd", "network", "allow-host", "publish"
+static const char *const gvisor_lacks[] = {NEEDS_HOST_KERNEL, NULL};
+static const char *const vm_lacks[] = {NEEDS_HOST_KERNEL, "rootfs", "toolchain", NULL};
+
 const struct tier_traits tier_traits[] = {
-    [TIER_NATIVE] = {"native", true, false, nothing},
-    [TIER_LANDLOCK] = {"landlock", true, true, needs_namespaces},
-    [TIER_RUNSC] = {"gvisor-runsc", false, false, nothing},
-    [TIER_QEMU] = {"microvm-qemu", false, false, nothing},
-    [TIER_FIRECRACKER] = {"microvm-firecracker", false, false, nothing},
+    [TIER_NATIVE] = {"native", KERNEL_HOST, false, nothing},
+    [TIER_LANDLOCK] = {"landlock", KERNEL_HOST, true, needs_namespaces},
+    [TIER_RUNSC] = {"gvisor-runsc", KERNEL_GVISOR, false, gvisor_lacks},
+    [TIER_QEMU] = {"microvm-qemu", KERNEL_VM, false, vm_lacks},
+    [TIER_FIRECRACKER] = {"microvm-firecracker", KERNEL_VM, false, vm_lacks},
 };
 
 int tier_check(const sbx_policy *policy, const struct settings *settings, unsigned landlock_abi,
@@ -21,9 +26,7 @@ int tier_check(const sbx_policy *policy, const struct settings *settings, unsign
 {
     const struct tier_traits *tier = &tier_traits[settings->tier];
     const char *runtime = sbx_policy_get(policy, "runtime");
-    if (!tier->available)
-        return fail(err, ENOTSUP, "this version has no --runtime %s (use native or landlock)",
-                    runtime);
+
     for (size_t i = 0; tier->lacks[i]; i++)
         if (policy_departs(policy, tier->lacks[i]))
             return fail(err, ENOTSUP,
@@ -46,6 +49,7 @@ int tier_check(const sbx_policy *policy, const struct settings *settings, unsign
 void tier_shortfalls(struct arena *arena, struct plan *plan)
 {
     unsigned abi = plan->landlock_abi;
+    bool gvisor = tier_traits[plan->tier].kernel == KERNEL_GVISOR;
     bool shared = plan->shares_host, folders = false, project = false;
     each (mount, plan->mounts) {
         folders |= (mount->flags & MOUNT_CALLERS) && (mount->flags & MOUNT_IS_FOLDER);
@@ -55,11 +59,17 @@ void tier_shortfalls(struct arena *arena, struct plan *plan)
         bool applies;
         const char *text;
     } shortfalls[] = {
-        {!shared && abi < LANDLOCK_USABLE,
+        {gvisor && !(plan->stop_on_violation),
+         "violations: gVisor reports blocked connections, but not other refused calls"},
+        {gvisor && plan->stop_on_violation, "violations: under gVisor only a blocked connection "
+                                            "ends the sandbox; other refused calls just fail"},
+        {gvisor && plan->limits.pids,
+         "pids: approximate, because gVisor's processes are counted every 20 ms"},
+        {!shared && !gvisor && abi < LANDLOCK_USABLE,
          "landlock: no second wall, because the kernel lacks ABI 2"},
         {!shared && plan->host_network && abi < LANDLOCK_SCOPES,
          "abstract-sockets: the host's are reachable under --network host (needs Landlock ABI 6)"},
-        {!shared && folders && abi < LANDLOCK_SOCKET_PATHS,
+        {!shared && !gvisor && folders && abi < LANDLOCK_SOCKET_PATHS,
          "mounted-sockets: the host's sockets in mounted folders are reachable (needs Landlock ABI "
          "9)"},
         {shared, "namespaces: the host's processes and file names are visible, and the modes and "

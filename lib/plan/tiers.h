@@ -4,9 +4,11 @@
 #include "plan/plan.h"
 #include "policy/policy.h"
 
+enum kernel { KERNEL_HOST, KERNEL_GVISOR, KERNEL_VM };
+
 struct tier_traits {
-    const char *name; /* As the report spells it. */
-    bool available;
+    const char *name;         /* As the report spells it. */
+    enum kernel kernel;       /* Whose calls a command makes. */
     bool shares_host;         /* It has no namespaces. */
     const char *const *lacks; /* The options that it cannot honour. */
 };

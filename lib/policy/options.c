@@ -18,7 +18,7 @@ const struct option options[] = {
     {"policy", 0, "FILE", LIST | PATH, value_list, AT(policy_files),
      "read options from a JSON file; flags outrank it"},
     {"runtime", 0, "NAME", 0, value_runtime, 0,
-     "the isolation tier: native or landlock"},
+     "the tier: native, landlock, runsc, qemu or firecracker"},
 
     {"memory", 'm', "SIZE", 0, value_memory, 0,
      "memory limit (512m); 0 lifts it"},

@@ -4,7 +4,8 @@
 #include "base/path.h"
 #include "base/user.h"
 
-/* A NULL preset is the default sandbox, which the others change. */
+/* A NULL preset is the default sandbox, which the others change. So does a VM: 176m fill 256 MiB.
+ */
 static const struct {
     const char *preset, *option, *value;
 } presets[] = {
@@ -16,6 +17,8 @@ static const struct {
     {NULL, "network", "none"},
     {NULL, "security-opt", "seccomp=default"},
     {NULL, "on-violation", "report"},
+    {"qemu", "memory", "176m"},
+    {"firecracker", "memory", "176m"},
     {"build", "memory", "2g"},
     {"build", "cpus", "all"},
     {"build", "pids-limit", "1024"},
@@ -119,7 +122,8 @@ static const char *given_value(const sbx_policy *policy, const char *name)
 
 static bool preset_applies(const sbx_policy *policy, size_t row)
 {
-    return !presets[row].preset || equal(presets[row].preset, given_value(policy, "preset"));
+    return !presets[row].preset || equal(presets[row].preset, given_value(policy, "preset")) ||
+           equal(presets[row].preset, given_value(policy, "runtime"));
 }
 
 static const char *preset_value(const sbx_policy *policy, const char *name)

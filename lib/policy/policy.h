@@ -29,6 +29,7 @@ int policy_load(sbx_policy *policy, const char *path, sbx_error **err);
 
 /* The defaults, the preset, the files' entries and the flags, in that order. */
 entry_list policy_in_force(const sbx_policy *policy, struct arena *arena);
+
 /* Whether the user set this option to something other than what the preset gives. */
 bool policy_departs(const sbx_policy *policy, const char *option);
 /* Fills *settings, which then depends on `arena` alone. It checks how the options combine. */

@@ -12,6 +12,7 @@
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 
 #ifndef MFD_EXEC
 #define MFD_EXEC 0x10U
@@ -53,25 +54,27 @@ __attribute__((no_sanitize("address", "thread"))) static int depart(void *argume
     for (long stream = 0; stream <= STDERR_FILENO; stream++)
         good = good && (stream == null || syscall(SYS_dup3, null, stream, 0) >= 0);
     if (good && syscall(SYS_dup3, channel, KEEPER_CHANNEL_FD, 0) >= 0 &&
-        syscall(SYS_close_range, KEEPER_CHANNEL_FD + 1, ~0U, CLOSE_RANGE_CLOEXEC) == 0)
+        syscall(SYS_close_range, KEEPER_CHANNEL_FD + 1, INT_MAX, CLOSE_RANGE_CLOEXEC) == 0)
         syscall(SYS_execveat, executable, "", argv, environment, AT_EMPTY_PATH);
     departure->code = errno;
     return SBX_STATUS_FAILED;
 }
 
 /* Every signal stays blocked until the keeper has reset them, so no handler of the caller runs. */
-static int clone_keeper(struct departure *departure, int *pidfd)
+static int clone_keeper(struct departure *departure, struct keeper_process *keeper)
 {
     _Alignas(64) char stack[16 * 1024];
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    pid_t pid = clone(depart, stack + sizeof stack, CLONE_VM | CLONE_VFORK | CLONE_PIDFD | SIGCHLD,
-                      departure, pidfd);
+    int flags = CLONE_VM | CLONE_VFORK | SIGCHLD, pidfd = -1;
+    pid_t pid = clone(depart, stack + sizeof stack, flags | CLONE_PIDFD, departure, &pidfd);
+    if (pid < 0 && errno == EINVAL)
+        pid = clone(depart, stack + sizeof stack, flags, departure);
     int code = pid < 0 ? errno : departure->code;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (pid < 0)
-        *pidfd = -1;
+    keeper->pid = pid < 0 ? 0 : pid;
+    keeper->pidfd = pid < 0 ? -1 : pidfd;
     return code ? (errno = code, -1) : 0;
 }
 
@@ -82,7 +85,7 @@ int keeper_spawn(int executable, struct keeper_process *keeper, sbx_error **err)
         return fail_errno(err, "cannot make a channel to the sandbox's keeper");
     cleanup_fd int theirs = pair[1];
     keeper->channel.fd = pair[0];
-    if (clone_keeper(&(struct departure){executable, theirs, 0}, &keeper->pidfd) < 0)
+    if (clone_keeper(&(struct departure){executable, theirs, 0}, keeper) < 0)
         return fail_errno(err, "cannot start the sandbox's keeper");
     return 0;
 }
@@ -95,5 +98,8 @@ void keeper_dismiss(struct keeper_process *keeper)
     channel_close(&keeper->channel);
     if (keeper->pidfd >= 0)
         process_reap(keeper->pidfd);
+    else if (keeper->pid)
+        (void)TEMP_FAILURE_RETRY(waitpid(keeper->pid, NULL, 0));
+    keeper->pid = 0;
     fd_close(&keeper->pidfd);
 }

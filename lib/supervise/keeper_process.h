@@ -5,7 +5,8 @@
 #include "base/error.h"
 
 struct keeper_process {
-    int pidfd;
+    pid_t pid; /* 0 if there is none. */
+    int pidfd; /* -1 where the kernel has none, as in gVisor before 2025. */
     struct channel channel;
 };
 

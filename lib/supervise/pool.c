@@ -45,6 +45,8 @@ static int prepare_host(sbx_pool *pool, sbx_error **err)
     each (port, settings->published)
         if (publish(pool, &port->host, err) < 0)
             return -1;
+    if (pool->basis.monitor && (pool->payload = payload_open(pool->basis.vm.modules, err)) < 0)
+        return -1;
     if (settings->home && make_folders(settings->home, 0700) < 0) {
         error_set_errno(err, "cannot make %s", settings->home);
         return fail_advice(err, "check --home");
@@ -68,6 +70,7 @@ int pool_create(const sbx_policy *policy, sbx_pool **out, struct keeper_process 
         return fail_memory(err);
     *pool = (sbx_pool){.references = 1,
                        .executable = -1,
+                       .payload = -1,
                        .report_file = -1,
                        .audit_file = -1,
                        .mount_table = -1,
@@ -114,6 +117,7 @@ void pool_release(sbx_pool *pool)
     if (!pool || --pool->references > 0)
         return;
     fd_close(&pool->executable);
+    fd_close(&pool->payload);
     fd_close(&pool->report_file);
     fd_close(&pool->audit_file);
     fd_close(&pool->mount_table);

@@ -23,6 +23,7 @@ struct sbx_pool {
     struct plan sample; /* For describing it. Only sbx_pool_new makes one. */
     char *audited_policy;
     int executable, report_file, audit_file;
+    int payload; /* What a guest kernel starts first, or -1. */
     VEC(int) published;
     const char *proxy_url, *proxy_exceptions;
     atomic_bool swept;

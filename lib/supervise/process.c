@@ -62,7 +62,9 @@ static void collect(sbx_process *process, int reads)
 static void name_conditions(const sbx_pool *pool, sbx_report *report)
 {
     report->tier = tier_traits[pool->basis.settings.tier].name;
-    report->enforcement = pool->basis.placement.enforcement;
+    report->enforcement = tier_traits[pool->basis.settings.tier].kernel == KERNEL_VM
+                              ? ENFORCE_VM
+                              : pool->basis.placement.enforcement;
 }
 
 static void add_evidence(sbx_process *process)
@@ -103,10 +105,11 @@ static void finish(sbx_process *process)
         !process->in_background)
         script_keep_state(sandbox, process->shell_state);
     fd_close(&process->shell_state);
-    process->remains =
-        sandbox->plan.lasting ? eventfd(1, EFD_CLOEXEC) : fd_duplicate(sandbox->keeper.pidfd);
+    process->remains = sandbox->plan.lasting || sandbox->keeper.pidfd < 0
+                           ? eventfd(1, EFD_CLOEXEC)
+                           : fd_duplicate(sandbox->keeper.pidfd);
     (void)watch_fd(process, process->remains, EPOLLIN);
-    if (!sandbox->plan.lasting && sandbox->uses_overlay)
+    if (!sandbox->plan.lasting && (sandbox->uses_overlay || sandbox->plan.scratch))
         sandbox_dismiss(sandbox, &report->arena, &report->result.notes);
     add_evidence(process);
     hints_add(&report->arena, &evidence, &report->result);

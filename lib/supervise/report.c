@@ -128,7 +128,7 @@ json_object *report_as_json(const sbx_report *report)
     static const char *const outcomes[] = {"exited",    "signaled",  "timeout",      "oom",
                                            "violation", "cancelled", "setup_failed", "exec_failed"};
     static const char *const limits[] = {"memory", "pids", "cpu-time", "output"};
-    static const char *const enforcements[] = {"fallback", "cgroup1", "cgroup2"};
+    static const char *const enforcements[] = {"fallback", "cgroup1", "cgroup2", "vm"};
     const struct result *result = &report->result;
     json_object *root = json_object_new_object();
     json_put(root, "version", json_object_new_int(REPORT_VERSION));

@@ -3,6 +3,7 @@
 #include "base/process.h"
 #include "base/watch.h"
 #include "net/proxy.h"
+#include "plan/tiers.h"
 #include "supervise/process.h"
 
 struct sbx_session {
@@ -38,7 +39,7 @@ static int start(struct sandbox *sandbox, enum sandbox_use use, sbx_error **err)
 {
     sbx_pool *pool = sandbox->pool;
     struct channel *channel = &sandbox->keeper.channel;
-    if (sandbox->keeper.pidfd < 0 && keeper_spawn(pool->executable, &sandbox->keeper, err) < 0)
+    if (!sandbox->keeper.pid && keeper_spawn(pool->executable, &sandbox->keeper, err) < 0)
         return -1;
     if (plan_make(&sandbox->arena, &pool->basis, use, &sandbox->plan, err) < 0)
         return -1;
@@ -48,13 +49,24 @@ static int start(struct sandbox *sandbox, enum sandbox_use use, sbx_error **err)
         sandbox->uses_overlay = true;
     }
     sandbox->plan.sweep = !atomic_exchange(&pool->swept, true);
+    /* Under a guest kernel the keeper runs a monitor, and passes the real plan on. */
+    const struct plan *plan = &sandbox->plan;
+    struct plan outer;
+    if (tier_traits[plan->tier].kernel != KERNEL_HOST) {
+        if (plan_for_monitor(&sandbox->arena, &pool->basis, plan, &outer, err) < 0)
+            return -1;
+        plan = &outer;
+    }
     cleanup_fd int self = process_open(getpid());
-    if (self < 0 ||
-        channel_send_blocking(channel, &(struct outgoing){.type = MSG_PLAN,
-                                                          .codec = plan_codec,
-                                                          .data = &sandbox->plan,
-                                                          .fds = &self,
-                                                          .fd_count = 1}) < 0 ||
+    int fds[] = {pool->payload, self};
+    bool has_payload = pool->payload >= 0;
+    if ((self < 0 && errno != ENOSYS) ||
+        channel_send_blocking(
+            channel, &(struct outgoing){.type = MSG_PLAN,
+                                        .codec = plan_codec,
+                                        .data = plan,
+                                        .fds = fds + !has_payload,
+                                        .fd_count = (size_t)has_payload + (self >= 0)}) < 0 ||
         send_network(sandbox) < 0)
         return sandbox_unreachable(sandbox, err);
     return 0;

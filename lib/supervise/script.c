@@ -18,6 +18,8 @@
 static const char *choose_shell(const struct basis *basis)
 {
     static const char *const shells[] = {"/bin/bash", "/usr/bin/bash", "/usr/local/bin/bash"};
+    if (basis->vm.folder && !basis->root)
+        return shells[0];
     cleanup_fd int root = basis->root ? open(basis->root, O_PATH | O_CLOEXEC) : -1;
     for (size_t i = 0; i < COUNT(shells); i++) {
         cleanup_fd int file =
@@ -122,13 +124,7 @@ int script_prepare(struct arena *arena, struct sandbox *sandbox, const sbx_comma
 void script_keep_state(struct sandbox *sandbox, int file)
 {
     struct buf state = {0};
-    for (char *room; (room = buf_reserve(&state, 8 * KIB));) {
-        ssize_t got = pread(file, room, 8 * KIB, (off_t)state.length);
-        size_t text = got > 0 ? strnlen(room, (size_t)got) : 0;
-        buf_commit(&state, text);
-        if (text < 8 * KIB)
-            break;
-    }
+    buf_add_file_text(&state, file);
     if (!state.failed && ends_with(buf_text(&state), STATE_END)) {
         pthread_mutex_lock(&sandbox->lock);
         struct buf old = sandbox->shell_state;

@@ -8,10 +8,16 @@
 #include "base/watch.h"
 #include "supervise/pool.h"
 
-/* A spare would hold the lock on the changes, or accept connections, with no command in it. */
+static bool shows_more_than_system(const struct plan *plan);
+
+/*
+ * A spare would hold the lock on the changes, or accept connections, with no command in it. And
+ * gVisor cannot enter a user namespace to lay guards from outside.
+ */
 static bool can_wait(const sbx_pool *pool)
 {
-    return !pool->basis.changes && !pool->published.count && !pool->sample.shares_host;
+    return !pool->basis.changes && !pool->published.count && !pool->sample.shares_host &&
+           !(pool->sample.old_mount_api && shows_more_than_system(&pool->sample));
 }
 
 /* Otherwise the plan follows from the names in / and /etc alone, and need not be made again. */

@@ -6,17 +6,10 @@
 #include <grp.h>
 #include <linux/sched.h>
 
-static long clone_plain(unsigned long namespaces, int *pidfd)
+static long clone_into(unsigned long namespaces, int group)
 {
-    return syscall(SYS_clone, namespaces | CLONE_PIDFD | SIGCHLD, NULL, pidfd, NULL, NULL);
-}
-
-static long clone_into(unsigned long namespaces, int group, int *pidfd)
-{
-    struct clone_args arguments = {.flags = namespaces | CLONE_PIDFD | CLONE_INTO_CGROUP,
-                                   .pidfd = (uintptr_t)pidfd,
-                                   .exit_signal = SIGCHLD,
-                                   .cgroup = (unsigned)group};
+    struct clone_args arguments = {
+        .flags = namespaces | CLONE_INTO_CGROUP, .exit_signal = SIGCHLD, .cgroup = (unsigned)group};
     return syscall(SYS_clone3, &arguments, sizeof arguments);
 }
 
@@ -31,18 +24,17 @@ pid_t init_fork(const struct plan *plan, unsigned long namespaces, const struct 
     cleanup_fd int theirs = pair[1];
     init->channel.fd = pair[0];
 
-    long pid =
-        limiter->birthplace >= 0 ? clone_into(namespaces, limiter->birthplace, &init->pidfd) : -1;
+    long pid = limiter->birthplace >= 0 ? clone_into(namespaces, limiter->birthplace) : -1;
     /* Containers often refuse clone3. Init then waits for its limits, and is moved before that. */
     bool move = limiter->birthplace >= 0 && pid < 0;
     if (pid < 0)
-        pid = clone_plain(namespaces, &init->pidfd);
+        pid = syscall(SYS_clone, namespaces | SIGCHLD, NULL, NULL, NULL, NULL);
     if (pid == 0) {
         *child_channel = fd_take(&theirs);
         return 0;
     }
     if (pid < 0) {
-        init->pidfd = -1;
+
         error_set_errno(err,
                         namespaces ? "cannot make the sandbox's namespaces" : "cannot start init");
         return namespaces ? userns_explain(err) : -1;

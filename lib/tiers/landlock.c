@@ -40,14 +40,15 @@ static int start(const struct plan *plan, const struct limiter *limiter, struct 
     return pid < 0 ? -1 : 0;
 }
 
-static void finish(const struct plan *plan)
+static void finish(const struct plan *plan, struct init_process *init)
 {
+    (void)init;
     for (pid_t reaped = 0; reaped >= 0;) {
-        scope_kill(0);
+        scope_kill(plan, 0);
         while ((reaped = waitpid(-1, NULL, WNOHANG | __WALL)) > 0)
             continue;
     }
     (void)remove_tree(AT_FDCWD, plan->scratch);
 }
 
-const struct tier_ops landlock_ops = {start, finish};
+const struct tier_ops landlock_ops = {start, NULL, finish};

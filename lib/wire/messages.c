@@ -83,24 +83,26 @@ static bool same(const char *a, const char *b)
     return a == b || equal(a, b);
 }
 
-bool violations_add(struct arena *arena, violation_list *list, const struct violation *violation)
+struct violation *violations_add(struct arena *arena, violation_list *list,
+                                 const struct violation *violation)
 {
     each (known, *list)
         if (known->port == violation->port && same(known->syscall, violation->syscall) &&
             same(known->host, violation->host) && same(known->ip, violation->ip)) {
             known->count++;
-            return true;
+            return known;
         }
     if (list->count == VIOLATIONS_MAX)
-        return false;
+        return NULL;
     struct violation copy = {arena_copy(arena, violation->syscall),
                              arena_copy(arena, violation->host),
                              arena_copy(arena, violation->ip),
                              arena_copy(arena, violation->reason),
                              violation->port,
                              1};
-    *vec_push(arena, list) = copy;
-    return true;
+    struct violation *added = vec_push(arena, list);
+    *added = copy;
+    return added;
 }
 
 struct failure {

@@ -24,7 +24,7 @@ enum message_type {
     MSG_CANCEL,     /* struct order: end the command's processes. */
 
     /* Caller to keeper. */
-    MSG_PLAN,    /* struct plan, with the caller's pidfd. */
+    MSG_PLAN,    /* struct plan, with a guest's payload if there is one, and the caller's pidfd. */
     MSG_ENTER,   /* Before the plan: the lock and namespaces of a shared overlay. */
     MSG_NETWORK, /* After it: the upstream proxy's settings in a file, then published sockets. */
     MSG_OVERLAY, /* Instead of it: struct overlay_request. The answer is MSG_READY, with fds. */
@@ -36,6 +36,7 @@ enum message_type {
     /* Keeper to init. */
     MSG_MAPPED,  /* The id maps are written. */
     MSG_TREE,    /* A mount that only the keeper could open. */
+    MSG_MONITOR, /* For a guest: its scratch drive, or the link and the log of a running monitor. */
     MSG_LIMITS,  /* struct limits_inside, with the files to join the groups by. */
     MSG_CONNECT, /* A uint16_t port of the sandbox. Init answers in kind, with a socket if it can.
                   */
@@ -45,7 +46,8 @@ enum message_type {
     MSG_STARTED,  /* struct event, with the listener and the terminal if there are any. */
     MSG_EXITED,   /* struct event. */
     MSG_REFUSED,  /* struct event, then a message: the command did not start. */
-    MSG_CLEARED   /* struct event: its processes are gone. */
+    MSG_ENDED,  /* Instead of those two, for a guest: struct event, then a checked struct result. */
+    MSG_CLEARED /* struct event: its processes are gone. A guest's may be followed by a note. */
 };
 
 /* A descriptor for the command. The message carries them in the same order. */
@@ -128,8 +130,9 @@ struct result {
 codec_function launch_codec, limits_inside_codec, overlay_request_codec, violation_codec,
     result_codec;
 
-/* Counts a violation, with copies of its texts. Returns false if the list is full. */
-bool violations_add(struct arena *arena, violation_list *list, const struct violation *violation);
+/* Counts a violation, with copies of its texts. Returns its entry, or NULL if the list is full. */
+struct violation *violations_add(struct arena *arena, violation_list *list,
+                                 const struct violation *violation);
 
 int send_failure(struct channel *channel, const sbx_error *error);
 /* Turns a MSG_FAILED into an error. Returns -1. */

@@ -1,4 +1,5 @@
 """Runs the real programs, as root and as an ordinary user, in scratch folders."""
+import hashlib
 import json
 import os
 import shutil
@@ -191,3 +192,18 @@ def me(programs):
 def landlock_abi():
     import ctypes
     return max(0, ctypes.CDLL(None).syscall(444, 0, 0, 1))
+
+
+@pytest.fixture(scope="session")
+def vm_cache(programs):
+    """An XDG_CACHE_HOME with a prepared VM, for any user. It is kept between runs."""
+    need("qemu-system-x86_64", "apt-get", "lz4", "cpio")
+    recipe = hashlib.sha256((SOURCE / "lib/data/prepare_vm.sh").read_bytes()).hexdigest()[:12]
+    cache = Path(f"/var/tmp/libsandbox-test-vm-{os.getuid()}-{recipe}")
+    cache.mkdir(exist_ok=True)
+    assert cache.lstat().st_uid == os.getuid()
+    if not (cache / "libsandbox/vm-1/root.img").exists():
+        subprocess.run([programs / "sbx-ctl", "vm", "prepare"], env=dict(os.environ, XDG_CACHE_HOME=cache), check=True)
+    for folder, mode in ((cache, 0o755), (cache / "libsandbox", 0o755), (cache / "libsandbox/vm-1", 0o1777)):
+        folder.chmod(mode)
+    return cache

@@ -6,7 +6,7 @@ import signal
 import time
 
 import pytest
-from conftest import PYTHON, descendants, eventually, groups, processes, shared_file
+from conftest import PYTHON, descendants, eventually, groups, processes, shared_file, processes
 from mcp_client import META, REVISIONS, Client, texts
 
 
@@ -167,7 +167,7 @@ def test_protection_is_renewed_for_each_command_of_a_session(box):
 
 
 def test_sessions_are_capped_and_expire(me):
-    client = Client(me, "--max-sessions", 1, "--session-idle", "0.5")
+    client = Client(me, "--pool", 0, "--max-sessions", 1, "--session-idle", "0.5")
     session = client.session()
     assert "close_session" in texts(client.tool("open_session"))[0]
     assert eventually(lambda: not descendants(client.process.pid))
@@ -204,13 +204,13 @@ def test_concurrent_calls_share_one_cow_workspace(box):
 
 def test_two_hundred_calls_at_once(box):
     client = Client(box, "--max-concurrent", 8)
-    sent = {client.post_run(f"sleep 0.02; echo {n}"): str(n) for n in range(200)}
+    sent = {client.post_run(f"sleep 0.02; : {box.marker}; echo {n}"): str(n) for n in range(200)}
     most, got = 0, {}
     for _ in sent:
         answer = client.receive()
         got[answer["id"]] = texts(answer["result"])[0]
-        most = max(most, len(open(f"/proc/{client.process.pid}/task/{client.process.pid}/children").read().split()))
-    assert got == sent and 1 < most <= 8
+        most = max(most, len(processes(f"-c\0sleep 0.02; : {box.marker}")))
+    assert got == sent and 1 < most <= 2 * 8  # A shell that has forked and not yet executed counts twice.
 
 
 def test_memory_limits_together_fit_the_servers_own(me):

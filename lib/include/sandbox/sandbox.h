@@ -282,6 +282,16 @@ int sbx_image_pull(const char *reference, sbx_progress *progress, void *context,
 char *sbx_image_list(sbx_error **error);
 int sbx_image_remove(const char *name, sbx_error **error);
 
+/* ---- Virtual machines ---- */
+
+/*
+ * Builds and caches what the "qemu" and "firecracker" runtimes boot: a kernel from the
+ * distribution's packages, and a root. That is the stored `image` or, with NULL, a small set of
+ * packages and the NULL-terminated `packages`, which may be NULL too. It needs apt.
+ */
+int sbx_vm_prepare(const char *image, const char *const packages[], sbx_progress *progress,
+                   void *context, sbx_error **error);
+
 /* ---- MCP hosts ---- */
 
 enum sbx_setup {

@@ -1,0 +1,279 @@
+"""The same cases on every tier. Each yields a cell, which must be the one in the table of docs/tiers.md."""
+import os
+import platform
+import signal
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+from conftest import SOURCE, descendants, eventually, groups, landlock_abi, need
+from mcp_client import Client, texts
+
+TIERS = {"native": "native", "landlock": "landlock", "runsc": "gvisor-runsc", "qemu": "microvm-qemu",
+         "firecracker": "microvm-firecracker"}
+CASES = {}
+
+
+class Refused(Exception):
+    pass
+
+
+class Tier:
+    def __init__(self, box, name, request):
+        self.box, self.name = box, name
+        self.flags = ["--runtime", name] + ["--host-root"] * (name == "landlock")
+        if name == "runsc":
+            need("runsc")
+        if name == "firecracker":
+            if not os.access("/dev/kvm", os.W_OK) or box.uid != 0:
+                pytest.skip("Firecracker needs root and /dev/kvm")
+            need("firecracker", "jailer")
+        if name == "landlock" and landlock_abi() < 6:
+            pytest.skip("the table is for Landlock ABI 6")
+        if name in ("qemu", "firecracker"):
+            box.env["XDG_CACHE_HOME"] = str(request.getfixturevalue("vm_cache"))
+
+    def sh(self, script, *flags, **how):
+        done = self.box.run(*self.flags, *flags, "sh", "-c", script, **how)
+        if done.returncode == 125 and "cannot honour" in done.stderr:
+            raise Refused
+        assert done.returncode != 125, done.stderr
+        assert done.report["sandbox_tier"] == TIERS[self.name]
+        return done
+
+
+def case(title):
+    return lambda function: CASES.setdefault(title, function)
+
+
+@case("Streams and exit status")
+def streams(t):
+    data = os.urandom(3 << 20)
+    done = t.sh("cat; echo e >&2; exit 7", input=data, text=False)
+    assert (done.returncode, done.stderr, done.stdout == data) == (7, b"e\n", True)
+    missing = t.box.run(*t.flags, "no-such-program")
+    return (missing.returncode, missing.report["outcome"]) == (127, "exec_failed")
+
+
+@case("Signals")
+def signals(t):
+    process = t.box.start("sbx-run", *t.flags, "sh", "-c", "trap 'exit 9' TERM; echo up; sleep 30 & wait")
+    assert process.stdout.readline() == "up\n"
+    process.send_signal(signal.SIGTERM)
+    return process.wait(20) == 9
+
+
+@case("Timeouts")
+def timeouts(t):
+    done = t.sh("echo a > kept; echo before; setsid sleep 60 & sleep 60", "--timeout", 2, "--workspace", t.box.ws)
+    assert (t.box.ws / "kept").read_text() == "a\n"
+    return (done.returncode, done.stdout, done.report["outcome"]) == (124, "before\n", "timeout")
+
+
+@case("Memory limit")
+def memory(t):
+    script = "head -c 100M /dev/zero | tail -c 100M | { sleep 1; wc -c; }"
+    assert t.sh(script, "--cpus", 0).stdout == f"{100 << 20}\n"
+    done = t.sh(script, "--memory", "48m", "--cpus", 0)
+    return (done.returncode, done.report["outcome"]) == (137, "oom")
+
+
+@case("Process limit")
+def pids(t):
+    script = "for i in $(seq 20); do sleep 2 & done; wait"
+    assert t.sh(script).report["limits_hit"] == []
+    return t.sh(script, "--pids-limit", 10).report["limits_hit"] == ["pids"]
+
+
+@case("CPU time limit")
+def cpu_time(t):
+    done = t.sh("timeout 20 sh -c 'while :; do :; done'", "--cpu-time", "0.3")
+    return (done.returncode, done.report["limits_hit"]) == (124, ["cpu-time"])
+
+
+@case("Sessions")
+def sessions(t):
+    client = Client(t.box, *t.flags, "--pool", 0, "--workspace", t.box.ws)
+    session = client.session()
+    assert client.text("export A=1; cd; echo x > f; sleep 300 & echo $! > pid; echo up", session=session) == "up"
+    assert "timed out" in client.text("sleep 60", session=session, timeout_seconds=1)
+    t.box.write("ws/later", "from the host")
+    assert client.text(f"cat {t.box.ws}/later", session=session) == "from the host"
+    return client.text("kill -0 $(cat pid) && echo $A $(cat f)", session=session) == "1 x"
+
+
+@case("A writable workspace, and read-only volumes")
+def workspace(t):
+    t.box.host("mkdir d e; echo old > d/a; echo gone > b; echo c > e/c")
+    volume = t.box.write("volume/v", "volume\n").parent
+    done = t.sh(f"id -u; cat {volume}/v; echo no > {volume}/v; echo new >> d/a; rm b; mv e f; ln -s d/a l; touch x; chmod 755 x",
+                "--workspace", t.box.ws, "-v", f"{volume}:{volume}:ro")
+    assert done.stdout == f"{t.box.uid}\nvolume\n" and (volume / "v").read_text() == "volume\n"
+    assert (t.box.ws / "x").stat().st_uid == t.box.uid
+    return t.box.host("cat l f/c; ls; test -x x") == "old\nnew\nc\nd\nf\nl\nx\n"
+
+
+@case("A `cow` workspace")
+def cow(t):
+    t.box.host("echo old > a; echo b > b")
+    t.sh("echo new > a; rm b; mkdir d; echo c > d/c", "--workspace", f"{t.box.ws}:cow", "--changes", "changes")
+    assert t.box.host("cat a b; ls") == "old\nb\na\nb\n"
+    assert t.box.call("sbx-ctl", "apply", "changes").returncode == 0
+    return t.box.host("cat a d/c; ls") == "new\nc\na\nd\n"
+
+
+@case("Protected files stay read-only")
+def protected(t):
+    t.box.repository()
+    before = (t.box.ws / ".git/config").read_text()
+    t.sh("echo x >> .git/config; echo x > .git/hooks/pre-commit; echo y > file", "--workspace", t.box.ws)
+    assert (t.box.ws / "file").read_text() == "y\n"
+    return (t.box.ws / ".git/config").read_text() == before and not (t.box.ws / ".git/hooks/pre-commit").exists()
+
+
+@case("`--hide`")
+def hidden(t):
+    t.box.host("echo SECRET > a.key; echo open > b")
+    return t.sh("cat a.key b", "--workspace", t.box.ws, "--hide", "*.key").stdout == "open\n"
+
+
+@case("Your files, variables and listeners are out of reach")
+def containment(t):
+    secret = t.box.write("home/secret", "SECRET\n")
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        script = (f"cat {secret}; echo $TOKEN; touch {t.box.home}/made; "
+                  f"bash -c ': > /dev/tcp/127.0.0.1/{server.getsockname()[1]} && echo SECRET'")
+        inside = t.sh(script, env={"TOKEN": "SECRET"}).stdout
+        untouched = not (t.box.home / "made").exists()
+        assert t.box.call("sh", "-c", script, env={"TOKEN": "SECRET"}).stdout == "SECRET\n" * 3
+    return "SECRET" not in inside and untouched
+
+
+@case("No capability, nested namespace or setuid file")
+def privileges(t):
+    t.box.host("unshare -U true; touch control; chmod u+s control")
+    done = t.sh("grep CapEff /proc/self/status; unshare -U echo nested; touch s; chmod u+s s", "--workspace", t.box.ws)
+    return done.stdout == "CapEff:\t" + "0" * 16 + "\n" and not (t.box.ws / "s").stat().st_mode & 0o4000
+
+
+@case("The host's processes are invisible")
+def processes_hidden(t):
+    t.box.start("sleep", f"30{t.box.marker}")
+    script = f"grep -l '30{t.box.marker[:-1]}[{t.box.marker[-1]}]' /proc/[0-9]*/cmdline || true"
+    assert t.box.host(script)
+    return not t.sh(script).stdout
+
+
+@case("A blocked connection is reported, with its address")
+def connection(t):
+    # Should every wall fail, this network namespace still has no route.
+    t.box.prefix = ["unshare", "-n"] if os.getuid() == 0 else ["unshare", "-cn"]
+    done = t.sh("bash -c ': > /dev/tcp/198.51.100.7/80'; sleep 1", "--on-violation", "error")
+    assert (done.returncode, done.report["violations"][0]["sandbox_tier"]) == (159, TIERS[t.name])
+    return done.report["violations"][0].get("destination_ip") == "198.51.100.7"
+
+
+@case("Other refused calls are reported")
+def refusals(t):
+    return [one["syscall"] for one in t.sh("unshare -U true").report["violations"]] == ["sys_unshare"]
+
+
+@case("`--allow-host`, `-p`, `--network host`, `-t`")
+def network(t):
+    return t.sh("test -t 1", "--allow-host", "localhost:1", "-t").returncode == 0
+
+
+@case("A kernel of its own")
+def kernel(t):
+    return t.sh("uname -rv").stdout != f"{platform.release()} {platform.version()}\n"
+
+
+def documented(title, tier):
+    rows = [[cell.strip() for cell in line.strip("|").split("|")]
+            for line in (SOURCE / "docs/tiers.md").read_text().splitlines() if line.startswith("|")]
+    column = next(row for row in rows if row[0] == "Case").index("`qemu`" if tier == "firecracker" else f"`{tier}`")
+    return next(row for row in rows if row[0] == title)[column]
+
+
+@pytest.mark.parametrize("title", CASES, ids=[function.__name__ for function in CASES.values()])
+@pytest.mark.parametrize("tier", TIERS)
+def test_the_manuals_table_holds(box, request, tier, title):
+    if tier == "qemu" and box.uid == 0 and CASES[title] not in (workspace, cow, sessions):
+        pytest.skip("under emulation, root repeats only the cases that depend on the user")
+    try:
+        cell = "yes" if CASES[title](Tier(box, tier, request)) else "no"
+    except Refused:
+        cell = "refused"
+    assert cell == documented(title, tier)
+
+
+@pytest.mark.parametrize("victim", ["caller", "keeper"])
+@pytest.mark.parametrize("tier", ["runsc", "qemu"])
+def test_a_kill_at_any_moment_leaves_nothing(me, request, tier, victim):
+    flags = Tier(me, tier, request).flags
+    places = [me.top, "/tmp", "/run", me.env.get("XDG_CACHE_HOME", me.top)]
+
+    def files():
+        found = subprocess.run(["find", *places, "-maxdepth", "3", "-xdev"], capture_output=True, text=True).stdout
+        return {name for name in found.splitlines() if "runsc" in name or "sbx" in Path(name).name or ".img" in name}
+    before, groups_before = files(), groups()
+    for delay in (0.003, 0.01, 0.03, 0.08, 0.3, 1.5):
+        process = me.start("sbx-run", *flags, "sleep", "30")
+        time.sleep(delay)
+        family = descendants(process.pid)
+        os.kill(family[0] if family and victim == "keeper" else process.pid, signal.SIGKILL)
+        process.wait()
+        assert eventually(lambda: not any(Path(f"/proc/{pid}/exe").exists() for pid in family))
+    assert family and files() <= before
+    assert eventually(lambda: me.run("true") and groups() <= groups_before)
+
+
+@pytest.mark.parametrize("tier", ["runsc", "qemu"])
+def test_the_pool_hides_the_boot(me, request, tier):
+    client = Client(me, *Tier(me, tier, request).flags, "--workspace", me.ws)
+    assert eventually(lambda: len(descendants(client.process.pid)) > 2)
+    booted = descendants(client.process.pid)[:3]
+    me.write("ws/file", "written after the boot began")
+    assert texts(client.run("cat file")) == ["written after the boot began"]
+    assert eventually(lambda: not any(Path(f"/proc/{pid}").exists() for pid in booted))
+
+
+@pytest.mark.parametrize("tier, advice", [("runsc", "runsc package"), ("qemu", "qemu-system-x86"), ("firecracker", "release")])
+def test_a_missing_runtime_names_its_package(me, tier, advice):
+    hide = 'for p in $(which -a runsc qemu-system-x86_64 firecracker); do mount --bind /dev/null $p; done; exec "$@"'
+    me.prefix = ["unshare", "-rm", "sh", "-c", hide, "sh"]
+    done = me.run("--host-root", "--runtime", tier, "true")
+    assert done.returncode == 125 and advice in done.stderr
+
+
+def test_a_vm_that_was_not_prepared_says_how(me):
+    need("qemu-system-x86_64")
+    assert "sbx-ctl vm prepare" in me.run("--runtime", "qemu", "true").stderr
+
+
+def test_a_vm_is_small_offline_and_its_monitor_confined(me, request):
+    script = "nproc; grep MemTotal /proc/meminfo | tr -dc 0-9; echo; grep -c : /proc/net/dev; sleep 30"
+    process = me.start("sbx-run", *Tier(me, "qemu", request).flags, "sh", "-c", script)
+    cpus, kibibytes, interfaces = (int(process.stdout.readline()) for _ in range(3))
+    assert (cpus, interfaces) == (1, 1) and 200 << 10 < kibibytes <= 256 << 10
+    monitor = Path(f"/proc/{descendants(process.pid)[2]}")
+    assert b"microvm" in (monitor / "cmdline").read_bytes()
+    assert all(line in (monitor / "status").read_text() for line in ("NoNewPrivs:\t1", "Seccomp:\t2", "CapEff:\t" + "0" * 16))
+    assert (monitor / "net/dev").read_text().count(":") == 1 and str(me.home) not in (monitor / "mountinfo").read_text()
+
+
+def test_a_vm_boots_a_stored_image(me, request):
+    need("busybox")
+    flags = Tier(me, "qemu", request).flags
+    cache = me.top / "cache/libsandbox/vm-1"
+    cache.parent.mkdir(parents=True)
+    subprocess.run(["cp", "-a", "--sparse=always", me.env["XDG_CACHE_HOME"] + "/libsandbox/vm-1", cache], check=True)
+    me.env["XDG_CACHE_HOME"] = str(me.top / "cache")
+    me.host("mkdir bin; cp $(which busybox) bin; echo image > mark; tar -cf ../root.tar .")
+    assert me.call("sbx-ctl", "image", "import", "root.tar", "tiny").returncode == 0
+    argv = [*flags, "--image", "tiny", "/bin/busybox", "cat", "/mark"]
+    assert "vm prepare --image tiny" in me.run(*argv).stderr
+    assert "ready" in me.call("sbx-ctl", "vm", "prepare", "--image", "tiny").stderr
+    assert me.run(*argv).stdout == "image\n"
