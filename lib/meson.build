@@ -78,7 +78,7 @@ keeper_sources = files(
   'guest/bridge.c', 'guest/link.c', 'guest/log.c', 'guest/mirror_receive.c', 'guest/mirror_send.c',
   'guest/monitor.c', 'guest/tunnel.c',
   'inside/guards.c', 'inside/init.c', 'inside/landlock.c', 'inside/loopback.c',
-  'inside/mount_api.c', 'inside/privileges.c', 'inside/root.c', 'inside/scope.c',
+  'inside/mount_api.c', 'inside/old_mounts.c', 'inside/privileges.c', 'inside/root.c', 'inside/scope.c',
   'inside/setup_in_gvisor.c', 'inside/setup_namespaces.c', 'inside/setup_shared_host.c',
   'inside/spawn.c', 'inside/userns.c',
   'keeper/budget.c', 'keeper/guest_runs.c', 'keeper/overlay.c', 'keeper/pump.c', 'keeper/runs.c',

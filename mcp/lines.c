@@ -22,6 +22,15 @@ static char *make_room(struct bytes *bytes, size_t size)
     return bytes->data + bytes->end;
 }
 
+/* A NUL follows, which is not counted. */
+void bytes_add(struct bytes *bytes, const char *data, size_t size)
+{
+    char *room = make_room(bytes, size);
+    memcpy(room, data, size);
+    room[size] = '\0';
+    bytes->end += size;
+}
+
 static void release(struct bytes *bytes)
 {
     free(bytes->data);
@@ -87,15 +96,15 @@ void reader_close(struct line_reader *reader)
 
 void writer_add(struct line_writer *writer, const char *line, size_t length)
 {
-    char *room = make_room(&writer->held, length + 1);
-    memcpy(room, line, length);
-    room[length] = '\n';
-    writer->held.end += length + 1;
+    bytes_add(&writer->held, line, length);
+    bytes_add(&writer->held, "\n", 1);
 }
 
 void writer_flush(struct line_writer *writer)
 {
     struct bytes *held = &writer->held;
+    if (writer->keeps)
+        return;
     while (writer->fd >= 0 && held->start < held->end) {
         ssize_t wrote = write(writer->fd, held->data + held->start, held->end - held->start);
         if (wrote < 0 && (errno == EAGAIN || errno == EINTR))

@@ -9,6 +9,8 @@ struct bytes {
     size_t start, end, capacity;
 };
 
+void bytes_add(struct bytes *bytes, const char *data, size_t size);
+
 struct line_reader {
     int fd; /* -1 after the end. */
     size_t limit;
@@ -26,7 +28,8 @@ enum line reader_next(struct line_reader *reader, char **line, size_t *length);
 void reader_close(struct line_reader *reader);
 
 struct line_writer {
-    int fd; /* Non-blocking; -1 once the reader is gone. */
+    int fd;     /* Non-blocking; -1 once the reader is gone. */
+    bool keeps; /* It has no descriptor: its lines stay in `held` until somebody takes them. */
     struct bytes held;
 };
 

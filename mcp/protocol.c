@@ -1,7 +1,6 @@
 /* MCP above the transport: the two eras, and the methods. */
 #include "server.h"
 
-#define META_PREFIX "io.modelcontextprotocol/"
 #define NEWEST_HANDSHAKE REV_2025_11_25
 enum { CACHE_MILLISECONDS = 60000 };
 
@@ -13,7 +12,7 @@ struct batch {
     size_t waiting;
 };
 
-static int find_revision(const char *name)
+int protocol_revision(const char *name)
 {
     for (size_t i = 0; i < COUNT(revisions); i++)
         if (equal(revisions[i], name))
@@ -37,46 +36,49 @@ static void put_identity(json_object *object, const char *key, enum revision rev
         put_text(identity, "title", "Safe shell");
 }
 
-static void leave_batch(struct server *server, struct batch *batch)
+static void leave_batch(struct peer *peer, struct batch *batch)
 {
     if (--batch->waiting)
         return;
     if (list_length(batch->responses))
-        rpc_send(server->client, batch->responses);
+        rpc_send(&peer->out, batch->responses);
     else
         json_object_put(batch->responses);
     free(batch);
 }
 
-void answer_with(struct server *server, struct request *request, json_object *response)
+void answer_with(struct request *request, json_object *response)
 {
     if (response && request->batch)
         put(request->batch->responses, NULL, response);
     else if (response)
-        rpc_send(server->client, response);
+        rpc_send(&request->peer->out, response);
     if (request->batch)
-        leave_batch(server, request->batch);
+        leave_batch(request->peer, request->batch);
+    if (request->peer)
+        request->peer->open--;
     json_object_put(request->id);
     *request = (struct request){0};
 }
 
-void answer(struct server *server, struct request *request, json_object *result)
+void answer(struct request *request, json_object *result)
 {
     if (request->revision >= REV_2026_07_28) {
         put_text(result, "resultType", "complete");
         put_identity(put_object(result, "_meta"), META_PREFIX "serverInfo", request->revision);
     }
-    answer_with(server, request, rpc_result(request->id, result));
+    answer_with(request, rpc_result(request->id, result));
 }
 
-static void refuse(struct server *server, struct request *request, int code, const char *message)
+static void refuse(struct request *request, int code, const char *message)
 {
     json_object *response = rpc_error(request->id, code, message, NULL);
+    request->peer->refusal = code;
     /* JSON-RPC writes an unknown id as null. From 2025-11-25 on, MCP leaves it out. */
-    if (!request->id &&
-        (server->met_stateless || (server->greeted && server->revision >= REV_2025_11_25)))
+    if (!request->id && (request->peer->met_stateless ||
+                         (request->peer->greeted && request->peer->revision >= REV_2025_11_25)))
         json_object_object_del(response, "id");
-    answer_with(server, request, response);
+    answer_with(request, response);
 }
 
 static json_object *introduction(const struct server *server)
@@ -103,121 +105,138 @@ static json_object *cacheable(json_object *result, enum revision revision)
 
 static void initialize(struct server *server, struct request *request, json_object *params)
 {
-    int asked = find_revision(member_text(params, "protocolVersion"));
+    int asked = protocol_revision(member_text(params, "protocolVersion"));
     json_object *result = introduction(server);
-    server->revision =
+    request->peer->revision =
         asked < 0 || asked > NEWEST_HANDSHAKE ? NEWEST_HANDSHAKE : (enum revision)asked;
-    server->greeted = true;
-    server->met_stateless = false;
-    request->revision = server->revision;
-    put_text(result, "protocolVersion", revisions[server->revision]);
-    put_identity(result, "serverInfo", server->revision);
-    answer(server, request, result);
+    request->peer->greeted = true;
+    request->peer->met_stateless = false;
+    request->revision = request->peer->revision;
+    put_text(result, "protocolVersion", revisions[request->peer->revision]);
+    put_identity(result, "serverInfo", request->peer->revision);
+    answer(request, result);
+}
+
+json_object *protocol_unsupported(json_object *id, const char *version)
+{
+    json_object *data = must(json_object_new_object());
+    put_revisions(data, "supported");
+    put_text(data, "requested", version);
+    return rpc_error(id, RPC_UNSUPPORTED_VERSION, "Unsupported protocol version", data);
 }
 
 /* Sets the revision of a stateless request. Returns false if it had to be refused. */
-static bool choose_revision(struct server *server, struct request *request, const char *method,
-                            json_object *params)
+static bool choose_revision(struct request *request, const char *method, json_object *params)
 {
     json_object *meta = member(params, "_meta"),
                 *capabilities = member(meta, META_PREFIX "clientCapabilities");
     const char *version = member_text(meta, META_PREFIX "protocolVersion");
     bool discovering = equal(method, "server/discover");
-    if (!member(meta, META_PREFIX "protocolVersion") && !capabilities && !discovering)
+    if (!member(meta, META_PREFIX "protocolVersion") && !capabilities && !discovering &&
+        request->revision <= NEWEST_HANDSHAKE)
         return true;
-    int revision = find_revision(version);
+    int revision = protocol_revision(version);
     if (version && revision < 0) {
-        json_object *data = must(json_object_new_object());
-        put_revisions(data, "supported");
-        put_text(data, "requested", version);
-        answer_with(
-            server, request,
-            rpc_error(request->id, RPC_UNSUPPORTED_VERSION, "Unsupported protocol version", data));
+        request->peer->refusal = RPC_UNSUPPORTED_VERSION;
+        answer_with(request, protocol_unsupported(request->id, version));
         return false;
     }
     if (!version || !json_object_is_type(capabilities, json_type_object)) {
-        refuse(server, request, RPC_INVALID_PARAMS,
+        refuse(request, RPC_INVALID_PARAMS,
                version ? "params._meta lacks " META_PREFIX "clientCapabilities"
                        : "params._meta lacks " META_PREFIX "protocolVersion");
         return false;
     }
     request->revision = discovering ? REV_2026_07_28 : (enum revision)revision;
-    server->met_stateless = !server->greeted;
+    request->peer->met_stateless = !request->peer->greeted;
     return true;
 }
 
 static void dispatch(struct server *server, struct request *request, const char *method,
                      json_object *params)
 {
-    if (equal(method, "initialize")) {
+    if (equal(method, "initialize") && request->revision <= NEWEST_HANDSHAKE) {
         initialize(server, request, params);
-    } else if (!choose_revision(server, request, method, params)) {
+    } else if (!choose_revision(request, method, params)) {
         return;
     } else if (equal(method, "server/discover")) {
         json_object *result = cacheable(introduction(server), request->revision);
         put_revisions(result, "supportedVersions");
-        answer(server, request, result);
+        answer(request, result);
     } else if (equal(method, "ping") && request->revision <= NEWEST_HANDSHAKE) {
-        answer(server, request, must(json_object_new_object()));
+        answer(request, must(json_object_new_object()));
     } else if (equal(method, "tools/list")) {
-        answer(server, request,
-               cacheable(tools_list(server, request->revision), request->revision));
+        answer(request, cacheable(tools_list(server, request->revision), request->revision));
     } else if (equal(method, "tools/call")) {
         tools_call(server, request, params);
     } else {
         cleanup_text char *text = format("Method not found: %.100s", method);
-        refuse(server, request, RPC_UNKNOWN_METHOD, text);
+        refuse(request, RPC_UNKNOWN_METHOD, text);
     }
 }
 
-static void take_message(struct server *server, json_object *message, struct batch *batch)
+static struct request open_request(struct peer *peer, json_object *id, struct batch *batch)
+{
+    peer->open++;
+    return (struct request){peer, rpc_is_id(id) ? json_object_get(id) : NULL, peer->revision,
+                            batch};
+}
+
+static void take_message(struct server *server, struct peer *peer, json_object *message,
+                         struct batch *batch)
 {
     json_object *id = NULL, *params = member(message, "params");
     const char *method = member_text(message, "method");
     bool has_id = json_object_object_get_ex(message, "id", &id);
-    struct request request = {rpc_is_id(id) ? json_object_get(id) : NULL, server->revision, batch};
+    struct request request = open_request(peer, id, batch);
     if (batch)
         batch->waiting++;
     if (!member(message, "method") && (member(message, "result") || member(message, "error"))) {
-        answer_with(server, &request, NULL);
+        answer_with(&request, NULL);
     } else if (!method || !equal(member_text(message, "jsonrpc"), "2.0") ||
                (has_id && !request.id)) {
-        refuse(server, &request, RPC_INVALID_REQUEST,
+        refuse(&request, RPC_INVALID_REQUEST,
                "Invalid request: expected an object with \"jsonrpc\": \"2.0\", a "
                "\"method\", and an \"id\" that is a string or an integer");
     } else if (!has_id) {
-        if (equal(method, "notifications/cancelled"))
-            tasks_cancel(server, member(params, "requestId"));
-        answer_with(server, &request, NULL);
+        if (equal(method, "notifications/cancelled") && member(params, "requestId"))
+            tasks_cancel(server, peer, member(params, "requestId"));
+        answer_with(&request, NULL);
     } else if (params && !json_object_is_type(params, json_type_object)) {
-        refuse(server, &request, RPC_INVALID_PARAMS, "\"params\" must be an object");
+        refuse(&request, RPC_INVALID_PARAMS, "\"params\" must be an object");
     } else {
         dispatch(server, &request, method, params);
     }
 }
 
-void protocol_receive(void *state, const char *line, size_t length)
+void protocol_take(struct server *server, struct peer *peer, json_object *message)
 {
-    struct server *server = state;
-    struct request nobody = {0};
-    cleanup_json json_object *message = NULL;
-    const char *problem;
-    if (!line) {
-        refuse(server, &nobody, RPC_INVALID_REQUEST,
-               "Invalid request: the line is longer than the limit of 16 MiB");
-    } else if (!rpc_parse(line, length, &message, &problem)) {
-        cleanup_text char *text = format("Parse error: the line is not JSON: %s", problem);
-        refuse(server, &nobody, RPC_PARSE_ERROR, text);
-    } else if (!list_length(message)) {
-        take_message(server, message, NULL);
-    } else if (server->revision != REV_2025_03_26) {
-        refuse(server, &nobody, RPC_INVALID_REQUEST,
+    if (!list_length(message)) {
+        take_message(server, peer, message, NULL);
+    } else if (peer->revision != REV_2025_03_26) {
+        struct request nobody = open_request(peer, NULL, NULL);
+        refuse(&nobody, RPC_INVALID_REQUEST,
                "Invalid request: only revision 2025-03-26 has batches");
     } else {
         struct batch *batch = must(malloc(sizeof *batch));
         *batch = (struct batch){must(json_object_new_array()), 1};
         for (size_t i = 0; i < list_length(message); i++)
-            take_message(server, json_object_array_get_idx(message, i), batch);
-        leave_batch(server, batch);
+            take_message(server, peer, json_object_array_get_idx(message, i), batch);
+        leave_batch(peer, batch);
     }
+}
+
+void protocol_receive(struct server *server, struct peer *peer, const char *text, size_t length)
+{
+    cleanup_json json_object *message = NULL;
+    const char *problem;
+    if (text && rpc_parse(text, length, &message, &problem)) {
+        protocol_take(server, peer, message);
+        return;
+    }
+    struct request nobody = open_request(peer, NULL, NULL);
+    cleanup_text char *why =
+        text ? format("Parse error: the line is not JSON: %s", problem)
+             : format("Invalid request: the line is longer than the limit of 16 MiB");
+    refuse(&nobody, text ? RPC_PARSE_ERROR : RPC_INVALID_REQUEST, why);
 }

@@ -9,7 +9,7 @@ struct reply {
     json_object *structured;
 };
 
-static void send_reply(struct server *server, struct request *request, struct reply reply)
+static void send_reply(struct request *request, struct reply reply)
 {
     json_object *result = must(json_object_new_object()), *content = put_list(result, "content");
     put_text_block(content, reply.text);
@@ -20,18 +20,17 @@ static void send_reply(struct server *server, struct request *request, struct re
         put(result, "structuredContent", reply.structured);
     else
         json_object_put(reply.structured);
-    answer(server, request, result);
+    answer(request, result);
 }
 
-void answer_text(struct server *server, struct request *request, const char *text,
-                 json_object *structured)
+void answer_text(struct request *request, const char *text, json_object *structured)
 {
-    send_reply(server, request, (struct reply){.text = text, .structured = structured});
+    send_reply(request, (struct reply){.text = text, .structured = structured});
 }
 
-void answer_failure(struct server *server, struct request *request, const char *text)
+void answer_failure(struct request *request, const char *text)
 {
-    send_reply(server, request, (struct reply){.text = text, .failed = true});
+    send_reply(request, (struct reply){.text = text, .failed = true});
 }
 
 static const char *trim(char *text)
@@ -102,8 +101,7 @@ static void answer_ended(struct server *server, struct task *task, const char *o
     int status = sbx_report_exit_code(task->report);
     if (sbx_report_outcome(task->report) == SBX_VIOLATION &&
         list_length(member(report, "violations"))) {
-        answer_with(server, &task->request,
-                    rpc_violation(task->request.id, member(report, "violations")));
+        answer_with(&task->request, rpc_violation(task->request.id, member(report, "violations")));
         return;
     }
     cleanup_text char *text = hit_wall_clock(task->report) ? timeout_text(server, task)
@@ -119,7 +117,7 @@ static void answer_ended(struct server *server, struct task *task, const char *o
     put_text(structured, "output", text);
     if (notes)
         put_text(structured, "notes", notes);
-    send_reply(server, &task->request, (struct reply){text, notes, status != 0, structured});
+    send_reply(&task->request, (struct reply){text, notes, status != 0, structured});
 }
 
 void answer_task(struct server *server, struct task *task)
@@ -136,7 +134,6 @@ void answer_task(struct server *server, struct task *task)
     put_text(structured, "status", "running");
     if (*output)
         put_text(structured, "output", output);
-    send_reply(server, &task->request,
-               (struct reply){*output ? output : "No new output.", "The job is still running.",
-                              false, structured});
+    send_reply(&task->request, (struct reply){*output ? output : "No new output.",
+                                              "The job is still running.", false, structured});
 }

@@ -3,19 +3,35 @@
 
 #include <sys/random.h>
 
-void make_handle(char handle[HANDLE_SIZE], const char *kind)
+void make_handle(struct server *server, char handle[HANDLE_SIZE], const char *kind)
 {
-    unsigned long long bits[2];
+    unsigned long long bits[3];
     if (getrandom(bits, sizeof bits, 0) != sizeof bits)
         abort();
-    snprintf(handle, HANDLE_SIZE, "%s-%016llx%016llx", kind, bits[0], bits[1]);
+    if (!*server->replica)
+        snprintf(server->replica, sizeof server->replica, "%08x", (unsigned)bits[2]);
+    snprintf(handle, HANDLE_SIZE, "%.3s-%s-%016llx%016llx", kind, server->replica, bits[0],
+             bits[1]);
+}
+
+const char *handle_missing(const struct server *server, const char *handle, const char *usual)
+{
+    char replica[sizeof server->replica];
+    if (!server->options.http || sscanf(handle, "%*3[a-z]-%8[0-9a-f]", replica) != 1 ||
+        strlen(replica) != sizeof replica - 1 || equal(replica, server->replica))
+        return usual;
+    return "That handle belongs to another replica of this server, or to one that has restarted. "
+           "Call open_session, "
+           "or start the job again; if this repeats, the operator must route each client to one "
+           "replica.";
 }
 
 /* Being looked for counts as being used. */
-struct session *sessions_find(struct server *server, const char *handle)
+struct session *sessions_find(struct server *server, const void *owner, const char *handle)
 {
     for (struct session *session = server->sessions; session; session = session->next)
-        if (equal(session->handle, handle) && sbx_session_alive(session->sandbox)) {
+        if (session->owner == owner && equal(session->handle, handle) &&
+            sbx_session_alive(session->sandbox)) {
             session->used_at = now();
             return session;
         }
@@ -30,7 +46,7 @@ void sessions_open(struct server *server, struct request *request)
     for (const struct session *session = server->sessions; session; session = session->next)
         count++;
     if (count >= server->options.max_sessions || sandboxes_in_use(server, false) >= server->room) {
-        answer_failure(server, request,
+        answer_failure(request,
                        count >= server->options.max_sessions
                            ? "Too many sessions are open. Close one with close_session (the "
                              "operator's limit is --max-sessions)."
@@ -40,18 +56,21 @@ void sessions_open(struct server *server, struct request *request)
     }
     sbx_session *sandbox = sbx_session_open(server->pool, &error);
     if (!sandbox) {
-        answer_failure(server, request, sbx_error_message(error));
+        answer_failure(request, sbx_error_message(error));
         return;
     }
     struct session *session = must(malloc(sizeof *session));
-    *session = (struct session){.next = server->sessions, .sandbox = sandbox, .used_at = now()};
+    *session = (struct session){.next = server->sessions,
+                                .owner = request->peer->owner,
+                                .sandbox = sandbox,
+                                .used_at = now()};
     server->sessions = session;
-    make_handle(session->handle, "ses");
+    make_handle(server, session->handle, "ses");
     cleanup_text char *text = format(
         "Opened session %s. Pass it as 'session' to run_sandboxed_command.", session->handle);
     json_object *structured = must(json_object_new_object());
     put_text(structured, "session", session->handle);
-    answer_text(server, request, text, structured);
+    answer_text(request, text, structured);
 }
 
 void sessions_close(struct server *server, struct session *session)

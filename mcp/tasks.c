@@ -25,9 +25,9 @@ size_t sandboxes_in_use(const struct server *server, bool lasting)
     return count;
 }
 
-static void give_up(struct server *server, struct task *task, const char *why)
+static void give_up(struct task *task, const char *why)
 {
-    answer_failure(server, &task->request, why);
+    answer_failure(&task->request, why);
     sbx_command_free(task->command);
     task->command = NULL;
 }
@@ -35,15 +35,16 @@ static void give_up(struct server *server, struct task *task, const char *why)
 static void start(struct server *server, struct task *task)
 {
     cleanup_error sbx_error *error = NULL;
-    struct session *session = *task->session ? sessions_find(server, task->session) : NULL;
+    struct session *session =
+        *task->session ? sessions_find(server, task->owner, task->session) : NULL;
     if (*task->session && !session) {
-        give_up(server, task, NO_SUCH_SESSION);
+        give_up(task, NO_SUCH_SESSION);
         return;
     }
     task->process = session ? sbx_session_spawn(session->sandbox, task->command, &error)
                             : sbx_pool_spawn(server->pool, task->command, &error);
     if (!task->process) {
-        give_up(server, task, sbx_error_message(error));
+        give_up(task, sbx_error_message(error));
         return;
     }
     sbx_command_free(task->command);
@@ -57,7 +58,7 @@ static void start(struct server *server, struct task *task)
         json_object *structured = must(json_object_new_object());
         put_text(structured, "job", task->job);
         put_text(structured, "status", "running");
-        answer_text(server, &task->request, text, structured);
+        answer_text(&task->request, text, structured);
     }
 }
 
@@ -84,7 +85,7 @@ static void start_queued(struct server *server)
             calls += task->process && !*task->job;
             sandboxes += task->process && !*task->session;
         } else if (!*task->session && sandboxes_in_use(server, true) >= server->room) {
-            give_up(server, task,
+            give_up(task,
                     "Sessions and jobs hold all the memory that sandboxes may use. Pass a session, "
                     "or close a session or stop a job.");
         }
@@ -111,31 +112,47 @@ void tasks_add(struct server *server, const struct task *model, bool background)
     struct task *task = must(malloc(sizeof *task)), **end = &server->tasks;
     *task = *model;
     if (background && !make_room_for_job(server))
-        give_up(server, task, "Too many jobs are running. Stop one with control_job and a signal.");
+        give_up(task, "Too many jobs are running. Stop one with control_job and a signal.");
     else if (background)
-        make_handle(task->job, "job");
+        make_handle(server, task->job, "job");
     while (*end)
         end = &(*end)->next;
     *end = task;
     start_queued(server);
 }
 
-struct task *tasks_find_job(struct server *server, const char *handle)
+size_t tasks_queued(const struct server *server)
+{
+    size_t count = 0;
+    each_task (task, server)
+        count += task->command != NULL;
+    return count;
+}
+
+struct task *tasks_find_job(struct server *server, const void *owner, const char *handle)
 {
     each_task (task, server)
-        if (*handle && task->process && equal(task->job, handle)) {
-            sessions_find(server, task->session);
+        if (task->owner == owner && *handle && task->process && equal(task->job, handle)) {
+            sessions_find(server, task->owner, task->session);
             return task;
         }
     return NULL;
 }
 
-void tasks_cancel(struct server *server, json_object *id)
+static bool is_meant(const struct request *request, const struct peer *peer, json_object *id)
+{
+    bool same_conversation = *peer->conversation && request->peer->owner == peer->owner &&
+                             equal(request->peer->conversation, peer->conversation);
+    return id ? json_object_equal(request->id, id) && (request->peer == peer || same_conversation)
+              : request->peer == peer;
+}
+
+void tasks_cancel(struct server *server, const struct peer *peer, json_object *id)
 {
     each_task (task, server) {
-        if (!task->request.id || !json_object_equal(task->request.id, id))
+        if (!task->request.id || !is_meant(&task->request, peer, id))
             continue;
-        answer_with(server, &task->request, NULL);
+        answer_with(&task->request, NULL);
         sbx_command_free(task->command);
         task->command = NULL;
         if (task->process && !*task->job)
@@ -143,13 +160,13 @@ void tasks_cancel(struct server *server, json_object *id)
     }
 }
 
-static void send_progress(struct server *server, struct task *task)
+static void send_progress(struct task *task)
 {
     const char *line = sbx_process_last_line(task->process);
     bool news = *line && !equal(line, task->last_line);
     uint64_t silence = now() - task->progress_at;
     if ((news ? task->progress && silence < PROGRESS_INTERVAL : silence < HEARTBEAT) ||
-        writer_backlog(server->client))
+        writer_backlog(&task->request.peer->out))
         return;
     json_object *message = must(json_object_new_object());
     put_text(message, "jsonrpc", "2.0");
@@ -159,7 +176,7 @@ static void send_progress(struct server *server, struct task *task)
     put_number(params, "progress", ++task->progress);
     if (*line && task->request.revision >= REV_2025_03_26)
         put_text(params, "message", line);
-    rpc_send(server->client, message);
+    rpc_send(&task->request.peer->out, message);
     free(task->last_line);
     task->last_line = must(strdup(line));
     task->progress_at = now();
@@ -196,24 +213,26 @@ static void follow(struct server *server, struct task *task, const struct waits 
         task->lingers_until = 0;
     } else if (waits_got(waits, task->ticket) && (task->report = sbx_process_step(task->process))) {
         task->lingers_until = now() + SECOND;
+        server->outcomes[sbx_report_outcome(task->report)]++;
+        server->command_time += sbx_report_wall_time(task->report);
         if (server->fill_at != NEVER)
             server->fill_at = earlier(server->fill_at, now() + FILL_DELAY);
     }
     if (*task->session && !*task->job)
-        sessions_find(server, task->session);
+        sessions_find(server, task->owner, task->session);
     if (task->request.id && (task->report || (*task->job && now() >= task->answer_at)))
         answer_task(server, task);
     else if (task->request.id && task->progress_token)
-        send_progress(server, task);
+        send_progress(task);
     if (now() >= expiry(server, task)) {
         *task->job = '\0';
         sbx_process_cancel(task->process);
     }
 }
 
-static void free_task(struct server *server, struct task *task)
+static void free_task(struct task *task)
 {
-    answer_with(server, &task->request, NULL);
+    answer_with(&task->request, NULL);
     sbx_command_free(task->command);
     sbx_process_free(task->process);
     json_object_put(task->progress_token);
@@ -233,7 +252,7 @@ static void step(void *state, const struct waits *waits)
             link = &task->next;
         } else {
             *link = task->next;
-            free_task(server, task);
+            free_task(task);
         }
     }
     sessions_expire(server);
@@ -269,8 +288,14 @@ static void stop(void *state)
             sbx_process_cancel(task->process);
     while (server->sessions)
         sessions_close(server, server->sessions);
-    for (struct task *task; (task = server->tasks); free_task(server, task))
+    for (struct task *task; (task = server->tasks); free_task(task))
         server->tasks = task->next;
 }
 
-const struct service server_service = {protocol_receive, prepare, step, full, busy, stop};
+static void receive(void *state, const char *line, size_t length)
+{
+    struct server *server = state;
+    protocol_receive(server, &server->stdio, line, length);
+}
+
+const struct service server_service = {receive, prepare, step, full, busy, stop};

@@ -36,12 +36,13 @@ static char *run_command(struct server *server, struct request *request, json_ob
         return format("'timeout_seconds' must be above 0.");
     if (input && !json_object_is_type(input, json_type_string))
         return format("'stdin' must be a string.");
-    if (session && *session && !sessions_find(server, session)) {
-        answer_failure(server, request, NO_SUCH_SESSION);
+    if (session && *session && !sessions_find(server, request->peer->owner, session)) {
+        answer_failure(request, handle_missing(server, session, NO_SUCH_SESSION));
         return NULL;
     }
 
     struct task task = {.command = must(sbx_command_new_script(server->options.shell, script)),
+                        .owner = request->peer->owner,
                         .request = *request};
     if ((problem = argument_env(arguments, task.command))) {
         sbx_command_free(task.command);
@@ -80,13 +81,13 @@ static char *close_session(struct server *server, struct request *request, json_
 {
     const char *handle = NULL;
     char *problem = require(arguments, "session", &handle);
-    struct session *session = problem ? NULL : sessions_find(server, handle);
+    struct session *session = problem ? NULL : sessions_find(server, request->peer->owner, handle);
     (void)meta;
     if (session) {
         sessions_close(server, session);
-        answer_text(server, request, "The session is closed.", NULL);
+        answer_text(request, "The session is closed.", NULL);
     } else if (!problem) {
-        answer_failure(server, request, NO_SUCH_SESSION);
+        answer_failure(request, handle_missing(server, handle, NO_SUCH_SESSION));
     }
     return problem;
 }
@@ -116,13 +117,15 @@ static char *control_job(struct server *server, struct request *request, json_ob
         (problem = argument_seconds(arguments, "wait_seconds", &wait)) ||
         (problem = argument_signal(arguments, &signal)))
         return problem;
-    struct task *job = tasks_find_job(server, handle);
+    struct task *job = tasks_find_job(server, request->peer->owner, handle);
     if (!job) {
-        answer_failure(server, request,
-                       "No such job: it ended long ago, or its session did. Start it again with "
-                       "run_sandboxed_command and background.");
+        answer_failure(
+            request, handle_missing(
+                         server, handle,
+                         "No such job: it ended long ago, or its session did. Start it again with "
+                         "run_sandboxed_command and background."));
     } else if (!job->report && steer(job, input, signal, &error) < 0) {
-        answer_failure(server, request, sbx_error_message(error));
+        answer_failure(request, sbx_error_message(error));
     } else {
         if (job->request.id)
             answer_task(server, job);
@@ -143,7 +146,7 @@ static char *describe(struct server *server, struct request *request, json_objec
                                      (unsigned long long)(server->options.max_timeout / SECOND),
                                      (unsigned long long)server->options.max_output);
     (void)arguments, (void)meta;
-    answer_text(server, request, text, NULL);
+    answer_text(request, text, NULL);
     return NULL;
 }
 
@@ -155,7 +158,7 @@ static char *list_changes(struct server *server, struct request *request, json_o
     cleanup_text char *summary = sbx_changes_summary(folder, &error);
     (void)arguments, (void)meta;
     if (!summary && sbx_error_code(error) != ENOENT) {
-        answer_failure(server, request, sbx_error_message(error));
+        answer_failure(request, sbx_error_message(error));
         return NULL;
     }
     const char *cut = summary && strlen(summary) > server->options.max_output
@@ -166,7 +169,7 @@ static char *list_changes(struct server *server, struct request *request, json_o
                  : format("%.*s%sOnly the operator can apply them: sbx-ctl apply %s",
                           cut ? (int)(cut - summary) : INT32_MAX, summary,
                           cut ? "\n[... more omitted ...]\n" : "", folder);
-    answer_text(server, request, text, NULL);
+    answer_text(request, text, NULL);
     return NULL;
 }
 
@@ -316,7 +319,7 @@ void tools_call(struct server *server, struct request *request, json_object *par
         problem = tool->call(server, request, arguments, member(params, "_meta"));
     /* From 2025-11-25 on, bad arguments are a result, which the model sees and can correct. */
     if (problem && tool && request->revision >= REV_2025_11_25)
-        answer_failure(server, request, problem);
+        answer_failure(request, problem);
     else if (problem)
-        answer_with(server, request, rpc_error(request->id, RPC_INVALID_PARAMS, problem, NULL));
+        answer_with(request, rpc_error(request->id, RPC_INVALID_PARAMS, problem, NULL));
 }

@@ -1,4 +1,4 @@
-/* The stdio transport and the loop. What answers the messages is a service. */
+/* The loop, and the stdio transport. What answers the messages is a service. */
 #pragma once
 
 #include "rpc.h"
@@ -17,6 +17,10 @@ size_t waits_add(struct waits *waits, int fd, short events);
 bool waits_got(const struct waits *waits, size_t ticket);
 void waits_until(struct waits *waits, uint64_t deadline);
 
+void waits_wait(struct waits *waits);
+/* A signalfd for SIGTERM, SIGINT and SIGHUP. */
+int catch_signals(void);
+
 struct service {
     /* A line of the client; NULL stands for one that was too long. */
     void (*receive)(void *state, const char *line, size_t length);
@@ -31,4 +35,4 @@ struct service {
 };
 
 /* Serves until the input ends or a signal asks. Returns the exit status. */
-int transport_serve(const struct service *service, void *state, struct line_writer *client);
+int stdio_serve(const struct service *service, void *state, struct line_writer *client);

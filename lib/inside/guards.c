@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "inside/mount_api.h"
+#include "inside/old_mounts.h"
 
 #include <fnmatch.h>
 #include <linux/openat2.h>
@@ -12,6 +13,7 @@
 enum { GLOB_DEPTH_MAX = 64 };
 
 struct spot {
+    const char *path;
     int fd;
     struct statx status;
     bool mount_root, read_only;
@@ -28,6 +30,7 @@ static void spot_close(struct spot *spot)
 static int spot_open(struct spot *spot, const char *path)
 {
     struct statvfs mounted;
+    spot->path = path;
     spot->fd = open_resolved(AT_FDCWD, path, O_PATH | O_NOFOLLOW, RESOLVE_NO_SYMLINKS);
     if (spot->fd < 0 || fstatvfs(spot->fd, &mounted) < 0 ||
         statx(spot->fd, "", AT_EMPTY_PATH, STATX_TYPE | STATX_SIZE | STATX_MODE, &spot->status) < 0)
@@ -37,10 +40,16 @@ static int spot_open(struct spot *spot, const char *path)
     return 0;
 }
 
-static int cover(const struct spot *spot, int new_tree)
+/* Mounts `source` over a spot or, with -1, an empty folder. */
+static int cover(const struct spot *spot, int source, unsigned attributes)
 {
-    cleanup_fd int tree = new_tree;
-    return tree < 0 ? -1 : tree_attach(tree, spot->fd, "");
+    cleanup_fd int tree = source < 0 ? tree_create("tmpfs", WORDS("mode", "1555"), attributes)
+                                     : tree_clone(source, "", true, attributes);
+    if (tree >= 0 || errno != ENOSYS)
+        return tree < 0 ? -1 : tree_attach(tree, spot->fd, "");
+    tree = source < 0 ? old_create("tmpfs", "mode=1555", attributes, AT_FDCWD, spot->path)
+                      : old_bind(source, attributes, AT_FDCWD, spot->path);
+    return tree < 0 ? -1 : 0;
 }
 
 /* A mount point cannot be renamed or removed, so each folder on the way becomes one. */
@@ -50,8 +59,8 @@ static int pin_parents(const char *path)
     for (const char *slash = path; (slash = strchr(slash + 1, '/'));) {
         cleanup_spot struct spot spot = {.fd = -1};
         snprintf(folder, sizeof folder, "%.*s", (int)(slash - path), path);
-        if (spot_open(&spot, folder) < 0 || (!spot.mount_root && !spot.read_only &&
-                                             cover(&spot, tree_clone(spot.fd, "", true, 0)) < 0))
+        if (spot_open(&spot, folder) < 0 ||
+            (!spot.mount_root && !spot.read_only && cover(&spot, spot.fd, 0) < 0))
             return -1;
     }
     return 0;
@@ -70,7 +79,7 @@ static int make_read_only(const char *path)
         return before.fd >= 0 && before.read_only ? 0 : -1;
     if (pin_parents(path) < 0 || spot_open(&spot, path) < 0)
         return -1;
-    return cover(&spot, tree_clone(spot.fd, "", true, MOUNT_ATTR_RDONLY));
+    return cover(&spot, spot.fd, MOUNT_ATTR_RDONLY);
 }
 
 int guard_read_only(const char *path, sbx_error **err)
@@ -92,9 +101,11 @@ static int hide(const char *path)
         (folder ? (spot.status.stx_mode & 07777) == MASK_FOLDER_MODE
                 : S_ISREG(spot.status.stx_mode) && spot.status.stx_size == 0))
         return 0;
-    return cover(
-        &spot, folder ? tree_create("tmpfs", WORDS("mode", "1555"), mount_attributes(MOUNT_NOEXEC))
-                      : tree_clone(AT_FDCWD, EMPTY_FILE, false, mount_attributes(MOUNT_NOEXEC)));
+    cleanup_fd int empty = folder ? -1 : open(EMPTY_FILE, O_PATH | O_CLOEXEC);
+    /* Without it, nothing is hidden: that must not pass for a path that is missing. */
+    if (!folder && empty < 0)
+        return errno = EIO, -1;
+    return cover(&spot, empty, mount_attributes(MOUNT_NOEXEC));
 }
 
 int guard_hide(const char *path, sbx_error **err)

@@ -5,7 +5,11 @@
 #include "base/path.h"
 #include "inside/mount_api.h"
 
+#include "inside/old_mounts.h"
+
 #include <inttypes.h>
+#include <linux/openat2.h>
+#include <sched.h>
 
 static int set_propagation(int tree, unsigned long propagation)
 {
@@ -13,8 +17,22 @@ static int set_propagation(int tree, unsigned long propagation)
                          sizeof(struct mount_attr));
 }
 
+/* gVisor gives a mount namespace to the old user namespace if both are made at once. No plan shows
+ * the host's /sys there. */
+static int begin_with_old_api(struct root *root, sbx_error **err)
+{
+    if (unshare(CLONE_NEWNS) == 0 && mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0 &&
+        (root->fd = old_create("tmpfs", "mode=0755", MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV, AT_FDCWD,
+                               "/sys")) >= 0)
+        return 0;
+    error_set_errno(err, "cannot make the new root");
+    return fail_advice(err, "this needs Linux 5.15, or a gVisor of 2024 or later");
+}
+
 int root_begin(struct root *root, sbx_error **err)
 {
+    if (root->inside->plan->old_mount_api)
+        return begin_with_old_api(root, err);
     if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
         return fail_errno(err, "cannot make the mounts private");
     root->fd = tree_create("tmpfs", WORDS("mode", "0755"), MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
@@ -136,6 +154,35 @@ static int make_tree(struct root *root, const struct mount *mount, int parent, c
     }
 }
 
+static int attach_with_old_api(struct root *root, const struct mount *mount, int parent,
+                               const char *name)
+{
+    struct arena *arena = &root->inside->arena;
+    unsigned attributes = mount_attributes(mount->flags);
+    if (mount->kind == MOUNT_PROC || mount->kind == MOUNT_TERMINALS)
+        return old_create(mount->kind == MOUNT_PROC ? "proc" : "devpts",
+                          mount->kind == MOUNT_PROC ? "" : "ptmxmode=0666",
+                          MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC, parent, name);
+    if (mount->kind == MOUNT_TMPFS) {
+        const char *size = mount->size ? arena_printf(arena, ",size=%" PRIu64, mount->size) : "";
+        int tree = old_create(
+            "tmpfs", arena_printf(arena, "mode=%o%s", mount->mode ? mount->mode : 0700, size),
+            mount_attributes(mount->flags | MOUNT_WRITABLE), parent, name);
+        if (tree >= 0)
+            *vec_push(arena, &root->folders) = fd_duplicate(tree);
+        return tree;
+    }
+    /* There is neither an overlay nor a mapping of owners. */
+    if (mount->kind != MOUNT_BIND ||
+        (root->inside->plan->identity.foreign && (mount->flags & MOUNT_CALLERS)))
+        return errno = ENOTSUP, -1;
+    cleanup_fd int source =
+        mount->flags & MOUNT_CALLERS
+            ? open_resolved(AT_FDCWD, mount->source, O_PATH, RESOLVE_NO_SYMLINKS)
+            : open(mount->source, O_PATH | O_CLOEXEC);
+    return old_bind(source, attributes, parent, name);
+}
+
 /* The rule for the root covers reading everything in it, so only further rights need one. */
 static int grant(const struct root *root, const struct mount *mount, int tree)
 {
@@ -162,8 +209,10 @@ static int add(struct root *root, const struct mount *mount, sbx_error **err)
     }
     if (mount->kind == MOUNT_FOLDER || mount->kind == MOUNT_FILE || mount->kind == MOUNT_LINK)
         return 0;
-    cleanup_fd int tree = make_tree(root, mount, parent, name, err);
-    if (tree < 0 || tree_attach(tree, parent, name) < 0)
+    bool old = root->inside->plan->old_mount_api;
+    cleanup_fd int tree = old ? attach_with_old_api(root, mount, parent, name)
+                              : make_tree(root, mount, parent, name, err);
+    if (tree < 0 || (!old && tree_attach(tree, parent, name) < 0))
         return -1;
     return grant(root, mount, tree);
 }
@@ -186,7 +235,7 @@ static int bind_system(struct root *root, const struct mount *entry)
     return mount(entry->source, path, NULL, MS_BIND | MS_REC, NULL);
 }
 
-int root_add_planned(struct root *root, sbx_error **err)
+static int add_hosts_system(struct root *root, sbx_error **err)
 {
     const mount_list *mounts = &root->inside->plan->mounts;
     if (fchdir(root->fd) < 0)
@@ -201,8 +250,16 @@ int root_add_planned(struct root *root, sbx_error **err)
             &(struct mount_attr){.attr_clr = MOUNT_ATTR_RDONLY, .propagation = MS_UNBINDABLE},
             sizeof(struct mount_attr)) < 0)
         return fail_errno(err, "cannot make the system read-only");
-    each (mount, *mounts)
-        if (!is_hosts_system(mount) && root_add(root, mount, err) < 0)
+    return 0;
+}
+
+int root_add_planned(struct root *root, sbx_error **err)
+{
+    const struct plan *plan = root->inside->plan;
+    if (!plan->old_mount_api && add_hosts_system(root, err) < 0)
+        return -1;
+    each (mount, plan->mounts)
+        if ((plan->old_mount_api || !is_hosts_system(mount)) && root_add(root, mount, err) < 0)
             return -1;
     return 0;
 }
@@ -227,6 +284,12 @@ int root_add(struct root *root, const struct mount *mount, sbx_error **err)
     return mount->option ? fail_advice(err, "check %s", mount->option) : -1;
 }
 
+static int freeze(const struct root *root, int tree)
+{
+    return (root->inside->plan->old_mount_api ? old_restrict : tree_restrict)(tree, false,
+                                                                              MOUNT_ATTR_RDONLY);
+}
+
 static int freeze_read_only_folders(const struct root *root)
 {
     size_t next = 0;
@@ -234,7 +297,7 @@ static int freeze_read_only_folders(const struct root *root)
         if (!mount_in_memory(mount) || next == root->folders.count)
             continue;
         int folder = root->folders.items[next++];
-        if (!(mount->flags & MOUNT_WRITABLE) && tree_restrict(folder, false, MOUNT_ATTR_RDONLY) < 0)
+        if (!(mount->flags & MOUNT_WRITABLE) && freeze(root, folder) < 0)
             return -1;
     }
     return 0;
@@ -243,7 +306,7 @@ static int freeze_read_only_folders(const struct root *root)
 int root_enter(struct root *root, sbx_error **err)
 {
     cleanup_fd int fd = fd_take(&root->fd);
-    if (freeze_read_only_folders(root) < 0 || tree_restrict(fd, false, MOUNT_ATTR_RDONLY) < 0)
+    if (freeze_read_only_folders(root) < 0 || freeze(root, fd) < 0)
         return fail_errno(err, "cannot make the root read-only");
     /* With both arguments ".", the old root lands on top of the new one, and comes off again. */
     if (fchdir(fd) < 0 || syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0 ||

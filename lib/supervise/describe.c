@@ -1,6 +1,8 @@
 /* A policy in words, for a model or a person. */
 #include "base/clock.h"
+#include "base/path.h"
 #include "base/units.h"
+#include "host/landlock.h"
 #include "plan/tiers.h"
 #include "supervise/pool.h"
 
@@ -10,11 +12,23 @@ unsigned sbx_pool_traits(const sbx_pool *pool)
     unsigned traits = pool->basis.changes ? SBX_KEEPS_CHANGES : 0;
     if (plan->host_network || plan->allowed.count)
         traits |= SBX_REACHES_NETWORK;
+    if (plan->shares_host && plan->landlock_abi < LANDLOCK_SCOPES)
+        traits |= SBX_REACHES_CALLER;
     each (mount, plan->mounts)
         if (mount->kind == MOUNT_BIND && (mount->flags & MOUNT_CALLERS) &&
             (mount->flags & (MOUNT_WRITABLE | MOUNT_SOCKET)))
             traits |= SBX_WRITES_HOST;
     return traits;
+}
+
+bool sbx_pool_shows(const sbx_pool *pool, const char *path)
+{
+    cleanup_arena struct arena arena = {0};
+    const char *real = path_real(&arena, path);
+    strings aliases = {0};
+    if (real)
+        plan_aliases(&arena, &pool->sample, real, 0, &aliases);
+    return aliases.count || arena.failed;
 }
 
 static void add_list(struct buf *text, const char *opening, const strings *items,

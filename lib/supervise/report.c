@@ -6,6 +6,13 @@
 
 enum { REPORT_VERSION = 1 };
 
+const char *sbx_outcome_name(sbx_outcome outcome)
+{
+    static const char *const names[] = {"exited",    "signaled",  "timeout",      "oom",
+                                        "violation", "cancelled", "setup_failed", "exec_failed"};
+    return (size_t)outcome < COUNT(names) ? names[outcome] : "unknown";
+}
+
 sbx_outcome sbx_report_outcome(const sbx_report *report)
 {
     return report->result.outcome;
@@ -125,14 +132,13 @@ static json_object *milliseconds(uint64_t microseconds)
 
 json_object *report_as_json(const sbx_report *report)
 {
-    static const char *const outcomes[] = {"exited",    "signaled",  "timeout",      "oom",
-                                           "violation", "cancelled", "setup_failed", "exec_failed"};
+
     static const char *const limits[] = {"memory", "pids", "cpu-time", "output"};
     static const char *const enforcements[] = {"fallback", "cgroup1", "cgroup2", "vm"};
     const struct result *result = &report->result;
     json_object *root = json_object_new_object();
     json_put(root, "version", json_object_new_int(REPORT_VERSION));
-    json_put(root, "outcome", json_new_text(outcomes[result->outcome]));
+    json_put(root, "outcome", json_new_text(sbx_outcome_name(result->outcome)));
     json_put(root, "exit_code", json_object_new_int(result->exit_code));
     json_put(root, "signal", result->signal ? json_object_new_int(result->signal) : NULL);
     json_put(root, "wall_ms", milliseconds(result->wall));

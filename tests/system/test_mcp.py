@@ -6,7 +6,7 @@ import signal
 import time
 
 import pytest
-from conftest import PYTHON, descendants, eventually, groups, processes, shared_file, processes
+from conftest import PYTHON, descendants, eventually, groups, processes, shared_file
 from mcp_client import META, REVISIONS, Client, texts
 
 

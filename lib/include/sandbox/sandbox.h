@@ -185,6 +185,8 @@ enum sbx_status {
     SBX_STATUS_NOT_FOUND = 127
 };
 
+/* As the JSON report spells it. */
+const char *sbx_outcome_name(sbx_outcome outcome);
 sbx_outcome sbx_report_outcome(const sbx_report *report);
 /* The exit status that sbx-run gives. */
 int sbx_report_exit_code(const sbx_report *report);
@@ -224,11 +226,14 @@ sbx_process *sbx_pool_spawn(sbx_pool *pool, const sbx_command *command, sbx_erro
 enum sbx_trait {
     SBX_WRITES_HOST = 1,     /* Commands can change files of the host. */
     SBX_REACHES_NETWORK = 2, /* Commands can connect to something outside. */
-    SBX_KEEPS_CHANGES = 4    /* The workspace is copy-on-write. */
+    SBX_KEEPS_CHANGES = 4,   /* The workspace is copy-on-write. */
+    SBX_REACHES_CALLER = 8   /* Commands can signal the calling process, and each other. */
 };
 
 /* Bits of enum sbx_trait. */
 unsigned sbx_pool_traits(const sbx_pool *pool);
+/* Whether a mount shows this file of the host to commands. It errs on the side of true. */
+bool sbx_pool_shows(const sbx_pool *pool, const char *path);
 /* What is readable, writable and reachable, and the limits: a few sentences, or in full. */
 char *sbx_pool_describe(const sbx_pool *pool, bool full);
 /* How many sandboxes fit, by their memory limits, in the memory that the caller may use. */

@@ -2,52 +2,11 @@
 #include "transport.h"
 
 #include <fcntl.h>
-#include <signal.h>
-#include <sys/signalfd.h>
 #include <unistd.h>
 
 /* A person who pipes in a few requests still expects their answers. */
 #define GRACE (2 * SECOND)
 #define BACKLOG_MAX (8 * MIB)
-
-size_t waits_add(struct waits *waits, int fd, short events)
-{
-    if (waits->count == waits->capacity) {
-        waits->capacity = 2 * waits->capacity + 8;
-        waits->fds = must(realloc(waits->fds, waits->capacity * sizeof *waits->fds));
-    }
-    waits->fds[waits->count] = (struct pollfd){.fd = fd, .events = events};
-    return ++waits->count;
-}
-
-bool waits_got(const struct waits *waits, size_t ticket)
-{
-    return ticket && waits->fds[ticket - 1].revents;
-}
-
-void waits_until(struct waits *waits, uint64_t deadline)
-{
-    waits->deadline = earlier(waits->deadline, deadline);
-}
-
-static void wait_once(struct waits *waits)
-{
-    uint64_t span = waits->deadline - earlier(waits->deadline, now());
-    poll(waits->fds, waits->count,
-         waits->deadline == NEVER ? -1 : (int)earlier((span + 999) / 1000, INT32_MAX));
-}
-
-static int catch_signals(void)
-{
-    sigset_t set;
-    signal(SIGPIPE, SIG_IGN);
-    sigemptyset(&set);
-    sigaddset(&set, SIGTERM);
-    sigaddset(&set, SIGINT);
-    sigaddset(&set, SIGHUP);
-    sigprocmask(SIG_BLOCK, &set, NULL);
-    return signalfd(-1, &set, SFD_CLOEXEC);
-}
 
 static void take_lines(const struct service *service, void *state, struct line_reader *input)
 {
@@ -61,7 +20,7 @@ static void take_lines(const struct service *service, void *state, struct line_r
             service->receive(state, line, length);
 }
 
-int transport_serve(const struct service *service, void *state, struct line_writer *client)
+int stdio_serve(const struct service *service, void *state, struct line_writer *client)
 {
     struct line_reader input = {.fd = STDIN_FILENO, .limit = LINE_LIMIT};
     struct waits waits = {0};
@@ -80,7 +39,7 @@ int transport_serve(const struct service *service, void *state, struct line_writ
         size_t readable = waits_add(&waits, full ? -1 : input.fd, POLLIN);
         size_t writable = waits_add(&waits, client->fd, writer_backlog(client) ? POLLOUT : 0);
         service->prepare(state, &waits);
-        wait_once(&waits);
+        waits_wait(&waits);
         if (waits_got(&waits, stopping) || (waits_got(&waits, writable) && !writer_backlog(client)))
             break;
         writer_flush(client);

@@ -1,0 +1,84 @@
+/* The state of the HTTP transport, and what its parts ask of each other. */
+#pragma once
+
+#include "../http.h"
+#include "tokens.h"
+
+#include <microhttpd.h>
+
+/* libmicrohttpd brings a TLS library along, so it is loaded only for --http. */
+#define MHD_FUNCTIONS(X)                                                                           \
+    X(MHD_start_daemon)                                                                            \
+    X(MHD_stop_daemon) X(MHD_run) X(MHD_get_timeout) X(MHD_get_daemon_info)                        \
+        X(MHD_get_connection_info) X(MHD_lookup_connection_value) X(MHD_suspend_connection)        \
+            X(MHD_resume_connection) X(MHD_create_response_from_buffer)                            \
+                X(MHD_create_response_from_callback) X(MHD_add_response_header)                    \
+                    X(MHD_queue_response) X(MHD_destroy_response)
+#define MHD_FIELD(name) __typeof__(name) *name;
+
+struct mhd {
+    MHD_FUNCTIONS(MHD_FIELD)
+};
+
+#define HEADER_PATIENCE (10 * SECOND)
+#define BODY_PATIENCE (60 * SECOND)
+#define IDLE_PATIENCE (75 * SECOND)
+#define BODIES_MAX (64 * MIB)
+enum { CONNECTIONS_MAX = 512, STATUSES = 600 };
+
+/* A connection. It is cut at its deadline, however steadily it drips. */
+struct visitor {
+    struct visitor *next;
+    int fd;
+    uint64_t deadline;
+};
+
+/* A request. It outlives its connection until the server has answered it. */
+struct exchange {
+    struct exchange *next;
+    struct door *door;
+    struct MHD_Connection *connection; /* NULL once that is done with it. */
+    struct visitor *visitor;
+    struct peer peer;
+    struct bytes body, events;
+    const struct token *token;
+    char client[64], path[32], method[48];
+    uint64_t began;
+    unsigned status; /* 0 until a response is queued. */
+    size_t ticket;
+    bool taken, suspended, dropped, awaits_probe;
+};
+
+struct door {
+    struct server *server;
+    struct mhd mhd;
+    struct MHD_Daemon *daemon;
+    struct token *tokens;
+    struct visitor *visitors;
+    struct exchange *exchanges;
+    size_t visitor_count;
+    uint64_t closes_at; /* When new calls stop being taken; NEVER before SIGTERM. */
+    uint64_t responses[STATUSES];
+
+    sbx_process *probe; /* The sandbox that /readyz is waiting for. */
+    size_t probe_ticket;
+    uint64_t probed_at;
+    char *probe_failure;
+};
+
+/* exchange.c */
+enum MHD_Result exchange_advance(struct exchange *exchange, const char *path, const char *verb,
+                                 const char *data, size_t *size);
+/* Whether a suspended exchange has something to send. */
+bool exchange_can_go_on(const struct exchange *exchange);
+enum MHD_Result exchange_reply(struct exchange *exchange, unsigned status, const char *type,
+                               const char *text);
+enum MHD_Result exchange_suspend(struct exchange *exchange);
+
+/* operations.c */
+enum MHD_Result serve_readiness(struct exchange *exchange);
+enum MHD_Result serve_metrics(struct exchange *exchange);
+void probe_step(struct door *door, const struct waits *waits);
+/* One JSON line on standard error. `detail` may be NULL. */
+void log_event(const char *level, const char *event, const char *detail);
+void log_exchange(const struct exchange *exchange);

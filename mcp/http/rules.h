@@ -1,0 +1,15 @@
+/* Who may ask, and whether a request's headers fit its body. Pure functions. */
+#pragma once
+
+#include "../server.h"
+
+/* Each is NULL if the request lacks it. */
+struct mcp_headers {
+    const char *version, *method, *name;
+};
+
+/* An address cannot be rebound by DNS, and neither can localhost. Any other name must be listed. */
+bool host_allowed(const char *host, const char *listed);
+bool origin_allowed(const char *origin, const char *host, const char *listed);
+/* The revision that a POST is in, or -1 with *refusal set to the response. */
+int headers_check(const struct mcp_headers *headers, json_object *message, json_object **refusal);

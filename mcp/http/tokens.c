@@ -1,0 +1,100 @@
+/* Reads and compares tokens. No message holds one. */
+#include "tokens.h"
+
+#include "../rpc.h"
+
+#include <errno.h>
+#include <strings.h>
+
+char *secret_read(const char *path)
+{
+    char *text = must(calloc(1, MIB + 1));
+    FILE *file = fopen(path, "re");
+    size_t size = file ? fread(text, 1, MIB, file) : 0;
+    int code = !file || ferror(file)  ? errno
+               : size == MIB          ? EFBIG
+               : strlen(text) != size ? EILSEQ
+                                      : 0;
+    if (file)
+        fclose(file);
+    if (!code)
+        return must(realloc(text, size + 1));
+    free(text);
+    return errno = code, NULL;
+}
+
+static struct token *intern(struct token **tokens, const char *text, size_t length)
+{
+    for (struct token *token = *tokens; token; token = token->next)
+        if (strlen(token->text) == length && memcmp(token->text, text, length) == 0)
+            return token;
+    struct token *token = must(calloc(1, sizeof *token));
+    memcpy(token->text, text, length);
+    token->next = *tokens;
+    return *tokens = token;
+}
+
+/* With no `tokens`, it only checks. */
+static char *take_lines(const char *text, struct token **tokens, const char *path)
+{
+    size_t count = 0;
+    text += strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+    for (size_t line = 1; *text; line++) {
+        const char *start = text + strspn(text, " \t"), *end = start;
+        while (*end > ' ' && *end < 0x7f)
+            end++;
+        size_t length = (size_t)(end - start);
+        text = strchrnul(text, '\n');
+        bool alone = end + strspn(end, " \t\r") == text;
+        text += *text == '\n';
+        if (*start == '#' || (!length && alone))
+            continue;
+        if (!alone || length < TOKEN_MIN || length > TOKEN_MAX)
+            return format("%s, line %zu: a token is %d to %d visible ASCII characters (make one "
+                          "with: openssl rand -hex 32)",
+                          path, line, TOKEN_MIN, TOKEN_MAX);
+        count++;
+        if (tokens)
+            intern(tokens, start, length)->line = line;
+    }
+    return count ? NULL : format("%s holds no token (add one a line)", path);
+}
+
+char *tokens_load(struct token **tokens, const char *path)
+{
+    cleanup_text char *text = secret_read(path);
+    if (!text)
+        return format("cannot read %s: %s (check --token-file; it must be UTF-8)", path,
+                      strerror(errno));
+    char *problem = take_lines(text, NULL, path);
+    for (struct token *token = *tokens; token && !problem; token = token->next)
+        token->line = 0;
+    return problem ? problem : take_lines(text, tokens, path);
+}
+
+const struct token *tokens_find(const struct token *tokens, const char *authorization)
+{
+    static const char scheme[] = "Bearer ";
+    char given[TOKEN_MAX + 1] = "";
+    const struct token *found = NULL;
+    if (!authorization || strncasecmp(authorization, scheme, strlen(scheme)) != 0)
+        return NULL;
+    authorization += strlen(scheme);
+    memcpy(given, authorization, strnlen(authorization, sizeof given));
+    for (const struct token *token = tokens; token; token = token->next) {
+        volatile char difference = 0;
+        for (size_t i = 0; i < sizeof given; i++)
+            difference = (char)(difference | (given[i] ^ token->text[i]));
+        if (!difference && token->line)
+            found = token;
+    }
+    return found;
+}
+
+void tokens_free(struct token *tokens)
+{
+    for (struct token *next; tokens; tokens = next) {
+        next = tokens->next;
+        free(tokens);
+    }
+}

@@ -1,0 +1,20 @@
+/* Bearer tokens. One keeps its address for the server's life, so that address owns its sessions. */
+#pragma once
+
+#include "../common.h"
+
+enum { TOKEN_MIN = 16, TOKEN_MAX = 512 };
+
+struct token {
+    struct token *next;
+    char text[TOKEN_MAX + 1];
+    size_t line; /* In the file; 0 once it is gone from there. */
+};
+
+/* Returns NULL, or what is wrong, to free. Then the earlier tokens stay in force. */
+char *tokens_load(struct token **tokens, const char *path);
+/* The token in an Authorization header, or NULL. Its time does not depend on any token's text. */
+const struct token *tokens_find(const struct token *tokens, const char *authorization);
+void tokens_free(struct token *tokens);
+/* A small file whole, to free, or NULL with errno. */
+char *secret_read(const char *path);

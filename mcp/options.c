@@ -1,0 +1,100 @@
+/* The table of sbx-mcp's own options. */
+#include "options.h"
+
+const struct options options_default = {.max_timeout = 600 * SECOND,
+                                        .max_output = 32768,
+                                        .max_sessions = 16,
+                                        .spares = 1,
+                                        .session_idle = 1800 * SECOND,
+                                        .max_queue = 256,
+                                        .drain_timeout = 30 * SECOND};
+
+/* clang-format off */
+const char options_usage[] =
+    "Usage: sbx-mcp [OPTION]...                     serve sandboxed shell commands\n"
+    "       sbx-mcp [OPTION]... -- SERVER [ARG]...  run another stdio MCP server in a sandbox\n"
+    "The options are the operator's policy. No tool argument can widen it.\n\n"
+    "      --shell PATH                   the shell (bash where there is one, else sh)\n"
+    "      --max-timeout DURATION         the longest timeout that a call may ask for (600)\n"
+    "      --max-output SIZE              the output kept for each result (32k)\n"
+    "      --max-concurrent N             calls at once (as many as fit in memory, up to 64)\n"
+    "      --max-sessions N               sessions at once (16)\n"
+    "      --memory-budget SIZE           what the --memory of all sandboxes may add up to\n"
+    "      --pool N                       sandboxes made ahead of time (1)\n"
+    "      --session-idle DURATION        when an unused session or job is ended (30m)\n"
+    "      --http ADDR:PORT               serve Streamable HTTP at /mcp, not stdio\n"
+    "      --token-file FILE              the bearer tokens, one a line; SIGHUP reads it again\n"
+    "      --tls-cert FILE                serve HTTPS with this certificate chain\n"
+    "      --tls-key FILE                 and this key\n"
+    "      --http-hosts NAME,...          names that clients use, besides localhost and addresses\n"
+    "      --http-origins ORIGIN,...      other web origins that may send requests\n"
+    "      --max-queue N                  calls that may wait before HTTP answers 429 (256)\n"
+    "      --drain-delay DURATION         after SIGTERM, how long new calls are still taken (0)\n"
+    "      --drain-timeout DURATION       and how long calls in flight then get (30)\n"
+    "      --print-policy                 print the options below as a policy file, and exit\n"
+    "      --help, --version\n\n";
+/* clang-format on */
+
+int options_take(struct options *options, char **argv, int *index)
+{
+    static const char duration[] = "a duration such as 90 or 10m";
+    const struct {
+        const char *name, *expected, **text;
+        int (*parse)(const char *, uint64_t *, sbx_error **);
+        uint64_t *number, least;
+    } own[] = {
+        {"--shell", "a path", &options->shell},
+        {"--max-timeout", duration, NULL, sbx_parse_duration, &options->max_timeout, 1},
+        {"--max-output", "a size such as 64k, at least 128", NULL, sbx_parse_size,
+         &options->max_output, 128},
+        {"--max-concurrent", "a number above 0", NULL, sbx_parse_size, &options->max_concurrent, 1},
+        {"--max-sessions", "a number", NULL, sbx_parse_size, &options->max_sessions},
+        {"--memory-budget", "a size such as 4g", NULL, sbx_parse_size, &options->memory_budget, 1},
+        {"--pool", "a number", NULL, sbx_parse_size, &options->spares},
+        {"--session-idle", duration, NULL, sbx_parse_duration, &options->session_idle},
+        {"--http", "ADDR:PORT, such as 127.0.0.1:8080", &options->http},
+        {"--token-file", "a path", &options->token_file},
+        {"--tls-cert", "a path", &options->tls_certificate},
+        {"--tls-key", "a path", &options->tls_key},
+        {"--http-hosts", "names, with commas", &options->hosts},
+        {"--http-origins", "origins such as https://example.org, with commas", &options->origins},
+        {"--max-queue", "a number above 0", NULL, sbx_parse_size, &options->max_queue, 1},
+        {"--drain-delay", duration, NULL, sbx_parse_duration, &options->drain_delay},
+        {"--drain-timeout", duration, NULL, sbx_parse_duration, &options->drain_timeout},
+    };
+    const char *word = argv[*index];
+    size_t length = strcspn(word, "=");
+    for (size_t i = 0; i < COUNT(own); i++) {
+        if (strlen(own[i].name) != length || strncmp(word, own[i].name, length) != 0)
+            continue;
+        const char *value = word[length] ? word + length + 1 : argv[++*index];
+        if (!value || !*value ||
+            (own[i].parse &&
+             (own[i].parse(value, own[i].number, NULL) < 0 || *own[i].number < own[i].least))) {
+            fprintf(stderr, "sbx-mcp: bad %s '%s': expected %s\n", own[i].name, value ? value : "",
+                    own[i].expected);
+            return -1;
+        }
+        if (own[i].text)
+            *own[i].text = value;
+        ++*index;
+        return 1;
+    }
+    return 0;
+}
+
+const char *options_conflict(const struct options *options, bool wrapping)
+{
+    if (!options->http)
+        return options->token_file || options->tls_certificate || options->tls_key ||
+                       options->hosts || options->origins
+                   ? "tokens, TLS, hosts and origins are for HTTP (add --http ADDR:PORT)"
+                   : NULL;
+    if (wrapping)
+        return "--http cannot serve a wrapped server (use stdio)";
+    if (!options->token_file)
+        return "--http runs commands for whoever connects, so it needs --token-file (make one "
+               "with: openssl rand -hex 32)";
+    return !options->tls_certificate != !options->tls_key ? "--tls-cert and --tls-key go together"
+                                                          : NULL;
+}

@@ -1,0 +1,23 @@
+// Runs the official conformance tool, which sends no token, through a proxy that adds one.
+// Usage: node conformance.mjs URL TOKEN ARG...
+import fs from "node:fs";
+import http from "node:http";
+import { syncBuiltinESMExports } from "node:module";
+
+const [url, token, ...rest] = process.argv.slice(2);
+const proxy = http.createServer((request, response) => {
+  const headers = { ...request.headers, authorization: `Bearer ${token}` };
+  const onward = http.request(url, { method: request.method, headers, agent: false }, (answer) => {
+    answer.pipe(response.writeHead(answer.statusCode, answer.headers));
+  });
+  onward.on("error", () => response.destroy());
+  response.on("close", () => onward.destroy());
+  request.pipe(onward);
+});
+await new Promise((resolve) => proxy.listen(0, "127.0.0.1", resolve));
+
+// It imports this from Node 22, and uses it only for another job.
+fs.globSync ??= () => [];
+syncBuiltinESMExports();
+process.argv = [...process.argv.slice(0, 2), "server", "--url", `http://127.0.0.1:${proxy.address().port}/mcp`, ...rest];
+await import("./node_modules/@modelcontextprotocol/conformance/dist/index.js");
