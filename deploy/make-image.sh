@@ -28,7 +28,7 @@ mmdebstrap --quiet --variant=essential --include="libjson-c5 libmicrohttpd12 ca-
     --dpkgopt='path-exclude=/usr/share/locale/*' --dpkgopt='path-exclude=/usr/share/man/*' \
     --customize-hook="copy-in $work/sbx-mcp $work/sbx-run $work/sbx-ctl /usr/local/bin" \
     --customize-hook='echo sandbox:x:10001:10001::/tmp:/bin/sh >>"$1/etc/passwd"; echo sandbox:x:10001: >>"$1/etc/group"' \
-    --customize-hook='rm -rf "$1/etc/apt" "$1/etc/hostname" "$1/etc/resolv.conf"; find "$1" -xdev -type f -perm /6000 -exec chmod a-s {} +' \
+    --customize-hook='rm -f "$1/etc/apt/sources.list" "$1"/etc/apt/apt.conf.d/99* "$1/etc/hostname" "$1/etc/resolv.conf"; find "$1" -xdev -type f -perm /6000 -exec chmod a-s {} +' \
     --skip=cleanup/apt "$suite" "$work/layer.tar" "$work/sources.list"
 
 digest() {

@@ -6,6 +6,7 @@ endif
 
 probe = executable('probe', 'probe.c', dependencies: libcap)
 subdir('bench')
+subdir('fuzz')
 
 test('unit', executable(
   'unit-tests', 'unit/main.c', 'unit/test_filter.c', 'unit/test_net.c', 'unit/test_parsers.c',

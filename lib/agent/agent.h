@@ -8,5 +8,5 @@
 int boot_vm(const char *kind, sbx_error **err);
 int boot_gvisor(sbx_error **err);
 /* Takes the host's time and entropy, and completes the plan with the VM's own root. */
-int boot_vm_finish(const struct hello *hello, struct arena *arena, struct plan *plan,
+int boot_vm_finish(const struct link_hello *hello, struct arena *arena, struct plan *plan,
                    sbx_error **err);

@@ -114,7 +114,7 @@ int boot_vm(const char *kind, sbx_error **err)
     return link < 0 ? fail_errno(err, "cannot reach the host") : link;
 }
 
-int boot_vm_finish(const struct hello *hello, struct arena *arena, struct plan *plan,
+int boot_vm_finish(const struct link_hello *hello, struct arena *arena, struct plan *plan,
                    sbx_error **err)
 {
     struct {

@@ -213,7 +213,7 @@ static int start_keeper(struct agent *agent, const struct plan *plan, sbx_error 
 static int prepare(struct agent *agent, bool in_vm, sbx_error **err)
 {
     cleanup_message struct message greeting = {0};
-    struct hello hello = {0};
+    struct link_hello hello = {0};
     struct plan plan = {0};
     if (expect_message(&agent->link, LINK_HELLO, "the host", &greeting, err) < 0)
         return -1;

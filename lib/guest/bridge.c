@@ -271,8 +271,8 @@ static void serve(struct bridge *bridge)
 static int greet(struct bridge *bridge)
 {
     const struct plan *plan = bridge->inside.plan;
-    struct hello hello = {plan->monitor.guest_plan, plan->monitor.guest_plan_size,
-                          plan->monitor.mirrored.count};
+    struct link_hello hello = {plan->monitor.guest_plan, plan->monitor.guest_plan_size,
+                               plan->monitor.mirrored.count};
     each (path, plan->monitor.mirrored)
         *vec_push(&bridge->inside.arena, &bridge->mirror.trees) =
             (struct mirrored_tree){*path, true, plan_mount_at(plan, *path)->flags & MOUNT_WRITABLE};

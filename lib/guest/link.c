@@ -7,7 +7,7 @@ enum { TEXT_MAX = 600, LIST_MAX = 64, RESULT_SIZE_MAX = 2 << 20 };
 
 void hello_codec(struct codec *codec, void *structure)
 {
-    struct hello *hello = structure;
+    struct link_hello *hello = structure;
     codec_bytes(codec, &hello->plan, &hello->plan_size);
     codec_value(codec, hello->mirrors);
     codec_value(codec, hello->time);

@@ -12,7 +12,7 @@
 
 enum link_type {
     /* To the guest. MSG_SIGNAL and MSG_CANCEL travel as they are. */
-    LINK_HELLO = 100, /* struct hello. */
+    LINK_HELLO = 100, /* struct link_hello. */
     LINK_START,       /* struct guest_launch. */
 
     /* To the host, after MSG_READY or MSG_FAILED. So does MSG_VIOLATION. */
@@ -30,7 +30,7 @@ enum link_type {
     LINK_CONTENT
 };
 
-struct hello {
+struct link_hello {
     const char *plan;
     size_t plan_size, mirrors;
     struct timespec time;

@@ -78,6 +78,7 @@ static int take_entry(struct mirror *mirror, const struct message *message)
     if (message_decode(message, mirror_entry_codec, &entry, &arena) < 0 || mirror->file >= 0 ||
         entry.tree >= mirror->trees.count || !mirror->trees.items[entry.tree].receives ||
         entry.kind > ENTRY_LINK || !entry.path || !is_plain_path(entry.path) ||
+        (!*entry.path && entry.kind != ENTRY_FOLDER && entry.kind != ENTRY_FILE) ||
         (entry.kind == ENTRY_LINK) != (entry.target != NULL))
         return -1;
     mirror->mode = entry.mode & 0777;

@@ -158,7 +158,9 @@ static int attach_with_old_api(struct root *root, const struct mount *mount, int
                                const char *name)
 {
     struct arena *arena = &root->inside->arena;
-    unsigned attributes = mount_attributes(mount->flags);
+    /* gVisor lets no device on a read-only mount be written. */
+    unsigned attributes =
+        mount_attributes(mount->flags | (mount->flags & MOUNT_DEVICE ? MOUNT_WRITABLE : 0));
     if (mount->kind == MOUNT_PROC || mount->kind == MOUNT_TERMINALS)
         return old_create(mount->kind == MOUNT_PROC ? "proc" : "devpts",
                           mount->kind == MOUNT_PROC ? "" : "ptmxmode=0666",

@@ -23,7 +23,7 @@ static int add_value(sbx_policy *policy, const struct option *option, json_objec
                     !option->argument                 ? "true or false"
                     : option->traits & OPTION_REPEATS ? "a list of strings"
                                                       : "one string or number");
-    return policy_add(policy, (struct entry){option, text, LAYER_FILE}, base, err);
+    return policy_add(policy, (struct policy_entry){option, text, LAYER_FILE}, base, err);
 }
 
 static int add_key(sbx_policy *policy, const char *key, json_object *value, const char *base,
@@ -67,7 +67,7 @@ int policy_load(sbx_policy *policy, const char *path, sbx_error **err)
 }
 
 /* The part of a value that a later value of the same option replaces. */
-static size_t subject_length(const struct entry *entry)
+static size_t subject_length(const struct policy_entry *entry)
 {
     const char *name = entry->option->name;
     if (!(entry->option->traits & OPTION_REPEATS))
@@ -78,10 +78,11 @@ static size_t subject_length(const struct entry *entry)
     return named ? strcspn(entry->value, "=") : strlen(entry->value);
 }
 
-static bool replaced(const struct entry *entry, const entry_list *entries)
+static bool replaced(const struct policy_entry *entry, const entry_list *entries)
 {
     size_t length = subject_length(entry);
-    for (const struct entry *later = entry + 1; later < entries->items + entries->count; later++)
+    for (const struct policy_entry *later = entry + 1; later < entries->items + entries->count;
+         later++)
         if (later->option == entry->option && subject_length(later) == length &&
             strncmp(later->value, entry->value, length) == 0)
             return true;
@@ -89,7 +90,7 @@ static bool replaced(const struct entry *entry, const entry_list *entries)
 }
 
 static json_object *value_as_json(struct arena *arena, const sbx_policy *policy,
-                                  const struct entry *entry, bool values)
+                                  const struct policy_entry *entry, bool values)
 {
     const char *name = entry->option->name, *text = entry->value;
     size_t length;

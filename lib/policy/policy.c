@@ -59,7 +59,8 @@ static const char *anchor(struct arena *arena, const char *base, const char *val
     return path_join(arena, base, value);
 }
 
-static const char *with_absolute_path(struct arena *arena, struct entry entry, const char *base)
+static const char *with_absolute_path(struct arena *arena, struct policy_entry entry,
+                                      const char *base)
 {
     const char *name = entry.option->name;
     const char *profile = equal(name, "security-opt") ? after(entry.value, "seccomp=") : NULL;
@@ -72,7 +73,7 @@ static const char *with_absolute_path(struct arena *arena, struct entry entry, c
                                                            : entry.value;
 }
 
-static int check_value(const struct entry *entry, const char *as_typed, sbx_error **err)
+static int check_value(const struct policy_entry *entry, const char *as_typed, sbx_error **err)
 {
     cleanup_arena struct arena scratch = {0};
     struct settings trial = {.arena = &scratch};
@@ -83,7 +84,7 @@ static int check_value(const struct entry *entry, const char *as_typed, sbx_erro
     return scratch.failed ? fail_memory(err) : result;
 }
 
-int policy_add(sbx_policy *policy, struct entry entry, const char *base, sbx_error **err)
+int policy_add(sbx_policy *policy, struct policy_entry entry, const char *base, sbx_error **err)
 {
     const char *name = entry.option->name, *as_typed = entry.value;
     const char *dashes = entry.layer == LAYER_FLAG ? "--" : "";
@@ -107,13 +108,13 @@ int sbx_policy_set(sbx_policy *policy, const char *name, const char *value, sbx_
         return -1;
     if (!value && option->argument)
         return fail(err, EINVAL, "--%s needs a value: %s", option->name, option->argument);
-    return policy_add(policy, (struct entry){option, value ? value : "true", LAYER_FLAG}, NULL,
-                      err);
+    return policy_add(policy, (struct policy_entry){option, value ? value : "true", LAYER_FLAG},
+                      NULL, err);
 }
 
 static const char *given_value(const sbx_policy *policy, const char *name)
 {
-    const struct entry *strongest = NULL;
+    const struct policy_entry *strongest = NULL;
     each (entry, policy->entries)
         if (equal(entry->option->name, name) && (!strongest || entry->layer >= strongest->layer))
             strongest = entry;
@@ -153,8 +154,8 @@ entry_list policy_in_force(const sbx_policy *policy, struct arena *arena)
     entry_list list = {0};
     for (size_t row = 0; row < COUNT(presets); row++)
         if (presets[row].value == preset_value(policy, presets[row].option))
-            *vec_push(arena, &list) = (struct entry){option_find(presets[row].option, "", NULL),
-                                                     presets[row].value, LAYER_PRESET};
+            *vec_push(arena, &list) = (struct policy_entry){
+                option_find(presets[row].option, "", NULL), presets[row].value, LAYER_PRESET};
     for (int layer = LAYER_FILE; layer <= LAYER_FLAG; layer++)
         each (entry, policy->entries)
             if (entry->layer == (enum layer)layer)

@@ -9,13 +9,13 @@
 /* Weakest first. */
 enum layer { LAYER_PRESET, LAYER_FILE, LAYER_FLAG };
 
-struct entry {
+struct policy_entry {
     const struct option *option;
     const char *value;
     enum layer layer;
 };
 
-typedef VEC(struct entry) entry_list;
+typedef VEC(struct policy_entry) entry_list;
 
 struct sbx_policy {
     struct arena arena;
@@ -23,7 +23,7 @@ struct sbx_policy {
 };
 
 /* Checks a value and adds it. Relative paths start at `base`, or at the current directory. */
-int policy_add(sbx_policy *policy, struct entry entry, const char *base, sbx_error **err);
+int policy_add(sbx_policy *policy, struct policy_entry entry, const char *base, sbx_error **err);
 /* Adds the options of a policy file. */
 int policy_load(sbx_policy *policy, const char *path, sbx_error **err);
 

@@ -116,7 +116,7 @@ static int take_options(struct setup *setup, const char *const words[], strings 
                         words[first]);
         if (taken < 0)
             return -1;
-        const struct entry *last =
+        const struct policy_entry *last =
             is_server_option(words[first])
                 ? NULL
                 : &setup->policy->entries.items[setup->policy->entries.count - 1];

@@ -13,9 +13,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import peers
-from measure import Server, descendants, interleave, line, p99, pss_kib, row, spawner, verdict
+from measure import Server, descendants, figure, interleave, line, p99, pss_kib, row, spawner, verdict
 
 HERE = Path(__file__).resolve().parent
+sys.path.append(str(HERE.parent / "system"))
+from http_client import TOKEN, Http  # noqa: E402
+
 TOP = Path(tempfile.mkdtemp(prefix="bench-", dir="/var/tmp"))
 RUN, MCP, FILTER = TOP / "sbx-run", TOP / "sbx-mcp", TOP / "filter"
 LIFTED = [RUN, "--memory", "0", "--cpus", "0", "--pids-limit", "0"]
@@ -132,7 +135,33 @@ def download(who):
         subprocess.run(["unshare", "-n", sys.executable, HERE / "download.py", RUN], check=True)
 
 
-SECTIONS = [start, others, mcp, sustained, work, caller, crowd, timeout, cow, download]
+def tiers(who):
+    ours, native = interleave([spawner([RUN, "--runtime", "landlock", "/bin/true"]), spawner([RUN, "/bin/true"])], 100)
+    row("Start, `landlock`", ours, "`native`", native)
+    ours, bare = interleave([spawner([RUN, "--runtime", "runsc", "/bin/true"]), spawner(peers.runsc(RUN, os.getcwd()))], 30)
+    row("Start, `runsc`", ours, "`runsc run`", bare, 1.1)
+    subprocess.run([TOP / "sbx-ctl", "vm", "prepare"], stderr=subprocess.DEVNULL, check=True)
+    ours, bare = interleave([spawner([RUN, "--runtime", "qemu", "/bin/true"]), peers.bare_vm(RUN)], 9)
+    row("Start, `qemu`, emulated", ours, "a bare boot", bare, 1.1)
+    for tier, gap in (("runsc", 0.5), ("qemu", 5)):
+        with Server(MCP, "--shell", "/bin/sh", "--runtime", tier) as pooled:
+            times, = interleave([pooled.caller()], 7, gap)
+        line(f"MCP call from the pool, `{tier}`", figure(times), "", "", "")
+
+
+def http(who):
+    Path("tokens").write_text(TOKEN)
+    with subprocess.Popen([MCP, "--shell", "/bin/sh", "--http", "127.0.0.1:0", "--token-file", "tokens"], stderr=-1) as server:
+        port = int(server.stderr.readline().split(b":")[-1].split(b"/")[0])
+        with ThreadPoolExecutor(9) as workers:
+            workers.submit(server.stderr.read)
+            began = time.monotonic()
+            list(workers.map(lambda client: [client.text(command="true") for _ in range(400)], [Http(port) for _ in range(8)]))
+            line("HTTP calls a second, one replica, 8 clients", f"{3200 / (time.monotonic() - began):.0f}", "", "", "")
+            server.terminate()
+
+
+SECTIONS = [start, others, mcp, sustained, work, caller, crowd, tiers, http, timeout, cow, download]
 AS_BOTH = [start, others, mcp, sustained]
 
 

@@ -1,8 +1,12 @@
 """Each peer's command line, as near to the default sandbox as it goes. The mounts are read from a real one."""
 import json
 import os
+import shutil
+import socket
 import subprocess
 from pathlib import Path
+
+from measure import descendants
 
 NAMESPACES = ("user", "pid", "net", "ipc", "uts", "cgroup")
 LISTING = ("cut -d' ' -f2,3 /proc/mounts; find / /etc /etc/ssl /dev /sys/devices/system/cpu -maxdepth 1 "
@@ -83,6 +87,28 @@ def runc(run, folder):
 def runsc(run, folder):
     return ["runsc", "--root", f"{folder}/state", "--rootless", "--ignore-cgroups", "--network", "none",
             *bundle(run, folder, False)]
+
+
+def bare_vm(run):
+    """QEMU's own command line, with no sbx around it. The same agent boots, is asked to run nothing, and is killed."""
+    with subprocess.Popen([run, "--runtime", "qemu", "sh", "-c", "echo; cat"], stdin=-1, stdout=-1) as sample:
+        sample.stdout.readline()
+        monitor = Path(f"/proc/{descendants(sample.pid)[2]}")
+        line = (monitor / "cmdline").read_text().rstrip("\0")
+        shutil.copy(monitor / "root/dev/.sbx/payload", "payload")
+    folder = Path.home() / ".cache/libsandbox/vm-1"
+    subprocess.run(["cp", "--sparse=always", folder / "scratch.img", "."], check=True)
+    argv = line.replace("/dev/.sbx/payload", "payload").replace("/dev/.sbx", str(folder)).replace("/dev/fdset/1", "scratch.img").split("\0")
+    del argv[argv.index("-add-fd"):argv.index("-add-fd") + 2]
+
+    def boot():
+        ours, theirs = socket.socketpair()
+        with ours, theirs, subprocess.Popen(argv, stdin=theirs, stderr=subprocess.DEVNULL) as qemu:
+            # An empty frame: the agent's complaint about it shows that the guest is up.
+            ours.sendall(bytes(12))
+            ours.recv(1)
+            qemu.kill()
+    return boot
 
 
 def sandbox_runtime(modules, folder):

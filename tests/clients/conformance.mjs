@@ -2,7 +2,7 @@
 // Usage: node conformance.mjs URL TOKEN ARG...
 import fs from "node:fs";
 import http from "node:http";
-import { syncBuiltinESMExports } from "node:module";
+import { register } from "node:module";
 
 const [url, token, ...rest] = process.argv.slice(2);
 const proxy = http.createServer((request, response) => {
@@ -17,7 +17,10 @@ const proxy = http.createServer((request, response) => {
 await new Promise((resolve) => proxy.listen(0, "127.0.0.1", resolve));
 
 // It imports this from Node 22, and uses it only for another job.
-fs.globSync ??= () => [];
-syncBuiltinESMExports();
+if (!fs.globSync) {
+  const patched = `data:text/javascript,export * from "node:fs"; export const globSync = () => [];`;
+  register(`data:text/javascript,${encodeURIComponent(`export const resolve = (name, context, next) =>
+    next(name === "fs" && context.parentURL.includes("/conformance/dist/") ? ${JSON.stringify(patched)} : name, context);`)}`);
+}
 process.argv = [...process.argv.slice(0, 2), "server", "--url", `http://127.0.0.1:${proxy.address().port}/mcp`, ...rest];
 await import("./node_modules/@modelcontextprotocol/conformance/dist/index.js");

@@ -203,3 +203,23 @@ def test_three_replicas_lose_no_call_while_one_restarts(me):
         [worker.result() for worker in workers]
     served = [sum(line["event"] == "request" for line in one.events()) for one in replicas]
     assert sorted(answered) == list(range(10_000)) and sum(served) == 10_000 and all(served)
+
+
+# The other scenarios need the suite's own demonstration tools, or prompts, resources, completion or logging.
+CONFORMANCE = {
+    "2025-11-25": ["server-initialize", "server-session-lifecycle", "ping", "tools-list", "server-sse-multiple-streams",
+                   "dns-rebinding-protection"],
+    "2026-07-28": ["server-stateless", "tools-list", "server-sse-multiple-streams", "dns-rebinding-protection", "caching",
+                   "http-header-validation"]}
+
+
+@pytest.mark.parametrize("revision", CONFORMANCE)
+def test_the_official_conformance_scenarios(me, replica, revision):
+    need_clients()
+    subprocess.run(["node", CLIENTS / "conformance.mjs", replica.url, TOKEN, "--suite", "all", "--spec-version", revision,
+                    "-o", me.ws], capture_output=True)
+    for scenario in CONFORMANCE[revision]:
+        checks = json.loads(next(me.ws.glob(f"server-{scenario}-2*/checks.json")).read_text())
+        assert any(check["status"] == "SUCCESS" for check in checks)
+        assert not [check for check in checks if check["status"] == "FAILURE"
+                    and not check["errorMessage"].startswith(("Not testable", "prompts/", "resources/"))]

@@ -1,0 +1,218 @@
+/* The library's parsers. Besides not crashing, what one accepts must hold together. */
+#include "fuzz.h"
+
+#include "base/file.h"
+#include "base/sha256.h"
+#include "base/text.h"
+#include "filter/compile.h"
+#include "guest/bridge.h"
+#include "host/git.h"
+#include "image/store.h"
+#include "net/dns.h"
+#include "net/hello.h"
+#include "net/proxy.h"
+#include "policy/environment.h"
+#include "policy/policy.h"
+#include "policy/recipes.h"
+#include "setup/document.h"
+#include "supervise/capture.h"
+
+#include <search.h>
+
+#define require(condition) ((condition) ? (void)0 : abort())
+
+static void write_file(const char *path, const char *data, size_t size)
+{
+    cleanup_fd int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    require(fd_write_all(fd, data, size) == 0);
+}
+
+static void resolve_and_free(sbx_policy *policy)
+{
+    cleanup_arena struct arena arena = {0};
+    cleanup_error sbx_error *error = NULL;
+    struct settings settings;
+    (void)policy_resolve(policy, &arena, &settings, &error);
+    free(sbx_policy_to_json(policy));
+    sbx_policy_free(policy);
+}
+
+/* A word a line. */
+static void fuzz_options(const char *data, size_t size)
+{
+    cleanup_arena struct arena arena = {0};
+    cleanup_error sbx_error *error = NULL;
+    sbx_policy *policy = sbx_policy_new();
+    strings words = strings_split(&arena, data, '\n');
+    char **argv = strings_array(&arena, &words);
+    (void)size;
+    for (int index = 0;
+         index < (int)words.count &&
+         sbx_policy_parse_argument(policy, (int)words.count, argv, &index, &error) > 0;)
+        continue;
+    resolve_and_free(policy);
+}
+
+static void fuzz_policy(const char *data, size_t size)
+{
+    cleanup_error sbx_error *error = NULL;
+    sbx_policy *policy = sbx_policy_new();
+    write_file("policy.json", data, size);
+    (void)sbx_policy_set(policy, "policy", "policy.json", &error);
+    resolve_and_free(policy);
+}
+
+/* No jump may leave the program. */
+static void fuzz_profile(const char *data, size_t size)
+{
+    cleanup_arena struct arena arena = {0};
+    cleanup_error sbx_error *error = NULL;
+    struct profile profile;
+    program filter;
+    (void)size;
+    if (profile_parse(&arena, data, (struct profile_options){.kernel = kernel_number("6.1")},
+                      &profile, &error) < 0 ||
+        profile_compile(&arena, &profile, &filter, &error) < 0)
+        return;
+    for (size_t at = 0; at < filter.count; at++) {
+        const struct sock_filter *step = &filter.items[at];
+        uint64_t reach = step->code == (BPF_JMP | BPF_JA) ? step->k : larger(step->jt, step->jf);
+        require(BPF_CLASS(step->code) == BPF_RET || at + 1 + reach < filter.count);
+    }
+}
+
+/* Documents that NULs part. Each is stored as a blob, "@" stands for the one before, and the last
+ * is the index. */
+static void fuzz_image(const char *data, size_t size)
+{
+    cleanup_arena struct arena arena = {0};
+    cleanup_error sbx_error *error = NULL;
+    char digest[SHA256_HEX_SIZE] = "";
+    struct image image = {.lock = -1};
+    require(remove_tree(AT_FDCWD, "source") == 0 && make_folders("source/blobs/sha256", 0700) == 0);
+    for (const char *at = data, *end = data + size; at <= end; at++) {
+        cleanup_buf struct buf text = {0};
+        for (; *at; at++)
+            *at == '@' ? buf_puts(&text, digest) : buf_add(&text, at, 1);
+        sha256_of(buf_text(&text), text.length, digest);
+        write_file(at < end ? arena_printf(&arena, "source/blobs/sha256/%s", digest)
+                   : *buf_text(&text) == '[' ? "source/manifest.json"
+                                             : "source/index.json",
+                   text.data, text.length);
+    }
+    if (sbx_image_import("source", "fuzzed", NULL, NULL, &error) < 0)
+        return;
+    (void)image_open(&arena, "fuzzed", &image, &error);
+    fd_close(&image.lock);
+    require(sbx_image_remove("fuzzed", &error) == 0);
+}
+
+static void fuzz_dns(const char *data, size_t size)
+{
+    uint8_t packet[DNS_PACKET_MAX];
+    struct dns_question question;
+    size = smaller(size, sizeof packet);
+    if (dns_parse((const uint8_t *)data, size, &question))
+        require(dns_answer(memcpy(packet, data, size), &question,
+                           size % 2 ? &(struct address){0} : NULL) <= sizeof packet);
+}
+
+static void fuzz_hello(const char *data, size_t size)
+{
+    char other[HOST_NAME_SIZE];
+    if (hello_inspect((const uint8_t *)data, smaller(size, HELLO_MAX), "example.org", other) ==
+        HELLO_FOREIGN)
+        require(strnlen(other, sizeof other) < sizeof other);
+}
+
+/* Messages, each a byte of type and a byte of length. Nothing may be written beside the writable
+ * tree. */
+static void fuzz_guest(const char *data, size_t size)
+{
+    struct plan plan = {0};
+    struct bridge bridge = {.inside = {.plan = &plan}, .log.fd = -1, .mirror.file = -1};
+    struct arena *arena = &bridge.inside.arena;
+    strings names = {0};
+    bridge.inside.keeper.fd = open("/dev/null", O_RDWR | O_CLOEXEC);
+    bridge.link.fd = fd_duplicate(bridge.inside.keeper.fd);
+    bridge.tunnel.link = bridge.mirror.link = &bridge.link;
+    require(remove_tree(AT_FDCWD, "guest") == 0 && make_folders("guest/rw", 0700) == 0 &&
+            mkdir("guest/ro", 0700) == 0);
+    *vec_push(arena, &bridge.mirror.trees) =
+        (struct mirrored_tree){arena_printf(arena, "%s/guest/rw", scratch), true, true};
+    *vec_push(arena, &bridge.mirror.trees) =
+        (struct mirrored_tree){arena_printf(arena, "%s/guest/ro", scratch), true, false};
+    *vec_push(arena, &bridge.commands) = (struct crossing){.id = 1, .files = {-1, -1, -1}};
+    for (int stream = 0; stream < 2; stream++)
+        tunnel_add(&bridge.tunnel, 1, stream, fd_duplicate(bridge.link.fd), stream == 0);
+    for (size_t at = 0, length; at + 2 <= size; at += 2 + length) {
+        cleanup_message struct message message = {.type = (uint8_t)data[at]};
+        buf_add(&message.body, data + at + 2,
+                length = smaller((uint8_t)data[at + 1], size - at - 2));
+        if (bridge_hear(&bridge, &message) < 0)
+            break;
+    }
+    require(dir_names(arena, AT_FDCWD, "guest", &names) == 0 && names.count == 2 &&
+            rmdir("guest/ro") == 0);
+    tunnel_close(&bridge.tunnel, 1, 0);
+    tunnel_close(&bridge.tunnel, 1, 1);
+    tunnel_step(&bridge.tunnel, &(struct watch){0});
+    tdestroy(bridge.mirror.known, free);
+    fd_close(&bridge.mirror.file);
+    error_clear(&bridge.mirror.problem);
+    error_clear(&bridge.error);
+    channel_close(&bridge.link);
+    channel_close(&bridge.inside.keeper);
+    arena_free(arena);
+}
+
+/* What was written into a host's file must read back. */
+static void edit_document(struct arena *arena, const struct document_format *format,
+                          const char *data)
+{
+    cleanup_buf struct buf text = {0};
+    struct server_entry entry = {0}, again = {0};
+    if (format->read(arena, data, "servers", "a", &entry, NULL) < 0)
+        return;
+    buf_puts(&text, data);
+    entry.command = "/bin/new";
+    if (format->write(&text, "servers", "a", &entry, NULL) == 0 &&
+        format->read(arena, buf_text(&text), "servers", "a", &again, NULL) == 0)
+        require(equal(again.command, entry.command));
+}
+
+static void capture_text(const char *data, size_t size)
+{
+    struct capture capture = {.limit = 200, .text = true};
+    capture_add(&capture, data, size / 2);
+    capture_add(&capture, data + size / 2, size - size / 2);
+    cleanup_free char *kept = capture_take(&capture, true, &size);
+    require(utf8_valid(kept, size));
+    capture_free(&capture);
+}
+
+/* The smaller formats. */
+static void fuzz_text(const char *data, size_t size)
+{
+    cleanup_arena struct arena arena = {0};
+    cleanup_buf struct buf decoded = {0};
+    struct proxy proxy;
+    struct violation violation;
+    char ip[INET6_ADDRSTRLEN];
+    edit_document(&arena, &jsonc_format, data);
+    edit_document(&arena, &toml_format, data);
+    capture_text(data, size);
+    git_config_parse(&arena, data, &(git_settings){0});
+    own_groups_parse(&arena, data, data);
+    (void)text_decode(data, size, &decoded, NULL);
+    (void)environment_parse(&arena, &(strings){0}, data, NULL);
+    (void)recipes_parse(&arena, data, &(recipe_list){0}, NULL);
+    (void)log_parse_connection(data, &violation, ip);
+    if (proxy_parse(&arena, data, data, &proxy, NULL) == 0)
+        (void)proxy_applies(&proxy, "example.org", 443);
+}
+
+const struct target targets[] = {
+    {"options", fuzz_options}, {"policy", fuzz_policy}, {"profile", fuzz_profile},
+    {"image", fuzz_image},     {"dns", fuzz_dns},       {"hello", fuzz_hello},
+    {"guest", fuzz_guest},     {"text", fuzz_text},     {0}};
