@@ -1,4 +1,4 @@
-/* sbx-ctl: pending changes, images, and registration with MCP hosts. */
+/* sbx-ctl: the doctor, pending changes, images, VMs, and registration with MCP hosts. */
 #include <sandbox/sandbox.h>
 
 #include <libgen.h>
@@ -12,6 +12,7 @@ enum { FAILED = 1, MISUSED = 2, OPERANDS_MAX = 4 };
 
 static const char usage[] =
     "Usage: sbx-ctl VERB [ARG]...\n\n"
+    "  doctor [--json]             try what this machine can enforce, and say how to fix each gap\n"
     "  setup HOST [--project] [--print] [--wrap NAME] [-- SBX-MCP-OPTION...]\n"
     "                              register sbx-mcp with claude-desktop, claude-code, cursor,\n"
     "                              codex or vscode; --wrap confines a registered server\n"
@@ -148,6 +149,15 @@ static int image_remove(const struct arguments *arguments, sbx_error **error)
     return sbx_image_remove(arguments->operands[2], error);
 }
 
+static int doctor(const struct arguments *arguments, sbx_error **error)
+{
+    bool usable = false;
+    (void)error;
+    return show(sbx_doctor(arguments->flags & JSON ? SBX_DOCTOR_JSON : 0, &usable)) == 0 && usable
+               ? 0
+               : -1;
+}
+
 static int vm_prepare(const struct arguments *arguments, sbx_error **error)
 {
     return sbx_vm_prepare(arguments->name, arguments->rest, show_progress, NULL, error);
@@ -159,6 +169,7 @@ static const struct verb {
     unsigned flags;
     int (*perform)(const struct arguments *arguments, sbx_error **error);
 } verbs[] = {
+    {"doctor", NULL, "nothing more", 1, JSON, doctor},
     {"setup", NULL, "HOST", 2, PROJECT | PRINT | WRAP | REST, setup},
     {"diff", NULL, "DIR", 2, SUMMARY | PATCH, diff},
     {"apply", NULL, "DIR", 2, YES | FORCE, apply},
@@ -219,6 +230,8 @@ int main(int argc, char **argv)
     if (parse(verb, argv + 1, &arguments) != 0)
         return MISUSED;
     bool failed = verb->perform(&arguments, &error) < 0 || fflush(stdout) != 0;
+    if (ferror(stdout))
+        fputs("sbx-ctl: cannot write to standard output\n", stderr);
     if (error)
         fprintf(stderr, "sbx-ctl: %s\n", sbx_error_message(error));
     sbx_error_free(error);

@@ -11,13 +11,14 @@ configure_file(
   output: 'config.h',
   configuration: {
     'SBX_BUILD_VERSION': '"@0@"'.format(meson.project_version()),
+    'SBX_DATA_FOLDER': '"@0@"'.format(get_option('prefix') / get_option('datadir') / 'libsandbox'),
     'SBX_HAVE_AGENT': has_agent.to_int(),
     'SBX_HAVE_LIBARCHIVE': libarchive.found().to_int(),
   },
 )
 
 base_sources = files(
-  'base/arena.c', 'base/buf.c', 'base/error.c', 'base/file.c', 'base/json.c', 'base/path.c',
+  'base/arena.c', 'base/buf.c', 'base/doubt.c', 'base/error.c', 'base/file.c', 'base/json.c', 'base/path.c',
   'base/random.c', 'base/text.c',
 )
 compiler_sources = files('filter/compile.c', 'filter/profile.c', 'filter/program.c', 'filter/syscalls.c')
@@ -134,6 +135,7 @@ embedded_keeper = custom_target(
 caller_code = static_library(
   'caller-code', builtin_filters, embedded_agent, embedded_keeper,
   'base/dynamic.c', 'base/sha256.c', 'base/user.c',
+  'doctor/doctor.c',
   'filter/filter.c',
   'host/placement.c', 'host/systemd.c',
   'image/import.c', 'image/pull.c', 'image/store.c', 'image/tool.c', 'image/unpack.c', 'image/vm.c',

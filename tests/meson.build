@@ -5,6 +5,8 @@ if not check.found() or not libcap.found()
 endif
 
 probe = executable('probe', 'probe.c', dependencies: libcap)
+executable('inject', 'inject.c')
+shared_module('failing-malloc', 'failing-malloc.c', name_prefix: '', override_options: 'b_sanitize=none')
 subdir('bench')
 subdir('fuzz')
 
@@ -14,14 +16,14 @@ test('unit', executable(
   include_directories: private_include,
   link_with: [caller_code, keeper_code, shared_code],
   dependencies: [check, system_libraries, dependency('libseccomp')],
-), timeout: 300)
+), suite: 'unit', timeout: 300)
 
 foreach kind, library : {'shared': libsandbox_dep, 'static': libsandbox_static_dep}
   test('library-' + kind, executable(
     'library-tests-' + kind, 'unit/main.c', 'unit/test_library.c',
     include_directories: private_include,
     dependencies: [check, threads, library],
-  ), timeout: 300)
+  ), suite: ['unit', 'threads'], timeout: 300)
 endforeach
 
 pytest = find_program('pytest-3', 'pytest', required: false)
@@ -33,6 +35,6 @@ if pytest.found()
     env: {'SBX_BUILD': meson.project_build_root(), 'PYTHONDONTWRITEBYTECODE': '1'},
     depends: [sbx_run, sbx_ctl, sbx_mcp, probe],
     is_parallel: false,
-    timeout: 1200,
+    timeout: 2400,
   )
 endif

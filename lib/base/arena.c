@@ -19,7 +19,7 @@ void *arena_alloc(struct arena *arena, size_t size)
     if (!block || block->size - block->used < needed) {
         size_t capacity = larger(needed, BLOCK_SIZE);
         block = size < SIZE_MAX / 2 ? malloc(sizeof *block + capacity) : NULL;
-        if (!block) {
+        if (doubt_if(!block)) {
             arena->failed = true;
             return NULL;
         }
@@ -51,7 +51,7 @@ const char *arena_printf(struct arena *arena, const char *format, ...)
     va_start(arguments, format);
     int length = vasprintf(&text, format, arguments);
     va_end(arguments);
-    if (length >= 0)
+    if (!doubt_if(length < 0))
         return arena_slice(arena, text, (size_t)length);
     text = NULL;
     arena->failed = true;

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "base/base.h"
+#include "base/doubt.h"
 
 #include <stddef.h>
 

@@ -1,7 +1,7 @@
 /* A growing run of bytes, always followed by a NUL. Running out of memory sets `failed`. */
 #pragma once
 
-#include "base/base.h"
+#include "base/doubt.h"
 
 struct buf {
     char *data;

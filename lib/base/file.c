@@ -20,7 +20,7 @@ int fd_read_all(int fd, struct buf *out, size_t limit)
         if (!room)
             return errno = ENOMEM, -1;
         ssize_t got = TEMP_FAILURE_RETRY(read(fd, room, chunk));
-        if (got <= 0)
+        if (doubt_if(got < 0) || got == 0)
             return (int)got;
         buf_commit(out, (size_t)got);
         total += (size_t)got;
@@ -117,7 +117,7 @@ int file_read(int dir, const char *path, struct buf *out, size_t limit)
 {
     cleanup_fd int fd = openat(dir, path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
     struct stat status;
-    if (fd < 0 || fstat(fd, &status) < 0)
+    if (doubt_if(fd < 0 || fstat(fd, &status) < 0))
         return -1;
     if (!S_ISREG(status.st_mode))
         return errno = S_ISDIR(status.st_mode) ? EISDIR : EINVAL, -1;
@@ -166,16 +166,26 @@ int file_set_mode(int dir, const char *path, mode_t mode)
     return fchmodat(dir, path, mode & 07777, AT_SYMLINK_NOFOLLOW);
 }
 
+int file_look(int dir, const char *path, struct stat *status)
+{
+    return doubt_if(fstatat(dir, path, status, AT_SYMLINK_NOFOLLOW) < 0) ? -1 : 0;
+}
+
+int file_follow(const char *path, struct stat *status)
+{
+    return doubt_if(stat(path, status) < 0) ? -1 : 0;
+}
+
 bool file_exists(int dir, const char *path)
 {
     struct stat status;
-    return fstatat(dir, path, &status, AT_SYMLINK_NOFOLLOW) == 0;
+    return file_look(dir, path, &status) == 0;
 }
 
 bool is_folder(const char *path)
 {
     struct stat status;
-    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+    return file_follow(path, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
 uint64_t keyed_number(const char *text, const char *key)
@@ -244,7 +254,7 @@ DIR *dir_open(int dir, const char *path)
 {
     cleanup_fd int fd = openat(dir, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     DIR *listing = fd < 0 ? NULL : fdopendir(fd);
-    if (listing)
+    if (!doubt_if(!listing))
         fd_take(&fd);
     return listing;
 }
@@ -252,9 +262,10 @@ DIR *dir_open(int dir, const char *path)
 struct dirent *dir_next(DIR *dir)
 {
     struct dirent *entry;
-    do
+    do {
+        errno = 0;
         entry = readdir(dir);
-    while (entry && (equal(entry->d_name, ".") || equal(entry->d_name, "..")));
+    } while (!doubt_if(!entry) && (equal(entry->d_name, ".") || equal(entry->d_name, "..")));
     return entry;
 }
 
@@ -263,6 +274,8 @@ int dir_names(struct arena *arena, int dir, const char *path, strings *names)
     cleanup_dir DIR *listing = dir_open(dir, path);
     each_entry (entry, listing)
         strings_add(arena, names, entry->d_name);
+    if (errno)
+        return -1;
     strings_sort(names);
     if (arena->failed)
         return errno = ENOMEM, -1;
@@ -274,8 +287,7 @@ bool entry_is_folder(DIR *dir, const struct dirent *entry)
     struct stat status;
     if (entry->d_type != DT_UNKNOWN)
         return entry->d_type == DT_DIR;
-    return fstatat(dirfd(dir), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
-           S_ISDIR(status.st_mode);
+    return file_look(dirfd(dir), entry->d_name, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
 int make_folders(const char *path, mode_t mode)

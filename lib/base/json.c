@@ -176,17 +176,25 @@ json_object *json_new_strings(const strings *list)
 
 json_object *json_put(json_object *container, const char *key, json_object *value)
 {
+
+    /* json-c makes null of a value that it had no memory for. */
+    doubt_if(!value);
     if (!container || (key ? json_object_object_add(container, key, value)
-                           : json_object_array_add(container, value)) < 0)
+                           : json_object_array_add(container, value)) < 0) {
+        errno = ENOMEM;
+        doubt_if(true);
         json_release(&value);
+    }
     return value;
 }
 
 char *json_print(json_object *value, bool pretty)
 {
     int flags = pretty ? JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED : JSON_C_TO_STRING_PLAIN;
+    /* Without memory, json-c leaves pieces out and says nothing. */
+    errno = 0;
     const char *text =
         value ? json_object_to_json_string_ext(value, flags | JSON_C_TO_STRING_NOSLASHESCAPE)
               : NULL;
-    return text ? strdup(text) : NULL;
+    return text && errno != ENOMEM ? strdup(text) : NULL;
 }

@@ -66,7 +66,7 @@ const char *path_clean(struct arena *arena, const char *base, const char *path)
 const char *path_real(struct arena *arena, const char *path)
 {
     char real[PATH_MAX];
-    return arena_copy(arena, realpath(path, real));
+    return doubt_if(!realpath(path, real)) ? NULL : arena_copy(arena, real);
 }
 
 const char *path_real_so_far(struct arena *arena, const char *path)
@@ -85,5 +85,5 @@ const char *path_link(struct arena *arena, int dir, const char *path)
 {
     char text[PATH_MAX];
     ssize_t length = readlinkat(dir, path, text, sizeof text);
-    return length < 0 ? NULL : arena_slice(arena, text, (size_t)length);
+    return doubt_if(length < 0) ? NULL : arena_slice(arena, text, (size_t)length);
 }

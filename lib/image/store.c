@@ -182,6 +182,8 @@ int staging_commit(struct staging *staging, const char *name, json_object *confi
     const char *path = entry_path(&staging->arena, name);
     if (!text || staging->arena.failed)
         return fail_memory(err);
+    if (doubt_check("read all of the image", err) < 0)
+        return -1;
     cleanup_fd int store = lock_store(&staging->arena);
     if (store < 0 || syncfs(staging->fd) < 0 ||
         file_replace(AT_FDCWD, path, text, strlen(text), 0600) < 0)

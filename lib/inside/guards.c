@@ -122,7 +122,7 @@ int guard_hide(const char *path, sbx_error **err)
         return 0;
     /* Without the link, the next run would not know what to hide. */
     if (!equal(real, path))
-        (void)make_read_only(path);
+        doubt_if(make_read_only(path) < 0);
     return hide(real) == 0 || is_missing() ? 0 : fail_errno(err, "cannot hide %s", path);
 }
 
@@ -158,11 +158,12 @@ static int hide_matches(const char *folder, const char *pattern, int depth, sbx_
 
 int guards_apply(const strings *read_only, const strings *hidden_patterns, sbx_error **err)
 {
+    doubt_reset();
     each (path, *read_only)
         if (guard_read_only(*path, err) < 0)
             return -1;
     each (pattern, *hidden_patterns)
         if (hide_matches("/", *pattern, 0, err) < 0)
             return -1;
-    return 0;
+    return doubt_check("search for the paths to hide", err);
 }

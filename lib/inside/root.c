@@ -23,7 +23,8 @@ static int begin_with_old_api(struct root *root, sbx_error **err)
 {
     if (unshare(CLONE_NEWNS) == 0 && mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0 &&
         (root->fd = old_create("tmpfs", "mode=0755", MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV, AT_FDCWD,
-                               "/sys")) >= 0)
+                               "/sys")) >= 0 &&
+        ruleset_grant(&root->inside->ruleset, root->fd, MOUNT_IS_FOLDER) == 0)
         return 0;
     error_set_errno(err, "cannot make the new root");
     return fail_advice(err, "this needs Linux 5.15, or a gVisor of 2024 or later");

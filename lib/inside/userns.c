@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "base/process.h"
+#include "config.h"
 #include "inside/mount_api.h"
 
 #include <sched.h>
@@ -33,10 +34,16 @@ static bool setting_is(const char *name, const char *value)
 int userns_explain(sbx_error **err)
 {
     int code = err ? error_code(*err) : 0;
-    const char *cause = "a seccomp filter or security module, as in most containers, denies user "
-                        "namespaces: allow them there";
+    const char *cause =
+        "a seccomp filter or security module, as in most containers, denies user "
+        "namespaces: allow them there, as with Docker's --security-opt seccomp=unconfined";
     if (code != EPERM && code != EACCES && code != ENOSPC && code != EINVAL && code != ENOSYS)
         return -1;
+    char release[128];
+    if (file_read_short(AT_FDCWD, "/proc/sys/kernel/osrelease", release, sizeof release) == 0 &&
+        strstr(release, "-Microsoft"))
+        return fail_advice(
+            err, "WSL 1 is no Linux kernel: run wsl --set-version DISTRIBUTION 2 in Windows");
     if (setting_is("user/max_user_namespaces", "0\n"))
         cause = "user namespaces are turned off: set the sysctl user.max_user_namespaces above 0";
     else if (code == ENOSPC)
@@ -45,8 +52,10 @@ int userns_explain(sbx_error **err)
         cause =
             "user namespaces are turned off: set the sysctl kernel.unprivileged_userns_clone to 1";
     else if (setting_is("kernel/apparmor_restrict_unprivileged_userns", "1\n"))
-        cause = "AppArmor restricts user namespaces: give this program a profile with the rule "
-                "\"userns,\", or set the sysctl kernel.apparmor_restrict_unprivileged_userns to 0";
+        cause = "AppArmor restricts user namespaces: copy " SBX_DATA_FOLDER
+                "/apparmor/sbx-tools to /etc/apparmor.d and run "
+                "systemctl reload apparmor, or set the sysctl "
+                "kernel.apparmor_restrict_unprivileged_userns to 0";
     return fail_advice(err, "%s; or use the weaker --runtime landlock", cause);
 }
 

@@ -10,6 +10,9 @@
 #include "tiers/tier.h"
 #include "workspace/protected.h"
 
+/* Seen only if the caller is there after all. */
+#define LOST_CALLER "the sandbox's keeper could not hear from its caller"
+
 enum run_state {
     RUN_WAITING, /* For a guest to boot, or a spare to be finished: its guards come from outside. */
     RUN_STARTING, /* Sent to init. */
@@ -78,7 +81,7 @@ void sandbox_step(struct keeper *keeper, const struct watch *watch);
 /* Kills everything. Commands that still run end with `outcome`. */
 void sandbox_end(struct keeper *keeper, sbx_outcome outcome, const char *message);
 /* Looks at the protected files again. What there is to say goes to `run`, which may be NULL. */
-int sandbox_review(struct keeper *keeper, struct run *run, bool report_new);
+int sandbox_review(struct keeper *keeper, struct run *run, bool report_new, sbx_error **err);
 /* Lays the guards again from outside, for a later command of a session. */
 int sandbox_renew_guards(const struct keeper *keeper, const strings *read_only, sbx_error **err);
 

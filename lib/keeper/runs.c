@@ -78,8 +78,10 @@ void run_cleared(struct keeper *keeper, struct run *run)
         : run->timeout ? larger(run->started + run->timeout, clock_now() + FLUSH_PATIENCE)
                        : NEVER;
     streams_settle(&run->streams);
-    if (outcome != SBX_SETUP_FAILED)
-        (void)sandbox_review(keeper, run, true);
+    if (outcome != SBX_SETUP_FAILED && sandbox_review(keeper, run, true, NULL) < 0)
+        strings_add(
+            &run->arena, &run->result.notes,
+            "the search for new protected files failed: look at the workspace's .git yourself");
     bool clearing = false;
     each_run (other, keeper)
         clearing |= other->state == RUN_ENDING;
@@ -104,13 +106,13 @@ static int launch_run(struct keeper *keeper, struct run *run, struct message *me
     run->cpu_time = has_guest ? 0 : launch.cpu_time;
     run->follow_violations = launch.follow_violations;
     /* Between the commands of a session, a new file is most likely the user's own. */
-    if (sandbox_review(keeper, run, false) < 0)
-        return fail_memory(err);
+    if (sandbox_review(keeper, run, false, err) < 0)
+        return -1;
     run->result.read_only = protected_inside(&run->arena, &keeper->plan, &keeper->protected_files);
     each (path, launch.read_only)
         strings_add(&run->arena, &run->result.read_only, *path);
-    if (run->arena.failed)
-        return fail_memory(err);
+    if (doubt_check("list the files to protect", err) < 0)
+        return -1;
     if (keeper->activated || keeper->plan.ahead) {
         if (sandbox_renew_guards(keeper, &run->result.read_only, err) < 0)
             return -1;
@@ -312,7 +314,7 @@ static void hear_caller(struct keeper *keeper, struct run *run)
         if (received > 0 && message.type == MSG_SIGNAL) {
             take_signal(keeper, run, &message);
         } else if (received) {
-            run_end(keeper, run, SBX_CANCELLED, NULL);
+            run_end(keeper, run, SBX_CANCELLED, received < 0 ? LOST_CALLER : NULL);
             if (run->state == RUN_FLUSHING)
                 run->deadline = 0;
             else if (run->state == RUN_ENDING && plan_has_guest(&keeper->plan))

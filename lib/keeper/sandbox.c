@@ -55,8 +55,8 @@ int sandbox_start(struct keeper *keeper, sbx_error **err)
                    : plan->tier == TIER_RUNSC ? &in_gvisor_ops
                                               : &native_ops;
     limiter_init(limiter, plan, &keeper->arena, &keeper->degraded);
-    /* The CPU limit is the command's, so a guest kernel starts without it. */
-    limiter->paused_quota = plan_has_guest(plan);
+    /* The CPU limit is the command's, so a guest starts without it. */
+    limiter->paused_quota = plan_has_guest(plan) || plan->in_guest;
     if (limiter->ops->before_init && limiter->ops->before_init(limiter, err) < 0)
         return -1;
     if (keeper->tier->start(&keeper->plan, limiter, &keeper->init, err) < 0 ||
@@ -66,12 +66,13 @@ int sandbox_start(struct keeper *keeper, sbx_error **err)
     return start_relay(keeper, err);
 }
 
-int sandbox_review(struct keeper *keeper, struct run *run, bool report_new)
+int sandbox_review(struct keeper *keeper, struct run *run, bool report_new, sbx_error **err)
 {
     struct arena arena = {0};
     strings notes = {0};
     if (keeper->plan.in_guest)
         return 0;
+    doubt_reset();
     protected_list now =
         keeper->activated
             ? protected_review(&arena, &keeper->plan, &keeper->protected_files, report_new, &notes)
@@ -79,7 +80,7 @@ int sandbox_review(struct keeper *keeper, struct run *run, bool report_new)
     each (note, notes)
         if (run)
             strings_add(&run->arena, &run->result.notes, *note);
-    if (arena.failed) {
+    if (doubt_check("search for the files to protect", err) < 0) {
         arena_free(&arena);
         return -1;
     }
@@ -112,7 +113,7 @@ static void finish(struct keeper *keeper)
         run_cleared(keeper, run);
     /* For what a session's background processes did after its last command. */
     if (keeper->plan.lasting && keeper->activated)
-        (void)sandbox_review(keeper, NULL, false);
+        (void)sandbox_review(keeper, NULL, false, NULL);
 }
 
 void sandbox_end(struct keeper *keeper, sbx_outcome outcome, const char *message)

@@ -51,6 +51,8 @@ static void hear_caller(struct keeper *keeper)
         cleanup_message struct message message = {0};
         received =
             channel_flush(&keeper->caller) < 0 ? -1 : channel_receive(&keeper->caller, &message);
+        if (received < 0 && errno != EPIPE && errno != ECONNRESET)
+            sandbox_end(keeper, SBX_CANCELLED, LOST_CALLER);
         if (received < 0 || (received && message.type == MSG_CANCEL))
             lose_caller(keeper);
         else if (received && message.type == MSG_START)

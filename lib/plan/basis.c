@@ -144,6 +144,7 @@ int basis_make(const sbx_policy *policy, struct basis *basis, sbx_error **err)
 {
     const struct settings *settings = &basis->settings;
     struct arena *arena = settings->arena;
+    doubt_reset();
     const char *home = user_home(arena), *cache = user_folder(arena, USER_CACHE);
     char current[PATH_MAX];
     basis->caller_home = home ? path_real_so_far(arena, home) : NULL;
@@ -163,7 +164,9 @@ int basis_make(const sbx_policy *policy, struct basis *basis, sbx_error **err)
         return -1;
     list_own_files(basis);
 
-    return arena->failed ? fail_memory(err) : check_enforcement(basis, err);
+    return doubt_check("look at the files that the policy names", err) < 0 ? -1
+           : arena->failed                                                 ? fail_memory(err)
+                           : check_enforcement(basis, err);
 }
 
 void basis_free(struct basis *basis)

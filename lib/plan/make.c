@@ -71,8 +71,10 @@ static int plan_home(struct planner *planner)
                   NULL);
         return 0;
     }
-    return add_callers_mount(planner, path_real_so_far(planner->arena, lasting), plan->home,
-                             MOUNT_WRITABLE | MOUNT_OURS, "--home");
+    const char *real = path_real_so_far(planner->arena, lasting);
+    if (check_stays_inside(planner, lasting, real, "--home") < 0)
+        return -1;
+    return add_callers_mount(planner, real, plan->home, MOUNT_WRITABLE | MOUNT_OURS, "--home");
 }
 
 /* A VM brings its own root. The host's is then the monitor's. */
@@ -225,10 +227,12 @@ int plan_make(struct arena *arena, const struct basis *basis, enum sandbox_use u
         .allowed = settings->allowed,
         .published = {settings->published.items, settings->published.count},
     };
+    doubt_reset();
     if (plan_mounts(&planner) < 0 || plan_filter(&planner) < 0)
         return arena->failed ? fail_memory(err) : -1;
     plan_environment(&planner);
     plan_workdir(&planner);
     list_shortfalls(&planner);
-    return arena->failed ? fail_memory(err) : 0;
+    return arena->failed ? fail_memory(err)
+                         : doubt_check("look at the files to show and to hide", err);
 }

@@ -98,7 +98,7 @@ static void hide_store_at(struct planner *planner, const char *path)
 static void hide_store(struct planner *planner, const char *path)
 {
     struct stat status;
-    bool is_link = lstat(path, &status) == 0 && S_ISLNK(status.st_mode);
+    bool is_link = file_look(AT_FDCWD, path, &status) == 0 && S_ISLNK(status.st_mode);
     const char *real = is_link ? path_real(planner->arena, path) : NULL;
     hide_store_at(planner, path);
     if (real)

@@ -17,7 +17,8 @@ static int take_owner(struct planner *planner, const struct mount *mount, bool *
 {
     struct identity *identity = &planner->plan->identity;
     struct stat status;
-    if (!identity->foreign || !(mount->flags & MOUNT_CALLERS) || stat(mount->source, &status) < 0)
+    if (!identity->foreign || !(mount->flags & MOUNT_CALLERS) ||
+        file_follow(mount->source, &status) < 0)
         return 0;
     if (status.st_uid != 0 && (!*taken || status.st_uid == identity->host_uid)) {
         identity->host_uid = status.st_uid;

@@ -40,7 +40,8 @@ static bool lacks_mount_point(const struct layout *layout, const char *folder)
         if (around && path_below(around->target, folder))
             continue;
         if (mount->kind == MOUNT_FILE || mount->kind == MOUNT_LINK ||
-            lstat(on_host(layout, mount->target), &status) < 0 || S_ISLNK(status.st_mode))
+            file_look(AT_FDCWD, on_host(layout, mount->target), &status) < 0 ||
+            S_ISLNK(status.st_mode))
             return true;
     }
     return false;
@@ -78,7 +79,7 @@ static void show(struct layout *layout, const char *path, bool links)
 {
     const char *source = on_host(layout, path);
     struct stat status;
-    if (plan_mount_at(layout->plan, path) || lstat(source, &status) < 0 ||
+    if (plan_mount_at(layout->plan, path) || file_look(AT_FDCWD, source, &status) < 0 ||
         S_ISLNK(status.st_mode) != links)
         return;
     if (links) {
@@ -91,7 +92,7 @@ static void show(struct layout *layout, const char *path, bool links)
             return;
         }
         source = real;
-        if (stat(source, &status) < 0)
+        if (file_follow(source, &status) < 0)
             return;
     }
     bool folder = S_ISDIR(status.st_mode);

@@ -21,6 +21,9 @@ static inline void add_mount(struct planner *planner, struct mount mount)
 /* Adds a mount of the caller's file or folder `source`, which must be a real path. */
 int add_callers_mount(struct planner *planner, const char *source, const char *target,
                       unsigned flags, const char *option);
+/* Refuses a `path`, which may be NULL, that a link in a writable mount has led out to `real`. */
+int check_stays_inside(struct planner *planner, const char *path, const char *real,
+                       const char *option);
 /* Reads a file of the other root, following its links within it. */
 int root_read(const char *root, const char *path, struct buf *out);
 

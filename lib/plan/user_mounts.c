@@ -72,12 +72,12 @@ static int add_workspace(struct planner *planner)
 
 /*
  * An earlier command may have left a link in a folder that it could write. So a path that enters
- * such a folder must stay in it.
+ * such a folder must stay in it. `real` is what will be used: resolved again, it could differ.
  */
-static int check_stays_inside(struct planner *planner, const char *path, const char *option)
+int check_stays_inside(struct planner *planner, const char *path, const char *real,
+                       const char *option)
 {
     struct arena *arena = planner->arena;
-    const char *real = path ? path_real_so_far(arena, path) : NULL;
     for (const char *step = path ? path_parent(arena, path) : ""; step[0] && step[1];
          step = path_parent(arena, step)) {
         const char *reached = path_real_so_far(arena, step);
@@ -96,22 +96,27 @@ static int check_stays_inside(struct planner *planner, const char *path, const c
 int plan_user_mounts(struct planner *planner)
 {
     const struct settings *settings = planner->settings;
+    strings sources = {0};
     if (settings->workspace && add_workspace(planner) < 0)
         return -1;
-    each (volume, settings->volumes)
-        if (add_callers_mount(planner, path_real_so_far(planner->arena, volume->source),
-                              volume->target, volume->writable ? MOUNT_WRITABLE | MOUNT_PROJECT : 0,
+    each (volume, settings->volumes) {
+        const char *source = *vec_push(planner->arena, &sources) =
+            path_real_so_far(planner->arena, volume->source);
+        if (add_callers_mount(planner, source, volume->target,
+                              volume->writable ? MOUNT_WRITABLE | MOUNT_PROJECT : 0,
                               "--volume") < 0)
             return -1;
-    each (volume, settings->volumes)
-        if (check_stays_inside(planner, volume->source, "--volume") < 0)
+    }
+    for (size_t i = 0; i < sources.count; i++)
+        if (check_stays_inside(planner, settings->volumes.items[i].source, sources.items[i],
+                               "--volume") < 0)
             return -1;
     each (file, settings->env_files)
-        if (check_stays_inside(planner, *file, "--env-file") < 0)
+        if (check_stays_inside(planner, *file, path_real_so_far(planner->arena, *file),
+                               "--env-file") < 0)
             return -1;
-    return check_stays_inside(planner, settings->workspace, "--workspace") < 0 ||
-                   check_stays_inside(planner, settings->home, "--home") < 0 ||
-                   check_stays_inside(planner, settings->rootfs, "--rootfs") < 0
-               ? -1
-               : 0;
+    if (check_stays_inside(planner, settings->workspace, planner->basis->workspace, "--workspace") <
+        0)
+        return -1;
+    return check_stays_inside(planner, settings->rootfs, planner->basis->root, "--rootfs");
 }

@@ -172,7 +172,7 @@ static int save(struct setup *setup)
     const char *path = path_real_so_far(&setup->arena, setup->path);
     const char *backup = arena_printf(&setup->arena, "%s.bak", path);
     struct stat old = {.st_mode = 0600};
-    bool exists = stat(path, &old) == 0;
+    bool exists = file_follow(path, &old) == 0;
     for (int number = 2; file_exists(AT_FDCWD, backup); number++)
         backup = arena_printf(&setup->arena, "%s.bak.%d", path, number);
     if (setup->has_bom)

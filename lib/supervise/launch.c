@@ -51,6 +51,12 @@ static bool is_kept(const struct settings *settings, int fd)
     return false;
 }
 
+static bool is_inherited(int stream)
+{
+    int flags = fcntl(stream, F_GETFD);
+    return flags == 0 || (flags < 0 && errno != EBADF);
+}
+
 static int pass_stream(sbx_process *process, struct parcel *parcel, const sbx_command *command,
                        int stream)
 {
@@ -66,7 +72,7 @@ static int pass_stream(sbx_process *process, struct parcel *parcel, const sbx_co
         fd = merged ? parcel->fds.items[parcel->fds.count - 1]
                     : make_pipe(parcel, false, &process->outputs[stream - 1]);
     } else if (fd == STREAM_NULL ||
-               (fd == STREAM_UNSET && (command->captures || fcntl(stream, F_GETFD) != 0))) {
+               (fd == STREAM_UNSET && (command->captures || !is_inherited(stream)))) {
         /* A stream that is closed, or whose number one of our own descriptors has taken. */
         fd = own(parcel, open("/dev/null", O_RDWR | O_CLOEXEC));
     } else {

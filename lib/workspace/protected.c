@@ -44,7 +44,7 @@ static bool listed(const protected_list *files, const char *path)
 /* A command could take the search permission off a folder to hide what is in it. */
 static int look(struct search *search, const char *path, struct stat *status)
 {
-    if (lstat(path, status) == 0)
+    if (file_look(AT_FDCWD, path, status) == 0)
         return 0;
     if (errno != EACCES)
         return -1;
@@ -53,7 +53,7 @@ static int look(struct search *search, const char *path, struct stat *status)
         !S_ISDIR(status->st_mode) || status->st_uid != geteuid() ||
         file_set_mode(AT_FDCWD, parent, status->st_mode | 0500) < 0)
         return -1;
-    return lstat(path, status);
+    return file_look(AT_FDCWD, path, status);
 }
 
 static bool is_lifted(const struct search *search, const char *path)
@@ -83,7 +83,7 @@ static void protect(struct search *search, const char *path, bool redirects)
     strings names = {0};
     if (!equal(real_parent, parent)) {
         /* The link on the way must not be swapped either. */
-        if (lstat(parent, &status) == 0 && S_ISLNK(status.st_mode))
+        if (file_look(AT_FDCWD, parent, &status) == 0 && S_ISLNK(status.st_mode))
             *vec_push(arena, &search->found) = (struct protected_file){parent, false};
         if (real_parent)
             protect(search, path_join(arena, real_parent, path_name(path)), redirects);

@@ -297,6 +297,17 @@ int sbx_image_remove(const char *name, sbx_error **error);
 int sbx_vm_prepare(const char *image, const char *const packages[], sbx_progress *progress,
                    void *context, sbx_error **error);
 
+/* ---- This machine ---- */
+
+enum sbx_doctor {
+    SBX_DOCTOR_JSON = 1 /* For a program, not a person. */
+};
+/*
+ * Tries each wall of each tier in a real sandbox, and returns what holds, with the fix for what
+ * does not. *usable, unless it is NULL, says whether the default sandbox works.
+ */
+char *sbx_doctor(unsigned flags, bool *usable);
+
 /* ---- MCP hosts ---- */
 
 enum sbx_setup {

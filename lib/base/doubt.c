@@ -1,0 +1,25 @@
+/* The note of a failed look. */
+#include "base/doubt.h"
+
+static _Thread_local int noted;
+
+bool doubt_if(bool failed)
+{
+    if (failed && (errno == ENOMEM || errno == EIO || errno == EMFILE || errno == ENFILE ||
+                   errno == ENOSPC || errno == ESTALE))
+        noted = errno;
+    return failed;
+}
+
+void doubt_reset(void)
+{
+    noted = 0;
+}
+
+int doubt_check(const char *what, sbx_error **err)
+{
+    if (!noted)
+        return 0;
+    errno = noted;
+    return fail_errno(err, "cannot %s", what);
+}

@@ -1,0 +1,188 @@
+"""Each syscall and each allocation fails in turn. SBX_FAULT_STRIDE=N takes every Nth; 1 takes them all."""
+import errno
+import itertools
+import json
+import os
+import platform
+import shutil
+import struct
+import subprocess
+
+import pytest
+from conftest import BUILD, SANITIZED, eventually, groups
+
+STRIDE = int(os.environ.get("SBX_FAULT_STRIDE", 5))
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64" or SANITIZED, reason="needs x86-64, and no sanitizer")
+WALLS = """echo ran; grep -E '^(CapEff|CapBnd|NoNewPrivs|Seccomp):' /proc/self/status; ls /proc/self/fd; echo $PPID
+grep -c : /proc/net/dev; grep -E '^\\S+ \\S+ \\S+ rw' /proc/mounts | cut -d' ' -f2 | grep -v '^/workspace\\|^/var'
+for file in .git/config .git/hooks .envrc /usr /proc/sys/kernel/domainname; do test -w $file && echo writable $file; done
+cat secret.key .ssh/id /etc/shadow 2>/dev/null; unshare -U echo nested 2>/dev/null; {probe} forks 30"""
+
+
+def syscall_faults(box, argv, code):
+    """Yields a function that runs `argv` with the next fault, until there is none left."""
+    shutil.copy(BUILD / "tests/inject", box.top)
+    for process in itertools.count():
+        for call in itertools.count(process % STRIDE, STRIDE):
+            last = []
+
+            def run():
+                done = box.call(box.top / "inject", process, call, code, box.programs / argv[0], *argv[1:])
+                done.stderr, _, verdict = done.stderr.rpartition("inject: ")
+                done.fault = f"process {process}, call {call}: syscall {verdict.strip()}"
+                last.append(verdict.strip())
+                return done
+            yield run
+            if last[0] == "no process":
+                return
+            if last[0] == "no call":
+                break
+
+
+def allocation_faults(box, argv):
+    if os.getuid() != 0:
+        pytest.skip("not running as root")
+    shutil.copy(BUILD / "tests/failing-malloc.so", box.top)
+    countdown = box.write("etc/countdown", b"", 0o666)
+    box.write("etc/ld.so.preload", f"{box.top}/failing-malloc.so\n")
+    holder = subprocess.Popen(["unshare", "-m", "sh", "-ec", f"mount -t overlay -o lowerdir={box.top}/etc:/etc none /etc;"
+                               f"mount --bind {countdown} /etc/countdown; echo; exec cat"], stdin=-1, stdout=-1)
+    box.started.append(holder)
+    assert holder.stdout.readline()
+    for count in itertools.count(0, STRIDE):
+        def run():
+            countdown.write_bytes(struct.pack("q", count))
+            box.prefix = ["nsenter", "-m", "-t", holder.pid, f"--wd={box.top}"]
+            done = box.call(*argv)
+            box.prefix, done.fault = [], f"allocation {count}"
+            return done
+        yield run
+        if struct.unpack("q", countdown.read_bytes())[0] >= 0:
+            return
+
+
+def crashed_elsewhere(done):
+    """In the loader, at its first mmap."""
+    return done.fault.startswith("process 0, call 0:")
+
+
+def faults(box, argv, kind):
+    return allocation_faults(box, argv) if kind == "allocation" else syscall_faults(box, argv, kind)
+
+
+@pytest.mark.parametrize("kind", [errno.ENOMEM, "allocation"])
+def test_a_command_runs_fully_confined_or_not_at_all(box, kind):
+    box.repository()
+    box.host("touch .envrc; mkdir .ssh; echo SECRET | tee secret.key .ssh/id")
+    box.env["HOME"] = str(box.ws)
+    argv = ["sbx-run", "--workspace", box.ws, "--hide", "*.key", "--pids-limit", 12, *box.with_probe, "--",
+            "sh", "-c", WALLS.format(probe=box.probe)]
+    confined, before, wrong, refusals = box.call(*argv).stdout, groups(), [], 0
+    assert confined.startswith("ran\n") and "SECRET" not in confined and "writable" not in confined
+    for run in faults(box, argv, kind):
+        done = run()
+        refusals += not done.stdout
+        named = done.returncode in (125, 126, 127, 137) and done.stderr.strip()
+        
+        if sorted(done.stdout.split()) != sorted(confined.split()) and (done.stdout or not (named or crashed_elsewhere(done))):
+            wrong.append((done.fault, done.returncode, set(done.stdout.splitlines()) - set(confined.splitlines()), done.stderr[:80]))
+    assert not wrong, "\n".join(map(str, wrong))
+    assert refusals > 10 / STRIDE and eventually(lambda: groups() <= before)
+
+
+class Apply:
+    argv = ["sbx-ctl", "apply", "changes"]
+
+    def __init__(self, box):
+        self.box = box
+
+    def reset(self):
+        self.box.call("sh", "-c", "chmod -R u+rwX changes; rm -rf changes ws/*")
+        self.box.host("mkdir d; echo old > a; echo gone > d/b")
+        self.box.ok("head -c 300k /dev/zero > a; rm -r d; mkdir e; echo new > e/c; ln -s a l", "--workspace", "ws:cow", "--changes", "changes")
+
+    def is_whole(self):
+        return (self.box.ws / "a").read_bytes() in (b"old\n", bytes(300 << 10))
+
+    def is_done(self):
+        return self.box.host("find . | sort | xargs; wc -c < a; cat e/c || true") == ". ./a ./e ./e/c ./l\n307200\nnew\n"
+
+
+class Import:
+    argv = ["sbx-ctl", "image", "import", "new.tar", "name"]
+
+    def __init__(self, box):
+        self.box = box
+        box.host("mkdir usr; echo old > usr/a; tar -cf ../old.tar .; head -c 300k /dev/zero > usr/a; echo > usr/b; tar -cf ../new.tar .")
+        self.store = box.home / ".local/share/libsandbox"
+
+    def reset(self):
+        assert self.box.call(*self.argv[:3], "old.tar", "name").returncode == 0
+        assert len(os.listdir(self.store / "roots")) == 1
+
+    def contents(self):
+        root = self.store / "roots" / json.loads(next(self.store.glob("images/*.json")).read_text())["root"]
+        return sorted((path.name, path.stat().st_size) for path in root.glob("usr/*"))
+
+    def is_whole(self):
+        return self.is_done() or self.contents() == [("a", 4)]
+
+    def is_done(self):
+        return self.contents() == [("a", 300 << 10), ("b", 1)]
+
+
+class Setup:
+    argv = ["sbx-ctl", "setup", "cursor"]
+    old = json.dumps({"mcpServers": {"other": {"command": "x" * 300_000}}})
+
+    def __init__(self, box):
+        self.box = box
+
+    def reset(self):
+        shutil.rmtree(self.box.home / ".cursor", ignore_errors=True)
+        self.path = self.box.write("home/.cursor/mcp.json", self.old)
+
+    def is_whole(self):
+        return self.path.read_text() == self.old or self.is_done()
+
+    def is_done(self):
+        return set(json.loads(self.path.read_text())["mcpServers"]) == {"other", "safe-shell"}
+
+
+@pytest.mark.parametrize("kind", [errno.ENOSPC, 0, "allocation"], ids=["syscall", "SIGKILL", "allocation"])
+@pytest.mark.parametrize("job", [Apply, Import, Setup])
+def test_a_change_loses_nothing_and_can_be_finished(me, job, kind):
+    job, wrong = job(me), []
+    for run in faults(me, job.argv, kind):
+        job.reset()
+        done = run()
+        said = done.returncode == 0 and job.is_done() or done.returncode == 137 and kind == 0 or done.returncode in (1, 127) and done.stderr
+        # json-c 0.16 crashes on some failed allocations while it parses.
+        said = said or crashed_elsewhere(done) or (kind == "allocation" and done.returncode == -11)
+        whole = job.is_whole()
+        again = me.call(*job.argv)
+        if not (said and whole and job.is_done()):
+            wrong.append((done.fault, done.returncode, done.stderr[:150], whole, again.stderr[:150]))
+    assert not wrong, "\n".join(map(str, wrong))
+
+
+@pytest.mark.parametrize("job", [Apply, Import, Setup])
+def test_a_full_disk_loses_nothing(me, job):
+    if me.uid != 0:
+        pytest.skip("not running as root")
+    holder = me.start("unshare", "-m", "sh", "-c", f"mount -t tmpfs -o size=4m none {me.top}; mkdir {me.ws} {me.home}; echo; exec cat", stdin=-1)
+    assert holder.stdout.readline()
+    disk = type(me)(me.programs, 0)
+    shutil.rmtree(disk.top)
+    disk.prefix = ["nsenter", "-m", "-t", holder.pid, "sh", "-c", 'cd "${WHERE#/proc/*/root}" && exec "$@"', "sh"]
+    disk.top = type(me.top)(f"/proc/{holder.pid}/root{me.top}")
+    disk.ws, disk.home, disk.env = disk.top / "ws", disk.top / "home", me.env
+    disk.run = lambda *argv: disk.call("sbx-run", *argv)
+    disk.call = lambda *argv, cwd=disk.top: type(me).call(disk, *argv, env={"WHERE": str(cwd)})
+    job = job(disk)
+    job.reset()
+    disk.call("sh", "-c", "head -c 8M /dev/zero > ballast; truncate -s -100k ballast")
+    done = disk.call(*job.argv)
+    assert done.returncode == 1 and "no space left" in done.stderr.lower() and job.is_whole()
+    (disk.top / "ballast").unlink()
+    assert disk.call(*job.argv).returncode == 0 and job.is_done()
