@@ -31,6 +31,7 @@ subdir('lib')
 subdir('cli')
 subdir('mcp')
 subdir('man')
+subdir('packaging')
 if not get_option('tests').disabled() and not meson.is_subproject()
   subdir('tests')
 endif

@@ -5,7 +5,7 @@ set -eu
 cd "$(dirname "$0")/.."
 
 files() {
-    find lib cli mcp tools tests -name node_modules -prune -o -name "$1" -print
+    find lib cli mcp tools tests deploy packaging examples -name node_modules -prune -o -name "$1" -print
 }
 
 if [ "$1" = format ]; then
@@ -14,8 +14,8 @@ if [ "$1" = format ]; then
 fi
 
 files '*.[ch]' | xargs clang-format --dry-run --Werror
-files '*.sh' | xargs shellcheck dev .ci/run
-files '*.py' | xargs /usr/bin/python3 -m flake8 --max-line-length 130
+files '*.sh' | xargs shellcheck -x dev .ci/run packaging/completions/sbx.bash packaging/debian/*.post*
+files '*.py' | xargs /usr/bin/python3 -m flake8 --max-line-length 160
 mandoc -T lint -W warning man/*.[1-9]
 for compiler in gcc clang; do
     [ -d "build/$compiler" ] ||

@@ -223,12 +223,26 @@ static bool same_entry(struct arena *arena, const struct server_entry *a,
            equal(document_list(arena, &a->arguments), document_list(arena, &b->arguments));
 }
 
+/* Nothing is written that does not read back as it was meant. */
+static int check_edit(struct setup *setup, const struct server_entry *meant)
+{
+    struct server_entry found = {0};
+    if (setup->host->format->read(&setup->arena, buf_text(&setup->text), setup->host->section,
+                                  setup->name, &found, NULL) < 0 ||
+        !same_entry(&setup->arena, &found, meant))
+        return fail(setup->err, EINVAL,
+                    "cannot edit %s safely (add the entry that --print shows by hand)",
+                    setup->path);
+    return doubt_check("look at the host's configuration", setup->err);
+}
+
 static int perform(struct setup *setup, const char *server, const char *const words[],
                    const char *wrapped, unsigned flags)
 {
     const struct host *host = setup->host;
     struct server_entry old = {0}, entry = {.command = server};
     cleanup_buf struct buf description = {0};
+    doubt_reset();
     setup->name = wrapped ? wrapped : host->server;
     if (((wrapped || !(flags & SBX_SETUP_PRINT)) && load(setup, &old) < 0) ||
         take_options(setup, words, &entry.arguments) < 0 ||
@@ -245,7 +259,7 @@ static int perform(struct setup *setup, const char *server, const char *const wo
         buf_printf(&setup->summary, "'%s' in %s is up to date.\n", setup->name, setup->path);
     else if (host->format->write(&setup->text, host->section, setup->name, &entry, setup->err) < 0)
         return fail_context(setup->err, "cannot edit %s", setup->path);
-    else if (save(setup) < 0)
+    else if (check_edit(setup, &entry) < 0 || save(setup) < 0)
         return -1;
     buf_puts(&setup->summary, buf_text(&description));
     return 0;

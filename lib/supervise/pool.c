@@ -99,8 +99,10 @@ sbx_pool *sbx_pool_new(const sbx_policy *policy, sbx_error **err)
 {
     sbx_pool *pool;
     if (pool_create(policy, &pool, NULL, err) == 0 &&
-        plan_make(&pool->arena, &pool->basis, USE_AT_ONCE, &pool->sample, err) == 0)
+        plan_make(&pool->arena, &pool->basis, USE_AT_ONCE, &pool->sample, err) == 0) {
+        pool->mount_table = open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC);
         return pool;
+    }
     sbx_pool_free(pool);
     return NULL;
 }

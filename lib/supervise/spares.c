@@ -8,7 +8,14 @@
 #include "base/watch.h"
 #include "supervise/pool.h"
 
-static bool shows_more_than_system(const struct plan *plan);
+/* Otherwise the plan follows from the names in / and /etc alone, and need not be made again. */
+static bool shows_more_than_system(const struct plan *plan)
+{
+    each (mount, plan->mounts)
+        if (mount->flags & MOUNT_CALLERS)
+            return true;
+    return plan->host_network;
+}
 
 /*
  * A spare would hold the lock on the changes, or accept connections, with no command in it. And
@@ -17,16 +24,8 @@ static bool shows_more_than_system(const struct plan *plan);
 static bool can_wait(const sbx_pool *pool)
 {
     return !pool->basis.changes && !pool->published.count && !pool->sample.shares_host &&
-           !(pool->sample.old_mount_api && shows_more_than_system(&pool->sample));
-}
-
-/* Otherwise the plan follows from the names in / and /etc alone, and need not be made again. */
-static bool shows_more_than_system(const struct plan *plan)
-{
-    each (mount, plan->mounts)
-        if (mount->flags & MOUNT_CALLERS)
-            return true;
-    return plan->host_network;
+           !(pool->sample.old_mount_api && shows_more_than_system(&pool->sample)) &&
+           pool->mount_table >= 0;
 }
 
 static void take_fingerprint(struct plan plan, struct buf *out)
@@ -70,7 +69,7 @@ static void drop_if_mounts_changed(sbx_pool *pool)
 {
     struct sandbox *stale = NULL;
     pthread_mutex_lock(&pool->lock);
-    if (pool->spares && fd_ready(pool->mount_table, POLLPRI, 0)) {
+    if (fd_ready(pool->mount_table, POLLPRI, 0)) {
         stale = pool->spares;
         pool->spares = NULL;
     }
@@ -117,10 +116,7 @@ static size_t add(sbx_pool *pool, struct sandbox *spare)
     for (; *end; end = &(*end)->next_spare)
         count++;
     *end = spare;
-    if (pool->mount_table < 0)
-        pool->mount_table = open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC);
-    else if (!pool->spares)
-        (void)fd_ready(pool->mount_table, POLLPRI, 0);
+
     pthread_mutex_unlock(&pool->lock);
     return count;
 }
@@ -131,8 +127,6 @@ int sbx_pool_fill(sbx_pool *pool, size_t count, sbx_error **err)
         return 0;
     drop_if_mounts_changed(pool);
     size_t waiting = add(pool, NULL);
-    if (pool->mount_table < 0)
-        return fail_errno(err, "cannot watch /proc/self/mountinfo");
     while (waiting < smaller(count, INT_MAX)) {
         struct sandbox *spare = sandbox_create(pool, USE_AS_SPARE, NULL, err);
         if (!spare)

@@ -86,8 +86,10 @@ TEST(the_callers_signal_settings_neither_matter_nor_change)
 
 static void *run_several(void *pool)
 {
-    for (int i = 0; i < 10; i++)
+    for (int i = 0; i < 10; i++) {
+        ck_assert(sbx_pool_fill(pool, 2, NULL) >= 2);
         finish(start(i % 2 ? pool : NULL, "echo x"), 0, "x\n");
+    }
     return start(pool, "sleep 0.3; echo survived");
 }
 

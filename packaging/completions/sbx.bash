@@ -1,0 +1,19 @@
+# Completion for sbx-run, sbx-mcp and sbx-ctl. The options come from --help, so they never go stale.
+# shellcheck shell=bash
+
+_sbx_tools() {
+    local word=$2 previous=$3 choices=
+    case ${1##*/}:$previous in
+    *:--runtime) choices='native landlock runsc qemu firecracker' ;;
+    *:--preset) choices='default build strict' ;;
+    *:--network) choices='none host' ;;
+    *:--on-violation) choices='report error' ;;
+    sbx-ctl:"$1") choices='doctor setup diff apply discard image vm' ;;
+    sbx-ctl:setup) choices='claude-desktop claude-code cursor codex vscode' ;;
+    sbx-ctl:image) choices='import pull list rm' ;;
+    sbx-ctl:vm) choices=prepare ;;
+    *) [[ $word != -* ]] || choices=$("$1" --help | grep -oE -- '--[a-z][a-z-]+' | sort -u) ;;
+    esac
+    mapfile -t COMPREPLY < <(compgen -W "$choices" -- "$word")
+}
+complete -o bashdefault -o default -F _sbx_tools sbx-run sbx-mcp sbx-ctl

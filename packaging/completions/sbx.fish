@@ -1,0 +1,17 @@
+# Completion for the program that this file is named after. The options come from --help, so they never go stale.
+
+set -l program (status basename | string replace .fish '')
+for option in ($program --help | string match -arg -- '--([a-z][a-z-]+)')
+    complete -c $program -l $option
+end
+if test $program = sbx-ctl
+    complete -c $program -f -n __fish_use_subcommand -a 'doctor setup diff apply discard image vm'
+    complete -c $program -f -n '__fish_seen_subcommand_from setup' -a 'claude-desktop claude-code cursor codex vscode'
+    complete -c $program -f -n '__fish_seen_subcommand_from image' -a 'import pull list rm'
+    complete -c $program -f -n '__fish_seen_subcommand_from vm' -a prepare
+else
+    complete -c $program -x -l runtime -a 'native landlock runsc qemu firecracker'
+    complete -c $program -x -l preset -a 'default build strict'
+    complete -c $program -x -l network -a 'none host'
+    complete -c $program -x -l on-violation -a 'report error'
+end

@@ -1,0 +1,20 @@
+#compdef sbx-run sbx-mcp sbx-ctl
+# The options come from --help, so they never go stale.
+
+case $service:$words[CURRENT-1] in
+*:--runtime) compadd native landlock runsc qemu firecracker ;;
+*:--preset) compadd default build strict ;;
+*:--network) compadd none host ;;
+*:--on-violation) compadd report error ;;
+sbx-ctl:$words[1]) compadd doctor setup diff apply discard image vm ;;
+sbx-ctl:setup) compadd claude-desktop claude-code cursor codex vscode ;;
+sbx-ctl:image) compadd import pull list rm ;;
+sbx-ctl:vm) compadd prepare ;;
+*)
+    if [[ $PREFIX == -* ]]; then
+        compadd -- ${(fu)"$($words[1] --help | grep -oE -- '--[a-z][a-z-]+')"}
+    else
+        _alternative 'files:file:_files' 'commands:command:_command_names -e'
+    fi
+    ;;
+esac
