@@ -26,7 +26,7 @@ static const char usage[] =
     "  image list\n"
     "  image rm NAME\n"
     "  vm prepare [--image NAME] [-- PACKAGE...]\n"
-    "                              build what --runtime qemu and firecracker boot\n"
+    "                              build what the qemu and firecracker runtimes boot\n"
     "  --help, --version\n";
 
 enum flag {

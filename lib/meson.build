@@ -18,7 +18,7 @@ configure_file(
 )
 
 base_sources = files(
-  'base/arena.c', 'base/buf.c', 'base/doubt.c', 'base/error.c', 'base/file.c', 'base/json.c', 'base/path.c',
+  'base/arena.c', 'base/buf.c', 'base/doubt.c', 'base/error.c', 'base/file.c', 'base/folder.c', 'base/json.c', 'base/path.c',
   'base/random.c', 'base/text.c',
 )
 compiler_sources = files('filter/compile.c', 'filter/profile.c', 'filter/program.c', 'filter/syscalls.c')
@@ -194,4 +194,5 @@ import('pkgconfig').generate(
   filebase: 'libsandbox',
   description: 'Run commands in a Linux sandbox, with no daemon',
   subdirs: '.',
+  libraries_private: '-ljson-c',
 )

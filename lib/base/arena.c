@@ -46,16 +46,20 @@ const char *arena_copy(struct arena *arena, const char *text)
 
 const char *arena_printf(struct arena *arena, const char *format, ...)
 {
-    cleanup_free char *text = NULL;
+    char usual[256];
     va_list arguments;
     va_start(arguments, format);
-    int length = vasprintf(&text, format, arguments);
+    int length = vsnprintf(usual, sizeof usual, format, arguments);
     va_end(arguments);
-    if (!doubt_if(length < 0))
-        return arena_slice(arena, text, (size_t)length);
-    text = NULL;
-    arena->failed = true;
-    return "";
+    if ((size_t)length < sizeof usual)
+        return arena_slice(arena, usual, (size_t)length);
+    char *text = arena_alloc(arena, length < 0 ? SIZE_MAX / 2 : (size_t)length + 1);
+    if (!text)
+        return "";
+    va_start(arguments, format);
+    vsnprintf(text, (size_t)length + 1, format, arguments);
+    va_end(arguments);
+    return text;
 }
 
 void arena_free(struct arena *arena)

@@ -1,7 +1,6 @@
 /* Sockets made in the sandbox's network namespace. */
 #include "inside/loopback.h"
 
-#include "base/file.h"
 #include "inside/userns.h"
 
 #include <linux/sockios.h>
@@ -113,8 +112,7 @@ int network_enter(struct inside *inside, struct network_maker *maker, sbx_error 
             return userns_explain(err);
         }
     }
-    /* As in Docker, a server may take port 80. */
-    (void)file_printf(AT_FDCWD, "/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
+
     return open_services(inside, control, err) < 0 ? userns_explain(err) : 0;
 }
 

@@ -58,6 +58,10 @@ static int lock_proc(const struct plan *plan, sbx_error **err)
     static const char *const roots_to_read[] = {
         "/proc/kcore",       "/proc/kmsg",       "/proc/timer_list", "/proc/slabinfo",
         "/proc/vmallocinfo", "/proc/kpagecount", "/proc/kpageflags", "/proc/kpagecgroup"};
+    /* As in Docker, a server may take port 80. In the host's /proc, each sandbox would slow this
+     * lookup. */
+    if (!plan->host_network)
+        (void)file_printf(AT_FDCWD, "/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
     /* The limit holds under any filter, and only a capability could raise it again. */
     if (file_printf(AT_FDCWD, "/proc/sys/user/max_user_namespaces", "0") < 0 &&
         (errno != ENOENT || plan->own_filter))

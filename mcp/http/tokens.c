@@ -44,8 +44,9 @@ static char *take_lines(const char *text, struct token **tokens, const char *pat
         while (*end > ' ' && *end < 0x7f)
             end++;
         size_t length = (size_t)(end - start);
-        text = strchrnul(text, '\n');
-        bool alone = end + strspn(end, " \t\r") == text;
+        text += strcspn(text, "\r\n");
+        bool alone = end + strspn(end, " \t") == text;
+        text += *text == '\r';
         text += *text == '\n';
         if (*start == '#' || (!length && alone))
             continue;

@@ -77,7 +77,7 @@ def test_the_constants_keep_their_values(top):
 def test_each_option_is_in_its_man_page(program, pages):
     text = "".join((SOURCE / "man" / page).read_text() for page in pages)
     options = set(re.findall(r"--([a-z][a-z-]+)", sh(f"{BUILD / program} --help")))
-    assert len(options) > 5 and [name for name in options if not re.search(rf"(Fl|\|) -{name}\b", text)] == []
+    assert len(options) > 5 and [name for name in options if not re.search(rf"(Fl|\||,) -{name}\b", text)] == []
 
 
 def test_the_readmes_examples_run(top, installed):

@@ -84,7 +84,8 @@ def test_a_command_runs_fully_confined_or_not_at_all(box, kind):
         refusals += not done.stdout
         named = done.returncode in (125, 126, 127, 137) and done.stderr.strip()
         
-        if sorted(done.stdout.split()) != sorted(confined.split()) and (done.stdout or not (named or crashed_elsewhere(done))):
+        # A fault just after the start may also cut a confined command short.
+        if done.stdout != confined and not (confined.startswith(done.stdout) and (named or crashed_elsewhere(done))):
             wrong.append((done.fault, done.returncode, set(done.stdout.splitlines()) - set(confined.splitlines()), done.stderr[:80]))
     assert not wrong, "\n".join(map(str, wrong))
     assert refusals > 10 / STRIDE and eventually(lambda: groups() <= before)

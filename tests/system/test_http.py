@@ -223,3 +223,14 @@ def test_the_official_conformance_scenarios(me, replica, revision):
         assert any(check["status"] == "SUCCESS" for check in checks)
         assert not [check for check in checks if check["status"] == "FAILURE"
                     and not check["errorMessage"].startswith(("Not testable", "prompts/", "resources/"))]
+
+
+def test_broken_requests_leave_nothing_behind(replica):
+    for junk in (b"POST /mcp HTTP/1.1\r\nHost", b"\xff\0\r\n\r\n", b"GET /mcp HTTP/9.9\r\n\r\n", b"GET /" + b"a" * 99_999,
+                 b"GET /readyz HTTP/1.1\r\nHost: a\r\n\r\n", b"GET /healthz HTTP/1.1\r\nContent-Length: 1\r\nHost: a\r\n\r\nx"):
+        with socket.create_connection(("127.0.0.1", replica.port)) as connection:
+            connection.sendall(junk)
+    assert replica.client().text(command="echo fine") == "fine"
+    assert eventually(lambda: "sbx_http_connections 1\n" in replica.client().get("/metrics").text)
+    replica.process.terminate()
+    assert replica.process.wait(5) == 0
