@@ -103,7 +103,9 @@ build_root() {
     image=root
 }
 
-[ -n "$image" ] && [ -e "$folder/modules.cpio" ] || build_kernel
+if [ -z "$image" ] || [ ! -e "$folder/modules.cpio" ]; then
+    build_kernel
+fi
 [ -n "$image" ] || build_root "$@"
 echo 'writing the root disk'
 # In a user namespace, the caller's files come out as root's.

@@ -32,12 +32,12 @@ struct check {
 /* clang-format off */
 static const struct check checks[] = {
     {"native", "namespaces", "[ \"$PPID\" = 1 ] && ! [ -e /etc/shadow ]"},
-    {"native", "read-only root", "! [ -w / ] && ! [ -w /usr ] && [ -w /tmp ]"},
+    {"native", "read-only root", "while read -r a b c d e; do case $b:$d in /:rw* | /usr:rw*) exit 1; esac; done </proc/mounts"},
     {"native", "no capabilities", STATUS_HAS("CapBnd: 0000000000000000")},
     {"native", "syscall filter", STATUS_HAS("Seccomp: 2"), .shortfalls = "violations",
      .fix = "an outer sandbox holds the only listener, or this is gVisor: run outside it"},
     {"native", "no network", "n=0; while read -r a; do n=$((n + 1)); done </proc/net/dev; [ $n -le 3 ] || ! grep -qv '^Iface' /proc/net/route"},
-    {"native", "memory limit", "head -c 96M /dev/zero >$HOME/ballast; sleep 1", "memory", "24m", SBX_OOM,
+    {"native", "memory limit", "dd if=/dev/zero of=$HOME/ballast bs=1048576 count=96; sleep 1", "memory", "24m", SBX_OOM,
      SBX_LIMIT_MEMORY, "limits swap", CGROUP_FIX},
     {"native", "process limit", "for i in 1 2 3 4 5 6 7 8 9; do sleep 1 & done; wait", "pids-limit", "6",
      .limit = SBX_LIMIT_PIDS},

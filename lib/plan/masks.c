@@ -42,11 +42,9 @@ static void hide_on_host(struct planner *planner, const char *folder, const char
     /* A mount that lies below the folder may hold matches too. */
     strings wanted = strings_split(arena, pattern, '/');
     each (mount, planner->plan->mounts) {
-        if (!*pattern || !(mount->flags & MOUNT_CALLERS) ||
-            !path_below(behind(planner, mount->target), folder))
+        if (!*pattern || !(mount->flags & MOUNT_CALLERS) || !path_below(mount_shows(mount), folder))
             continue;
-        strings steps =
-            strings_split(arena, path_within(behind(planner, mount->target), folder) + 1, '/');
+        strings steps = strings_split(arena, path_within(mount_shows(mount), folder) + 1, '/');
         const char *rest = pattern;
         for (size_t i = 0;
              rest && i < steps.count && i < wanted.count && !equal(wanted.items[i], "**"); i++)

@@ -83,7 +83,7 @@ def test_a_command_runs_fully_confined_or_not_at_all(box, kind):
         done = run()
         refusals += not done.stdout
         named = done.returncode in (125, 126, 127, 137) and done.stderr.strip()
-        
+
         # A fault just after the start may also cut a confined command short.
         if done.stdout != confined and not (confined.startswith(done.stdout) and (named or crashed_elsewhere(done))):
             wrong.append((done.fault, done.returncode, set(done.stdout.splitlines()) - set(confined.splitlines()), done.stderr[:80]))
