@@ -26,7 +26,7 @@ static inline void release_json(json_object **value)
 
 #define cleanup_json __attribute__((cleanup(release_json)))
 
-char *format(const char *pattern, ...) __attribute__((format(printf, 1, 2)));
+char *format(const char *pattern, ...) __attribute__((format(printf, 1, 2), returns_nonnull));
 /* Adds a line to *text, which may be NULL. */
 void add_line(char **text, const char *line);
 

@@ -7,7 +7,8 @@ set -eu
 ld=$1 objcopy=$2 ar=$3 output=$4
 shift 4
 object=${output%.a}.o
-"$ld" -r -o "$object" --whole-archive "$@"
-"$objcopy" --wildcard --keep-global-symbol='sbx_*' "$object"
+"$ld" -r --force-group-allocation -o "$object" --whole-archive "$@"
+# The second name exists only in a build for coverage, whose run-time library must share it.
+"$objcopy" --wildcard --keep-global-symbol='sbx_*' --keep-global-symbol=__llvm_profile_counter_bias "$object"
 rm -f "$output"
 "$ar" rcsD "$output" "$object"

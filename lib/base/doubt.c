@@ -3,12 +3,11 @@
 
 static _Thread_local int noted;
 
-bool doubt_if(bool failed)
+void doubt_note(void)
 {
-    if (failed && (errno == ENOMEM || errno == EIO || errno == EMFILE || errno == ENFILE ||
-                   errno == ENOSPC || errno == ESTALE))
+    if (errno == ENOMEM || errno == EIO || errno == EMFILE || errno == ENFILE || errno == ENOSPC ||
+        errno == ESTALE)
         noted = errno;
-    return failed;
 }
 
 void doubt_reset(void)

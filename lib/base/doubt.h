@@ -8,8 +8,15 @@
 
 #include "base/error.h"
 
-/* Notes errno if `failed`, and if it says that the answer is unknown. Returns `failed`. */
-bool doubt_if(bool failed);
+/* Notes errno, if it says that the answer is unknown. */
+void doubt_note(void);
+
+static inline bool doubt_if(bool failed)
+{
+    if (failed)
+        doubt_note();
+    return failed;
+}
 void doubt_reset(void);
 /* Fails with "cannot WHAT" if anything was noted since the last reset. */
 int doubt_check(const char *what, sbx_error **err);

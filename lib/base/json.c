@@ -182,7 +182,7 @@ json_object *json_put(json_object *container, const char *key, json_object *valu
     if (!container || (key ? json_object_object_add(container, key, value)
                            : json_object_array_add(container, value)) < 0) {
         errno = ENOMEM;
-        doubt_if(true);
+        doubt_note();
         json_release(&value);
     }
     return value;

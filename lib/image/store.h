@@ -20,6 +20,12 @@ struct image {
 
 int image_open(struct arena *arena, const char *name, struct image *image, sbx_error **err);
 
+static inline void image_close(struct image *image)
+{
+    if (image->root)
+        fd_close(&image->lock);
+}
+
 /* A root that is being filled, or a scratch folder. */
 struct staging {
     struct arena arena;

@@ -72,7 +72,7 @@ int sbx_vm_prepare(const char *name, const char *const packages[], sbx_progress 
 {
     cleanup_arena struct arena arena = {0};
     cleanup_buf struct buf last = {0};
-    struct image image = {.lock = -1};
+    __attribute__((cleanup(image_close))) struct image image = {.lock = -1};
     struct vm_files files;
     strings argv = {0};
     if (name && packages && *packages)
@@ -80,7 +80,7 @@ int sbx_vm_prepare(const char *name, const char *const packages[], sbx_progress 
                     "an image is the whole root, so no package can be added (keep one)");
     if (name && image_open(&arena, name, &image, err) < 0)
         return -1;
-    cleanup_fd int lock = image.lock;
+
     if (name_files(&arena, &image, &files, err) < 0)
         return -1;
     if (make_folders(files.folder, 0700) < 0)

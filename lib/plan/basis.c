@@ -171,6 +171,5 @@ int basis_make(const sbx_policy *policy, struct basis *basis, sbx_error **err)
 
 void basis_free(struct basis *basis)
 {
-    if (basis->image.root)
-        fd_close(&basis->image.lock);
+    image_close(&basis->image);
 }
