@@ -10,12 +10,12 @@
 
 #define MHD_LOAD(name) good = good && (mhd->name = (__typeof__(name) *)dlsym(library, #name));
 
-static char *load_library(struct mhd *mhd)
+static bool load_library(struct mhd *mhd)
 {
     void *library = dlopen("libmicrohttpd.so.12", RTLD_NOW | RTLD_LOCAL);
     bool good = library != NULL;
     MHD_FUNCTIONS(MHD_LOAD)
-    return good ? NULL : format("--http needs libmicrohttpd (install the libmicrohttpd12 package)");
+    return good;
 }
 
 static char *listen_on(const char *where, int *fd)
@@ -243,8 +243,7 @@ static char *start(struct door *door, const char *certificate, const char *key)
     if (options->tls_key && (!certificate || !key))
         return format("cannot read %s: %s", key ? options->tls_certificate : options->tls_key,
                       strerror(errno));
-    if ((problem = load_tokens(door)) || (problem = load_library(&door->mhd)) ||
-        (problem = listen_on(options->http, &listener)))
+    if ((problem = load_tokens(door)) || (problem = listen_on(options->http, &listener)))
         return problem;
     /* Beyond the stated limit, as many again are told 503. Only then do connections wait
      * unaccepted. */
@@ -270,6 +269,11 @@ static char *start(struct door *door, const char *certificate, const char *key)
 int http_serve(struct server *server)
 {
     struct door door = {.server = server, .closes_at = NEVER};
+    if (!load_library(&door.mhd)) {
+        fputs("sbx-mcp: --http needs libmicrohttpd (install the libmicrohttpd12 package)\n",
+              stderr);
+        return SBX_STATUS_FAILED;
+    }
     cleanup_text char *certificate =
         server->options.tls_certificate ? secret_read(server->options.tls_certificate) : NULL;
     cleanup_text char *key = server->options.tls_key ? secret_read(server->options.tls_key) : NULL;

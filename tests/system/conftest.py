@@ -68,6 +68,10 @@ def descendants(pid):
 
 
 def groups():
+    """sbx's cgroups. Under v1 they lie directly below our own; under v2, a scope may be anywhere."""
+    own = [line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().splitlines()]
+    if any(names == "memory" for names, _ in own):
+        return {str(group) for names, path in own for group in Path(f"/sys/fs/cgroup/{names}{path}").glob("sbx-*")}
     return {folder for folder, _, _ in os.walk("/sys/fs/cgroup")
             if os.path.basename(folder).startswith("sbx-")}
 

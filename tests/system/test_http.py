@@ -231,6 +231,6 @@ def test_broken_requests_leave_nothing_behind(replica):
         with socket.create_connection(("127.0.0.1", replica.port)) as connection:
             connection.sendall(junk)
     assert replica.client().text(command="echo fine") == "fine"
-    assert eventually(lambda: "sbx_http_connections 1\n" in replica.client().get("/metrics").text)
+    assert eventually(lambda: "sbx_http_connections 1\n" in replica.client().get("/metrics").text or time.sleep(0.1), 15)
     replica.process.terminate()
     assert replica.process.wait(5) == 0

@@ -41,7 +41,7 @@ def test_exit_statuses(box, argv, status, outcome):
     (["--workspace", "/no/such"], "/no/such"), (["--workspace", ""], "empty"),
     (["-v", "/tmp"], "SRC:DST"), (["--tmpfs", "/x:suid"], "suid"), (["--keep-fd", "9"], "9"),
     (["--read-only=false"], "always in force"), (["--changes", "/tmp/x"], "cow"),
-    (["--runtime", "runsc"], "runsc"), (["--toolchain", "rusty"], "rust"),
+    (["--runtime", "runsc", "-t"], "--tty"), (["--toolchain", "rusty"], "rust"),
 ])
 def test_bad_input_is_named_and_nothing_runs(me, argv, named):
     done = me.run(*argv, "echo", "ran")

@@ -82,7 +82,7 @@ def memory(t):
 
 @case("Process limit")
 def pids(t):
-    script = "for i in $(seq 20); do sleep 2 & done; wait"
+    script = "for i in $(seq 20); do sleep 30 & done; sleep 0.3"
     assert t.sh(script).report["limits_hit"] == []
     return t.sh(script, "--pids-limit", 10).report["limits_hit"] == ["pids"]
 
