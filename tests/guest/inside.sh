@@ -41,6 +41,16 @@ without_cpu() {
         ! login $SBX_BUILD/cli/sbx-run --require cgroup true
 }
 
+# From a login, each sbx-run asks systemd for a scope. In a delegated group, none does.
+scope_cost() {
+    timer='import os, statistics, sys, time
+def once():
+    began = time.monotonic(); os.spawnl(os.P_WAIT, sys.argv[1], "sbx-run", "true"); return time.monotonic() - began
+print(round(1000 * statistics.median(once() for _ in range(9))))'
+    echo "SCOPE: a start takes $(login python3 -c "$timer" $SBX_BUILD/cli/sbx-run) ms with a scope from systemd," \
+        "and $(container python3 -c "$timer" $SBX_BUILD/cli/sbx-run) ms in a delegated group"
+}
+
 for job in $(sed 's/.*sbx.jobs=\([^ ]*\).*/\1/' /proc/cmdline | tr , ' '); do
     # shellcheck disable=SC2086
     case $job in
@@ -49,6 +59,7 @@ for job in $(sed 's/.*sbx.jobs=\([^ ]*\).*/\1/' /proc/cmdline | tr , ' '); do
     container) row 'v2, container-like group' cgroup2 container ;;
     v1) row 'v1, root' cgroup1 ;;
     fallback) row 'fallback' fallback setpriv --reuid=54321 --regid=54321 --clear-groups ;;
+    scope) scope_cost ;;
     no-cpu) without_cpu || status=1 ;;
     system) $pytest system/test_run.py system/test_walls.py system/test_limits.py \
         system/test_policy.py system/test_workspace.py system/test_cow.py system/test_wrap.py || status=1 ;;

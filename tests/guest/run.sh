@@ -44,7 +44,7 @@ newest=$(find "$cache" -name 'vmlinuz-*' | sort -V | tail -n 1)
     boot old "$oldest" "root,fallback,$system"
     boot v1 "$oldest" v1 systemd.unified_cgroup_hierarchy=0
 ) &
-boot new "$newest" "login,container,no-cpu,$system"
+boot new "$newest" "login,container,scope,no-cpu,$system"
 wait
 
 status=0
