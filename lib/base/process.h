@@ -6,6 +6,11 @@
 #include <signal.h>
 #include <sys/syscall.h>
 
+/* glibc's clone by its other name. ThreadSanitizer takes a call of "clone" for a fork, and aborts.
+ */
+int process_clone(int (*function)(void *), void *stack, int flags, void *argument,
+                  ...) __asm__("__clone");
+
 static inline int process_open(pid_t pid)
 {
     return (int)syscall(SYS_pidfd_open, pid, 0);

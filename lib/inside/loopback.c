@@ -91,8 +91,8 @@ void network_begin(struct inside *inside, struct network_maker *maker)
         inside->plan->host_network || inside->plan->old_mount_api ? NULL : malloc(STACK_SIZE);
     *maker = (struct network_maker){-1, -1};
     if (stack)
-        maker->pid =
-            clone(make_network, stack + STACK_SIZE, CLONE_VM | CLONE_FILES | CLONE_FS, maker);
+        maker->pid = process_clone(make_network, stack + STACK_SIZE,
+                                   CLONE_VM | CLONE_FILES | CLONE_FS, maker);
     if (maker->pid > 0)
         process_send_away(maker->pid);
 }

@@ -243,8 +243,8 @@ static int give_birth(struct inside *inside, struct birth *birth, const char *na
 {
     _Alignas(64) char stack[64 * 1024];
     set_oom_score(inside, "1000");
-    child->pid = clone(child_main, stack + sizeof stack,
-                       CLONE_VM | CLONE_VFORK | CLONE_FILES | SIGCHLD, birth);
+    child->pid = process_clone(child_main, stack + sizeof stack,
+                               CLONE_VM | CLONE_VFORK | CLONE_FILES | SIGCHLD, birth);
     int code = errno;
 #ifdef __SANITIZE_ADDRESS__
     /* The child never returned from its frames, so their red zones are still marked. */

@@ -80,9 +80,9 @@ static int make_owner_map(const struct stat *owner, const struct identity *ident
     if (map->userns >= 0 && map->uid == owner->st_uid && map->gid == owner->st_gid)
         return 0;
     owner_map_close(map);
-    pid_t pid =
-        clone(hold_namespace, stack + sizeof stack,
-              CLONE_NEWUSER | CLONE_VM | CLONE_VFORK | CLONE_FILES | CLONE_PIDFD, NULL, &pidfd);
+    pid_t pid = process_clone(hold_namespace, stack + sizeof stack,
+                              CLONE_NEWUSER | CLONE_VM | CLONE_VFORK | CLONE_FILES | CLONE_PIDFD,
+                              NULL, &pidfd);
     if (pid < 0)
         return -1;
     struct identity mapping = {owner->st_uid, identity->host_uid, owner->st_gid, identity->host_gid,

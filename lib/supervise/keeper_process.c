@@ -68,9 +68,9 @@ static int clone_keeper(struct departure *departure, struct keeper_process *keep
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     int flags = CLONE_VM | CLONE_VFORK | SIGCHLD, pidfd = -1;
-    pid_t pid = clone(depart, stack + sizeof stack, flags | CLONE_PIDFD, departure, &pidfd);
+    pid_t pid = process_clone(depart, stack + sizeof stack, flags | CLONE_PIDFD, departure, &pidfd);
     if (pid < 0 && errno == EINVAL)
-        pid = clone(depart, stack + sizeof stack, flags, departure);
+        pid = process_clone(depart, stack + sizeof stack, flags, departure);
     int code = pid < 0 ? errno : departure->code;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     keeper->pid = pid < 0 ? 0 : pid;

@@ -7,13 +7,13 @@
 #include <microhttpd.h>
 
 /* libmicrohttpd brings a TLS library along, so it is loaded only for --http. */
-#define MHD_FUNCTIONS(X)                                                                           \
-    X(MHD_start_daemon)                                                                            \
-    X(MHD_stop_daemon) X(MHD_run) X(MHD_get_timeout) X(MHD_get_daemon_info)                        \
-        X(MHD_get_connection_info) X(MHD_lookup_connection_value) X(MHD_suspend_connection)        \
-            X(MHD_resume_connection) X(MHD_create_response_from_buffer)                            \
-                X(MHD_create_response_from_callback) X(MHD_add_response_header)                    \
-                    X(MHD_queue_response) X(MHD_destroy_response)
+/* clang-format off */
+#define MHD_FUNCTIONS(X) \
+    X(MHD_start_daemon) X(MHD_stop_daemon) X(MHD_run) X(MHD_get_timeout) X(MHD_get_daemon_info) \
+    X(MHD_get_connection_info) X(MHD_lookup_connection_value) X(MHD_suspend_connection) \
+    X(MHD_resume_connection) X(MHD_create_response_from_buffer) X(MHD_add_response_header) \
+    X(MHD_create_response_from_callback) X(MHD_queue_response) X(MHD_destroy_response)
+/* clang-format on */
 #define MHD_FIELD(name) __typeof__(name) *name;
 
 struct mhd {

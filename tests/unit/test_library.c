@@ -6,16 +6,17 @@
 #include <sandbox/sandbox.h>
 #include <sched.h>
 #include <signal.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 /* As inside a sandbox. Meson counts status 77 as skipped. */
 __attribute__((constructor)) static void skip_without_namespaces(void)
 {
     int status = 0;
-    pid_t child = fork();
+    pid_t child = (pid_t)syscall(SYS_clone, CLONE_NEWUSER | SIGCHLD, 0, 0, 0, 0);
     if (child == 0)
-        _exit(unshare(CLONE_NEWUSER) < 0);
-    if (waitpid(child, &status, 0) == child && status != 0) {
+        syscall(SYS_exit_group, 0);
+    if (child < 0 || waitpid(child, &status, 0) != child) {
         fputs("skipped: user namespaces are denied here\n", stderr);
         _exit(77);
     }
