@@ -55,7 +55,9 @@ def test_memory(me):  # noqa: F811
 
 def test_cpu(me):  # noqa: F811
     report = probe(me, "spin", 4, 5, flags=["--cpus", "0.5"]).report
-    share = report["cpu_ms"] / report["wall_ms"]
+    # cpu_ms has the sandbox's set-up in it and wall_ms has not. Under emulation, that shows.
+    idle = me.run("true").report
+    share = (report["cpu_ms"] - idle["cpu_ms"]) / (report["wall_ms"] - idle["wall_ms"])
     assert abs(share / 0.5 - 1) <= (0.25 if EXPECTED == "fallback" else 0.1)
     cell(2, f"{share:.2f}")
 
