@@ -21,8 +21,11 @@ install -s -m 755 "$build/mcp/sbx-mcp" "$build/cli/sbx-run" "$build/cli/sbx-ctl"
 suite=$(. /etc/os-release && echo "$VERSION_CODENAME")
 # shellcheck disable=SC2016
 apt-get indextargets --format 'deb $(REPO_URI) $(RELEASE) main' 'Origin: Debian' | sort -u >"$work/sources.list"
+# For root, mmdebstrap would mount in this machine's own namespace.
+private='env'
+[ "$(id -u)" != 0 ] || private='unshare --mount'
 # shellcheck disable=SC2016
-mmdebstrap --quiet --variant=essential --include="libjson-c5 libmicrohttpd12 ca-certificates git procps python3 $*" \
+$private mmdebstrap --quiet --variant=essential --include="libjson-c5 libmicrohttpd12 ca-certificates git procps python3 $*" \
     --aptopt='Acquire::Languages "none"' --dpkgopt=force-unsafe-io \
     --dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-include=/usr/share/doc/*/copyright' \
     --dpkgopt='path-exclude=/usr/share/locale/*' --dpkgopt='path-exclude=/usr/share/man/*' \

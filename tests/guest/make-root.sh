@@ -18,7 +18,7 @@ fi
 # shellcheck disable=SC2016
 apt-get indextargets --format 'deb $(REPO_URI) $(RELEASE) main' 'Origin: Debian' |
     sort -u >"$work/sources.list"
-mmdebstrap --quiet --variant=apt --include="$packages" --aptopt='Acquire::Languages "none"' \
+unshare --mount mmdebstrap --quiet --variant=apt --include="$packages" --aptopt='Acquire::Languages "none"' \
     --dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-exclude=/usr/share/locale/*' \
     --dpkgopt=force-unsafe-io "$suite" "$work/root" "$work/sources.list"
 

@@ -38,5 +38,5 @@ def test_nothing_grows(me):
                         "memory cgroups, dying ones included": [line.split()[2] for line in open("/proc/cgroups") if "memory" in line]})
     print(dict(outcomes), *history, sep="\n")
     assert outcomes == {"exited": RUNS // 50 * 45, "oom": RUNS // 50, "timeout": RUNS // 50 * 2}
-    assert all(history[-1][key] == history[0][key] for key in ("descriptors", "mounts", "cgroups"))
+    assert all(history[-1][key] <= history[0][key] for key in ("descriptors", "mounts", "cgroups"))
     assert SANITIZED or history[-1]["KiB"] < history[1]["KiB"] + 1024
