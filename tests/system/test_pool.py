@@ -8,24 +8,28 @@ from conftest import descendants, eventually
 from mcp_client import Client, texts
 
 
-def waiting(client):
-    """The keeper and init of the one spare, once it is ready."""
+def waiting(client, used=()):
+    """The keeper and init of the one spare, once it is ready. A `used` one lingers for a moment after its answer."""
+    found = []
+
     def ready():
-        found = descendants(client.process.pid)
+        found[:] = descendants(client.process.pid)
         try:
-            return len(found) == 2 and "Seccomp:\t2" in Path(f"/proc/{found[1]}/status").read_text()
+            return len(found) == 2 and not set(found) & set(used) and "Seccomp:\t2" in Path(f"/proc/{found[1]}/status").read_text()
         except OSError:
             return False
     assert eventually(ready)
-    return descendants(client.process.pid)
+    return found
 
 
 def test_a_spare_is_used_once(box):
-    client = Client(box)
-    for _ in range(3):
-        namespace = os.readlink(f"/proc/{waiting(client)[1]}/ns/pid") if os.getuid() == 0 else None
-        assert client.text("ls /tmp; touch /tmp/x; readlink /proc/self/ns/pid") in (namespace,) or not namespace
-        assert client.text("ls /tmp; echo end") == "end"
+    if os.getuid() != 0:
+        pytest.skip("only root may see init's namespaces")
+    client, spare = Client(box), ()
+    for _ in range(5):
+        spare = waiting(client, used=spare)
+        namespace = os.readlink(f"/proc/{spare[1]}/ns/pid")
+        assert client.text("ls /tmp; touch /tmp/x; readlink /proc/self/ns/pid") == namespace
 
 
 def test_without_a_pool_nothing_waits(me):
@@ -56,13 +60,14 @@ def test_the_clock_starts_with_the_command(box):
 
 def test_it_sees_the_workspace_as_it_is_when_the_command_arrives(box):
     client = Client(box, "--workspace", box.ws, "--hide", "*.key")
-    waiting(client)
+    spare = waiting(client)
     box.repository()
     box.write("ws/new.key", "SECRET")
     assert client.text("cat file new.key") == "one"
+    spare = waiting(client, used=spare)
     assert client.run("touch .git/hooks/x")["isError"] and not (box.ws / ".git/hooks/x").exists()
 
-    waiting(client)
+    waiting(client, used=spare)
     box.ws.rename(box.top / "old")
     box.write("ws/file", "two")
     assert client.text("cat file") == "two"
