@@ -47,6 +47,11 @@ static int finish(struct agent *agent, struct errand *command, struct result res
                                                       .data = &ended}) < 0 ||
         mirror_send(&agent->mirror) < 0)
         return -1;
+    const char *loss = error_message(agent->mirror.problem);
+    if (*loss && result.outcome != SBX_SETUP_FAILED)
+        (void)channel_post(
+            &agent->link,
+            &(struct outgoing){.type = LINK_LOSS, .data = loss, .size = strlen(loss)});
     error_clear(&agent->mirror.problem);
     return tell(agent, LINK_DONE, ended.id);
 }
@@ -251,7 +256,7 @@ int main(int argc, char **argv)
     agent.link.fd = in_vm ? boot_vm(kind, &error) : boot_gvisor(&error);
     if (agent.link.fd >= 0 && prepare(&agent, in_vm, &error) == 0)
         serve(&agent);
-    if (error && (send_failure(&agent.link, error) < 0 || channel_flush_blocking(&agent.link) < 0))
+    if (error && send_last_failure(&agent.link, error) < 0)
         fprintf(stderr, "%s\n", error_message(error));
     /* If it just ended, the kernel's panic would bury those words. */
     if (in_vm && tcdrain(STDERR_FILENO) == 0)

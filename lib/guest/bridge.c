@@ -112,6 +112,9 @@ int bridge_hear(struct bridge *bridge, const struct message *message)
         return take_progress(bridge, message);
     case LINK_ENDED:
         return take_result(bridge, message);
+    case LINK_LOSS:
+        error_set(&bridge->mirror.problem, EIO, "%s", check_text(&arena, buf_text(&message->body)));
+        return 0;
     case LINK_DATA:
     case LINK_CREDIT:
     case LINK_CLOSE:
@@ -220,6 +223,23 @@ static int hear_keeper(struct bridge *bridge)
     }
 }
 
+/* What the user must know of the last copy from the guest; "" if nothing. */
+static const char *take_mirror_note(struct arena *arena, struct mirror *mirror)
+{
+    const char *note = "";
+    if (mirror->conflict)
+        note = arena_printf(arena,
+                            "the host changed %s meanwhile, so each such file is kept, and the "
+                            "command's version lies beside it as NAME" MIRROR_ASIDE "*%s",
+                            error_message(mirror->conflict), mirror->problem ? "; " : "");
+    if (mirror->problem)
+        note = arena_printf(arena, "%ssome changes did not come back from the VM: %s", note,
+                            error_message(mirror->problem));
+    error_clear(&mirror->conflict);
+    error_clear(&mirror->problem);
+    return check_text(arena, note);
+}
+
 static int clear_finished(struct bridge *bridge)
 {
     each (command, bridge->commands) {
@@ -228,13 +248,9 @@ static int clear_finished(struct bridge *bridge)
               (command->cut_short && clock_now() >= command->give_up_at)))
             continue;
         cleanup_arena struct arena arena = {0};
-        const sbx_error *problem = bridge->mirror.problem;
-        const char *note = arena_printf(&arena, "some changes did not come back from the VM: %s",
-                                        error_message(problem));
-        if (tell(bridge, MSG_CLEARED, command->id, NULL, problem ? check_text(&arena, note) : "") <
-            0)
+        if (tell(bridge, MSG_CLEARED, command->id, NULL,
+                 take_mirror_note(&arena, &bridge->mirror)) < 0)
             return -1;
-        error_clear(&bridge->mirror.problem);
         for (size_t i = 0; i < CARRIED_MAX; i++)
             fd_close(&command->files[i]);
         command->id = 0;
@@ -288,12 +304,15 @@ static int greet(struct bridge *bridge)
 
 _Noreturn void bridge_main(const struct plan *plan, int channel)
 {
-    static struct bridge bridge = {
-        .inside = {.oom_score = -1, .children = -1},
-        .link = {.fd = -1, .bulk = true},
-        .log = {.fd = -1},
-        .tunnel = {.link = &bridge.link},
-        .mirror = {.link = &bridge.link, .flush = flush_link, .context = &bridge, .file = -1}};
+    static struct bridge bridge = {.inside = {.oom_score = -1, .children = -1},
+                                   .link = {.fd = -1, .bulk = true},
+                                   .log = {.fd = -1},
+                                   .tunnel = {.link = &bridge.link},
+                                   .mirror = {.link = &bridge.link,
+                                              .flush = flush_link,
+                                              .context = &bridge,
+                                              .keeps_own = true,
+                                              .file = -1}};
     bridge.inside.plan = plan;
     bridge.inside.keeper.fd = channel;
     if (init_prepare(&bridge.inside, setup_namespaces, &bridge.error) == 0 &&

@@ -27,7 +27,8 @@ enum link_type {
 
     /* Either way: mirror.h. */
     LINK_ENTRY,
-    LINK_CONTENT
+    LINK_CONTENT,
+    LINK_LOSS /* To the host, a text: why a change could not be sent. */
 };
 
 struct link_hello {

@@ -27,6 +27,9 @@ struct mirror {
     uint64_t round;
     sbx_error *problem; /* The first file that could not be copied. */
 
+    bool keeps_own;      /* What changed on this end meanwhile is not overwritten or removed. */
+    sbx_error *conflict; /* The first such file. */
+
     /* The file that is arriving. */
     int file;
     uint32_t tree;
@@ -34,6 +37,9 @@ struct mirror {
     mode_t mode;
     struct timespec time;
 };
+
+/* The other end's version of a file in conflict gets this, and a token, after its name. */
+#define MIRROR_ASIDE ".sbx-from-vm-"
 
 enum entry_kind { ENTRY_GONE, ENTRY_FOLDER, ENTRY_FILE, ENTRY_LINK };
 
@@ -54,6 +60,8 @@ int mirror_receive(struct mirror *mirror, const struct message *message);
 /* Notes how a path looks now. Returns whether that is news. */
 bool mirror_remember(struct mirror *mirror, uint32_t tree, const char *path,
                      const struct stat *status);
+/* Whether a path's content is no longer as it was last seen, or it was never seen. */
+bool mirror_differs(struct mirror *mirror, const char *path, const struct stat *status);
 void mirror_forget(struct mirror *mirror, const char *path);
 /* Keeps errno as the problem, unless there is one. */
 void mirror_note_problem(struct mirror *mirror, const char *path);

@@ -1,5 +1,6 @@
 /* Applies what the other end sent. No path leaves its tree, and no link is followed. */
 #include "base/file.h"
+#include "base/random.h"
 #include "guest/mirror.h"
 
 #include <linux/openat2.h>
@@ -40,6 +41,32 @@ static int open_for_writing(int dir, const char *name)
                : openat(dir, name, flags | O_EXCL, 0600);
 }
 
+/* Two folders of one name are simply merged. */
+static bool is_conflict(struct mirror *mirror, const struct mirror_entry *entry, int dir,
+                        const char *name)
+{
+    struct stat status;
+    return mirror->keeps_own && file_look(dir, name, &status) == 0 &&
+           !(S_ISDIR(status.st_mode) && entry->kind == ENTRY_FOLDER) &&
+           mirror_differs(mirror, mirror->path, &status);
+}
+
+/* Leaves the path alone, and makes the arriving file's path one beside it. */
+static int step_aside(struct mirror *mirror)
+{
+    char token[7];
+    size_t length = strlen(mirror->path), room = sizeof mirror->path - length;
+    if (!mirror->conflict)
+        error_set(&mirror->conflict, EEXIST, "%s", mirror->path);
+    /* So that this end's version travels next time. */
+    mirror_forget(mirror, mirror->path);
+    if (random_token(token, sizeof token) < 0)
+        return -1;
+    return (size_t)snprintf(mirror->path + length, room, MIRROR_ASIDE "%s", token) < room
+               ? 0
+               : (errno = ENAMETOOLONG, -1);
+}
+
 /* A folder stays open to its owner, or what is in it could not be kept up to date. */
 static int apply(struct mirror *mirror, const struct mirror_entry *entry)
 {
@@ -49,6 +76,8 @@ static int apply(struct mirror *mirror, const struct mirror_entry *entry)
     cleanup_fd int dir = open_folder_of(mirror->path, &name);
     if (dir < 0)
         return entry->kind == ENTRY_GONE ? 0 : -1;
+    if (is_conflict(mirror, entry, dir, name) && step_aside(mirror) < 0)
+        return -1;
     bool stays = entry->kind < COUNT(types) &&
                  fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
                  (status.st_mode & S_IFMT) == types[entry->kind];

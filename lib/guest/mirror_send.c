@@ -6,10 +6,13 @@
 #include <linux/openat2.h>
 #include <search.h>
 
+/* Those before MARK_MODE tell of the content. The others also change with a link or an owner. */
+enum mark { MARK_TYPE, MARK_INODE, MARK_SIZE, MARK_WRITTEN, MARK_MODE, MARK_CHANGED, MARK_COUNT };
+
 struct sighting {
     const char *path;
     uint32_t tree;
-    uint64_t round, marks[7];
+    uint64_t round, marks[MARK_COUNT];
 };
 
 struct survey {
@@ -32,7 +35,7 @@ void mirror_entry_codec(struct codec *codec, void *structure)
 void mirror_note_problem(struct mirror *mirror, const char *path)
 {
     if (!mirror->problem)
-        error_set_errno(&mirror->problem, "cannot copy %s", path);
+        error_set_errno(&mirror->problem, "cannot copy %.200s", path);
 }
 
 static int compare(const void *a, const void *b)
@@ -46,16 +49,38 @@ static struct sighting *find(struct mirror *mirror, const char *path)
     return found ? *found : NULL;
 }
 
+static uint64_t nanoseconds(struct timespec time)
+{
+    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+}
+
+/* A folder's times change with its entries, and those speak for themselves. */
+static void take_marks(const struct stat *status, uint64_t marks[MARK_COUNT])
+{
+    memset(marks, 0, MARK_COUNT * sizeof *marks);
+    marks[MARK_TYPE] = status->st_mode & S_IFMT;
+    marks[MARK_MODE] = status->st_mode;
+    if (S_ISDIR(status->st_mode))
+        return;
+    marks[MARK_INODE] = status->st_ino;
+    marks[MARK_SIZE] = (uint64_t)status->st_size;
+    marks[MARK_WRITTEN] = nanoseconds(status->st_mtim);
+    marks[MARK_CHANGED] = nanoseconds(status->st_ctim);
+}
+
+bool mirror_differs(struct mirror *mirror, const char *path, const struct stat *status)
+{
+    const struct sighting *known = find(mirror, path);
+    uint64_t marks[MARK_COUNT];
+    take_marks(status, marks);
+    return !known || memcmp(known->marks, marks, MARK_MODE * sizeof *marks) != 0;
+}
+
 bool mirror_remember(struct mirror *mirror, uint32_t tree, const char *path,
                      const struct stat *status)
 {
-    uint64_t marks[] = {status->st_mode,
-                        status->st_ino,
-                        (uint64_t)status->st_size,
-                        (uint64_t)status->st_mtim.tv_sec,
-                        (uint64_t)status->st_mtim.tv_nsec,
-                        (uint64_t)status->st_ctim.tv_sec,
-                        (uint64_t)status->st_ctim.tv_nsec};
+    uint64_t marks[MARK_COUNT];
+    take_marks(status, marks);
     struct sighting *known = find(mirror, path);
     if (!known) {
         if (!(known = calloc(1, sizeof *known + strlen(path) + 1)))
@@ -66,9 +91,7 @@ bool mirror_remember(struct mirror *mirror, uint32_t tree, const char *path,
             return true;
         }
     }
-    /* A folder's times change with its entries, and those speak for themselves. */
-    bool news =
-        memcmp(known->marks, marks, S_ISDIR(status->st_mode) ? sizeof *marks : sizeof marks) != 0;
+    bool news = memcmp(known->marks, marks, sizeof marks) != 0;
     memcpy(known->marks, marks, sizeof marks);
     known->tree = tree;
     known->round = mirror->round;
@@ -88,7 +111,7 @@ static bool look_at(struct survey *survey, uint32_t tree, int dir, const char *n
                     const char *path)
 {
     struct stat status;
-    if (fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
+    if (file_look(dir, name, &status) < 0 ||
         !(S_ISDIR(status.st_mode) || S_ISREG(status.st_mode) || S_ISLNK(status.st_mode)))
         return false;
     if (mirror_remember(survey->mirror, tree, path, &status))
@@ -164,8 +187,11 @@ static int send_entry(struct mirror *mirror, const struct sighting *sighting, bo
              (S_ISLNK(status.st_mode) && !(entry.target = path_link(&arena, AT_FDCWD, path))) ||
              (S_ISREG(status.st_mode) &&
               (file = open_resolved(AT_FDCWD, path, O_RDONLY | O_NONBLOCK, RESOLVE_NO_SYMLINKS)) <
-                  0))
+                  0)) {
+        if (errno != EACCES && errno != ENOENT)
+            mirror_note_problem(mirror, path);
         return 0;
+    }
     entry.kind = gone           ? ENTRY_GONE
                  : file >= 0    ? ENTRY_FILE
                  : entry.target ? ENTRY_LINK
@@ -182,10 +208,13 @@ int mirror_send(struct mirror *mirror)
 {
     struct survey survey = {.mirror = mirror};
     mirror->round++;
+    doubt_reset();
     for (uint32_t tree = 0; tree < mirror->trees.count; tree++)
         if (mirror->trees.items[tree].sends)
             walk(&survey, tree);
-    twalk_r(mirror->known, collect_gone, &survey);
+    /* A file that could not be looked at must not pass for one that was removed. */
+    if (doubt_check("look at every file to copy", mirror->problem ? NULL : &mirror->problem) == 0)
+        twalk_r(mirror->known, collect_gone, &survey);
     int result = survey.arena.failed ? -1 : 0;
     /* Backwards, so that a folder is empty when its turn comes. */
     for (size_t i = survey.gone.count; result == 0 && i-- > 0;)

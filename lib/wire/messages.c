@@ -124,6 +124,11 @@ int send_failure(struct channel *channel, const sbx_error *error)
         channel, &(struct outgoing){.type = MSG_FAILED, .codec = failure_codec, .data = &failure});
 }
 
+int send_last_failure(struct channel *channel, const sbx_error *error)
+{
+    return send_failure(channel, error) < 0 ? -1 : channel_flush_blocking(channel);
+}
+
 int failure_from(const struct message *message, sbx_error **err)
 {
     cleanup_arena struct arena arena = {0};

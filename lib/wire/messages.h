@@ -135,6 +135,8 @@ struct violation *violations_add(struct arena *arena, violation_list *list,
                                  const struct violation *violation);
 
 int send_failure(struct channel *channel, const sbx_error *error);
+/* The same as a process's last words: it waits until they are sent. */
+int send_last_failure(struct channel *channel, const sbx_error *error);
 /* Turns a MSG_FAILED into an error. Returns -1. */
 int failure_from(const struct message *message, sbx_error **err);
 /* Waits for a message of one type. `peer` names the other side if it fails or goes away. */

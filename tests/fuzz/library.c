@@ -130,7 +130,8 @@ static void fuzz_hello(const char *data, size_t size)
 static void fuzz_guest(const char *data, size_t size)
 {
     struct plan plan = {0};
-    struct bridge bridge = {.inside = {.plan = &plan}, .log.fd = -1, .mirror.file = -1};
+    struct bridge bridge = {
+        .inside = {.plan = &plan}, .log.fd = -1, .mirror = {.keeps_own = true, .file = -1}};
     struct arena *arena = &bridge.inside.arena;
     strings names = {0};
     bridge.inside.keeper.fd = open("/dev/null", O_RDWR | O_CLOEXEC);
@@ -160,6 +161,7 @@ static void fuzz_guest(const char *data, size_t size)
     tdestroy(bridge.mirror.known, free);
     fd_close(&bridge.mirror.file);
     error_clear(&bridge.mirror.problem);
+    error_clear(&bridge.mirror.conflict);
     error_clear(&bridge.error);
     channel_close(&bridge.link);
     channel_close(&bridge.inside.keeper);

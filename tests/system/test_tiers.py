@@ -1,6 +1,7 @@
 """The same cases on every tier. Each yields a cell, which must be the one in the table of docs/tiers.md."""
 import os
 import platform
+import re
 import signal
 import socket
 import subprocess
@@ -277,3 +278,22 @@ def test_a_vm_boots_a_stored_image(me, request):
     assert "vm prepare --image tiny" in me.run(*argv).stderr
     assert "ready" in me.call("sbx-ctl", "vm", "prepare", "--image", "tiny").stderr
     assert me.run(*argv).stdout == "image\n"
+
+
+def test_a_vm_overwrites_nothing_that_the_host_changed_meanwhile(me, request):
+    me.host("for name in edited kept removed plain; do echo old > $name; done; ln removed twin")
+    script = "echo up; read x; for name in edited made plain; do echo guest > $name; done; rm kept removed twin"
+    process = me.start("sbx-run", *Tier(me, "qemu", request).flags, "--workspace", me.ws, "sh", "-c", script, stdin=subprocess.PIPE)
+    assert process.stdout.readline() == "up\n"
+    me.host("for name in edited kept made; do echo host > $name; done")
+    assert "the host changed" in process.communicate("\n", timeout=60)[1] and process.returncode == 0
+    assert {re.sub(r"-\w+$", "", path.name): path.read_text() for path in me.ws.iterdir()} == {
+        "edited": "host\n", "kept": "host\n", "made": "host\n", "plain": "guest\n",
+        "edited.sbx-from-vm": "guest\n", "made.sbx-from-vm": "guest\n"}
+
+
+def test_a_change_that_cannot_leave_the_vm_is_said(me, request):
+    script = "echo ok > shallow; for i in $(seq 20); do n=$(printf %0250d $i); mkdir $n; cd -P $n; done; echo lost > deep"
+    done = Tier(me, "qemu", request).sh(script, "--workspace", me.ws)
+    assert (me.ws / "shallow").read_text() == "ok\n" and "did not come back" in done.stderr and "too long" in done.stderr
+    me.host("rm -rf 0*")
