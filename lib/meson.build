@@ -82,8 +82,8 @@ keeper_sources = files(
   'inside/mount_api.c', 'inside/old_mounts.c', 'inside/privileges.c', 'inside/root.c', 'inside/scope.c',
   'inside/setup_in_gvisor.c', 'inside/setup_namespaces.c', 'inside/setup_shared_host.c',
   'inside/spawn.c', 'inside/userns.c',
-  'keeper/budget.c', 'keeper/guest_runs.c', 'keeper/overlay.c', 'keeper/pump.c', 'keeper/runs.c',
-  'keeper/sandbox.c', 'keeper/serve.c', 'keeper/streams.c', 'keeper/violations.c',
+  'keeper/budget.c', 'keeper/guest_runs.c', 'keeper/overlay.c', 'keeper/protection.c', 'keeper/pump.c',
+  'keeper/runs.c', 'keeper/sandbox.c', 'keeper/serve.c', 'keeper/streams.c', 'keeper/violations.c',
   'limits/cgroup1.c', 'limits/cgroup2.c', 'limits/fallback.c', 'limits/groups.c',
   'limits/limiter.c',
   'net/dial.c', 'net/dns.c', 'net/foreign.c', 'net/hello.c', 'net/link.c', 'net/lookup.c',
@@ -167,22 +167,23 @@ libsandbox = shared_library(
 )
 libsandbox_static = custom_target(
   input: [caller_code, shared_code],
-  output: 'libsandbox.a',
+  output: ['libsandbox.a', 'libsandbox.o'],
   command: [
     find_program('../tools/archive.sh'), find_program('ld'), find_program('objcopy'),
-    find_program('ar'), '@OUTPUT@', '@INPUT@',
+    find_program('ar'), '@OUTPUT0@', '@OUTPUT1@', '@INPUT@',
   ],
   build_by_default: true,
   install: true,
-  install_dir: get_option('libdir'),
+  install_dir: [get_option('libdir'), false],
 )
 
 libsandbox_dep = declare_dependency(include_directories: public_include, link_with: libsandbox)
 meson.override_dependency('libsandbox', libsandbox_dep)
-# The programs link statically: they start sooner, and a copy of one works anywhere.
+# The programs link statically: they start sooner, and a copy of one works anywhere. They take the
+# object, since for the archive Meson would have them search for libraries in ../lib.
 libsandbox_static_dep = declare_dependency(
   include_directories: public_include,
-  link_with: libsandbox_static,
+  sources: libsandbox_static[1],
   dependencies: system_libraries,
 )
 

@@ -90,7 +90,10 @@ install() {
     fi
     missing=
     for package in $(translate $column $1); do
-        $present "$package" >/dev/null 2>&1 || missing="$missing $package"
+        case "$missing " in
+        *" $package "*) ;;
+        *) $present "$package" >/dev/null 2>&1 || missing="$missing $package" ;;
+        esac
     done
     [ -n "$missing" ] || return 0
     echo "dev: installing$missing" >&2

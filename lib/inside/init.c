@@ -238,8 +238,8 @@ int init_announce(struct inside *inside, sbx_error **err)
 
 _Noreturn void init_exit(struct inside *inside, const sbx_error *error)
 {
-    if (error && send_failure(&inside->keeper, error) == 0)
-        channel_flush_blocking(&inside->keeper);
+    if (error)
+        (void)send_last_failure(&inside->keeper, error);
     /* With a pid namespace, the kernel does this. */
     if (inside->plan->shares_host)
         scope_kill(inside->plan, 0);
@@ -253,7 +253,7 @@ _Noreturn void init_main(const struct plan *plan, int channel, setup_function *s
     sbx_error *error = NULL;
     if (init_prepare(&init.inside, setup, &error) == 0 &&
         init_announce(&init.inside, &error) == 0 &&
-        (!plan->ahead || give_up_privileges(&init.inside, &error) == 0))
+        (!plan->sealed_early || give_up_privileges(&init.inside, &error) == 0))
         serve(&init, &error);
     init_exit(&init.inside, error);
 }

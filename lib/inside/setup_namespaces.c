@@ -81,7 +81,8 @@ static int lock_proc(const struct plan *plan, sbx_error **err)
 static int hand_over_namespaces(struct inside *inside, sbx_error **err)
 {
     static const char *const names[] = {"/proc/self/ns/user", "/proc/self/ns/mnt"};
-    for (size_t i = 0; (inside->plan->lasting || inside->plan->ahead) && i < COUNT(names); i++) {
+    for (size_t i = 0; (inside->plan->lasting || inside->plan->sealed_early) && i < COUNT(names);
+         i++) {
         int fd = open(names[i], O_RDONLY | O_CLOEXEC);
         if (fd < 0)
             return fail_errno(err, "cannot open %s", names[i]);

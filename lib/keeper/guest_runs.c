@@ -1,11 +1,6 @@
 /* The end of a command that a guest kernel ran. The bridge has checked what the guest said. */
 #include "keeper/keeper.h"
 
-uint64_t guest_patience(const struct keeper *keeper)
-{
-    return keeper->plan.monitor.mirrored.count ? 120 * SECOND : 5 * SECOND;
-}
-
 void guest_violation(struct keeper *keeper, const struct message *message)
 {
     cleanup_arena struct arena arena = {0};
@@ -52,7 +47,8 @@ void guest_run_ended(struct keeper *keeper, struct run *run, const struct messag
     merge_violations(run, &told);
 }
 
-void guest_run_cleared(struct keeper *keeper, struct run *run, const char *note)
+/* Its output and its changes have arrived. */
+static void take_cleared(struct keeper *keeper, struct run *run, const char *note)
 {
     if (run->state != RUN_ENDING)
         return;
@@ -64,4 +60,18 @@ void guest_run_cleared(struct keeper *keeper, struct run *run, const char *note)
     }
     run->deadline = NEVER;
     sandbox_end(keeper, SBX_CANCELLED, NULL);
+}
+
+/* A guest is asked to end a command, because it holds output and changes that must come back. */
+struct run_rules guest_run_rules(const struct plan *plan)
+{
+    return (struct run_rules){
+        .asks = true,
+        .delegates = true,
+        .grace = 5 * SECOND,
+        .starting = 600 * SECOND,
+        .clearing = plan->monitor.mirrored.count ? 120 * SECOND : 5 * SECOND,
+        .cut_short =
+            "the guest was ended before it had finished, so output or changes may be missing",
+        .cleared = take_cleared};
 }

@@ -40,6 +40,19 @@ struct run {
     struct result result;
 };
 
+struct keeper;
+
+/* What differs between commands that init runs and those that a guest does. */
+struct run_rules {
+    bool asks;         /* A command is ended by an order, not by killing the sandbox. */
+    bool delegates;    /* Another keeper holds its CPU time and its listener. */
+    uint64_t grace;    /* That keeper enforces the timeout too. This bounds one that does not. */
+    uint64_t starting; /* How long it may take to start, before its timeout counts. */
+    uint64_t clearing; /* How long an order to end may take before the sandbox is ended, or 0. */
+    const char *cut_short; /* The note for that, or NULL. */
+    void (*cleared)(struct keeper *keeper, struct run *run, const char *note);
+};
+
 enum sandbox_state { SANDBOX_STARTING, SANDBOX_READY, SANDBOX_DYING, SANDBOX_GONE };
 
 struct keeper {
@@ -50,6 +63,7 @@ struct keeper {
 
     enum sandbox_state state;
     const struct tier_ops *tier;
+    struct run_rules rules;
     struct init_process init;
     struct limiter limiter;
 
@@ -73,19 +87,21 @@ struct keeper {
 int keeper_main(void);
 
 /* sandbox.c */
+int sandbox_start(struct keeper *keeper, sbx_error **err);
 /* Finishes the sandbox if init has ended. */
 void sandbox_check_init(struct keeper *keeper);
-int sandbox_start(struct keeper *keeper, sbx_error **err);
 void sandbox_watch(struct keeper *keeper, struct watch *watch);
 void sandbox_step(struct keeper *keeper, const struct watch *watch);
 /* Kills everything. Commands that still run end with `outcome`. */
 void sandbox_end(struct keeper *keeper, sbx_outcome outcome, const char *message);
+/* protection.c */
 /* Looks at the protected files again. What there is to say goes to `run`, which may be NULL. */
-int sandbox_review(struct keeper *keeper, struct run *run, bool report_new, sbx_error **err);
-/* Lays the guards again from outside, for a later command of a session. */
-int sandbox_renew_guards(const struct keeper *keeper, const strings *read_only, sbx_error **err);
+int protection_review(struct keeper *keeper, struct run *run, bool report_new, sbx_error **err);
+/* Lays the guards from outside, where init has given up the right to mount. */
+int protection_renew(const struct keeper *keeper, const strings *read_only, sbx_error **err);
 
 /* runs.c */
+struct run_rules init_run_rules(const struct plan *plan);
 void run_begin(struct keeper *keeper, struct message *message);
 void run_event(struct keeper *keeper, struct message *message);
 /* Ends a running command and its processes, for this reason. */
@@ -100,12 +116,9 @@ void runs_step(struct keeper *keeper, const struct watch *watch);
 #define each_run(item, keeper) for (struct run *item = (keeper)->runs; item; item = item->next)
 
 /* guest_runs.c: how a command ends that a guest kernel runs. */
+struct run_rules guest_run_rules(const struct plan *plan);
 void guest_run_ended(struct keeper *keeper, struct run *run, const struct message *message);
-/* Its output and its changes have arrived. */
-void guest_run_cleared(struct keeper *keeper, struct run *run, const char *note);
 void guest_violation(struct keeper *keeper, const struct message *message);
-/* How long a guest may take to wind a command up. */
-uint64_t guest_patience(const struct keeper *keeper);
 
 /* budget.c */
 void budget_watch(const struct keeper *keeper, struct watch *watch);

@@ -3,13 +3,25 @@
 
 #include <sys/wait.h>
 
-/* How long init may take to kill a command's processes before the whole session is ended. */
-#define CLEARING_PATIENCE (5 * SECOND)
-/* A guest enforces the timeout itself. These bound a guest that does not. */
-#define GUEST_GRACE (5 * SECOND)
-#define GUEST_START_PATIENCE (600 * SECOND)
 /* How long the output of a command that was cut short may wait for a slow reader. */
 #define FLUSH_PATIENCE (30 * MILLISECOND)
+
+static void take_cleared(struct keeper *keeper, struct run *run, const char *note)
+{
+    (void)note;
+    run_cleared(keeper, run);
+}
+
+struct run_rules init_run_rules(const struct plan *plan)
+{
+    return (struct run_rules){
+        .asks = plan->lasting, .clearing = plan->lasting ? 5 * SECOND : 0, .cleared = take_cleared};
+}
+
+static uint64_t clearing_deadline(const struct keeper *keeper)
+{
+    return keeper->rules.clearing ? clock_now() + keeper->rules.clearing : NEVER;
+}
 
 static void order(struct keeper *keeper, uint32_t type, const struct run *run, int signal)
 {
@@ -36,17 +48,13 @@ void run_conclude(struct keeper *keeper, struct run *run, sbx_outcome outcome, c
     set_outcome(run, outcome, message);
     run->state = RUN_ENDING;
     run->result.wall = clock_now() - run->started;
-    run->deadline = plan_has_guest(&keeper->plan) ? clock_now() + guest_patience(keeper)
-                    : keeper->plan.lasting        ? clock_now() + CLEARING_PATIENCE
-                                                  : NEVER;
+    run->deadline = clearing_deadline(keeper);
     budget_account(keeper, run);
 }
 
 static void kill_processes(struct keeper *keeper, const struct run *run)
 {
-    /* A guest is asked first, because it holds output and changes that must still come back. */
-    if (!keeper->plan.lasting &&
-        (!plan_has_guest(&keeper->plan) || run->result.outcome == SBX_SETUP_FAILED)) {
+    if (!keeper->rules.asks || (!keeper->plan.lasting && run->result.outcome == SBX_SETUP_FAILED)) {
         sandbox_end(keeper, run->result.outcome, NULL);
         return;
     }
@@ -78,7 +86,7 @@ void run_cleared(struct keeper *keeper, struct run *run)
         : run->timeout ? larger(run->started + run->timeout, clock_now() + FLUSH_PATIENCE)
                        : NEVER;
     streams_settle(&run->streams);
-    if (outcome != SBX_SETUP_FAILED && sandbox_review(keeper, run, true, NULL) < 0)
+    if (outcome != SBX_SETUP_FAILED && protection_review(keeper, run, true, NULL) < 0)
         strings_add(
             &run->arena, &run->result.notes,
             "the search for new protected files failed: look at the workspace's .git yourself");
@@ -101,22 +109,20 @@ static int launch_run(struct keeper *keeper, struct run *run, struct message *me
         return fail_errno(err, "cannot read the command");
     if (streams_connect(&run->streams, &launch, message, err) < 0)
         return -1;
-    bool has_guest = plan_has_guest(&keeper->plan);
-    run->timeout = launch.timeout + (has_guest && launch.timeout ? GUEST_GRACE : 0);
-    run->cpu_time = has_guest ? 0 : launch.cpu_time;
+    run->timeout = launch.timeout ? launch.timeout + keeper->rules.grace : 0;
+    run->cpu_time = keeper->rules.delegates ? 0 : launch.cpu_time;
     run->follow_violations = launch.follow_violations;
     /* Between the commands of a session, a new file is most likely the user's own. */
-    if (sandbox_review(keeper, run, false, err) < 0)
+    if (protection_review(keeper, run, false, err) < 0)
         return -1;
     run->result.read_only = protected_inside(&run->arena, &keeper->plan, &keeper->protected_files);
     each (path, launch.read_only)
         strings_add(&run->arena, &run->result.read_only, *path);
     if (doubt_check("list the files to protect", err) < 0)
         return -1;
-    if (keeper->activated || keeper->plan.ahead) {
-        if (sandbox_renew_guards(keeper, &run->result.read_only, err) < 0)
-            return -1;
-    }
+    if ((keeper->activated || keeper->plan.sealed_early) &&
+        protection_renew(keeper, &run->result.read_only, err) < 0)
+        return -1;
     /* What a waiting sandbox, or an earlier command, has used is not this command's. */
     if (keeper->state == SANDBOX_READY) {
         limiter_call(&keeper->limiter, sample);
@@ -157,15 +163,16 @@ static void refuse(struct keeper *keeper, struct run *run, int status, const cha
 static void launch_when_possible(struct keeper *keeper, struct run *run)
 {
     cleanup_error sbx_error *error = NULL;
-    if (run->state != RUN_WAITING || (keeper->plan.ahead && keeper->state == SANDBOX_STARTING))
+    if (run->state != RUN_WAITING ||
+        (keeper->plan.sealed_early && keeper->state == SANDBOX_STARTING))
         return;
     run->state = RUN_STARTING;
     if (launch_run(keeper, run, &run->request, &error) < 0)
         refuse(keeper, run, SBX_STATUS_FAILED, error_message(error));
     else
         set_clock(run, clock_now());
-    if (run->state == RUN_STARTING && run->timeout && plan_has_guest(&keeper->plan))
-        run->deadline += GUEST_START_PATIENCE;
+    if (run->state == RUN_STARTING && run->timeout)
+        run->deadline += keeper->rules.starting;
     message_free(&run->request);
 }
 
@@ -193,8 +200,8 @@ static void take_start(struct keeper *keeper, struct run *run, const struct even
 {
     if (event->has_listener)
         run->listener = message_take_fd(message);
-    else if (keeper->plan.filter.count && keeper->listener < 0 && keeper->plan.tier != TIER_RUNSC &&
-             !plan_has_guest(&keeper->plan))
+    else if (keeper->plan.filter.count && keeper->listener < 0 && !keeper->rules.delegates &&
+             !plan_in_gvisor(&keeper->plan))
         strings_add(
             &run->arena, &run->result.degraded,
             "violations: blocked calls are not reported, because no seccomp listener could be had");
@@ -251,10 +258,8 @@ void run_event(struct keeper *keeper, struct message *message)
             take_start(keeper, run, &event, message);
         else if (message->type == MSG_ENDED)
             guest_run_ended(keeper, run, message);
-        else if (message->type == MSG_CLEARED && plan_has_guest(&keeper->plan))
-            guest_run_cleared(keeper, run, message->body.data + sizeof event);
         else if (message->type == MSG_CLEARED)
-            run_cleared(keeper, run);
+            keeper->rules.cleared(keeper, run, message->body.data + sizeof event);
         else if (message->type == MSG_EXITED && run->state < RUN_ENDING)
             take_exit(keeper, run, &event);
         else if (message->type == MSG_REFUSED && run->state < RUN_ENDING)
@@ -317,8 +322,8 @@ static void hear_caller(struct keeper *keeper, struct run *run)
             run_end(keeper, run, SBX_CANCELLED, received < 0 ? LOST_CALLER : NULL);
             if (run->state == RUN_FLUSHING)
                 run->deadline = 0;
-            else if (run->state == RUN_ENDING && plan_has_guest(&keeper->plan))
-                run->deadline = smaller(run->deadline, clock_now() + guest_patience(keeper));
+            else if (run->state == RUN_ENDING)
+                run->deadline = smaller(run->deadline, clearing_deadline(keeper));
         }
     }
 }
@@ -329,10 +334,8 @@ static void pass_deadline(struct keeper *keeper, struct run *run)
         run_end(keeper, run, SBX_TIMEOUT, NULL);
     } else if (run->state == RUN_ENDING) {
         run->deadline = NEVER;
-        if (plan_has_guest(&keeper->plan))
-            strings_add(
-                &run->arena, &run->result.notes,
-                "the guest was ended before it had finished, so output or changes may be missing");
+        if (keeper->rules.cut_short)
+            strings_add(&run->arena, &run->result.notes, keeper->rules.cut_short);
         sandbox_end(keeper, SBX_CANCELLED, "the session was ended because its init did not answer");
     }
 }

@@ -1,9 +1,7 @@
 /* The life of the sandbox as a whole: its start, init's messages, and its end. */
-#include "inside/guards.h"
-#include "inside/privileges.h"
 #include "keeper/keeper.h"
 
-#include <sched.h>
+#include <signal.h>
 #include <sys/wait.h>
 
 static int send_limits(struct keeper *keeper, sbx_error **err)
@@ -51,9 +49,9 @@ int sandbox_start(struct keeper *keeper, sbx_error **err)
                                                      [TIER_QEMU] = &qemu_ops,
                                                      [TIER_FIRECRACKER] = &firecracker_ops};
     const struct plan *plan = &keeper->plan;
-    keeper->tier = !plan->in_guest            ? outside[plan->tier]
-                   : plan->tier == TIER_RUNSC ? &in_gvisor_ops
-                                              : &native_ops;
+    keeper->tier =
+        plan_in_gvisor(plan) ? &in_gvisor_ops : outside[plan->in_guest ? TIER_NATIVE : plan->tier];
+    keeper->rules = plan_has_guest(plan) ? guest_run_rules(plan) : init_run_rules(plan);
     limiter_init(limiter, plan, &keeper->arena, &keeper->degraded);
     /* The CPU limit is the command's, so a guest starts without it. */
     limiter->paused_quota = plan_has_guest(plan) || plan->in_guest;
@@ -64,30 +62,6 @@ int sandbox_start(struct keeper *keeper, sbx_error **err)
         (keeper->tier->attach && keeper->tier->attach(plan, limiter, &keeper->init, err) < 0))
         return -1;
     return start_relay(keeper, err);
-}
-
-int sandbox_review(struct keeper *keeper, struct run *run, bool report_new, sbx_error **err)
-{
-    struct arena arena = {0};
-    strings notes = {0};
-    if (keeper->plan.in_guest)
-        return 0;
-    doubt_reset();
-    protected_list now =
-        keeper->activated
-            ? protected_review(&arena, &keeper->plan, &keeper->protected_files, report_new, &notes)
-            : protected_find(&arena, &keeper->plan);
-    each (note, notes)
-        if (run)
-            strings_add(&run->arena, &run->result.notes, *note);
-    if (doubt_check("search for the files to protect", err) < 0) {
-        arena_free(&arena);
-        return -1;
-    }
-    arena_free(&keeper->protected_arena);
-    keeper->protected_arena = arena;
-    keeper->protected_files = now;
-    return 0;
 }
 
 /* A result waits for this unless init was alone: no process can touch the workspace after it. */
@@ -113,7 +87,7 @@ static void finish(struct keeper *keeper)
         run_cleared(keeper, run);
     /* For what a session's background processes did after its last command. */
     if (keeper->plan.lasting && keeper->activated)
-        (void)sandbox_review(keeper, NULL, false, NULL);
+        (void)protection_review(keeper, NULL, false, NULL);
 }
 
 void sandbox_end(struct keeper *keeper, sbx_outcome outcome, const char *message)
@@ -168,7 +142,7 @@ static void lose_init(struct keeper *keeper)
 {
     channel_close(&keeper->init.channel);
     budget_check(keeper);
-    if ((keeper->state == SANDBOX_STARTING || (keeper->plan.ahead && !keeper->last_id)) &&
+    if ((keeper->state == SANDBOX_STARTING || (keeper->plan.sealed_early && !keeper->last_id)) &&
         !keeper->failure)
         error_set(&keeper->failure, EPIPE, "the sandbox's init died while it was setting up");
     sandbox_end(keeper, keeper->failure ? SBX_SETUP_FAILED : SBX_SIGNALED,
@@ -200,7 +174,6 @@ static void hear_init(struct keeper *keeper)
 
 void sandbox_watch(struct keeper *keeper, struct watch *watch)
 {
-
     watch_add(watch, keeper->listener, POLLIN);
     if (keeper->state < SANDBOX_DYING)
         watch_add(watch, keeper->init.channel.fd, channel_events(&keeper->init.channel));
@@ -228,40 +201,4 @@ void sandbox_step(struct keeper *keeper, const struct watch *watch)
     listener_step(keeper, NULL, watch);
     if (keeper->relay)
         relay_step(keeper->relay, watch);
-}
-
-static int guard_from_outside(const struct keeper *keeper, const strings *read_only,
-                              sbx_error **err)
-{
-    const struct identity *identity = &keeper->plan.identity;
-    if (setns(keeper->namespaces[0], CLONE_NEWUSER) < 0 ||
-        setns(keeper->namespaces[1], CLONE_NEWNS) < 0)
-        return fail_errno(err, "cannot enter the session to renew its protection");
-    return become(identity->uid, identity->gid, err) < 0
-               ? -1
-               : guards_apply(read_only, &keeper->plan.hidden, err);
-}
-
-int sandbox_renew_guards(const struct keeper *keeper, const strings *read_only, sbx_error **err)
-{
-    int pair[2];
-    if (!plan_has_mounts(&keeper->plan) || (!read_only->count && !keeper->plan.hidden.count))
-        return 0;
-    if (channel_pair(pair) < 0)
-        return fail_errno(err, "cannot renew the protection");
-    cleanup_channel struct channel ours = {.fd = pair[0]};
-    cleanup_channel struct channel theirs = {.fd = pair[1]};
-    cleanup_message struct message answer = {0};
-    pid_t helper = fork();
-    if (helper == 0) {
-        if (guard_from_outside(keeper, read_only, err) < 0)
-            _exit(send_failure(&theirs, *err) < 0);
-        _exit(channel_post(&theirs, &(struct outgoing){.type = MSG_READY}) < 0);
-    }
-    if (helper < 0)
-        return fail_errno(err, "cannot renew the protection");
-    channel_close(&theirs);
-    int result = expect_message(&ours, MSG_READY, "the keeper's helper", &answer, err);
-    waitpid(helper, NULL, 0);
-    return result;
 }

@@ -139,8 +139,8 @@ int keeper_main(void)
     int planned = signals < 0 ? fail_errno(&keeper.failure, "cannot watch for signals")
                               : receive_plan(&keeper, &keeper.failure);
     if (planned <= 0) {
-        if (keeper.failure && send_failure(&keeper.caller, keeper.failure) == 0)
-            channel_flush_blocking(&keeper.caller);
+        if (keeper.failure)
+            (void)send_last_failure(&keeper.caller, keeper.failure);
         return planned < 0;
     }
     if (sandbox_start(&keeper, &keeper.failure) < 0)

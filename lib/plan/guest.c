@@ -158,12 +158,12 @@ int plan_for_monitor(struct arena *arena, const struct basis *basis, const struc
         .arena = arena, .basis = basis, .settings = &basis->settings, .plan = outer, .err = err};
     struct plan guest = *outer = *inner;
     guest.in_guest = true;
-    guest.ahead = guest.sweep = false;
+    guest.sealed_early = guest.sweep = false;
     guest.shared_filter &= guest.lasting;
     guest.protection = (struct protection){0};
     guest.identity = (struct identity){.uid = inner->identity.uid, .gid = inner->identity.gid};
 
-    outer->ahead = true;
+    outer->sealed_early = true;
     outer->shared_filter = outer->own_filter = false;
     outer->filter = filter_builtin("default");
     outer->ulimits.count = outer->visible_cpus = 0;

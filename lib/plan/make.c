@@ -136,8 +136,9 @@ static int plan_filter(struct planner *planner)
     add_filter_part(planner, !plan->host_network && !plan->shares_host && !gvisor, "watch");
     plan->own_filter = !strict && !equal(settings->seccomp, "default");
     /* Attaching is a sixth of a short command's time. Init can work under the default filter. */
-    plan->shared_filter = (plan->ahead || plan->lasting) && equal(settings->seccomp, "default") &&
-                          !plan->published.count && !plan->shares_host;
+    plan->shared_filter = (plan->sealed_early || plan->lasting) &&
+                          equal(settings->seccomp, "default") && !plan->published.count &&
+                          !plan->shares_host;
     if (plan->filter.count > BPF_MAXINSNS)
         return fail(planner->err, E2BIG, "%s is too long for the kernel (use fewer argument rules)",
                     settings->seccomp);
@@ -213,7 +214,7 @@ int plan_make(struct arena *arena, const struct basis *basis, enum sandbox_use u
         .tier = settings->tier,
         .shares_host = tier_traits[settings->tier].shares_host,
         .lasting = use == USE_AS_SESSION,
-        .ahead = use == USE_AS_SPARE,
+        .sealed_early = use == USE_AS_SPARE,
         .old_mount_api = basis->old_mount_api,
         .stop_on_violation = settings->stop_on_violation,
         .identity = basis->identity,

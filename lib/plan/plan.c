@@ -45,7 +45,7 @@ void plan_codec(struct codec *codec, void *structure)
     codec_value(codec, plan->tier);
     codec_value(codec, plan->shares_host);
     codec_value(codec, plan->lasting);
-    codec_value(codec, plan->ahead);
+    codec_value(codec, plan->sealed_early);
     codec_value(codec, plan->shared_filter);
     codec_value(codec, plan->in_guest);
     codec_value(codec, plan->old_mount_api);

@@ -77,9 +77,9 @@ enum sandbox_use { USE_AT_ONCE, USE_AS_SPARE, USE_AS_SESSION };
 
 struct plan {
     enum tier_kind tier;
-    bool shares_host;   /* The tier has no namespaces. */
-    bool lasting;       /* A session: it outlives its commands. */
-    bool ahead;         /* Made before its command: init gives up its privileges meanwhile. */
+    bool shares_host;  /* The tier has no namespaces. */
+    bool lasting;      /* A session: it outlives its commands. */
+    bool sealed_early; /* Before a command comes, as in a spare: so guards are laid from outside. */
     bool shared_filter; /* Init loads the filter, once, and commands inherit it. */
     bool in_guest;      /* It is carried out under gVisor or in a VM. */
     bool old_mount_api; /* The kernel has only mount(2), as gVisor does. */

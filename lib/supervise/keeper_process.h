@@ -6,7 +6,7 @@
 
 struct keeper_process {
     pid_t pid; /* 0 if there is none. */
-    int pidfd; /* -1 where the kernel has none, as in gVisor before 2025. */
+    int pidfd; /* -1 where the kernel has none, as in gVisor of 2024. */
     struct channel channel;
 };
 

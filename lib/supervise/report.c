@@ -132,7 +132,6 @@ static json_object *milliseconds(uint64_t microseconds)
 
 json_object *report_as_json(const sbx_report *report)
 {
-
     static const char *const limits[] = {"memory", "pids", "cpu-time", "output"};
     static const char *const enforcements[] = {"fallback", "cgroup1", "cgroup2", "vm"};
     const struct result *result = &report->result;

@@ -34,7 +34,6 @@ pid_t init_fork(const struct plan *plan, unsigned long namespaces, const struct 
         return 0;
     }
     if (pid < 0) {
-
         error_set_errno(err,
                         namespaces ? "cannot make the sandbox's namespaces" : "cannot start init");
         return namespaces ? userns_explain(err) : -1;

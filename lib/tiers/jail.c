@@ -119,8 +119,8 @@ static _Noreturn void hold_jail(const struct plan *plan, int payload, int channe
             close(fd);
     if (run_jail(plan, payload, &keeper, &error) == 0)
         wait(NULL);
-    else if (send_failure(&keeper, error) == 0)
-        channel_flush_blocking(&keeper);
+    else
+        (void)send_last_failure(&keeper, error);
     _exit(0);
 }
 

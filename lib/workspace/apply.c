@@ -47,7 +47,10 @@ static int check_protected(const struct changes *changes, const struct survey *s
                           .flags = MOUNT_WRITABLE | MOUNT_PROJECT | MOUNT_IS_FOLDER,
                           .source = changes->workspace,
                           .target = changes->workspace};
+    doubt_reset();
     protected_list files = protected_find(&arena, &(struct plan){.mounts = {&whole, 1}});
+    if (doubt_check("search for the protected files", err) < 0)
+        return -1;
     each (change, survey->changes) {
         cleanup_buf struct buf shown = {0};
         const char *path = path_join(&arena, changes->workspace, change->path);

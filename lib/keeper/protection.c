@@ -1,0 +1,67 @@
+/* Keeps the protected files in view, and their guards in place, from one command to the next. */
+#include "inside/guards.h"
+#include "inside/privileges.h"
+#include "keeper/keeper.h"
+
+#include <sched.h>
+#include <sys/wait.h>
+
+int protection_review(struct keeper *keeper, struct run *run, bool report_new, sbx_error **err)
+{
+    struct arena arena = {0};
+    strings notes = {0};
+    if (keeper->plan.in_guest)
+        return 0;
+    doubt_reset();
+    protected_list now =
+        keeper->activated
+            ? protected_review(&arena, &keeper->plan, &keeper->protected_files, report_new, &notes)
+            : protected_find(&arena, &keeper->plan);
+    each (note, notes)
+        if (run)
+            strings_add(&run->arena, &run->result.notes, *note);
+    if (doubt_check("search for the files to protect", err) < 0) {
+        arena_free(&arena);
+        return -1;
+    }
+    arena_free(&keeper->protected_arena);
+    keeper->protected_arena = arena;
+    keeper->protected_files = now;
+    return 0;
+}
+
+static int guard_from_outside(const struct keeper *keeper, const strings *read_only,
+                              sbx_error **err)
+{
+    const struct identity *identity = &keeper->plan.identity;
+    if (setns(keeper->namespaces[0], CLONE_NEWUSER) < 0 ||
+        setns(keeper->namespaces[1], CLONE_NEWNS) < 0)
+        return fail_errno(err, "cannot enter the session to renew its protection");
+    return become(identity->uid, identity->gid, err) < 0
+               ? -1
+               : guards_apply(read_only, &keeper->plan.hidden, err);
+}
+
+int protection_renew(const struct keeper *keeper, const strings *read_only, sbx_error **err)
+{
+    int pair[2];
+    if (!plan_has_mounts(&keeper->plan) || (!read_only->count && !keeper->plan.hidden.count))
+        return 0;
+    if (channel_pair(pair) < 0)
+        return fail_errno(err, "cannot renew the protection");
+    cleanup_channel struct channel ours = {.fd = pair[0]};
+    cleanup_channel struct channel theirs = {.fd = pair[1]};
+    cleanup_message struct message answer = {0};
+    pid_t helper = fork();
+    if (helper == 0) {
+        if (guard_from_outside(keeper, read_only, err) < 0)
+            _exit(send_last_failure(&theirs, *err) < 0);
+        _exit(channel_post(&theirs, &(struct outgoing){.type = MSG_READY}) < 0);
+    }
+    if (helper < 0)
+        return fail_errno(err, "cannot renew the protection");
+    channel_close(&theirs);
+    int result = expect_message(&ours, MSG_READY, "the keeper's helper", &answer, err);
+    waitpid(helper, NULL, 0);
+    return result;
+}
