@@ -9,8 +9,9 @@
 
 void process_reap(int pidfd)
 {
+    enum { BY_PIDFD = 3 }; /* P_PIDFD, which glibc has only from 2.36 on. */
     siginfo_t info;
-    while (waitid(P_PIDFD, (id_t)pidfd, &info, WEXITED | __WALL) < 0 && errno == EINTR)
+    while (waitid((idtype_t)BY_PIDFD, (id_t)pidfd, &info, WEXITED | __WALL) < 0 && errno == EINTR)
         continue;
 }
 

@@ -23,13 +23,28 @@ static const char *path_in(struct arena *arena, const strings *lines, const char
     return NULL;
 }
 
+/* The table of mounts writes a space, a tab, a newline and a backslash in octal, as "\134". */
+static const char *unescaped(struct arena *arena, const char *field)
+{
+    char *plain = arena_alloc(arena, strlen(field) + 1), *out = plain;
+    for (; plain && *field; field++) {
+        bool octal = *field == '\\' && strspn(field + 1, "01234567") >= 3;
+        *out++ =
+            (char)(octal ? (field[1] & 3) << 6 | (field[2] & 7) << 3 | (field[3] & 7) : *field);
+        field += octal ? 3 : 0;
+    }
+    return plain ? plain : "";
+}
+
 /* In a container, a mount's root is often the caller's own group and not the hierarchy's. */
 static void locate(struct arena *arena, const strings *mount, const char *path, const char **folder)
 {
     enum { ROOT = 3, MOUNT_POINT };
-    const char *rest = path && !after(path, "/..") ? path_within(path, mount->items[ROOT]) : NULL;
+    const char *rest = path && !after(path, "/..")
+                           ? path_within(path, unescaped(arena, mount->items[ROOT]))
+                           : NULL;
     if (rest && !*folder)
-        *folder = path_join(arena, mount->items[MOUNT_POINT], rest);
+        *folder = path_join(arena, unescaped(arena, mount->items[MOUNT_POINT]), rest);
 }
 
 struct own_groups own_groups_parse(struct arena *arena, const char *groups, const char *mounts)

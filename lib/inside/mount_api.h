@@ -1,9 +1,8 @@
 /* The kernel's descriptor-based mount calls. Failures return -1 and leave errno. */
 #pragma once
 
+#include "inside/mount_calls.h"
 #include "plan/plan.h"
-
-#include <sys/mount.h>
 
 /* The MOUNT_ATTR_ bits for a mount with these MOUNT_ flags. */
 unsigned mount_attributes(unsigned flags);

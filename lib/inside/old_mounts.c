@@ -3,10 +3,10 @@
 
 #include "base/file.h"
 #include "base/path.h"
+#include "inside/mount_calls.h"
 
 #include <linux/openat2.h>
 #include <mntent.h>
-#include <sys/mount.h>
 #include <sys/statvfs.h>
 
 static const char *spell(struct arena *arena, int fd)

@@ -94,9 +94,18 @@ static int load(struct setup *setup, struct server_entry *entry)
     return 0;
 }
 
+/* sbx-mcp's own options, which are no part of a policy. Those for HTTP are of no use to a host. */
 static bool is_server_option(const char *word)
 {
-    return after(word, "--max-") || after(word, "--session-idle") || after(word, "--shell");
+    for (const char *const *name =
+             WORDS("--shell", "--max-timeout", "--max-output", "--max-concurrent", "--max-sessions",
+                   "--memory-budget", "--pool", "--session-idle");
+         *name; name++) {
+        const char *rest = after(word, *name);
+        if (rest && (!*rest || *rest == '='))
+            return true;
+    }
+    return false;
 }
 
 /* Hosts start a server in any directory, so each path is written as the policy resolved it. */
@@ -107,8 +116,11 @@ static int take_options(struct setup *setup, const char *const words[], strings 
         count++;
     for (int index = 0; index < count;) {
         int first = index, taken = 1;
+        if (after(words[index], "--http"))
+            return fail(setup->err, EINVAL,
+                        "a host talks to sbx-mcp on its standard streams (drop %s)", words[index]);
         if (is_server_option(words[index]))
-            index += strchr(words[index], '=') || index + 1 == count ? 1 : 2;
+            index += strchr(words[index], '=') ? 1 : 2;
         else if ((taken = sbx_policy_parse_argument(setup->policy, count, (char *const *)words,
                                                     &index, setup->err)) == 0)
             return fail(setup->err, EINVAL,
@@ -116,6 +128,8 @@ static int take_options(struct setup *setup, const char *const words[], strings 
                         words[first]);
         if (taken < 0)
             return -1;
+        if (index > count)
+            return fail(setup->err, EINVAL, "%s needs a value", words[first]);
         const struct policy_entry *last =
             is_server_option(words[first])
                 ? NULL

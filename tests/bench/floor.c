@@ -6,6 +6,8 @@
  * b bound folder, B bound file, t tmpfs, p proc, y devpts, l link (PATH=TEXT), and for cgroup v1
  * g group, s setting (FILE=VALUE).
  */
+#include "../../lib/inside/mount_calls.h"
+
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <linux/filter.h>
@@ -17,7 +19,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>

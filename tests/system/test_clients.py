@@ -1,5 +1,6 @@
 """Real clients and servers from npm, and registration with hosts."""
 import json
+import re
 import tomllib
 
 import pytest
@@ -114,3 +115,12 @@ def test_setup_refuses_a_file_that_it_cannot_parse(me, host, file, text):
     path = me.write(file, text)
     done = me.call("sbx-ctl", "setup", host)
     assert done.returncode == 1 and str(path) in done.stderr and path.read_text() == text
+
+
+def test_setup_takes_each_option_that_a_server_on_stdio_has(me):
+    own = re.findall(r"^ +(--[a-z-]+) [A-Z]", me.call("sbx-mcp", "--help").stdout.split("--http ")[0], re.M)
+    words = [word for name in own for word in (name, "200")]
+    done = me.call("sbx-ctl", "setup", "cursor", "--print", "--", *words)
+    assert "--pool" in own and json.loads(done.stdout)["mcpServers"]["safe-shell"]["args"] == words
+    for bad, reason in ((["--max-nonsense", "1"], "unknown option"), (["--pool"], "needs a value"), (["--http", "[::1]:1"], "drop --http")):
+        assert reason in me.call("sbx-ctl", "setup", "cursor", "--print", "--", *bad).stderr

@@ -137,6 +137,9 @@ TEST(own_groups_are_found_under_a_containers_mounts)
                          "3 0 0:3 / /c/u rw shared:1 - cgroup2 none rw\n");
     ck_assert(equal(own.v1[CG_CPU], "/c/cpu/a") && equal(own.v1[CG_CPUACCT], "/c/cpu/a"));
     ck_assert(!own.v1[CG_MEMORY] && equal(own.v2, "/c/u/x"));
+    own = own_groups_parse(&arena, "0::/lxc\\x2da.scope/b\n",
+                           "1 0 0:1 /lxc\\134x2da.scope /c\\040d rw - cgroup2 none rw\n");
+    ck_assert(equal(own.v2, "/c d/b"));
 }
 
 TEST(captured_text_is_bounded_utf8_however_it_arrives)
