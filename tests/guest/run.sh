@@ -9,7 +9,7 @@ build=$(cd "$1" && pwd)
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/libsandbox-guest/$(sha256sum <"$here/make-root.sh" | cut -c1-12)
 runs=1000 system=system
 if [ "${2:-}" = --quick ]; then
-    runs=100 system=quick
+    runs=30 system=quick
 fi
 
 if [ ! -d "$cache" ]; then

@@ -20,6 +20,7 @@ PATH = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"
 IN_GUEST = os.path.exists("/in-a-guest")
 SLOWNESS = 20 if IN_GUEST else 1
 ORDINARY = 54321
+SHRINK = 1 if os.environ.get("SBX_FULL_SIZE") else 10  # The long tests have their full size only in ./dev soak.
 SANITIZED = b"__asan_init" in (BUILD / "cli/sbx-run").read_bytes()
 
 

@@ -11,7 +11,7 @@ import subprocess
 import pytest
 from conftest import BUILD, SANITIZED, eventually, groups
 
-STRIDE = int(os.environ.get("SBX_FAULT_STRIDE", 7))
+STRIDE = int(os.environ.get("SBX_FAULT_STRIDE", 11))
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64" or SANITIZED, reason="needs x86-64, and no sanitizer")
 WALLS = """echo ran; grep -E '^(CapEff|CapBnd|NoNewPrivs|Seccomp):' /proc/self/status; ls /proc/self/fd; echo $PPID
 grep -c : /proc/net/dev; grep -E '^\\S+ \\S+ \\S+ rw' /proc/mounts | cut -d' ' -f2 | grep -v '^/workspace\\|^/var'

@@ -8,7 +8,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from conftest import SOURCE, eventually, need, processes
+from conftest import SHRINK, SOURCE, eventually, need, processes
 from http_client import OTHER_TOKEN, TOKEN, Http, Replica, call, message
 
 CLIENTS = SOURCE / "tests/clients"
@@ -186,7 +186,8 @@ def test_three_replicas_lose_no_call_while_one_restarts(me):
     me.write("haproxy.cfg", "defaults\n  mode http\n  timeout connect 5s\n  timeout client 60s\n  timeout server 60s\n"
              f"  timeout check 20s\nlisten mcp\n  bind fd@{front.fileno()}\n  option httpchk GET /readyz\n{servers}")
     me.start("haproxy", "-db", "-f", "haproxy.cfg", pass_fds=[front.fileno()])
-    numbers, answered = iter(range(10_000)), []
+    calls = 10_000 // SHRINK
+    numbers, answered = iter(range(calls)), []
 
     def work():
         client = Http(front.getsockname()[1])
@@ -196,13 +197,13 @@ def test_three_replicas_lose_no_call_while_one_restarts(me):
             answered.append(number)
     with ThreadPoolExecutor(64) as pool:
         workers = [pool.submit(work) for _ in range(64)]
-        assert eventually(lambda: len(answered) > 2000, 200)
+        assert eventually(lambda: len(answered) > calls / 10, 200)
         replicas[0].process.terminate()
         assert replicas[0].process.wait(30) == 0
         replicas.append(Replica(me, *flags, port=replicas[0].port))
         [worker.result() for worker in workers]
     served = [sum(line["event"] == "request" for line in one.events()) for one in replicas]
-    assert sorted(answered) == list(range(10_000)) and sum(served) == 10_000 and all(served)
+    assert sorted(answered) == list(range(calls)) and sum(served) == calls and all(served)
 
 
 # The other scenarios need the suite's own demonstration tools, or prompts, resources, completion or logging.

@@ -6,7 +6,7 @@ import signal
 import time
 
 import pytest
-from conftest import PYTHON, descendants, eventually, groups, processes, shared_file
+from conftest import PYTHON, SHRINK, descendants, eventually, groups, processes, shared_file
 from mcp_client import META, REVISIONS, Client, texts
 
 
@@ -79,9 +79,10 @@ def test_output_is_made_for_a_model(me):
     assert result["structuredContent"]["limits_hit"] == ["output"]
 
 
-def test_ten_gigabytes_of_output_leave_the_server_small(me):
+def test_gigabytes_of_output_leave_the_server_small(me):
     client = Client(me, "--cpus", 0)
-    result = client.run("yes é | head -c 1G; yes | head -c 5G; head -c 4G /dev/zero", timeout_seconds=100)
+    tenth = (1 << 30) // SHRINK
+    result = client.run(f"yes é | head -c {tenth}; yes | head -c {5 * tenth}; head -c {4 * tenth} /dev/zero", timeout_seconds=100)
     assert not result["isError"]
     peak = re.search(r"VmHWM:\s+(\d+)", open(f"/proc/{client.process.pid}/status").read())
     assert int(peak[1]) < 32 << 10

@@ -1,13 +1,12 @@
-"""Mixed runs through one server leave it, and the machine, as they were. SBX_SOAK_RUNS sets how many."""
+"""Mixed runs through one server leave it, and the machine, as they were."""
 import collections
-import os
 import time
 from pathlib import Path
 
-from conftest import SANITIZED, descendants, eventually, groups
+from conftest import SANITIZED, SHRINK, descendants, eventually, groups
 from mcp_client import Client
 
-RUNS, ROUNDS = int(os.environ.get("SBX_SOAK_RUNS", 1000)), 10
+RUNS, ROUNDS = 100_000 // SHRINK ** 2, 10
 
 
 def test_nothing_grows(me):
