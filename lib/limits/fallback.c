@@ -46,9 +46,11 @@ static int configure(struct limiter *limiter, sbx_error **err)
     limiter->watchdog = arena_alloc(limiter->arena, sizeof *limiter->watchdog);
     if (!limiter->watchdog)
         return fail_memory(err);
+    /* gVisor refuses one process sooner than Linux does. */
     if (plan->limits.pids)
         limiter->inside.process_rlimit =
-            limiter_pids(limiter) + (plan->shares_host ? threads_of_user(limiter) : 0);
+            limiter_pids(limiter) +
+            (plan->shares_host ? threads_of_user(limiter) : plan_in_gvisor(plan));
     /* Node reads these files without checking what file system they are on. */
     if (plan->limits.memory) {
         const char *bytes = arena_printf(limiter->arena, "%" PRIu64 "\n", plan->limits.memory);

@@ -83,9 +83,12 @@ def memory(t):
 
 @case("Process limit")
 def pids(t):
-    script = "for i in $(seq 20); do sleep 30 & done; sleep 0.3"
+    script = f"for i in {' '.join(map(str, range(1, 21)))}; do sleep 30 & echo $i; done; sleep 0.3"
     assert t.sh(script).report["limits_hit"] == []
-    return t.sh(script, "--pids-limit", 10).report["limits_hit"] == ["pids"]
+    done = t.sh(script, "--pids-limit", 10)
+    # Init and the shell are the other two. Without a user namespace, the user's other processes blur the count.
+    assert done.stdout.split()[-1] == "8" or t.name == "landlock"
+    return done.report["limits_hit"] == ["pids"]
 
 
 @case("CPU time limit")
