@@ -1,5 +1,6 @@
 """Mixed runs through one server leave it, and the machine, as they were."""
 import collections
+import os
 import time
 from pathlib import Path
 
