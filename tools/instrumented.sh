@@ -1,6 +1,6 @@
 #!/bin/sh
 # Runs the tests in instrumented builds. Further arguments choose among the system tests, as pytest's do.
-# Usage: instrumented.sh sanitize|coverage [ARG]...
+# Usage: instrumented.sh sanitize|coverage [ARG]..., or "build" to make the sanitized builds and stop
 set -eu
 cd "$(dirname "$0")/.."
 top=$PWD verb=$1
@@ -22,14 +22,27 @@ system_tests() {
     (cd tests && SBX_BUILD=$folder /usr/bin/python3 -B -m pytest -q "$@")
 }
 
-mkdir -p build
-if [ "$verb" = sanitize ]; then
-    # The keeper has no environment and no standard error, so a finding must end it to be noticed.
+# The keeper has no environment and no standard error, so a finding must end it to be noticed.
+build_asan() {
     build asan -Db_sanitize=address,undefined -Dc_args=-fno-sanitize-recover=all -Doptimization=1
+}
+
+build_tsan() {
+    CC=clang build tsan -Db_sanitize=thread -Dguests=disabled -Doptimization=1
+}
+
+mkdir -p build
+if [ "$verb" = build ]; then
+    build_asan
+    build_tsan
+    exit
+fi
+if [ "$verb" = sanitize ]; then
+    build_asan
     meson test -C "$folder" --suite unit --print-errorlogs
     system_tests "$@"
     # The library's callers have threads, and so has the keeper, to look up names.
-    CC=clang build tsan -Db_sanitize=thread -Dguests=disabled -Doptimization=1
+    build_tsan
     TSAN_OPTIONS=halt_on_error=1 meson test -C "$folder" --suite threads --print-errorlogs
     system_tests system/test_network.py -k 'name_is_checked or real_tools'
     exit

@@ -1,15 +1,15 @@
 #!/bin/sh
 # Boots Debian's kernels under QEMU and runs the tests that are too dangerous for a host, or that
 # need cgroup v2 and systemd. Prints the table of docs/limits.md.
-# Usage: run.sh BUILD [--quick]
+# Usage: run.sh BUILD [--quick | --disk-only]
 set -eu
 
 here=$(cd "$(dirname "$0")" && pwd)
 build=$(cd "$1" && pwd)
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/libsandbox-guest/$(sha256sum <"$here/make-root.sh" | cut -c1-12)
-runs=1000 system=system
+runs=1000 on_oldest=system on_newest=scope,no-cpu,system
 if [ "${2:-}" = --quick ]; then
-    runs=30 system=quick
+    runs=30 on_oldest=quick on_newest=no-cpu
 fi
 
 if [ ! -d "$cache" ]; then
@@ -21,6 +21,8 @@ if [ ! -d "$cache" ]; then
         sudo "$here/make-root.sh" "$cache"
     fi
 fi
+
+[ "${2:-}" != --disk-only ] || exit 0
 
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
@@ -40,11 +42,9 @@ boot() {
 
 oldest=$(find "$cache" -name 'vmlinuz-*' | sort -V | head -n 1)
 newest=$(find "$cache" -name 'vmlinuz-*' | sort -V | tail -n 1)
-(
-    boot old "$oldest" "root,fallback,$system"
-    boot v1 "$oldest" v1 systemd.unified_cgroup_hierarchy=0
-) &
-boot new "$newest" "login,container,scope,no-cpu,$system"
+boot old "$oldest" "root,fallback,$on_oldest" &
+boot new "$newest" "login,container,$on_newest"
+boot v1 "$oldest" v1 systemd.unified_cgroup_hierarchy=0
 wait
 
 status=0
