@@ -4,7 +4,8 @@ if not check.found() or not libcap.found()
   subdir_done()
 endif
 
-probe = executable('probe', 'probe.c', dependencies: libcap)
+# A sanitizer's own memory and threads would spoil what the probe measures.
+probe = executable('probe', 'probe.c', dependencies: libcap, override_options: 'b_sanitize=none')
 executable('inject', 'inject.c')
 shared_module('failing-malloc', 'failing-malloc.c', name_prefix: '', override_options: 'b_sanitize=none')
 foreach name : ['run', 'event-loop', 'judge']
