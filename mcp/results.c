@@ -42,15 +42,13 @@ static const char *trim(char *text)
 }
 
 /* Its messages are in the notes, and what is empty is left out. */
-static json_object *short_report(json_object *report)
+static void shorten(json_object *report)
 {
-    json_object *brief = must(json_object_new_object());
     json_object_object_foreach (report, key, value) {
         bool empty = !value || (json_object_is_type(value, json_type_array) && !list_length(value));
-        if (!empty && !equal(key, "message") && !equal(key, "hints"))
-            put(brief, key, json_object_get(value));
+        if (empty || equal(key, "message") || equal(key, "hints"))
+            json_object_object_del(report, key);
     }
-    return brief;
 }
 
 static bool hit_wall_clock(const sbx_report *report)
@@ -107,7 +105,8 @@ static void answer_ended(struct server *server, struct task *task, const char *o
     cleanup_text char *text = hit_wall_clock(task->report) ? timeout_text(server, task)
                               : *output                    ? must(strdup(output))
                                         : format("Process exited with code %d", status);
-    json_object *structured = short_report(report);
+    json_object *structured = json_object_get(report);
+    shorten(structured);
     if (*task->job) {
         add_line(&notes, "The job has ended.");
         put_text(structured, "job", task->job);

@@ -108,23 +108,25 @@ static int start(struct init *init, struct message *message, sbx_error **err)
                 event.has_listener + event.has_terminal);
 }
 
-static uint64_t microseconds(struct timeval time)
+static uint64_t cpu_time(const struct rusage *used)
 {
-    return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_usec;
+    return (uint64_t)(used->ru_utime.tv_sec + used->ru_stime.tv_sec) * SECOND +
+           (uint64_t)(used->ru_utime.tv_usec + used->ru_stime.tv_usec);
 }
 
 /* A fresh sandbox ends with its command. Once init is alone, nobody need wait for the rest. */
 static struct event describe_exit(const struct plan *plan, uint32_t id, int status)
 {
     struct event event = {.id = id, .status = status, .time = clock_now()};
-    struct rusage used = {0};
+    struct rusage used = {0}, own = {0};
     siginfo_t other;
-    if (plan->lasting)
-        return event;
     event.last =
         waitid(P_ALL, 0, &other, WEXITED | WNOHANG | WNOWAIT | __WALL) < 0 && errno == ECHILD;
     (void)getrusage(RUSAGE_CHILDREN, &used);
-    event.cpu = microseconds(used.ru_utime) + microseconds(used.ru_stime);
+    /* A session's total must agree with the fallback's samples, which count init. */
+    if (plan->lasting)
+        (void)getrusage(RUSAGE_SELF, &own);
+    event.cpu = cpu_time(&used) + cpu_time(&own);
     event.peak_memory = (uint64_t)used.ru_maxrss * KIB;
     return event;
 }

@@ -87,8 +87,11 @@ __attribute__((no_sanitize("address", "thread"))) static int make_network(void *
 void network_begin(struct inside *inside, struct network_maker *maker)
 {
     enum { STACK_SIZE = 32 * 1024 };
+    const struct plan *plan = inside->plan;
+    /* Once a process has shared its memory, each change of its oom_score_adj visits every process
+     * of the host. A session's init makes two for each command. */
     char *stack =
-        inside->plan->host_network || inside->plan->old_mount_api ? NULL : malloc(STACK_SIZE);
+        plan->host_network || plan->old_mount_api || plan->lasting ? NULL : malloc(STACK_SIZE);
     *maker = (struct network_maker){-1, -1};
     if (stack)
         maker->pid = process_clone(make_network, stack + STACK_SIZE,

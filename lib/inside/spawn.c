@@ -241,7 +241,7 @@ static int explain(const struct birth *birth, const char *name, struct child *ch
 static int give_birth(struct inside *inside, struct birth *birth, const char *name,
                       struct child *child, sbx_error **err)
 {
-    _Alignas(64) char stack[64 * 1024];
+    _Alignas(64) char stack[32 * 1024];
     set_oom_score(inside, "1000");
     child->pid = process_clone(child_main, stack + sizeof stack,
                                CLONE_VM | CLONE_VFORK | CLONE_FILES | SIGCHLD, birth);

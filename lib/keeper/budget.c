@@ -19,13 +19,19 @@ static bool needs_ticks(const struct keeper *keeper)
     return (keeper->limiter.wants_ticks && limited) || clock_now() < keeper->alert_until;
 }
 
-void budget_watch(const struct keeper *keeper, struct watch *watch)
+void budget_watch(struct keeper *keeper, struct watch *watch)
 {
     if (keeper->state != SANDBOX_READY)
         return;
     watch_add(watch, keeper->limiter.alarm, keeper->limiter.alarm_events);
-    if (needs_ticks(keeper))
-        watch_until(watch, keeper->next_sample ? keeper->next_sample : clock_now() + TICK);
+    if (!needs_ticks(keeper)) {
+        keeper->next_sample = 0;
+        return;
+    }
+    uint64_t now = clock_now();
+    if (!keeper->next_sample)
+        keeper->next_sample = now + (now < keeper->alert_until ? ALERT_TICK : TICK);
+    watch_until(watch, keeper->next_sample);
 }
 
 void budget_step(struct keeper *keeper, const struct watch *watch)
@@ -43,8 +49,6 @@ void budget_step(struct keeper *keeper, const struct watch *watch)
         keeper->next_sample = 0;
         budget_check(keeper);
     }
-    if (!keeper->next_sample && needs_ticks(keeper))
-        keeper->next_sample = now + (now < keeper->alert_until ? ALERT_TICK : TICK);
 }
 
 void budget_check(struct keeper *keeper)

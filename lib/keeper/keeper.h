@@ -121,7 +121,7 @@ void guest_run_ended(struct keeper *keeper, struct run *run, const struct messag
 void guest_violation(struct keeper *keeper, const struct message *message);
 
 /* budget.c */
-void budget_watch(const struct keeper *keeper, struct watch *watch);
+void budget_watch(struct keeper *keeper, struct watch *watch);
 void budget_step(struct keeper *keeper, const struct watch *watch);
 /* Measures now, and ends the commands that are over a limit. */
 void budget_check(struct keeper *keeper);

@@ -124,10 +124,10 @@ static int launch_run(struct keeper *keeper, struct run *run, struct message *me
         protection_renew(keeper, &run->result.read_only, err) < 0)
         return -1;
     /* What a waiting sandbox, or an earlier command, has used is not this command's. */
-    if (keeper->state == SANDBOX_READY) {
+    if (keeper->state == SANDBOX_READY && !keeper->limiter.init_alone)
         limiter_call(&keeper->limiter, sample);
-        run->before = keeper->limiter.usage;
-    }
+    run->before = keeper->limiter.usage;
+    keeper->limiter.init_alone = false;
     keeper->activated = true;
     launch.id = run->id;
     launch.read_only = run->result.read_only;
@@ -219,6 +219,10 @@ static void take_exit(struct keeper *keeper, struct run *run, const struct event
     /* A name that it looked up last, or a limit that it hit, comes before its own status. */
     if (keeper->relay)
         relay_answer_lookups(keeper->relay);
+    /* gVisor gives orphans to process 1, so there init does not know of them. */
+    keeper->limiter.init_alone =
+        event->last && run->id == keeper->last_id && !plan_in_gvisor(&keeper->plan);
+    keeper->limiter.cpu_so_far = event->cpu;
     budget_check(keeper);
     if (run->state >= RUN_ENDING)
         return;
@@ -233,7 +237,7 @@ static void take_exit(struct keeper *keeper, struct run *run, const struct event
     result->exit_code = status;
     result->wall = event->time - run->started;
     /* The fallback samples, so it misses a short command and the last moments of any. */
-    if (keeper->plan.placement.enforcement == ENFORCE_FALLBACK) {
+    if (keeper->plan.placement.enforcement == ENFORCE_FALLBACK && !keeper->plan.lasting) {
         result->cpu = larger(result->cpu, event->cpu);
         result->peak_memory = larger(result->peak_memory, event->peak_memory);
     }

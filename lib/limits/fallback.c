@@ -167,10 +167,12 @@ static void hold_cpu(struct limiter *limiter, const process_list *tree, uint64_t
 static void sample(struct limiter *limiter)
 {
     cleanup_arena struct arena scratch = {0};
-    process_list tree = limiter->init
-                            ? process_tree(&scratch, limiter->init, plan_in_gvisor(limiter->plan))
-                            : (process_list){0};
-    if (!tree.count || !limiter->watchdog)
+    if (!limiter->init || !limiter->watchdog)
+        return;
+    process_list tree = {&(struct process_facts){.cpu = limiter->cpu_so_far}, 1};
+    if (!limiter->init_alone)
+        tree = process_tree(&scratch, limiter->init, plan_in_gvisor(limiter->plan));
+    if (!tree.count)
         return;
     uint64_t cpu = 0;
     each (process, tree)

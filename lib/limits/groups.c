@@ -95,6 +95,8 @@ void groups_remove(struct limiter *limiter)
     }
     *limiter->name = '\0';
     fd_close(&limiter->alarm);
+    while (limiter->gauges.count)
+        fd_close(&limiter->gauges.items[--limiter->gauges.count].fd);
     for (size_t which = 0; which < CG_COUNT; which++)
         fd_close(&limiter->groups[which]);
 }
@@ -127,12 +129,23 @@ int group_set(const struct limiter *limiter, enum controller which, const char *
     return 0;
 }
 
-uint64_t group_get(const struct limiter *limiter, enum controller which, const char *file,
+static int open_gauge(struct limiter *limiter, enum controller which, const char *file)
+{
+    each (gauge, limiter->gauges)
+        if (equal(gauge->file, file))
+            return gauge->fd;
+    int fd = openat(limiter->groups[which], file, O_RDONLY | O_CLOEXEC);
+    if (fd >= 0)
+        *vec_push(limiter->arena, &limiter->gauges) = (struct gauge){file, fd};
+    return fd;
+}
+
+uint64_t group_get(struct limiter *limiter, enum controller which, const char *file,
                    const char *key)
 {
-    char text[512];
-    (void)file_read_short(limiter->groups[which], file, text, sizeof text);
-    return keyed_number(text, key);
+    char text[512] = "";
+    int fd = open_gauge(limiter, which, file);
+    return fd < 0 || pread(fd, text, sizeof text - 1, 0) < 0 ? 0 : keyed_number(text, key);
 }
 
 int group_forbid_swap(struct limiter *limiter, const char *file, uint64_t value, sbx_error **err)

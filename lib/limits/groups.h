@@ -15,7 +15,7 @@ void groups_sweep(const struct placement *placement);
 int group_set(const struct limiter *limiter, enum controller which, const char *file,
               uint64_t value, sbx_error **err);
 /* The number after `key` in a file of a group, or 0. */
-uint64_t group_get(const struct limiter *limiter, enum controller which, const char *file,
+uint64_t group_get(struct limiter *limiter, enum controller which, const char *file,
                    const char *key);
 /* Forbids swap by writing `value` to `file`, or says that this kernel cannot. */
 int group_forbid_swap(struct limiter *limiter, const char *file, uint64_t value, sbx_error **err);

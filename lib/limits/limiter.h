@@ -16,6 +16,12 @@ struct limits_inside {
     uint64_t process_rlimit; /* For RLIMIT_NPROC, or 0. */
 };
 
+/* A file of a group that stays open, because it is read for every command. */
+struct gauge {
+    const char *file;
+    int fd;
+};
+
 struct limiter {
     const struct plan *plan;
     const struct limiter_ops *ops;
@@ -27,13 +33,16 @@ struct limiter {
     int groups[CG_COUNT]; /* Their folders. */
     int birthplace;       /* The group to be born in, for CLONE_INTO_CGROUP, or -1. */
     VEC(int) joins;       /* Files that init writes "0" to, to enter the groups. */
+    VEC(struct gauge) gauges;
     struct limits_inside inside;
     VEC(int) memory_folders; /* Its tmpfs mounts, for the fallback to weigh. */
 
     int alarm; /* Has `alarm_events` when memory runs out, or is -1. */
     short alarm_events;
-    bool wants_ticks;  /* The fallback has processes to watch. */
-    bool paused_quota; /* The CPU limit is lifted, so that killed processes can die. */
+    bool init_alone;     /* No other process has been there since the last command ended, */
+    uint64_t cpu_so_far; /* and this much had been used. It spares the fallback a search. */
+    bool wants_ticks;    /* The fallback has processes to watch. */
+    bool paused_quota;   /* The CPU limit is lifted, so that killed processes can die. */
     struct usage usage;
     struct watchdog *watchdog;
 };

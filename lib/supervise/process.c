@@ -8,7 +8,6 @@
 
 #include <signal.h>
 #include <sys/epoll.h>
-#include <sys/eventfd.h>
 
 #define PENDING_INPUT_MAX (16 * MIB)
 enum { CHUNK = 64 * 1024, READS_A_STEP = 16, EVIDENCE_SIZE = 4096 };
@@ -99,16 +98,15 @@ static void finish(sbx_process *process)
     drop_fd(process, &process->outputs[0]);
     drop_fd(process, &process->outputs[1]);
     drop_fd(process, &process->input);
-    drop_fd(process, &process->keeper.fd);
     fd_close(&process->input_reader);
     if (process->shell_state >= 0 && report->result.outcome == SBX_EXITED &&
         !process->in_background)
         script_keep_state(sandbox, process->shell_state);
-    fd_close(&process->shell_state);
-    process->remains = sandbox->plan.lasting || sandbox->keeper.pidfd < 0
-                           ? eventfd(1, EFD_CLOEXEC)
-                           : fd_duplicate(sandbox->keeper.pidfd);
-    (void)watch_fd(process, process->remains, EPOLLIN);
+    /* Shut down, the channel stays readable. A fresh sandbox's descriptor waits for its keeper. */
+    shutdown(process->keeper.fd, SHUT_RDWR);
+    if (!sandbox->plan.lasting && (process->remains = fd_duplicate(sandbox->keeper.pidfd)) >= 0 &&
+        watch_fd(process, process->remains, EPOLLIN) == 0)
+        drop_fd(process, &process->keeper.fd);
     if (!sandbox->plan.lasting && (sandbox->uses_overlay || sandbox->plan.scratch))
         sandbox_dismiss(sandbox, &report->arena, &report->result.notes);
     add_evidence(process);

@@ -39,11 +39,9 @@ static void add_quoted(struct buf *text, const char *word)
 }
 
 /* The variables of this one call are put back as they were before the state is written. */
-static void add_prelude(struct buf *text, const sbx_command *command, bool has_state)
+static void add_prelude(struct buf *text, const sbx_command *command)
 {
     cleanup_buf struct buf undo = {0};
-    if (has_state)
-        buf_printf(text, ". /proc/self/fd/%d 2>/dev/null; ", SCRIPT_FIRST_FD + SCRIPT_OLD_STATE);
     each (variable, command->environment) {
         int length = (int)strcspn(*variable, "=");
         size_t n = (size_t)(variable - command->environment.items);
@@ -61,7 +59,7 @@ static void add_prelude(struct buf *text, const sbx_command *command, bool has_s
                "export -p; "
                "printf '%%s\\n' 'cd -- \"$__sbx_pwd\"; unset __sbx_pwd' '#end'; %c "
                "1<>/proc/self/fd/%d; }; "
-               "trap '{ __sbx_save; } 2>/dev/null' EXIT; ",
+               "trap '{ __sbx_save; } 2>&-' EXIT; ",
                undo.length ? '(' : '{', buf_text(&undo), undo.length ? ')' : '}',
                SCRIPT_FIRST_FD + SCRIPT_NEW_STATE);
     if (command->workdir) {
@@ -72,18 +70,34 @@ static void add_prelude(struct buf *text, const sbx_command *command, bool has_s
     text->failed |= undo.failed;
 }
 
-static int open_state(struct sandbox *sandbox, int files[SCRIPT_FILES])
+static int open_new_state(int *file)
 {
-    pthread_mutex_lock(&sandbox->lock);
-    bool has_state = sandbox->shell_state.length;
-    if (has_state)
-        files[SCRIPT_OLD_STATE] =
-            memory_file("sbx-state", sandbox->shell_state.data, sandbox->shell_state.length);
-    pthread_mutex_unlock(&sandbox->lock);
-    int file = files[SCRIPT_NEW_STATE] = memory_file("sbx-state", "", 0);
-    if (file < 0 || (has_state && files[SCRIPT_OLD_STATE] < 0) || ftruncate(file, STATE_MAX) < 0)
+    *file = memory_file("sbx-state", "", 0);
+    if (*file < 0 || ftruncate(*file, STATE_MAX) < 0)
         return -1;
-    return fcntl(file, F_ADD_SEALS, F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL);
+    return fcntl(*file, F_ADD_SEALS, F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL);
+}
+
+/* A variable is quicker than a file, and unlike an argument is not shown to the host's users. */
+static int pass_old_state(struct arena *arena, struct sandbox *sandbox, struct launch *launch,
+                          struct buf *text, int *file)
+{
+    const struct buf *state = &sandbox->shell_state;
+    /* The state has every variable, so one that a script unset stays unset. */
+    launch->environment = (strings){0};
+    each (variable, sandbox->plan.environment)
+        if (!state->length || after(*variable, "LANG=") || after(*variable, "PATH="))
+            *vec_push(arena, &launch->environment) = *variable;
+    if (state->length > ARGUMENT_MAX) {
+        buf_printf(text, ". /proc/self/fd/%d 2>&-; ", SCRIPT_FIRST_FD + SCRIPT_OLD_STATE);
+        return *file = memory_file("sbx-state", state->data, state->length);
+    }
+    if (state->length) {
+        *vec_push(arena, &launch->environment) =
+            arena_printf(arena, "__sbx_state=unset __sbx_state; %s", state->data);
+        buf_puts(text, "eval \"$__sbx_state\" 2>&-; ");
+    }
+    return 0;
 }
 
 int script_prepare(struct arena *arena, struct sandbox *sandbox, const sbx_command *command,
@@ -94,17 +108,16 @@ int script_prepare(struct arena *arena, struct sandbox *sandbox, const sbx_comma
     const char *shell = command->shell ? command->shell : choose_shell(&sandbox->pool->basis);
     if ((is_long && (files[SCRIPT_TEXT] = memory_file("sbx-script", command->script,
                                                       strlen(command->script))) < 0) ||
-        (lasting && open_state(sandbox, files) < 0))
+        (lasting && open_new_state(&files[SCRIPT_NEW_STATE]) < 0))
         return fail_errno(err, "cannot hand the script to the shell");
     if (lasting) {
-        /* The state has every variable, so one that a script unset stays unset. */
-        bool has_state = files[SCRIPT_OLD_STATE] >= 0;
-        launch->environment = (strings){0};
-        each (variable, sandbox->plan.environment)
-            if (!has_state || after(*variable, "LANG=") || after(*variable, "PATH="))
-                *vec_push(arena, &launch->environment) = *variable;
+        pthread_mutex_lock(&sandbox->lock);
+        int passed = pass_old_state(arena, sandbox, launch, &text, &files[SCRIPT_OLD_STATE]);
+        pthread_mutex_unlock(&sandbox->lock);
+        if (passed < 0)
+            return fail_errno(err, "cannot hand the session's state to the shell");
         launch->workdir = sandbox->plan.workdir;
-        add_prelude(&text, command, has_state);
+        add_prelude(&text, command);
     }
     if (is_long)
         buf_printf(&text, ". /proc/self/fd/%d", SCRIPT_FIRST_FD + SCRIPT_TEXT);
@@ -113,7 +126,7 @@ int script_prepare(struct arena *arena, struct sandbox *sandbox, const sbx_comma
     /* A script may set its own trap. */
     if (lasting)
         buf_puts(&text, "; { __sbx_status=$?; set +eux; __sbx_save; __sbx_save() { :; }; } "
-                        "2>/dev/null; exit \"$__sbx_status\"");
+                        "2>&-; exit \"$__sbx_status\"");
 
     const char *words[] = {shell, "-c", buf_text(&text), path_name(shell), command->script};
     for (size_t i = 0; i < (lasting && !is_long ? 5U : 4U); i++)
