@@ -201,7 +201,9 @@ int init_prepare(struct inside *inside, setup_function *setup, sbx_error **err)
 {
     /* Blocked, a signal from a command cannot end an init that is not process 1. */
     sigset_t all, child;
-    signals_reset();
+    /* The keeper has reset every other signal. */
+    signal(SIGPIPE, SIG_DFL);
+    signal(SIGXFSZ, SIG_DFL);
     sigfillset(&all);
     sigemptyset(&child);
     sigaddset(&child, SIGCHLD);

@@ -290,8 +290,12 @@ static void report(struct keeper *keeper, struct run *run)
             &run->caller,
             &(struct outgoing){.type = MSG_RESULT, .codec = result_codec, .data = result}) < 0)
         channel_close(&run->caller);
-    if (!keeper->plan.lasting)
-        sandbox_end(keeper, result->outcome, NULL);
+    if (keeper->plan.lasting)
+        return;
+    /* Only init is left. Taking the namespaces down would hold up a caller that is about to go. */
+    if (keeper->state == SANDBOX_READY && keeper->limiter.init_alone && !run->caller.out.length)
+        (void)fd_ready(keeper->caller.fd, POLLRDHUP, MILLISECOND);
+    sandbox_end(keeper, result->outcome, NULL);
 }
 
 static void take_signal(struct keeper *keeper, struct run *run, const struct message *message)

@@ -74,9 +74,9 @@ def sustained(who):
 
 def work(who):
     shutil.copytree(HERE.parents[1] / "lib", "lib")
-    jobs = {"A build": (["sh", "-c", "cd lib; gcc -O2 -D_GNU_SOURCE -I. -Iinclude -c base/*.c"], 7),
-            "A tree walk": (["sh", "-c", "for i in 1 2 3; do find /usr/share /usr/include -size +1 || :; done"], 15),
-            "1 GiB through stdout": (["dd", "if=/dev/zero", "bs=64k", "count=16384"], 21)}
+    jobs = {"A build": (["sh", "-c", "cd lib; gcc -O2 -D_GNU_SOURCE -I. -Iinclude -c base/*.c"], 21),
+            "A tree walk": (["sh", "-c", "for i in 1 2 3; do find /usr/share /usr/include -size +1 || :; done"], 31),
+            "1 GiB through stdout": (["dd", "if=/dev/zero", "bs=64k", "count=16384"], 61)}
     for name, (argv, rounds) in jobs.items():
         piped = ["sh", "-c", '"$@" | cat', "sh"] * name.startswith("1")
         ours, bare = interleave([spawner(piped + prefix + argv) for prefix in (LIFTED + ["--workspace", "."], [])], rounds)

@@ -150,6 +150,29 @@ def test_a_session_keeps_its_state(box, flags):
     assert not processes(box.marker) and "open_session" in client.text("true", session=one)
 
 
+@pytest.mark.parametrize("shell", ["/bin/sh", "/bin/bash"])
+@pytest.mark.parametrize("size", [1, 70_000])
+def test_a_sessions_state_of_any_size_is_kept_quietly(me, shell, size):
+    client = Client(me, "--shell", shell)
+    session = client.session()
+    client.run(f"mkdir d; cd d; export A=$(printf %{size}s); export B=$A; set -x", session=session)
+    assert client.text("rmdir ../d; env | grep -c sbx_; echo ${#A} ${#B} >&2", session=session) == f"0\n{size} {size}"
+    assert client.text("echo ${#B}; exec >&- 2>&-; export C=c", session=session) == str(size)
+    assert client.text("echo $C", session=session) == "c"
+
+
+def test_each_call_of_a_session_is_charged_its_own_cpu_time(box):
+    client = Client(box)
+    session = client.session()
+
+    def cpu(script):
+        return client.run(script, session=session)["structuredContent"]["cpu_ms"]
+    burn = "sh -c 'ulimit -t 1; while :; do :; done'"
+    assert cpu(burn) > 900 and cpu("true") < 300
+    assert cpu(f"{{ {burn}; touch done; : {box.marker}; }} &") < 500
+    assert eventually(lambda: not processes(box.marker), 20) and cpu("ls done") < 300
+
+
 def test_a_session_survives_running_out_of_memory(box):
     client = Client(box, "-m", "64m", *box.with_probe)
     session = client.session()
