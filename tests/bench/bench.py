@@ -29,11 +29,14 @@ def bubblewrap():
     return spawner(peers.bubblewrap(RUN) + ["/bin/true"], descriptor=FILTER)
 
 
+def floor():
+    return spawner(peers.floor(RUN, TOP / "floor", FILTER) + ["/bin/true"])
+
+
 def start(who):
-    ours, bwrap, floor = interleave([spawner([RUN, "/bin/true"]), bubblewrap(),
-                                     spawner(peers.floor(RUN, TOP / "floor", FILTER) + ["/bin/true"])])
+    ours, bwrap, least = interleave([spawner([RUN, "/bin/true"]), bubblewrap(), floor()])
     row(f"Cold `sbx-run true`, {who}", ours, "bubblewrap", bwrap, 0.7)
-    row(f"Cold `sbx-run true`, {who}", ours, "the floor", floor, 1.25)
+    row(f"Cold `sbx-run true`, {who}", ours, "the floor", least, 1.25)
 
 
 def others(who):
@@ -108,9 +111,10 @@ def crowd(who):
                 each = sum(map(pss_kib, descendants(server.process.pid))) // count
                 line("PSS of an idle sandbox, one of 10", f"{each} KiB", "", "", verdict(each < 1024, "1 MiB"))
             time.sleep(1)
-            costs[count], = interleave([spawner([RUN, "/bin/true"])], 100)
+            costs[count] = interleave([spawner([RUN, "/bin/true"]), floor()])
     for count in (100, 1000):
-        row(f"One more beside {count:,} live", costs[count], "beside 10", costs[10], 1.25)
+        row(f"One more beside {count:,} live", costs[count][0], "beside 10", costs[10][0], 1.25)
+    row("The floor beside 1,000 live", costs[1000][1], "beside 10", costs[10][1])
 
 
 def timeout(who):
