@@ -94,5 +94,6 @@ void budget_account(struct keeper *keeper, struct run *run)
         result->limits_hit |= SBX_LIMIT_MEMORY;
     if (usage->pids_refusals > run->before.pids_refusals)
         result->limits_hit |= SBX_LIMIT_PIDS;
-    find_full_folders(keeper, run);
+    if (result->exit_code != 0)
+        find_full_folders(keeper, run);
 }

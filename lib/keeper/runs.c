@@ -41,15 +41,20 @@ static void set_outcome(struct run *run, sbx_outcome outcome, const char *messag
                                                     : 128 + result->signal;
 }
 
+static void begin_ending(struct keeper *keeper, struct run *run, uint64_t ended)
+{
+    run->state = RUN_ENDING;
+    run->result.wall = ended - run->started;
+    run->deadline = clearing_deadline(keeper);
+    budget_account(keeper, run);
+}
+
 void run_conclude(struct keeper *keeper, struct run *run, sbx_outcome outcome, const char *message)
 {
     if (run->state >= RUN_ENDING)
         return;
     set_outcome(run, outcome, message);
-    run->state = RUN_ENDING;
-    run->result.wall = clock_now() - run->started;
-    run->deadline = clearing_deadline(keeper);
-    budget_account(keeper, run);
+    begin_ending(keeper, run, clock_now());
 }
 
 static void kill_processes(struct keeper *keeper, const struct run *run)
@@ -232,10 +237,10 @@ static void take_exit(struct keeper *keeper, struct run *run, const struct event
         run_end(keeper, run, SBX_OOM, NULL);
         return;
     }
-    run_conclude(keeper, run, signal ? SBX_SIGNALED : SBX_EXITED, NULL);
+    result->outcome = signal ? SBX_SIGNALED : SBX_EXITED;
     result->signal = signal;
     result->exit_code = status;
-    result->wall = event->time - run->started;
+    begin_ending(keeper, run, event->time);
     /* The fallback samples, so it misses a short command and the last moments of any. */
     if (keeper->plan.placement.enforcement == ENFORCE_FALLBACK && !keeper->plan.lasting) {
         result->cpu = larger(result->cpu, event->cpu);

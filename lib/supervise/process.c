@@ -282,12 +282,12 @@ static int begin(sbx_process *process, const sbx_command *command, sbx_error **e
     for (size_t i = 0; i < COUNT(process->captures); i++)
         process->captures[i] = (struct capture){.limit = command->capture_limit,
                                                 .text = command->capture_flags & SBX_CAPTURE_TEXT};
-    process->events = epoll_create1(EPOLL_CLOEXEC);
-    if (process->events < 0 || process->pending_input.failed)
-        return fail_errno(err, "cannot watch the command");
+    if (process->pending_input.failed)
+        return fail_memory(err);
     if (process_launch(process, command, err) < 0)
         return -1;
-    if (watch_fd(process, process->keeper.fd, EPOLLIN) < 0 ||
+    process->events = epoll_create1(EPOLL_CLOEXEC);
+    if (process->events < 0 || watch_fd(process, process->keeper.fd, EPOLLIN) < 0 ||
         watch_fd(process, process->outputs[0], EPOLLIN) < 0 ||
         watch_fd(process, process->outputs[1], EPOLLIN) < 0)
         return fail_errno(err, "cannot watch the command");
