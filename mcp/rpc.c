@@ -83,12 +83,18 @@ json_object *put_list(json_object *container, const char *key)
     return put(container, key, must(json_object_new_array()));
 }
 
+static char *as_ascii(const char *text)
+{
+    char *plain = must(strdup(text));
+    for (char *at = plain; *at; at++)
+        *at = (char)(*at & 0x80 ? '?' : *at);
+    return plain;
+}
+
 /* A path of the host may be any bytes, and a message must be UTF-8. */
 void put_text(json_object *container, const char *key, const char *text)
 {
-    cleanup_text char *plain = is_utf8(text, strlen(text)) ? NULL : must(strdup(text));
-    for (char *at = plain; at && *at; at++)
-        *at = (char)(*at & 0x80 ? '?' : *at);
+    cleanup_text char *plain = is_utf8(text, strlen(text)) ? NULL : as_ascii(text);
     put(container, key, must(json_object_new_string(plain ? plain : text)));
 }
 
@@ -109,6 +115,17 @@ void put_text_block(json_object *content, const char *text)
     put_text(block, "text", text);
 }
 
+static enum json_tokener_error tokenize(const char *line, size_t length, int flags,
+                                        json_object **value)
+{
+    json_tokener *tokener = must(json_tokener_new_ex(DEPTH_MAX));
+    json_tokener_set_flags(tokener, flags);
+    *value = json_tokener_parse_ex(tokener, line, (int)length + 1);
+    enum json_tokener_error error = json_tokener_get_error(tokener);
+    json_tokener_free(tokener);
+    return error;
+}
+
 bool rpc_parse(const char *line, size_t length, json_object **value, const char **problem)
 {
     *value = NULL;
@@ -117,11 +134,14 @@ bool rpc_parse(const char *line, size_t length, json_object **value, const char 
                                           : "it is not valid UTF-8";
     if (*problem)
         return false;
-    json_tokener *tokener = must(json_tokener_new_ex(DEPTH_MAX));
-    json_tokener_set_flags(tokener, JSON_TOKENER_STRICT);
-    *value = json_tokener_parse_ex(tokener, line, (int)length + 1);
-    enum json_tokener_error error = json_tokener_get_error(tokener);
-    json_tokener_free(tokener);
+    enum json_tokener_error error = tokenize(line, length, JSON_TOKENER_STRICT, value);
+    /* When strict, json-c 0.18 refuses all but ASCII. So it judges a copy that has nothing else. */
+    if (error == json_tokener_error_parse_string) {
+        cleanup_text char *ascii = as_ascii(line);
+        cleanup_json json_object *judged = NULL;
+        if ((error = tokenize(ascii, length, JSON_TOKENER_STRICT, &judged)) == json_tokener_success)
+            error = tokenize(line, length, 0, value);
+    }
     *problem = json_tokener_error_desc(error);
     return error == json_tokener_success;
 }

@@ -21,6 +21,7 @@ python3-venv - -
 procps procps-ng procps-ng
 vim-tiny vim-minimal vim
 busybox-static busybox busybox
+xz-utils xz xz
 iproute2 iproute iproute2
 openssh-client openssh-clients openssh
 qemu-system-x86 qemu-system-x86-core qemu-system-x86

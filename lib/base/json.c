@@ -54,13 +54,31 @@ static int check_keys_differ(const char *text, sbx_error **err)
     return result;
 }
 
+static json_object *tokenize(json_tokener *tokener, const char *text, int flags)
+{
+    json_tokener_reset(tokener);
+    json_tokener_set_flags(tokener, flags);
+    return json_tokener_parse_ex(tokener, text, (int)strlen(text) + 1);
+}
+
+/* When strict, json-c 0.18 refuses all but ASCII. So it judges a copy that has nothing else. */
+static json_object *tokenize_strictly(json_tokener *tokener, const char *text)
+{
+    json_object *value = tokenize(tokener, text, JSON_TOKENER_STRICT);
+    cleanup_free char *ascii =
+        json_tokener_get_error(tokener) == json_tokener_error_parse_string ? strdup(text) : NULL;
+    for (char *at = ascii; at && *at; at++)
+        *at = (char)(*at & 0x80 ? '?' : *at);
+    cleanup_json json_object *judged = ascii ? tokenize(tokener, ascii, JSON_TOKENER_STRICT) : NULL;
+    return judged ? tokenize(tokener, text, 0) : value;
+}
+
 static int parse(const char *text, json_object **out, sbx_error **err)
 {
     json_tokener *tokener = json_tokener_new_ex(JSON_DEPTH_MAX + 1);
     if (!tokener)
         return fail_memory(err);
-    json_tokener_set_flags(tokener, JSON_TOKENER_STRICT);
-    *out = json_tokener_parse_ex(tokener, text, (int)strlen(text) + 1);
+    *out = tokenize_strictly(tokener, text);
     enum json_tokener_error problem = json_tokener_get_error(tokener);
     size_t line = line_at(text, json_tokener_get_parse_end(tokener));
     json_tokener_free(tokener);

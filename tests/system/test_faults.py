@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import platform
+import re
 import shutil
 import struct
 import subprocess
@@ -62,8 +63,8 @@ def allocation_faults(box, argv):
 
 
 def crashed_elsewhere(done):
-    """In the loader, at its first mmap."""
-    return done.fault.startswith("process 0, call 0:")
+    """In the loader, which does not check every mmap."""
+    return re.fullmatch(r"process 0, call [12]?\d: syscall 9", done.fault) or done.fault.startswith("process 0, call 0:")
 
 
 def faults(box, argv, kind):
