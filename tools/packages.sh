@@ -22,6 +22,7 @@ procps procps-ng procps-ng
 vim-tiny vim-minimal vim
 busybox-static busybox busybox
 xz-utils xz xz
+mount util-linux util-linux
 iproute2 iproute iproute2
 openssh-client openssh-clients openssh
 qemu-system-x86 qemu-system-x86-core qemu-system-x86

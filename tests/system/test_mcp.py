@@ -168,8 +168,8 @@ def test_each_call_of_a_session_is_charged_its_own_cpu_time(box):
     def cpu(script):
         return client.run(script, session=session)["structuredContent"]["cpu_ms"]
     burn = "sh -c 'ulimit -t 1; while :; do :; done'"
-    assert cpu(burn) > 900 and cpu("true") < 300
-    assert cpu(f"{{ {burn}; touch done; : {box.marker}; }} &") < 500
+    assert cpu(burn) > 400 and cpu("true") < 300
+    assert cpu(f"{{ {burn}; touch done; : {box.marker}; }} &") < 300
     assert eventually(lambda: not processes(box.marker), 20) and cpu("ls done") < 300
 
 

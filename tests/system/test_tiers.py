@@ -87,7 +87,7 @@ def pids(t):
     assert t.sh(script).report["limits_hit"] == []
     done = t.sh(script, "--pids-limit", 10)
     # Init and the shell are the other two. Without a user namespace, the user's other processes blur the count.
-    assert done.stdout.split()[-1] == "8" or t.name == "landlock"
+    assert t.name == "landlock" or done.stdout.split()[-1] == "8"
     return done.report["limits_hit"] == ["pids"]
 
 
