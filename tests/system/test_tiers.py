@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 import pytest
-from conftest import SOURCE, descendants, eventually, groups, landlock_abi, need
+from conftest import SOURCE, descendants, eventually, groups, landlock_abi, need, processes
 from mcp_client import Client, texts
 
 TIERS = {"native": "native", "landlock": "landlock", "runsc": "gvisor-runsc", "qemu": "microvm-qemu",
@@ -229,7 +229,7 @@ def test_a_kill_at_any_moment_leaves_nothing(me, request, tier, victim):
         family = descendants(process.pid)
         os.kill(family[0] if family and victim == "keeper" else process.pid, signal.SIGKILL)
         process.wait()
-        assert eventually(lambda: not any(Path(f"/proc/{pid}/exe").exists() for pid in family))
+        assert eventually(lambda: not set(family) & set(processes("\0")))
     assert family and files() <= before
     assert eventually(lambda: me.run("true") and groups() <= groups_before)
 
