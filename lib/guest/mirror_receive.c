@@ -52,10 +52,16 @@ static bool is_conflict(struct mirror *mirror, const struct mirror_entry *entry,
 }
 
 /* Leaves the path alone, and makes the arriving file's path one beside it. */
-static int step_aside(struct mirror *mirror)
+static int step_aside(struct mirror *mirror, const struct mirror_entry *entry)
 {
     char token[7];
     size_t length = strlen(mirror->path), room = sizeof mirror->path - length;
+    /* Beside the top of a tree is outside it. */
+    if (!*entry->path)
+        return mirror->problem ? -1
+                               : fail(&mirror->problem, EEXIST,
+                                      "the host changed %.200s meanwhile, and its version is kept",
+                                      mirror->path);
     if (!mirror->conflict)
         error_set(&mirror->conflict, EEXIST, "%s", mirror->path);
     /* So that this end's version travels next time. */
@@ -76,7 +82,7 @@ static int apply(struct mirror *mirror, const struct mirror_entry *entry)
     cleanup_fd int dir = open_folder_of(mirror->path, &name);
     if (dir < 0)
         return entry->kind == ENTRY_GONE ? 0 : -1;
-    if (is_conflict(mirror, entry, dir, name) && step_aside(mirror) < 0)
+    if (is_conflict(mirror, entry, dir, name) && step_aside(mirror, entry) < 0)
         return -1;
     bool stays = entry->kind < COUNT(types) &&
                  fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&

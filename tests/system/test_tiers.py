@@ -295,6 +295,15 @@ def test_a_vm_overwrites_nothing_that_the_host_changed_meanwhile(me, request):
         "edited.sbx-from-vm": "guest\n", "made.sbx-from-vm": "guest\n"}
 
 
+def test_a_vm_writes_nothing_beside_a_mounted_file(me, request):
+    file = me.write("file", "old\n")
+    process = me.start("sbx-run", *Tier(me, "qemu", request).flags, "--workspace", me.ws, "-v", f"{file}:/tmp/file",
+                       "sh", "-c", "echo up; read x; echo guest > /tmp/file", stdin=subprocess.PIPE)
+    assert process.stdout.readline() == "up\n"
+    file.write_text("the host's\n")
+    assert "its version is kept" in process.communicate("\n", timeout=60)[1] and file.read_text() == "the host's\n"
+
+
 def test_a_change_that_cannot_leave_the_vm_is_said(me, request):
     script = "echo ok > shallow; for i in $(seq 20); do n=$(printf %0250d $i); mkdir $n; cd -P $n; done; echo lost > deep"
     done = Tier(me, "qemu", request).sh(script, "--workspace", me.ws)
