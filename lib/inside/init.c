@@ -114,7 +114,7 @@ static uint64_t cpu_time(const struct rusage *used)
            (uint64_t)(used->ru_utime.tv_usec + used->ru_stime.tv_usec);
 }
 
-/* A fresh sandbox ends with its command. Once init is alone, nobody need wait for the rest. */
+/* Once init is alone, the keeper has no other process to wait for or to measure. */
 static struct event describe_exit(const struct plan *plan, uint32_t id, int status)
 {
     struct event event = {.id = id, .status = status, .time = clock_now()};

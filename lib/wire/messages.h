@@ -79,7 +79,7 @@ struct event {
     uint64_t time;
     bool has_listener, has_terminal;
     bool last;                 /* Of an exit: init is the only process left. */
-    uint64_t cpu, peak_memory; /* Of all that init has reaped. */
+    uint64_t cpu, peak_memory; /* Of all that init has reaped; a session's `cpu` has init's too. */
 };
 
 /* Its descriptors: the resolver, the relay's two listeners, two namespaces, then each tmpfs. */

@@ -64,7 +64,7 @@ def allocation_faults(box, argv):
 
 def crashed_elsewhere(done):
     """In the loader, which does not check every mmap."""
-    return re.fullmatch(r"process 0, call [12]?\d: syscall 9", done.fault) or done.fault.startswith("process 0, call 0:")
+    return re.fullmatch(r"process 0, call [12]?\d: syscall 9", done.fault)
 
 
 def faults(box, argv, kind):
