@@ -65,31 +65,30 @@ internal = {
   'pic': true,
 }
 
-# What the caller's side and the keeper both use.
-shared_sources = [base_sources, compiler_sources, syscall_table, lists] + files(
-  'base/channel.c', 'base/codec.c', 'base/process.c', 'base/units.c', 'base/watch.c',
-  'host/git.c', 'host/own_groups.c',
-  'net/proxy.c',
-  'plan/plan.c', 'plan/root.c',
-  'policy/environment.c', 'policy/rules.c',
-  'wire/messages.c',
-  'workspace/protected.c',
-)
-keeper_sources = files(
-  'guest/bridge.c', 'guest/link.c', 'guest/log.c', 'guest/mirror_receive.c', 'guest/mirror_send.c',
-  'guest/monitor.c', 'guest/tunnel.c',
-  'inside/guards.c', 'inside/init.c', 'inside/landlock.c', 'inside/loopback.c',
-  'inside/mount_api.c', 'inside/old_mounts.c', 'inside/privileges.c', 'inside/root.c', 'inside/scope.c',
-  'inside/setup_in_gvisor.c', 'inside/setup_namespaces.c', 'inside/setup_shared_host.c',
-  'inside/spawn.c', 'inside/userns.c',
-  'keeper/budget.c', 'keeper/guest_runs.c', 'keeper/overlay.c', 'keeper/protection.c', 'keeper/pump.c',
-  'keeper/runs.c', 'keeper/sandbox.c', 'keeper/serve.c', 'keeper/streams.c', 'keeper/violations.c',
-  'limits/cgroup1.c', 'limits/cgroup2.c', 'limits/fallback.c', 'limits/groups.c',
-  'limits/limiter.c',
-  'net/dial.c', 'net/dns.c', 'net/foreign.c', 'net/hello.c', 'net/link.c', 'net/lookup.c',
-  'net/relay.c', 'net/resolver.c',
-  'tiers/fork.c', 'tiers/guest.c', 'tiers/jail.c', 'tiers/landlock.c', 'tiers/native.c',
-)
+# Each folder adds its files to these: for the caller's side, for the keeper, and for both.
+shared_sources = [base_sources, compiler_sources, syscall_table, lists]
+keeper_sources = []
+caller_sources = []
+subdir('base')
+subdir('doctor')
+subdir('filter')
+subdir('guest')
+subdir('host')
+subdir('image')
+subdir('inside')
+subdir('keeper')
+subdir('limits')
+subdir('net')
+subdir('plan')
+subdir('policy')
+subdir('protect')
+subdir('report')
+subdir('setup')
+subdir('supervise')
+subdir('tiers')
+subdir('wire')
+subdir('workspace')
+
 shared_code = static_library('shared-code', shared_sources, kwargs: internal)
 keeper_code = static_library('keeper-code', keeper_sources, kwargs: internal)
 
@@ -133,24 +132,7 @@ embedded_keeper = custom_target(
 )
 
 caller_code = static_library(
-  'caller-code', builtin_filters, embedded_agent, embedded_keeper,
-  'base/dynamic.c', 'base/sha256.c', 'base/user.c',
-  'doctor/doctor.c',
-  'filter/filter.c',
-  'host/placement.c', 'host/systemd.c',
-  'image/import.c', 'image/pull.c', 'image/store.c', 'image/tool.c', 'image/unpack.c', 'image/vm.c',
-  'plan/basis.c', 'plan/generated.c', 'plan/guest.c', 'plan/identity.c', 'plan/make.c',
-  'plan/masks.c', 'plan/microvm.c', 'plan/no_mounts.c', 'plan/runsc.c', 'plan/tiers.c',
-  'plan/toolchains.c', 'plan/user_mounts.c',
-  'policy/arguments.c', 'policy/file.c', 'policy/options.c', 'policy/policy.c', 'policy/recipes.c',
-  'policy/values.c',
-  'setup/document.c', 'setup/hosts.c', 'setup/jsonc.c', 'setup/toml.c',
-  'supervise/capture.c', 'supervise/command.c', 'supervise/describe.c', 'supervise/hints.c',
-  'supervise/keeper_process.c', 'supervise/launch.c', 'supervise/library.c', 'supervise/overlay.c',
-  'supervise/pool.c', 'supervise/process.c', 'supervise/records.c', 'supervise/report.c',
-  'supervise/sandbox.c', 'supervise/script.c', 'supervise/spares.c',
-  'workspace/apply.c', 'workspace/changes.c', 'workspace/diff.c', 'workspace/hunks_binary.c',
-  'workspace/hunks_text.c', 'workspace/survey.c',
+  'caller-code', caller_sources, builtin_filters, embedded_agent, embedded_keeper,
   kwargs: internal,
 )
 

@@ -5,7 +5,7 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "base/path.h"
-#include "supervise/report.h"
+#include "report/report.h"
 
 #include <sys/utsname.h>
 

@@ -48,8 +48,10 @@ void guest_run_ended(struct keeper *keeper, struct run *run, const struct messag
 }
 
 /* Its output and its changes have arrived. */
-static void take_cleared(struct keeper *keeper, struct run *run, const char *note)
+static void take_cleared(struct keeper *keeper, struct run *run, const struct event *event,
+                         const char *note)
 {
+    (void)event;
     if (run->state != RUN_ENDING)
         return;
     if (*note)

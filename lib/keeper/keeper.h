@@ -7,8 +7,8 @@
 
 #include "keeper/streams.h"
 #include "net/relay.h"
+#include "protect/protected.h"
 #include "tiers/tier.h"
-#include "workspace/protected.h"
 
 /* Seen only if the caller is there after all. */
 #define LOST_CALLER "the sandbox's keeper could not hear from its caller"
@@ -50,7 +50,8 @@ struct run_rules {
     uint64_t starting; /* How long it may take to start, before its timeout counts. */
     uint64_t clearing; /* How long an order to end may take before the sandbox is ended, or 0. */
     const char *cut_short; /* The note for that, or NULL. */
-    void (*cleared)(struct keeper *keeper, struct run *run, const char *note);
+    void (*cleared)(struct keeper *keeper, struct run *run, const struct event *event,
+                    const char *note);
 };
 
 enum sandbox_state { SANDBOX_STARTING, SANDBOX_READY, SANDBOX_DYING, SANDBOX_GONE };

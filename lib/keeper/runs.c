@@ -6,8 +6,10 @@
 /* How long the output of a command that was cut short may wait for a slow reader. */
 #define FLUSH_PATIENCE (30 * MILLISECOND)
 
-static void take_cleared(struct keeper *keeper, struct run *run, const char *note)
+static void take_cleared(struct keeper *keeper, struct run *run, const struct event *event,
+                         const char *note)
 {
+    (void)event;
     (void)note;
     run_cleared(keeper, run);
 }
@@ -268,7 +270,7 @@ void run_event(struct keeper *keeper, struct message *message)
         else if (message->type == MSG_ENDED)
             guest_run_ended(keeper, run, message);
         else if (message->type == MSG_CLEARED)
-            keeper->rules.cleared(keeper, run, message->body.data + sizeof event);
+            keeper->rules.cleared(keeper, run, &event, message->body.data + sizeof event);
         else if (message->type == MSG_EXITED && run->state < RUN_ENDING)
             take_exit(keeper, run, &event);
         else if (message->type == MSG_REFUSED && run->state < RUN_ENDING)
@@ -348,7 +350,7 @@ static void pass_deadline(struct keeper *keeper, struct run *run)
     } else if (run->state == RUN_ENDING) {
         run->deadline = NEVER;
         if (keeper->rules.cut_short)
-            strings_add(&run->arena, &run->result.notes, keeper->rules.cut_short);
+            result_fail(&run->arena, &run->result, keeper->rules.cut_short);
         sandbox_end(keeper, SBX_CANCELLED, "the session was ended because its init did not answer");
     }
 }

@@ -71,8 +71,8 @@ int pool_create(const sbx_policy *policy, sbx_pool **out, struct keeper_process 
     *pool = (sbx_pool){.references = 1,
                        .executable = -1,
                        .payload = -1,
-                       .report_file = -1,
-                       .audit_file = -1,
+                       .records = RECORDS_NONE,
+                       .overlay = SHARED_OVERLAY_NONE,
                        .mount_table = -1,
                        .lock = PTHREAD_MUTEX_INITIALIZER};
     const struct settings *settings = &pool->basis.settings;
@@ -80,11 +80,8 @@ int pool_create(const sbx_policy *policy, sbx_pool **out, struct keeper_process 
     int result = policy_resolve(policy, &pool->arena, &pool->basis.settings, err) < 0
                      ? -1
                      : check_kept_fds(settings, err);
-    if (settings->audit_log) {
-        cleanup_json json_object *audited = policy_as_json(policy, false);
-        pool->audited_policy = json_print(audited, false);
-    }
-    if (pool->arena.failed || records_open(pool, result < 0 ? NULL : err) < 0 || result < 0)
+    if (pool->arena.failed ||
+        records_open(&pool->records, policy, settings, result < 0 ? NULL : err) < 0 || result < 0)
         return -1;
     /* The caller may be moved among the cgroups, and the keeper must start where it ends up. */
     pool->basis.placement = placement_find(&pool->arena);
@@ -120,14 +117,12 @@ void pool_release(sbx_pool *pool)
         return;
     fd_close(&pool->executable);
     fd_close(&pool->payload);
-    fd_close(&pool->report_file);
-    fd_close(&pool->audit_file);
+    records_close(&pool->records);
     fd_close(&pool->mount_table);
     each (fd, pool->published)
         fd_close(fd);
     basis_free(&pool->basis);
     arena_free(&pool->arena);
-    free(pool->audited_policy);
     free(pool);
 }
 

@@ -2,34 +2,27 @@
 #pragma once
 
 #include "plan/basis.h"
+#include "report/records.h"
 #include "supervise/keeper_process.h"
-#include "workspace/changes.h"
+#include "workspace/overlay.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
-
-/* The live mount of a cow workspace, which exists while any sandbox uses it. */
-struct shared_overlay {
-    size_t users;
-    struct changes changes;
-    int namespaces[2];
-    size_t namespace_count;
-};
 
 struct sbx_pool {
     atomic_size_t references;
     struct arena arena;
     struct basis basis;
     struct plan sample; /* For describing it. Only sbx_pool_new makes one. */
-    char *audited_policy;
-    int executable, report_file, audit_file;
+    struct records records;
+    struct shared_overlay overlay;
+    int executable;
     int payload; /* What a guest kernel starts first, or -1. */
     VEC(int) published;
     const char *proxy_url, *proxy_exceptions;
     atomic_bool swept;
 
-    pthread_mutex_t lock; /* For what follows, and for the report file. */
-    struct shared_overlay overlay;
+    pthread_mutex_t lock;   /* For what follows. */
     struct sandbox *spares; /* Made ahead of time; the oldest first. */
     int mount_table;        /* The host's, to learn when it changes. */
 };
@@ -61,20 +54,6 @@ void spares_drop(sbx_pool *pool);
 /* sandbox.c. `keeper` is one that was started ahead, or NULL. */
 struct sandbox *sandbox_create(sbx_pool *pool, enum sandbox_use use, struct keeper_process *keeper,
                                sbx_error **err);
-/* Ends it and waits. What must be said of a cow workspace's changes is added to `notes`. */
-void sandbox_dismiss(struct sandbox *sandbox, struct arena *arena, strings *notes);
+/* Ends it and waits. What must be said of a cow workspace's changes is added to `result`. */
+void sandbox_dismiss(struct sandbox *sandbox, struct arena *arena, struct result *result);
 void sandbox_release(struct sandbox *sandbox);
-
-/* overlay.c */
-int overlay_join(sbx_pool *pool, struct channel *keeper, sbx_error **err);
-void overlay_leave(sbx_pool *pool, struct arena *arena, strings *notes);
-
-/* A command as the audit log names it, and the variables whose values must not appear there. */
-struct audited {
-    strings argv, variables;
-};
-
-/* records.c */
-int records_open(sbx_pool *pool, sbx_error **err);
-/* Writes --report and --audit-log. A failure becomes a note of the report. */
-void records_write(sbx_pool *pool, const struct audited *command, sbx_report *report);

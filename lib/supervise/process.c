@@ -4,7 +4,7 @@
 #include "base/file.h"
 #include "base/watch.h"
 #include "plan/tiers.h"
-#include "supervise/hints.h"
+#include "report/hints.h"
 
 #include <signal.h>
 #include <sys/epoll.h>
@@ -108,11 +108,11 @@ static void finish(sbx_process *process)
         watch_fd(process, process->remains, EPOLLIN) == 0)
         drop_fd(process, &process->keeper.fd);
     if (!sandbox->plan.lasting && (sandbox->uses_overlay || sandbox->plan.scratch))
-        sandbox_dismiss(sandbox, &report->arena, &report->result.notes);
+        sandbox_dismiss(sandbox, &report->arena, &report->result);
     add_evidence(process);
     hints_add(&report->arena, &evidence, &report->result);
     name_conditions(sandbox->pool, report);
-    records_write(sandbox->pool, &process->command, report);
+    records_write(&sandbox->pool->records, &sandbox->pool->basis, &process->command, report);
     process->ended = true;
 }
 
@@ -302,7 +302,7 @@ static void record_failure(sbx_pool *pool, const sbx_command *command, const sbx
                                     .message = error_message(error)}};
     struct audited audited = audit_form(&report.arena, command);
     name_conditions(pool, &report);
-    records_write(pool, &audited, &report);
+    records_write(&pool->records, &pool->basis, &audited, &report);
     arena_free(&report.arena);
 }
 

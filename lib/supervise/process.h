@@ -1,8 +1,8 @@
 /* A running command, as its caller holds it. */
 #pragma once
 
+#include "report/report.h"
 #include "supervise/capture.h"
-#include "supervise/report.h"
 #include "supervise/script.h"
 
 struct sbx_process {

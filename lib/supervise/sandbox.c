@@ -44,7 +44,7 @@ static int start(struct sandbox *sandbox, enum sandbox_use use, sbx_error **err)
     if (plan_make(&sandbox->arena, &pool->basis, use, &sandbox->plan, err) < 0)
         return -1;
     if (pool->basis.changes) {
-        if (overlay_join(pool, channel, err) < 0)
+        if (overlay_join(&pool->overlay, &pool->basis, pool->executable, channel, err) < 0)
             return -1;
         sandbox->uses_overlay = true;
     }
@@ -106,14 +106,14 @@ struct sandbox *sandbox_create(sbx_pool *pool, enum sandbox_use use, struct keep
     return NULL;
 }
 
-void sandbox_dismiss(struct sandbox *sandbox, struct arena *arena, strings *notes)
+void sandbox_dismiss(struct sandbox *sandbox, struct arena *arena, struct result *result)
 {
     keeper_dismiss(&sandbox->keeper);
     /* The keeper has done this, unless it was killed. */
     if (sandbox->plan.scratch)
         (void)remove_tree(AT_FDCWD, sandbox->plan.scratch);
     if (sandbox->uses_overlay)
-        overlay_leave(sandbox->pool, arena, notes);
+        overlay_leave(&sandbox->pool->overlay, &sandbox->pool->basis, arena, result);
     sandbox->uses_overlay = false;
 }
 
@@ -121,7 +121,7 @@ void sandbox_release(struct sandbox *sandbox)
 {
     if (!sandbox || --sandbox->references > 0)
         return;
-    sandbox_dismiss(sandbox, &sandbox->arena, &(strings){0});
+    sandbox_dismiss(sandbox, &sandbox->arena, &(struct result){0});
     pool_release(sandbox->pool);
     buf_free(&sandbox->fingerprint);
     arena_free(&sandbox->arena);

@@ -78,6 +78,14 @@ void result_codec(struct codec *codec, void *structure)
     codec_strings(codec, &result->read_only);
 }
 
+void result_fail(struct arena *arena, struct result *result, const char *message)
+{
+    strings_add_once(arena, &result->notes, message);
+    /* A writer gets SIGPIPE when sbx stops passing its output on, and shells ignore that status. */
+    if (result->exit_code == 0 || result->exit_code == 128 + SIGPIPE)
+        result->exit_code = SBX_STATUS_FAILED;
+}
+
 static bool same(const char *a, const char *b)
 {
     return a == b || equal(a, b);

@@ -130,6 +130,12 @@ struct result {
 codec_function launch_codec, limits_inside_codec, overlay_request_codec, violation_codec,
     result_codec;
 
+/*
+ * Records that something which the command wrote did not reach the host. `message` becomes a note,
+ * and a status that would hide the loss becomes SBX_STATUS_FAILED.
+ */
+void result_fail(struct arena *arena, struct result *result, const char *message);
+
 /* Counts a violation, with copies of its texts. Returns its entry, or NULL if the list is full. */
 struct violation *violations_add(struct arena *arena, violation_list *list,
                                  const struct violation *violation);

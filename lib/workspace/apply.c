@@ -4,8 +4,8 @@
  */
 #include "base/file.h"
 #include "base/path.h"
-#include "workspace/protected.h"
-#include "workspace/quote.h"
+#include "base/quote.h"
+#include "protect/protected.h"
 #include "workspace/survey.h"
 
 #include <sandbox/sandbox.h>

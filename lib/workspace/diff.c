@@ -1,8 +1,8 @@
 /* Shows pending changes: as a summary, and as a patch. */
 #include "base/file.h"
+#include "base/quote.h"
+#include "protect/protected.h"
 #include "workspace/hunks.h"
-#include "workspace/protected.h"
-#include "workspace/quote.h"
 #include "workspace/survey.h"
 
 #include <sandbox/sandbox.h>

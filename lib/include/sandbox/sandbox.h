@@ -256,6 +256,11 @@ void sbx_session_close(sbx_session *session);
 char *sbx_changes_summary(const char *folder, sbx_error **error);
 /* Writes the changes to `fd` as a patch that `git apply` takes. */
 int sbx_changes_write_patch(const char *folder, int fd, sbx_error **error);
+/*
+ * Writes the changes to `fd` for a person to read. It shows all that sbx_changes_apply would do,
+ * with an escape for each byte that a terminal would act on or hide, so it is no patch.
+ */
+int sbx_changes_write_review(const char *folder, int fd, sbx_error **error);
 
 /* Asked before a protected file is touched. */
 typedef bool sbx_confirm(const char *path, void *context);

@@ -1,5 +1,5 @@
 /* Reports, as values and as JSON. */
-#include "supervise/report.h"
+#include "report/report.h"
 
 #include "base/clock.h"
 #include "base/units.h"

@@ -1,8 +1,8 @@
 /* The report file and the audit log. */
+#include "report/records.h"
+
 #include "base/file.h"
 #include "base/path.h"
-#include "supervise/pool.h"
-#include "supervise/report.h"
 
 #include <linux/openat2.h>
 #include <signal.h>
@@ -43,17 +43,21 @@ static int open_record(const struct settings *settings, const char *path, int fl
     return arena.failed ? (errno = ENOMEM, -1) : open(path, flags, flags & O_APPEND ? 0600 : 0666);
 }
 
-int records_open(sbx_pool *pool, sbx_error **err)
+int records_open(struct records *records, const sbx_policy *policy, const struct settings *settings,
+                 sbx_error **err)
 {
-    const struct settings *settings = &pool->basis.settings;
+    if (settings->audit_log) {
+        cleanup_json json_object *audited = policy_as_json(policy, false);
+        records->audited_policy = json_print(audited, false);
+    }
     int flags = O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY;
     if (settings->report &&
-        (pool->report_file = open_record(settings, settings->report, flags | O_TRUNC)) < 0) {
+        (records->report_file = open_record(settings, settings->report, flags | O_TRUNC)) < 0) {
         error_set_errno(err, "cannot write %s", settings->report);
         return fail_advice(err, "check --report");
     }
     if (settings->audit_log &&
-        (pool->audit_file = open_record(settings, settings->audit_log, flags | O_APPEND)) < 0) {
+        (records->audit_file = open_record(settings, settings->audit_log, flags | O_APPEND)) < 0) {
         error_set_errno(err, "cannot write %s", settings->audit_log);
         return fail_advice(err, "check --audit-log");
     }
@@ -126,7 +130,8 @@ static json_object *traffic_as_json(const traffic_list *traffic)
     return list;
 }
 
-static int write_audit(sbx_pool *pool, const struct audited *command, const sbx_report *report)
+static int write_audit(struct records *records, const struct basis *basis,
+                       const struct audited *command, const sbx_report *report)
 {
     cleanup_json json_object *line = json_object_new_object();
     char moment[32];
@@ -135,37 +140,38 @@ static int write_audit(sbx_pool *pool, const struct audited *command, const sbx_
     strftime(moment, sizeof moment, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&now, &parts));
     json_put(line, "version", json_object_new_int(AUDIT_VERSION));
     json_put(line, "time", json_new_text(moment));
-    json_put(line, "name", json_new_text(pool->basis.settings.name));
+    json_put(line, "name", json_new_text(basis->settings.name));
     json_object *parts_to_redact[] = {
         json_put(line, "command", json_new_strings(&command->argv)),
         json_put(line, "report", report_as_json(report)),
         json_put(line, "connections", traffic_as_json(&report->result.traffic))};
     json_put(line, "policy",
-             pool->audited_policy ? json_tokener_parse(pool->audited_policy) : NULL);
+             records->audited_policy ? json_tokener_parse(records->audited_policy) : NULL);
     for (size_t i = 0; i < COUNT(parts_to_redact); i++) {
-        redact(parts_to_redact[i], &pool->basis.variables);
+        redact(parts_to_redact[i], &basis->variables);
         redact(parts_to_redact[i], &command->variables);
     }
 
     /* The lock keeps a line whole where one write does not, and lets a failed one be taken back. */
-    (void)flock(pool->audit_file, LOCK_EX);
-    off_t end = lseek(pool->audit_file, 0, SEEK_END);
-    int result = write_line(pool->audit_file, line), code = errno;
-    if (result < 0 && end >= 0 && ftruncate(pool->audit_file, end) < 0)
+    (void)flock(records->audit_file, LOCK_EX);
+    off_t end = lseek(records->audit_file, 0, SEEK_END);
+    int result = write_line(records->audit_file, line), code = errno;
+    if (result < 0 && end >= 0 && ftruncate(records->audit_file, end) < 0)
         result = -1;
-    (void)flock(pool->audit_file, LOCK_UN);
+    (void)flock(records->audit_file, LOCK_UN);
     return errno = code, result;
 }
 
 /* Under a pool, the file holds the report of the command that ended last. */
-static int write_report(sbx_pool *pool, const sbx_report *report)
+static int write_report(struct records *records, const struct basis *basis,
+                        const sbx_report *report)
 {
     cleanup_json json_object *root = report_as_json(report);
-    if (!after(pool->basis.settings.report, "/dev/std") &&
-        lseek(pool->report_file, 0, SEEK_SET) == 0 && ftruncate(pool->report_file, 0) < 0 &&
+    if (!after(basis->settings.report, "/dev/std") &&
+        lseek(records->report_file, 0, SEEK_SET) == 0 && ftruncate(records->report_file, 0) < 0 &&
         errno != EINVAL)
         return -1;
-    return write_line(pool->report_file, root);
+    return write_line(records->report_file, root);
 }
 
 static void note_failure(sbx_report *report, const char *path)
@@ -175,12 +181,25 @@ static void note_failure(sbx_report *report, const char *path)
     strings_add(&report->arena, &report->result.notes, error_message(error));
 }
 
-void records_write(sbx_pool *pool, const struct audited *command, sbx_report *report)
+void records_write(struct records *records, const struct basis *basis,
+                   const struct audited *command, sbx_report *report)
 {
-    pthread_mutex_lock(&pool->lock);
-    if (pool->audit_file >= 0 && write_audit(pool, command, report) < 0)
-        note_failure(report, pool->basis.settings.audit_log);
-    if (pool->report_file >= 0 && write_report(pool, report) < 0)
-        note_failure(report, pool->basis.settings.report);
-    pthread_mutex_unlock(&pool->lock);
+    pthread_mutex_lock(&records->lock);
+    if (records->audit_file >= 0 && write_audit(records, basis, command, report) < 0)
+        note_failure(report, basis->settings.audit_log);
+    if (records->report_file >= 0 && write_report(records, basis, report) < 0)
+        note_failure(report, basis->settings.report);
+    pthread_mutex_unlock(&records->lock);
+}
+
+bool records_wanted(const struct records *records)
+{
+    return records->report_file >= 0 || records->audit_file >= 0;
+}
+
+void records_close(struct records *records)
+{
+    fd_close(&records->report_file);
+    fd_close(&records->audit_file);
+    free(records->audited_policy);
 }

@@ -2,7 +2,7 @@
  * The search for protected files. It reads the top of each project, its folders one level down,
  * and what git's own files lead to, so that its cost does not grow with the project.
  */
-#include "workspace/protected.h"
+#include "protect/protected.h"
 
 #include "base/file.h"
 #include "base/path.h"

@@ -1,7 +1,8 @@
 /* Shares the one live mount of a changes folder among a pool's sandboxes. */
+#include "workspace/overlay.h"
+
 #include "base/file.h"
-#include "supervise/pool.h"
-#include "wire/messages.h"
+#include "supervise/keeper_process.h"
 
 static void unmount(struct shared_overlay *overlay)
 {
@@ -9,14 +10,13 @@ static void unmount(struct shared_overlay *overlay)
         fd_close(&overlay->namespaces[--overlay->namespace_count]);
 }
 
-static int mount_overlay(sbx_pool *pool, sbx_error **err)
+static int mount_overlay(struct shared_overlay *overlay, const struct basis *basis, int executable,
+                         sbx_error **err)
 {
-    struct shared_overlay *overlay = &pool->overlay;
-    struct overlay_request request = {pool->basis.identity, pool->basis.workspace,
-                                      pool->basis.changes};
+    struct overlay_request request = {basis->identity, basis->workspace, basis->changes};
     cleanup_keeper struct keeper_process helper = {.pidfd = -1, .channel.fd = -1};
     cleanup_message struct message answer = {0};
-    if (keeper_spawn(pool->executable, &helper, err) < 0)
+    if (keeper_spawn(executable, &helper, err) < 0)
         return -1;
     if (channel_send_blocking(&helper.channel, &(struct outgoing){.type = MSG_OVERLAY,
                                                                   .codec = overlay_request_codec,
@@ -30,33 +30,34 @@ static int mount_overlay(sbx_pool *pool, sbx_error **err)
 }
 
 /* A folder that sbx named itself is not kept if it holds nothing. */
-static void release(sbx_pool *pool, struct arena *arena, strings *notes)
+static void release(struct shared_overlay *overlay, const struct basis *basis, struct arena *arena,
+                    struct result *result)
 {
-    struct changes *changes = &pool->overlay.changes;
+    struct changes *changes = &overlay->changes;
     cleanup_error sbx_error *error = NULL;
-    unmount(&pool->overlay);
+    unmount(overlay);
     if (changes_end_run(changes, &error) < 0)
-        strings_add(arena, notes, error_message(error));
-    bool named_here = !pool->basis.settings.changes;
+        strings_add(arena, &result->notes, error_message(error));
+    bool named_here = !basis->settings.changes;
     if (named_here && changes_empty(changes))
-        (void)remove_tree(AT_FDCWD, pool->basis.changes);
+        (void)remove_tree(AT_FDCWD, basis->changes);
     else if (named_here)
-        strings_add(arena, notes,
+        strings_add(arena, &result->notes,
                     arena_printf(arena,
                                  "the changes are kept in %s (see sbx-ctl diff, "
                                  "apply and discard)",
-                                 pool->basis.changes));
+                                 basis->changes));
     changes_close(changes);
 }
 
-static int join(sbx_pool *pool, struct channel *keeper, sbx_error **err)
+static int join(struct shared_overlay *overlay, const struct basis *basis, int executable,
+                struct channel *keeper, sbx_error **err)
 {
-    struct shared_overlay *overlay = &pool->overlay;
     cleanup_arena struct arena unused = {0};
     if (!overlay->users &&
-        changes_begin_run(&overlay->changes, pool->basis.changes, pool->basis.workspace, err) < 0)
+        changes_begin_run(&overlay->changes, basis->changes, basis->workspace, err) < 0)
         return -1;
-    int result = overlay->users ? 0 : mount_overlay(pool, err);
+    int result = overlay->users ? 0 : mount_overlay(overlay, basis, executable, err);
     int fds[] = {overlay->changes.lock, overlay->namespaces[0], overlay->namespaces[1]};
     if (result == 0 &&
         channel_send_blocking(keeper,
@@ -67,22 +68,24 @@ static int join(sbx_pool *pool, struct channel *keeper, sbx_error **err)
     if (result == 0)
         overlay->users++;
     else if (!overlay->users)
-        release(pool, &unused, &(strings){0});
+        release(overlay, basis, &unused, &(struct result){0});
     return result;
 }
 
-int overlay_join(sbx_pool *pool, struct channel *keeper, sbx_error **err)
+int overlay_join(struct shared_overlay *overlay, const struct basis *basis, int executable,
+                 struct channel *keeper, sbx_error **err)
 {
-    pthread_mutex_lock(&pool->lock);
-    int result = join(pool, keeper, err);
-    pthread_mutex_unlock(&pool->lock);
+    pthread_mutex_lock(&overlay->lock);
+    int result = join(overlay, basis, executable, keeper, err);
+    pthread_mutex_unlock(&overlay->lock);
     return result;
 }
 
-void overlay_leave(sbx_pool *pool, struct arena *arena, strings *notes)
+void overlay_leave(struct shared_overlay *overlay, const struct basis *basis, struct arena *arena,
+                   struct result *result)
 {
-    pthread_mutex_lock(&pool->lock);
-    if (--pool->overlay.users == 0)
-        release(pool, arena, notes);
-    pthread_mutex_unlock(&pool->lock);
+    pthread_mutex_lock(&overlay->lock);
+    if (--overlay->users == 0)
+        release(overlay, basis, arena, result);
+    pthread_mutex_unlock(&overlay->lock);
 }

@@ -2,14 +2,14 @@
  * The kernel counts what limits and the filter refuse, but not a refused file. For those, the end
  * of standard error is matched against the plan; on a terminal, the command line has to do.
  */
-#include "supervise/hints.h"
+#include "report/hints.h"
 
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/path.h"
 #include "base/units.h"
 #include "plan/tiers.h"
-#include "supervise/report.h"
+#include "report/report.h"
 
 #include <fnmatch.h>
 #include <signal.h>

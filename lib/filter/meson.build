@@ -1,0 +1,3 @@
+caller_sources += files(
+  'filter.c',
+)

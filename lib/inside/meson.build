@@ -1,0 +1,16 @@
+keeper_sources += files(
+  'guards.c',
+  'init.c',
+  'landlock.c',
+  'loopback.c',
+  'mount_api.c',
+  'old_mounts.c',
+  'privileges.c',
+  'root.c',
+  'scope.c',
+  'setup_in_gvisor.c',
+  'setup_namespaces.c',
+  'setup_shared_host.c',
+  'spawn.c',
+  'userns.c',
+)

@@ -1,0 +1,12 @@
+keeper_sources += files(
+  'budget.c',
+  'guest_runs.c',
+  'overlay.c',
+  'protection.c',
+  'pump.c',
+  'runs.c',
+  'sandbox.c',
+  'serve.c',
+  'streams.c',
+  'violations.c',
+)

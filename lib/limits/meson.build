@@ -1,0 +1,7 @@
+keeper_sources += files(
+  'cgroup1.c',
+  'cgroup2.c',
+  'fallback.c',
+  'groups.c',
+  'limiter.c',
+)

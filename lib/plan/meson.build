@@ -1,0 +1,18 @@
+shared_sources += files(
+  'plan.c',
+  'root.c',
+)
+caller_sources += files(
+  'basis.c',
+  'generated.c',
+  'guest.c',
+  'identity.c',
+  'make.c',
+  'masks.c',
+  'microvm.c',
+  'no_mounts.c',
+  'runsc.c',
+  'tiers.c',
+  'toolchains.c',
+  'user_mounts.c',
+)

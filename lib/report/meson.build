@@ -1,0 +1,5 @@
+caller_sources += files(
+  'hints.c',
+  'records.c',
+  'report.c',
+)

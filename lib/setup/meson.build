@@ -1,0 +1,6 @@
+caller_sources += files(
+  'document.c',
+  'hosts.c',
+  'jsonc.c',
+  'toml.c',
+)

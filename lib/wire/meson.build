@@ -1,0 +1,3 @@
+shared_sources += files(
+  'messages.c',
+)
