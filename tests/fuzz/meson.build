@@ -4,7 +4,7 @@ foreach name, sources : {'library': files('library.c'), 'mcp': files('mcp.c') + 
     'fuzz-' + name, 'driver.c', sources,
     c_args: with_libfuzzer ? ['-DWITH_LIBFUZZER'] : [],
     link_args: with_libfuzzer ? ['-fsanitize=fuzzer'] : [],
-    include_directories: private_include,
+    include_directories: [private_include, mcp_includes],
     link_with: [caller_code, keeper_code, shared_code],
     dependencies: system_libraries,
   )
