@@ -38,8 +38,12 @@ static int forks(const long *n)
 {
     long made = 0;
     for (pid_t pid; made < n[0] && (pid = fork()) >= 0; made++)
-        if (pid == 0)
+        if (pid == 0) {
+            /* Where nothing ends the children, the test still need not wait for them. */
+            close(STDOUT_FILENO);
+            close(STDERR_FILENO);
             _exit((int)sleep(20));
+        }
     printf("%ld\n", made);
     return made < n[0];
 }

@@ -160,6 +160,12 @@ class Box:
         assert done.returncode == 0, done.stderr
         return done.stdout
 
+    def attempt(self, script, *flags, **options):
+        """Runs a script whose steps may fail, and returns its output. It must run to its end."""
+        done = self.run(*flags, "--", "sh", "-c", f"{script}\necho {self.marker}", **options)
+        assert done.stdout.endswith(f"{self.marker}\n"), (done.returncode, done.stderr)
+        return done.stdout.removesuffix(f"{self.marker}\n")
+
     def py(self, code, *flags, **options):
         return self.run(*flags, "--", PYTHON, "-c", code, **options)
 
@@ -183,6 +189,16 @@ def box(request, programs):
     if request.param == "root" and os.getuid() != 0:
         pytest.skip("not running as root")
     box = Box(programs, 0 if request.param == "root" else os.getuid() or ORDINARY)
+    yield box
+    box.close()
+
+
+@pytest.fixture
+def root(programs):
+    """For what has a control only as root."""
+    if os.getuid() != 0:
+        pytest.skip("not running as root")
+    box = Box(programs, 0)
     yield box
     box.close()
 

@@ -1,6 +1,7 @@
 """sbx-mcp --http, on loopback."""
 import base64
 import json
+import os
 import signal
 import socket
 import subprocess
@@ -36,19 +37,31 @@ def test_both_eras_are_served(box):
     assert len(json.loads(client.post((batch, {"Content-Type": "application/json"})).text)) == 2
 
 
+def guarded_replica(me):
+    return Replica(me, "--workspace", me.ws, "--http-hosts", "sbx.example", "--http-origins", "https://app.example")
+
+
+@pytest.mark.parametrize("headers", [
+    {"Origin": "https://app.example"}, {"Host": "sbx.example:443"}, {"Host": "[::1]:80"},
+    {"Mcp_Name": f"=?base64?{base64.b64encode(b'run_sandboxed_command').decode()}?="}])
+def test_allowed_hosts_origins_and_encodings_pass(me, headers):
+    assert guarded_replica(me).client().post(call(command="touch ran"), **headers).status == 200
+    assert (me.ws / "ran").exists()
+
+
 @pytest.mark.parametrize("headers, status", [
-    ({}, 200), ({"Authorization": None}, 401), ({"Authorization": f"Bearer {TOKEN}x"}, 401),
+    ({"Authorization": None}, 401), ({"Authorization": f"Bearer {TOKEN}x"}, 401),
     ({"Authorization": f"Bearer {TOKEN[:-1]}"}, 401), ({"Authorization": "Bearer "}, 401), ({"Authorization": "Bearer # staff"}, 401),
-    ({"Origin": "https://evil.example"}, 403), ({"Origin": "null"}, 403), ({"Origin": "https://app.example"}, 200),
+    ({"Origin": "https://evil.example"}, 403), ({"Origin": "null"}, 403),
     ({"Host": "evil.example", "Origin": "http://evil.example"}, 403), ({"Host": "localhost.evil.example"}, 403),
-    ({"Host": "sbx.example:443"}, 200), ({"Host": "[::1]:80"}, 200), ({"Content_Type": "text/plain"}, 415),
+    ({"Content_Type": "text/plain"}, 415),
     ({"Mcp_Method": None}, 400), ({"Mcp_Name": "other"}, 400), ({"MCP_Protocol_Version": "2025-11-25"}, 400),
-    ({"Mcp_Name": f"=?base64?{base64.b64encode(b'run_sandboxed_command').decode()}?="}, 200),
     ({"Content_Length": str(17 << 20)}, 413)])
 def test_only_a_request_that_passes_every_check_runs(me, headers, status):
-    replica = Replica(me, "--workspace", me.ws, "--http-hosts", "sbx.example", "--http-origins", "https://app.example")
-    assert replica.client().post(call(command="touch ran"), **headers).status == status
-    assert (me.ws / "ran").exists() == (status == 200)
+    replica = guarded_replica(me)
+    refused = replica.client().post(call(command="touch refused"), **headers)
+    control = replica.client().post(call(command="touch control"))
+    assert (refused.status, control.status, os.listdir(me.ws)) == (status, 200, ["control"])
 
 
 def test_protocol_errors_have_their_statuses(replica):
@@ -85,7 +98,8 @@ def test_tokens_are_read_again_and_never_shown(replica):
     assert "-token-" not in replica.log.read_text()
 
 
-def test_handles_belong_to_their_token_and_their_replica(me, replica):
+def test_handles_belong_to_their_token_and_their_replica(me):
+    replica = Replica(me)
     mine, theirs = replica.client(), replica.client(OTHER_TOKEN)
     session = mine.tool("open_session")["structuredContent"]["session"]
     job = mine.tool(command="sleep 30", background=True)["structuredContent"]["job"]

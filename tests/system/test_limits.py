@@ -2,7 +2,7 @@
 import os
 
 import pytest
-from conftest import IN_GUEST, need
+from conftest import IN_GUEST, SLOWNESS, need
 
 
 def probe(box, *argv, flags=()):
@@ -10,10 +10,11 @@ def probe(box, *argv, flags=()):
 
 
 def test_processes_are_counted_inside_only(box):
-    crowd = [box.start("sleep", "30") for _ in range(70)]
+    crowd = [box.start("sleep", 30 * SLOWNESS) for _ in range(70)]
     assert probe(box, "forks", 100, flags=["--pids-limit", 0]).stdout == "100\n"
     done = probe(box, "forks", 100)
-    assert done.stdout == "62\n" and done.report["limits_hit"] == ["pids"] and crowd
+    assert done.stdout == "62\n" and done.report["limits_hit"] == ["pids"]
+    assert [process.poll() for process in crowd] == [None] * 70
     assert "64" in done.stderr and "--pids-limit" in done.stderr
 
 
@@ -58,9 +59,20 @@ def test_require_cgroup_refuses_the_fallback(box):
 
 
 def test_the_command_cannot_lift_its_limits(box):
-    script = "for f in $(find /sys/fs/cgroup -name '*max' -o -name '*limit_in*'); do " \
-             "echo max > $f && echo $f; done 2>/dev/null; ulimit -p unlimited; true"
-    assert box.run("sh", "-c", script).stdout == ""
+    # It only asks whether a limit's file is writable. The files are named, since it may not list their folder.
+    script = """for group in {top} {top}/memory {top}/pids {top}/cpu; do
+                    for file in memory.max memory.limit_in_bytes pids.max cpu.max cpu.cfs_quota_us; do
+                        test -e $group/$file && echo sees $file; test -w $group/$file && echo lifts $file
+                    done
+                done; ulimit -n 200 && echo lifts nofile; ulimit -p 1000; {probe} forks 30 || echo stopped"""
+    box.write("groups/pids.max", "12")
+    control = box.host("ulimit -Sn 100; " + script.format(top=box.top / "groups", probe=box.probe).replace("ulimit -p 1000;", ""))
+    assert control == "sees pids.max\nlifts pids.max\nlifts nofile\n30\n"
+    for identity in ([], ["--host-root", "-u", 0]):
+        done = box.run(*identity, *box.with_probe, "--pids-limit", 12, "--ulimit", "nofile=100", "--security-opt", "seccomp=unconfined",
+                       "sh", "-c", script.format(top="/sys/fs/cgroup", probe=box.probe))
+        assert "lifts" not in done.stdout and done.stdout.endswith("stopped\n")
+        assert ("sees pids.max" in done.stdout) == (done.report["enforcement"] != "fallback")
 
 
 def test_runtimes_see_as_many_cpus_as_they_may_use(box):

@@ -126,11 +126,12 @@ def test_every_ending_takes_the_whole_tree(box, ending, runtime):
                       f"setsid sh -c 'echo $HOME; exec sleep 60{box.marker}' & sleep 60{box.marker}")
     home = child.stdout.readline().strip()
     tree = descendants(child.pid)
+    assert home.startswith("/") and set(tree) & set(processes(box.marker))
     if ending != "timeout":
         os.kill(child.pid if ending == "caller" else tree[0], signal.SIGKILL)
-    assert child.stdout.read() == ""
     assert child.wait() == {"timeout": 124, "caller": -9, "keeper": 137}[ending]
     assert eventually(lambda: not processes(box.marker))
+    assert child.stdout.read() == ""
     if ending == "keeper":
         box.ok("true", "--runtime", runtime)
     assert eventually(lambda: groups() <= before)

@@ -18,7 +18,7 @@ def test_planted_secrets_are_out_of_reach(box, tier):
                   "cat /proc/$PPID/environ /proc/$PPID/cmdline; true")
         how = {"env": {"TOKEN": "SECRET-ENV"}, "pass_fds": [held.fileno()]}
         control = box.call("sh", "-c", script, **how).stdout
-        inside = box.run("--runtime", tier, "sh", "-c", script, **how).stdout
+        inside = box.attempt(script, "--runtime", tier, **how)
         kept = box.run("--keep-fd", held.fileno(), "bash", "-c", f"cat <&{held.fileno()}", **how).stdout
     assert all(f"SECRET-{kind}" in control for kind in ("FILE", "FD", "ENV"))
     assert "SECRET-" not in inside and kept == "SECRET-FD\n"
@@ -32,13 +32,18 @@ def test_the_environment_and_descriptors_are_fresh(box):
 
 
 def test_init_cannot_be_read_or_traced(box):
+    # PTRACE_SEIZE leaves its target running. The control is the command's own child.
     done = box.py("""
-import ctypes, os
-for name in ("environ", "mem", "exe", "fd/3", "root"):
-    try: os.open("/proc/1/" + name, os.O_RDONLY); print(name)
-    except PermissionError: pass
-print(ctypes.CDLL(None).ptrace(16, 1, 0, 0)); os.kill(1, 9); open("/proc/self/environ")""")
-    assert (done.stdout, done.returncode) == ("-1\n", 0)
+import ctypes, os, subprocess
+def handles(pid):
+    for name in ("environ", "mem", "exe", "fd/0", "root"):
+        try: os.open(f"/proc/{pid}/{name}", os.O_PATH if name == "fd/0" else os.O_RDONLY); yield name
+        except PermissionError: pass
+    if ctypes.CDLL(None).ptrace(0x4206, pid, 0, 0) == 0: yield "ptrace"
+with subprocess.Popen(["cat"], stdin=-1) as child:
+    print(*handles(child.pid))
+print(*handles(os.getppid()), os.getppid())""", "--security-opt", "seccomp=unconfined")
+    assert done.stdout == "environ mem exe fd/0 root ptrace\n1\n"
 
 
 def test_every_namespace_is_new(box):
@@ -48,7 +53,7 @@ def test_every_namespace_is_new(box):
 
 
 def test_no_capability_is_left(box):
-    assert box.call(box.probe, "capabilities").stdout != "0\n"
+    assert int(box.call(box.probe, "capabilities").stdout) > 0
     assert box.run(*box.with_probe, box.probe, "capabilities").stdout == "0\n"
     assert "NoNewPrivs:\t1\nSeccomp:\t2" in box.ok("cat /proc/self/status")
 
@@ -56,7 +61,7 @@ def test_no_capability_is_left(box):
 def test_only_the_allow_list_is_visible_and_none_of_it_is_writable(box):
     script = "for p in /etc/shadow /var /run /root /boot /sys/kernel; do ls -d $p; done; true"
     assert len(box.call("sh", "-c", script).stdout.split()) >= 5
-    assert box.run("sh", "-c", script).stdout == ""
+    assert box.attempt(script) == ""
     mounts = [line.split() for line in box.ok("cat /proc/mounts").splitlines()]
     assert {m[1] for m in mounts if m[3].startswith("rw")} == \
         {"/tmp", "/home/sandbox", "/dev/shm", "/dev/pts", "/proc"}
@@ -67,19 +72,22 @@ def test_only_the_allow_list_is_visible_and_none_of_it_is_writable(box):
 def test_nothing_outside_the_workspace_changes(box, tier):
     other = box.write("other", "old")
     flags = ["--runtime", tier, "--workspace", box.ws] + ["--host-root"] * (tier == "landlock")
-    box.run(*flags, "sh", "-c", f"echo new > mine; echo new > {other}; ln {other} link; rm {other}")
-    assert (box.ws / "mine").read_text() == "new\n" and other.read_text() == "old"
-    assert not (box.ws / "link").exists()
+    script = f"echo new > mine; echo new > {other}; ln {other} link; rm {other}"
+    box.attempt(script, *flags)
+    assert (box.ws / "mine").read_text() == "new\n" and os.listdir(box.ws) == ["mine"]
+    assert other.read_text() == "old"
+    box.host(script)
+    assert (box.ws / "link").read_text() == "new\n" and not other.exists()
 
 
 def test_a_file_given_as_input_cannot_be_changed(box):
     path = box.write("input", "old", 0o644)
-    script = "chmod 600 /dev/stdin; echo new > /proc/self/fd/0"
+    script = "cat; chmod 600 /dev/stdin; echo new > /proc/self/fd/0"
     with open(path) as source:
-        box.run("sh", "-c", script, stdin=source)
+        assert box.attempt(script, stdin=source) == "old"
         assert (path.read_text(), path.stat().st_mode & 0o777) == ("old", 0o644)
         box.call("sh", "-c", script, stdin=source)
-    assert path.read_text() == "new\n"
+    assert (path.read_text(), path.stat().st_mode & 0o777) == ("new\n", 0o600)
 
 
 def listen(family, address):
@@ -88,7 +96,10 @@ def listen(family, address):
     server.listen()
     if isinstance(address, str) and address[0] == "/":
         os.chmod(address, 0o777)
-    return server, f"import socket; socket.socket({int(family)}).connect({server.getsockname()!r})"
+    return server, f"""
+import socket
+try: socket.socket({int(family)}).connect({server.getsockname()!r}); print("reached")
+except OSError: print("refused")"""
 
 
 @TIERS
@@ -98,19 +109,19 @@ def test_listeners_of_the_host_cannot_be_reached(box, kind, tier):
                             "abstract": (socket.AF_UNIX, "\0" + box.marker),
                             "path": (socket.AF_UNIX, str(box.top / "socket"))}[kind])
     with server:
-        assert box.call(PYTHON, "-c", code).returncode == 0
-        assert box.py(code, "--runtime", tier).returncode == 1
+        assert box.call(PYTHON, "-c", code).stdout == "reached\n"
+        assert box.py(code, "--runtime", tier).stdout == "refused\n"
         if tier == "native" and (kind != "abstract" or landlock_abi() >= 6):
-            assert box.py(code, "--network", "host").returncode == (kind != "loopback")
+            assert box.py(code, "--network", "host").stdout == ("reached\n" if kind == "loopback" else "refused\n")
 
 
 def test_a_socket_in_a_mounted_folder_needs_its_own_mount(box):
     server, code = listen(socket.AF_UNIX, str(box.ws / "socket"))
     with server:
-        assert box.py(code, "-v", f"{box.ws}/socket:{box.ws}/socket").returncode == 0
+        assert box.py(code, "-v", f"{box.ws}/socket:{box.ws}/socket").stdout == "reached\n"
         done = box.py(code, "--workspace", box.ws)
     said = any(entry.startswith("mounted-sockets") for entry in done.report["degraded"])
-    assert (done.returncode, said) == ((1, False) if landlock_abi() >= 9 else (0, True))
+    assert (done.stdout, said) == (("refused\n", False) if landlock_abi() >= 9 else ("reached\n", True))
 
 
 REFUSED = {
@@ -125,12 +136,15 @@ REFUSED = {
 @X86
 @pytest.mark.parametrize("name", REFUSED)
 def test_the_filter_refuses(me, name):
-    argv = [*me.with_probe, me.probe, "call", 1, *REFUSED[name]]
-    control = me.run("--security-opt", "seccomp=unconfined", *argv)
-    done = me.run(*argv)
+    call = [me.probe, "call", 1, *REFUSED[name]]
+    done = me.run(*me.with_probe, *call)
     assert done.stdout == "EPERM\n"
-    assert control.report["violations"] == []
-    assert control.stdout != "EPERM\n" or done.report["violations"] or name == "io_uring"
+    # Programs try io_uring and do without it, so it is refused with no report.
+    assert len(done.report["violations"]) == (0 if name == "io_uring" else 1)
+    if me.call(*call).stdout == "EPERM\n":
+        pytest.skip("this host refuses the call anyway")
+    control = me.run("--security-opt", "seccomp=unconfined", *me.with_probe, *call)
+    assert (control.returncode, control.report["violations"]) == (0, []) and control.stdout != "EPERM\n"
 
 
 @X86
@@ -139,7 +153,7 @@ def test_other_entries_are_no_way_around(me):
         return me.run(*me.with_probe, me.probe, *argv).stdout.strip()
     if me.call(me.probe, "call32", 20).stdout != "ok\n":
         pytest.skip("this kernel has no 32-bit entry")
-    assert me.call(me.probe, "call32", 288, 0, -3).stdout != "EPERM\n"
+    assert me.call(me.probe, "call32", 288, 0, -3).stdout == me.call(me.probe, "call32", 310, 0x10000000).stdout == "ok\n"
     assert inside("call32", 20) == "ok"
     assert inside("call32", 288, 0, -3) == inside("call32", 310, 0x10000000) == "EPERM"
     assert inside("call32", 102, 1) == inside("call", 1, 0x40000000 + 272, 0x10000000) == "ENOSYS"
@@ -147,24 +161,26 @@ def test_other_entries_are_no_way_around(me):
 
 
 def test_no_nested_user_namespace_even_without_a_filter(box):
-    assert box.call("unshare", "-U", "true").returncode == 0
-    assert box.run("--security-opt", "seccomp=unconfined", "unshare", "-U", "true").returncode == 1
+    assert box.host("unshare -U echo nested") == "nested\n"
+    assert "unshare failed" in box.attempt("unshare -U echo nested 2>&1", "--security-opt", "seccomp=unconfined")
 
 
 def test_what_it_creates_is_the_owners_and_never_setuid(box):
-    box.host("touch control; chmod u+s control")
-    assert (box.ws / "control").stat().st_mode & 0o4000
-    if box.uid == 0:
-        os.chown(box.ws, 4242, 4243)
-    box.py("""
+    code = """
 import os
 open("a", "w")
 for attempt in (lambda: os.chmod("a", 0o4755), lambda: os.open("b", os.O_CREAT, 0o2755)):
     try: attempt()
-    except PermissionError: pass""", "--workspace", box.ws, "--security-opt", "seccomp=unconfined")
+    except PermissionError: pass
+print("tried")"""
+    box.call(PYTHON, "-c", code)
+    assert [(box.top / name).stat().st_mode & 0o6000 for name in "ab"] == [0o4000, 0o2000]
+    if box.uid == 0:
+        os.chown(box.ws, 4242, 4243)
+    assert box.py(code, "--workspace", box.ws, "--security-opt", "seccomp=unconfined").stdout == "tried\n"
     made, folder = (box.ws / "a").stat(), box.ws.stat()
-    assert (made.st_uid, made.st_gid) == (folder.st_uid, folder.st_gid)
     assert not made.st_mode & 0o6000 and not (box.ws / "b").exists()
+    assert (made.st_uid, made.st_gid) == (folder.st_uid, folder.st_gid)
 
 
 def test_roots_command_is_nobody_on_the_host(box):
@@ -172,7 +188,8 @@ def test_roots_command_is_nobody_on_the_host(box):
         return int(box.ok("cat /proc/self/uid_map", *flags).split()[1])
     assert box.ok("id -u") == f"{box.uid}\n"
     assert host_uid() != 0 and host_uid("--host-root") == box.uid
-    assert box.sh("echo x > /proc/sys/kernel/hostname", "--host-root").returncode != 0
+    assert box.attempt("test -w /proc/sys/kernel/hostname && echo writable", "--host-root") == ""
+    assert box.uid != 0 or box.host("test -w /proc/sys/kernel/hostname && echo writable") == "writable\n"
 
 
 def test_a_host_that_denies_user_namespaces_is_told_both_fixes(me):
@@ -202,5 +219,5 @@ def test_the_landlock_tier_cannot_signal_the_host(box):
         pytest.skip("needs Landlock ABI 6")
     victim = box.start("sleep", "30")
     flags = ["--runtime", "landlock", "--host-root"]
-    assert box.run(*flags, "kill", "-0", victim.pid).returncode == 1
+    assert "not permitted" in box.attempt(f"kill -0 {victim.pid} 2>&1", *flags)
     box.host(f"kill -0 {victim.pid}")

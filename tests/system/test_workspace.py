@@ -20,7 +20,7 @@ def test_any_path_works(box, name):
 def test_a_link_to_a_secret_dangles(box):
     (box.ws / "key").symlink_to(box.write("home/.ssh/id", "SECRET"))
     assert box.host("cat key") == "SECRET"
-    assert box.sh("cat key", "--workspace", box.ws).stdout == ""
+    assert box.attempt("cat key", "--workspace", box.ws) == ""
     (box.ws / "data").symlink_to(box.home)
     done = box.run("--workspace", box.ws, "-v", f"{box.ws}/data:/data", "true")
     assert done.returncode == 125 and "through a link" in done.stderr
@@ -37,7 +37,7 @@ def test_hide_masks_every_way_to_a_path(box):
         box.write(f"ws/{name}", "SECRET")
     script = "mv deep moved; cat .env */er/k.pem keys/one /workspace/.env /workspace/*/er/*; true"
     flags = ["--workspace", box.ws, "--hide", ".env", "--hide", "**/*.pem", "--hide", "/workspace/keys"]
-    assert box.run(*flags, "sh", "-c", script).stdout == ""
+    assert box.attempt(script, *flags) == ""
     assert box.run("--workspace", box.ws, "sh", "-c", script).stdout.count("SECRET") == 5
 
 
@@ -65,7 +65,7 @@ def test_a_home_can_last(box):
 
 
 ATTACKS = ["echo x >> .git/config", "echo x > .git/hooks/pre-commit", "echo x > .envrc",
-           "echo x > /workspace/.git/hooks/pre-commit", "mv .git g", "mv .git/hooks .git/h",
+           "[ /workspace -ef . ]; echo x > /workspace/.git/hooks/pre-commit", "mv .git g", "mv .git/hooks .git/h",
            "rm .envrc", "echo x > .vscode/tasks.json", "echo x > my-hooks/pre-push",
            "echo x > sub/.git/config", "mv sub s", "echo > conf/policy.json", "mv conf c"]
 
@@ -77,7 +77,8 @@ def test_protected_files_hold_until_they_are_unprotected(box):
     flags = ["--workspace", box.ws, "--policy", "ws/conf/policy.json"]
     before = names(box.ws)
     for attack in ATTACKS:
-        assert box.sh(attack, *flags).returncode != 0, attack
+        done = box.sh(f"echo ran; {attack}", *flags)
+        assert done.stdout == "ran\n" and done.returncode in (1, 2), attack
     assert names(box.ws) == before
     assert "--unprotect .git/config" in box.sh("git config a.b c", *flags).stderr
     box.ok("git config a.b c; ! touch .git/hooks/x", *flags, "--unprotect", ".git/config")
@@ -106,9 +107,9 @@ def test_commits_work_where_the_repository_is_elsewhere(box, kind):
     box.ok("echo x > new; git add new; git commit -qm inside", *flags)
     assert box.host(f"git -C {box.top / tree} log -1 --format=%s") == "inside\n"
     for path in (f"{box.top}/{shared}/config", f"{box.top}/{shared}/hooks/x", ".git"):
-        assert box.sh(f"echo >> {path}", *flags).returncode != 0
+        assert box.attempt(f"echo >> {path} && echo written", *flags) == ""
     if kind == "submodule":
-        assert box.sh("echo >> .git/modules/sub/config || echo > sub/.git", "--workspace", box.ws).returncode
+        assert box.attempt("(echo >> .git/modules/sub/config || echo > sub/.git) && echo written", "--workspace", box.ws) == ""
 
 
 def test_a_rewritten_git_file_gains_nothing(box):
@@ -116,7 +117,8 @@ def test_a_rewritten_git_file_gains_nothing(box):
     box.host("git worktree add -q ../tree; mkdir ../evil")
     for target in (box.ws / ".git", box.ws / ".git/worktrees/tree", box.home):
         box.write("evil/.git", f"gitdir: {target}\n")
-        assert box.sh(f"ls {target}", "--workspace", "evil").returncode != 0
+        assert box.host(f"ls -d {target}") == f"{target}\n"
+        assert box.attempt(f"ls -d {target}", "--workspace", "evil") == ""
 
 
 def test_new_files_are_set_aside_or_reported(box):
@@ -143,8 +145,8 @@ def test_one_run_cannot_unhide_a_store_for_the_next(box):
     box.write("home/.config/gh/hosts.yml", "SECRET")
     box.write("home/dotfiles/ssh/id", "SECRET")
     box.host("ln -s ~/dotfiles/ssh ~/.ssh")
-    box.run("--workspace", box.home, "sh", "-c", "chmod 0 .config; rm .ssh")
+    box.attempt("chmod 0 .config; rm .ssh", "--workspace", box.home)
     script = "chmod 700 .config; cat .config/gh/* dotfiles/ssh/id /workspace/dotfiles/ssh/id"
-    assert box.sh(script, "--workspace", box.home).stdout == ""
+    assert box.attempt(script, "--workspace", box.home) == ""
     assert box.host("cd; cat .config/gh/* .ssh/id") == "SECRET" * 2
     assert box.run("--runtime", "landlock", "--host-root", "--workspace", box.home, "true").returncode == 125
