@@ -73,29 +73,101 @@ void quote_text(struct buf *out, const char *text, size_t size)
     }
 }
 
-void quote_path(struct buf *out, const char *prefix, const char *path)
+static void add_in_quotes(struct buf *out, const char *prefix, const char *text, size_t size)
 {
-    if (quote_is_plain(path, strlen(path)) && !strpbrk(path, "\t\"\\")) {
-        buf_printf(out, "%s%s", prefix, path);
-        return;
-    }
     buf_printf(out, "\"%s", prefix);
-    for (const unsigned char *at = (const unsigned char *)path; *at; at++) {
-        if (*at < ' ' || *at >= 0x7f)
-            buf_printf(out, "\\%03o", *at);
-        else if (*at == '"' || *at == '\\')
-            buf_printf(out, "\\%c", *at);
+    for (size_t at = 0; at < size; at++) {
+        unsigned char byte = (unsigned char)text[at];
+        if (byte < ' ' || byte >= 0x7f)
+            buf_printf(out, "\\%03o", byte);
+        else if (byte == '"' || byte == '\\')
+            buf_printf(out, "\\%c", byte);
         else
-            buf_add(out, at, 1);
+            buf_add(out, &byte, 1);
     }
     buf_puts(out, "\"");
+}
+
+void quote_path(struct buf *out, const char *prefix, const char *path)
+{
+    if (quote_is_plain(path, strlen(path)) && !strpbrk(path, "\t\"\\"))
+        buf_printf(out, "%s%s", prefix, path);
+    else
+        add_in_quotes(out, prefix, path, strlen(path));
+}
+
+static const char *keep(struct arena *arena, const struct buf *quoted)
+{
+    if (quoted->failed)
+        arena->failed = true;
+    return arena_copy(arena, buf_text(quoted));
 }
 
 const char *quote_name(struct arena *arena, const char *name)
 {
     cleanup_buf struct buf quoted = {0};
     quote_path(&quoted, "", name);
-    if (quoted.failed)
-        arena->failed = true;
-    return arena_copy(arena, buf_text(&quoted));
+    return keep(arena, &quoted);
+}
+
+bool quote_is_word(const char *word)
+{
+    size_t length = strspn(word, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+                                 "0123456789_-+./:@");
+    if (length == 0 || length > QUOTE_WORD_MAX)
+        return false;
+    return word[length] == '\0' && word[0] != '-';
+}
+
+const char *quote_word(struct arena *arena, const char *word)
+{
+    if (quote_is_word(word))
+        return arena_copy(arena, word);
+    cleanup_buf struct buf quoted = {0};
+    size_t length = strnlen(word, QUOTE_WORD_MAX);
+    add_in_quotes(&quoted, "", word, length);
+    if (word[length])
+        buf_puts(&quoted, "...");
+    return keep(arena, &quoted);
+}
+
+const char *quote_line(struct arena *arena, const char *text)
+{
+    cleanup_buf struct buf quoted = {0};
+    size_t length = strnlen(text, QUOTE_LINE_MAX);
+    quote_text(&quoted, text, length);
+    if (text[length])
+        buf_puts(&quoted, "...");
+    return keep(arena, &quoted);
+}
+
+static void add_json_escape(struct buf *out, uint32_t point)
+{
+    if (point < 0x10000) {
+        buf_printf(out, "\\u%04x", point);
+        return;
+    }
+    point -= 0x10000;
+    buf_printf(out, "\\u%04x\\u%04x", 0xd800 + (point >> 10), 0xdc00 + (point & 0x3ff));
+}
+
+void quote_json(struct buf *out, const char *json)
+{
+    enum { REPLACEMENT_CHARACTER = 0xfffd };
+    const char *end = json + strlen(json);
+    while (json < end) {
+        size_t plain = plain_span(json, (size_t)(end - json));
+        buf_add(out, json, plain);
+        json += plain;
+        if (json == end)
+            return;
+        int length = utf8_length(json, (size_t)(end - json));
+        if (length > 0) {
+            add_json_escape(out, code_point((const unsigned char *)json, (size_t)length));
+            json += length;
+        } else {
+            add_json_escape(out, REPLACEMENT_CHARACTER);
+            json++;
+        }
+    }
 }

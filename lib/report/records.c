@@ -1,205 +1,214 @@
-/* The report file and the audit log. */
+/* Writes a run's two records in an order that lets each tell of the other's failure. */
 #include "report/records.h"
 
-#include "base/file.h"
-#include "base/path.h"
+#include "base/quote.h"
 
-#include <linux/openat2.h>
-#include <signal.h>
-#include <sys/file.h>
-#include <time.h>
+/* One of a run's records. */
+struct record {
+    struct record_file *file;
+    bool is_audit;
+    bool pending;    /* It is wanted, and has not failed. */
+    struct buf line; /* Empty until it is made, and again when the report changes. */
+};
 
-/* A shorter value is too likely to occur by chance. */
-enum { AUDIT_VERSION = 1, SECRET_LENGTH_MIN = 6 };
+struct writer {
+    const struct records *records;
+    const struct basis *basis;
+    const struct audited *command;
+    sbx_report *report;
+    struct record report_record, audit_record;
+};
 
-/* An earlier command may have left a link where it could write. None is followed from there on. */
-static int open_record(const struct settings *settings, const char *path, int flags)
+static int open_report(struct records *records, const struct settings *settings, sbx_error **err)
 {
-    cleanup_arena struct arena arena = {0};
-    strings writable = {0};
-    const char *folders[] = {settings->workspace, settings->home};
-    for (size_t i = 0; i < COUNT(folders); i++)
-        if (folders[i])
-            strings_add(&arena, &writable, path_real_so_far(&arena, folders[i]));
-    each (volume, settings->volumes)
-        strings_add(&arena, &writable, path_real_so_far(&arena, volume->source));
+    if (!settings->report)
+        return 0;
+    if (record_file_open(&records->report, settings, settings->report, RECORD_LATEST, err) < 0)
+        return fail_advice(err, "check --report");
+    records->has_report = true;
+    return 0;
+}
 
-    for (const char *slash = path; slash; slash = strchr(slash + 1, '/')) {
-        const char *reached = path_real(
-            &arena, slash == path ? "/" : arena_slice(&arena, path, (size_t)(slash - path)));
-        each (folder, writable)
-            if (reached && path_within(reached, *folder) && !equal(*folder, "/")) {
-                struct open_how how = {.flags = (unsigned)(flags | O_NONBLOCK),
-                                       .mode = 0600,
-                                       .resolve = RESOLVE_NO_SYMLINKS};
-                return (int)syscall(SYS_openat2, AT_FDCWD, path_join(&arena, reached, slash), &how,
-                                    sizeof how);
-            }
-    }
-    /* Opening one of our own streams again would empty the file behind it. */
-    int stream = index_of(WORDS("", "/dev/stdout", "/dev/stderr"), path);
-    if (stream > 0)
-        return fd_duplicate(stream);
-    return arena.failed ? (errno = ENOMEM, -1) : open(path, flags, flags & O_APPEND ? 0600 : 0666);
+static int open_audit(struct records *records, const sbx_policy *policy,
+                      const struct settings *settings, sbx_error **err)
+{
+    if (!settings->audit_log)
+        return 0;
+    cleanup_json json_object *audited = policy_as_json(policy, false);
+    records->audited_policy = json_print(audited, false);
+    if (record_file_open(&records->audit, settings, settings->audit_log, RECORD_LOG, err) < 0)
+        return fail_advice(err, "check --audit-log");
+    records->has_audit = true;
+    return 0;
 }
 
 int records_open(struct records *records, const sbx_policy *policy, const struct settings *settings,
                  sbx_error **err)
 {
-    if (settings->audit_log) {
-        cleanup_json json_object *audited = policy_as_json(policy, false);
-        records->audited_policy = json_print(audited, false);
+    if (open_report(records, settings, err) == 0)
+        return open_audit(records, policy, settings, err);
+    /* The log still gets a line for the run that was refused. */
+    (void)open_audit(records, policy, settings, NULL);
+    return -1;
+}
+
+static void fail_run(struct writer *writer, const char *message)
+{
+    sbx_report *report = writer->report;
+    result_fail(&report->arena, &report->result, quote_line(&report->arena, message));
+    buf_free(&writer->report_record.line);
+    buf_free(&writer->audit_record.line);
+}
+
+static void give_up(struct writer *writer, struct record *record, sbx_error **error)
+{
+    error_advise(error, "check %s", record->is_audit ? "--audit-log" : "--report");
+    record->pending = false;
+    fail_run(writer, error_message(*error));
+}
+
+static json_object *as_json(const struct writer *writer, const struct record *record)
+{
+    if (!record->is_audit)
+        return report_as_json(writer->report);
+    return audit_as_json(writer->basis, writer->records->audited_policy, writer->command,
+                         writer->report);
+}
+
+/* Returns NULL rather than a record from which json-c, short of memory, has left pieces out. */
+static char *as_text(const struct writer *writer, const struct record *record)
+{
+    errno = 0;
+    doubt_reset();
+    cleanup_json json_object *value = as_json(writer, record);
+    if (doubt_check("make a record", NULL) < 0)
+        return NULL;
+    return json_print(value, false);
+}
+
+static int make_line(const struct writer *writer, struct record *record, sbx_error **err)
+{
+    if (record->line.length)
+        return 0;
+    cleanup_free char *text = as_text(writer, record);
+    if (text) {
+        quote_json(&record->line, text);
+        buf_puts(&record->line, "\n");
     }
-    int flags = O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY;
-    if (settings->report &&
-        (records->report_file = open_record(settings, settings->report, flags | O_TRUNC)) < 0) {
-        error_set_errno(err, "cannot write %s", settings->report);
-        return fail_advice(err, "check --report");
+    if (text && !record->line.failed)
+        return 0;
+    record_file_clear(record->file);
+    return fail(err, ENOMEM, "cannot write %s: out of memory", record->file->path);
+}
+
+/* A report that was tampered with is simply written anew, but a log has lost lines. */
+static void check_file(struct writer *writer, struct record *record)
+{
+    if (!record->pending)
+        return;
+    struct arena *arena = &writer->report->arena;
+    cleanup_error sbx_error *error = NULL;
+    bool tampered = false;
+    if (record_file_check(record->file, &tampered, &error) < 0)
+        give_up(writer, record, &error);
+    if (tampered && record->is_audit)
+        fail_run(writer, arena_printf(arena,
+                                      "%s was replaced or cut short, so its earlier lines may be "
+                                      "lost or forged (keep --audit-log outside the mounts)",
+                                      record->file->path));
+}
+
+/* Lines that a command adds cannot be told from another server's, so the risk is said aloud. */
+static void warn_of_open_log(const struct writer *writer)
+{
+    static const char warning[] = "audit-log: commands can write to it, because this tier protects "
+                                  "no file in a mount (keep --audit-log outside the mounts)";
+    sbx_report *report = writer->report;
+    if (!writer->records->audit.exposed || writer->basis->settings.tier != TIER_LANDLOCK)
+        return;
+    strings_add(&report->arena, &report->result.degraded, warning);
+    strings_add(&report->arena, &report->result.notes, warning);
+}
+
+static void reserve(struct writer *writer, struct record *record)
+{
+    if (!record->pending)
+        return;
+    cleanup_error sbx_error *error = NULL;
+    if (make_line(writer, record, &error) < 0) {
+        give_up(writer, record, &error);
+        return;
     }
-    if (settings->audit_log &&
-        (records->audit_file = open_record(settings, settings->audit_log, flags | O_APPEND)) < 0) {
-        error_set_errno(err, "cannot write %s", settings->audit_log);
-        return fail_advice(err, "check --audit-log");
+    if (record_file_reserve(record->file, record->line.length, &error) < 0)
+        give_up(writer, record, &error);
+}
+
+/* Returns -1 if the record failed just now. */
+static int write_record(struct writer *writer, struct record *record)
+{
+    if (!record->pending)
+        return 0;
+    cleanup_error sbx_error *error = NULL;
+    if (make_line(writer, record, &error) < 0) {
+        give_up(writer, record, &error);
+        return -1;
+    }
+    if (record_file_write(record->file, &record->line, &error) < 0) {
+        give_up(writer, record, &error);
+        return -1;
     }
     return 0;
 }
 
-/* A record may go to a pipe, and the library must not die of SIGPIPE nor set a handler for it. */
-static int write_line(int fd, json_object *value)
+/*
+ * If the second record fails, the first is written again, with the new status. That replaces a
+ * report file, but a stream then has two lines. So a log file, whose space can be reserved, goes
+ * second, and so does a report stream when nothing can be known of the log beforehand.
+ */
+static void write_both(struct writer *writer)
 {
-    cleanup_buf struct buf line = {0};
-    cleanup_free char *text = json_print(value, false);
-    sigset_t broken, before;
-    buf_printf(&line, "%s\n", text ? text : "");
-    if (!text || line.failed)
-        return errno = ENOMEM, -1;
-    sigemptyset(&broken);
-    sigaddset(&broken, SIGPIPE);
-    pthread_sigmask(SIG_BLOCK, &broken, &before);
-    int result = fd_write_all(fd, line.data, line.length), code = errno;
-    if (result < 0 && code == EPIPE)
-        sigtimedwait(&broken, NULL, &(struct timespec){0});
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return errno = code, result;
-}
-
-static json_object *redacted(json_object *value, const strings *variables)
-{
-    cleanup_buf struct buf text = {0};
-    for (const char *at = json_text(value); *at;) {
-        size_t skip = 0;
-        each (variable, *variables) {
-            const char *secret = *variable + strcspn(*variable, "=");
-            if (*secret && strlen(++secret) >= SECRET_LENGTH_MIN && after(at, secret))
-                skip = larger(skip, strlen(secret));
-        }
-        buf_add(&text, skip ? "[redacted]" : at, skip ? strlen("[redacted]") : 1);
-        at += skip ? skip : 1;
+    struct record *first = &writer->report_record, *second = &writer->audit_record;
+    if (first->file->kind == RECORD_STREAM && second->file->kind == RECORD_STREAM) {
+        first = &writer->audit_record;
+        second = &writer->report_record;
     }
-    return json_new_text(buf_text(&text));
-}
-
-/* A value that was passed in may also turn up in the command, a message or a looked-up name. */
-static void redact(json_object *container, const strings *variables)
-{
-    each_json (item, container)
-        if (json_text(item))
-            json_object_array_put_idx(container, item_at, redacted(item, variables));
-        else
-            redact(item, variables);
-    if (!json_object_is_type(container, json_type_object))
-        return;
-    json_object_object_foreach (container, key, member)
-        if (!json_text(member))
-            redact(member, variables);
-        else if (index_of(WORDS("message", "destination_host", "remediation", "host"), key) >= 0)
-            json_put(container, key, redacted(member, variables));
-}
-
-static json_object *traffic_as_json(const traffic_list *traffic)
-{
-    json_object *list = json_object_new_array();
-    each (entry, *traffic) {
-        json_object *item = json_put(list, NULL, json_object_new_object());
-        json_put(item, "host", json_new_text(entry->host));
-        json_put(item, "port", json_object_new_int(entry->port));
-        json_put(item, "count", json_object_new_uint64(entry->connections));
-        json_put(item, "bytes_sent", json_object_new_uint64(entry->sent));
-        json_put(item, "bytes_received", json_object_new_uint64(entry->received));
-    }
-    return list;
-}
-
-static int write_audit(struct records *records, const struct basis *basis,
-                       const struct audited *command, const sbx_report *report)
-{
-    cleanup_json json_object *line = json_object_new_object();
-    char moment[32];
-    struct tm parts;
-    time_t now = time(NULL);
-    strftime(moment, sizeof moment, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&now, &parts));
-    json_put(line, "version", json_object_new_int(AUDIT_VERSION));
-    json_put(line, "time", json_new_text(moment));
-    json_put(line, "name", json_new_text(basis->settings.name));
-    json_object *parts_to_redact[] = {
-        json_put(line, "command", json_new_strings(&command->argv)),
-        json_put(line, "report", report_as_json(report)),
-        json_put(line, "connections", traffic_as_json(&report->result.traffic))};
-    json_put(line, "policy",
-             records->audited_policy ? json_tokener_parse(records->audited_policy) : NULL);
-    for (size_t i = 0; i < COUNT(parts_to_redact); i++) {
-        redact(parts_to_redact[i], &basis->variables);
-        redact(parts_to_redact[i], &command->variables);
-    }
-
-    /* The lock keeps a line whole where one write does not, and lets a failed one be taken back. */
-    (void)flock(records->audit_file, LOCK_EX);
-    off_t end = lseek(records->audit_file, 0, SEEK_END);
-    int result = write_line(records->audit_file, line), code = errno;
-    if (result < 0 && end >= 0 && ftruncate(records->audit_file, end) < 0)
-        result = -1;
-    (void)flock(records->audit_file, LOCK_UN);
-    return errno = code, result;
-}
-
-/* Under a pool, the file holds the report of the command that ended last. */
-static int write_report(struct records *records, const struct basis *basis,
-                        const sbx_report *report)
-{
-    cleanup_json json_object *root = report_as_json(report);
-    if (!after(basis->settings.report, "/dev/std") &&
-        lseek(records->report_file, 0, SEEK_SET) == 0 && ftruncate(records->report_file, 0) < 0 &&
-        errno != EINVAL)
-        return -1;
-    return write_line(records->report_file, root);
-}
-
-static void note_failure(sbx_report *report, const char *path)
-{
-    cleanup_error sbx_error *error = NULL;
-    error_set_errno(&error, "cannot write %s", path);
-    strings_add(&report->arena, &report->result.notes, error_message(error));
+    if (first->pending)
+        reserve(writer, &writer->audit_record);
+    (void)write_record(writer, first);
+    if (write_record(writer, second) < 0)
+        (void)write_record(writer, first);
 }
 
 void records_write(struct records *records, const struct basis *basis,
                    const struct audited *command, sbx_report *report)
 {
+    if (!records_wanted(records))
+        return;
+    struct writer writer = {
+        .records = records,
+        .basis = basis,
+        .command = command,
+        .report = report,
+        .report_record = {.file = &records->report, .pending = records->has_report},
+        .audit_record = {.file = &records->audit, .is_audit = true, .pending = records->has_audit}};
+    warn_of_open_log(&writer);
     pthread_mutex_lock(&records->lock);
-    if (records->audit_file >= 0 && write_audit(records, basis, command, report) < 0)
-        note_failure(report, basis->settings.audit_log);
-    if (records->report_file >= 0 && write_report(records, basis, report) < 0)
-        note_failure(report, basis->settings.report);
+    check_file(&writer, &writer.report_record);
+    check_file(&writer, &writer.audit_record);
+    write_both(&writer);
     pthread_mutex_unlock(&records->lock);
+    buf_free(&writer.report_record.line);
+    buf_free(&writer.audit_record.line);
 }
 
 bool records_wanted(const struct records *records)
 {
-    return records->report_file >= 0 || records->audit_file >= 0;
+    return records->has_report || records->has_audit;
 }
 
 void records_close(struct records *records)
 {
-    fd_close(&records->report_file);
-    fd_close(&records->audit_file);
+    record_file_close(&records->report);
+    record_file_close(&records->audit);
     free(records->audited_policy);
 }
