@@ -1,9 +1,10 @@
-/* Reads a TLS ClientHello (RFC 8446, 6066) or the head of an HTTP/1 request. Pure functions. */
+/* Judges the first bytes of a connection, and reads a TLS ClientHello (RFC 8446, 6066). */
 #include "net/hello.h"
 
-#include <strings.h>
+#include "net/http_head.h"
 
-enum { TLS_HANDSHAKE = 22, TLS_CLIENT_HELLO = 1, RECORD_HEADER = 5, EXTENSION_SERVER_NAME = 0 };
+enum { TLS_FIRST_RECORD_TYPE = 20, TLS_HANDSHAKE = 22, TLS_LAST_RECORD_TYPE = 23 };
+enum { TLS_CLIENT_HELLO = 1, RECORD_HEADER = 5, EXTENSION_SERVER_NAME = 0 };
 
 struct span {
     const uint8_t *data;
@@ -90,69 +91,19 @@ static enum hello inspect_tls(const struct inspection *inspection, struct span s
     return HELLO_INCOMPLETE;
 }
 
-/* "name" or "name:port", between blanks. */
-static enum hello compare_authority(const struct inspection *inspection, const char *text,
-                                    size_t length)
+/*
+ * Servers skip some records before a hello, and some take a hello in a record of any low version.
+ * It is true also while there are too few bytes to tell.
+ */
+static bool may_be_tls(const uint8_t *data, size_t size)
 {
-    for (; length && (*text == ' ' || *text == '\t'); length--)
-        text++;
-    while (length && (text[length - 1] == ' ' || text[length - 1] == '\t'))
-        length--;
-    size_t digits = 0;
-    while (digits < length && text[length - 1 - digits] >= '0' && text[length - 1 - digits] <= '9')
-        digits++;
-    bool port = digits < length && text[length - 1 - digits] == ':';
-    return compare(inspection, text, port ? length - digits - 1 : length);
-}
-
-/* A target may name a host too: "GET http://name/" and "CONNECT name:443". */
-static enum hello inspect_target(const struct inspection *inspection, const char *line,
-                                 size_t length)
-{
-    const char *end = line + length, *target = memchr(line, ' ', length);
-    while (target < end && *target == ' ')
-        target++;
-    if (target == end || *target == '/' || *target == '*')
-        return HELLO_FINE;
-    const char *scheme = memmem(target, (size_t)(end - target), "://", 3);
-    const char *start = scheme ? scheme + 3 : target, *stop = start;
-    while (stop < end && *stop != '/' && *stop != ' ' && *stop != '?')
-        stop++;
-    return compare_authority(inspection, start, (size_t)(stop - start));
-}
-
-static bool may_become_request(const char *text, size_t size)
-{
-    static const char *const methods[] = {"GET ",     "HEAD ",    "POST ",  "PUT ",  "DELETE ",
-                                          "CONNECT ", "OPTIONS ", "TRACE ", "PATCH "};
-    for (size_t i = 0; i < COUNT(methods); i++)
-        if (memcmp(text, methods[i], smaller(size, strlen(methods[i]))) == 0)
-            return true;
-    return false;
-}
-
-static enum hello inspect_http(const struct inspection *inspection, const char *text, size_t size)
-{
-    const char *end = text + size, *line = text;
-    while (line < end && (*line == '\r' || *line == '\n'))
-        line++;
-    if (line == end)
-        return HELLO_INCOMPLETE;
-    for (bool first = true;; first = false) {
-        const char *newline = memchr(line, '\n', (size_t)(end - line));
-        if (!newline)
-            return !first || may_become_request(line, (size_t)(end - line)) ? HELLO_INCOMPLETE
-                                                                            : HELLO_FINE;
-        size_t length = (size_t)(newline - line) - (newline > line && newline[-1] == '\r');
-        if (first ? !memmem(line, length, " HTTP/1", 7) : length == 0)
-            return HELLO_FINE;
-        if (first && inspect_target(inspection, line, length) != HELLO_FINE)
-            return HELLO_FOREIGN;
-        if (!first && length >= 5 && strncasecmp(line, "host:", 5) == 0 &&
-            compare_authority(inspection, line + 5, length - 5) != HELLO_FINE)
-            return HELLO_FOREIGN;
-        line = newline + 1;
-    }
+    if (data[0] < TLS_FIRST_RECORD_TYPE || data[0] > TLS_LAST_RECORD_TYPE)
+        return false;
+    if (size == 1 || data[1] == 3)
+        return true;
+    if (data[0] != TLS_HANDSHAKE || data[1] >= 16)
+        return false;
+    return size <= RECORD_HEADER || data[RECORD_HEADER] == TLS_CLIENT_HELLO;
 }
 
 enum hello hello_inspect(const uint8_t *data, size_t size, const char *expected,
@@ -163,12 +114,65 @@ enum hello hello_inspect(const uint8_t *data, size_t size, const char *expected,
     size = smaller(size, HELLO_MAX);
     if (size == 0)
         return HELLO_INCOMPLETE;
-    bool tls = data[0] == TLS_HANDSHAKE && (size == 1 || data[1] == 3);
-    enum hello verdict = tls ? inspect_tls(&inspection, (struct span){data, size})
-                             : inspect_http(&inspection, (const char *)data, size);
-    if (verdict == HELLO_INCOMPLETE && size == HELLO_MAX)
-        verdict = HELLO_FOREIGN;
+    enum hello verdict;
+    if (!may_be_tls(data, size))
+        verdict = http_head_inspect(data, size, expected, other);
+    else if (size <= RECORD_HEADER)
+        verdict = HELLO_INCOMPLETE;
+    else
+        verdict = inspect_tls(&inspection, (struct span){data, size});
     if (equal(other, expected))
         *other = '\0';
-    return verdict;
+    if (size < HELLO_MAX)
+        return verdict;
+    if (verdict == HELLO_UNDECIDED && http_head_has_begun(data, size))
+        return HELLO_FOREIGN;
+    return verdict == HELLO_INCOMPLETE ? HELLO_FOREIGN : verdict;
+}
+
+/* A first line longer than HELLO_MAX is another protocol's, unless it turns out to be a request. */
+static enum hello judge_long_line(const struct hello_stream *stream, const uint8_t *data,
+                                  size_t size)
+{
+    size_t matched = stream->matched;
+    for (size_t i = 0; i < size; i++) {
+        if (data[i] == '\n' && stream->passed.length + i >= HELLO_MAX)
+            return HELLO_FINE;
+        matched = http_version_match(matched, data[i]);
+        if (matched == HTTP_VERSION_FOUND && stream->passed.length + i >= HELLO_MAX)
+            return HELLO_FOREIGN;
+    }
+    return HELLO_UNDECIDED;
+}
+
+enum hello hello_judge(const struct hello_stream *stream, const uint8_t *data, size_t size,
+                       bool ended, const char *expected, char other[HOST_NAME_SIZE])
+{
+    static const char end_of_head[] = "\n\n";
+    uint8_t joined[HELLO_MAX + sizeof end_of_head];
+    size_t known = stream->passed.length;
+    size_t total = smaller(known + size, HELLO_MAX);
+    *other = '\0';
+    if (stream->passed.failed)
+        return HELLO_FOREIGN;
+    memcpy(joined, buf_text(&stream->passed), known);
+    memcpy(joined + known, data, total - known);
+    enum hello verdict = hello_inspect(joined, total, expected, other);
+    if (verdict == HELLO_UNDECIDED && total == HELLO_MAX)
+        return judge_long_line(stream, data, size);
+    if (verdict != HELLO_INCOMPLETE || !ended)
+        return verdict;
+    if (!total || may_be_tls(joined, total))
+        return HELLO_UNDECIDED;
+    /* Some servers take the end of the stream for the end of the head. */
+    memcpy(joined + total, end_of_head, sizeof end_of_head);
+    verdict = http_head_inspect(joined, total + strlen(end_of_head), expected, other);
+    return verdict == HELLO_FOREIGN ? HELLO_FOREIGN : HELLO_UNDECIDED;
+}
+
+void hello_pass(struct hello_stream *stream, const uint8_t *data, size_t size)
+{
+    buf_add(&stream->passed, data, smaller(size, HELLO_MAX - stream->passed.length));
+    for (size_t i = 0; i < size; i++)
+        stream->matched = http_version_match(stream->matched, data[i]);
 }

@@ -7,7 +7,6 @@
 #include "net/link.h"
 
 #include "net/foreign.h"
-#include "net/hello.h"
 
 #include <netinet/tcp.h>
 #include <sys/epoll.h>
@@ -56,6 +55,7 @@ void link_close(struct link *link, bool reset)
         fd_close(sockets[i]);
     }
     foreign_close(&link->borrowed);
+    buf_free(&link->hello.passed);
     link->state = LINK_CLOSED;
 }
 
@@ -91,10 +91,11 @@ void link_count(struct relay *relay, struct link *link)
 }
 
 /* Returns whether the command's bytes may pass. */
-static bool inspect(struct relay *relay, struct link *link, size_t size)
+static bool inspect(struct relay *relay, struct link *link, size_t size, bool ended)
 {
     char other[HOST_NAME_SIZE], reason[HOST_NAME_SIZE + 96];
-    enum hello verdict = hello_inspect((const uint8_t *)relay->chunk, size, link->host, other);
+    enum hello verdict =
+        hello_judge(&link->hello, (const uint8_t *)relay->chunk, size, ended, link->host, other);
     if (verdict == HELLO_FOREIGN) {
         snprintf(reason, sizeof reason,
                  *other ? "it was named on a connection to %s, which may serve only that name"
@@ -103,10 +104,8 @@ static bool inspect(struct relay *relay, struct link *link, size_t size)
         link_refuse(relay, link, *other ? other : link->host, reason);
         link_close(link, true);
     }
-    /* Nothing can follow an end, so what came before it can name nobody else. */
-    link->inspected = verdict == HELLO_FINE ||
-                      (verdict == HELLO_INCOMPLETE && fd_ready(link->inside, POLLRDHUP, 0));
-    return link->inspected;
+    link->inspected = verdict == HELLO_FINE;
+    return verdict == HELLO_FINE || verdict == HELLO_UNDECIDED;
 }
 
 static void copy(struct relay *relay, struct link *link, struct flow *flow, int from, int to)
@@ -117,6 +116,9 @@ static void copy(struct relay *relay, struct link *link, struct flow *flow, int 
             arm(relay, link, from, EPOLL_CTL_MOD);
             return;
         }
+        bool inspecting = flow == &link->up && link->named && !link->inspected;
+        /* This is asked first, since more bytes could arrive between the peek and the end. */
+        bool ended = inspecting && fd_ready(from, POLLRDHUP, 0);
         ssize_t got = recv(from, relay->chunk, LINK_CHUNK, MSG_PEEK | MSG_DONTWAIT);
         if (got < 0 && errno == EAGAIN)
             return;
@@ -128,8 +130,7 @@ static void copy(struct relay *relay, struct link *link, struct flow *flow, int 
                 shutdown(to, SHUT_WR);
             return;
         }
-        if (flow == &link->up && link->named && !link->inspected &&
-            !inspect(relay, link, (size_t)got))
+        if (inspecting && !inspect(relay, link, (size_t)got, ended))
             return;
         ssize_t sent = send(to, relay->chunk, (size_t)got, MSG_DONTWAIT | MSG_NOSIGNAL);
         if (sent < 0) {
@@ -137,6 +138,8 @@ static void copy(struct relay *relay, struct link *link, struct flow *flow, int 
             flow->ended = flow->broken = errno != EAGAIN;
             return;
         }
+        if (inspecting && !link->inspected)
+            hello_pass(&link->hello, (const uint8_t *)relay->chunk, (size_t)sent);
         flow->bytes += (uint64_t)sent;
         if (recv(from, relay->chunk, (size_t)sent, MSG_TRUNC | MSG_DONTWAIT) != sent)
             link_close(link, true);

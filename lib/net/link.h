@@ -1,6 +1,7 @@
 /* The relay's state and its connections. Only this folder uses them. */
 #pragma once
 
+#include "net/hello.h"
 #include "net/lookup.h"
 #include "net/proxy.h"
 #include "net/relay.h"
@@ -25,6 +26,7 @@ struct link {
     char host[HOST_NAME_SIZE]; /* The name, or the address as text; "" for a published port. */
     struct endpoint destination;
     bool named, local, proxied, inspected, counted;
+    struct hello_stream hello;
     struct relay_call call;
     int borrowed;       /* The command's socket, until the call is answered. */
     uint64_t answer_by; /* The call is then let through, whether or not the far end has answered. */

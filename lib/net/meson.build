@@ -6,6 +6,7 @@ keeper_sources += files(
   'dns.c',
   'foreign.c',
   'hello.c',
+  'http_head.c',
   'link.c',
   'lookup.c',
   'relay.c',

@@ -198,7 +198,15 @@ TEST(an_http_request_may_name_only_its_host)
         {"CONNECT b.test:443 HTTP/1.1\r\n\r\n", HELLO_FOREIGN},
         {"\r\nPURGE / HTTP/1.0\nHost:b.test\n\n", HELLO_FOREIGN},
         {"GET / HTTP/1.1\r\nHost: a.test\r\n", HELLO_INCOMPLETE},
-        {"GE", HELLO_INCOMPLETE},
+        {"GE", HELLO_UNDECIDED},
+        {"PROPFIND /", HELLO_INCOMPLETE},
+        {"GET /\r\n", HELLO_UNDECIDED},
+        {"GET http://b.test/\r\n", HELLO_FOREIGN},
+        {"GET b.test/://a.test HTTP/1.1\r\n\r\n", HELLO_FOREIGN},
+        {"GET / HTTP/1.1\r\nHost: a.test\r\n .b.test\r\n\r\n", HELLO_FOREIGN},
+        {"GET / HTTP/1.1\r\nX: y\rHost: b.test\r\n\r\n", HELLO_FOREIGN},
+        {"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", HELLO_FINE},
+        {"\5\1 GET / HTTP/1.1", HELLO_FINE},
         {"GET key\r\n", HELLO_FINE},
         {"SSH-2.0-x\r\n", HELLO_FINE},
     };
@@ -216,4 +224,129 @@ TEST(an_http_request_may_name_only_its_host)
                    "damaged");
         }
     }
+}
+
+/* Feeds a stream as the relay does, in pieces of up to `piece` bytes. Says how much was sent on. */
+static enum hello judge_in_pieces(const struct buf *text, size_t piece, size_t *passed,
+                                  char other[HOST_NAME_SIZE])
+{
+    struct hello_stream stream = {0};
+    enum hello verdict = HELLO_INCOMPLETE;
+    size_t arrived = 0;
+    *passed = 0;
+    while (arrived < text->length && verdict != HELLO_FINE && verdict != HELLO_FOREIGN) {
+        arrived = piece ? smaller(arrived + 1 + chance(piece), text->length) : text->length;
+        const uint8_t *held = (const uint8_t *)text->data + *passed;
+        verdict =
+            hello_judge(&stream, held, arrived - *passed, arrived == text->length, "a.test", other);
+        if (verdict == HELLO_UNDECIDED) {
+            hello_pass(&stream, held, arrived - *passed);
+            *passed = arrived;
+        }
+    }
+    buf_free(&stream.passed);
+    return verdict;
+}
+
+static void add_one_of(struct buf *out, const char *const *words)
+{
+    size_t count = 1;
+    while (words[count])
+        count++;
+    buf_puts(out, words[chance(count)]);
+}
+
+/* A request that some server takes. Returns where its Host header starts. */
+static size_t add_lenient_request(struct buf *out, const char *host)
+{
+    const char *const *blanks = WORDS(" ", "\t", "  ", "\v", "\f", " \t", "\xa0", "\x1f");
+    const char *const *ends = WORDS("\r\n", "\n");
+    bool versioned = chance(5);
+    add_one_of(out, WORDS("", "", "\r\n", "\n\n", " ", "\r\n\t"));
+    add_one_of(out, versioned ? WORDS("GET", "PROPFIND", "get", "M-SEARCH", "x!1", "\xe9")
+                              : WORDS("GET", "PROPFIND"));
+    add_one_of(out, blanks);
+    add_one_of(out, WORDS("/", "*", "/a?b", "http://a.test/", "HTTP://A.test:80"));
+    if (versioned) {
+        add_one_of(out, blanks);
+        add_one_of(out, WORDS("HTTP/1.1", "HTTP/1.0", "http/1.1", "HTTP/01.1", "HTTP/2.0 "));
+    }
+    add_one_of(out, ends);
+    add_one_of(out, WORDS("", "Accept: */*\r\n", "X: y\n z\n", "Host: a.test\r\nX: y\r\n"));
+    size_t start = out->length;
+    add_one_of(out, WORDS("Host:", "hOST: ", "Host :\t", "Host\t: "));
+    buf_puts(out, host);
+    add_one_of(out, WORDS("\r\n\r\n", "\n\n", ":80 \r\n\r\nbody", "\r\n", ""));
+    return start;
+}
+
+TEST(no_split_and_no_lenient_spelling_lets_a_request_name_another_host)
+{
+    char other[HOST_NAME_SIZE];
+    size_t passed;
+    for (int round = 0; round < 20000; round++) {
+        cleanup_buf struct buf foreign = {0};
+        cleanup_buf struct buf own = {0};
+        size_t host_at = add_lenient_request(&foreign, "b.test");
+        add_lenient_request(&own, "a.test");
+        expect(judge_in_pieces(&foreign, chance(12), &passed, other) == HELLO_FOREIGN &&
+                   equal(other, "b.test") && passed <= host_at,
+               "%s", foreign.data);
+        enum hello verdict = judge_in_pieces(&own, chance(12), &passed, other);
+        expect(verdict == HELLO_FINE || passed == own.length, "%s", own.data);
+    }
+}
+
+TEST(the_verdict_on_any_bytes_does_not_depend_on_how_they_are_split)
+{
+    char whole_name[HOST_NAME_SIZE], split_name[HOST_NAME_SIZE];
+    size_t passed, refused = 0;
+    for (int round = 0; round < 30000; round++) {
+        cleanup_buf struct buf sound = {0};
+        cleanup_buf struct buf text = {0};
+        const char *host = chance(2) ? "a.test" : "b.test";
+        if (chance(8))
+            add_lenient_request(&sound, host);
+        else
+            add_hello(&sound, host);
+        size_t size = sound.length;
+        cleanup_free char *damaged = mutate(sound.data, &size);
+        if (!size)
+            continue;
+        buf_add(&text, damaged, size);
+        enum hello whole = judge_in_pieces(&text, 0, &passed, whole_name);
+        enum hello split = judge_in_pieces(&text, 1 + chance(9), &passed, split_name);
+        expect(whole == split && equal(whole_name, split_name), "%s", text.data);
+        expect(!whole_name[strspn(whole_name, "abcdefghijklmnopqrstuvwxyz0123456789-_.")], "%s",
+               whole_name);
+        refused += whole == HELLO_FOREIGN;
+    }
+    ck_assert(refused > 5000 && refused < 25000);
+}
+
+TEST(a_first_line_of_any_length_is_refused_only_if_it_is_a_request)
+{
+    static const struct {
+        const char *before, *filling, *after;
+        enum hello verdict;
+    } cases[] = {
+        {"", "x", " / HTTP/1.1\r\nHost: b.test\r\n\r\n", HELLO_FOREIGN},
+        {"purge /", "x", "\thttp/1.1\r\nHost: b.test\r\n\r\n", HELLO_FOREIGN},
+        {"GET", " ", "/\r\nHost: b.test\r\n\r\n", HELLO_FOREIGN},
+        {"", "\n", "GET / HTTP/1.1\r\nHost: b.test\r\n\r\n", HELLO_FOREIGN},
+        {"{\"a\": \"", "x", "\"}\nGET / HTTP/1.1", HELLO_FINE},
+        {"", "x", "", HELLO_UNDECIDED},
+    };
+    char other[HOST_NAME_SIZE];
+    size_t passed;
+    for (size_t i = 0; i < COUNT(cases); i++)
+        for (size_t length = HELLO_MAX - 20; length < HELLO_MAX + 20; length++) {
+            cleanup_buf struct buf text = {0};
+            buf_puts(&text, cases[i].before);
+            while (text.length < length)
+                buf_puts(&text, cases[i].filling);
+            buf_puts(&text, cases[i].after);
+            expect(judge_in_pieces(&text, chance(2) * 20000, &passed, other) == cases[i].verdict,
+                   "case %zu at %zu", i, length);
+        }
 }
