@@ -36,6 +36,7 @@ void channel_close(struct channel *channel)
     buf_free(&channel->in);
     buf_free(&channel->in_fds);
     buf_free(&channel->out);
+    channel->sent = 0;
     buf_free(&channel->out_fds);
     fd_close(&channel->fd);
 }
@@ -57,19 +58,29 @@ static ssize_t send_some(int socket, const char *data, size_t size, const void *
     return sent < 0 && errno == ENOTSOCK && !count ? write(socket, data, size) : sent;
 }
 
+/* Moving the rest to the front after every send would make a long message cost its square. */
+static void count_as_sent(struct channel *channel, size_t size)
+{
+    channel->sent += size;
+    if (channel->sent >= channel->out.length - channel->sent) {
+        buf_drop(&channel->out, channel->sent);
+        channel->sent = 0;
+    }
+}
+
 /* Descriptors may travel ahead of their message: the receiver keeps them in order. */
 int channel_flush(struct channel *channel)
 {
     while (channel->out.length) {
         size_t queued = channel->out_fds.length / sizeof(int);
         size_t count = smaller(queued, MESSAGE_FDS_MAX);
-        ssize_t sent =
-            send_some(channel->fd, channel->out.data, count < queued ? 1 : channel->out.length,
-                      channel->out_fds.data, count);
+        size_t size = count < queued ? 1 : channel->out.length - channel->sent;
+        ssize_t sent = send_some(channel->fd, channel->out.data + channel->sent, size,
+                                 channel->out_fds.data, count);
         if (sent < 0)
             return errno == EAGAIN ? 0 : -1;
         close_queued(&channel->out_fds, count);
-        buf_drop(&channel->out, (size_t)sent);
+        count_as_sent(channel, (size_t)sent);
     }
     return 0;
 }
@@ -111,7 +122,7 @@ int channel_post(struct channel *channel, const struct outgoing *message)
         start ? -1
               : send_some(channel->fd, out->data, out->length, message->fds, message->fd_count);
     if (sent >= 0) {
-        buf_drop(out, (size_t)sent);
+        count_as_sent(channel, (size_t)sent);
         return 0;
     }
     if ((!start && errno != EAGAIN) || queue_fds(channel, message) < 0) {

@@ -14,7 +14,8 @@ struct channel {
     int fd;
     bool bulk;               /* It carries streams, so it reads more at a time. */
     struct buf in, in_fds;   /* Received bytes, and the descriptors that came with them. */
-    struct buf out, out_fds; /* What the socket has not taken yet. */
+    struct buf out, out_fds; /* What waits to be sent; empty once the socket has it all. */
+    size_t sent;             /* How much at the front of `out` is sent already. */
 };
 
 struct message {

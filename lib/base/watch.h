@@ -7,7 +7,7 @@
 #include <poll.h>
 
 struct watch {
-    struct buf entries; /* struct pollfd */
+    struct buf entries; /* struct pollfd. After a wait, those with events, in order of number. */
     uint64_t deadline;
 };
 
