@@ -8,6 +8,7 @@
 
 #include "base/file.h"
 #include "base/path.h"
+#include "base/quote.h"
 #include "inside/scope.h"
 #include "policy/environment.h"
 
@@ -23,6 +24,8 @@
 #ifndef SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
 #define SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV (1UL << 5)
 #endif
+
+enum { NAME_SHOWN = 300, OWN_DESCRIPTORS = 6 };
 
 enum step { STEP_NONE, STEP_SESSION, STEP_ULIMIT, STEP_FILTER, STEP_LISTENER, STEP_EXECUTE };
 
@@ -137,16 +140,28 @@ static const char *find_program(struct arena *arena, const struct launch *launch
     return errno = code, NULL;
 }
 
+/* `name` is quoted already, here and below. */
 static int cannot_execute(const char *name, bool found, struct child *child, sbx_error **err)
 {
-    bool missing = errno == ENOENT || errno == ENOTDIR;
+    int code = errno;
+    bool missing = code == ENOENT || code == ENOTDIR;
     child->status = missing ? SBX_STATUS_NOT_FOUND : SBX_STATUS_CANNOT_EXECUTE;
+    if (missing && found)
+        return fail(err, ENOENT, "%s: its interpreter or loader was not found", name);
     if (missing)
-        return fail(err, ENOENT,
-                    found ? "%.300s: its interpreter or loader was not found"
-                          : "%.300s: command not found",
-                    name);
-    return fail_errno(err, "cannot execute %.300s", name);
+        return fail(err, ENOENT, "%s: command not found", name);
+    error_set_errno(err, "cannot execute %s", name);
+    if (code == E2BIG)
+        return fail_advice(err, "each argument and variable must be under 128 KiB, and all of them "
+                                "under a quarter of the stack limit");
+    return -1;
+}
+
+/* Executing a leased file waits for its holder, and init would wait too, for all the others. */
+static bool is_leased(const char *path)
+{
+    cleanup_fd int file = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    return file < 0 && errno == EWOULDBLOCK;
 }
 
 static int open_terminal(const struct launch *launch, struct child *child)
@@ -163,9 +178,12 @@ static int lift_above(int *fd, int highest)
 {
     if (*fd < 0 || *fd > highest)
         return 0;
-    cleanup_fd int old = *fd;
-    *fd = fcntl(old, F_DUPFD_CLOEXEC, highest + 1);
-    return *fd < 0 ? -1 : 0;
+    int lifted = fcntl(*fd, F_DUPFD_CLOEXEC, highest + 1);
+    if (lifted < 0)
+        return -1;
+    close(*fd);
+    *fd = lifted;
+    return 0;
 }
 
 /* Everything of init's own moves out of the way, and then the command's take their numbers. */
@@ -194,8 +212,33 @@ static int place_descriptors(struct inside *inside, const struct launch *launch,
         if (dup2(*console, stream) < 0)
             return -1;
     for (size_t i = 0; i < launch->fds.count; i++)
-        if (i >= message->fd_count || dup2(message->fds[i], launch->fds.items[i].number) < 0)
+        if (dup2(message->fds[i], launch->fds.items[i].number) < 0)
             return -1;
+    return 0;
+}
+
+/* Init needs room above the highest number for its own descriptors, and for those it is given. */
+static int check_descriptors(const struct launch *launch, const struct message *message,
+                             sbx_error **err)
+{
+    struct rlimit limit;
+    if (launch->fds.count != message->fd_count)
+        return fail(err, EBADMSG, "the command came without its descriptors");
+    if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
+        return fail_errno(err, "cannot read the limit on descriptors");
+    each (passed, launch->fds) {
+        if ((rlim_t)passed->number + message->fd_count + OWN_DESCRIPTORS > limit.rlim_cur)
+            return fail(err, EMFILE,
+                        "cannot pass descriptor %d: it is too near the limit of %llu (use a lower "
+                        "number, or raise ulimit -n)",
+                        passed->number, (unsigned long long)limit.rlim_cur);
+        for (const struct passed_fd *earlier = launch->fds.items; earlier < passed; earlier++)
+            if (earlier->number == passed->number)
+                return fail(err, EBUSY,
+                            "cannot pass descriptor %d: sbx needs that number for the script (give "
+                            "--keep-fd a lower one)",
+                            passed->number);
+    }
     return 0;
 }
 
@@ -266,15 +309,25 @@ int spawn_command(struct inside *inside, const struct launch *launch, struct mes
     cleanup_arena struct arena arena = {0};
     cleanup_fd int console = -1;
     *child = (struct child){.listener = -1, .terminal = -1, .status = SBX_STATUS_FAILED};
+    const char *name =
+        quote_name(&arena, arena_printf(&arena, "%.*s", NAME_SHOWN, launch->argv.items[0]));
+    if (check_descriptors(launch, message, err) < 0)
+        return -1;
     if (chdir(launch->workdir) < 0) {
-        error_set_errno(err, "cannot start in %s", launch->workdir);
-        return fail_advice(err, "check the working directory");
+        int code = errno;
+        return fail(err, code, "cannot start in %s: %s (check the working directory)",
+                    quote_name(&arena, launch->workdir), strerror(code));
     }
     struct birth birth = {
         .plan = inside->plan, .id = launch->id, .controlling = -1, .listener = -1};
     birth.path = find_program(&arena, launch);
     if (!birth.path)
-        return cannot_execute(launch->argv.items[0], false, child, err);
+        return cannot_execute(name, false, child, err);
+    if (inside->plan->lasting && is_leased(birth.path)) {
+        child->status = SBX_STATUS_CANNOT_EXECUTE;
+        return fail(err, EWOULDBLOCK, "cannot execute %s: another process holds a lease on it",
+                    name);
+    }
 
     strings argv = {0};
     *vec_push(&arena, &argv) = "";
@@ -295,7 +348,7 @@ int spawn_command(struct inside *inside, const struct launch *launch, struct mes
     int result = place_descriptors(inside, launch, message, child, &console);
     birth.controlling = console;
     result = result < 0 ? fail_errno(err, "cannot pass the command its descriptors")
-                        : give_birth(inside, &birth, launch->argv.items[0], child, err);
+                        : give_birth(inside, &birth, name, child, err);
     clear_descriptors(launch);
     return result;
 }
