@@ -1,76 +1,188 @@
-/* Moves bytes between two descriptors of any kind. */
+/* Moves bytes between two descriptors of any kind, and remembers why if it cannot. */
 #include "keeper/pump.h"
 
 #include "base/file.h"
 
+#include <linux/magic.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <sys/vfs.h>
+
 enum { CHUNK = 64 * 1024, TAIL_SIZE = 4096, ROUNDS = 16 };
+
+bool is_plain_pipe(int fd)
+{
+    struct statfs where;
+    return fstatfs(fd, &where) == 0 && where.f_type == PIPEFS_MAGIC;
+}
+
+int access_mode(int fd)
+{
+    return fcntl(fd, F_GETFL) & O_ACCMODE;
+}
+
+static mode_t file_type(int fd)
+{
+    struct stat status;
+    return fstat(fd, &status) < 0 ? 0 : status.st_mode & S_IFMT;
+}
+
+/*
+ * A command may be able to open a named FIFO too, and take the data or the room that poll has just
+ * promised. O_NONBLOCK on the caller's own descriptor would change it for the caller, so the FIFO
+ * is opened again. Returns -1 for any other file.
+ */
+static int reopen_fifo(int fd)
+{
+    char path[32];
+    if (file_type(fd) != S_IFIFO || is_plain_pipe(fd))
+        return -1;
+    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+    return open(path, access_mode(fd) | O_NONBLOCK | O_CLOEXEC);
+}
 
 void pump_start(struct pump *pump, int from, int to)
 {
-    *pump = (struct pump){.from = from, .to = to, .active = true};
+    /* `from` is still the one to poll: a new reader is not told of a writer that left before. */
+    *pump = (struct pump){.from = from, .to = to, .fifo = reopen_fifo(from), .active = true};
+    int writer = reopen_fifo(to);
+    if (writer >= 0) {
+        close(to);
+        pump->to = writer;
+    }
+}
+
+static void record_write_error(struct pump *pump, int code)
+{
+    bool reader_left = code == EPIPE || code == ECONNRESET;
+    if (!reader_left && !pump->write_error)
+        pump->write_error = code;
+}
+
+static void close_destination(struct pump *pump, int fd)
+{
+    if (fd >= 0 && close(fd) < 0 && errno != EINTR)
+        record_write_error(pump, errno);
+}
+
+void pump_check_close(struct pump *pump)
+{
+    if (pump->active && pump->to >= 0)
+        close_destination(pump, fd_duplicate(pump->to));
 }
 
 void pump_stop(struct pump *pump)
 {
-    if (pump->active) {
-        fd_close(&pump->from);
-        fd_close(&pump->to);
-        buf_free(&pump->held);
-        pump->active = false;
-    }
+    if (!pump->active)
+        return;
+    fd_close(&pump->from);
+    fd_close(&pump->fifo);
+    close_destination(pump, fd_take(&pump->to));
+    buf_free(&pump->held);
+    pump->active = false;
 }
 
 void pump_watch(const struct pump *pump, struct watch *watch)
 {
     if (!pump->active)
         return;
-    watch_add(watch, pump->to, pump->held.length ? POLLOUT : 0);
-    if (!pump->held.length)
-        watch_add(watch, pump->from, POLLIN);
-    if (!pump->held.length && pump->settling)
+    if (pump->held.length) {
+        watch_add(watch, pump->to, POLLOUT);
+        return;
+    }
+    if (!pump->hung_up)
+        watch_add(watch, pump->to, 0);
+    watch_add(watch, pump->from, POLLIN);
+    if (pump->settling)
         watch_until(watch, 0);
 }
 
+/* Returns whether the pump is ready for more. */
 static bool deliver(struct pump *pump)
 {
+    if (pump->to < 0)
+        buf_truncate(&pump->held, 0);
     while (pump->held.length) {
-        ssize_t wrote = pump->to < 0 ? (ssize_t)pump->held.length
-                                     : fd_write_some(pump->to, pump->held.data, pump->held.length);
-        if (wrote < 0) {
-            if (errno != EAGAIN && errno != EINTR)
-                pump_stop(pump);
-            return false;
+        ssize_t wrote = fd_write_some(pump->to, pump->held.data, pump->held.length);
+        if (wrote > 0) {
+            buf_drop(&pump->held, (size_t)wrote);
+            continue;
         }
-        buf_drop(&pump->held, (size_t)wrote);
+        /* A device that takes nothing and gives no reason would be asked for ever. */
+        int code = wrote == 0 ? ENOSPC : errno;
+        if (code == EAGAIN && pump->hung_up)
+            code = EIO;
+        if (code != EAGAIN && code != EINTR) {
+            record_write_error(pump, code);
+            pump_stop(pump);
+        }
+        return false;
     }
     if (pump->from < 0)
         pump_stop(pump);
     return pump->active;
 }
 
+static ssize_t read_without_waiting(const struct pump *pump, char *chunk, size_t size)
+{
+    if (!fd_ready(pump->from, POLLIN, 0)) {
+        errno = EAGAIN;
+        return -1;
+    }
+    if (pump->fifo >= 0)
+        return read(pump->fifo, chunk, size);
+    if (file_type(pump->from) == S_IFSOCK)
+        return recv(pump->from, chunk, size, MSG_DONTWAIT);
+    return read(pump->from, chunk, size);
+}
+
+static void end_input(struct pump *pump, int code)
+{
+    if (code != EIO || !pump->from_terminal)
+        pump->read_error = code;
+    fd_close(&pump->from);
+    /* The first Ctrl-D after a partial line only sends that line. */
+    if (pump->to_terminal)
+        buf_puts(&pump->held, pump->mid_line ? "\4\4" : "\4");
+}
+
+/* Returns whether there is something new to deliver, which may be the end. */
 static bool fetch(struct pump *pump)
 {
     char chunk[CHUNK];
-    ssize_t got = fd_ready(pump->from, POLLIN, 0) ? read(pump->from, chunk, sizeof chunk)
-                                                  : (errno = EAGAIN, -1);
+    ssize_t got = read_without_waiting(pump, chunk, sizeof chunk);
     if (got < 0 && (errno == EAGAIN || errno == EINTR)) {
         pump->settling = false;
         return false;
     }
     if (got <= 0) {
-        fd_close(&pump->from);
-        /* The first Ctrl-D after a partial line only sends that line. */
-        if (pump->to_terminal)
-            buf_puts(&pump->held, pump->mid_line ? "\4\4" : "\4");
+        end_input(pump, got < 0 ? errno : 0);
         return true;
     }
     pump->mid_line = chunk[got - 1] != '\n';
     pump->owed -= smaller(pump->owed, (size_t)got);
-    pump->settling = pump->settling && pump->owed;
-    buf_add(&pump->held, chunk, (size_t)got);
+    if (!pump->owed)
+        pump->settling = false;
     if (pump->tail)
         buf_add_tail(pump->tail, chunk, (size_t)got, TAIL_SIZE);
+    if (pump->to >= 0)
+        buf_add(&pump->held, chunk, (size_t)got);
+    if (pump->held.failed)
+        end_input(pump, ENOMEM);
     return true;
+}
+
+static void transfer(struct pump *pump)
+{
+    for (int round = 0; deliver(pump) && round < ROUNDS; round++)
+        if (!fetch(pump))
+            break;
+}
+
+static bool can_lose_its_reader(int fd)
+{
+    mode_t type = file_type(fd);
+    return (type == S_IFIFO || type == S_IFSOCK) && access_mode(fd) != O_RDONLY;
 }
 
 void pump_step(struct pump *pump, const struct watch *watch)
@@ -78,18 +190,25 @@ void pump_step(struct pump *pump, const struct watch *watch)
     if (!pump->active)
         return;
     short destination = watch_got(watch, pump->to);
+    if (destination || pump->settling || watch_got(watch, pump->from))
+        transfer(pump);
+    /* Poll is asked again, since the number may have been another descriptor's in this round. */
+    bool troubled = destination & (POLLERR | POLLHUP | POLLNVAL);
+    if (!pump->active || !troubled || !fd_ready(pump->to, 0, 0))
+        return;
+    pump->hung_up = true;
     /* Closing our end too gives the writer the SIGPIPE that it would have had. */
-    if (destination & (POLLERR | POLLHUP | POLLNVAL))
+    if (can_lose_its_reader(pump->to))
         pump_stop(pump);
-    else if (destination || pump->settling || watch_got(watch, pump->from))
-        for (int round = 0; deliver(pump) && round < ROUNDS && fetch(pump);)
-            round++;
 }
 
 void pump_settle(struct pump *pump)
 {
-    /* No pipe holds more, and a process left in the background could write for ever. */
-    pump->owed = MIB;
+    /* A process left in the background could write for ever. No terminal holds more than this. */
+    int waiting = MIB;
+    if (pump->active && !pump->from_terminal)
+        (void)ioctl(pump->from, FIONREAD, &waiting);
+    pump->owed = (uint64_t)waiting;
     pump->settling = true;
 }
 

@@ -5,13 +5,18 @@
 
 struct pump {
     int from, to;     /* Owned; `to` may be -1, to discard. Both are closed at the end. */
+    int fifo;         /* If `from` is a named FIFO, a non-blocking way to read it; else -1. */
     struct buf held;  /* Read and not yet written. */
     struct buf *tail; /* Keeps the last of what passed, or NULL. */
     bool active;
-    bool to_terminal; /* At the end of the input, type the end-of-file character. */
+    bool from_terminal; /* EIO is how a terminal says that its other side is closed. */
+    bool to_terminal;   /* At the end of the input, type the end-of-file character. */
     bool mid_line;
+    bool hung_up;  /* Polling `to` is of no more use; the next write will tell what is wrong. */
     uint64_t owed; /* After pump_settle: how much more must pass at most. */
     bool settling;
+    /* An errno, or 0. A reader that went away is no error: the writer gets SIGPIPE instead. */
+    int read_error, write_error;
 };
 
 /* Takes both descriptors. */
@@ -21,4 +26,11 @@ void pump_step(struct pump *pump, const struct watch *watch);
 /* The writer is done. The pump is settled when what it wrote until now has passed. */
 void pump_settle(struct pump *pump);
 bool pump_settled(const struct pump *pump);
+/* Sets `write_error` if closing the destination would fail, as it can on NFS. It stays open. */
+void pump_check_close(struct pump *pump);
 void pump_stop(struct pump *pump);
+
+/* Whether `fd` is a pipe without a name. */
+bool is_plain_pipe(int fd);
+/* O_RDONLY, O_WRONLY or O_RDWR. */
+int access_mode(int fd);

@@ -82,6 +82,14 @@ void run_end(struct keeper *keeper, struct run *run, sbx_outcome outcome, const 
     kill_processes(keeper, run);
 }
 
+static bool any_is_ending(const struct keeper *keeper)
+{
+    each_run (run, keeper)
+        if (run->state == RUN_ENDING)
+            return true;
+    return false;
+}
+
 void run_cleared(struct keeper *keeper, struct run *run)
 {
     if (run->state != RUN_ENDING)
@@ -97,10 +105,7 @@ void run_cleared(struct keeper *keeper, struct run *run)
         strings_add(
             &run->arena, &run->result.notes,
             "the search for new protected files failed: look at the workspace's .git yourself");
-    bool clearing = false;
-    each_run (other, keeper)
-        clearing |= other->state == RUN_ENDING;
-    if (keeper->state == SANDBOX_READY && !clearing)
+    if (keeper->state == SANDBOX_READY && keeper->limiter.paused_quota && !any_is_ending(keeper))
         limiter_pause_quota(&keeper->limiter, false);
 }
 
@@ -197,7 +202,7 @@ void run_begin(struct keeper *keeper, struct message *message)
     memmove(message->fds, message->fds + 1, --message->fd_count * sizeof *message->fds);
     run->request = *message;
     *message = (struct message){0};
-    streams_init(&run->streams);
+    streams_init(&run->streams, plan_has_guest(&keeper->plan));
     keeper->runs = run;
     launch_when_possible(keeper, run);
 }
@@ -214,10 +219,11 @@ static void take_start(struct keeper *keeper, struct run *run, const struct even
             "violations: blocked calls are not reported, because no seccomp listener could be had");
     if (run->state != RUN_STARTING)
         return;
-    if (event->has_terminal)
-        streams_attach_terminal(&run->streams, message_take_fd(message));
     run->state = RUN_RUNNING;
     set_clock(run, event->time);
+    if (event->has_terminal && streams_attach_terminal(&run->streams, message_take_fd(message)) < 0)
+        run_end(keeper, run, SBX_SETUP_FAILED,
+                arena_printf(&run->arena, "cannot relay the terminal: %s", strerror(errno)));
 }
 
 static void take_exit(struct keeper *keeper, struct run *run, const struct event *event)
@@ -289,6 +295,7 @@ static void report(struct keeper *keeper, struct run *run)
     if (run->streams.sees_errors)
         result->error_tail = buf_text(&run->streams.error_tail);
     result->sandbox_ended = keeper->state >= SANDBOX_DYING;
+    streams_report(&run->streams, &run->arena, result);
     streams_restore(&run->streams);
 
     run->state = RUN_REPORTED;
@@ -320,7 +327,7 @@ static void take_signal(struct keeper *keeper, struct run *run, const struct mes
         streams_resize(&run->streams);
     else if (run->state < RUN_ENDING)
         order(keeper, MSG_SIGNAL, run, wanted.signal);
-    else if (run->state == RUN_FLUSHING && wanted.signal != SIGWINCH && wanted.signal != SIGCONT)
+    else if (run->state == RUN_FLUSHING && fatal)
         run->deadline = 0;
 }
 

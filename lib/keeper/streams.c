@@ -3,24 +3,17 @@
 
 #include "base/file.h"
 
-#include <linux/magic.h>
 #include <sys/ioctl.h>
-#include <sys/vfs.h>
 
-void streams_init(struct streams *streams)
+void streams_init(struct streams *streams, bool for_guest)
 {
-    *streams = (struct streams){.orphans = {-1, -1},
+    *streams = (struct streams){.for_guest = for_guest,
+                                .orphans = {-1, -1},
                                 .input_file = -1,
                                 .input_pipe = -1,
                                 .callers = {-1, -1},
                                 .master = -1,
                                 .raw_terminal = -1};
-}
-
-static bool is_plain_pipe(int fd)
-{
-    struct statfs where;
-    return fstatfs(fd, &where) == 0 && where.f_type == PIPEFS_MAGIC;
 }
 
 /* Opening /dev/stdout checks the pipe's mode, and the command may be another user on the host. */
@@ -51,18 +44,41 @@ static int relay(struct streams *streams, int stream, int *fd, mode_t type)
     return 0;
 }
 
-static int connect_stream(struct streams *streams, int stream, int *fd, bool carries_errors,
-                          sbx_error **err)
+static bool needs_relay(const struct streams *streams, int stream, int fd, mode_t type)
+{
+    bool guest_output = streams->for_guest && stream != STDIN_FILENO;
+    if (S_ISCHR(type))
+        return guest_output;
+    if (guest_output && access_mode(fd) == O_RDONLY)
+        return true;
+    bool carries_errors = stream == (streams->merged ? STDOUT_FILENO : STDERR_FILENO);
+    return carries_errors || !is_plain_pipe(fd);
+}
+
+/* With this in its place, only a command that does read fails, and it is told why, as outside. */
+static int replace_unreadable_input(int *fd, sbx_error **err)
+{
+    int unreadable = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    if (unreadable < 0)
+        return fail_errno(err, "cannot pass standard input");
+    close(*fd);
+    *fd = unreadable;
+    return 0;
+}
+
+static int connect_stream(struct streams *streams, int stream, int *fd, sbx_error **err)
 {
     struct stat status;
-    if (fstat(*fd, &status) < 0 || (S_ISDIR(status.st_mode) && (errno = EISDIR)))
+    if (fstat(*fd, &status) < 0)
         return fail_errno(err, "cannot pass standard stream %d", stream);
-    if (!S_ISCHR(status.st_mode) && (carries_errors || !is_plain_pipe(*fd))) {
+    if (S_ISDIR(status.st_mode))
+        return fail(err, EISDIR, "cannot pass standard stream %d: %s", stream, strerror(EISDIR));
+    if (needs_relay(streams, stream, *fd, status.st_mode)) {
+        bool unreadable = stream == STDIN_FILENO && access_mode(*fd) == O_WRONLY;
+        if (unreadable && !streams->for_guest)
+            return replace_unreadable_input(fd, err);
         if (relay(streams, stream, fd, status.st_mode) < 0)
             return fail_errno(err, "cannot make a pipe for standard stream %d", stream);
-        if (carries_errors)
-            streams->outputs[stream - 1].tail = &streams->error_tail;
-        streams->sees_errors |= carries_errors;
     }
     let_reopen(*fd, stream);
     return 0;
@@ -73,15 +89,20 @@ static int connect_standard(struct streams *streams, const struct passed_fd *pas
                             sbx_error **err)
 {
     /* One pipe for both keeps their order. */
-    bool merged = !passed[1].as_is && !passed[2].as_is && fd_same_file(fds[1], fds[2]);
-    for (int stream = 0; stream < (merged ? 2 : 3); stream++) {
+    if (!passed[1].as_is && !passed[2].as_is && fd_same_file(fds[1], fds[2]))
+        streams->merged = (access_mode(fds[1]) == O_RDONLY) == (access_mode(fds[2]) == O_RDONLY);
+    int last = streams->merged ? STDOUT_FILENO : STDERR_FILENO;
+    for (int stream = 0; stream <= last; stream++) {
         if (passed[stream].as_is)
             let_reopen(fds[stream], stream);
-        else if (connect_stream(streams, stream, &fds[stream], stream == (merged ? 1 : 2), err) < 0)
+        else if (connect_stream(streams, stream, &fds[stream], err) < 0)
             return -1;
     }
-    if (merged && dup3(fds[1], fds[2], O_CLOEXEC) < 0)
+    if (streams->merged && dup3(fds[1], fds[2], O_CLOEXEC) < 0)
         return fail_errno(err, "cannot join standard error to standard output");
+    struct pump *errors = &streams->outputs[last - 1];
+    errors->tail = &streams->error_tail;
+    streams->sees_errors = errors->active;
     return 0;
 }
 
@@ -120,21 +141,39 @@ int streams_connect(struct streams *streams, struct launch *launch, struct messa
     return 0;
 }
 
-void streams_attach_terminal(struct streams *streams, int master)
+/* The pump gets descriptors of its own, since the two directions end at different times. */
+static int start_with_copies(struct pump *pump, int from, int to)
+{
+    cleanup_fd int source = fd_duplicate(from);
+    if (source < 0)
+        return -1;
+    int destination = fd_duplicate(to);
+    if (destination < 0)
+        return -1;
+    pump_start(pump, fd_take(&source), destination);
+    pump->from_terminal = isatty(from);
+    return 0;
+}
+
+int streams_attach_terminal(struct streams *streams, int master)
 {
     streams->master = master;
-    (void)fd_set_nonblocking(master);
+    if (fd_set_nonblocking(master) < 0)
+        return -1;
+    if (start_with_copies(&streams->input, streams->callers[0], master) < 0)
+        return -1;
+    if (start_with_copies(&streams->outputs[0], master, streams->callers[1]) < 0)
+        return -1;
     if (tcgetattr(streams->callers[0], &streams->saved) == 0) {
         struct termios raw = streams->saved;
         cfmakeraw(&raw);
         streams->raw_terminal = streams->callers[0];
         (void)tcsetattr(streams->raw_terminal, TCSANOW, &raw);
     }
-    pump_start(&streams->input, fd_duplicate(streams->callers[0]), fd_duplicate(master));
-    pump_start(&streams->outputs[0], fd_duplicate(master), fd_duplicate(streams->callers[1]));
     streams->input.to_terminal = true;
     streams->outputs[0].tail = &streams->error_tail;
     streams->sees_errors = true;
+    return 0;
 }
 
 void streams_resize(const struct streams *streams)
@@ -161,15 +200,23 @@ void streams_step(struct streams *streams, const struct watch *watch)
     struct pump *pumps[] = PUMPS(streams);
     for (size_t i = 0; i < COUNT(pumps); i++)
         pump_step(pumps[i], watch);
+    /* Nobody will read the command's terminal again. A hang-up keeps it from waiting for ever. */
+    if (streams->master >= 0 && streams->outputs[0].write_error) {
+        pump_stop(&streams->input);
+        fd_close(&streams->master);
+        streams->hung_up = true;
+    }
 }
 
 /* The next reader of the file goes on where the command stopped, as in a `while read` loop. */
 static void hand_back_input(struct streams *streams)
 {
     int unread = 0;
-    if (streams->input_file >= 0 && ioctl(streams->input_pipe, FIONREAD, &unread) == 0)
-        (void)lseek(streams->input_file, -(off_t)((size_t)unread + streams->input.held.length),
-                    SEEK_CUR);
+    if (streams->input_file >= 0 && ioctl(streams->input_pipe, FIONREAD, &unread) == 0) {
+        size_t left_over = (size_t)unread + streams->input.held.length;
+        (void)lseek(streams->input_file, -(off_t)left_over, SEEK_CUR);
+        streams->input_left_over = left_over > 0;
+    }
     fd_close(&streams->input_file);
     fd_close(&streams->input_pipe);
     pump_stop(&streams->input);
@@ -185,6 +232,38 @@ void streams_settle(struct streams *streams)
 bool streams_settled(const struct streams *streams)
 {
     return pump_settled(&streams->outputs[0]) && pump_settled(&streams->outputs[1]);
+}
+
+static void report_output(struct pump *pump, const char *name, struct arena *arena,
+                          struct result *result)
+{
+    pump_check_close(pump);
+    int code = pump->write_error ? pump->write_error : pump->read_error;
+    if (code)
+        result_fail(arena, result,
+                    arena_printf(arena, "cannot write %s: %s (some of the output is lost)", name,
+                                 strerror(code)));
+    else if (!pump_settled(pump))
+        result_fail(arena, result,
+                    arena_printf(arena,
+                                 "the end of %s is lost: its reader had not taken it when the run "
+                                 "had to end (read it sooner, or raise --timeout)",
+                                 name));
+}
+
+void streams_report(struct streams *streams, struct arena *arena, struct result *result)
+{
+    if (streams->hung_up && result->exit_code == 128 + SIGHUP)
+        result->exit_code = SBX_STATUS_FAILED;
+    /* The relay reads ahead, and an error in a part that the command never came to is harmless. */
+    if (streams->input.read_error && !streams->input_left_over)
+        result_fail(arena, result,
+                    arena_printf(arena,
+                                 "cannot read standard input: %s (to the command, the input "
+                                 "seemed to end there)",
+                                 strerror(streams->input.read_error)));
+    report_output(&streams->outputs[0], "standard output", arena, result);
+    report_output(&streams->outputs[1], "standard error", arena, result);
 }
 
 void streams_restore(struct streams *streams)

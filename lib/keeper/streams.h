@@ -4,7 +4,7 @@
  * Pipes and terminals pass as they are. A file, FIFO or socket is relayed through a pipe: holding
  * the real one, a command could reopen it for writing, change its mode, or reach the host's
  * network. Standard error is relayed wherever that is invisible, because its last lines explain a
- * failure.
+ * failure. For a guest, devices are relayed too, so that every failed write is seen here.
  */
 #pragma once
 
@@ -19,6 +19,9 @@ struct streams {
     struct pump input, outputs[2];
     struct buf error_tail;
     bool sees_errors;
+    bool for_guest;
+    bool merged;              /* Standard error goes through outputs[0]. */
+    bool input_left_over;     /* The command ended before it had read all that it was given. */
     int orphans[ORPHANS_MAX]; /* Pipes that the caller reads, until it lets go of the command. */
     struct pump drains[ORPHANS_MAX];
     int input_file, input_pipe; /* To hand back what was read ahead of a file. */
@@ -27,20 +30,23 @@ struct streams {
     int callers[2]; /* The caller's input and output. */
     int master, raw_terminal;
     struct termios saved;
+    bool hung_up; /* By sbx, because the output could not be passed on. */
 };
 
-void streams_init(struct streams *streams);
+void streams_init(struct streams *streams, bool for_guest);
 /* Rewrites launch->fds and the message's descriptors into what the command is to get. */
 int streams_connect(struct streams *streams, struct launch *launch, struct message *message,
                     sbx_error **err);
 /* Takes the master side of the command's terminal. */
-void streams_attach_terminal(struct streams *streams, int master);
+int streams_attach_terminal(struct streams *streams, int master);
 void streams_resize(const struct streams *streams);
 void streams_watch(const struct streams *streams, struct watch *watch);
 void streams_step(struct streams *streams, const struct watch *watch);
 /* The command has ended: input stops, and the output that it left is passed on. */
 void streams_settle(struct streams *streams);
 bool streams_settled(const struct streams *streams);
+/* Fails `result` for each stream that lost something, or that has not passed it all on by now. */
+void streams_report(struct streams *streams, struct arena *arena, struct result *result);
 /* Gives the caller its terminal back as it was. */
 void streams_restore(struct streams *streams);
 /* The caller has let go: processes left in the background write to nowhere, without SIGPIPE. */

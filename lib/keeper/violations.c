@@ -132,10 +132,15 @@ static void serve(struct keeper *keeper, struct run *run, int listener)
 void listener_step(struct keeper *keeper, struct run *run, const struct watch *watch)
 {
     int *listener = run ? &run->listener : &keeper->listener;
-    short got = watch_got(watch, *listener);
-    if (got & POLLIN)
+    if (!watch_got(watch, *listener))
+        return;
+    /* The number may have been another descriptor's in this round, and receiving would wait. */
+    struct pollfd now = {.fd = *listener, .events = POLLIN};
+    if (poll(&now, 1, 0) <= 0)
+        return;
+    if (now.revents & POLLIN)
         serve(keeper, run, *listener);
-    else if (got)
+    else
         fd_close(listener);
 }
 
