@@ -42,18 +42,20 @@ static int finish(struct agent *agent, struct errand *command, struct result res
     channel_close(&command->keeper);
     command->id = 0;
     tunnel_drain(&agent->tunnel, ended.id);
-    if (channel_post(&agent->link, &(struct outgoing){.type = LINK_ENDED,
-                                                      .codec = guest_result_codec,
-                                                      .data = &ended}) < 0 ||
-        mirror_send(&agent->mirror) < 0)
+    return channel_post(
+        &agent->link,
+        &(struct outgoing){.type = LINK_ENDED, .codec = guest_result_codec, .data = &ended});
+}
+
+static int send_changes(struct agent *agent, const struct message *message)
+{
+    uint32_t id;
+    if (message_value(message, &id, sizeof id) < 0)
         return -1;
-    const char *loss = error_message(agent->mirror.problem);
-    if (*loss && result.outcome != SBX_SETUP_FAILED)
-        (void)channel_post(
-            &agent->link,
-            &(struct outgoing){.type = LINK_LOSS, .data = loss, .size = strlen(loss)});
-    error_clear(&agent->mirror.problem);
-    return tell(agent, LINK_DONE, ended.id);
+    if (mirror_send(&agent->mirror) < 0)
+        return -1;
+    mirror_clear_notes(&agent->mirror);
+    return tell(agent, LINK_DONE, id);
 }
 
 static void pass(struct arena *arena, struct launch *launch, struct message *fds, int fd,
@@ -105,33 +107,44 @@ static struct errand *find(struct agent *agent, uint32_t id)
     return NULL;
 }
 
-/* A command never runs on a copy that lacks files. */
+static int pass_to_keeper(struct agent *agent, struct arena *arena, struct guest_launch *wanted,
+                          struct errand *command)
+{
+    cleanup_message struct message fds = {0};
+    if (make_descriptors(agent, arena, wanted, command, &fds) < 0)
+        return -1;
+    return channel_send_blocking(&agent->keeper, &(struct outgoing){.type = MSG_START,
+                                                                    .codec = launch_codec,
+                                                                    .data = &wanted->launch,
+                                                                    .fds = fds.fds,
+                                                                    .fd_count = fds.fd_count});
+}
+
 static int start(struct agent *agent, const struct message *message)
 {
     cleanup_arena struct arena arena = {0};
-    cleanup_message struct message fds = {0};
+    cleanup_error sbx_error *error = NULL;
     struct guest_launch wanted = {0};
+    struct result refusal = {.outcome = SBX_SETUP_FAILED, .exit_code = SBX_STATUS_FAILED};
     struct errand *command = find(agent, 0);
-    sbx_error **err = &agent->mirror.problem;
     if (!command)
         command = vec_push(&agent->arena, &agent->commands);
     if (message_decode(message, guest_launch_codec, &wanted, &arena) < 0 || agent->arena.failed)
         return -1;
     *command = (struct errand){.id = wanted.launch.id, .keeper.fd = -1, .file = -1};
-    if (!*err &&
-        (make_descriptors(agent, &arena, &wanted, command, &fds) < 0 ||
-         channel_send_blocking(&agent->keeper, &(struct outgoing){.type = MSG_START,
-                                                                  .codec = launch_codec,
-                                                                  .data = &wanted.launch,
-                                                                  .fds = fds.fds,
-                                                                  .fd_count = fds.fd_count}) < 0))
-        error_set_errno(err, "cannot start the command in the guest");
-    return *err ? finish(agent, command,
-                         (struct result){.outcome = SBX_SETUP_FAILED,
-                                         .exit_code = SBX_STATUS_FAILED,
-                                         .sandbox_ended = true,
-                                         .message = error_message(*err)})
-                : tell(agent, LINK_STARTED, command->id);
+    if (mirror_commit(&agent->mirror) < 0)
+        return -1;
+    bool copy_is_whole = !agent->mirror.problem.count;
+    mirror_clear_notes(&agent->mirror);
+    /* The bridge has been told which file is missing, and words the message. */
+    if (!copy_is_whole)
+        return finish(agent, command, refusal);
+    if (pass_to_keeper(agent, &arena, &wanted, command) == 0)
+        return tell(agent, LINK_STARTED, command->id);
+    error_set_errno(&error, "cannot start the command");
+    refusal.message = error_message(error);
+    refusal.sandbox_ended = true;
+    return finish(agent, command, refusal);
 }
 
 static int obey(struct agent *agent, const struct message *message)
@@ -139,6 +152,8 @@ static int obey(struct agent *agent, const struct message *message)
     struct order order;
     if (message->type == LINK_START)
         return start(agent, message);
+    if (message->type == LINK_FETCH)
+        return send_changes(agent, message);
     if (message->type >= LINK_ENTRY)
         return mirror_receive(&agent->mirror, message);
     if (message->type >= LINK_DATA)
@@ -234,6 +249,9 @@ static int prepare(struct agent *agent, bool in_vm, sbx_error **err)
     if ((in_vm && boot_vm_finish(&hello, &agent->arena, &plan, err) < 0) ||
         start_keeper(agent, &plan, err) < 0)
         return -1;
+    /* The mount points that the keeper has made in the copies are no command's work. */
+    if (mirror_adopt(&agent->mirror) < 0)
+        return fail(err, EIO, "cannot look at the scratch drive");
     return channel_post(&agent->link, &(struct outgoing){.type = MSG_READY}) < 0
                ? fail_errno(err, "cannot reach the host")
                : 0;
@@ -241,10 +259,14 @@ static int prepare(struct agent *agent, bool in_vm, sbx_error **err)
 
 int main(int argc, char **argv)
 {
-    static struct agent agent = {
-        .link = {.bulk = true},
-        .tunnel = {.link = &agent.link},
-        .mirror = {.link = &agent.link, .flush = flush_link, .context = &agent.link, .file = -1}};
+    static struct agent agent = {.link = {.bulk = true},
+                                 .tunnel = {.link = &agent.link},
+                                 .mirror = {.in_guest = true,
+                                            .peer_retries = true,
+                                            .staging_folder = "/scratch",
+                                            .link = &agent.link,
+                                            .flush = flush_link,
+                                            .context = &agent.link}};
     sbx_error *error = NULL;
     const char *kind = argv[argc - 1];
     bool in_vm = !equal(kind, "stdio");

@@ -17,20 +17,36 @@ static struct crossing *find(struct bridge *bridge, uint32_t id)
     return NULL;
 }
 
-static int tell(struct bridge *bridge, uint32_t type, uint32_t id, struct result *result,
-                const char *note)
+static int tell(struct bridge *bridge, uint32_t type, struct event event, struct result *result,
+                const char *notes)
 {
     cleanup_buf struct buf body = {0};
-    struct event event = {.id = id, .time = clock_now()};
+    event.time = clock_now();
     buf_add(&body, &event, sizeof event);
     if (result)
         result_codec(&(struct codec){.out = &body}, result);
-    buf_puts(&body, note);
-    return body.failed
-               ? -1
-               : channel_send_blocking(
-                     &bridge->inside.keeper,
-                     &(struct outgoing){.type = type, .data = body.data, .size = body.length});
+    buf_puts(&body, notes);
+    if (body.failed)
+        return -1;
+    return channel_send_blocking(
+        &bridge->inside.keeper,
+        &(struct outgoing){.type = type, .data = body.data, .size = body.length});
+}
+
+static void add_note(struct crossing *command, enum note_kind kind, const char *text)
+{
+    if (*text)
+        buf_printf(&command->notes, "%c%s\n", kind, text);
+}
+
+static void note_lost_output(void *context, uint32_t id, int stream)
+{
+    cleanup_error sbx_error *error = NULL;
+    error_set_errno(&error, "cannot write the command's standard %s",
+                    stream == STDERR_FILENO ? "error" : "output");
+    struct crossing *command = find(context, id);
+    if (command)
+        add_note(command, NOTE_LOSS, error_message(error));
 }
 
 static void pass_violation(void *context, const struct violation *violation)
@@ -57,6 +73,23 @@ static void return_files(const struct crossing *command, const carried_files *fi
                 break;
 }
 
+/* The guest has taken the host's changes, or has failed to, and then has not run the command. */
+static void end_starting_turn(struct bridge *bridge, struct crossing *command, struct arena *arena,
+                              struct result *refusal)
+{
+    struct mirror *mirror = &bridge->mirror;
+    if (bridge->turn != TURN_STARTING || bridge->turn_id != command->id)
+        return;
+    bridge->turn = TURN_FREE;
+    if (refusal && mirror->problem.count)
+        refusal->message =
+            arena_printf(arena, "the command was not run, because the VM's copy is not whole: %s",
+                         mirror_describe_problem(arena, mirror));
+    mirror->problem.count = 0;
+    add_note(command, NOTE_PLAIN, mirror_describe_turn(arena, mirror, NULL));
+    mirror_clear_notes(mirror);
+}
+
 static int take_result(struct bridge *bridge, const struct message *message)
 {
     cleanup_arena struct arena arena = {0};
@@ -67,25 +100,52 @@ static int take_result(struct bridge *bridge, const struct message *message)
         return -1;
     command->ended = true;
     command->cut_short |= told.result.outcome == SBX_TIMEOUT;
+    command->status = told.result.exit_code;
+    end_starting_turn(bridge, command, &arena, &told.result);
     return_files(command, &told.files);
     tunnel_close(&bridge->tunnel, command->id, STDIN_FILENO);
     /* gVisor logs a call before it returns, so by now the log has all of the command's. */
     read_log(bridge);
-    return tell(bridge, MSG_ENDED, command->id, &told.result, "");
+    return tell(bridge, MSG_ENDED, (struct event){.id = command->id}, &told.result, "");
 }
 
-static int take_progress(struct bridge *bridge, const struct message *message)
+/* Whether a message is the one that ends this turn. */
+static bool ends_turn(const struct bridge *bridge, const struct message *message,
+                      enum bridge_turn turn)
 {
     uint32_t id = 0;
-    struct crossing *command =
-        message_value(message, &id, sizeof id) < 0 || !id ? NULL : find(bridge, id);
-    if (!command ||
-        (message->type == LINK_DONE ? !command->ended || command->done : command->started))
+    return message_value(message, &id, sizeof id) == 0 && bridge->turn == turn &&
+           bridge->turn_id == id;
+}
+
+static int take_started(struct bridge *bridge, const struct message *message)
+{
+    cleanup_arena struct arena arena = {0};
+    if (!ends_turn(bridge, message, TURN_STARTING))
         return -1;
-    command->started = true;
-    command->done = message->type == LINK_DONE;
-    command->give_up_at = clock_now() + FLUSH_PATIENCE;
-    return command->done ? 0 : tell(bridge, MSG_STARTED, id, NULL, "");
+    end_starting_turn(bridge, find(bridge, bridge->turn_id), &arena, NULL);
+    return tell(bridge, MSG_STARTED, (struct event){.id = bridge->turn_id}, NULL, "");
+}
+
+/* The guest may write only when it is asked to. Before the first command, no guard is laid. */
+static bool is_in_turn(const struct bridge *bridge, uint32_t type)
+{
+    if (type == LINK_REFUSED || type == LINK_CONFLICT)
+        return bridge->turn == TURN_STARTING;
+    if (type == LINK_PROBLEM && bridge->turn == TURN_STARTING)
+        return true;
+    return bridge->turn == TURN_FETCHING;
+}
+
+static int take_mirrored(struct bridge *bridge, const struct message *message)
+{
+    if (mirror_receive(&bridge->mirror, message) == 0)
+        return 0;
+    if (!bridge->mirror.turn.arena.failed)
+        return -1;
+    return fail(&bridge->error, ENOMEM,
+                "the list of the command's changes outgrew memory or its bound of 256 MiB, so no "
+                "file was replaced or removed");
 }
 
 int bridge_hear(struct bridge *bridge, const struct message *message)
@@ -95,8 +155,8 @@ int bridge_hear(struct bridge *bridge, const struct message *message)
     switch (message->type) {
     case MSG_FAILED:
         failure_from(message, &bridge->error);
-        return fail(&bridge->error, EIO, "in the guest: %s",
-                    check_text(&arena, error_message(bridge->error)));
+        return fail(&bridge->error, EIO, "the guest failed, and says %s",
+                    quote_guest(&arena, error_message(bridge->error)));
     case MSG_READY:
         if (bridge->ready)
             return -1;
@@ -108,21 +168,25 @@ int bridge_hear(struct bridge *bridge, const struct message *message)
         pass_violation(bridge, &violation);
         return 0;
     case LINK_STARTED:
+        return take_started(bridge, message);
     case LINK_DONE:
-        return take_progress(bridge, message);
+        if (!ends_turn(bridge, message, TURN_FETCHING))
+            return -1;
+        bridge->turn = TURN_FETCHED;
+        return 0;
     case LINK_ENDED:
         return take_result(bridge, message);
-    case LINK_LOSS:
-        error_set(&bridge->mirror.problem, EIO, "%s", check_text(&arena, buf_text(&message->body)));
-        return 0;
     case LINK_DATA:
     case LINK_CREDIT:
     case LINK_CLOSE:
         return tunnel_receive(&bridge->tunnel, message);
     case LINK_ENTRY:
     case LINK_CONTENT:
-        /* Before the first command, no guard has been laid. */
-        return bridge->commands.count ? mirror_receive(&bridge->mirror, message) : -1;
+    case LINK_HOLE:
+    case LINK_PROBLEM:
+    case LINK_REFUSED:
+    case LINK_CONFLICT:
+        return is_in_turn(bridge, message->type) ? take_mirrored(bridge, message) : -1;
     default:
         return -1;
     }
@@ -189,19 +253,20 @@ static int start(struct bridge *bridge, struct message *message)
         bridge->inside.arena.failed)
         return fail_errno(&bridge->error, "cannot read the command");
     *command = (struct crossing){.id = wanted.launch.id, .files = {-1, -1, -1}};
-    error_clear(&bridge->mirror.problem);
     if (mirror_send(&bridge->mirror) < 0 ||
         take_descriptors(bridge, &arena, &wanted, message, command) < 0 ||
         channel_post(&bridge->link, &(struct outgoing){.type = LINK_START,
                                                        .codec = guest_launch_codec,
                                                        .data = &wanted}) < 0)
         return bridge->error ? -1 : fail_errno(&bridge->error, "cannot send the guest its command");
+    bridge->turn = TURN_STARTING;
+    bridge->turn_id = command->id;
     return 0;
 }
 
 static int hear_keeper(struct bridge *bridge)
 {
-    for (;;) {
+    while (bridge->turn == TURN_FREE) {
         cleanup_message struct message message = {0};
         struct order order;
         int received = channel_receive(&bridge->inside.keeper, &message);
@@ -221,41 +286,79 @@ static int hear_keeper(struct bridge *bridge)
                 &(struct outgoing){.type = message.type, .data = &order, .size = sizeof order});
         }
     }
+    return 0;
 }
 
-/* What the user must know of the last copy from the guest; "" if nothing. */
-static const char *take_mirror_note(struct arena *arena, struct mirror *mirror)
+static int commit_fetched(struct bridge *bridge)
 {
-    const char *note = "";
-    if (mirror->conflict)
-        note = arena_printf(arena,
-                            "the host changed %s meanwhile, so each such file is kept, and the "
-                            "command's version lies beside it as NAME" MIRROR_ASIDE "*%s",
-                            error_message(mirror->conflict), mirror->problem ? "; " : "");
-    if (mirror->problem)
-        note = arena_printf(arena, "%ssome changes did not come back from the VM: %s", note,
-                            error_message(mirror->problem));
-    error_clear(&mirror->conflict);
-    error_clear(&mirror->problem);
-    return check_text(arena, note);
+    cleanup_arena struct arena arena = {0};
+    struct mirror *mirror = &bridge->mirror;
+    if (bridge->turn != TURN_FETCHED)
+        return 0;
+    if (mirror_commit(mirror) < 0)
+        return bridge->error ? -1
+                             : fail(&bridge->error, EBADMSG, "the guest left a file unfinished");
+    struct crossing *command = find(bridge, bridge->turn_id);
+    add_note(command, mirror->problem.count ? NOTE_LOSS : NOTE_PLAIN,
+             mirror_describe_turn(&arena, mirror, guest_staging_folder(bridge->inside.plan)));
+    mirror_clear_notes(mirror);
+    command->done = true;
+    command->give_up_at = clock_now() + FLUSH_PATIENCE;
+    bridge->turn = TURN_FREE;
+    return arena.failed ? fail_memory(&bridge->error) : 0;
+}
+
+static int fetch_next(struct bridge *bridge)
+{
+    each (command, bridge->commands) {
+        bool unfetched = command->id && command->ended && !command->done;
+        if (bridge->turn != TURN_FREE || !unfetched)
+            continue;
+        bridge->turn = TURN_FETCHING;
+        bridge->turn_id = command->id;
+        struct outgoing fetch = {
+            .type = LINK_FETCH, .data = &command->id, .size = sizeof command->id};
+        if (channel_post(&bridge->link, &fetch) < 0)
+            return log_explain(&bridge->log, "the guest ended unasked", &bridge->error);
+    }
+    return 0;
 }
 
 static int clear_finished(struct bridge *bridge)
 {
     each (command, bridge->commands) {
-        if (!command->id || !command->done ||
-            !(tunnel_delivered(&bridge->tunnel, command->id) ||
-              (command->cut_short && clock_now() >= command->give_up_at)))
+        if (!command->id || !command->done)
             continue;
-        cleanup_arena struct arena arena = {0};
-        if (tell(bridge, MSG_CLEARED, command->id, NULL,
-                 take_mirror_note(&arena, &bridge->mirror)) < 0)
+        if (!tunnel_delivered(&bridge->tunnel, command->id)) {
+            if (!command->cut_short || clock_now() < command->give_up_at)
+                continue;
+            add_note(command, NOTE_LOSS, "the end of the command's output was not read in time");
+        }
+        if (command->notes.failed)
+            return fail_memory(&bridge->error);
+        struct event event = {.id = command->id, .status = command->status};
+        if (tell(bridge, MSG_CLEARED, event, NULL, buf_text(&command->notes)) < 0)
             return -1;
         for (size_t i = 0; i < CARRIED_MAX; i++)
             fd_close(&command->files[i]);
+        buf_free(&command->notes);
         command->id = 0;
     }
     return 0;
+}
+
+/* The keeper comes last: orders that it sent during a turn have been read, and wake nobody. */
+static int step(struct bridge *bridge)
+{
+    if (hear_guest(bridge) < 0)
+        return -1;
+    if (commit_fetched(bridge) < 0)
+        return -1;
+    if (clear_finished(bridge) < 0)
+        return -1;
+    if (fetch_next(bridge) < 0)
+        return -1;
+    return hear_keeper(bridge);
 }
 
 static void serve(struct bridge *bridge)
@@ -263,7 +366,8 @@ static void serve(struct bridge *bridge)
     uint64_t boot_deadline = clock_now() + BOOT_PATIENCE;
     for (struct watch watch = {0};;) {
         watch_reset(&watch);
-        watch_add(&watch, bridge->inside.keeper.fd, POLLIN);
+        if (bridge->turn == TURN_FREE)
+            watch_add(&watch, bridge->inside.keeper.fd, POLLIN);
         watch_add(&watch, bridge->link.fd, channel_events(&bridge->link));
         watch_add(&watch, bridge->log.fd, POLLIN);
         watch_until(&watch, bridge->ready ? NEVER : boot_deadline);
@@ -275,7 +379,7 @@ static void serve(struct bridge *bridge)
             return;
         read_log(bridge);
         tunnel_step(&bridge->tunnel, &watch);
-        if (hear_keeper(bridge) < 0 || hear_guest(bridge) < 0 || clear_finished(bridge) < 0)
+        if (step(bridge) < 0)
             return;
         if (!bridge->ready && clock_now() >= boot_deadline) {
             log_explain(&bridge->log, "the guest did not start in time", &bridge->error);
@@ -292,6 +396,9 @@ static int greet(struct bridge *bridge)
     each (path, plan->monitor.mirrored)
         *vec_push(&bridge->inside.arena, &bridge->mirror.trees) =
             (struct mirrored_tree){*path, true, plan_mount_at(plan, *path)->flags & MOUNT_WRITABLE};
+    bridge->mirror.peer_retries = plan->lasting;
+    if (guest_staging_folder(plan))
+        bridge->mirror.staging_folder = MONITOR_STAGING;
     clock_gettime(CLOCK_REALTIME, &hello.time);
     if (random_token(hello.seed, sizeof hello.seed) < 0 || bridge->inside.arena.failed)
         return fail_errno(&bridge->error, "cannot greet the guest");
@@ -304,15 +411,12 @@ static int greet(struct bridge *bridge)
 
 _Noreturn void bridge_main(const struct plan *plan, int channel)
 {
-    static struct bridge bridge = {.inside = {.oom_score = -1, .children = -1},
-                                   .link = {.fd = -1, .bulk = true},
-                                   .log = {.fd = -1},
-                                   .tunnel = {.link = &bridge.link},
-                                   .mirror = {.link = &bridge.link,
-                                              .flush = flush_link,
-                                              .context = &bridge,
-                                              .keeps_own = true,
-                                              .file = -1}};
+    static struct bridge bridge = {
+        .inside = {.oom_score = -1, .children = -1},
+        .link = {.fd = -1, .bulk = true},
+        .log = {.fd = -1},
+        .tunnel = {.link = &bridge.link, .lost = note_lost_output, .context = &bridge},
+        .mirror = {.link = &bridge.link, .flush = flush_link, .context = &bridge}};
     bridge.inside.plan = plan;
     bridge.inside.keeper.fd = channel;
     if (init_prepare(&bridge.inside, setup_namespaces, &bridge.error) == 0 &&

@@ -1,6 +1,8 @@
 /* The layout of the link's messages, and the checks on those of the guest. */
 #include "guest/link.h"
 
+#include "base/quote.h"
+
 #include <signal.h>
 
 enum { TEXT_MAX = 600, LIST_MAX = 64, RESULT_SIZE_MAX = 2 << 20 };
@@ -48,20 +50,34 @@ struct carried_file carry_file(struct arena *arena, int fd, int number)
                                  arena_copy(arena, buf_text(&text))};
 }
 
-const char *check_text(struct arena *arena, const char *text)
+static const char *check_text(struct arena *arena, const char *text)
 {
-    char plain[TEXT_MAX + 1];
-    size_t length = text ? strnlen(text, TEXT_MAX) : 0;
-    for (size_t i = 0; i < length; i++)
-        plain[i] = (char)(text[i] >= ' ' && text[i] < 0x7f ? text[i] : '?');
-    return text ? arena_slice(arena, plain, length) : NULL;
+    cleanup_buf struct buf escaped = {0};
+    if (!text)
+        return NULL;
+    quote_text(&escaped, text, strnlen(text, TEXT_MAX));
+    if (escaped.failed)
+        arena->failed = true;
+    return arena_copy(arena, buf_text(&escaped));
 }
 
-static strings check_texts(struct arena *arena, strings texts)
+const char *quote_guest(struct arena *arena, const char *text)
+{
+    const char *quoted = quote_name(arena, arena_slice(arena, text, strnlen(text, TEXT_MAX)));
+    return *quoted == '"' ? quoted : arena_printf(arena, "\"%s\"", quoted);
+}
+
+static const char *check_message(struct arena *arena, const char *message)
+{
+    return message ? arena_printf(arena, "in the guest: %s", check_text(arena, message)) : NULL;
+}
+
+/* Each entry starts with a key that programs look for, so its source is named at its end. */
+static strings check_degraded(struct arena *arena, strings texts)
 {
     texts.count = smaller(texts.count, LIST_MAX);
     each (text, texts)
-        *text = check_text(arena, *text);
+        *text = arena_printf(arena, "%s (in the guest)", check_text(arena, *text ? *text : ""));
     return texts;
 }
 
@@ -98,6 +114,7 @@ int check_result(const struct message *message, struct arena *arena, struct gues
     each (violation, result->violations)
         if (!tame_violation(arena, violation))
             return -1;
+    told.result.full_folders.count = smaller(result->full_folders.count, LIST_MAX);
     memcpy(&ended, &result->sandbox_ended, sizeof ended);
     *out = (struct guest_result){
         .id = told.id,
@@ -111,10 +128,10 @@ int check_result(const struct message *message, struct arena *arena, struct gues
                    .cpu = result->cpu,
                    .peak_memory = result->peak_memory,
                    .sandbox_ended = ended != 0,
-                   .message = check_text(arena, result->message),
+                   .message = check_message(arena, result->message),
                    .violations = result->violations,
                    .violations_unlisted = result->violations_unlisted,
-                   .degraded = check_texts(arena, result->degraded),
-                   .full_folders = check_texts(arena, result->full_folders)}};
+                   .degraded = check_degraded(arena, result->degraded),
+                   .full_folders = result->full_folders}};
     return arena->failed ? -1 : 0;
 }

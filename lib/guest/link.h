@@ -18,7 +18,7 @@ enum link_type {
     /* To the host, after MSG_READY or MSG_FAILED. So does MSG_VIOLATION. */
     LINK_STARTED, /* A uint32_t id. */
     LINK_ENDED,   /* struct guest_result. */
-    LINK_DONE,    /* A uint32_t id: its output and its changes have been sent. */
+    LINK_DONE,    /* A uint32_t id: the answer to LINK_FETCH is complete. */
 
     /* Either way: tunnel.h. */
     LINK_DATA,
@@ -28,7 +28,12 @@ enum link_type {
     /* Either way: mirror.h. */
     LINK_ENTRY,
     LINK_CONTENT,
-    LINK_LOSS /* To the host, a text: why a change could not be sent. */
+    LINK_PROBLEM, /* The turn lacks a file, or could not be taken whole. */
+    LINK_HOLE,    /* A uint64_t length. */
+    LINK_REFUSED, /* Send this path again. */
+    LINK_CONFLICT,
+
+    LINK_FETCH /* To the guest, a uint32_t id: that command has ended, so send what changed. */
 };
 
 struct link_hello {
@@ -68,4 +73,5 @@ struct carried_file carry_file(struct arena *arena, int fd, int number);
  * print. */
 int check_result(const struct message *message, struct arena *arena, struct guest_result *out);
 int check_violation(const struct message *message, struct arena *arena, struct violation *out);
-const char *check_text(struct arena *arena, const char *text);
+/* The start of what a guest or a monitor said, in double quotes and with escapes. */
+const char *quote_guest(struct arena *arena, const char *text);

@@ -68,6 +68,8 @@ int log_explain(struct monitor_log *log, const char *what, sbx_error **err)
     for (uint64_t deadline = clock_now() + SECOND / 4; log->fd >= 0 && clock_now() < deadline;)
         if (fd_ready(log->fd, POLLIN, 10 * MILLISECOND))
             log_read(log, NULL, NULL);
-    return fail(err, EIO, "%s%s%s", what, log->last.length ? ":" : "",
-                check_text(&arena, buf_text(&log->last)));
+    if (!log->last.length)
+        return fail(err, EIO, "%s", what);
+    const char *words = buf_text(&log->last);
+    return fail(err, EIO, "%s: %s", what, quote_guest(&arena, words + strspn(words, " ")));
 }

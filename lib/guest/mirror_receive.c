@@ -1,14 +1,15 @@
-/* Applies what the other end sent. No path leaves its tree, and no link is followed. */
+/* Checks the messages of the other end's turn. No path leaves its tree. */
 #include "base/file.h"
 #include "base/random.h"
-#include "guest/mirror.h"
+#include "guest/mirror_parts.h"
 
-#include <linux/openat2.h>
+enum { ERRNO_MAX = 255 };
 
 static bool is_plain_path(const char *path)
 {
     while (*path == '/') {
-        size_t length = strcspn(++path, "/");
+        path++;
+        size_t length = strcspn(path, "/");
         if (length == strspn(path, ".") && length <= 2)
             return false;
         path += length;
@@ -16,138 +17,130 @@ static bool is_plain_path(const char *path)
     return !*path;
 }
 
-static int open_folder_of(const char *path, const char **name)
+/* Returns the entry's absolute path, or NULL if it names none. */
+static const char *decode(struct mirror *mirror, const struct message *message, struct arena *arena,
+                          struct mirror_entry *entry)
 {
-    char folder[PATH_MAX];
-    *name = strrchr(path, '/') + 1;
-    snprintf(folder, sizeof folder, "%.*s", (int)(*name - path), path);
-    return open_resolved(AT_FDCWD, folder, O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
+    if (message_decode(message, mirror_entry_codec, entry, arena) < 0)
+        return NULL;
+    if (entry->tree >= mirror->trees.count || !entry->path)
+        return NULL;
+    const char *path =
+        arena_printf(arena, "%s%s", mirror->trees.items[entry->tree].path, entry->path);
+    return arena->failed ? NULL : path;
 }
 
-/* A folder goes only if it is empty: what is left in it, the other end never knew. */
-static int remove_entry(int dir, const char *name)
+static bool is_allowed(const struct mirror *mirror, const struct mirror_entry *entry)
 {
-    return unlinkat(dir, name, 0) == 0 || errno == ENOENT ? 0
-           : errno == EISDIR                              ? unlinkat(dir, name, AT_REMOVEDIR)
-                                                          : -1;
+    if (!mirror->trees.items[entry->tree].receives || !is_plain_path(entry->path))
+        return false;
+    if (entry->kind > ENTRY_LINK || (entry->kind == ENTRY_LINK) != (entry->target != NULL))
+        return false;
+    /* The top of a tree is a mount, which is neither removed nor made a link. */
+    return *entry->path || entry->kind == ENTRY_FOLDER || entry->kind == ENTRY_FILE;
 }
 
-static int open_for_writing(int dir, const char *name)
+static int stage(struct mirror *mirror, const char *path, const struct mirror_entry *entry)
 {
-    int flags = O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
-    int file = openat(dir, name, flags, 0600);
-    return file >= 0 || errno == EROFS || remove_entry(dir, name) < 0
-               ? file
-               : openat(dir, name, flags | O_EXCL, 0600);
-}
-
-/* Two folders of one name are simply merged. */
-static bool is_conflict(struct mirror *mirror, const struct mirror_entry *entry, int dir,
-                        const char *name)
-{
-    struct stat status;
-    return mirror->keeps_own && file_look(dir, name, &status) == 0 &&
-           !(S_ISDIR(status.st_mode) && entry->kind == ENTRY_FOLDER) &&
-           mirror_differs(mirror, mirror->path, &status);
-}
-
-/* Leaves the path alone, and makes the arriving file's path one beside it. */
-static int step_aside(struct mirror *mirror, const struct mirror_entry *entry)
-{
-    char token[7];
-    size_t length = strlen(mirror->path), room = sizeof mirror->path - length;
-    /* Beside the top of a tree is outside it. */
-    if (!*entry->path)
-        return mirror->problem ? -1
-                               : fail(&mirror->problem, EEXIST,
-                                      "the host changed %.200s meanwhile, and its version is kept",
-                                      mirror->path);
-    if (!mirror->conflict)
-        error_set(&mirror->conflict, EEXIST, "%s", mirror->path);
-    /* So that this end's version travels next time. */
-    mirror_forget(mirror, mirror->path);
-    if (random_token(token, sizeof token) < 0)
-        return -1;
-    return (size_t)snprintf(mirror->path + length, room, MIRROR_ASIDE "%s", token) < room
-               ? 0
-               : (errno = ENAMETOOLONG, -1);
-}
-
-/* A folder stays open to its owner, or what is in it could not be kept up to date. */
-static int apply(struct mirror *mirror, const struct mirror_entry *entry)
-{
-    static const mode_t types[] = {[ENTRY_FOLDER] = S_IFDIR, [ENTRY_FILE] = S_IFREG};
-    const char *name;
-    struct stat status;
-    cleanup_fd int dir = open_folder_of(mirror->path, &name);
-    if (dir < 0)
-        return entry->kind == ENTRY_GONE ? 0 : -1;
-    if (is_conflict(mirror, entry, dir, name) && step_aside(mirror, entry) < 0)
-        return -1;
-    bool stays = entry->kind < COUNT(types) &&
-                 fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
-                 (status.st_mode & S_IFMT) == types[entry->kind];
-    if (!stays && remove_entry(dir, name) < 0)
-        return -1;
-    if (entry->kind == ENTRY_GONE)
+    switch (entry->kind) {
+    case ENTRY_FOLDER:
+        return stage_folder(mirror, entry->tree, path, entry->mode & 0777);
+    case ENTRY_FILE:
+        return stage_file(mirror, path, entry);
+    case ENTRY_LINK:
+        return stage_link(mirror, entry->tree, path, entry->target);
+    default:
+        pending_add(mirror,
+                    (struct pending){.role = PENDING_REMOVAL, .tree = entry->tree, .path = path});
         return 0;
-    if (entry->kind == ENTRY_FILE) {
-        mirror->file = open_for_writing(dir, name);
-    } else if (entry->kind == ENTRY_LINK ? symlinkat(entry->target, dir, name) < 0
-                                         : (!stays && mkdirat(dir, name, 0700) < 0) ||
-                                               file_set_mode(dir, name, mirror->mode | 0700) < 0) {
-        return -1;
     }
-    if ((entry->kind == ENTRY_FILE && mirror->file < 0) ||
-        fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+}
+
+static int take_entry(struct mirror *mirror, const char *path, const struct mirror_entry *entry)
+{
+    struct mirror_turn *turn = &mirror->turn;
+    if (turn->file.open || !is_allowed(mirror, entry))
         return -1;
-    mirror->tree = entry->tree;
-    mirror_remember(mirror, entry->tree, mirror->path, &status);
+    if (!turn->token[0] && random_token(turn->token, sizeof turn->token) < 0)
+        return -1;
+    if (stage(mirror, path, entry) < 0) {
+        arriving_close(&turn->file);
+        pending_fail(mirror, entry->tree, path);
+    }
     return 0;
 }
 
-static int take_entry(struct mirror *mirror, const struct message *message)
+static int take_path(struct mirror *mirror, const struct message *message)
 {
     cleanup_arena struct arena arena = {0};
     struct mirror_entry entry = {0};
-    if (message_decode(message, mirror_entry_codec, &entry, &arena) < 0 || mirror->file >= 0 ||
-        entry.tree >= mirror->trees.count || !mirror->trees.items[entry.tree].receives ||
-        entry.kind > ENTRY_LINK || !entry.path || !is_plain_path(entry.path) ||
-        (!*entry.path && entry.kind != ENTRY_FOLDER && entry.kind != ENTRY_FILE) ||
-        (entry.kind == ENTRY_LINK) != (entry.target != NULL))
+    const char *path = decode(mirror, message, &arena, &entry);
+    if (!path)
         return -1;
-    mirror->mode = entry.mode & 0777;
-    mirror->time = entry.time;
-    errno = ENAMETOOLONG;
-    if (snprintf(mirror->path, sizeof mirror->path, "%s%s", mirror->trees.items[entry.tree].path,
-                 entry.path) >= PATH_MAX ||
-        apply(mirror, &entry) < 0) {
-        mirror_note_problem(mirror, mirror->path);
-        mirror_forget(mirror, mirror->path);
-    } else if (entry.kind == ENTRY_GONE) {
-        mirror_forget(mirror, mirror->path);
+    switch (message->type) {
+    case LINK_ENTRY:
+        return take_entry(mirror, path, &entry);
+    case LINK_PROBLEM:
+        arriving_close(&mirror->turn.file);
+        errno = entry.mode > 0 && entry.mode <= ERRNO_MAX ? (int)entry.mode : EIO;
+        note_add(&mirror->problem, entry.tree, path);
+        return 0;
+    case LINK_CONFLICT:
+        note_add(&mirror->conflict, entry.tree, path);
+        return 0;
+    case LINK_REFUSED:
+        if (sighting_find(mirror, path))
+            sighting_mark_unsent(mirror, entry.tree, path);
+        return 0;
+    default:
+        return -1;
     }
-    return 0;
 }
 
-static void take_content(struct mirror *mirror, const struct buf *content)
+static int add_hole(struct arriving_file *file, const struct message *message)
 {
-    struct stat status;
-    if (content->length && fd_write_all(mirror->file, content->data, content->length) == 0)
+    uint64_t length = 0;
+    if (message_value(message, &length, sizeof length) < 0)
+        return -1;
+    if (length > INT64_MAX - file->size) {
+        errno = EFBIG;
+        return -1;
+    }
+    file->size += length;
+    return lseek(file->fd, (off_t)file->size, SEEK_SET) < 0 ? -1 : 0;
+}
+
+static int add_data(struct arriving_file *file, const struct buf *data)
+{
+    file->size += data->length;
+    return fd_write_all(file->fd, data->data, data->length);
+}
+
+/* After a failure, the rest of the file's content is dropped as it comes. */
+static void take_content(struct mirror *mirror, const struct message *message)
+{
+    struct arriving_file *file = &mirror->turn.file;
+    bool last = message->type == LINK_CONTENT && !message->body.length;
+    int result;
+    if (!file->open)
         return;
-    if (content->length || fchmod(mirror->file, mirror->mode) < 0 ||
-        futimens(mirror->file, (struct timespec[]){mirror->time, mirror->time}) < 0)
-        mirror_note_problem(mirror, mirror->path);
-    if (fstat(mirror->file, &status) == 0)
-        mirror_remember(mirror, mirror->tree, mirror->path, &status);
-    fd_close(&mirror->file);
+    if (last)
+        result = stage_file_finish(mirror);
+    else if (message->type == LINK_HOLE)
+        result = add_hole(file, message);
+    else
+        result = add_data(file, &message->body);
+    if (result < 0)
+        pending_fail(mirror, file->tree, file->path);
+    if (result < 0 || last)
+        arriving_close(file);
 }
 
 int mirror_receive(struct mirror *mirror, const struct message *message)
 {
-    if (message->type == LINK_ENTRY)
-        return take_entry(mirror, message);
-    if (mirror->file >= 0)
-        take_content(mirror, &message->body);
-    return 0;
+    if (message->type == LINK_CONTENT || message->type == LINK_HOLE)
+        take_content(mirror, message);
+    else if (take_path(mirror, message) < 0)
+        return -1;
+    return mirror->turn.arena.failed ? -1 : 0;
 }

@@ -8,7 +8,7 @@ enum {
     CHUNK = 64 * 1024,
     WINDOW = 4 * CHUNK,
     DRAIN_MAX = 1 << 20,
-    HELD_MAX = WINDOW + DRAIN_MAX + CHUNK
+    HELD_MAX = WINDOW + DRAIN_MAX + 2 * CHUNK
 };
 
 struct stream {
@@ -88,6 +88,10 @@ static void deliver(struct tunnel *tunnel, struct stream *stream)
                                   stream->held.length - done)) > 0)
         done += (size_t)wrote;
     bool broken = wrote < 0 && errno != EAGAIN && errno != EINTR;
+    /* A reader that has left wants no more, as outside. Any other failure loses output. */
+    bool reader_left = errno == EPIPE || errno == ECONNRESET;
+    if (broken && !reader_left && tunnel->lost)
+        tunnel->lost(tunnel->context, stream->run, stream->number);
     buf_drop(&stream->held, done);
     if (broken || (stream->ending && !stream->held.length))
         end(tunnel, stream);
@@ -159,12 +163,21 @@ int tunnel_receive(struct tunnel *tunnel, const struct message *message)
     return 0;
 }
 
+static void drain(struct tunnel *tunnel, struct stream *stream)
+{
+    for (size_t total = 0; total < DRAIN_MAX;) {
+        size_t sent = send_some(tunnel, stream);
+        if (!sent)
+            return;
+        total += sent;
+    }
+}
+
 void tunnel_drain(struct tunnel *tunnel, uint32_t run)
 {
     each_stream (stream, tunnel)
-        for (size_t total = 0, sent = 1;
-             stream->run == run && stream->sending && sent && total < DRAIN_MAX - CHUNK;)
-            total += sent = send_some(tunnel, stream);
+        if (stream->run == run && stream->sending)
+            drain(tunnel, stream);
 }
 
 bool tunnel_delivered(const struct tunnel *tunnel, uint32_t run)

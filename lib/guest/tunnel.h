@@ -7,6 +7,9 @@
 struct tunnel {
     struct channel *link;
     struct stream *streams;
+    /* Told, with errno set, when what arrived cannot be written. May be NULL. */
+    void (*lost)(void *context, uint32_t run, int number);
+    void *context;
 };
 
 /* Takes `fd`: with `sending` it is read and sent, and otherwise written with what arrives. */

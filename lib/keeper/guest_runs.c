@@ -1,5 +1,9 @@
 /* The end of a command that a guest kernel ran. The bridge has checked what the guest said. */
+#include "base/quote.h"
+#include "guest/bridge.h"
 #include "keeper/keeper.h"
+
+#define CUT_SHORT "the guest was ended before it had finished, so output or changes may be missing"
 
 void guest_violation(struct keeper *keeper, const struct message *message)
 {
@@ -19,6 +23,52 @@ static void merge_violations(struct run *run, const struct result *told)
             listed->count = violation->count;
     }
     run->result.violations_unlisted += told->violations_unlisted;
+}
+
+/* A guest has no say in which names a hint prints. */
+static void take_full_folders(const struct plan *plan, struct run *run, const strings *told)
+{
+    each (mount, plan->mounts)
+        if (strings_have(told, mount->target))
+            strings_add(&run->arena, &run->result.full_folders, mount->target);
+}
+
+static const char *staging_note(struct keeper *keeper, struct run *run)
+{
+    const char *folder = guest_staging_folder(&keeper->plan);
+    if (!folder)
+        return NULL;
+    return arena_printf(&run->arena,
+                        "if a volume that is a single file was being written, its new content is "
+                        "in %s",
+                        quote_name(&run->arena, folder));
+}
+
+static void remove_note(struct result *result, const char *text)
+{
+    size_t kept = 0;
+    each (note, result->notes)
+        if (!equal(*note, text))
+            result->notes.items[kept++] = *note;
+    result->notes.count = kept;
+}
+
+/* The run counts as failed until its output and changes have arrived, whatever ends the sandbox. */
+static void presume_loss(struct keeper *keeper, struct run *run)
+{
+    result_fail(&run->arena, &run->result, CUT_SHORT);
+    const char *note = staging_note(keeper, run);
+    if (note)
+        strings_add_once(&run->arena, &run->result.notes, note);
+}
+
+static void withdraw_loss(struct keeper *keeper, struct run *run, int status)
+{
+    struct result *result = &run->result;
+    remove_note(result, CUT_SHORT);
+    remove_note(result, staging_note(keeper, run));
+    if (result->outcome == SBX_EXITED || result->outcome == SBX_SIGNALED)
+        result->exit_code = status;
 }
 
 void guest_run_ended(struct keeper *keeper, struct run *run, const struct message *message)
@@ -41,21 +91,27 @@ void guest_run_ended(struct keeper *keeper, struct run *run, const struct messag
     result->cpu = told.cpu;
     result->peak_memory = told.peak_memory;
     result->limits_hit |= told.limits_hit;
-    result->full_folders = told.full_folders;
+    take_full_folders(&keeper->plan, run, &told.full_folders);
     result->degraded = told.degraded;
     result->sandbox_ended = told.sandbox_ended;
     merge_violations(run, &told);
+    presume_loss(keeper, run);
 }
 
 /* Its output and its changes have arrived. */
 static void take_cleared(struct keeper *keeper, struct run *run, const struct event *event,
-                         const char *note)
+                         const char *notes)
 {
-    (void)event;
     if (run->state != RUN_ENDING)
         return;
-    if (*note)
-        strings_add(&run->arena, &run->result.notes, note);
+    withdraw_loss(keeper, run, event->status);
+    strings lines = strings_split(&run->arena, notes, '\n');
+    each (line, lines) {
+        if (**line == NOTE_LOSS)
+            result_fail(&run->arena, &run->result, *line + 1);
+        else if (**line == NOTE_PLAIN)
+            strings_add(&run->arena, &run->result.notes, *line + 1);
+    }
     if (keeper->plan.lasting && !run->result.sandbox_ended) {
         run_cleared(keeper, run);
         return;
@@ -67,13 +123,11 @@ static void take_cleared(struct keeper *keeper, struct run *run, const struct ev
 /* A guest is asked to end a command, because it holds output and changes that must come back. */
 struct run_rules guest_run_rules(const struct plan *plan)
 {
-    return (struct run_rules){
-        .asks = true,
-        .delegates = true,
-        .grace = 5 * SECOND,
-        .starting = 600 * SECOND,
-        .clearing = plan->monitor.mirrored.count ? 120 * SECOND : 5 * SECOND,
-        .cut_short =
-            "the guest was ended before it had finished, so output or changes may be missing",
-        .cleared = take_cleared};
+    return (struct run_rules){.asks = true,
+                              .delegates = true,
+                              .grace = 5 * SECOND,
+                              .starting = 600 * SECOND,
+                              .clearing = plan->monitor.mirrored.count ? 120 * SECOND : 5 * SECOND,
+                              .cut_short = CUT_SHORT,
+                              .cleared = take_cleared};
 }

@@ -2,8 +2,11 @@
  * The tiers with a kernel of their own take two plans. The outer one is a native sandbox with the
  * policy's mounts, in which the monitor runs. The inner one goes to a keeper in the guest.
  */
+#include "plan/guest.h"
+
 #include "base/file.h"
 #include "base/path.h"
+#include "base/random.h"
 #include "filter/filter.h"
 #include "plan/steps.h"
 #include "plan/tiers.h"
@@ -84,11 +87,27 @@ const char *monitor_show(struct planner *outer, const char *source, const char *
     return target;
 }
 
+/* The keeper makes the folder, and removes it again unless something had to stay in it. */
+static int add_staging_folder(struct planner *outer)
+{
+    char token[13];
+    if (random_token(token, sizeof token) < 0)
+        return fail_errno(outer->err, "cannot name a folder for the VM's changes");
+    const char *folder = arena_printf(outer->arena, "%s/kept-%s", outer->basis->vm.folder, token);
+    add_mount(outer, (struct mount){.kind = MOUNT_BIND,
+                                    .flags = MOUNT_CALLERS | MOUNT_IS_FOLDER | MOUNT_WRITABLE |
+                                             MOUNT_NOEXEC,
+                                    .source = folder,
+                                    .target = MONITOR_STAGING});
+    return 0;
+}
+
 /* The guest's copies lie in /scratch, numbered. A folder that is shown twice is copied once. */
 static int mirror_mounts(struct planner *outer, struct plan *guest)
 {
     strings sources = {0};
     mount_list mounts = {0};
+    bool writes_single_file = false;
     each (mount, guest->mounts) {
         struct mount copy = *mount;
         if (mount->flags & MOUNT_SYSTEM)
@@ -106,13 +125,15 @@ static int mirror_mounts(struct planner *outer, struct plan *guest)
                 strings_add(outer->arena, &sources, key);
                 strings_add(outer->arena, &outer->plan->monitor.mirrored, mount->target);
             }
+            if ((mount->flags & (MOUNT_WRITABLE | MOUNT_IS_FOLDER)) == MOUNT_WRITABLE)
+                writes_single_file = true;
             copy.flags &= MOUNT_WRITABLE | MOUNT_IS_FOLDER | MOUNT_CALLERS | MOUNT_OURS;
             copy.source = arena_printf(outer->arena, "/scratch/%zu", number);
         }
         *vec_push(outer->arena, &mounts) = copy;
     }
     guest->mounts = mounts;
-    return 0;
+    return writes_single_file ? add_staging_folder(outer) : 0;
 }
 
 /* Each limit is held where it can be held exactly. The host's also bound a guest that has gone bad.

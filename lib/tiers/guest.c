@@ -11,7 +11,19 @@
 static int start(const struct plan *plan, const struct limiter *limiter, struct init_process *init,
                  sbx_error **err)
 {
+    const char *staging = guest_staging_folder(plan);
+    if (staging && mkdir(staging, 0700) < 0)
+        return fail_errno(err, "cannot make %s", staging);
     return namespaces_start(plan, limiter, init, bridge_main, err);
+}
+
+/* A staging folder that is not empty holds the only copy of a command's work, and stays. */
+static void finish_vm(const struct plan *plan, struct init_process *init)
+{
+    const char *staging = guest_staging_folder(plan);
+    jail_finish(plan, init);
+    if (staging)
+        (void)rmdir(staging);
 }
 
 /* The drive has no name, so it is gone with the last process that holds it. */
@@ -44,6 +56,6 @@ static int start_in_gvisor(const struct plan *plan, const struct limiter *limite
     return 0;
 }
 
-const struct tier_ops runsc_ops = {start, NULL, NULL}, qemu_ops = {start, send_scratch, NULL},
-                      firecracker_ops = {start, jail_attach, jail_finish},
+const struct tier_ops runsc_ops = {start, NULL, NULL}, qemu_ops = {start, send_scratch, finish_vm},
+                      firecracker_ops = {start, jail_attach, finish_vm},
                       in_gvisor_ops = {start_in_gvisor, NULL, NULL};

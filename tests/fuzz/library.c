@@ -17,8 +17,6 @@
 #include "setup/document.h"
 #include "supervise/capture.h"
 
-#include <search.h>
-
 #define require(condition) ((condition) ? (void)0 : abort())
 
 static void write_file(const char *path, const char *data, size_t size)
@@ -131,7 +129,7 @@ static void fuzz_guest(const char *data, size_t size)
 {
     struct plan plan = {0};
     struct bridge bridge = {
-        .inside = {.plan = &plan}, .log.fd = -1, .mirror = {.keeps_own = true, .file = -1}};
+        .inside = {.plan = &plan}, .log.fd = -1, .turn = TURN_FETCHING, .turn_id = 1};
     struct arena *arena = &bridge.inside.arena;
     strings names = {0};
     bridge.inside.keeper.fd = open("/dev/null", O_RDWR | O_CLOEXEC);
@@ -153,15 +151,14 @@ static void fuzz_guest(const char *data, size_t size)
         if (bridge_hear(&bridge, &message) < 0)
             break;
     }
+    (void)mirror_commit(&bridge.mirror);
     require(dir_names(arena, AT_FDCWD, "guest", &names) == 0 && names.count == 2 &&
             rmdir("guest/ro") == 0);
     tunnel_close(&bridge.tunnel, 1, 0);
     tunnel_close(&bridge.tunnel, 1, 1);
     tunnel_step(&bridge.tunnel, &(struct watch){0});
-    tdestroy(bridge.mirror.known, free);
-    fd_close(&bridge.mirror.file);
-    error_clear(&bridge.mirror.problem);
-    error_clear(&bridge.mirror.conflict);
+    mirror_close(&bridge.mirror);
+    buf_free(&bridge.commands.items[0].notes);
     error_clear(&bridge.error);
     channel_close(&bridge.link);
     channel_close(&bridge.inside.keeper);

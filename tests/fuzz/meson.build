@@ -10,3 +10,19 @@ foreach name, sources : {'library': files('library.c'), 'mcp': files('mcp.c') + 
   )
   test('corpus-' + name, fuzzer, args: meson.current_source_dir() / 'corpus', suite: 'unit')
 endforeach
+
+# The property test of the VM's copies. It kills and fails the mirror from within these calls.
+wrapped = []
+foreach name : [
+  'fdatasync', 'file_look', 'linkat', 'mkdirat', 'openat64', 'renameat', 'renameat2', 'symlinkat',
+  'unlinkat', 'write',
+]
+  wrapped += '-Wl,--wrap=' + name
+endforeach
+test('mirror-properties', executable(
+  'mirror-properties', '../mirror/edits.c', '../mirror/faults.c', '../mirror/main.c',
+  link_args: wrapped,
+  include_directories: private_include,
+  link_with: [keeper_code, shared_code],
+  dependencies: system_libraries,
+), suite: 'unit', timeout: 600)

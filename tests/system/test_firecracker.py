@@ -68,4 +68,4 @@ def test_an_ordinary_user_is_told_why_not(box, vm_cache):
     for name in ("firecracker", "jailer"):
         box.write(f"bin/{name}", "#!/bin/sh\necho no luck >&2\n", 0o755)
     done = box.run("--runtime", "firecracker", "true", env={"XDG_CACHE_HOME": str(vm_cache), "PATH": f"{box.top}/bin:/usr/bin"})
-    assert done.returncode == 125 and ("needs root" if box.uid else "did not start: no luck") in done.stderr
+    assert done.returncode == 125 and ("needs root" if box.uid else 'did not start: "no luck"') in done.stderr

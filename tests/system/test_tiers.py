@@ -306,6 +306,7 @@ def test_a_vm_writes_nothing_beside_a_mounted_file(me, request):
 
 def test_a_change_that_cannot_leave_the_vm_is_said(me, request):
     script = "echo ok > shallow; for i in $(seq 20); do n=$(printf %0250d $i); mkdir $n; cd -P $n; done; echo lost > deep"
-    done = Tier(me, "qemu", request).sh(script, "--workspace", me.ws)
+    done = me.run(*Tier(me, "qemu", request).flags, "--workspace", me.ws, "sh", "-c", script)
+    assert done.returncode == 125
     assert (me.ws / "shallow").read_text() == "ok\n" and "did not come back" in done.stderr and "too long" in done.stderr
     me.host("rm -rf 0*")
