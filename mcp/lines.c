@@ -10,13 +10,17 @@ enum { CHUNK = 64 * 1024 };
 
 static char *make_room(struct bytes *bytes, size_t size)
 {
-    if (bytes->capacity - bytes->end <= size && bytes->start) {
+    if (bytes->capacity - bytes->end > size)
+        return bytes->data + bytes->end;
+    if (bytes->start) {
         memmove(bytes->data, bytes->data + bytes->start, bytes->end - bytes->start);
         bytes->end -= bytes->start;
         bytes->start = 0;
     }
-    if (bytes->capacity - bytes->end <= size) {
-        bytes->capacity = bytes->end + bytes->end / 2 + size + 1;
+    /* Leaving half as much again free keeps the cost of these moves in proportion. */
+    size_t wanted = bytes->end + bytes->end / 2 + size + 1;
+    if (bytes->capacity < wanted) {
+        bytes->capacity = wanted;
         bytes->data = must(realloc(bytes->data, bytes->capacity));
     }
     return bytes->data + bytes->end;

@@ -1,5 +1,5 @@
 /* MCP above the transport: the two eras, and the methods. */
-#include "server.h"
+#include "protocol.h"
 
 #define NEWEST_HANDSHAKE REV_2025_11_25
 enum { CACHE_MILLISECONDS = 60000 };
@@ -121,7 +121,8 @@ json_object *protocol_unsupported(json_object *id, const char *version)
 {
     json_object *data = must(json_object_new_object());
     put_revisions(data, "supported");
-    put_text(data, "requested", version);
+    cleanup_text char *requested = format("%.100s", version);
+    put_text(data, "requested", requested);
     return rpc_error(id, RPC_UNSUPPORTED_VERSION, "Unsupported protocol version", data);
 }
 
@@ -182,6 +183,12 @@ static struct request open_request(struct peer *peer, json_object *id, struct ba
                             batch};
 }
 
+static bool has_bad_progress_token(json_object *params)
+{
+    json_object *token = member(member(params, "_meta"), "progressToken");
+    return json_object_is_type(token, json_type_string) && !rpc_is_id(token);
+}
+
 static void take_message(struct server *server, struct peer *peer, json_object *message,
                          struct batch *batch)
 {
@@ -197,13 +204,15 @@ static void take_message(struct server *server, struct peer *peer, json_object *
                (has_id && !request.id)) {
         refuse(&request, RPC_INVALID_REQUEST,
                "Invalid request: expected an object with \"jsonrpc\": \"2.0\", a "
-               "\"method\", and an \"id\" that is a string or an integer");
+               "\"method\", and an \"id\" that is " ID_TEXT);
     } else if (!has_id) {
         if (equal(method, "notifications/cancelled") && member(params, "requestId"))
             tasks_cancel(server, peer, member(params, "requestId"));
         answer_with(&request, NULL);
     } else if (params && !json_object_is_type(params, json_type_object)) {
         refuse(&request, RPC_INVALID_PARAMS, "\"params\" must be an object");
+    } else if (has_bad_progress_token(params)) {
+        refuse(&request, RPC_INVALID_PARAMS, "A progressToken must be " ID_TEXT);
     } else {
         dispatch(server, &request, method, params);
     }
@@ -226,17 +235,17 @@ void protocol_take(struct server *server, struct peer *peer, json_object *messag
     }
 }
 
+void protocol_refuse(struct peer *peer, const struct incoming *incoming)
+{
+    struct request request = open_request(peer, incoming->id, NULL);
+    refuse(&request, incoming->refusal, incoming->reason);
+}
+
 void protocol_receive(struct server *server, struct peer *peer, const char *text, size_t length)
 {
-    cleanup_json json_object *message = NULL;
-    const char *problem;
-    if (text && rpc_parse(text, length, &message, &problem)) {
-        protocol_take(server, peer, message);
-        return;
-    }
-    struct request nobody = open_request(peer, NULL, NULL);
-    cleanup_text char *why =
-        text ? format("Parse error: the line is not JSON: %s", problem)
-             : format("Invalid request: the line is longer than the limit of 16 MiB");
-    refuse(&nobody, text ? RPC_PARSE_ERROR : RPC_INVALID_REQUEST, why);
+    cleanup_incoming struct incoming incoming = incoming_parse(text, length);
+    if (incoming.refusal)
+        protocol_refuse(peer, &incoming);
+    else
+        protocol_take(server, peer, incoming.message);
 }

@@ -1,11 +1,9 @@
-/* Builds and parses messages. */
+/* Builds and sends messages. */
 #include "rpc.h"
 
 #include <errno.h>
 #include <iconv.h>
 #include <stdarg.h>
-
-enum { DEPTH_MAX = 256 };
 
 char *format(const char *pattern, ...)
 {
@@ -24,7 +22,7 @@ void add_line(char **text, const char *line)
     *text = longer;
 }
 
-static bool is_utf8(const char *text, size_t length)
+bool is_utf8(const char *text, size_t length)
 {
     size_t plain = 0;
     while (plain < length && !(text[plain] & 0x80))
@@ -115,40 +113,11 @@ void put_text_block(json_object *content, const char *text)
     put_text(block, "text", text);
 }
 
-static enum json_tokener_error tokenize(const char *line, size_t length, int flags,
-                                        json_object **value)
-{
-    json_tokener *tokener = must(json_tokener_new_ex(DEPTH_MAX));
-    json_tokener_set_flags(tokener, flags);
-    *value = json_tokener_parse_ex(tokener, line, (int)length + 1);
-    enum json_tokener_error error = json_tokener_get_error(tokener);
-    json_tokener_free(tokener);
-    return error;
-}
-
-bool rpc_parse(const char *line, size_t length, json_object **value, const char **problem)
-{
-    *value = NULL;
-    *problem = memchr(line, '\0', length) ? "it holds a NUL byte"
-               : is_utf8(line, length)    ? NULL
-                                          : "it is not valid UTF-8";
-    if (*problem)
-        return false;
-    enum json_tokener_error error = tokenize(line, length, JSON_TOKENER_STRICT, value);
-    /* When strict, json-c 0.18 refuses all but ASCII. So it judges a copy that has nothing else. */
-    if (error == json_tokener_error_parse_string) {
-        cleanup_text char *ascii = as_ascii(line);
-        cleanup_json json_object *judged = NULL;
-        if ((error = tokenize(ascii, length, JSON_TOKENER_STRICT, &judged)) == json_tokener_success)
-            error = tokenize(line, length, 0, value);
-    }
-    *problem = json_tokener_error_desc(error);
-    return error == json_tokener_success;
-}
-
 bool rpc_is_id(json_object *id)
 {
-    return json_object_is_type(id, json_type_string) || json_object_is_type(id, json_type_int);
+    if (json_object_is_type(id, json_type_string))
+        return json_object_get_string_len(id) <= ID_MAX;
+    return json_object_is_type(id, json_type_int);
 }
 
 static json_object *response(json_object *id)

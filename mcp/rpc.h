@@ -7,6 +7,10 @@
 #include <json-c/json.h>
 
 #define LINE_LIMIT (16 * MIB)
+#define LINE_TOO_LONG_TEXT "Invalid request: the line is longer than the limit of 16 MiB"
+/* An id or a progress token is sent back, perhaps many times. */
+enum { ID_MAX = 1024 };
+#define ID_TEXT "an integer or a string of at most 1,024 bytes"
 
 enum rpc_error {
     RPC_PARSE_ERROR = -32700,
@@ -29,6 +33,7 @@ static inline void release_json(json_object **value)
 char *format(const char *pattern, ...) __attribute__((format(printf, 1, 2), returns_nonnull));
 /* Adds a line to *text, which may be NULL. */
 void add_line(char **text, const char *line);
+bool is_utf8(const char *text, size_t length);
 
 json_object *member(json_object *object, const char *key);
 /* NULL unless the member is a string. */
@@ -43,8 +48,6 @@ void put_number(json_object *container, const char *key, int64_t number);
 void put_flag(json_object *container, const char *key, bool flag);
 void put_text_block(json_object *content, const char *text);
 
-/* False, with the reason in *problem, if the line is not one JSON value in UTF-8. */
-bool rpc_parse(const char *line, size_t length, json_object **value, const char **problem);
 bool rpc_is_id(json_object *id);
 /* `id` stays the caller's. */
 json_object *rpc_result(json_object *id, json_object *result);

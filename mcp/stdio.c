@@ -1,5 +1,6 @@
 /* One JSON message a line, on standard input and output. */
-#include "transport.h"
+#include "incoming.h"
+#include "log.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -7,17 +8,26 @@
 /* A person who pipes in a few requests still expects their answers. */
 #define GRACE (2 * SECOND)
 #define BACKLOG_MAX (8 * MIB)
+/* One read can hold thousands of lines. After this long, running commands get their turn. */
+#define SLICE (SECOND / 500)
 
-static void take_lines(const struct service *service, void *state, struct line_reader *input)
+/* Returns whether it stopped while lines may be left. */
+static bool take_lines(const struct service *service, void *state, struct line_reader *input,
+                       const struct line_writer *client)
 {
-    char *line;
-    size_t length;
-    reader_fill(input);
-    for (enum line found; (found = reader_next(input, &line, &length)) != LINE_NONE;)
+    uint64_t until = now() + SLICE;
+    do {
+        char *line;
+        size_t length;
+        enum line found = reader_next(input, &line, &length);
+        if (found == LINE_NONE)
+            return false;
         if (found == LINE_TOO_LONG)
             service->receive(state, NULL, 0);
         else if (strspn(line, " \t\r") < length)
             service->receive(state, line, length);
+    } while (now() < until && writer_backlog(client) <= BACKLOG_MAX);
+    return true;
 }
 
 int stdio_serve(const struct service *service, void *state, struct line_writer *client)
@@ -25,31 +35,39 @@ int stdio_serve(const struct service *service, void *state, struct line_writer *
     struct line_reader input = {.fd = STDIN_FILENO, .limit = LINE_LIMIT};
     struct waits waits = {0};
     uint64_t closing = NEVER;
+    bool lines_left = false;
     int signals = catch_signals(), flags = fcntl(client->fd, F_GETFL);
+    incoming_limit_heap();
     /* A terminal is shared with a shell, which would be left non-blocking if we were killed. */
     if (!isatty(client->fd))
         fcntl(client->fd, F_SETFL, flags | O_NONBLOCK);
 
     while (client->fd >= 0 && now() < closing &&
-           (input.fd >= 0 || service->busy(state) || writer_backlog(client))) {
+           (input.fd >= 0 || lines_left || service->busy(state) || writer_backlog(client))) {
         waits.count = 0;
         waits.deadline = closing;
         bool full = service->full(state) || writer_backlog(client) > BACKLOG_MAX;
         size_t stopping = waits_add(&waits, signals, POLLIN);
-        size_t readable = waits_add(&waits, full ? -1 : input.fd, POLLIN);
+        size_t readable = waits_add(&waits, full || lines_left ? -1 : input.fd, POLLIN);
         size_t writable = waits_add(&waits, client->fd, writer_backlog(client) ? POLLOUT : 0);
+        if (lines_left && !full)
+            waits_until(&waits, 0);
+        log_prepare(&waits);
         service->prepare(state, &waits);
         waits_wait(&waits);
         if (waits_got(&waits, stopping) || (waits_got(&waits, writable) && !writer_backlog(client)))
             break;
         writer_flush(client);
         if (waits_got(&waits, readable))
-            take_lines(service, state, &input);
+            reader_fill(&input);
+        if (waits_got(&waits, readable) || (lines_left && !full))
+            lines_left = take_lines(service, state, &input, client);
         service->step(state, &waits);
         if (input.fd < 0)
             closing = earlier(closing, now() + GRACE);
     }
     service->stop(state);
+    log_finish();
     fcntl(STDOUT_FILENO, F_SETFL, flags);
     reader_close(&input);
     writer_close(client);

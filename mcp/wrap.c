@@ -1,6 +1,10 @@
 /* The relay to a wrapped server, and its restarts. */
 #include "wrap.h"
 
+#include "incoming.h"
+#include "log.h"
+#include "wrap/forward.h"
+
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -10,15 +14,20 @@
 #define BACKLOG_MAX (8 * MIB)
 enum { DEATHS_MAX = 5 };
 
+static void say(const char *subject, const char *text)
+{
+    cleanup_text char *line = format("sbx-mcp: %s%s", subject, text);
+    log_line(line);
+}
+
 /* Answers every open request. `violations` makes that the -32005 error. */
 static void fail_open(struct wrapper *wrapper, const char *why, json_object *violations)
 {
-    for (size_t i = 0; i < list_length(wrapper->open); i++) {
-        json_object *id = member(json_object_array_get_idx(wrapper->open, i), "id");
+    while (wrapper->open.count) {
+        cleanup_json json_object *id = requests_take_oldest(&wrapper->open);
         rpc_send(wrapper->client, violations ? rpc_violation(id, violations)
                                              : rpc_error(id, RPC_INTERNAL_ERROR, why, NULL));
     }
-    json_object_array_del_idx(wrapper->open, 0, list_length(wrapper->open));
     writer_close(&wrapper->held);
 }
 
@@ -27,42 +36,55 @@ static void note_death(struct wrapper *wrapper, const char *why, json_object *vi
     free(wrapper->last_death);
     wrapper->last_death = format("The wrapped server %s", why);
     if (!wrapper->closing)
-        fprintf(stderr, "sbx-mcp: the wrapped server %s\n", why);
+        say("the wrapped server ", why);
     fail_open(wrapper, wrapper->last_death, violations);
     writer_close(&wrapper->input);
     reader_close(&wrapper->output);
+    reader_close(&wrapper->errors);
     wrapper->deaths++;
     wrapper->start_at =
         now() +
         (wrapper->deaths >= DEATHS_MAX ? COOL_DOWN : FIRST_BACK_OFF << (wrapper->deaths - 1));
 }
 
+/* Makes a pipe to one of the server's streams. Returns our end, or -1. */
+static int connect_stream(sbx_command *command, int stream, int *theirs)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return -1;
+    int ours = stream == STDIN_FILENO ? ends[1] : ends[0];
+    *theirs = stream == STDIN_FILENO ? ends[0] : ends[1];
+    fcntl(ours, F_SETFL, O_NONBLOCK);
+    sbx_command_set_stream(command, stream, *theirs);
+    return ours;
+}
+
 static void start(struct wrapper *wrapper)
 {
     cleanup_error sbx_error *error = NULL;
-    int to[2] = {-1, -1}, from[2] = {-1, -1};
+    int theirs[] = {-1, -1, -1};
     sbx_command *command = must(sbx_command_new((const char *const *)wrapper->argv));
-    if (pipe2(to, O_CLOEXEC) == 0 && pipe2(from, O_CLOEXEC) == 0) {
-        sbx_command_set_stream(command, STDIN_FILENO, to[0]);
-        sbx_command_set_stream(command, STDOUT_FILENO, from[1]);
-        sbx_command_follow_violations(command);
+    sbx_command_follow_violations(command);
+    wrapper->input.fd = connect_stream(command, STDIN_FILENO, &theirs[0]);
+    wrapper->output.fd = connect_stream(command, STDOUT_FILENO, &theirs[1]);
+    wrapper->errors.fd = connect_stream(command, STDERR_FILENO, &theirs[2]);
+    bool connected = theirs[0] >= 0 && theirs[1] >= 0 && theirs[2] >= 0;
+    if (connected)
         wrapper->process = sbx_pool_spawn(wrapper->pool, command, &error);
-        fcntl(to[1], F_SETFL, O_NONBLOCK);
-        fcntl(from[0], F_SETFL, O_NONBLOCK);
-        close(from[1]);
-    }
-    if (to[0] >= 0)
-        close(to[0]);
+    for (size_t i = 0; i < COUNT(theirs); i++)
+        if (theirs[i] >= 0)
+            close(theirs[i]);
     sbx_command_free(command);
-    wrapper->input.fd = to[1];
-    wrapper->output.fd = from[0];
     if (!wrapper->process) {
         cleanup_text char *why = format("could not start: %s",
                                         error ? sbx_error_message(error) : "no pipe could be made");
         note_death(wrapper, why, NULL);
-    } else if ((wrapper->regreeting = wrapper->greeted)) {
-        writer_add(&wrapper->input, wrapper->greeting[0], strlen(wrapper->greeting[0]));
+        return;
     }
+    wrapper->regreeting = wrapper->greeted;
+    if (wrapper->regreeting)
+        writer_add(&wrapper->input, wrapper->greeting[0], strlen(wrapper->greeting[0]));
 }
 
 void wrapper_init(struct wrapper *wrapper, sbx_pool *pool, char **argv, struct line_writer *client)
@@ -73,22 +95,8 @@ void wrapper_init(struct wrapper *wrapper, sbx_pool *pool, char **argv, struct l
                                 .input.fd = -1,
                                 .held.fd = -1,
                                 .output = {.fd = -1, .limit = 4 * LINE_LIMIT},
-                                .open = must(json_object_new_array())};
+                                .errors = {.fd = -1, .limit = LOG_LINE_LIMIT}};
     start(wrapper);
-}
-
-/* Forgets an open request, and returns it. */
-static json_object *close_request(struct wrapper *wrapper, json_object *id)
-{
-    for (size_t i = 0; i < list_length(wrapper->open); i++) {
-        json_object *request = json_object_array_get_idx(wrapper->open, i);
-        if (json_object_equal(member(request, "id"), id)) {
-            json_object_get(request);
-            json_object_array_del_idx(wrapper->open, i, 1);
-            return request;
-        }
-    }
-    return NULL;
 }
 
 static void remember(char **slot, char *text)
@@ -97,42 +105,75 @@ static void remember(char **slot, char *text)
     *slot = text;
 }
 
-static void note_client_message(struct wrapper *wrapper, json_object *message)
+/* Moves `message`, which starts as absent, through a batch, or to a line's one message. */
+static bool next_message(struct span line, struct span *message)
 {
-    const char *method = member_text(message, "method");
-    if (method && rpc_is_id(member(message, "id"))) {
-        json_object *request = put_object(wrapper->open, NULL);
-        put(request, "id", json_object_get(member(message, "id")));
-        put_text(request, "method", method);
-    }
-    if (equal(method, "notifications/cancelled"))
-        json_object_put(close_request(wrapper, member(member(message, "params"), "requestId")));
-    if (equal(method, "initialize")) {
-        put_text(message, "id", REGREETING_ID);
+    if (span_is(line, '['))
+        return span_next_item(line, message);
+    if (message->start)
+        return false;
+    *message = line;
+    return line.start != NULL;
+}
+
+static void note_client_message(struct wrapper *wrapper, struct span message)
+{
+    struct span method, id, params;
+    span_members(message,
+                 (struct span_field[]){{"method", &method}, {"id", &id}, {"params", &params}, {0}});
+    cleanup_json json_object *request = span_is(method, '"') ? incoming_id(id) : NULL;
+    bool initializes = span_equals(method, "initialize");
+    if (request)
+        requests_open(&wrapper->open, request, initializes);
+    if (request && initializes) {
         wrapper->greeted = false;
+        remember(&wrapper->greeting[0],
+                 format("%.*s\"" REGREETING_ID "\"%.*s", (int)(id.start - message.start),
+                        message.start, (int)(message.end - id.end), id.end));
+    } else if (span_equals(method, "notifications/initialized")) {
+        remember(&wrapper->greeting[1], must(strndup(message.start, span_length(message))));
+    } else if (span_equals(method, "notifications/cancelled")) {
+        cleanup_json json_object *cancelled = incoming_id(span_member(params, "requestId"));
+        requests_close(&wrapper->open, cancelled, &initializes);
     }
-    bool first = equal(method, "initialize");
-    if (first || equal(method, "notifications/initialized"))
-        remember(&wrapper->greeting[!first],
-                 must(strdup(json_object_to_json_string_ext(message, JSON_C_TO_STRING_PLAIN))));
+}
+
+/* Why a line's requests could not all be kept track of, or NULL. */
+static const char *reason_to_refuse(const struct wrapper *wrapper, struct span line)
+{
+    size_t count = wrapper->open.count;
+    for (struct span message = {0}; next_message(line, &message);) {
+        struct span method, id;
+        span_members(message, (struct span_field[]){{"method", &method}, {"id", &id}, {0}});
+        if (!method.start || !id.start)
+            continue;
+        cleanup_json json_object *known = incoming_id(id);
+        if (span_is(id, '"') && !known)
+            return "Invalid request: an id must be " ID_TEXT;
+        count++;
+        if (count > OPEN_REQUESTS_MAX)
+            return "Invalid request: at most 16,384 requests can wait for the wrapped server";
+    }
+    return NULL;
 }
 
 static void receive(void *state, const char *line, size_t length)
 {
     struct wrapper *wrapper = state;
-    cleanup_json json_object *message = NULL;
-    const char *problem;
-    if (!line) {
-        rpc_send(wrapper->client,
-                 rpc_error(NULL, RPC_INVALID_REQUEST,
-                           "Invalid request: the line is longer than the limit of 16 MiB", NULL));
+    struct span whole = {0};
+    size_t values;
+    /* What is not JSON is for the server to refuse. */
+    if (line)
+        incoming_check(line, length, &whole, &values);
+    const char *refusal = line ? reason_to_refuse(wrapper, whole) : LINE_TOO_LONG_TEXT;
+    if (refusal) {
+        cleanup_json json_object *id = incoming_id(span_member(whole, "id"));
+        rpc_send(wrapper->client, rpc_error(id, RPC_INVALID_REQUEST, refusal, NULL));
         return;
     }
-    rpc_parse(line, length, &message, &problem);
-    for (size_t i = 0; i < list_length(message); i++)
-        note_client_message(wrapper, json_object_array_get_idx(message, i));
-    note_client_message(wrapper, message);
-    if (wrapper->process || list_length(wrapper->open))
+    for (struct span message = {0}; next_message(whole, &message);)
+        note_client_message(wrapper, message);
+    if (wrapper->process || wrapper->open.count)
         writer_add(wrapper->process && !wrapper->regreeting ? &wrapper->input : &wrapper->held,
                    line, length);
     if (!wrapper->process && wrapper->deaths >= DEATHS_MAX && now() < wrapper->start_at) {
@@ -166,9 +207,11 @@ static void gather_violations(struct wrapper *wrapper)
                 violation_text(json_object_array_get_idx(wrapper->violations, j));
             known |= equal(line, other);
         }
-        if (!list_length(wrapper->open)) {
-            fprintf(stderr, "sbx-mcp: %s\n", line);
+        if (!wrapper->open.count) {
+            say("", line);
         } else if (!known && list_length(wrapper->violations) < 16) {
+            /* The server chooses which answer carries it, and so could keep it from the client. */
+            say("", line);
             wrapper->violations =
                 wrapper->violations ? wrapper->violations : must(json_object_new_array());
             put(wrapper->violations, NULL, json_object_get(violation));
@@ -176,59 +219,95 @@ static void gather_violations(struct wrapper *wrapper)
     }
 }
 
-static void attach_violations(struct wrapper *wrapper, json_object *response)
+/* Returns whether the message answers an open request. */
+static bool take_response(struct wrapper *wrapper, struct span message)
 {
-    json_object *result = member(response, "result"), *error = member(response, "error");
-    json_object *content = member(result, "content"), *meta = member(result, "_meta");
-    cleanup_text char *text =
-        member_text(error, "message") ? must(strdup(member_text(error, "message"))) : NULL;
-    for (size_t i = 0; i < list_length(wrapper->violations); i++) {
-        cleanup_text char *line = violation_text(json_object_array_get_idx(wrapper->violations, i));
-        add_line(&text, line);
-    }
-    if (json_object_is_type(content, json_type_array))
-        put_text_block(content, text);
-    if (json_object_is_type(error, json_type_object))
-        put_text(error, "message", text);
-    if (json_object_is_type(result, json_type_object))
-        put(json_object_is_type(meta, json_type_object) ? meta : put_object(result, "_meta"),
-            "sbx/violations", json_object_get(wrapper->violations));
-    json_object_put(wrapper->violations);
-    wrapper->violations = NULL;
-}
-
-static bool take_response(struct wrapper *wrapper, json_object *message)
-{
-    cleanup_json json_object *request =
-        member(message, "method") ? NULL : close_request(wrapper, member(message, "id"));
-    if (equal(member_text(request, "method"), "initialize"))
-        wrapper->greeted = member(message, "result") != NULL;
-    else if (request)
+    struct span method, id, result;
+    span_members(message,
+                 (struct span_field[]){{"method", &method}, {"id", &id}, {"result", &result}, {0}});
+    cleanup_json json_object *request = method.start ? NULL : incoming_id(id);
+    bool initializes;
+    if (!requests_close(&wrapper->open, request, &initializes))
+        return false;
+    if (initializes)
+        wrapper->greeted = span_is(result, '{');
+    else
         wrapper->deaths = 0;
-    return request != NULL;
+    return true;
 }
 
-static void take_server_line(struct wrapper *wrapper, const char *line, size_t length)
+static void pass_message(struct wrapper *wrapper, struct span message)
 {
-    cleanup_json json_object *message = NULL;
-    const char *problem;
-    rpc_parse(line, length, &message, &problem);
-    if (!member(list_length(message) ? json_object_array_get_idx(message, 0) : message,
-                "jsonrpc")) {
-        fprintf(stderr, "%s\n", line);
-    } else if (wrapper->regreeting && equal(member_text(message, "id"), REGREETING_ID)) {
+    struct bytes *out = &wrapper->client->held;
+    json_object *violations = take_response(wrapper, message) ? wrapper->violations : NULL;
+    if (!forward_message(out, message, violations)) {
+        cleanup_json json_object *id = incoming_id(span_member(message, "id"));
+        cleanup_json json_object *error = rpc_error(
+            id, RPC_INTERNAL_ERROR,
+            "The wrapped server's answer repeats a key, so clients could read it differently.",
+            NULL);
+        const char *text = must((void *)json_object_to_json_string(error));
+        bytes_add(out, text, strlen(text));
+    } else if (violations) {
+        json_object_put(violations);
+        wrapper->violations = NULL;
+    }
+}
+
+static void pass_line(struct wrapper *wrapper, char *line, size_t length, struct span whole)
+{
+    /* Some clients end a line at a carriage return, and would find other messages in this one. */
+    for (char *at = line; at < whole.end; at++)
+        if (*at == '\r')
+            *at = ' ';
+    const char *copied = line;
+    for (struct span message = {0}; next_message(whole, &message); copied = message.end) {
+        bytes_add(&wrapper->client->held, copied, (size_t)(message.start - copied));
+        pass_message(wrapper, message);
+    }
+    writer_add(wrapper->client, copied, (size_t)(line + length - copied));
+    writer_flush(wrapper->client);
+}
+
+/* sbx may add to each message of a batch, so their number needs a bound. */
+static bool is_rpc(struct span whole)
+{
+    struct span message = {0};
+    if (!next_message(whole, &message) || !span_member(message, "jsonrpc").start)
+        return false;
+    for (size_t count = 1; next_message(whole, &message); count++)
+        if (count == OPEN_REQUESTS_MAX)
+            return false;
+    return true;
+}
+
+static void take_server_line(struct wrapper *wrapper, char *line, size_t length)
+{
+    struct span whole;
+    size_t values;
+    incoming_check(line, length, &whole, &values);
+    if (!is_rpc(whole)) {
+        forward_to_log(line, length);
+    } else if (wrapper->regreeting && span_equals(span_member(whole, "id"), REGREETING_ID)) {
         wrapper->regreeting = false;
         if (wrapper->greeting[1])
             writer_add(&wrapper->input, wrapper->greeting[1], strlen(wrapper->greeting[1]));
-    } else if (take_response(wrapper, message) && wrapper->violations) {
-        attach_violations(wrapper, message);
-        rpc_send(wrapper->client, json_object_get(message));
     } else {
-        for (size_t i = 0; i < list_length(message); i++)
-            take_response(wrapper, json_object_array_get_idx(message, i));
-        writer_add(wrapper->client, line, length);
-        writer_flush(wrapper->client);
+        pass_line(wrapper, line, length, whole);
     }
+}
+
+static bool hear_errors(struct wrapper *wrapper)
+{
+    char *line;
+    size_t length;
+    bool got = reader_fill(&wrapper->errors);
+    for (enum line found; (found = reader_next(&wrapper->errors, &line, &length)) != LINE_NONE;)
+        if (found == LINE_READY)
+            forward_to_log(line, length);
+        else
+            say("the wrapped server ", "wrote a line of over 256 KiB to standard error; dropped");
+    return got;
 }
 
 static bool hear_server(struct wrapper *wrapper)
@@ -246,7 +325,7 @@ static bool hear_server(struct wrapper *wrapper)
     return got;
 }
 
-static void bury(struct wrapper *wrapper, const sbx_report *report)
+static void note_end(struct wrapper *wrapper, const sbx_report *report)
 {
     cleanup_text char *json = must(sbx_report_to_json(report));
     cleanup_json json_object *parsed = must(json_tokener_parse(json));
@@ -257,6 +336,8 @@ static void bury(struct wrapper *wrapper, const sbx_report *report)
     for (size_t i = 0; sbx_report_note(report, i); i++)
         add_line(&why, sbx_report_note(report, i));
     while (hear_server(wrapper))
+        continue;
+    while (hear_errors(wrapper))
         continue;
     note_death(wrapper, why,
                sbx_report_outcome(report) == SBX_VIOLATION && list_length(violations) ? violations
@@ -271,23 +352,27 @@ static void prepare(void *state, struct waits *waits)
 {
     struct wrapper *wrapper = state;
     if (!wrapper->process) {
-        waits_until(waits, list_length(wrapper->open) ? wrapper->start_at : NEVER);
+        waits_until(waits, wrapper->open.count ? wrapper->start_at : NEVER);
         return;
     }
     waits_add(waits, sbx_process_fd(wrapper->process), POLLIN);
     waits_add(waits, writer_backlog(&wrapper->input) ? wrapper->input.fd : -1, POLLOUT);
     waits_add(waits, writer_backlog(wrapper->client) < BACKLOG_MAX ? wrapper->output.fd : -1,
               POLLIN);
+    /* If nobody reads the log, the server waits as it would outside. */
+    waits_add(waits, log_is_behind() ? -1 : wrapper->errors.fd, POLLIN);
 }
 
 static void step(void *state, const struct waits *waits)
 {
     struct wrapper *wrapper = state;
     (void)waits;
-    if (!wrapper->process && list_length(wrapper->open) && now() >= wrapper->start_at)
+    if (!wrapper->process && wrapper->open.count && now() >= wrapper->start_at)
         start(wrapper);
     if (!wrapper->process)
         return;
+    if (!log_is_behind())
+        hear_errors(wrapper);
     if (writer_backlog(wrapper->client) < BACKLOG_MAX)
         hear_server(wrapper);
     if (!wrapper->regreeting)
@@ -295,7 +380,7 @@ static void step(void *state, const struct waits *waits)
     writer_flush(&wrapper->input);
     const sbx_report *report = sbx_process_step(wrapper->process);
     if (report)
-        bury(wrapper, report);
+        note_end(wrapper, report);
 }
 
 static bool full(void *state)
@@ -312,17 +397,20 @@ static bool busy(void *state)
     if (wrapper->process && !wrapper->regreeting && !writer_backlog(&wrapper->input) &&
         !writer_backlog(&wrapper->held))
         writer_close(&wrapper->input);
-    return wrapper->process || list_length(wrapper->open);
+    return wrapper->process || wrapper->open.count;
 }
 
 static void stop(void *state)
 {
     struct wrapper *wrapper = state;
     sbx_process_free(wrapper->process);
+    hear_errors(wrapper);
     writer_close(&wrapper->input);
     writer_close(&wrapper->held);
     reader_close(&wrapper->output);
-    json_object_put(wrapper->open);
+    reader_close(&wrapper->errors);
+    while (wrapper->open.count)
+        json_object_put(requests_take_oldest(&wrapper->open));
     json_object_put(wrapper->violations);
     free(wrapper->greeting[0]);
     free(wrapper->greeting[1]);

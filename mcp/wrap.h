@@ -2,6 +2,7 @@
 #pragma once
 
 #include "transport.h"
+#include "wrap/requests.h"
 
 struct wrapper {
     sbx_pool *pool;
@@ -10,10 +11,10 @@ struct wrapper {
 
     sbx_process *process;
     struct line_writer input;
-    struct line_reader output;
+    struct line_reader output, errors;
     struct line_writer held; /* What waits while the server starts again. */
 
-    json_object *open;       /* The client's requests that await an answer: {"id", "method"}. */
+    struct open_requests open;
     json_object *violations; /* Not yet attached to an answer. */
     char *greeting[2];       /* The client's `initialize` and `initialized`, to repeat. */
     bool greeted, regreeting, closing;

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "../http.h"
+#include "../log.h"
+#include "parser.h"
 #include "tokens.h"
 
 #include <microhttpd.h>
@@ -23,15 +25,22 @@ struct mhd {
 #define HEADER_PATIENCE (10 * SECOND)
 #define BODY_PATIENCE (60 * SECOND)
 #define IDLE_PATIENCE (75 * SECOND)
-#define BODIES_MAX (64 * MIB)
-enum { CONNECTIONS_MAX = 512, STATUSES = 600 };
+/* A body up to this size is always taken, and is parsed in the loop itself. */
+#define SMALL_BODY (16 * (size_t)1024)
+enum { CONNECTIONS_MAX = 768, REQUESTS_MAX = 512, STATUSES = 600 };
 
 /* A connection. It is cut at its deadline, however steadily it drips. */
 struct visitor {
     struct visitor *next;
     int fd;
-    uint64_t deadline;
+    char address[64];
+    uint64_t deadline, idle_since;
+    bool known; /* It has shown a token. */
+    bool busy;  /* With a request that has a token. */
+    bool cut;   /* The library has yet to notice. */
 };
+
+enum stage { STAGE_READING, STAGE_PARSING, STAGE_PARSED, STAGE_TAKEN };
 
 /* A request. It outlives its connection until the server has answered it. */
 struct exchange {
@@ -40,13 +49,16 @@ struct exchange {
     struct MHD_Connection *connection; /* NULL once that is done with it. */
     struct visitor *visitor;
     struct peer peer;
+    enum stage stage;
     struct bytes body, events;
+    size_t reserved; /* Of the memory for large bodies. */
+    struct incoming incoming;
     const struct token *token;
-    char client[64], path[32], method[48];
+    char path[32], method[48];
     uint64_t began;
     unsigned status; /* 0 until a response is queued. */
     size_t ticket;
-    bool taken, suspended, dropped, awaits_probe;
+    bool suspended, dropped, awaits_probe;
 };
 
 struct door {
@@ -56,7 +68,10 @@ struct door {
     struct token *tokens;
     struct visitor *visitors;
     struct exchange *exchanges;
-    size_t visitor_count;
+    size_t visitor_count, connections_max;
+    struct parser parser;
+    struct exchange *parsing; /* Whose body the parser has. */
+    size_t parser_ticket;
     uint64_t closes_at; /* When new calls stop being taken; NEVER before SIGTERM. */
     uint64_t responses[STATUSES];
 
@@ -75,10 +90,21 @@ enum MHD_Result exchange_reply(struct exchange *exchange, unsigned status, const
                                const char *text);
 enum MHD_Result exchange_suspend(struct exchange *exchange);
 
+/* room.c */
+size_t room_for_connections(void);
+/* If there are too many connections, cuts the idle one that matters least. */
+void room_make_for(struct door *door, const struct visitor *newcomer);
+bool room_for_request(const struct exchange *exchange);
+/* Whether the body may grow to `size`. */
+bool room_reserve_body(struct exchange *exchange, size_t size);
+void visitor_cut(struct visitor *visitor);
+
 /* operations.c */
 enum MHD_Result serve_readiness(struct exchange *exchange);
 enum MHD_Result serve_metrics(struct exchange *exchange);
 void probe_step(struct door *door, const struct waits *waits);
 /* One JSON line on standard error. `detail` may be NULL. */
 void log_event(const char *level, const char *event, const char *detail);
+/* The line that says that others were dropped, to free. */
+char *log_notice(const char *text);
 void log_exchange(const struct exchange *exchange);

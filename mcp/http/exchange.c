@@ -1,10 +1,12 @@
 /* One request: its checks, its body, and its answer as JSON or as a stream of events. */
+#include "../protocol.h"
 #include "door.h"
 #include "rules.h"
 
 #include <strings.h>
 
 #define JSON "application/json"
+#define TOKEN_NEEDED "A bearer token from the server's --token-file is needed."
 
 static const char *header(const struct exchange *exchange, const char *name)
 {
@@ -72,6 +74,8 @@ enum MHD_Result exchange_suspend(struct exchange *exchange)
 
 bool exchange_can_go_on(const struct exchange *exchange)
 {
+    if (exchange->stage == STAGE_PARSING)
+        return false;
     if (exchange->awaits_probe)
         return !exchange->door->probe;
     return exchange->dropped || !exchange->peer.open || writer_backlog(&exchange->peer.out);
@@ -137,22 +141,24 @@ static size_t calls_in(json_object *message)
     return count;
 }
 
-static enum MHD_Result take_body(struct exchange *exchange)
+static enum MHD_Result take_message(struct exchange *exchange)
 {
     struct server *server = exchange->door->server;
     struct peer *peer = &exchange->peer;
     struct mcp_headers headers = {header(exchange, "MCP-Protocol-Version"),
                                   header(exchange, "Mcp-Method"), header(exchange, "Mcp-Name")};
-    cleanup_text char *body = exchange->body.data ? exchange->body.data : must(strdup(""));
-    size_t length = exchange->body.end;
-    cleanup_json json_object *message = NULL;
+    cleanup_incoming struct incoming incoming = exchange->incoming;
+    json_object *message = incoming.message;
     json_object *refusal = NULL;
-    const char *problem, *conversation = header(exchange, "Mcp-Session-Id");
-    exchange->body = (struct bytes){0};
-    exchange->taken = true;
-    exchange->visitor->deadline = NEVER;
-    if (!rpc_parse(body, length, &message, &problem)) {
-        protocol_receive(server, peer, body, length);
+    const char *conversation = header(exchange, "Mcp-Session-Id");
+    exchange->incoming = (struct incoming){0};
+    exchange->stage = STAGE_TAKEN;
+    exchange->reserved = 0;
+    /* The token may have been taken away while the body arrived. */
+    if (!exchange->token->line)
+        return refuse(exchange, MHD_HTTP_UNAUTHORIZED, TOKEN_NEEDED);
+    if (incoming.refusal) {
+        protocol_refuse(peer, &incoming);
         return respond(exchange, false);
     }
     const char *method = member_text(message, "method");
@@ -180,12 +186,17 @@ static enum MHD_Result take_body(struct exchange *exchange)
     return respond(exchange, false);
 }
 
-static size_t bodies_held(const struct door *door)
+static enum MHD_Result take_body(struct exchange *exchange)
 {
-    size_t bytes = 0;
-    for (const struct exchange *other = door->exchanges; other; other = other->next)
-        bytes += other->body.end;
-    return bytes;
+    exchange->visitor->deadline = NEVER;
+    if (exchange->body.end > SMALL_BODY) {
+        exchange->stage = STAGE_PARSING;
+        return exchange_suspend(exchange);
+    }
+    cleanup_text char *body = exchange->body.data;
+    exchange->incoming = incoming_parse(body ? body : "", exchange->body.end);
+    exchange->body = (struct bytes){0};
+    return take_message(exchange);
 }
 
 /* All of this comes before the first byte of the body is read. */
@@ -200,21 +211,27 @@ static enum MHD_Result admit(struct exchange *exchange, const char *verb)
     if (!origin_allowed(header(exchange, "Origin"), host, options->origins))
         return refuse(exchange, MHD_HTTP_FORBIDDEN,
                       "This Origin is not allowed (see --http-origins).");
-    if (!(exchange->peer.owner = exchange->token =
-              tokens_find(door->tokens, header(exchange, "Authorization"))))
-        return refuse(exchange, MHD_HTTP_UNAUTHORIZED,
-                      "A bearer token from the server's --token-file is needed.");
+    exchange->token = tokens_find(door->tokens, header(exchange, "Authorization"));
+    if (!exchange->token)
+        return refuse(exchange, MHD_HTTP_UNAUTHORIZED, TOKEN_NEEDED);
+    exchange->peer.owner = exchange->token;
+    exchange->visitor->known = true;
     if (!equal(verb, "POST"))
         return refuse(exchange, MHD_HTTP_METHOD_NOT_ALLOWED, "Only POST is served.");
     if (!type || strncasecmp(type, JSON, strlen(JSON)) != 0)
         return refuse(exchange, MHD_HTTP_UNSUPPORTED_MEDIA_TYPE,
                       "The Content-Type must be " JSON ".");
-    if (size && strtoull(size, NULL, 10) > LINE_LIMIT)
+    uint64_t declared = size ? strtoull(size, NULL, 10) : 0;
+    if (declared > LINE_LIMIT)
         return refuse(exchange, MHD_HTTP_CONTENT_TOO_LARGE,
                       "The body is longer than the limit of 16 MiB.");
-    if (door->visitor_count > CONNECTIONS_MAX || bodies_held(door) > BODIES_MAX / 2)
+    if (!room_for_request(exchange))
         return refuse(exchange, MHD_HTTP_SERVICE_UNAVAILABLE,
-                      "The server has too many connections; the call did not run.");
+                      "The server has too many requests in progress; the call did not run.");
+    if (!room_reserve_body(exchange, declared))
+        return refuse(exchange, MHD_HTTP_SERVICE_UNAVAILABLE,
+                      "The server is reading too many large bodies; the call did not run.");
+    exchange->visitor->busy = true;
     exchange->visitor->deadline = now() + BODY_PATIENCE;
     return MHD_YES;
 }
@@ -230,6 +247,17 @@ static enum MHD_Result route(struct exchange *exchange, const char *path, const 
     return MHD_YES;
 }
 
+static enum MHD_Result serve_mcp(struct exchange *exchange)
+{
+    if (exchange->stage == STAGE_READING)
+        return take_body(exchange);
+    if (exchange->stage == STAGE_TAKEN)
+        return respond(exchange, true);
+    if (exchange->dropped)
+        return MHD_NO;
+    return exchange->stage == STAGE_PARSED ? take_message(exchange) : exchange_suspend(exchange);
+}
+
 enum MHD_Result exchange_advance(struct exchange *exchange, const char *path, const char *verb,
                                  const char *data, size_t *size)
 {
@@ -239,16 +267,20 @@ enum MHD_Result exchange_advance(struct exchange *exchange, const char *path, co
     }
     if (*size) {
         /* A body in chunks gives no length, and once it has begun it can only be cut off. */
-        if (!exchange->token || exchange->body.end + *size > LINE_LIMIT ||
-            bodies_held(exchange->door) > BODIES_MAX)
+        size_t grown = exchange->body.end + *size;
+        if (!exchange->token || grown > LINE_LIMIT)
+            return MHD_NO;
+        if (!room_reserve_body(exchange, grown))
             return MHD_NO;
         bytes_add(&exchange->body, data, *size);
         *size = 0;
         return MHD_YES;
     }
     if (exchange->token)
-        return exchange->taken ? respond(exchange, true) : take_body(exchange);
-    return equal(path, "/readyz")    ? serve_readiness(exchange)
-           : equal(path, "/metrics") ? serve_metrics(exchange)
-                                     : exchange_reply(exchange, MHD_HTTP_OK, "text/plain", "ok\n");
+        return serve_mcp(exchange);
+    if (equal(path, "/readyz"))
+        return serve_readiness(exchange);
+    if (equal(path, "/metrics"))
+        return serve_metrics(exchange);
+    return exchange_reply(exchange, MHD_HTTP_OK, "text/plain", "ok\n");
 }

@@ -1,6 +1,8 @@
 /* Readiness, metrics and the log. None of them holds a command, its output or a token. */
 #include "door.h"
 
+#include "../printable.h"
+
 #include <inttypes.h>
 
 /* Anybody may ask, so an answer is used again for this long. */
@@ -105,10 +107,24 @@ static json_object *entry(const char *level, const char *event)
     return line;
 }
 
+static char *finish_entry(json_object *line)
+{
+    char *text = format("%s", json_object_to_json_string_ext(line, JSON_C_TO_STRING_NOSLASHESCAPE));
+    json_object_put(line);
+    return text;
+}
+
 static void emit(json_object *line)
 {
-    fprintf(stderr, "%s\n", json_object_to_json_string_ext(line, JSON_C_TO_STRING_NOSLASHESCAPE));
-    json_object_put(line);
+    cleanup_text char *text = finish_entry(line);
+    log_line(text);
+}
+
+char *log_notice(const char *text)
+{
+    json_object *line = entry("error", "log lines dropped");
+    put_text(line, "detail", text);
+    return finish_entry(line);
 }
 
 void log_event(const char *level, const char *event, const char *detail)
@@ -125,8 +141,9 @@ void log_exchange(const struct exchange *exchange)
     if (!equal(exchange->path, "/mcp"))
         return;
     json_object *line = entry("info", "request");
-    put_text(line, "client", exchange->client);
-    put_text(line, "method", exchange->method);
+    put_text(line, "client", exchange->visitor->address);
+    cleanup_text char *method = must(printable(exchange->method, strlen(exchange->method)));
+    put_text(line, "method", method);
     put_number(line, "status", exchange->status);
     put_number(line, "ms", (int64_t)((now() - exchange->began) / 1000));
     if (exchange->token)

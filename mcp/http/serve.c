@@ -45,12 +45,20 @@ static void note_connection(void *context, struct MHD_Connection *connection, vo
     if (code == MHD_CONNECTION_NOTIFY_STARTED) {
         struct visitor *visitor = must(malloc(sizeof *visitor));
         *visitor = (struct visitor){
-            door->visitors,
-            door->mhd.MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)
-                ->connect_fd,
-            now() + HEADER_PATIENCE};
-        *own = door->visitors = visitor;
+            .next = door->visitors,
+            .fd = door->mhd.MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)
+                      ->connect_fd,
+            .deadline = now() + HEADER_PATIENCE,
+            .idle_since = now()};
+        getnameinfo(
+            door->mhd.MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)
+                ->client_addr,
+            sizeof(struct sockaddr_in6), visitor->address, sizeof visitor->address, NULL, 0,
+            NI_NUMERICHOST);
+        *own = visitor;
+        door->visitors = visitor;
         door->visitor_count++;
+        room_make_for(door, visitor);
         return;
     }
     struct visitor **link = &door->visitors;
@@ -76,11 +84,8 @@ static void *begin_exchange(void *context, const char *target, struct MHD_Connec
         .peer = {.out = {.fd = -1, .keeps = true}},
         .began = now()};
     exchange->visitor->deadline = earlier(exchange->visitor->deadline, now() + HEADER_PATIENCE);
-    getnameinfo(door->mhd.MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)
-                    ->client_addr,
-                sizeof(struct sockaddr_in6), exchange->client, sizeof exchange->client, NULL, 0,
-                NI_NUMERICHOST);
-    return door->exchanges = exchange;
+    door->exchanges = exchange;
+    return exchange;
 }
 
 static enum MHD_Result advance(void *context, struct MHD_Connection *connection, const char *path,
@@ -109,6 +114,8 @@ static void end_exchange(void *context, struct MHD_Connection *connection, void 
         return;
     drop(exchange);
     exchange->visitor->deadline = now() + IDLE_PATIENCE;
+    exchange->visitor->idle_since = now();
+    exchange->visitor->busy = false;
     exchange->connection = NULL;
     door->responses[exchange->status]++;
     log_exchange(exchange);
@@ -121,6 +128,23 @@ static void resume(struct exchange *exchange)
     exchange->suspended = false;
 }
 
+static void finish_parsing(struct door *door)
+{
+    door->parsing->incoming = parser_finish(&door->parser);
+    door->parsing->stage = STAGE_PARSED;
+    door->parsing = NULL;
+}
+
+/* The list has the newest first, and the oldest goes next. */
+static void start_parsing(struct door *door)
+{
+    for (struct exchange *exchange = door->exchanges; exchange; exchange = exchange->next)
+        if (exchange->stage == STAGE_PARSING && exchange->connection)
+            door->parsing = exchange;
+    if (door->parsing)
+        parser_start(&door->parser, &door->parsing->body);
+}
+
 static void tend_exchanges(struct door *door, const struct waits *waits)
 {
     for (struct exchange **link = &door->exchanges, *exchange; (exchange = *link);) {
@@ -129,12 +153,14 @@ static void tend_exchanges(struct door *door, const struct waits *waits)
         exchange->ticket = 0;
         if (exchange_can_go_on(exchange))
             resume(exchange);
-        if (exchange->connection || exchange->peer.open) {
+        bool needed = exchange->connection || exchange->peer.open || exchange == door->parsing;
+        if (needed) {
             link = &exchange->next;
             continue;
         }
         *link = exchange->next;
         writer_close(&exchange->peer.out);
+        incoming_free(&exchange->incoming);
         free(exchange->body.data);
         free(exchange->events.data);
         free(exchange);
@@ -150,15 +176,17 @@ static void prepare(struct door *door, struct waits *waits)
     if (door->mhd.MHD_get_timeout(door->daemon, &milliseconds) == MHD_YES)
         waits_until(waits, now() + milliseconds * 1000);
     door->probe_ticket = door->probe ? waits_add(waits, sbx_process_fd(door->probe), POLLIN) : 0;
+    door->parser_ticket = door->parsing ? waits_add(waits, door->parser.done, POLLIN) : 0;
+    log_prepare(waits);
     for (struct visitor *visitor = door->visitors; visitor; visitor = visitor->next) {
-        if (now() >= visitor->deadline) {
-            shutdown(visitor->fd, SHUT_RDWR);
-            visitor->deadline = NEVER;
-        }
+        if (now() >= visitor->deadline)
+            visitor_cut(visitor);
         waits_until(waits, visitor->deadline);
     }
     /* The library does not watch a suspended connection. */
     for (struct exchange *exchange = door->exchanges; exchange; exchange = exchange->next) {
+        if (exchange->stage == STAGE_PARSING)
+            continue;
         if (exchange->suspended && !exchange->dropped)
             exchange->ticket = waits_add(waits, exchange->visitor->fd, POLLRDHUP);
         if (exchange->suspended ? exchange_can_go_on(exchange)
@@ -172,11 +200,24 @@ static char *load_tokens(struct door *door)
     const struct options *options = &door->server->options;
     const char *secrets[] = {options->token_file, options->tls_key};
     for (size_t i = 0; i < COUNT(secrets); i++)
-        if (secrets[i] && sbx_pool_shows(door->server->pool, secrets[i]))
+        if (secrets[i] && sbx_pool_shows(door->server->pool, secrets[i])) {
+            tokens_revoke(door->tokens);
             return format(
                 "commands could read %s (keep it outside the workspace, the volumes and /usr)",
                 secrets[i]);
+        }
     return tokens_load(&door->tokens, options->token_file);
+}
+
+static void reload_tokens(struct door *door)
+{
+    cleanup_text char *problem = load_tokens(door);
+    if (!problem)
+        log_event("info", "tokens read", NULL);
+    else if (tokens_any(door->tokens))
+        log_event("error", "tokens kept as they were", problem);
+    else
+        log_event("error", "no token is valid, so nobody gets in", problem);
 }
 
 static void take_signal(struct door *door, int signals)
@@ -185,9 +226,7 @@ static void take_signal(struct door *door, int signals)
     if (read(signals, &signal, sizeof signal) != sizeof signal)
         return;
     if (signal.ssi_signo == SIGHUP) {
-        cleanup_text char *problem = load_tokens(door);
-        log_event(problem ? "error" : "info", problem ? "tokens kept as they were" : "tokens read",
-                  problem);
+        reload_tokens(door);
     } else if (door->closes_at == NEVER) {
         door->closes_at = now() + door->server->options.drain_delay;
         log_event("info", "draining", NULL);
@@ -213,9 +252,15 @@ static void run(struct door *door)
             take_signal(door, signals);
         probe_step(door, &waits);
         server_service.step(door->server, &waits);
+        if (waits_got(&waits, door->parser_ticket))
+            finish_parsing(door);
         tend_exchanges(door, &waits);
         door->mhd.MHD_run(door->daemon);
+        if (!door->parsing)
+            start_parsing(door);
     }
+    if (door->parsing)
+        finish_parsing(door);
     server_service.stop(door->server);
     for (struct exchange *exchange = door->exchanges; exchange; exchange = exchange->next) {
         exchange->dropped = true;
@@ -245,15 +290,17 @@ static char *start(struct door *door, const char *certificate, const char *key)
                       strerror(errno));
     if ((problem = load_tokens(door)) || (problem = listen_on(options->http, &listener)))
         return problem;
-    /* Beyond the stated limit, as many again are told 503. Only then do connections wait
-     * unaccepted. */
+    if (parser_init(&door->parser) < 0)
+        return format("cannot start the HTTP server: %s", strerror(errno));
+    door->connections_max = room_for_connections();
+    /* The library's own limit is higher, since it counts a connection that was cut for a while. */
     door->daemon = door->mhd.MHD_start_daemon(
         MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | (certificate ? MHD_USE_TLS : 0), 0, NULL, NULL,
         advance, door, MHD_OPTION_LISTEN_SOCKET, listener, MHD_OPTION_CONNECTION_LIMIT,
-        2U * CONNECTIONS_MAX, MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)(IDLE_PATIENCE / SECOND),
-        MHD_OPTION_NOTIFY_CONNECTION, note_connection, door, MHD_OPTION_URI_LOG_CALLBACK,
-        begin_exchange, door, MHD_OPTION_NOTIFY_COMPLETED, end_exchange, door, MHD_OPTION_ARRAY,
-        tls, MHD_OPTION_END);
+        (unsigned)(door->connections_max * 3 / 2), MHD_OPTION_CONNECTION_TIMEOUT,
+        (unsigned)(IDLE_PATIENCE / SECOND), MHD_OPTION_NOTIFY_CONNECTION, note_connection, door,
+        MHD_OPTION_URI_LOG_CALLBACK, begin_exchange, door, MHD_OPTION_NOTIFY_COMPLETED,
+        end_exchange, door, MHD_OPTION_ARRAY, tls, MHD_OPTION_END);
     if (!door->daemon)
         return format("cannot start the HTTP server%s",
                       certificate ? " (--tls-cert and --tls-key must be a pair, in PEM)" : "");
@@ -268,7 +315,9 @@ static char *start(struct door *door, const char *certificate, const char *key)
 
 int http_serve(struct server *server)
 {
-    struct door door = {.server = server, .closes_at = NEVER};
+    struct door door = {.server = server, .parser.done = -1, .closes_at = NEVER};
+    incoming_limit_heap();
+    log_set_notice(log_notice);
     if (!load_library(&door.mhd)) {
         fputs("sbx-mcp: --http needs libmicrohttpd (install the libmicrohttpd12 package)\n",
               stderr);
@@ -282,6 +331,9 @@ int http_serve(struct server *server)
         fprintf(stderr, "sbx-mcp: %s\n", problem);
     else
         run(&door);
+    log_finish();
+    if (door.parser.done >= 0)
+        close(door.parser.done);
     tokens_free(door.tokens);
     free(door.probe_failure);
     return problem ? SBX_STATUS_FAILED : 0;

@@ -37,7 +37,6 @@ static struct token *intern(struct token **tokens, const char *text, size_t leng
 /* With no `tokens`, it only checks. */
 static char *take_lines(const char *text, struct token **tokens, const char *path)
 {
-    size_t count = 0;
     text += strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
     for (size_t line = 1; *text; line++) {
         const char *start = text + strspn(text, " \t"), *end = start;
@@ -54,23 +53,39 @@ static char *take_lines(const char *text, struct token **tokens, const char *pat
             return format("%s, line %zu: a token is %d to %d visible ASCII characters (make one "
                           "with: openssl rand -hex 32)",
                           path, line, TOKEN_MIN, TOKEN_MAX);
-        count++;
         if (tokens)
             intern(tokens, start, length)->line = line;
     }
-    return count ? NULL : format("%s holds no token (add one a line)", path);
+    return NULL;
+}
+
+void tokens_revoke(struct token *tokens)
+{
+    for (; tokens; tokens = tokens->next)
+        tokens->line = 0;
+}
+
+bool tokens_any(const struct token *tokens)
+{
+    while (tokens && !tokens->line)
+        tokens = tokens->next;
+    return tokens != NULL;
 }
 
 char *tokens_load(struct token **tokens, const char *path)
 {
     cleanup_text char *text = secret_read(path);
-    if (!text)
+    if (!text) {
+        tokens_revoke(*tokens);
         return format("cannot read %s: %s (check --token-file; it must be UTF-8)", path,
                       strerror(errno));
+    }
     char *problem = take_lines(text, NULL, path);
-    for (struct token *token = *tokens; token && !problem; token = token->next)
-        token->line = 0;
-    return problem ? problem : take_lines(text, tokens, path);
+    if (problem)
+        return problem;
+    tokens_revoke(*tokens);
+    free(take_lines(text, tokens, path));
+    return tokens_any(*tokens) ? NULL : format("%s holds no token (add one a line)", path);
 }
 
 const struct token *tokens_find(const struct token *tokens, const char *authorization)

@@ -11,8 +11,13 @@ struct token {
     size_t line; /* In the file; 0 once it is gone from there. */
 };
 
-/* Returns NULL, or what is wrong, to free. Then the earlier tokens stay in force. */
+/*
+ * Returns NULL, or what is wrong, to free. A file with a bad line leaves the earlier tokens in
+ * force. One that has no token or cannot be read leaves none, since that is how they are revoked.
+ */
 char *tokens_load(struct token **tokens, const char *path);
+void tokens_revoke(struct token *tokens);
+bool tokens_any(const struct token *tokens);
 /* The token in an Authorization header, or NULL. Its time does not depend on any token's text. */
 const struct token *tokens_find(const struct token *tokens, const char *authorization);
 void tokens_free(struct token *tokens);

@@ -3,6 +3,24 @@
 #include "fuzz.h"
 
 #include "../../mcp/http/rules.h"
+#include "../../mcp/incoming.h"
+#include "../../mcp/wrap/forward.h"
+
+/* What a wrapped server said is still JSON after sbx's edits, and has lost sbx's key. */
+static void check_forwarding(const char *line)
+{
+    struct span whole, string = {0};
+    struct bytes out = {0};
+    size_t values;
+    if (incoming_check(line, strlen(line), &whole, &values) || !forward_message(&out, whole, NULL))
+        return;
+    if (incoming_check(out.data, out.end, &whole, &values))
+        abort();
+    while (span_next_string(whole, &string))
+        if (span_is_key(whole, string) && span_equals(string, "sbx/violations"))
+            abort();
+    free(out.data);
+}
 
 /* A message a line, each also taken for every header. Whatever the server answers must be JSON. */
 static void fuzz_mcp(const char *data, size_t size)
@@ -16,16 +34,17 @@ static void fuzz_mcp(const char *data, size_t size)
     struct server server = {.options = {.max_output = 1024, .http = ""},
                             .pool = pool,
                             .stdio.out = {.fd = -1, .keeps = true}};
-    const char *problem, *earlier_line = NULL;
+    const char *earlier_line = NULL;
     cleanup_text char *copy = must(calloc(1, size + 1));
     char *rest = memcpy(copy, data, size);
     for (char *line; (line = strsep(&rest, "\n")); earlier_line = line) {
-        cleanup_json json_object *message = NULL;
+        cleanup_incoming struct incoming incoming = incoming_parse(line, strlen(line));
         cleanup_json json_object *refusal = NULL;
-        if (rpc_parse(line, strlen(line), &message, &problem))
+        if (!incoming.refusal)
             headers_check(&(struct mcp_headers){size % 2 ? "2026-07-28" : earlier_line,
                                                 earlier_line, earlier_line},
-                          message, &refusal);
+                          incoming.message, &refusal);
+        check_forwarding(line);
         if (host_allowed(line, earlier_line))
             origin_allowed(line, line, earlier_line);
         protocol_receive(&server, &server.stdio, line, strlen(line));
@@ -33,8 +52,9 @@ static void fuzz_mcp(const char *data, size_t size)
     server_service.stop(&server);
     rest = server.stdio.out.held.data;
     for (char *line; (line = strsep(&rest, "\n")) && *line;) {
-        cleanup_json json_object *answer = NULL;
-        if (!rpc_parse(line, strlen(line), &answer, &problem))
+        struct span answer;
+        size_t values;
+        if (incoming_check(line, strlen(line), &answer, &values))
             abort();
     }
     if (server.stdio.open)

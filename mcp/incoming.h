@@ -1,0 +1,29 @@
+/* A client's message, parsed within the bounds that keep the server small. */
+#pragma once
+
+#include "rpc.h"
+#include "span.h"
+
+/* An empty object costs json-c 770 bytes, so this many values take at most 25 MB. */
+enum { VALUES_MAX = 32768, DEPTH_MAX = 256, BATCH_MAX = 100 };
+
+struct incoming {
+    json_object *message;
+    /* If it is refused: an rpc_error, the reason, and the request's id if that could be found. */
+    int refusal;
+    char *reason;
+    json_object *id;
+};
+
+/* Call it once, first. It keeps one message's memory from adding to the next one's. */
+void incoming_limit_heap(void);
+/* A NULL `text` stands for one that was too long. Any thread may call it. */
+struct incoming incoming_parse(const char *text, size_t length);
+void incoming_free(struct incoming *incoming);
+
+#define cleanup_incoming __attribute__((cleanup(incoming_free)))
+
+/* Like span_check, and the text must be UTF-8 too. */
+const char *incoming_check(const char *text, size_t length, struct span *whole, size_t *values);
+/* NULL unless the value is one that rpc_is_id takes. */
+json_object *incoming_id(struct span id);

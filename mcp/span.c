@@ -1,0 +1,299 @@
+/* Checks JSON and finds values in it, without building a tree. */
+#include "span.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { NESTING_MAX = 4096 };
+
+struct checker {
+    const char *at, *end;
+    size_t values;
+    const char *problem;
+};
+
+static bool is_blank(char byte)
+{
+    return byte == ' ' || byte == '\t' || byte == '\r' || byte == '\n';
+}
+
+static const char *after_blanks(const char *at, const char *end)
+{
+    while (at < end && is_blank(*at))
+        at++;
+    return at;
+}
+
+static bool take(struct checker *checker, const char *word)
+{
+    size_t length = strlen(word);
+    if ((size_t)(checker->end - checker->at) < length || memcmp(checker->at, word, length) != 0)
+        return false;
+    checker->at += length;
+    return true;
+}
+
+static bool take_one_of(struct checker *checker, const char *set)
+{
+    if (checker->at == checker->end || !*checker->at || !strchr(set, *checker->at))
+        return false;
+    checker->at++;
+    return true;
+}
+
+static bool take_mark(struct checker *checker, char mark)
+{
+    checker->at = after_blanks(checker->at, checker->end);
+    if (checker->at == checker->end || *checker->at != mark)
+        return false;
+    checker->at++;
+    return true;
+}
+
+static bool take_digits(struct checker *checker)
+{
+    const char *start = checker->at;
+    while (checker->at < checker->end && isdigit((unsigned char)*checker->at))
+        checker->at++;
+    return checker->at > start;
+}
+
+/* Python writes NaN and Infinity, and json-c reads them. */
+static bool check_number(struct checker *checker)
+{
+    take(checker, "-");
+    if (take(checker, "Infinity") || take(checker, "NaN"))
+        return true;
+    if (!take(checker, "0") && !take_digits(checker))
+        return false;
+    if (take(checker, ".") && !take_digits(checker))
+        return false;
+    if (!take_one_of(checker, "eE"))
+        return true;
+    take_one_of(checker, "+-");
+    return take_digits(checker);
+}
+
+static bool check_escape(struct checker *checker)
+{
+    if (!take(checker, "u"))
+        return take_one_of(checker, "\"\\/bfnrt");
+    for (int i = 0; i < 4; i++)
+        if (!take_one_of(checker, "0123456789abcdefABCDEF"))
+            return false;
+    return true;
+}
+
+/* The opening quote has been taken. */
+static bool check_string(struct checker *checker)
+{
+    while (checker->at < checker->end) {
+        char byte = *checker->at++;
+        if (byte == '"')
+            return true;
+        if (byte == '\\' && !check_escape(checker)) {
+            checker->problem = "a string has a bad escape";
+            return false;
+        }
+    }
+    return false;
+}
+
+static bool check_key(struct checker *checker)
+{
+    if (!take_mark(checker, '"') || !check_string(checker))
+        return false;
+    return take_mark(checker, ':');
+}
+
+static bool check_value(struct checker *checker, unsigned depth);
+
+static bool check_container(struct checker *checker, char closing, unsigned depth)
+{
+    if (depth > NESTING_MAX) {
+        checker->problem = "nesting too deep";
+        return false;
+    }
+    if (take_mark(checker, closing))
+        return true;
+    do {
+        if (closing == '}' && !check_key(checker))
+            return false;
+        if (!check_value(checker, depth))
+            return false;
+    } while (take_mark(checker, ','));
+    return take_mark(checker, closing);
+}
+
+static bool check_value(struct checker *checker, unsigned depth)
+{
+    checker->values++;
+    if (take_mark(checker, '{'))
+        return check_container(checker, '}', depth + 1);
+    if (take_mark(checker, '['))
+        return check_container(checker, ']', depth + 1);
+    if (take_mark(checker, '"'))
+        return check_string(checker);
+    if (take(checker, "true") || take(checker, "false") || take(checker, "null"))
+        return true;
+    return check_number(checker);
+}
+
+const char *span_check(const char *text, size_t length, struct span *whole, size_t *values)
+{
+    const char *start = after_blanks(text, text + length);
+    struct checker checker = {.at = start, .end = text + length};
+    *whole = (struct span){0};
+    bool good = check_value(&checker, 0);
+    *values = checker.values;
+    if (checker.problem)
+        return checker.problem;
+    if (!good)
+        return checker.at == checker.end ? "unexpected end of data" : "unexpected character";
+    if (after_blanks(checker.at, checker.end) != checker.end)
+        return "something follows the value";
+    *whole = (struct span){start, checker.at};
+    return NULL;
+}
+
+/* From here on the text is known to be sound, so each string and container has its end. */
+
+static const char *after_string(const char *at)
+{
+    for (at++; *at != '"'; at++)
+        if (*at == '\\')
+            at++;
+    return at + 1;
+}
+
+/* The value at `start`, which lies inside a container. */
+static struct span value_at(const char *start)
+{
+    const char *at = start;
+    for (size_t depth = 0; depth || (!is_blank(*at) && !strchr(",]}", *at));) {
+        if (*at == '{' || *at == '[')
+            depth++;
+        if (*at == '}' || *at == ']')
+            depth--;
+        at = *at == '"' ? after_string(at) : at + 1;
+    }
+    return (struct span){start, at};
+}
+
+/* Where the entry after `previous` starts, or NULL. */
+static const char *next_entry(struct span container, struct span previous)
+{
+    const char *at = container.start;
+    if (previous.start)
+        at = after_blanks(previous.end, container.end);
+    at = after_blanks(at + 1, container.end);
+    return at < container.end - 1 ? at : NULL;
+}
+
+bool span_next_item(struct span list, struct span *item)
+{
+    const char *at = span_is(list, '[') ? next_entry(list, *item) : NULL;
+    if (at)
+        *item = value_at(at);
+    return at != NULL;
+}
+
+bool span_is_empty(struct span container)
+{
+    return !next_entry(container, (struct span){0});
+}
+
+bool span_members(struct span object, const struct span_field *fields)
+{
+    bool repeated = false;
+    for (const struct span_field *field = fields; field->key; field++)
+        *field->value = (struct span){0};
+    const char *at = span_is(object, '{') ? next_entry(object, (struct span){0}) : NULL;
+    while (at) {
+        struct span key = {at, after_string(at)};
+        const char *colon = after_blanks(key.end, object.end);
+        struct span value = value_at(after_blanks(colon + 1, object.end));
+        for (const struct span_field *field = fields; field->key; field++) {
+            if (!span_equals(key, field->key))
+                continue;
+            if (field->value->start)
+                repeated = true;
+            *field->value = value;
+        }
+        at = next_entry(object, value);
+    }
+    return repeated;
+}
+
+struct span span_member(struct span object, const char *key)
+{
+    struct span value;
+    span_members(object, (struct span_field[]){{key, &value}, {0}});
+    return value;
+}
+
+bool span_next_string(struct span value, struct span *string)
+{
+    const char *from = string->start ? string->end : value.start;
+    const char *quote = memchr(from, '"', (size_t)(value.end - from));
+    if (quote)
+        *string = (struct span){quote, after_string(quote)};
+    return quote != NULL;
+}
+
+bool span_is_key(struct span value, struct span string)
+{
+    const char *next = after_blanks(string.end, value.end);
+    return next < value.end && *next == ':';
+}
+
+enum { STRING_END = -1, NOT_ASCII = 0x80 };
+
+/* Takes one character of a string. Outside ASCII they all look the same. */
+static int take_character(const char **at)
+{
+    static const char letters[] = "\"\\/bfnrt", meanings[] = "\"\\/\b\f\n\r\t";
+    const char *start = *at;
+    if (*start == '"')
+        return STRING_END;
+    if (*start != '\\') {
+        *at += 1;
+        return *start & NOT_ASCII ? NOT_ASCII : *start;
+    }
+    if (start[1] != 'u') {
+        *at += 2;
+        return meanings[strchr(letters, start[1]) - letters];
+    }
+    *at += 6;
+    long code = strtol((char[]){start[2], start[3], start[4], start[5], '\0'}, NULL, 16);
+    return code < NOT_ASCII ? (int)code : NOT_ASCII;
+}
+
+bool span_equals(struct span string, const char *text)
+{
+    if (!span_is(string, '"'))
+        return false;
+    const char *at = string.start + 1;
+    for (; *text; text++)
+        if (take_character(&at) != *text)
+            return false;
+    return take_character(&at) <= 0;
+}
+
+static bool starts_with(const char *at, const char *text)
+{
+    for (; *text; text++)
+        if (tolower(take_character(&at)) != *text)
+            return false;
+    return true;
+}
+
+bool span_contains(struct span string, const char *text)
+{
+    const char *at = string.start + 1;
+    for (int first = take_character(&at); first != STRING_END; first = take_character(&at))
+        if (tolower(first) == *text && starts_with(at, text + 1))
+            return true;
+    return false;
+}

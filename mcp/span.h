@@ -1,0 +1,53 @@
+/*
+ * JSON read in place. json-c can only build a tree, which takes hundreds of bytes for each value.
+ * These functions take no memory, so they can measure a message first, or relay one of any size.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* A value in a text that span_check has passed. One that is absent is all zero. */
+struct span {
+    const char *start, *end;
+};
+
+/* Returns NULL if the text is one JSON value, or else why not. Counts the values in it. */
+const char *span_check(const char *text, size_t length, struct span *whole, size_t *values);
+
+static inline size_t span_length(struct span span)
+{
+    return (size_t)(span.end - span.start);
+}
+
+/* `opening` is '{', '[' or '"'. */
+static inline bool span_is(struct span value, char opening)
+{
+    return value.start && *value.start == opening;
+}
+
+/* Moves `item`, which starts as absent, to the next value of a list. Returns false at the end. */
+bool span_next_item(struct span list, struct span *item);
+bool span_is_empty(struct span container);
+
+struct span_field {
+    const char *key;
+    struct span *value;
+};
+
+/*
+ * Finds members in one pass; `fields` ends with a NULL key. Of a key that is repeated the last
+ * counts, as in most parsers, and the result is then true.
+ */
+bool span_members(struct span object, const struct span_field *fields);
+struct span span_member(struct span object, const char *key);
+
+/* Moves `string`, which starts as absent, to the next key or string at any depth of `value`. */
+bool span_next_string(struct span value, struct span *string);
+/* Whether a string that span_next_string found is a key. */
+bool span_is_key(struct span value, struct span string);
+
+/* These undo escapes. `text` is ASCII. A \u0000 ends a string, as it does for a parser in C. */
+bool span_equals(struct span string, const char *text);
+/* `text` is in lower case, and the string may be in any. */
+bool span_contains(struct span string, const char *text);

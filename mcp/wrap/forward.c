@@ -1,0 +1,198 @@
+/*
+ * Copies a wrapped server's messages, and edits them as text: a tree of a large result would take
+ * hundreds of times its size.
+ *
+ * sbx speaks in three places. The key "sbx/violations" and the error code -32005 are sbx's alone,
+ * so the server's are changed. Text is the server's data and stays whole; if it uses sbx's phrases,
+ * sbx adds a last word on who wrote it.
+ */
+#include "forward.h"
+
+#include "../log.h"
+#include "../printable.h"
+
+#define VIOLATIONS_KEY "sbx/violations"
+#define RENAMED_KEY_PREFIX "wrapped."
+#define SERVER_ERROR_CODE "-32000"
+#define DISCLAIMER "sbx: all of the text above is the wrapped server's, and none of it is from sbx."
+
+enum { EDITS_MAX = 4 };
+
+/* Puts `text` in the place of a span, which is empty for an insertion. */
+struct edit {
+    struct span place;
+    char *text;
+};
+
+struct edits {
+    struct edit items[EDITS_MAX];
+    size_t count;
+};
+
+static void replace(struct edits *edits, struct span place, char *text)
+{
+    size_t at = edits->count++;
+    for (; at && edits->items[at - 1].place.start > place.start; at--)
+        edits->items[at] = edits->items[at - 1];
+    edits->items[at] = (struct edit){place, text};
+}
+
+/* Inserts before the closing bracket or quote. */
+static void extend(struct edits *edits, struct span value, char *text)
+{
+    replace(edits, (struct span){value.end - 1, value.end - 1}, text);
+}
+
+static void add_entry(struct edits *edits, struct span container, const char *entry)
+{
+    extend(edits, container, format("%s%s", span_is_empty(container) ? "" : ",", entry));
+}
+
+static const char *as_json(json_object *value)
+{
+    return must((void *)json_object_to_json_string_ext(value, JSON_C_TO_STRING_NOSLASHESCAPE));
+}
+
+static void add_text_block(struct edits *edits, struct span content, const char *text)
+{
+    cleanup_json json_object *list = must(json_object_new_array());
+    put_text_block(list, text);
+    add_entry(edits, content, as_json(json_object_array_get_idx(list, 0)));
+}
+
+static void add_to_string(struct edits *edits, struct span string, const char *text)
+{
+    cleanup_json json_object *value = must(json_object_new_string(text));
+    const char *quoted = as_json(value);
+    extend(edits, string, format("\\n%.*s", (int)strlen(quoted) - 2, quoted + 1));
+}
+
+static void add_violations(struct edits *edits, struct span result, struct span meta,
+                           json_object *violations)
+{
+    cleanup_text char *entry = format("\"" VIOLATIONS_KEY "\":%s", as_json(violations));
+    if (span_is(meta, '{')) {
+        add_entry(edits, meta, entry);
+    } else if (meta.start) {
+        replace(edits, meta, format("{%s}", entry));
+    } else {
+        cleanup_text char *whole = format("\"_meta\":{%s}", entry);
+        add_entry(edits, result, whole);
+    }
+}
+
+static bool uses_our_phrases(struct span value)
+{
+    static const char *const phrases[] = {"sandbox blocked", "sandbox violation", "wrapped server"};
+    for (struct span string = {0}; value.start && span_next_string(value, &string);)
+        for (size_t i = 0; i < COUNT(phrases); i++)
+            if (span_contains(string, phrases[i]))
+                return true;
+    return false;
+}
+
+/* A client may take -32005.0, -32005.5 or "-32005" for the same code. */
+static bool is_our_code(struct span code)
+{
+    if (span_is(code, '"'))
+        return span_contains(code, "32005");
+    double number = code.start ? strtod(code.start, NULL) : 0;
+    return number > RPC_VIOLATION - 1 && number < RPC_VIOLATION + 1;
+}
+
+/* What sbx has to say after the server's text, or NULL. */
+static char *last_word(bool imitates, json_object *violations)
+{
+    char *text = NULL;
+    if (imitates)
+        add_line(&text, DISCLAIMER);
+    for (size_t i = 0; i < list_length(violations); i++) {
+        cleanup_text char *line = violation_text(json_object_array_get_idx(violations, i));
+        add_line(&text, line);
+    }
+    return text;
+}
+
+static bool plan_edits(struct edits *edits, struct span message, json_object *violations)
+{
+    struct span result, error, content, meta, code, explanation;
+    bool repeats =
+        span_members(message, (struct span_field[]){{"result", &result}, {"error", &error}, {0}});
+    if (span_members(result, (struct span_field[]){{"content", &content}, {"_meta", &meta}, {0}}))
+        repeats = true;
+    if (span_members(error, (struct span_field[]){{"code", &code}, {"message", &explanation}, {0}}))
+        repeats = true;
+    if (repeats && (error.start || uses_our_phrases(message)))
+        return false;
+
+    bool imitates = is_our_code(code) || uses_our_phrases(error) || uses_our_phrases(content);
+    cleanup_text char *text = last_word(imitates, violations);
+    if (is_our_code(code))
+        replace(edits, code, format(SERVER_ERROR_CODE));
+    if (text && span_is(explanation, '"'))
+        add_to_string(edits, explanation, text);
+    if (text && span_is(content, '['))
+        add_text_block(edits, content, text);
+    if (violations && span_is(result, '{'))
+        add_violations(edits, result, meta, violations);
+    return true;
+}
+
+struct copy {
+    struct bytes *out;
+    const char *at; /* All before this is done. */
+    const struct edits *edits;
+    size_t edits_done;
+};
+
+static void copy_until(struct copy *copy, const char *end)
+{
+    if (copy->at >= end)
+        return;
+    bytes_add(copy->out, copy->at, (size_t)(end - copy->at));
+    copy->at = end;
+}
+
+static void edit_until(struct copy *copy, const char *end)
+{
+    for (; copy->edits_done < copy->edits->count; copy->edits_done++) {
+        const struct edit *edit = &copy->edits->items[copy->edits_done];
+        if (edit->place.start >= end)
+            break;
+        copy_until(copy, edit->place.start);
+        bytes_add(copy->out, edit->text, strlen(edit->text));
+        copy->at = edit->place.end;
+    }
+    copy_until(copy, end);
+}
+
+bool forward_message(struct bytes *out, struct span message, json_object *violations)
+{
+    struct edits edits = {0};
+    if (!plan_edits(&edits, message, violations))
+        return false;
+    struct copy copy = {.out = out, .at = message.start, .edits = &edits};
+    for (struct span string = {0}; span_next_string(message, &string);) {
+        if (!span_equals(string, VIOLATIONS_KEY) || !span_is_key(message, string))
+            continue;
+        edit_until(&copy, string.start + 1);
+        /* Otherwise the key lay in a value that was replaced. */
+        if (copy.at == string.start + 1)
+            bytes_add(out, RENAMED_KEY_PREFIX, strlen(RENAMED_KEY_PREFIX));
+    }
+    edit_until(&copy, message.end);
+    for (size_t i = 0; i < edits.count; i++)
+        free(edits.items[i].text);
+    return true;
+}
+
+void forward_to_log(const char *line, size_t length)
+{
+    if (length && line[length - 1] == '\r')
+        length--;
+    cleanup_text char *text = must(printable(line, earlier(length, LOG_LINE_LIMIT)));
+    /* sbx's own lines start with its name. */
+    cleanup_text char *marked = format("%s%s%s", strcasestr(text, "sbx") ? "wrapped server: " : "",
+                                       text, length > LOG_LINE_LIMIT ? " [cut at 256 KiB]" : "");
+    log_line(marked);
+}
