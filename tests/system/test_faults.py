@@ -4,8 +4,8 @@ import itertools
 import json
 import os
 import platform
-import re
 import shutil
+import signal
 import struct
 import subprocess
 
@@ -17,24 +17,24 @@ pytestmark = pytest.mark.skipif(platform.machine() != "x86_64" or SANITIZED, rea
 WALLS = """echo ran; grep -E '^(CapEff|CapBnd|NoNewPrivs|Seccomp):' /proc/self/status; ls /proc/self/fd; echo $PPID
 grep -c : /proc/net/dev; grep -E '^\\S+ \\S+ \\S+ rw' /proc/mounts | cut -d' ' -f2 | grep -v '^/workspace\\|^/var'
 for file in .git/config .git/hooks .envrc /usr /proc/sys/kernel/domainname; do test -w $file && echo writable $file; done
-cat secret.key .ssh/id /etc/shadow 2>/dev/null; unshare -U echo nested 2>/dev/null; {probe} forks 30"""
+cat secret.key .ssh/id 2>/dev/null; grep -qs . /etc/shadow && echo SECRET; unshare -U echo nested 2>/dev/null; {probe} forks 30"""
 
 
-def syscall_faults(box, argv, code):
+def syscall_faults(box, argv, code, options):
     """Yields a function that runs `argv` with the next fault, until there is none left."""
     shutil.copy(BUILD / "tests/inject", box.top)
-    for process in itertools.count():
-        for call in itertools.count(process % STRIDE, STRIDE):
+    for thread in itertools.count():
+        for call in itertools.count(thread % STRIDE, STRIDE):
             last = []
 
             def run():
-                done = box.call(box.top / "inject", process, call, code, box.programs / argv[0], *argv[1:])
+                done = box.call(box.top / "inject", *options, thread, call, code, box.programs / argv[0], *argv[1:])
                 done.stderr, _, verdict = done.stderr.rpartition("inject: ")
-                done.fault = f"process {process}, call {call}: syscall {verdict.strip()}"
+                done.fault = f"thread {thread}, call {call}: syscall {verdict.strip()}"
                 last.append(verdict.strip())
                 return done
             yield run
-            if last[0] == "no process":
+            if last[0] == "no thread":
                 return
             if last[0] == "no call":
                 break
@@ -52,23 +52,26 @@ def allocation_faults(box, argv):
     assert holder.stdout.readline()
     for count in itertools.count(0, STRIDE):
         def run():
-            countdown.write_bytes(struct.pack("q", count))
+            countdown.write_bytes(struct.pack("qq", count, 0))
             box.prefix = ["nsenter", "-m", "-t", holder.pid, f"--wd={box.top}"]
             done = box.call(*argv)
             box.prefix, done.fault = [], f"allocation {count}"
+            if struct.unpack("qq", countdown.read_bytes())[1]:
+                done.fault += " in a careless library"
             return done
         yield run
-        if struct.unpack("q", countdown.read_bytes())[0] >= 0:
+        if struct.unpack("qq", countdown.read_bytes())[0] >= 0:
             return
 
 
 def crashed_elsewhere(done):
-    """In the loader, which does not check every mmap."""
-    return re.fullmatch(r"process 0, call [12]?\d: syscall 9", done.fault)
+    """The dynamic loader does not check every mmap, nor json-c and libarchive every allocation."""
+    crashed = done.returncode in (-signal.SIGSEGV, 128 + signal.SIGSEGV)
+    return crashed and done.fault.endswith(("syscall 9 in the loader", "in a careless library"))
 
 
-def faults(box, argv, kind):
-    return allocation_faults(box, argv) if kind == "allocation" else syscall_faults(box, argv, kind)
+def faults(box, argv, kind, *options):
+    return allocation_faults(box, argv) if kind == "allocation" else syscall_faults(box, argv, kind, options)
 
 
 @pytest.mark.parametrize("kind", [errno.ENOMEM, "allocation"])
@@ -84,12 +87,40 @@ def test_a_command_runs_fully_confined_or_not_at_all(box, kind):
         done = run()
         refusals += not done.stdout
         named = done.returncode in (125, 126, 127, 137) and done.stderr.strip()
+        crashed_early = crashed_elsewhere(done) and not done.stdout
 
         # A fault just after the start may also cut a confined command short.
-        if done.stdout != confined and not (confined.startswith(done.stdout) and (named or crashed_elsewhere(done))):
+        if done.stdout != confined and not (confined.startswith(done.stdout) and (named or crashed_early)):
             wrong.append((done.fault, done.returncode, set(done.stdout.splitlines()) - set(confined.splitlines()), done.stderr[:80]))
     assert not wrong, "\n".join(map(str, wrong))
     assert refusals > 10 / STRIDE and eventually(lambda: groups() <= before)
+
+
+@pytest.mark.parametrize("kind", [errno.ENOSPC, "allocation"])
+def test_a_run_that_succeeds_has_left_all_its_records(me, kind):
+    """These faults go on after the command has ended, in every thread of the caller."""
+    argv = ["sbx-run", "--workspace", "ws:cow", "--changes", "changes", "--report", "report", "--audit-log", "audit", "--",
+            "sh", "-c", "echo new > file; echo ran"]
+
+    def is_recorded():
+        try:
+            reports = [json.loads((me.top / "report").read_text()), json.loads((me.top / "audit").read_text())["report"]]
+            statuses = [report["exit_code"] for report in reports]
+        except (FileNotFoundError, ValueError, KeyError, TypeError):
+            return False
+        return statuses == [0, 0] and "+new" in me.call("sbx-ctl", "diff", "changes").stdout
+
+    wrong, failures = [], 0
+    for run in faults(me, argv, kind, "--own-threads"):
+        me.call("sh", "-c", "chmod -R u+rwX changes; rm -rf changes report audit")
+        done = run()
+        succeeded = (done.returncode, done.stdout) == (0, "ran\n") and is_recorded()
+        named = done.returncode in (125, 126, 127, 137) and done.stderr.strip()
+        failures += bool(named)
+        if not (succeeded or named or crashed_elsewhere(done)) or os.listdir(me.ws):
+            wrong.append((done.fault, done.returncode, done.stdout, done.stderr[:150]))
+    assert not wrong, "\n".join(map(str, wrong))
+    assert succeeded and failures > 0
 
 
 class Apply:
@@ -102,6 +133,7 @@ class Apply:
         self.box.call("sh", "-c", "chmod -R u+rwX changes; rm -rf changes ws/*")
         self.box.host("mkdir d; echo old > a; echo gone > d/b")
         self.box.ok("head -c 300k /dev/zero > a; rm -r d; mkdir e; echo new > e/c; ln -s a l", "--workspace", "ws:cow", "--changes", "changes")
+        assert (self.box.ws / "a").read_bytes() == b"old\n"
 
     def is_whole(self):
         return (self.box.ws / "a").read_bytes() in (b"old\n", bytes(300 << 10))
@@ -154,18 +186,19 @@ class Setup:
 @pytest.mark.parametrize("kind", [errno.ENOSPC, 0, "allocation"], ids=["syscall", "SIGKILL", "allocation"])
 @pytest.mark.parametrize("job", [Apply, Import, Setup])
 def test_a_change_loses_nothing_and_can_be_finished(me, job, kind):
-    job, wrong = job(me), []
+    job, wrong, interruptions = job(me), [], 0
     for run in faults(me, job.argv, kind):
         job.reset()
         done = run()
         said = done.returncode == 0 and job.is_done() or done.returncode == 137 and kind == 0 or done.returncode in (1, 127) and done.stderr
-        # json-c 0.16 crashes on some failed allocations while it parses.
-        said = said or crashed_elsewhere(done) or (kind == "allocation" and done.returncode == -11)
+        said = said or crashed_elsewhere(done)
+        interruptions += done.returncode != 0
         whole = job.is_whole()
         again = me.call(*job.argv)
         if not (said and whole and job.is_done()):
             wrong.append((done.fault, done.returncode, done.stderr[:150], whole, again.stderr[:150]))
     assert not wrong, "\n".join(map(str, wrong))
+    assert interruptions > 0
 
 
 @pytest.mark.parametrize("job", [Apply, Import, Setup])
