@@ -136,8 +136,10 @@ def test_nothing_is_typed_into_the_callers_terminal(box, flags):
 def test_no_file_capability_or_device_is_left_in_the_workspace(box, flags):
     grant = struct.pack("<5I", 0x2000001, 1 << 7, 0, 0, 0)
     code = f"import os, sys; open(sys.argv[1], 'w'); os.setxattr(sys.argv[1], 'security.capability', {grant!r})"
-    assert box.call("unshare", "-r", PYTHON, "-c", code, box.ws / "control").returncode == 0
-    assert "PermissionError" in box.run("--workspace", box.ws, *flags, PYTHON, "-c", code, "file").stderr
+    script = f"{PYTHON} grant.py $name || unshare -r {PYTHON} grant.py $name"
+    box.write("ws/grant.py", code)
+    box.host(f"name=control; {script}")
+    box.attempt(f"name=file; {script}", "--workspace", box.ws, *flags)
     assert os.listxattr(box.ws / "control") and not os.listxattr(box.ws / "file")
     assert "not permitted" in box.attempt("mknod device c 1 3 2>&1", "--workspace", box.ws, *flags)
     assert not (box.ws / "device").exists()
@@ -155,12 +157,12 @@ def test_no_signal_disturbs_init_or_the_deadline(box):
 def test_the_report_is_not_the_commands_to_write(box):
     forged = '{"outcome":"forged"}'
     # The command and init, its parent, are the only processes that it can see.
-    script = f"for fd in /proc/$$/fd/* /proc/$PPID/fd/*; do case $fd in */[012]) ;; *) echo '{forged}' >>$fd; esac; done; exit 3"
+    script = f"for fd in /proc/$$/fd/* /proc/$PPID/fd/*; do case $fd in */[012]) ;; *) echo '{forged}' >>$fd && echo $fd; esac; done; exit 3"
     with open(box.write("control", ""), "w") as file:
         box.call("sh", "-c", script.replace("$PPID", "$$"), pass_fds=[file.fileno()])
     assert "forged" in (box.top / "control").read_text()
     done = box.run("sh", "-c", script)
-    assert (done.report["outcome"], done.report["exit_code"]) == ("exited", 3)
+    assert (done.stdout, done.report["outcome"], done.report["exit_code"]) == ("", "exited", 3)
 
 
 def test_no_process_leaves_its_cgroup(box):

@@ -88,7 +88,8 @@ def test_an_unsafe_start_is_refused(me, flags, complaint):
 
 def test_tokens_are_read_again_and_never_shown(replica):
     client = replica.client()
-    assert TOKEN not in client.text(command=f"cat {replica.tokens} /proc/*/environ /proc/*/cmdline")
+    seen = client.text(command=f"cat {replica.tokens} /proc/*/environ /proc/*/cmdline")
+    assert "PATH=" in seen and TOKEN not in seen
     for text, event in (("broken line", "tokens kept as they were"), (OTHER_TOKEN, "tokens read")):
         assert client.post(message("tools/list")).status == 200
         replica.tokens.write_text(text)
@@ -146,7 +147,10 @@ def test_overload_is_told_to_come_back(me):
     assert replica.client().get("/readyz").status == 200
     assert [client.answer().status for client in waiting] == [200, 200]
     crowd = [socket.create_connection(("127.0.0.1", replica.port)) for _ in range(520)]
-    assert eventually(lambda: replica.client().post(call(command="true")).status == 503) and crowd
+    assert eventually(lambda: replica.client().post(call(command="true")).status == 503)
+    for connection in crowd:
+        connection.close()
+    assert eventually(lambda: replica.client().post(call(command="true")).status == 200)
 
 
 def test_headers_that_drip_are_cut_off(replica):
@@ -155,6 +159,7 @@ def test_headers_that_drip_are_cut_off(replica):
         for _ in range(130):
             slow.sendall(b"x")
             time.sleep(0.1)
+    assert replica.client().text(command="echo served") == "served"
 
 
 def test_readiness_needs_a_real_sandbox(me, replica):
@@ -180,7 +185,8 @@ def test_tls(me):
     body, headers = call(command="echo secure")
     options = [f"-H{name}: {value}" for name, value in {**headers, "Authorization": f"Bearer {TOKEN}"}.items()]
     assert "secure" in me.call("curl", "--cacert", "cert", *options, "-d", json.dumps(body), replica.url).stdout
-    assert me.call("curl", "-f", replica.url.replace("https", "http")).returncode != 0
+    plain = me.call("curl", *options, "-d", json.dumps(body), replica.url.replace("https", "http"))
+    assert plain.returncode != 0 and "secure" not in plain.stdout
 
 
 @pytest.mark.parametrize("era", ["v1", "legacy", "modern"])

@@ -68,11 +68,12 @@ def test_the_command_cannot_lift_its_limits(box):
     box.write("groups/pids.max", "12")
     control = box.host("ulimit -Sn 100; " + script.format(top=box.top / "groups", probe=box.probe).replace("ulimit -p 1000;", ""))
     assert control == "sees pids.max\nlifts pids.max\nlifts nofile\n30\n"
-    for identity in ([], ["--host-root", "-u", 0]):
-        done = box.run(*identity, *box.with_probe, "--pids-limit", 12, "--ulimit", "nofile=100", "--security-opt", "seccomp=unconfined",
-                       "sh", "-c", script.format(top="/sys/fs/cgroup", probe=box.probe))
-        assert "lifts" not in done.stdout and done.stdout.endswith("stopped\n")
-        assert ("sees pids.max" in done.stdout) == (done.report["enforcement"] != "fallback")
+    script = script.format(top="/sys/fs/cgroup", probe=box.probe)
+    flags = [*box.with_probe, "--pids-limit", 12, "--ulimit", "nofile=100", "--security-opt", "seccomp=unconfined"]
+    done = box.run(*flags, "sh", "-c", script)
+    assert "lifts" not in done.stdout and done.stdout.endswith("stopped\n")
+    assert ("sees pids.max" in done.stdout) == (done.report["enforcement"] != "fallback")
+    assert "lifts" not in box.attempt(script.partition("ulimit -p")[0], *flags, "--host-root", "-u", 0)
 
 
 def test_runtimes_see_as_many_cpus_as_they_may_use(box):

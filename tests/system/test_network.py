@@ -190,5 +190,7 @@ def test_a_server_is_installed_once_and_then_run_without_the_registry(net):
                        *npx, "--offline", "dep", env={"TOKEN": "the-token"}, stdin=-1)
     said = ""
     while "the wrapped server ended" not in said:
-        said += server.stderr.readline()
+        line = server.stderr.readline()
+        assert line, said
+        said += line
     assert said.count("hello") == 1 and "the-token" in said
