@@ -65,7 +65,7 @@ for job in $(sed 's/.*sbx.jobs=\([^ ]*\).*/\1/' /proc/cmdline | tr , ' '); do
         system/test_policy.py system/test_workspace.py system/test_cow.py system/test_wrap.py || status=1 ;;
     quick) $pytest system/test_walls.py system/test_cow.py system/test_mcp.py system/test_policy.py \
         system/test_workspace.py \
-        -k 'not [root and (planted or listeners or mounted_folder or removing or session_survives or tier_says or nested or archives or listener_the)' ||
+        -k 'planted or listeners or mounted_folder or removing or session_survives or tier_says or nested or archives or listener_the' ||
         status=1 ;;
     esac
 done
