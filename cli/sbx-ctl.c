@@ -17,7 +17,8 @@ static const char usage[] =
     "                              register sbx-mcp with claude-desktop, claude-code, cursor,\n"
     "                              codex or vscode; --wrap confines a registered server\n"
     "  diff DIR [--summary|--patch]\n"
-    "                              show the pending changes of a cow workspace\n"
+    "                              show the pending changes of a cow workspace: a review on a\n"
+    "                              terminal, and otherwise a patch\n"
     "  apply DIR [--yes] [--force] take them; --yes also takes protected files, and --force\n"
     "                              overwrites what changed on the host meanwhile\n"
     "  discard DIR                 drop them\n"
@@ -97,10 +98,20 @@ static int setup(const struct arguments *arguments, sbx_error **error)
 static int diff(const struct arguments *arguments, sbx_error **error)
 {
     const char *folder = arguments->operands[1];
-    if (!(arguments->flags & PATCH) &&
-        (show(sbx_changes_summary(folder, error)) < 0 || fflush(stdout) != 0))
+    /* A patch holds a command's bytes as they are, and a terminal would act on them. */
+    if (!(arguments->flags & SUMMARY) && isatty(STDOUT_FILENO))
+        return sbx_changes_write_review(folder, STDOUT_FILENO, error);
+    if (!(arguments->flags & PATCH) && show(sbx_changes_summary(folder, error)) < 0)
         return -1;
-    return arguments->flags & SUMMARY ? 0 : sbx_changes_write_patch(folder, STDOUT_FILENO, error);
+    if (arguments->flags & SUMMARY)
+        return 0;
+    if (fflush(stdout) != 0)
+        return -1;
+    int missing = sbx_changes_write_patch(folder, STDOUT_FILENO, error);
+    if (missing > 0)
+        fprintf(stderr, "sbx-ctl: the patch leaves out %d change%s (its \"#\" lines say which)\n",
+                missing, missing == 1 ? "" : "s");
+    return missing;
 }
 
 static bool confirm(const char *path, void *context)

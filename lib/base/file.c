@@ -73,11 +73,16 @@ int fd_copy_sparse(int from, int to)
         return -1;
     for (off_t at = 0; (at = lseek(from, at, SEEK_DATA)) >= 0;) {
         off_t end = lseek(from, at, SEEK_HOLE);
-        while (at < end)
-            if (lseek(to, at, SEEK_SET) < 0 || sendfile(to, from, &at, (size_t)(end - at)) <= 0)
-                return -1;
-        if (end < 0)
+        if (end < 0 || lseek(to, at, SEEK_SET) < 0)
             return -1;
+        while (at < end) {
+            ssize_t sent = TEMP_FAILURE_RETRY(sendfile(to, from, &at, (size_t)(end - at)));
+            /* The file was cut short meanwhile. */
+            if (sent == 0)
+                errno = EIO;
+            if (sent <= 0)
+                return -1;
+        }
     }
     return errno == ENXIO ? 0 : -1;
 }

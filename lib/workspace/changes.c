@@ -5,9 +5,10 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "base/path.h"
+#include "base/random.h"
+#include "workspace/run_start.h"
 #include "workspace/survey.h"
 
-#include <sandbox/sandbox.h>
 #include <sys/file.h>
 
 #define DESCRIPTION "changes.json"
@@ -46,6 +47,19 @@ static int open_folder(struct changes *changes, const char *folder, sbx_error **
     return 0;
 }
 
+/* The description's time is the same for each `apply`, needs no room, and is hidden from commands.
+ */
+static int choose_staging_prefix(struct changes *changes, sbx_error **err)
+{
+    struct stat status;
+    if (fstatat(changes->lock, DESCRIPTION, &status, 0) < 0)
+        return fail_errno(err, "cannot look at %s/" DESCRIPTION, changes->folder);
+    changes->staging_prefix =
+        arena_printf(&changes->arena, ".sbx-apply-%llx%08lx-",
+                     (unsigned long long)status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
+    return changes->arena.failed ? fail_memory(err) : 0;
+}
+
 static int read_description(struct changes *changes, sbx_error **err)
 {
     cleanup_buf struct buf text = {0};
@@ -61,17 +75,36 @@ static int read_description(struct changes *changes, sbx_error **err)
     changes->workspace = arena_copy(&changes->arena, json_text(json_member(root, "workspace")));
     if (!changes->workspace || *changes->workspace != '/')
         return fail(err, EINVAL, "%s/" DESCRIPTION " names no workspace", changes->folder);
-    return 0;
+    return choose_staging_prefix(changes, err);
+}
+
+bool changes_out_of_room(int code)
+{
+    return code == ENOSPC || code == EDQUOT;
+}
+
+/* Returns 1 if the disk is full. */
+static int record(const struct changes *changes, sbx_error **err)
+{
+    cleanup_error sbx_error *error = NULL;
+    if (survey_record(changes, &error) == 0)
+        return 0;
+    if (changes_out_of_room(error_code(error)))
+        return 1;
+    return fail(err, error_code(error), "%s", error_message(error));
 }
 
 int changes_end_run(struct changes *changes, sbx_error **err)
 {
     struct stat marker;
-    if (fstatat(changes->lock, "running", &marker, 0) < 0)
-        return 0;
-    if (survey_record(changes, &marker.st_ctim, err) < 0)
-        return -1;
-    if (remove_tree(changes->lock, "work") < 0 || unlinkat(changes->lock, "running", 0) < 0)
+    if (fstatat(changes->lock, CHANGES_RUNNING, &marker, 0) < 0)
+        return errno == ENOENT ? 0 : fail_errno(err, "cannot look in %s", changes->folder);
+    if (remove_tree(changes->lock, "work") < 0)
+        return fail_errno(err, "cannot tidy %s", changes->folder);
+    int result = record(changes, err);
+    if (result != 0)
+        return result;
+    if (unlinkat(changes->lock, CHANGES_RUNNING, 0) < 0)
         return fail_errno(err, "cannot tidy %s", changes->folder);
     return 0;
 }
@@ -79,16 +112,29 @@ int changes_end_run(struct changes *changes, sbx_error **err)
 int changes_open(struct changes *changes, const char *folder, enum changes_access access,
                  sbx_error **err)
 {
-    if (open_folder(changes, folder, err) < 0 ||
-        (access == CHANGES_OWN && lock(changes, err) < 0) || read_description(changes, err) < 0)
+    if (open_folder(changes, folder, err) < 0)
         return -1;
-    return access == CHANGES_OWN ? changes_end_run(changes, err) : 0;
+    if (access == CHANGES_OWN && lock(changes, err) < 0)
+        return -1;
+    return read_description(changes, err);
 }
 
 static bool has_no_entries(int dir, const char *path)
 {
     cleanup_dir DIR *listing = dir_open(dir, path);
-    return listing ? !dir_next(listing) : errno == ENOENT;
+    if (!listing)
+        return errno == ENOENT;
+    return !dir_next(listing) && errno == 0;
+}
+
+/* A first run that was killed may have left the start of a description, and nothing else. */
+static bool is_unused(const struct changes *changes)
+{
+    cleanup_dir DIR *listing = dir_open(changes->lock, ".");
+    each_entry (entry, listing)
+        if (!after(entry->d_name, DESCRIPTION ".") || !ends_with(entry->d_name, ".tmp"))
+            return false;
+    return listing && errno == 0;
 }
 
 bool changes_empty(const struct changes *changes)
@@ -96,11 +142,26 @@ bool changes_empty(const struct changes *changes)
     return has_no_entries(changes->lock, "upper");
 }
 
+const char *changes_set_aside(struct changes *changes, sbx_error **err)
+{
+    char token[9];
+    if (random_token(token, sizeof token) < 0) {
+        error_set_errno(err, "cannot name a folder in %s", changes->folder);
+        return NULL;
+    }
+    const char *name = arena_printf(&changes->arena, "unapplied-%s", token);
+    if (renameat(changes->lock, "upper", changes->lock, name) < 0) {
+        error_set_errno(err, "cannot set the changes in %s aside", changes->folder);
+        return NULL;
+    }
+    return changes_clear(changes, err) < 0 ? NULL : name;
+}
+
 int changes_clear(struct changes *changes, sbx_error **err)
 {
     /* One rename ends the changes, so a kill never leaves half of them pending. */
-    static const char *const leftovers[] = {"base",  "applying", "running", "work",
-                                            "lower", "merged",   "dropped"};
+    static const char *const leftovers[] = {CHANGES_BASE, CHANGES_APPLYING, CHANGES_RUNNING, "work",
+                                            "lower",      "merged",         "dropped"};
     (void)file_set_mode(changes->lock, "upper", 0700);
     if (remove_tree(changes->lock, "dropped") < 0 ||
         (renameat(changes->lock, "upper", changes->lock, "dropped") < 0 && errno != ENOENT))
@@ -122,37 +183,43 @@ static int describe(struct changes *changes, const char *workspace, sbx_error **
         file_replace(changes->lock, DESCRIPTION, text, strlen(text), 0600) < 0)
         return fail_errno(err, "cannot write %s/" DESCRIPTION, changes->folder);
     changes->workspace = arena_copy(&changes->arena, workspace);
-    return 0;
+    return choose_staging_prefix(changes, err);
 }
 
+/* Returns 1 if the disk is too full for the records. */
 static int adopt(struct changes *changes, const char *workspace, sbx_error **err)
 {
-    if (has_no_entries(changes->lock, "."))
+    if (is_unused(changes))
         return describe(changes, workspace, err);
     if (read_description(changes, err) < 0)
         return -1;
-    if (changes_empty(changes))
-        return changes_clear(changes, err) < 0        ? -1
-               : equal(changes->workspace, workspace) ? 0
-                                                      : describe(changes, workspace, err);
+    if (changes_empty(changes)) {
+        if (changes_clear(changes, err) < 0)
+            return -1;
+        return equal(changes->workspace, workspace) ? 0 : describe(changes, workspace, err);
+    }
     if (!equal(changes->workspace, workspace))
         return fail(err, EINVAL,
                     "%s holds changes to %s (apply or discard them, or give another "
                     "--changes)",
                     changes->folder, changes->workspace);
-    if (file_exists(changes->lock, "applying"))
+    if (file_exists(changes->lock, CHANGES_APPLYING))
         return fail(err, EBUSY, "applying %s was cut short (run sbx-ctl apply again)",
                     changes->folder);
+    int result = changes_end_run(changes, err);
+    if (result != 0)
+        return result;
     /* What the host added since the last run was not there when the command made its change. */
-    return changes_end_run(changes, err) < 0 ? -1
-                                             : survey_record(changes, &(struct timespec){0}, err);
+    return record(changes, err);
 }
 
 static int make_layers(const struct changes *changes)
 {
     struct stat top;
     int folder = changes->lock;
-    if (stat(changes->workspace, &top) < 0 || remove_tree(folder, "work") < 0)
+    if (stat(changes->workspace, &top) < 0)
+        return -1;
+    if (remove_tree(folder, "work") < 0)
         return -1;
     /* The top of the upper layer gives the workspace its mode inside. */
     if (mkdirat(folder, "upper", 0700) == 0 &&
@@ -161,7 +228,24 @@ static int make_layers(const struct changes *changes)
     for (const char *const *name = WORDS("upper", "work", "lower", "merged"); *name; name++)
         if (mkdirat(folder, *name, 0700) < 0 && errno != EEXIST)
             return -1;
-    return mknodat(folder, "running", S_IFREG | 0600, 0);
+    return 0;
+}
+
+static int prepare(struct changes *changes, const char *folder, const char *workspace,
+                   sbx_error **err)
+{
+    if (open_folder(changes, folder, err) < 0)
+        return -1;
+    if (lock(changes, err) < 0)
+        return -1;
+    int unrecorded = adopt(changes, workspace, err);
+    if (unrecorded < 0)
+        return -1;
+    if (make_layers(changes) < 0)
+        return fail_errno(err, "cannot prepare %s", folder);
+    if (run_start_mark(changes, unrecorded) < 0)
+        return fail_errno(err, "cannot write in %s", folder);
+    return 0;
 }
 
 int changes_begin_run(struct changes *changes, const char *folder, const char *workspace,
@@ -171,21 +255,8 @@ int changes_begin_run(struct changes *changes, const char *folder, const char *w
         error_set_errno(err, "cannot make %s", folder);
         return fail_advice(err, "check --changes");
     }
-    int result = open_folder(changes, folder, err) < 0 || lock(changes, err) < 0
-                     ? -1
-                     : adopt(changes, workspace, err);
-    if (result == 0 && make_layers(changes) < 0)
-        result = fail_errno(err, "cannot prepare %s", folder);
+    int result = prepare(changes, folder, workspace, err);
     if (result < 0)
         changes_close(changes);
     return result;
-}
-
-int sbx_changes_discard(const char *folder, sbx_error **err)
-{
-    cleanup_changes struct changes changes = {.lock = -1};
-    if (open_folder(&changes, folder, err) < 0 || lock(&changes, err) < 0 ||
-        read_description(&changes, err) < 0)
-        return -1;
-    return changes_clear(&changes, err);
 }

@@ -1,26 +1,33 @@
 /*
- * A changes folder, version 1:
+ * A changes folder, version 1. Its lock is a flock on the folder itself.
  *
- *   changes.json   {"version": 1, "workspace": PATH}; the folder's lock is held on the folder
- * itself upper/         overlayfs's upper layer: the pending changes base           for each
- * changed path, what the host had: "FINGERPRINT\0PATH\0" running        exists while it is mounted;
- * its time tells what the host changed meanwhile applying       exists while `apply` is under way
- *   work/ lower/ merged/   overlayfs's work folder and two mount points
+ * - changes.json: {"version": 1, "workspace": PATH}.
+ * - upper/: overlayfs's upper layer, which is the pending changes.
+ * - base: for each changed path, what the host had. See records.h and fingerprint.h.
+ * - running: exists from the start of a run until `base` covers that run. See run_start.h.
+ * - applying: exists while `apply` is under way.
+ * - unapplied-TOKEN/: a former upper layer, of which `apply` had to leave something out.
+ * - work/, lower/, merged/: overlayfs's work folder and two mount points.
  */
 #pragma once
 
 #include "base/arena.h"
 #include "base/error.h"
 
+#define CHANGES_BASE "base"
+#define CHANGES_RUNNING "running"
+#define CHANGES_APPLYING "applying"
+
 struct changes {
     struct arena arena;
     int lock; /* The folder. */
     const char *folder, *workspace;
+    const char *staging_prefix; /* Starts the names that `apply` first writes under. */
 };
 
 enum changes_access { CHANGES_LOOK, CHANGES_OWN };
 
-/* CHANGES_OWN takes the lock, and records what a run that was killed did not. */
+/* CHANGES_OWN takes the lock. */
 int changes_open(struct changes *changes, const char *folder, enum changes_access access,
                  sbx_error **err);
 void changes_close(struct changes *changes);
@@ -30,8 +37,15 @@ void changes_close(struct changes *changes);
 /* Makes or opens the folder, locks it and readies it for mounting. */
 int changes_begin_run(struct changes *changes, const char *folder, const char *workspace,
                       sbx_error **err);
-/* After the unmount. */
+/*
+ * After the unmount. On a full disk it returns 1: the run's marker then stays and does the work of
+ * the records, so nothing is lost.
+ */
 int changes_end_run(struct changes *changes, sbx_error **err);
 bool changes_empty(const struct changes *changes);
+/* Ends the changes but keeps their files. Returns the name that they get in the folder, or NULL. */
+const char *changes_set_aside(struct changes *changes, sbx_error **err);
 /* Drops everything that is pending. */
 int changes_clear(struct changes *changes, sbx_error **err);
+/* Whether an errno says that a disk or a quota is used up. */
+bool changes_out_of_room(int code);

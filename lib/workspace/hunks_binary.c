@@ -5,49 +5,71 @@
 
 enum { STORED_MAX = 65535, LINE_BYTES = 52, ADLER_MODULUS = 65521 };
 
-static void wrap_in_zlib(struct buf *out, const struct buf *contents)
-{
-    uint32_t low = 1, high = 0;
-    size_t at = 0;
-    buf_add(out, "\x78\x01", 2);
-    do {
-        size_t size = smaller(STORED_MAX, contents->length - at);
-        uint16_t lengths[] = {htole16((uint16_t)size), htole16((uint16_t)~size)};
-        buf_add(out, at + size == contents->length ? "\1" : "\0", 1);
-        buf_add(out, lengths, sizeof lengths);
-        buf_add(out, buf_text(contents) + at, size);
-        at += size;
-    } while (at < contents->length);
-    for (at = 0; at < contents->length; at++) {
-        low = (low + (unsigned char)contents->data[at]) % ADLER_MODULUS;
-        high = (high + low) % ADLER_MODULUS;
-    }
-    buf_add(out, &(uint32_t){htobe32(high << 16 | low)}, 4);
-}
+struct base85 {
+    struct printer *out;
+    char bytes[LINE_BYTES]; /* For the next line. */
+    size_t count;
+};
 
-void hunks_binary(struct buf *out, const struct buf *contents)
+static void print_line(struct base85 *encoder)
 {
     static const char digits[] = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
                                  "!#$%&()*+-;<=>?@^_`{|}~";
-    cleanup_buf struct buf stream = {0};
-    wrap_in_zlib(&stream, contents);
-    out->failed |= stream.failed;
-    buf_printf(out, "GIT binary patch\nliteral %zu\n", contents->length);
-    for (size_t at = 0; at < stream.length; at += LINE_BYTES) {
-        size_t size = smaller(LINE_BYTES, stream.length - at);
-        buf_add(out, &digits[9 + size], 1);
-        for (size_t done = 0; done < size; done += 4) {
-            uint32_t word = 0;
-            char five[5];
-            memcpy(&word, stream.data + at + done, smaller(4, size - done));
-            word = be32toh(word);
-            for (int i = 4; i >= 0; i--, word /= 85)
-                five[i] = digits[word % 85];
-            buf_add(out, five, sizeof five);
-        }
-        buf_puts(out, "\n");
+    /* The first letter gives the count: A to Z, then a to z. */
+    char line[1 + LINE_BYTES / 4 * 5] = {digits[9 + encoder->count]};
+    size_t length = 1;
+    for (size_t done = 0; done < encoder->count; done += 4) {
+        uint32_t word = 0;
+        memcpy(&word, encoder->bytes + done, smaller(4, encoder->count - done));
+        word = be32toh(word);
+        for (size_t i = 5; i-- > 0; word /= 85)
+            line[length + i] = digits[word % 85];
+        length += 5;
     }
-    buf_puts(out, "\n");
+    printer_line(encoder->out, "", line, length);
+    encoder->count = 0;
+}
+
+static void encode(struct base85 *encoder, const void *data, size_t size)
+{
+    for (size_t at = 0; at < size;) {
+        if (encoder->count == LINE_BYTES)
+            print_line(encoder);
+        size_t taken = smaller(LINE_BYTES - encoder->count, size - at);
+        memcpy(encoder->bytes + encoder->count, (const char *)data + at, taken);
+        encoder->count += taken;
+        at += taken;
+    }
+}
+
+static uint32_t adler32(const struct buf *contents)
+{
+    uint32_t low = 1, high = 0;
+    for (size_t at = 0; at < contents->length; at++) {
+        low = (low + (unsigned char)contents->data[at]) % ADLER_MODULUS;
+        high = (high + low) % ADLER_MODULUS;
+    }
+    return high << 16 | low;
+}
+
+void hunks_binary(struct printer *out, const struct buf *contents)
+{
+    struct base85 encoder = {.out = out};
+    size_t at = 0;
+    printer_format(out, "GIT binary patch");
+    printer_format(out, "literal %zu", contents->length);
+    encode(&encoder, "\x78\x01", 2);
+    do {
+        size_t size = smaller(STORED_MAX, contents->length - at);
+        uint16_t lengths[] = {htole16((uint16_t)size), htole16((uint16_t)~size)};
+        encode(&encoder, at + size == contents->length ? "\1" : "\0", 1);
+        encode(&encoder, lengths, sizeof lengths);
+        encode(&encoder, buf_text(contents) + at, size);
+        at += size;
+    } while (at < contents->length && !out->code);
+    encode(&encoder, &(uint32_t){htobe32(adler32(contents))}, 4);
+    print_line(&encoder);
+    printer_line(out, "", "", 0);
 }
 
 static uint32_t rotate_left(uint32_t word, int by)
@@ -73,19 +95,32 @@ static void sha1_block(uint32_t state[5], const char *block)
         state[i] += v[i];
 }
 
+struct sha1 {
+    uint32_t state[5];
+    uint64_t length;
+    char block[64];
+};
+
+static void sha1_add(struct sha1 *hash, const void *data, size_t size)
+{
+    for (size_t at = 0; at < size; at++) {
+        hash->block[hash->length++ % 64] = ((const char *)data)[at];
+        if (hash->length % 64 == 0)
+            sha1_block(hash->state, hash->block);
+    }
+}
+
 void hunks_blob_name(struct buf *out, const struct buf *contents)
 {
-    uint32_t state[] = {0x67452301, 0xefcdab89, 0x98badcfe, 0x10325476, 0xc3d2e1f0};
     static const char padding[64] = {(char)0x80};
-    cleanup_buf struct buf blob = {0};
-    buf_printf(&blob, "blob %zu%c", contents->length, '\0');
-    buf_add(&blob, contents->data, contents->length);
-    uint64_t bits = htobe64((uint64_t)blob.length * 8);
-    buf_add(&blob, padding, 64 - (blob.length + sizeof bits) % 64);
-    buf_add(&blob, &bits, sizeof bits);
-    out->failed |= blob.failed;
-    for (size_t at = 0; !blob.failed && at < blob.length; at += 64)
-        sha1_block(state, blob.data + at);
-    for (size_t i = 0; i < COUNT(state); i++)
-        buf_printf(out, "%08x", state[i]);
+    struct sha1 hash = {.state = {0x67452301, 0xefcdab89, 0x98badcfe, 0x10325476, 0xc3d2e1f0}};
+    char header[32];
+    snprintf(header, sizeof header, "blob %zu", contents->length);
+    sha1_add(&hash, header, strlen(header) + 1);
+    sha1_add(&hash, contents->data, contents->length);
+    uint64_t bits = htobe64(hash.length * 8);
+    sha1_add(&hash, padding, 64 - (hash.length + sizeof bits) % 64);
+    sha1_add(&hash, &bits, sizeof bits);
+    for (size_t i = 0; i < COUNT(hash.state); i++)
+        buf_printf(out, "%08x", hash.state[i]);
 }

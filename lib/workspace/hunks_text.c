@@ -1,138 +1,106 @@
-/* A line diff, by Myers's O(ND) algorithm. */
-#include "base/arena.h"
+/* Prints the edits between two texts as unified hunks. */
+#include "workspace/edits.h"
 #include "workspace/hunks.h"
 
-/* Past this many edits the rest is shown as replaced whole, which is as correct and far cheaper. */
-enum { CONTEXT = 3, EDITS_MAX = 2000 };
+enum { CONTEXT = 3 };
 
-struct line {
-    const char *text;
-    size_t length; /* With its newline, if it has one. */
-    bool changed;
+struct hunks {
+    struct printer *out;
+    const struct buf *old, *new;
+    struct position printed;     /* Where the last hunk ended, */
+    size_t old_lines, new_lines; /* and how many lines lie before that. */
 };
 
-typedef VEC(struct line) line_list;
-
-static line_list split_lines(struct arena *arena, const struct buf *text)
+static size_t count_lines(const struct buf *text, size_t from, size_t to)
 {
-    line_list lines = {0};
-    for (size_t at = 0; at < text->length;) {
-        const char *end = memchr(text->data + at, '\n', text->length - at);
-        size_t length = end ? (size_t)(end + 1 - text->data) - at : text->length - at;
-        *vec_push(arena, &lines) = (struct line){text->data + at, length, false};
-        at += length;
+    size_t count = 0;
+    for (size_t at = from; at < to; at = edits_line_end(text, at))
+        count++;
+    return count;
+}
+
+static size_t lines_forward(const struct buf *text, size_t at, int count)
+{
+    for (int i = 0; i < count; i++)
+        at = edits_line_end(text, at);
+    return at;
+}
+
+static size_t lines_back(const struct buf *text, size_t at, int count)
+{
+    for (int i = 0; i < count && at > 0; i++) {
+        const char *newline = memrchr(text->data, '\n', at - 1);
+        at = newline ? (size_t)(newline - text->data) + 1 : 0;
     }
-    return lines;
+    return at;
 }
 
-static bool same_line(const struct line *a, const struct line *b)
+static void print_lines(struct printer *out, const char *mark, const struct buf *text, size_t from,
+                        size_t to)
 {
-    return a->length == b->length && memcmp(a->text, b->text, a->length) == 0;
-}
-
-/* reach[edits][k] is how far into `old` that many edits get on the diagonal k = x - y. */
-static bool came_by_insertion(const long *previous, long k, long edits)
-{
-    return k == -edits || (k != edits && previous[k - 1] < previous[k + 1]);
-}
-
-static void trace_back(long *const *reach, long edits, long k, line_list old, line_list new)
-{
-    for (; edits > 0; edits--) {
-        bool insertion = came_by_insertion(reach[edits - 1], k, edits);
-        k += insertion ? 1 : -1;
-        long x = reach[edits - 1][k];
-        (insertion ? &new.items[x - k] : &old.items[x])->changed = true;
-    }
-}
-
-static bool mark_shortest(struct arena *arena, line_list old, line_list new)
-{
-    long *reach[EDITS_MAX], width = (long)old.count, height = (long)new.count;
-    for (long edits = 0; edits < EDITS_MAX; edits++) {
-        long *row = arena_alloc(arena, (size_t)(2 * edits + 1) * sizeof *row);
-        if (!row)
-            return false;
-        reach[edits] = row + edits;
-        for (long k = -edits; k <= edits; k += 2) {
-            const long *previous = edits ? reach[edits - 1] : NULL;
-            long x = !previous                               ? 0
-                     : came_by_insertion(previous, k, edits) ? previous[k + 1]
-                                                             : previous[k - 1] + 1;
-            while (x < width && x - k < height && same_line(&old.items[x], &new.items[x - k]))
-                x++;
-            reach[edits][k] = x;
-            if (x == width && x - k == height) {
-                trace_back(reach, edits, k, old, new);
-                return true;
-            }
+    while (from < to && !out->code) {
+        size_t end = edits_line_end(text, from);
+        if (text->data[end - 1] == '\n') {
+            printer_line(out, mark, text->data + from, end - from - 1);
+        } else {
+            printer_line(out, mark, text->data + from, end - from);
+            printer_format(out, "\\ No newline at end of file");
         }
-    }
-    return false;
-}
-
-static void add_line(struct buf *out, const char *mark, const struct line *line)
-{
-    buf_puts(out, mark);
-    buf_add(out, line->text, line->length);
-    if (line->text[line->length - 1] != '\n')
-        buf_puts(out, "\n\\ No newline at end of file\n");
-}
-
-static bool changed_at(const line_list *lines, size_t at)
-{
-    return at < lines->count && lines->items[at].changed;
-}
-
-/* How many unchanged lines follow; *more says whether a change comes after them. */
-static size_t unchanged_run(const line_list *old, const line_list *new, size_t x, size_t y,
-                            bool *more)
-{
-    size_t run = 0;
-    while (x + run < old->count && !changed_at(old, x + run) && !changed_at(new, y + run))
-        run++;
-    *more = changed_at(old, x + run) || changed_at(new, y + run);
-    return run;
-}
-
-static void add_hunks(struct buf *out, const line_list *old, const line_list *new)
-{
-    bool more;
-    for (size_t x = 0, y = 0, run; run = unchanged_run(old, new, x, y, &more), more;) {
-        cleanup_buf struct buf body = {0};
-        size_t skipped = run - smaller(run, CONTEXT), first_x = x += skipped,
-               first_y = y += skipped;
-        for (run -= skipped;;) {
-            for (; run; run--, y++)
-                add_line(&body, " ", &old->items[x++]);
-            if (!more)
-                break;
-            while (changed_at(old, x))
-                add_line(&body, "-", &old->items[x++]);
-            while (changed_at(new, y))
-                add_line(&body, "+", &new->items[y++]);
-            run = unchanged_run(old, new, x, y, &more);
-            more = more && run <= 2 * (size_t)CONTEXT;
-            run = more ? run : smaller(run, CONTEXT);
-        }
-        buf_printf(out, "@@ -%zu,%zu +%zu,%zu @@\n", first_x + (x > first_x), x - first_x,
-                   first_y + (y > first_y), y - first_y);
-        buf_add(out, body.data, body.length);
-        out->failed |= body.failed;
+        from = end;
     }
 }
 
-void hunks_text(struct buf *out, const struct buf *before, const struct buf *after)
+/* An empty range is named by the line before it. */
+static size_t first_line(size_t lines_before, size_t count)
+{
+    return count ? lines_before + 1 : lines_before;
+}
+
+static void print_range(struct hunks *hunks, const struct edit *range)
+{
+    size_t skipped = count_lines(hunks->old, hunks->printed.old, range->start.old);
+    size_t old_count = count_lines(hunks->old, range->start.old, range->end.old);
+    size_t new_count = count_lines(hunks->new, range->start.new, range->end.new);
+    printer_format(hunks->out, "@@ -%zu,%zu +%zu,%zu @@",
+                   first_line(hunks->old_lines + skipped, old_count), old_count,
+                   first_line(hunks->new_lines + skipped, new_count), new_count);
+    hunks->old_lines += skipped + old_count;
+    hunks->new_lines += skipped + new_count;
+    hunks->printed = range->end;
+}
+
+static void print_hunk(struct hunks *hunks, const struct edit *first, const struct edit *last)
+{
+    size_t lead = first->start.old - lines_back(hunks->old, first->start.old, CONTEXT);
+    size_t tail = lines_forward(hunks->old, last->end.old, CONTEXT) - last->end.old;
+    struct edit range = {{first->start.old - lead, first->start.new - lead},
+                         {last->end.old + tail, last->end.new + tail}};
+    size_t at = range.start.old;
+    print_range(hunks, &range);
+    for (const struct edit *edit = first; edit <= last; edit++) {
+        print_lines(hunks->out, " ", hunks->old, at, edit->start.old);
+        print_lines(hunks->out, "-", hunks->old, edit->start.old, edit->end.old);
+        print_lines(hunks->out, "+", hunks->new, edit->start.new, edit->end.new);
+        at = edit->end.old;
+    }
+    print_lines(hunks->out, " ", hunks->old, at, range.end.old);
+}
+
+void hunks_text(struct printer *out, const struct buf *before, const struct buf *after)
 {
     cleanup_arena struct arena arena = {0};
-    line_list old = split_lines(&arena, before), new = split_lines(&arena, after);
-    if (!mark_shortest(&arena, old, new)) {
-        each (line, old)
-            line->changed = true;
-        each (line, new)
-            line->changed = true;
+    struct hunks hunks = {.out = out, .old = before, .new = after};
+    edit_list edits = edits_find(&arena, before, after);
+    if (arena.failed) {
+        out->code = ENOMEM;
+        return;
     }
-    out->failed |= arena.failed;
-    if (!out->failed)
-        add_hunks(out, &old, &new);
+    size_t first = 0;
+    for (size_t last = 0; last < edits.count; last++) {
+        size_t shared_context = lines_forward(before, edits.items[last].end.old, 2 * CONTEXT);
+        if (last + 1 < edits.count && edits.items[last + 1].start.old <= shared_context)
+            continue;
+        print_hunk(&hunks, &edits.items[first], &edits.items[last]);
+        first = last + 1;
+    }
 }

@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "supervise/keeper_process.h"
+#include "workspace/run_start.h"
 
 static void unmount(struct shared_overlay *overlay)
 {
@@ -26,6 +27,7 @@ static int mount_overlay(struct shared_overlay *overlay, const struct basis *bas
         return -1;
     while (overlay->namespace_count < smaller(answer.fd_count, COUNT(overlay->namespaces)))
         overlay->namespaces[overlay->namespace_count++] = message_take_fd(&answer);
+    run_start_settle(&overlay->changes);
     return 0;
 }
 
@@ -36,8 +38,15 @@ static void release(struct shared_overlay *overlay, const struct basis *basis, s
     struct changes *changes = &overlay->changes;
     cleanup_error sbx_error *error = NULL;
     unmount(overlay);
-    if (changes_end_run(changes, &error) < 0)
-        strings_add(arena, &result->notes, error_message(error));
+    int ended = changes_end_run(changes, &error);
+    if (ended < 0)
+        result_fail(arena, result, error_message(error));
+    if (ended > 0)
+        strings_add(arena, &result->notes,
+                    arena_printf(arena,
+                                 "the disk that holds %s is full, so a file there may be cut "
+                                 "short (see sbx-ctl diff before you apply)",
+                                 basis->changes));
     bool named_here = !basis->settings.changes;
     if (named_here && changes_empty(changes))
         (void)remove_tree(AT_FDCWD, basis->changes);

@@ -4,34 +4,57 @@
 #include "base/buf.h"
 #include "workspace/changes.h"
 
-/* `apply` writes each file under this name first. */
-#define APPLY_TEMPORARY ".sbx-apply-in-progress"
+/* The longest path that is carried over. With a staging name in it, it still fits PATH_MAX. */
+#define SURVEY_PATH_MAX 4000
 
-/* A mode of 0 means that there is nothing at the path. A change of type is a removal and an
- * addition. */
+/* Enough of a host file's status to see whether it has changed since the survey. */
+struct host_version {
+    ino_t inode;
+    off_t size;
+    struct timespec modified, changed;
+    bool has_other_names;
+};
+
+/*
+ * A mode of 0 means that there is nothing at the path. A change of type is a removal, directly
+ * followed by an addition.
+ */
 struct change {
     const char *path;
     mode_t before, after;
-    bool conflict; /* The host changed it too. */
+    off_t size; /* Afterwards. */
+    struct host_version host;
+    bool conflict;     /* The host changed it too. */
+    bool makes_room;   /* A removal, at or below a path that gets another type. */
+    bool is_protected; /* Set by survey_mark_protected. */
 };
 
-/* Removals list a folder's contents before the folder; additions list it first. */
+/* A change that can be neither shown nor applied. */
+struct omission {
+    const char *path, *reason;
+};
+
 struct survey {
     struct arena arena;
     int upper, lower;
+    /* Removals list a folder's contents before the folder; additions list it first. */
     VEC(struct change) changes;
+    VEC(struct omission) omissions;
+    strings leftovers; /* What an `apply` that was cut short has staged in the workspace. */
 };
 
+#define SURVEY_NONE                                                                                \
+    {                                                                                              \
+        .upper = -1, .lower = -1                                                                   \
+    }
+
+/* Changes nothing and takes no lock, so commands may run meanwhile. */
 int survey_make(struct survey *survey, const struct changes *changes, sbx_error **err);
 void survey_free(struct survey *survey);
 
 #define cleanup_survey __attribute__((cleanup(survey_free)))
 
-/* Notes the host's version of each newly changed path. One that changed after `since` is unknown.
- */
-int survey_record(const struct changes *changes, const struct timespec *since, sbx_error **err);
-
-/* Opens a regular file below `root` for reading, whatever its mode, without following links. */
-int layer_open(int root, const char *path);
-/* Appends a file's bytes or a link's text. */
-int layer_read(int root, const char *path, mode_t mode, struct buf *out);
+/* Stores the fingerprint of what the host had at each newly changed path. */
+int survey_record(const struct changes *changes, sbx_error **err);
+/* Marks the changes to files that the host runs or obeys. */
+int survey_mark_protected(struct survey *survey, const struct changes *changes, sbx_error **err);

@@ -97,11 +97,14 @@ def test_a_host_edit_during_a_killed_run_is_a_conflict(box):
 
 def test_apply_follows_no_link(box):
     box.host("mkdir d ../outside; ln -s ../outside link")
-    cow(box, "rm link; mkdir link; echo x > link/f; echo x > d/f")
+    assert cow(box, "rm link; mkdir link; echo x > link/f; echo y > d/f; cat link/f d/f") == "x\ny\n"
     box.host("rmdir d; ln -s ../outside d")
-    assert ctl(box, "apply").returncode == 1
+    # The control: a plain copy of the same files goes through both links.
+    box.host("cp ../changes/upper/link/f link/one; cp ../changes/upper/d/f d/two; rm ../outside/one ../outside/two")
+    done = ctl(box, "apply")
+    assert done.returncode == 1 and "conflict: d" in done.stderr
     assert ctl(box, "apply", "--force").returncode == 0
-    assert tree(box.top / "outside") == {} and (box.ws / "link/f").exists()
+    assert tree(box.top / "outside") == {} and box.host("test ! -L d -a ! -L link; cat link/f d/f") == "x\ny\n"
 
 
 def test_apply_asks_before_protected_files(box):
