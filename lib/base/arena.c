@@ -3,7 +3,8 @@
 
 #include <stdarg.h>
 
-enum { BLOCK_SIZE = 8192, FIRST_CAPACITY = 4 };
+/* The first block is small, since a server may hold thousands of commands that wait. */
+enum { FIRST_BLOCK_SIZE = 512, BLOCK_SIZE = 8192, FIRST_CAPACITY = 4 };
 
 struct arena_block {
     struct arena_block *next;
@@ -17,7 +18,7 @@ void *arena_alloc(struct arena *arena, size_t size)
     size_t needed = (size + unit - 1) / unit * unit;
     struct arena_block *block = arena->blocks;
     if (!block || block->size - block->used < needed) {
-        size_t capacity = larger(needed, BLOCK_SIZE);
+        size_t capacity = larger(needed, block ? BLOCK_SIZE : FIRST_BLOCK_SIZE);
         block = size < SIZE_MAX / 2 ? malloc(sizeof *block + capacity) : NULL;
         if (doubt_if(!block)) {
             arena->failed = true;

@@ -10,4 +10,5 @@ caller_sources += files(
   'dynamic.c',
   'sha256.c',
   'user.c',
+  'worker.c',
 )

@@ -2,7 +2,7 @@
 #include "supervise/command.h"
 
 #include "base/error.h"
-#include "policy/environment.h"
+#include "base/quote.h"
 
 sbx_command *sbx_command_new(const char *const argv[])
 {
@@ -39,15 +39,74 @@ void sbx_command_set_workdir(sbx_command *command, const char *path)
     command->workdir = arena_copy(&command->arena, path);
 }
 
-int sbx_command_set_env(sbx_command *command, const char *name, const char *value, sbx_error **err)
+bool command_is_variable_name(const char *name, size_t length)
 {
     static const char plain[] = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ_abcdefghijklmnopqrstuvwxyz";
-    if (!*name || name[strspn(name, plain)] || (*name >= '0' && *name <= '9'))
-        return fail(err, EINVAL, "'%.100s' cannot be a variable's name (use letters, digits and _)",
-                    name);
-    environment_set(&command->arena, &command->environment,
-                    arena_printf(&command->arena, "%s=%s", name, value));
+    bool starts_with_digit = *name >= '0' && *name <= '9';
+    return length > 0 && !starts_with_digit && strspn(name, plain) >= length;
+}
+
+int sbx_command_set_env(sbx_command *command, const char *name, const char *value, sbx_error **err)
+{
+    if (!command_is_variable_name(name, strlen(name))) {
+        cleanup_arena struct arena scratch = {0};
+        return fail(err, EINVAL, "'%s' cannot be a variable's name (use letters, digits and _)",
+                    quote_name(&scratch, arena_printf(&scratch, "%.100s", name)));
+    }
+    const char *variable = arena_printf(&command->arena, "%s=%s", name, value);
+    *vec_push(&command->arena, &command->environment) = variable;
     return command->arena.failed ? fail_memory(err) : 0;
+}
+
+static int compare_names(const char *a, const char *b)
+{
+    return strncmp(a, b, smaller(strcspn(a, "="), strcspn(b, "=")) + 1);
+}
+
+/* Orders places in one list of variables by the name there, then by the place itself. */
+static int compare_places(const void *first, const void *second)
+{
+    const char **a = *(const char **const *)first, **b = *(const char **const *)second;
+    int order = compare_names(*a, *b);
+    if (order != 0)
+        return order;
+    return a < b ? -1 : 1;
+}
+
+/* Sorting, and not a search for each name, keeps thousands of variables cheap. */
+static void blank_repeated_names(struct arena *arena, strings *variables)
+{
+    const char ***places = arena_alloc(arena, variables->count * sizeof *places);
+    if (!places)
+        return;
+    for (size_t i = 0; i < variables->count; i++)
+        places[i] = &variables->items[i];
+    qsort(places, variables->count, sizeof *places, compare_places);
+    const char **first = places[0];
+    for (size_t i = 1; i < variables->count; i++) {
+        if (compare_names(*first, *places[i]) == 0) {
+            *first = *places[i];
+            *places[i] = NULL;
+        } else {
+            first = places[i];
+        }
+    }
+}
+
+strings command_variables(struct arena *arena, const sbx_command *command, const strings *base)
+{
+    strings all = {0}, distinct = {0};
+    each (variable, *base)
+        *vec_push(arena, &all) = *variable;
+    each (variable, command->environment)
+        *vec_push(arena, &all) = *variable;
+    if (!command->environment.count || arena->failed)
+        return all;
+    blank_repeated_names(arena, &all);
+    each (variable, all)
+        if (*variable)
+            *vec_push(arena, &distinct) = *variable;
+    return distinct;
 }
 
 void sbx_command_set_timeout(sbx_command *command, uint64_t microseconds)

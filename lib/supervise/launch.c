@@ -1,7 +1,6 @@
 /* Puts a command, its environment and its descriptors into one message for the keeper. */
 #include "base/file.h"
 #include "base/path.h"
-#include "policy/environment.h"
 #include "supervise/process.h"
 
 #include <termios.h>
@@ -63,9 +62,9 @@ static int pass_stream(sbx_process *process, struct parcel *parcel, const sbx_co
     int fd = command->streams[stream];
     struct passed_fd how = {.number = stream, .as_is = true};
     if (stream == STDIN_FILENO && command->has_input) {
-        fd = make_pipe(parcel, true, &process->input);
-        process->input_reader = fd < 0 ? -1 : fd_duplicate(fd);
-        fd = process->input_reader < 0 ? -1 : fd;
+        fd = make_pipe(parcel, true, &process->input.writer);
+        process->input.reader = fd < 0 ? -1 : fd_duplicate(fd);
+        fd = process->input.reader < 0 ? -1 : fd;
     } else if (stream != STDIN_FILENO && command->captures && fd == STREAM_UNSET) {
         bool merged = stream == STDERR_FILENO && process->outputs[0] >= 0 &&
                       (command->capture_flags & SBX_CAPTURE_MERGED);
@@ -119,21 +118,62 @@ static void describe(sbx_process *process, struct parcel *parcel, const sbx_comm
     for (size_t i = 0; i < COUNT(parts) && !command->script; i++)
         each (word, *parts[i])
             *vec_push(&parcel->arena, &launch->argv) = *word;
-    each (variable, plan->environment)
-        *vec_push(&parcel->arena, &launch->environment) = *variable;
-    each (variable, command->environment)
-        environment_set(&parcel->arena, &launch->environment, *variable);
-    process->workdir = command->workdir
-                           ? path_clean(&process->arena, plan->workdir, command->workdir)
-                           : plan->workdir;
+    launch->environment = command_variables(&parcel->arena, command, &plan->environment);
+    launch->workdir = plan->workdir;
+    if (command->workdir)
+        launch->workdir = path_clean(&parcel->arena, plan->workdir, command->workdir);
     process->timeout = command->timeout && basis->settings.timeout
                            ? smaller(command->timeout, basis->settings.timeout)
                            : command->timeout + basis->settings.timeout;
-    launch->workdir = process->workdir;
     launch->timeout = process->timeout;
     launch->cpu_time = basis->settings.cpu_time;
     launch->terminal = basis->settings.terminal;
     launch->follow_violations = command->follows_violations;
+}
+
+static int check_numbers(const struct settings *settings, const int script_files[SCRIPT_FILES],
+                         sbx_error **err)
+{
+    for (int i = 0; i < SCRIPT_FILES; i++)
+        if (script_files[i] >= 0 && is_kept(settings, SCRIPT_FIRST_FD + i))
+            return fail(err, EBUSY,
+                        "a script needs descriptor %d for itself (give --keep-fd another)",
+                        SCRIPT_FIRST_FD + i);
+    return 0;
+}
+
+static int watch_command(const sbx_process *process)
+{
+    if (process_watch(process, process->keeper.fd) < 0)
+        return -1;
+    for (size_t i = 0; i < COUNT(process->outputs); i++)
+        if (process_watch(process, process->outputs[i]) < 0)
+            return -1;
+    return 0;
+}
+
+static void send_rest(void *sandbox)
+{
+    sandbox_flush(sandbox);
+}
+
+/* A session's keeper may be busy with another command, and its caller must not wait for that. */
+static int send_command(sbx_process *process, const struct parcel *parcel, sbx_error **err)
+{
+    struct sandbox *sandbox = process->sandbox;
+    struct outgoing message = {.type = MSG_START,
+                               .codec = launch_codec,
+                               .data = &parcel->launch,
+                               .fds = parcel->fds.items,
+                               .fd_count = parcel->fds.count};
+    int queued = sandbox_post(sandbox, &message);
+    if (queued < 0)
+        return sandbox_unreachable(sandbox, err);
+    if (queued && sandbox->plan.lasting)
+        worker_start(&process->worker, process->events, send_rest, sandbox);
+    else if (queued)
+        sandbox_flush(sandbox);
+    return 0;
 }
 
 int process_launch(sbx_process *process, const sbx_command *command, sbx_error **err)
@@ -146,9 +186,12 @@ int process_launch(sbx_process *process, const sbx_command *command, sbx_error *
                      ? script_prepare(&parcel.arena, sandbox, command, &parcel.launch, files, err)
                      : 0;
     own(&parcel, files[SCRIPT_TEXT]);
-    own(&parcel, files[SCRIPT_OLD_STATE]);
+    own(&parcel, files[SCRIPT_PRELUDE]);
     process->shell_state = files[SCRIPT_NEW_STATE];
     if (result < 0)
+        return -1;
+    process->workdir = arena_copy(&process->arena, parcel.launch.workdir);
+    if (check_numbers(&sandbox->pool->basis.settings, files, err) < 0)
         return -1;
     if (!parcel.launch.argv.count && !parcel.arena.failed)
         return fail(err, EINVAL, "there is no command to run (give one after the options)");
@@ -157,15 +200,11 @@ int process_launch(sbx_process *process, const sbx_command *command, sbx_error *
     if (parcel.arena.failed || process->arena.failed || command->arena.failed ||
         command->input.failed)
         return fail_memory(err);
+    /* Nothing may fail once the command is sent: the caller would believe that it did not run. */
+    if (watch_command(process) < 0)
+        return fail_errno(err, "cannot watch the command");
     /* The keeper is about to take the terminal. From the background, this stops us instead. */
     if (parcel.launch.terminal)
         (void)tcdrain(parcel.fds.items[1]);
-    if (channel_send_blocking(&sandbox->keeper.channel,
-                              &(struct outgoing){.type = MSG_START,
-                                                 .codec = launch_codec,
-                                                 .data = &parcel.launch,
-                                                 .fds = parcel.fds.items,
-                                                 .fd_count = parcel.fds.count}) < 0)
-        return sandbox_unreachable(sandbox, err);
-    return 0;
+    return send_command(process, &parcel, err);
 }

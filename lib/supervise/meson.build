@@ -2,6 +2,8 @@ caller_sources += files(
   'capture.c',
   'command.c',
   'describe.c',
+  'ending.c',
+  'input.c',
   'keeper_process.c',
   'launch.c',
   'library.c',
@@ -9,5 +11,7 @@ caller_sources += files(
   'process.c',
   'sandbox.c',
   'script.c',
+  'session.c',
   'spares.c',
+  'start.c',
 )

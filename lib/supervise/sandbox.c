@@ -1,14 +1,10 @@
-/* One sandbox, as its caller holds it; and sessions, which are sandboxes that last. */
+/* One sandbox, as its caller holds it. */
 #include "base/file.h"
 #include "base/process.h"
 #include "base/watch.h"
 #include "net/proxy.h"
 #include "plan/tiers.h"
-#include "supervise/process.h"
-
-struct sbx_session {
-    struct sandbox *sandbox;
-};
+#include "supervise/pool.h"
 
 /* In a file, so that the keeper need not read it before init is born. */
 static int send_network(struct sandbox *sandbox)
@@ -72,11 +68,86 @@ static int start(struct sandbox *sandbox, enum sandbox_use use, sbx_error **err)
     return 0;
 }
 
+int sandbox_post(struct sandbox *sandbox, const struct outgoing *message)
+{
+    struct channel *channel = &sandbox->keeper.channel;
+    int result = -1;
+    errno = EPIPE;
+    pthread_mutex_lock(&sandbox->lock);
+    if (!sandbox->hung_up && channel_post(channel, message) == 0)
+        result = channel->out.length > 0;
+    pthread_mutex_unlock(&sandbox->lock);
+    return result;
+}
+
+/* Returns 1 while more is queued. The lock is free meanwhile, so `socket` is a copy to wait on. */
+static int flush_some(struct sandbox *sandbox, int *socket)
+{
+    struct channel *channel = &sandbox->keeper.channel;
+    if (sandbox->hung_up)
+        return 0;
+    if (channel_flush(channel) < 0)
+        return -1;
+    if (!channel->out.length)
+        return 0;
+    if (*socket < 0)
+        *socket = fd_duplicate(channel->fd);
+    return *socket < 0 ? -1 : 1;
+}
+
+/*
+ * Closing alone would not do: a child of the caller may hold a copy of the socket. A command that
+ * is still queued learns of the end when its descriptors in the queue are closed.
+ */
+static void shut_down(struct channel *channel)
+{
+    struct channel queue = {.fd = -1, .out = channel->out, .out_fds = channel->out_fds};
+    shutdown(channel->fd, SHUT_RDWR);
+    channel->out = (struct buf){0};
+    channel->out_fds = (struct buf){0};
+    channel_close(&queue);
+}
+
+void sandbox_flush(struct sandbox *sandbox)
+{
+    cleanup_fd int socket = -1;
+    for (;;) {
+        pthread_mutex_lock(&sandbox->lock);
+        int queued = flush_some(sandbox, &socket);
+        if (queued < 0)
+            shut_down(&sandbox->keeper.channel);
+        pthread_mutex_unlock(&sandbox->lock);
+        if (queued <= 0)
+            return;
+        fd_ready(socket, POLLOUT, NEVER);
+    }
+}
+
+int sandbox_receive(struct sandbox *sandbox, struct message *message)
+{
+    int received = -1;
+    errno = EPIPE;
+    pthread_mutex_lock(&sandbox->lock);
+    if (!sandbox->hung_up)
+        received = channel_receive(&sandbox->keeper.channel, message);
+    pthread_mutex_unlock(&sandbox->lock);
+    return received;
+}
+
+void sandbox_hang_up(struct sandbox *sandbox)
+{
+    pthread_mutex_lock(&sandbox->lock);
+    if (!sandbox->hung_up)
+        shut_down(&sandbox->keeper.channel);
+    sandbox->hung_up = true;
+    pthread_mutex_unlock(&sandbox->lock);
+}
+
 int sandbox_unreachable(struct sandbox *sandbox, sbx_error **err)
 {
     cleanup_message struct message message = {0};
     int code = errno;
-    if (channel_receive(&sandbox->keeper.channel, &message) > 0 && message.type == MSG_FAILED)
+    if (sandbox_receive(sandbox, &message) > 0 && message.type == MSG_FAILED)
         return failure_from(&message, err);
     if (code == EPIPE || code == ECONNRESET)
         return fail(err, EPIPE, "the sandbox has ended");
@@ -125,43 +196,6 @@ void sandbox_release(struct sandbox *sandbox)
     pool_release(sandbox->pool);
     buf_free(&sandbox->fingerprint);
     arena_free(&sandbox->arena);
-    buf_free(&sandbox->shell_state);
+    free(sandbox->shell.directory);
     free(sandbox);
-}
-
-sbx_session *sbx_session_open(sbx_pool *pool, sbx_error **err)
-{
-    cleanup_message struct message ready = {0};
-    sbx_session *session = calloc(1, sizeof *session);
-    if (!session) {
-        error_set(err, ENOMEM, "out of memory");
-        return NULL;
-    }
-    session->sandbox = sandbox_create(pool, USE_AS_SESSION, NULL, err);
-    if (session->sandbox && expect_message(&session->sandbox->keeper.channel, MSG_READY,
-                                           "the sandbox's keeper", &ready, err) == 0)
-        return session;
-    sbx_session_close(session);
-    return NULL;
-}
-
-sbx_process *sbx_session_spawn(sbx_session *session, const sbx_command *command, sbx_error **err)
-{
-    session->sandbox->references++;
-    return process_start(session->sandbox->pool, session->sandbox, command, err);
-}
-
-bool sbx_session_alive(const sbx_session *session)
-{
-    return !fd_ready(session->sandbox->keeper.channel.fd, POLLRDHUP, 0);
-}
-
-/* The keeper still owes the running processes their results, so the last of them waits for it. */
-void sbx_session_close(sbx_session *session)
-{
-    if (session && session->sandbox) {
-        shutdown(session->sandbox->keeper.channel.fd, SHUT_RDWR);
-        sandbox_release(session->sandbox);
-    }
-    free(session);
 }

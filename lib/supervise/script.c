@@ -1,18 +1,25 @@
 /*
- * The state is shell text that the session's own shell wrote and will read, inside the sandbox.
- * Nothing here interprets it.
+ * Each script of a session gets a new shell. That shell first runs a prelude, which restores the
+ * variables, and at its end writes its state:
+ *
+ *     DIRECTORY, a newline, "/./here" or "/./gone", a newline, the output of `export -p`, "#end"
+ *
+ * No working directory has a "." in its path, so the mark cannot be a part of one. Init enters the
+ * directory, and refuses the command if it cannot. The variables are shell text that the session's
+ * own shell wrote and will read, inside the sandbox; nothing here interprets them.
  */
 #include "supervise/script.h"
 
 #include "base/file.h"
 #include "base/path.h"
-#include "policy/environment.h"
+#include "base/quote.h"
 
 #include <linux/openat2.h>
 
-/* One argument is limited to 128 KiB. */
+/* One argument or variable is limited to 128 KiB. */
 #define ARGUMENT_MAX (100 * KIB)
 #define STATE_MAX MIB
+#define MARK "\n/./"
 #define STATE_END "\n#end\n"
 
 static const char *choose_shell(const struct basis *basis)
@@ -30,44 +37,151 @@ static const char *choose_shell(const struct basis *basis)
     return "/bin/sh";
 }
 
-static void add_quoted(struct buf *text, const char *word)
+static void add_shell_word(struct buf *text, const char *word)
 {
     buf_puts(text, "'");
-    for (; *word; word++)
-        *word == '\'' ? buf_puts(text, "'\\''") : buf_add(text, word, 1);
+    while (*word) {
+        size_t plain = strcspn(word, "'");
+        buf_add(text, word, plain);
+        word += plain;
+        if (*word) {
+            buf_puts(text, "'\\''");
+            word++;
+        }
+    }
     buf_puts(text, "'");
 }
 
-/* The variables of this one call are put back as they were before the state is written. */
-static void add_prelude(struct buf *text, const sbx_command *command)
+/*
+ * A shell that removes its own directory stays in it, and finds it empty. Init has entered the
+ * parent, so this makes the directory again, enters it and removes it.
+ */
+static void enter_removed_directory(struct buf *prelude, const char *name)
+{
+    buf_puts(prelude, "__sbx_name=");
+    add_shell_word(prelude, name);
+    buf_printf(prelude,
+               "\ncd \"./$__sbx_name\" 2>&- || { command -p mkdir \"./$__sbx_name\" && "
+               "cd \"./$__sbx_name\" && command -p rmdir \"../$__sbx_name\"; } || exit %d\n",
+               SBX_STATUS_FAILED);
+}
+
+static void choose_directory(struct arena *arena, const struct sandbox *sandbox,
+                             const sbx_command *command, struct launch *launch, struct buf *prelude)
+{
+    const struct shell_state *state = &sandbox->shell;
+    const char *directory = state->directory ? state->directory : sandbox->plan.workdir;
+    if (command->workdir) {
+        launch->workdir = path_clean(arena, directory, command->workdir);
+    } else if (state->directory_removed) {
+        launch->workdir = path_parent(arena, directory);
+        enter_removed_directory(prelude, path_name(directory));
+    } else {
+        launch->workdir = arena_copy(arena, directory);
+    }
+}
+
+/* The shell needs these two before it runs anything, and cannot list a name that it cannot use. */
+static bool is_outside_state(const char *variable)
+{
+    return after(variable, "LANG=") || after(variable, "PATH=") ||
+           !command_is_variable_name(variable, strcspn(variable, "="));
+}
+
+/* The state has every variable, so one that a script unset stays unset. */
+static void restore_variables(struct arena *arena, const struct sandbox *sandbox,
+                              struct launch *launch, struct buf *prelude)
+{
+    const char *exports = sandbox->shell.exports;
+    launch->environment = (strings){0};
+    each (variable, sandbox->plan.environment) {
+        if (after(*variable, "PWD="))
+            continue;
+        if (!exports || is_outside_state(*variable))
+            *vec_push(arena, &launch->environment) = *variable;
+    }
+    /* With this, the shell spells the directory as it was entered, through links. */
+    const char *spelling = arena_printf(arena, "PWD=%s", launch->workdir);
+    *vec_push(arena, &launch->environment) = spelling;
+    if (exports)
+        buf_printf(prelude, "{ :\n%s\n} 2>&-\n", exports);
+}
+
+/* Exports the variables of this one call. `undo` gets what puts them back as they were. */
+static void set_variables(struct buf *prelude, struct buf *undo, const strings *variables)
+{
+    for (size_t i = 0; i < variables->count; i++) {
+        const char *name = variables->items[i];
+        int length = (int)strcspn(name, "=");
+        buf_printf(prelude, "__sbx_set%zu=${%.*s+y} __sbx_old%zu=${%.*s-}; export ", i, length,
+                   name, i, length, name);
+        add_shell_word(prelude, variables->items[i]);
+        buf_printf(prelude, " || exit %d\n", SBX_STATUS_FAILED);
+        buf_printf(undo, "%.*s=$__sbx_old%zu; [ \"$__sbx_set%zu\" ] || unset %.*s\n", length, name,
+                   i, i, length, name);
+    }
+}
+
+/* PWD is stale if the script has renamed or removed its directory, or has set that variable. */
+static const char save_state[] =
+    "__sbx_pwd=${PWD-} __sbx_mark=here\n"
+    "if ! [ . -ef \"$__sbx_pwd\" ]; then\n"
+    "  __sbx_real=$(command cd -P /proc/self/cwd && command pwd -P)\n"
+    "  if [ . -ef \"$__sbx_real\" ]; then __sbx_pwd=$__sbx_real; else __sbx_mark=gone; fi\n"
+    "fi\n"
+    "printf '%s\\n/./%s\\n' \"$__sbx_pwd\" \"$__sbx_mark\"\n"
+    "command unset SHLVL _ PWD\n"
+    "[ \"${LANG+y}\" ] || echo 'unset LANG'\n"
+    "[ \"${PATH+y}\" ] || echo 'unset PATH'\n"
+    "export -p && printf '#end\\n'\n"
+    "export PWD=\"$__sbx_pwd\"\n";
+
+/* Undoing can be fatal, for a variable that became read-only. Only then is a subshell worth it. */
+static void define_save(struct buf *prelude, const struct buf *undo)
+{
+    bool in_subshell = undo->length > 0;
+    buf_printf(prelude, "__sbx_save() %c set +aeux\n%s%s%c 1<>/proc/self/fd/%d\n",
+               in_subshell ? '(' : '{', buf_text(undo), save_state, in_subshell ? ')' : '}',
+               SCRIPT_FIRST_FD + SCRIPT_NEW_STATE);
+    buf_puts(prelude, "trap '{ __sbx_save; } 2>&-' EXIT\n");
+    /* This is called after the script too, which may have replaced the trap with one of its own. */
+    buf_puts(prelude,
+             "__sbx_end() { set +aeux; __sbx_status=$1; __sbx_save; __sbx_save() { :; }; }\n");
+    if (undo->failed)
+        prelude->failed = true;
+}
+
+static void write_prelude(struct arena *arena, struct sandbox *sandbox, const sbx_command *command,
+                          struct launch *launch, struct buf *prelude)
 {
     cleanup_buf struct buf undo = {0};
-    each (variable, command->environment) {
-        int length = (int)strcspn(*variable, "=");
-        size_t n = (size_t)(variable - command->environment.items);
-        buf_printf(text, "__sbx_set%zu=${%.*s+y} __sbx_old%zu=${%.*s-}; export ", n, length,
-                   *variable, n, length, *variable);
-        add_quoted(text, *variable);
-        buf_puts(text, "; ");
-        buf_printf(&undo, "%.*s=$__sbx_old%zu; [ \"$__sbx_set%zu\" ] || unset %.*s; ", length,
-                   *variable, n, n, length, *variable);
+    strings variables = command_variables(arena, command, &(strings){0});
+    pthread_mutex_lock(&sandbox->lock);
+    choose_directory(arena, sandbox, command, launch, prelude);
+    restore_variables(arena, sandbox, launch, prelude);
+    pthread_mutex_unlock(&sandbox->lock);
+    set_variables(prelude, &undo, &variables);
+    define_save(prelude, &undo);
+}
+
+/*
+ * The prelude holds the values of variables, so it is never an argument: every user of the host can
+ * read those. A variable is quicker than a file.
+ */
+static int pass_prelude(struct arena *arena, const struct buf *prelude, struct launch *launch,
+                        struct buf *text, int *file)
+{
+    if (prelude->length > ARGUMENT_MAX) {
+        buf_printf(text, ". /proc/self/fd/%d || exit %d; ", SCRIPT_FIRST_FD + SCRIPT_PRELUDE,
+                   SBX_STATUS_FAILED);
+        *file = memory_file("sbx-prelude", prelude->data, prelude->length);
+        return *file < 0 ? -1 : 0;
     }
-    /* Undoing can be fatal, for a variable that became read-only. Only then is a subshell worth it.
-     */
-    buf_printf(text,
-               "__sbx_save() { %c set +eux; command unset SHLVL _; %sexport __sbx_pwd=\"$PWD\"; "
-               "export -p; "
-               "printf '%%s\\n' 'cd -- \"$__sbx_pwd\"; unset __sbx_pwd' '#end'; %c "
-               "1<>/proc/self/fd/%d; }; "
-               "trap '{ __sbx_save; } 2>&-' EXIT; ",
-               undo.length ? '(' : '{', buf_text(&undo), undo.length ? ')' : '}',
-               SCRIPT_FIRST_FD + SCRIPT_NEW_STATE);
-    if (command->workdir) {
-        buf_puts(text, "cd -- ");
-        add_quoted(text, command->workdir);
-        buf_puts(text, " || exit; ");
-    }
-    text->failed |= undo.failed;
+    const char *variable =
+        arena_printf(arena, "__sbx_prelude=unset __sbx_prelude; %s", buf_text(prelude));
+    *vec_push(arena, &launch->environment) = variable;
+    buf_printf(text, "eval \"$__sbx_prelude\" || exit %d; ", SBX_STATUS_FAILED);
+    return 0;
 }
 
 static int open_new_state(int *file)
@@ -78,25 +192,18 @@ static int open_new_state(int *file)
     return fcntl(*file, F_ADD_SEALS, F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL);
 }
 
-/* A variable is quicker than a file, and unlike an argument is not shown to the host's users. */
-static int pass_old_state(struct arena *arena, struct sandbox *sandbox, struct launch *launch,
-                          struct buf *text, int *file)
+static int prepare_session(struct arena *arena, struct sandbox *sandbox, const sbx_command *command,
+                           struct launch *launch, struct buf *text, int files[SCRIPT_FILES],
+                           sbx_error **err)
 {
-    const struct buf *state = &sandbox->shell_state;
-    /* The state has every variable, so one that a script unset stays unset. */
-    launch->environment = (strings){0};
-    each (variable, sandbox->plan.environment)
-        if (!state->length || after(*variable, "LANG=") || after(*variable, "PATH="))
-            *vec_push(arena, &launch->environment) = *variable;
-    if (state->length > ARGUMENT_MAX) {
-        buf_printf(text, ". /proc/self/fd/%d 2>&-; ", SCRIPT_FIRST_FD + SCRIPT_OLD_STATE);
-        return *file = memory_file("sbx-state", state->data, state->length);
-    }
-    if (state->length) {
-        *vec_push(arena, &launch->environment) =
-            arena_printf(arena, "__sbx_state=unset __sbx_state; %s", state->data);
-        buf_puts(text, "eval \"$__sbx_state\" 2>&-; ");
-    }
+    cleanup_buf struct buf prelude = {0};
+    write_prelude(arena, sandbox, command, launch, &prelude);
+    if (prelude.failed)
+        return fail_memory(err);
+    if (open_new_state(&files[SCRIPT_NEW_STATE]) < 0)
+        return fail_errno(err, "cannot make a file for the session's state");
+    if (pass_prelude(arena, &prelude, launch, text, &files[SCRIPT_PRELUDE]) < 0)
+        return fail_errno(err, "cannot hand the session's state to the shell");
     return 0;
 }
 
@@ -104,46 +211,98 @@ int script_prepare(struct arena *arena, struct sandbox *sandbox, const sbx_comma
                    struct launch *launch, int files[SCRIPT_FILES], sbx_error **err)
 {
     cleanup_buf struct buf text = {0};
-    bool lasting = sandbox->plan.lasting, is_long = strlen(command->script) > ARGUMENT_MAX;
-    const char *shell = command->shell ? command->shell : choose_shell(&sandbox->pool->basis);
-    if ((is_long && (files[SCRIPT_TEXT] = memory_file("sbx-script", command->script,
-                                                      strlen(command->script))) < 0) ||
-        (lasting && open_new_state(&files[SCRIPT_NEW_STATE]) < 0))
-        return fail_errno(err, "cannot hand the script to the shell");
-    if (lasting) {
-        pthread_mutex_lock(&sandbox->lock);
-        int passed = pass_old_state(arena, sandbox, launch, &text, &files[SCRIPT_OLD_STATE]);
-        pthread_mutex_unlock(&sandbox->lock);
-        if (passed < 0)
-            return fail_errno(err, "cannot hand the session's state to the shell");
-        launch->workdir = sandbox->plan.workdir;
-        add_prelude(&text, command);
-    }
-    if (is_long)
-        buf_printf(&text, ". /proc/self/fd/%d", SCRIPT_FIRST_FD + SCRIPT_TEXT);
-    else
-        buf_puts(&text, lasting ? "eval \"shift; $1\"" : command->script);
-    /* A script may set its own trap. */
-    if (lasting)
-        buf_puts(&text, "; { __sbx_status=$?; set +eux; __sbx_save; __sbx_save() { :; }; } "
-                        "2>&-; exit \"$__sbx_status\"");
+    size_t length = strlen(command->script);
+    bool in_session = sandbox->plan.lasting;
+    bool in_file = length > ARGUMENT_MAX;
+    if (in_session && prepare_session(arena, sandbox, command, launch, &text, files, err) < 0)
+        return -1;
 
-    const char *words[] = {shell, "-c", buf_text(&text), path_name(shell), command->script};
-    for (size_t i = 0; i < (lasting && !is_long ? 5U : 4U); i++)
-        strings_add(arena, &launch->argv, words[i]);
+    if (in_file) {
+        files[SCRIPT_TEXT] = memory_file("sbx-script", command->script, length);
+        if (files[SCRIPT_TEXT] < 0)
+            return fail_errno(err, "cannot hand the script to the shell");
+        buf_printf(&text, ". /proc/self/fd/%d", SCRIPT_FIRST_FD + SCRIPT_TEXT);
+    } else if (in_session) {
+        buf_puts(&text, "eval \"shift; $1\"");
+    } else {
+        buf_puts(&text, command->script);
+    }
+    if (in_session)
+        buf_puts(&text, "; { __sbx_end \"$?\"; } 2>&-; exit \"$__sbx_status\"");
+
+    const char *shell = command->shell ? command->shell : choose_shell(&sandbox->pool->basis);
+    for (const char *const *word = WORDS(shell, "-c", buf_text(&text), path_name(shell)); *word;
+         word++)
+        strings_add(arena, &launch->argv, *word);
+    if (in_session && !in_file)
+        strings_add(arena, &launch->argv, command->script);
     return text.failed ? fail_memory(err) : 0;
 }
 
-void script_keep_state(struct sandbox *sandbox, int file)
+/* Takes `text` over if it is a whole state. */
+static bool parse_state(struct buf *text, struct shell_state *state)
 {
-    struct buf state = {0};
-    buf_add_file_text(&state, file);
-    if (!state.failed && ends_with(buf_text(&state), STATE_END)) {
-        pthread_mutex_lock(&sandbox->lock);
-        struct buf old = sandbox->shell_state;
-        sandbox->shell_state = state;
-        state = old;
-        pthread_mutex_unlock(&sandbox->lock);
+    if (text->failed || *buf_text(text) != '/' || !ends_with(text->data, STATE_END))
+        return false;
+    char *mark = strstr(text->data, MARK);
+    if (!mark)
+        return false;
+    const char *if_here = after(mark, MARK "here\n");
+    const char *if_gone = after(mark, MARK "gone\n");
+    if (!if_here && !if_gone)
+        return false;
+    *mark = '\0';
+    state->directory_removed = if_gone != NULL;
+    state->exports = if_gone ? if_gone : if_here;
+    state->directory = buf_take(text);
+    return true;
+}
+
+static const char *why_not_kept(const struct result *result, size_t length)
+{
+    if (result->outcome != SBX_EXITED)
+        return "the shell was killed";
+    if (length > 0)
+        return "the exported variables take more than 1 MiB";
+    return "the shell could not save them, as after exec, or after exit under an EXIT trap of its "
+           "own";
+}
+
+static void say_not_kept(struct sandbox *sandbox, const char *why, struct arena *arena,
+                         struct result *result)
+{
+    pthread_mutex_lock(&sandbox->lock);
+    const char *directory = sandbox->shell.directory;
+    directory = arena_printf(arena, "%.300s", directory ? directory : sandbox->plan.workdir);
+    pthread_mutex_unlock(&sandbox->lock);
+    strings_add(arena, &result->notes,
+                arena_printf(arena,
+                             "any cd or export of this script is not kept, because %s; the next "
+                             "one starts in %s, with the variables from before",
+                             why, quote_name(arena, directory)));
+}
+
+void script_keep_state(struct sandbox *sandbox, int file, struct arena *arena,
+                       struct result *result)
+{
+    cleanup_buf struct buf text = {0};
+    struct shell_state state;
+    if (result->outcome == SBX_SETUP_FAILED && result->message &&
+        after(result->message, "cannot start in "))
+        strings_add(arena, &result->notes,
+                    "nothing was run; the session stays in its directory until a call is given "
+                    "another one to start in (cwd, as an absolute path)");
+    if (result->outcome == SBX_SETUP_FAILED || result->outcome == SBX_EXEC_FAILED ||
+        result->sandbox_ended)
+        return;
+
+    buf_add_file_text(&text, file);
+    if (!parse_state(&text, &state)) {
+        say_not_kept(sandbox, why_not_kept(result, text.length), arena, result);
+        return;
     }
-    buf_free(&state);
+    pthread_mutex_lock(&sandbox->lock);
+    free(sandbox->shell.directory);
+    sandbox->shell = state;
+    pthread_mutex_unlock(&sandbox->lock);
 }

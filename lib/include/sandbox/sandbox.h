@@ -12,6 +12,8 @@
  *  - Every *_free and *_close function accepts NULL.
  *  - Times are in microseconds and sizes in bytes.
  *  - The library never prints, exits or installs a signal handler, and does not depend on SIGCHLD.
+ *  - A function that is said not to block leaves slow work to a short-lived thread, which has every
+ *    signal blocked. The handle's descriptor tells of its end.
  *  - Any number of threads may use a pool at once, or read one policy or command. Use each other
  *    handle from one thread at a time. No handle is tied to the thread that made it.
  *  - Every sandbox ends when the calling process does, however it dies.
@@ -90,7 +92,8 @@ sbx_command *sbx_command_new(const char *const argv[]);
 /*
  * Shell text of any length. A NULL `shell` is bash where the sandbox has it, else sh. In a session,
  * the working directory and exported variables carry over from one script to the next, except from
- * one whose input stays open: that is a background job.
+ * one whose input stays open: that is a background job. If they could not be kept, a note of the
+ * report says so. If the directory has gone meanwhile, the next script is refused.
  */
 sbx_command *sbx_command_new_script(const char *shell, const char *script);
 void sbx_command_free(sbx_command *command);
@@ -220,7 +223,10 @@ void sbx_pool_free(sbx_pool *pool);
  * tier.
  */
 int sbx_pool_fill(sbx_pool *pool, size_t count, sbx_error **error);
-/* As sbx_spawn, in a sandbox that is waiting if there is one. */
+/*
+ * As sbx_spawn, in a sandbox that is waiting if there is one. Like sbx_pool_fill, it reads the
+ * host's files and can wait for a cow workspace, so an event loop calls it on another thread.
+ */
 sbx_process *sbx_pool_spawn(sbx_pool *pool, const sbx_command *command, sbx_error **error);
 
 enum sbx_trait {
@@ -243,12 +249,39 @@ const char *sbx_pool_changes(const sbx_pool *pool);
 
 /* A sandbox that keeps its files and processes between commands, under one set of limits. */
 sbx_session *sbx_session_open(sbx_pool *pool, sbx_error **error);
-/* Starts a command in it. A timeout or a cancellation ends only that command's processes. */
+/*
+ * Starts a command in an open session, and does not block. A timeout or a cancellation ends only
+ * that command's processes.
+ */
 sbx_process *sbx_session_spawn(sbx_session *session, const sbx_command *command, sbx_error **error);
 /* False once the sandbox has ended by itself, as after a violation under "on-violation" "error". */
 bool sbx_session_alive(const sbx_session *session);
-/* Ends everything in the session. Its running processes report SBX_CANCELLED. */
+/*
+ * Ends everything in the session, and frees it. Its running processes report SBX_CANCELLED. It does
+ * not block once sbx_session_step has returned SBX_SESSION_CLOSED.
+ */
 void sbx_session_close(sbx_session *session);
+
+typedef enum sbx_session_state {
+    SBX_SESSION_OPENING,
+    SBX_SESSION_OPEN,
+    SBX_SESSION_CLOSING,
+    SBX_SESSION_CLOSED
+} sbx_session_state;
+
+/*
+ * For an event loop: none of the next five blocks. Call sbx_session_step after sbx_session_start,
+ * after sbx_session_end, and whenever the descriptor is readable, until the session is closed.
+ */
+sbx_session *sbx_session_start(sbx_pool *pool, sbx_error **error);
+/* Becomes readable when sbx_session_step has work to do. Do not read or close it. */
+int sbx_session_fd(const sbx_session *session);
+/* Does that work. A session that fails to open, or that ends by itself, goes on to be closed. */
+sbx_session_state sbx_session_step(sbx_session *session);
+/* Begins to end everything in the session, in any state. Keep stepping its processes meanwhile. */
+void sbx_session_end(sbx_session *session);
+/* Of a closed session: why it did not open, or what went wrong at its end; or else NULL. */
+const char *sbx_session_failure(const sbx_session *session);
 
 /* ---- Pending changes of a copy-on-write workspace ---- */
 

@@ -1,0 +1,109 @@
+"""A session's command runs where, and with the variables that, its caller believes; or it is told."""
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from conftest import descendants, eventually
+from mcp_client import Client, texts
+
+shells = pytest.mark.parametrize("shell", ["/bin/bash", "/bin/sh"])
+
+
+def in_workspace(box, *flags):
+    box.write("ws/precious", "work")
+    box.write("ws/build/object", "")
+    client = Client(box, "--workspace", box.ws, *flags)
+    session = client.session()
+    return lambda command, **arguments: client.run(command, session=session, **arguments)
+
+
+@pytest.mark.parametrize("flags", [[], ["--shell", "/bin/sh"], ["--runtime", "landlock", "--host-root"]])
+def test_a_call_is_refused_while_its_directory_is_gone(box, flags):
+    run = in_workspace(box, *flags)
+    assert texts(run("cd build; ls")) == ["object"]
+    shutil.rmtree(box.ws / "build")
+    for arguments in ({}, {}, {"cwd": "."}):
+        result = run("rm -rf ./*", **arguments)
+        assert result["isError"] and result["structuredContent"]["outcome"] == "setup_failed"
+        assert f"{box.ws}/build" in texts(result)[1] and "cwd" in texts(result)[1]
+    assert texts(run("ls", cwd=str(box.ws))) == ["precious"]
+    assert texts(run("pwd")) == [str(box.ws)]
+
+
+@shells
+def test_a_shell_that_removed_its_own_directory_stays_in_it_as_outside(box, shell):
+    run = in_workspace(box, "--shell", shell)
+    run("cd build; rm -r ../build")
+    assert texts(run("rm -rf ./*; ls -A | wc -l; touch new 2>&- || echo gone")) == ["0\ngone"]
+    assert os.listdir(box.ws) == ["precious"]
+    assert texts(run("cd ..; ls")) == ["precious"]
+    run("mkdir a; cd a; rmdir ../a; mkdir -p $OLDPWD/a; touch $OLDPWD/a/again")
+    assert texts(run("ls")) == ["again"]
+
+
+@shells
+def test_the_directory_is_the_real_one_whatever_the_script_does_to_its_name(box, shell):
+    run = in_workspace(box, "--shell", shell)
+    run("cd build; PWD=/tmp; pwd() { echo /tmp; }")
+    assert texts(run("ls")) == ["object"]
+    run("mv ../build ../renamed; mkdir ../build")
+    assert texts(run("ls; echo ${PWD##*/}")) == ["object\nrenamed"]
+    run("ln -s renamed ../link; cd ../link")
+    assert texts(run("pwd; printenv PWD")) == [f"{box.ws}/link\n{box.ws}/link"]
+    run("cd ..; mkdir 'a\n#end\n'; cd 'a\n#end\n'; touch odd")
+    assert texts(run("ls")) == ["odd"]
+
+
+@shells
+def test_a_relative_cwd_is_a_path_and_nothing_else(box, shell):
+    run = in_workspace(box, "--shell", shell)
+    run("mkdir ./- bin; export CDPATH=/usr")
+    assert texts(run("pwd", cwd="bin")) == [f"{box.ws}/bin"]
+    assert texts(run("pwd", cwd="../-")) == [f"{box.ws}/-"]
+    assert run("touch ran", cwd="missing")["isError"] and not list(box.ws.rglob("ran"))
+
+
+@shells
+@pytest.mark.parametrize("ending, reason", [
+    ("exec true", "exec"), ("trap : EXIT; exit 0", "EXIT trap"), ("kill -9 $$", "killed"),
+    ("export BIG=\"$(printf %1100000s)\"", "1 MiB")])
+def test_state_that_is_not_kept_is_said(box, shell, ending, reason):
+    run = in_workspace(box, "--shell", shell)
+    assert len(texts(run("export A=before; trap 'echo own trap' EXIT"))) == 1
+    notes = run(f"cd build; export A=after; {ending}")["structuredContent"]["notes"]
+    assert "not kept" in notes and reason in notes and f"starts in {box.ws}," in notes
+    assert texts(run("pwd; echo $A")) == [f"{box.ws}\nbefore"]
+
+
+def test_a_timeout_says_that_its_cd_is_lost(box):
+    run = in_workspace(box)
+    assert "not kept" in run("cd build; sleep 30", timeout_seconds=1)["structuredContent"]["notes"]
+    assert texts(run("pwd")) == [str(box.ws)]
+
+
+@shells
+def test_variables_that_were_unset_or_given_stay_so(box, shell):
+    run = in_workspace(box, "--shell", shell, "-e", "odd.name=kept")
+    at_first = texts(run("printenv odd.name || echo dropped by dash; unset LANG; set -a"))
+    assert texts(run("printenv odd.name || echo dropped by dash")) == at_first
+    assert texts(run("echo ${LANG-unset}; env | grep -c sbx_ || :")) == ["unset\n0"]
+
+
+@pytest.mark.parametrize("padding", [0, 120_000])
+@pytest.mark.parametrize("in_session", [True, False])
+def test_a_calls_variables_are_in_no_process_list(box, in_session, padding):
+    client, secret = Client(box, "--workspace", box.ws), f"secret-{box.marker}"
+    arguments = {"session": client.session()} if in_session else {}
+    client.post_run('echo "$TOKEN" > seen; until [ -e done ]; do sleep 0.02; done; : visible',
+                    env={"TOKEN": secret, "PAD": "x" * padding}, **arguments)
+    assert eventually(lambda: (box.ws / "seen").exists() and (box.ws / "seen").read_text() == secret + "\n")
+    listing = b""
+    for pid in descendants(client.process.pid):
+        try:
+            listing += Path(f"/proc/{pid}/cmdline").read_bytes()
+        except OSError:
+            pass
+    assert b": visible" in listing and secret.encode() not in listing
+    box.write("ws/done", "")
+    assert not client.receive()["result"]["isError"]
