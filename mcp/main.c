@@ -2,6 +2,7 @@
 #include "http.h"
 #include "wrap.h"
 
+#include <malloc.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -116,6 +117,10 @@ static int dispatch(sbx_policy *policy, int argc, char **argv)
 
 int main(int argc, char **argv)
 {
+#ifdef M_ARENA_MAX
+    /* Else each thread at work would get a heap of its own, and keep what it had freed. */
+    mallopt(M_ARENA_MAX, 1);
+#endif
     sbx_policy *policy = must(sbx_policy_new());
     int status = dispatch(policy, argc, argv);
     sbx_policy_free(policy);

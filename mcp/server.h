@@ -1,6 +1,7 @@
 /* The server that runs commands: its state, and what its parts ask of each other. */
 #pragma once
 
+#include "../lib/base/worker.h"
 #include "options.h"
 #include "transport.h"
 
@@ -26,6 +27,12 @@ struct request {
     json_object *id;
     enum revision revision;
     struct batch *batch;
+    char ignored[64]; /* The arguments that it gave to a tool which has none, for a note. */
+};
+
+/* Tasks that wait. All zero is empty. */
+struct queue {
+    struct task *first, *last;
 };
 
 struct session {
@@ -33,30 +40,25 @@ struct session {
     char handle[HANDLE_SIZE];
     const void *owner;
     sbx_session *sandbox;
+    sbx_session_state state;
+    size_t ticket;
+    bool needs_step; /* Whatever its descriptor says. */
+    bool was_open;
+    struct request request; /* To open or to close it. Its id is NULL when nobody waits. */
+    struct queue queue;
+    bool in_call; /* A command runs that is no job. */
     uint64_t used_at;
 };
 
-/* A command: queued, running for a call, or running as a background job. */
-struct task {
-    struct task *next;
-    const void *owner;
-    sbx_command *command; /* While it is queued. */
-    size_t weight;        /* The bytes that it holds meanwhile. */
-    sbx_process *process;
-    const sbx_report *report;
-    uint64_t lingers_until; /* After the report: freeing it would wait for its sandbox's end. */
-    size_t ticket;
-    char session[HANDLE_SIZE], job[HANDLE_SIZE]; /* Or "". */
-    uint64_t timeout;
-    bool timeout_cut; /* By --max-timeout. */
-
-    struct request request; /* Its id is NULL when nobody waits. */
-    uint64_t answer_at;     /* For a call to control_job. */
-    uint64_t used_at;
-    json_object *progress_token;
-    uint64_t progress_at;
-    int64_t progress;
-    char *last_line;
+/* A list of a cow workspace's changes, which a worker makes. */
+struct listing {
+    struct queue waiting;
+    uint64_t arrivals; /* It answers the tasks that are numbered below this. */
+    struct worker worker;
+    const char *folder;
+    size_t limit;
+    char *text;
+    bool failed;
 };
 
 struct server {
@@ -66,9 +68,21 @@ struct server {
     char replica[9]; /* In each handle, so that another server can tell that it is not its own. */
     uint64_t outcomes[SBX_EXEC_FAILED + 1], command_time; /* Of all that have ended. */
     size_t room;                                          /* For sandboxes. */
-    uint64_t fill_at; /* When to make sandboxes ahead of time. */
-    struct task *tasks;
+
+    struct task *tasks; /* Those that have left their queue. */
     struct session *sessions;
+    struct queue fresh_calls, fresh_jobs; /* For those without a session. */
+    struct listing listing;
+    struct {
+        size_t tasks, jobs, bytes;
+        uint64_t arrivals;
+    } queued; /* In all queues together. */
+
+    uint64_t fill_at; /* When to make sandboxes ahead of time. */
+    struct worker filler;
+    int events; /* An epoll descriptor for the workers, once `has_events`. */
+    bool has_events;
+    bool has_work; /* The next round must not wait. */
 };
 
 extern const struct service server_service;
@@ -85,43 +99,13 @@ void answer(struct request *request, json_object *result);
 /* Sends a whole response, or with NULL none. */
 void answer_with(struct request *request, json_object *response);
 
-/* tools.c */
+/* calls/ */
 json_object *tools_list(const struct server *server, enum revision revision);
 void tools_call(struct server *server, struct request *request, json_object *params);
-
-/* arguments.c. Each returns NULL, or what is wrong, to free. An absent argument leaves *out. */
-char *argument_text(json_object *arguments, const char *name, const char **out);
-char *argument_seconds(json_object *arguments, const char *name, uint64_t *out);
-char *argument_flag(json_object *arguments, const char *name, bool *out);
-char *argument_signal(json_object *arguments, int *out);
-char *argument_env(json_object *arguments, sbx_command *command);
-
-/* results.c. `structured` may be NULL. */
-void answer_text(struct request *request, const char *text, json_object *structured);
-void answer_failure(struct request *request, const char *text);
-/* The output and the state of a command, to whoever waits for it. */
-void answer_task(struct server *server, struct task *task);
-
-/* tasks.c */
-/* Takes the request and the command from `task`, which is a model. */
-void tasks_add(struct server *server, const struct task *task, bool background);
-struct task *tasks_find_job(struct server *server, const void *owner, const char *handle);
 /* One request of the peer's conversation or, with a NULL `id`, all of the peer's own. */
 void tasks_cancel(struct server *server, const struct peer *peer, json_object *id);
 size_t tasks_queued(const struct server *server);
 /* The sandboxes that exist; with `lasting`, only those that no queued call can wait for. */
 size_t sandboxes_in_use(const struct server *server, bool lasting);
-
-/* sessions.c */
+/* A new name that nobody can guess, which starts with three letters of `kind`. */
 void make_handle(struct server *server, char handle[HANDLE_SIZE], const char *kind);
-/* What to say of a handle that was not found: `usual`, unless it is another server's. */
-const char *handle_missing(const struct server *server, const char *handle, const char *usual);
-struct session *sessions_find(struct server *server, const void *owner, const char *handle);
-void sessions_open(struct server *server, struct request *request);
-void sessions_close(struct server *server, struct session *session);
-void sessions_prepare(const struct server *server, struct waits *waits);
-void sessions_expire(struct server *server);
-
-#define NO_SUCH_SESSION                                                                            \
-    "No such session: it was closed, expired or ended, and its files and processes are gone. "     \
-    "Call open_session for a new one."

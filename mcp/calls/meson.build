@@ -1,2 +1,13 @@
 # The tools, and the sessions and tasks that serve their calls.
-mcp_sources += files('../arguments.c', '../results.c', '../sessions.c', '../tasks.c', '../tools.c')
+mcp_sources += files(
+  '../../lib/base/worker.c',
+  'arguments.c',
+  'changes.c',
+  'queue.c',
+  'results.c',
+  'schedule.c',
+  'service.c',
+  'sessions.c',
+  'tasks.c',
+  'tools.c',
+)

@@ -1,6 +1,6 @@
 /* Reads the arguments of tools. Models send null for what they leave out, and numbers as strings.
  */
-#include "server.h"
+#include "calls.h"
 
 #include <signal.h>
 #include <strings.h>
@@ -53,24 +53,35 @@ char *argument_signal(json_object *arguments, int *out)
                           : format("'signal' must name a signal, such as TERM, INT or KILL.");
 }
 
-char *argument_env(json_object *arguments, sbx_command *command)
+static bool is_scalar(json_object *value)
 {
+    return json_object_is_type(value, json_type_int) ||
+           json_object_is_type(value, json_type_double) ||
+           json_object_is_type(value, json_type_boolean);
+}
+
+char *argument_env(json_object *arguments, sbx_command *command, size_t *weight)
+{
+    /* Bash itself takes time that grows with the square of their number. */
+    enum { NAMES_MAX = 4096, NAME_WEIGHT = 64 };
     json_object *variables = member(arguments, "env");
     if (!variables)
         return NULL;
     if (!json_object_is_type(variables, json_type_object))
         return format("'env' must be an object of names and strings.");
+    if (json_object_object_length(variables) > NAMES_MAX)
+        return format("'env' may hold at most %d names.", NAMES_MAX);
     json_object_object_foreach (variables, name, value) {
         cleanup_error sbx_error *error = NULL;
-        bool scalar = json_object_is_type(value, json_type_int) ||
-                      json_object_is_type(value, json_type_double) ||
-                      json_object_is_type(value, json_type_boolean);
+        if (!value)
+            continue;
         const char *text = json_object_get_string(value);
-        char *problem = scalar || !value ? NULL : checked_text(value, "env", &text);
+        char *problem = is_scalar(value) ? NULL : checked_text(value, "env", &text);
         if (problem)
             return problem;
-        if (value && sbx_command_set_env(command, name, text, &error) < 0)
+        if (sbx_command_set_env(command, name, text, &error) < 0)
             return format("'env': %s.", sbx_error_message(error));
+        *weight += strlen(name) + strlen(text) + NAME_WEIGHT;
     }
     return NULL;
 }

@@ -1,7 +1,6 @@
 /* The tools: their descriptions, and the start of each call. */
-#include "server.h"
+#include "calls.h"
 
-#include <errno.h>
 #include <signal.h>
 
 #define DEFAULT_TIMEOUT (15 * SECOND)
@@ -18,53 +17,103 @@ static char *require(json_object *arguments, const char *name, const char **out)
     return problem || *out ? problem : format("'%s' is required.", name);
 }
 
+/* The arguments of run_sandboxed_command, but for `env`. */
+struct run_arguments {
+    const char *script, *cwd, *session;
+    json_object *input;
+    uint64_t timeout;
+    bool background;
+};
+
+static char *read_run_arguments(json_object *arguments, struct run_arguments *run)
+{
+    *run = (struct run_arguments){.input = member(arguments, "stdin"), .timeout = NEVER};
+    char *problem = require(arguments, "command", &run->script);
+    if (!problem)
+        problem = argument_text(arguments, "cwd", &run->cwd);
+    if (!problem)
+        problem = argument_text(arguments, "session", &run->session);
+    if (!problem)
+        problem = argument_seconds(arguments, "timeout_seconds", &run->timeout);
+    if (!problem)
+        problem = argument_flag(arguments, "background", &run->background);
+    if (problem)
+        return problem;
+    if (run->timeout == 0)
+        return format("'timeout_seconds' must be above 0.");
+    if (run->input && !json_object_is_type(run->input, json_type_string))
+        return format("'stdin' must be a string.");
+    return NULL;
+}
+
+static uint64_t longest_wait(const struct server *server)
+{
+    return server->options.max_timeout ? server->options.max_timeout : NEVER;
+}
+
+static void set_timeout(const struct server *server, struct task *task, uint64_t asked)
+{
+    if (asked == NEVER && task->background)
+        return;
+    if (asked == NEVER)
+        asked = DEFAULT_TIMEOUT;
+    task->timeout = earlier(asked, longest_wait(server));
+    task->timeout_cut = task->timeout < asked;
+    sbx_command_set_timeout(task->command, task->timeout);
+}
+
+static void describe_command(const struct server *server, struct task *task,
+                             const struct run_arguments *run)
+{
+    size_t input_size = (size_t)json_object_get_string_len(run->input);
+    task->weight += strlen(run->script) + input_size;
+    set_timeout(server, task, run->timeout);
+    if (run->cwd && *run->cwd) {
+        sbx_command_set_workdir(task->command, run->cwd);
+        task->weight += strlen(run->cwd);
+    }
+    sbx_command_capture(task->command, server->options.max_output,
+                        SBX_CAPTURE_MERGED | SBX_CAPTURE_TEXT);
+    if (run->input || run->background)
+        sbx_command_set_input(task->command, json_object_get_string(run->input), input_size,
+                              run->background);
+}
+
 static char *run_command(struct server *server, struct request *request, json_object *arguments,
                          json_object *meta)
 {
-    const char *script = NULL, *cwd = NULL, *session = NULL;
-    json_object *input = member(arguments, "stdin"), *token = member(meta, "progressToken");
-    uint64_t timeout = NEVER;
-    bool background = false;
-    char *problem;
-    if ((problem = require(arguments, "command", &script)) ||
-        (problem = argument_text(arguments, "cwd", &cwd)) ||
-        (problem = argument_text(arguments, "session", &session)) ||
-        (problem = argument_seconds(arguments, "timeout_seconds", &timeout)) ||
-        (problem = argument_flag(arguments, "background", &background)))
+    struct run_arguments run;
+    struct session *session = NULL;
+    char *problem = read_run_arguments(arguments, &run);
+    if (problem)
         return problem;
-    if (timeout == 0)
-        return format("'timeout_seconds' must be above 0.");
-    if (input && !json_object_is_type(input, json_type_string))
-        return format("'stdin' must be a string.");
-    if (session && *session && !sessions_find(server, request->peer->owner, session)) {
-        answer_failure(request, handle_missing(server, session, NO_SUCH_SESSION));
-        return NULL;
+    if (run.session && *run.session) {
+        session = sessions_find(server, request->peer->owner, run.session);
+        if (!session) {
+            answer_failure(request, handle_missing(server, run.session, NO_SUCH_SESSION));
+            return NULL;
+        }
+    }
+    size_t env_weight = 0;
+    sbx_command *command = must(sbx_command_new_script(server->options.shell, run.script));
+    problem = argument_env(arguments, command, &env_weight);
+    if (problem) {
+        sbx_command_free(command);
+        return problem;
     }
 
-    struct task task = {.command = must(sbx_command_new_script(server->options.shell, script)),
-                        .owner = request->peer->owner,
-                        .request = *request};
-    if ((problem = argument_env(arguments, task.command))) {
-        sbx_command_free(task.command);
-        return problem;
+    struct task *task = task_new(request);
+    json_object *token = member(meta, "progressToken");
+    task->command = command;
+    task->session = session;
+    task->background = run.background;
+    task->weight += env_weight;
+    if (rpc_is_id(token) && !run.background) {
+        task->progress_token = json_object_get(token);
+        task->weight += (size_t)json_object_get_string_len(token);
     }
-    size_t input_size = (size_t)json_object_get_string_len(input);
-    if (timeout != NEVER || !background) {
-        timeout = timeout == NEVER ? DEFAULT_TIMEOUT : timeout;
-        task.timeout =
-            earlier(timeout, server->options.max_timeout ? server->options.max_timeout : NEVER);
-        task.timeout_cut = task.timeout < timeout;
-    }
-    task.weight = strlen(script) + input_size + 16384;
-    task.progress_token = rpc_is_id(token) && !background ? json_object_get(token) : NULL;
-    snprintf(task.session, sizeof task.session, "%s", session ? session : "");
-    sbx_command_set_timeout(task.command, task.timeout);
-    sbx_command_set_workdir(task.command, cwd && *cwd ? cwd : NULL);
-    sbx_command_capture(task.command, server->options.max_output,
-                        SBX_CAPTURE_MERGED | SBX_CAPTURE_TEXT);
-    if (input || background)
-        sbx_command_set_input(task.command, json_object_get_string(input), input_size, background);
-    tasks_add(server, &task, background);
+    describe_command(server, task, &run);
+    schedule_add(server, task);
     return NULL;
 }
 
@@ -84,8 +133,7 @@ static char *close_session(struct server *server, struct request *request, json_
     struct session *session = problem ? NULL : sessions_find(server, request->peer->owner, handle);
     (void)meta;
     if (session) {
-        sessions_close(server, session);
-        answer_text(request, "The session is closed.", NULL);
+        session_close(session, request);
     } else if (!problem) {
         answer_failure(request, handle_missing(server, handle, NO_SUCH_SESSION));
     }
@@ -124,16 +172,16 @@ static char *control_job(struct server *server, struct request *request, json_ob
                          server, handle,
                          "No such job: it ended long ago, or its session did. Start it again with "
                          "run_sandboxed_command and background."));
-    } else if (!job->report && steer(job, input, signal, &error) < 0) {
+    } else if (job->state == TASK_RUNNING && steer(job, input, signal, &error) < 0) {
         answer_failure(request, sbx_error_message(error));
     } else {
         if (job->request.id)
             answer_task(server, job);
-        wait = wait != NEVER ? wait : signal || (input && *input) ? REACTION_WAIT : 0;
+        bool steered = signal || (input && *input);
+        if (wait == NEVER)
+            wait = steered ? REACTION_WAIT : 0;
         job->request = *request;
-        job->answer_at =
-            now() +
-            earlier(wait, server->options.max_timeout ? server->options.max_timeout : NEVER);
+        job->answer_at = now() + earlier(wait, longest_wait(server));
     }
     return NULL;
 }
@@ -153,23 +201,8 @@ static char *describe(struct server *server, struct request *request, json_objec
 static char *list_changes(struct server *server, struct request *request, json_object *arguments,
                           json_object *meta)
 {
-    cleanup_error sbx_error *error = NULL;
-    const char *folder = sbx_pool_changes(server->pool);
-    cleanup_text char *summary = sbx_changes_summary(folder, &error);
     (void)arguments, (void)meta;
-    if (!summary && sbx_error_code(error) != ENOENT) {
-        answer_failure(request, sbx_error_message(error));
-        return NULL;
-    }
-    const char *cut = summary && strlen(summary) > server->options.max_output
-                          ? memrchr(summary, '\n', server->options.max_output)
-                          : NULL;
-    cleanup_text char *text =
-        !summary ? format("No pending changes.")
-                 : format("%.*s%sOnly the operator can apply them: sbx-ctl apply %s",
-                          cut ? (int)(cut - summary) : INT32_MAX, summary,
-                          cut ? "\n[... more omitted ...]\n" : "", folder);
-    answer_text(request, text, NULL);
+    changes_add(server, request);
     return NULL;
 }
 
@@ -288,8 +321,22 @@ json_object *tools_list(const struct server *server, enum revision revision)
     return result;
 }
 
-/* A misspelt argument must not be dropped: the command would run in the wrong place or way. */
-static char *check_names(const struct tool *tool, json_object *arguments)
+/* As many names as fit. Only plain characters are repeated, since the note is in sbx's words. */
+static void name_ignored(struct request *request, const char *name)
+{
+    static const char plain[] = "-0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ_abcdefghijklmnopqrstuvwxyz";
+    char *list = request->ignored;
+    size_t used = strlen(list);
+    snprintf(list + used, sizeof request->ignored - used, "%s'%.*s'", used ? ", " : "",
+             (int)earlier(strspn(name, plain), 30), name);
+}
+
+/*
+ * A misspelt argument must not be dropped: the command would run in the wrong place or way. But
+ * some hosts cannot call a tool without any argument and make one up, so there the result has a
+ * note.
+ */
+static char *check_names(const struct tool *tool, json_object *arguments, struct request *request)
 {
     if (!arguments)
         return NULL;
@@ -299,8 +346,11 @@ static char *check_names(const struct tool *tool, json_object *arguments)
         const struct property *property = tool->properties;
         while (property->name && !equal(property->name, name))
             property++;
-        if (!property->name && value && tool->properties[0].name)
+        if (property->name || !value)
+            continue;
+        if (tool->properties[0].name)
             return format("%s has no argument '%.60s'.", tool->name, name);
+        name_ignored(request, name);
     }
     return NULL;
 }
@@ -313,7 +363,7 @@ void tools_call(struct server *server, struct request *request, json_object *par
     for (size_t i = 0; i < COUNT(tools); i++)
         if (equal(tools[i].name, name) && is_offered(server, &tools[i]))
             tool = &tools[i];
-    cleanup_text char *problem = tool ? check_names(tool, arguments)
+    cleanup_text char *problem = tool ? check_names(tool, arguments, request)
                                       : format("Unknown tool: %.100s", name ? name : "(no name)");
     if (!problem)
         problem = tool->call(server, request, arguments, member(params, "_meta"));

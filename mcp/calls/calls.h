@@ -1,0 +1,129 @@
+/* What the files that serve tool calls ask of each other. */
+#pragma once
+
+#include "server.h"
+
+enum task_state {
+    TASK_QUEUED,
+    TASK_STARTING, /* Its worker makes a sandbox for it. */
+    TASK_RUNNING,
+    TASK_LINGERING, /* It has its report, but freeing its process would wait for the sandbox. */
+    TASK_ENDED      /* It holds no process or descriptor. A job stays so until it expires. */
+};
+
+/* A command, for a call or as a background job; or, without a command, a call that waits. */
+struct task {
+    struct task *next;
+    enum task_state state;
+    const void *owner;
+    struct session *session; /* Or NULL. */
+    bool background;
+    char job[HANDLE_SIZE]; /* "" for a call, and for a job that is forgotten. */
+    uint64_t timeout;
+    bool timeout_cut; /* By --max-timeout. */
+
+    /* Until it runs. */
+    sbx_command *command;
+    size_t weight;   /* The bytes that it holds in a queue. */
+    uint64_t number; /* Of its arrival. */
+    struct worker worker;
+    sbx_pool *pool;
+    sbx_error *error;
+
+    sbx_process *process;
+    size_t ticket;
+    bool had_turn; /* It has been stepped since the last round in which every task could be. */
+
+    /* After its end. */
+    char *report; /* As JSON. */
+    char *output; /* What nobody has been given yet. */
+
+    struct request request; /* Its id is NULL when nobody waits. */
+    uint64_t answer_at;     /* For a call to control_job. */
+    uint64_t used_at;
+    json_object *progress_token;
+    uint64_t progress_at;
+    int64_t progress;
+    char *last_line;
+};
+
+#define each_task(item, server) for (struct task *item = (server)->tasks; item; item = item->next)
+#define each_session(item, server)                                                                 \
+    for (struct session *item = (server)->sessions; item; item = item->next)
+
+/* arguments.c. Each returns NULL, or what is wrong, to free. An absent argument leaves *out. */
+char *argument_text(json_object *arguments, const char *name, const char **out);
+char *argument_seconds(json_object *arguments, const char *name, uint64_t *out);
+char *argument_flag(json_object *arguments, const char *name, bool *out);
+char *argument_signal(json_object *arguments, int *out);
+/* Adds the bytes that the variables take to *weight. */
+char *argument_env(json_object *arguments, sbx_command *command, size_t *weight);
+
+/* results.c. `structured` may be NULL. */
+void answer_text(struct request *request, const char *text, json_object *structured);
+void answer_failure(struct request *request, const char *text);
+/* The output and the state of a command, to whoever waits for it. */
+void answer_task(struct server *server, struct task *task);
+
+/* queue.c */
+/* Takes `task`. If too much waits already, it is refused. */
+void queue_add(struct server *server, struct queue *queue, struct task *task);
+/* The first task, or NULL. */
+struct task *queue_take(struct server *server, struct queue *queue);
+/* Drops the tasks that request_is_meant chooses. */
+void queue_cancel(struct server *server, struct queue *queue, const struct peer *peer,
+                  json_object *id);
+void queue_clear(struct server *server, struct queue *queue);
+bool queues_full(const struct server *server);
+
+/* schedule.c */
+/* Takes a new task, and starts it when its turn comes. */
+void schedule_add(struct server *server, struct task *task);
+/* Starts those whose turn has come. */
+void schedule_step(struct server *server);
+
+/* tasks.c */
+/* Takes the request. */
+struct task *task_new(struct request *request);
+void task_free(struct task *task);
+/* Answers with a failure, and frees it. */
+void task_refuse(struct task *task, const char *why);
+/* Takes a task that has left its queue. */
+void task_start(struct server *server, struct task *task);
+/* Whether it holds, or is getting, a running process. */
+bool task_is_active(const struct task *task);
+/* Ends its command, if it has one. Nobody can ask for it afterwards. */
+void task_forget(struct task *task);
+struct task *tasks_find_job(struct server *server, const void *owner, const char *handle);
+void tasks_prepare(struct server *server, struct waits *waits);
+void tasks_step(struct server *server, const struct waits *waits);
+void tasks_stop(struct server *server);
+
+/* sessions.c */
+/* What to say of a handle that was not found: `usual`, unless it is another server's. */
+const char *handle_missing(const struct server *server, const char *handle, const char *usual);
+struct session *sessions_find(struct server *server, const void *owner, const char *handle);
+/* Each takes the request, and answers it when the work is done. */
+void sessions_open(struct server *server, struct request *request);
+void session_close(struct session *session, struct request *request);
+/* Nobody waits for the answer any more. */
+void session_cancel(struct session *session);
+void sessions_prepare(struct server *server, struct waits *waits);
+void sessions_step(struct server *server, const struct waits *waits);
+void sessions_stop(struct server *server);
+
+/* changes.c: the calls of workspace_changes. */
+void changes_add(struct server *server, struct request *request);
+void changes_step(struct server *server);
+void changes_stop(struct server *server);
+
+/* service.c */
+/* Whether a cancellation means this request: see tasks_cancel. */
+bool request_is_meant(const struct request *request, const struct peer *peer, json_object *id);
+/* Does slow work on a thread. The loop makes a round when it is done. */
+void server_offload(struct server *server, struct worker *worker, void (*work)(void *),
+                    void *argument);
+
+#define NO_SUCH_SESSION                                                                            \
+    "No such session: it was closed, expired or ended, and its files and processes are gone. "     \
+    "Call open_session for a new one."

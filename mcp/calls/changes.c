@@ -1,0 +1,85 @@
+/*
+ * Lists a cow workspace's pending changes on a worker, since there may be very many. One listing
+ * answers all the calls that had arrived when it began.
+ */
+#include "calls.h"
+
+#include <errno.h>
+
+static char *listing_text(const char *summary, const char *folder, size_t limit)
+{
+    size_t length = strlen(summary);
+    const char *mark = "";
+    if (length > limit) {
+        const char *last_break = memrchr(summary, '\n', limit);
+        length = last_break ? (size_t)(last_break - summary) : 0;
+        mark = "\n[... more omitted ...]\n";
+    }
+    return format("%.*s%sOnly the operator can apply them: sbx-ctl apply %s", (int)length, summary,
+                  mark, folder);
+}
+
+static void make_listing(void *argument)
+{
+    struct listing *listing = argument;
+    cleanup_error sbx_error *error = NULL;
+    cleanup_text char *summary = sbx_changes_summary(listing->folder, &error);
+    listing->failed = !summary && sbx_error_code(error) != ENOENT;
+    if (summary)
+        listing->text = listing_text(summary, listing->folder, listing->limit);
+    else if (listing->failed)
+        listing->text = format("%s", sbx_error_message(error));
+    else
+        listing->text = format("No pending changes.");
+}
+
+void changes_add(struct server *server, struct request *request)
+{
+    queue_add(server, &server->listing.waiting, task_new(request));
+    changes_step(server);
+}
+
+/* Returns whether every call that the listing is fresh enough for has its answer. */
+static bool answer_some(struct server *server)
+{
+    enum { ANSWERS_A_ROUND = 16 };
+    struct listing *listing = &server->listing;
+    for (int count = 0; count < ANSWERS_A_ROUND; count++) {
+        if (!listing->waiting.first || listing->waiting.first->number >= listing->arrivals)
+            return true;
+        struct task *task = queue_take(server, &listing->waiting);
+        if (listing->failed)
+            answer_failure(&task->request, listing->text);
+        else
+            answer_text(&task->request, listing->text, NULL);
+        task_free(task);
+    }
+    return false;
+}
+
+void changes_step(struct server *server)
+{
+    struct listing *listing = &server->listing;
+    if (!worker_idle(&listing->worker))
+        return;
+    if (listing->text && !answer_some(server)) {
+        server->has_work = true;
+        return;
+    }
+    free(listing->text);
+    listing->text = NULL;
+    if (!listing->waiting.first)
+        return;
+    listing->arrivals = server->queued.arrivals;
+    listing->folder = sbx_pool_changes(server->pool);
+    listing->limit = server->options.max_output;
+    server_offload(server, &listing->worker, make_listing, listing);
+}
+
+void changes_stop(struct server *server)
+{
+    worker_wait(&server->listing.worker);
+    queue_clear(server, &server->listing.waiting);
+    free(server->listing.text);
+    server->listing.text = NULL;
+}

@@ -1,0 +1,77 @@
+/* Tasks that wait, in the order of their arrival and within one bound on their memory. */
+#include "calls.h"
+
+#define QUEUED_BYTES_MAX (64 * MIB)
+
+bool queues_full(const struct server *server)
+{
+    return server->queued.bytes > QUEUED_BYTES_MAX;
+}
+
+size_t tasks_queued(const struct server *server)
+{
+    return server->queued.tasks;
+}
+
+/* Reading no more input would bound the memory too, but then a ping or a cancellation would wait.
+ */
+void queue_add(struct server *server, struct queue *queue, struct task *task)
+{
+    if (queues_full(server)) {
+        task_refuse(task, "Too many calls are waiting: they hold the limit of 64 MiB. Nothing was "
+                          "run. Wait for some answers, and send this call again.");
+        return;
+    }
+    task->number = server->queued.arrivals++;
+    task->next = NULL;
+    if (queue->first)
+        queue->last->next = task;
+    else
+        queue->first = task;
+    queue->last = task;
+    server->queued.tasks++;
+    server->queued.bytes += task->weight;
+    if (task->background)
+        server->queued.jobs++;
+}
+
+static void count_out(struct server *server, const struct task *task)
+{
+    server->queued.tasks--;
+    server->queued.bytes -= task->weight;
+    if (task->background)
+        server->queued.jobs--;
+}
+
+struct task *queue_take(struct server *server, struct queue *queue)
+{
+    struct task *task = queue->first;
+    if (task) {
+        queue->first = task->next;
+        count_out(server, task);
+    }
+    return task;
+}
+
+void queue_cancel(struct server *server, struct queue *queue, const struct peer *peer,
+                  json_object *id)
+{
+    struct task **link = &queue->first;
+    while (*link) {
+        struct task *task = *link;
+        if (!request_is_meant(&task->request, peer, id)) {
+            queue->last = task;
+            link = &task->next;
+            continue;
+        }
+        *link = task->next;
+        count_out(server, task);
+        task_free(task);
+    }
+}
+
+void queue_clear(struct server *server, struct queue *queue)
+{
+    while (queue->first)
+        task_free(queue_take(server, queue));
+}

@@ -1,0 +1,219 @@
+/* The results of tools. Some hosts show a model only the text, others only the structure. */
+#include "calls.h"
+
+#include <ctype.h>
+
+struct reply {
+    const char *text, *notes;
+    bool failed;
+    json_object *structured;
+};
+
+static void send_reply(struct request *request, struct reply reply)
+{
+    json_object *result = must(json_object_new_object()), *content = put_list(result, "content");
+    put_text_block(content, reply.text);
+    if (reply.notes)
+        put_text_block(content, reply.notes);
+    if (*request->ignored) {
+        cleanup_text char *note =
+            format("Ignored %s: this tool takes no arguments. Only the operator's options decide "
+                   "what a sandbox is like.",
+                   request->ignored);
+        put_text_block(content, note);
+        if (reply.structured)
+            put_text(reply.structured, "notes", note);
+    }
+    put_flag(result, "isError", reply.failed);
+    if (reply.structured && request->revision >= REV_2025_06_18)
+        put(result, "structuredContent", reply.structured);
+    else
+        json_object_put(reply.structured);
+    answer(request, result);
+}
+
+void answer_text(struct request *request, const char *text, json_object *structured)
+{
+    send_reply(request, (struct reply){.text = text, .structured = structured});
+}
+
+void answer_failure(struct request *request, const char *text)
+{
+    send_reply(request, (struct reply){.text = text, .failed = true});
+}
+
+static const char *trim(char *text)
+{
+    size_t length = strlen(text);
+    while (length && isspace((unsigned char)text[length - 1]))
+        text[--length] = '\0';
+    return text + strspn(text, " \t\n");
+}
+
+/* Its messages are in the notes, and what is empty is left out. */
+static void shorten(json_object *report)
+{
+    json_object_object_foreach (report, key, value) {
+        bool empty = !value || (json_object_is_type(value, json_type_array) && !list_length(value));
+        if (empty || equal(key, "message") || equal(key, "hints"))
+            json_object_object_del(report, key);
+    }
+}
+
+static bool hit_limit(json_object *report, const char *name)
+{
+    json_object *limits = member(report, "limits_hit");
+    for (size_t i = 0; i < list_length(limits); i++)
+        if (equal(json_object_get_string(json_object_array_get_idx(limits, i)), name))
+            return true;
+    return false;
+}
+
+static bool has_outcome(json_object *report, sbx_outcome outcome)
+{
+    return equal(member_text(report, "outcome"), sbx_outcome_name(outcome));
+}
+
+static bool hit_wall_clock(json_object *report)
+{
+    return has_outcome(report, SBX_TIMEOUT) && !hit_limit(report, "cpu-time");
+}
+
+static int exit_code(json_object *report)
+{
+    return json_object_get_int(member(report, "exit_code"));
+}
+
+/* The length of the line break at `text`, by Unicode's rules, or 0. Output has no other control. */
+static size_t line_break_length(const char *text)
+{
+    static const char *const breaks[] = {"\n", "\xc2\x85", "\xe2\x80\xa8", "\xe2\x80\xa9"};
+    for (size_t i = 0; i < COUNT(breaks); i++)
+        if (*text == *breaks[i] && strncmp(text, breaks[i], strlen(breaks[i])) == 0)
+            return strlen(breaks[i]);
+    return 0;
+}
+
+/* Among sbx's notes, each line that a command printed starts with "> ", and none of sbx's does. */
+static void add_quoted_output(char **notes, const char *output)
+{
+    cleanup_text char *quoted = must(malloc(3 * strlen(output) + sizeof "> "));
+    char *end = stpcpy(quoted, "> ");
+    while (*output) {
+        size_t line_break = line_break_length(output);
+        if (line_break) {
+            end = stpcpy(end, "\n> ");
+            output += line_break;
+        } else {
+            *end++ = *output++;
+        }
+    }
+    *end = '\0';
+    add_line(notes, quoted);
+}
+
+/* The operator's --timeout may have been the shorter one. */
+static char *timeout_text(const struct server *server, const struct task *task)
+{
+    uint64_t limit = earlier(task->timeout ? task->timeout : NEVER,
+                             server->options.timeout ? server->options.timeout : NEVER);
+    return format("Execution timed out after %.10g seconds.", (double)limit / SECOND);
+}
+
+static void add_timeout_notes(char **notes, const struct task *task, const char *output)
+{
+    if (*output) {
+        add_line(notes, "Output before the timeout:");
+        add_quoted_output(notes, output);
+    }
+    if (task->timeout_cut)
+        add_line(notes,
+                 "The operator's --max-timeout caps a call; use background for longer work.");
+    else
+        add_line(notes, "For longer work, raise timeout_seconds or use background.");
+}
+
+static void add_exit_notes(char **notes, json_object *report, const char *output)
+{
+    if (exit_code(report) != 0 && *output) {
+        cleanup_text char *status = format("Process exited with code %d", exit_code(report));
+        add_line(notes, status);
+    }
+    if (member_text(report, "message"))
+        add_line(notes, member_text(report, "message"));
+}
+
+static char *make_notes(const struct task *task, json_object *report, const char *output)
+{
+    char *notes = NULL;
+    json_object *hints = member(report, "hints");
+    if (task->background)
+        add_line(&notes, "The job has ended.");
+    if (hit_wall_clock(report))
+        add_timeout_notes(&notes, task, output);
+    else
+        add_exit_notes(&notes, report, output);
+    if (hit_limit(report, "output") && strstr(output, " bytes omitted ...]"))
+        add_line(
+            &notes,
+            "The output was cut (--max-output); filter it, or write it to a file in a session.");
+    for (size_t i = 0; i < list_length(hints); i++)
+        add_line(&notes, json_object_get_string(json_object_array_get_idx(hints, i)));
+    return notes;
+}
+
+static char *first_block(const struct server *server, const struct task *task, json_object *report,
+                         const char *output)
+{
+    if (hit_wall_clock(report))
+        return timeout_text(server, task);
+    if (*output)
+        return must(strdup(output));
+    return format("Process exited with code %d", exit_code(report));
+}
+
+static void answer_ended(struct server *server, struct task *task, const char *output)
+{
+    cleanup_json json_object *report = must(json_tokener_parse(task->report));
+    json_object *violations = member(report, "violations");
+    if (has_outcome(report, SBX_VIOLATION) && list_length(violations)) {
+        answer_with(&task->request, rpc_violation(task->request.id, violations));
+        return;
+    }
+    cleanup_text char *text = first_block(server, task, report, output);
+    cleanup_text char *notes = make_notes(task, report, output);
+    bool failed = exit_code(report) != 0;
+    json_object *structured = json_object_get(report);
+    shorten(structured);
+    if (task->background) {
+        put_text(structured, "job", task->job);
+        put_text(structured, "status", "exited");
+    }
+    put_text(structured, "output", text);
+    if (notes)
+        put_text(structured, "notes", notes);
+    send_reply(&task->request, (struct reply){text, notes, failed, structured});
+}
+
+static void answer_running(struct task *task, const char *output)
+{
+    json_object *structured = must(json_object_new_object());
+    put_text(structured, "job", task->job);
+    put_text(structured, "status", "running");
+    if (*output)
+        put_text(structured, "output", output);
+    send_reply(&task->request, (struct reply){*output ? output : "No new output.",
+                                              "The job is still running.", false, structured});
+}
+
+void answer_task(struct server *server, struct task *task)
+{
+    task->used_at = now();
+    if (task->report) {
+        answer_ended(server, task, trim(task->output));
+        *task->output = '\0';
+    } else {
+        cleanup_text char *captured = must(sbx_process_take_output(task->process, 1, NULL));
+        answer_running(task, trim(captured));
+    }
+}

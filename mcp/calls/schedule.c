@@ -1,0 +1,124 @@
+/* Decides which waiting command starts next. Only the first of each queue is ever looked at. */
+#include "calls.h"
+
+enum { JOBS_MAX = 64, STARTS_A_ROUND = 16 };
+
+size_t sandboxes_in_use(const struct server *server, bool lasting)
+{
+    size_t count = 0;
+    each_session(session, server) count++;
+    each_task (task, server) {
+        bool has_own_sandbox = task_is_active(task) && !task->session;
+        if (has_own_sandbox && (task->background || !lasting))
+            count++;
+    }
+    return count;
+}
+
+/* What is free at this moment. */
+struct capacity {
+    bool for_call;    /* --max-concurrent allows one more. */
+    bool for_sandbox; /* The memory allows one more. */
+    bool never;       /* Sessions and jobs hold all of that memory, so waiting would not help. */
+};
+
+static struct capacity measure(const struct server *server)
+{
+    size_t calls = 0;
+    each_task (task, server)
+        if (task_is_active(task) && !task->background)
+            calls++;
+    return (struct capacity){.for_call = calls < server->options.max_concurrent,
+                             .for_sandbox = sandboxes_in_use(server, false) < server->room,
+                             .never = sandboxes_in_use(server, true) >= server->room};
+}
+
+/* Why it can never start, or NULL. */
+static const char *obstacle(const struct task *task, const struct capacity *capacity)
+{
+    if (task->session)
+        return task->session->state == SBX_SESSION_OPEN ? NULL : NO_SUCH_SESSION;
+    if (capacity->never)
+        return "Sessions and jobs hold all the memory that sandboxes may use. Pass a session, or "
+               "close a session or stop a job.";
+    return NULL;
+}
+
+/* A session's calls take turns, since each starts where the last one left off. */
+static bool can_start(const struct task *task, const struct capacity *capacity)
+{
+    if (!task->background && !capacity->for_call)
+        return false;
+    return task->session ? !task->session->in_call : capacity->for_sandbox;
+}
+
+static void consider(struct queue *queue, const struct capacity *capacity, struct queue **best)
+{
+    const struct task *task = queue->first;
+    if (!task || (*best && (*best)->first->number < task->number))
+        return;
+    if (obstacle(task, capacity) || can_start(task, capacity))
+        *best = queue;
+}
+
+/* Starts or refuses the oldest task that need not wait. Returns whether there was one. */
+static bool take_next(struct server *server)
+{
+    struct capacity capacity = measure(server);
+    struct queue *best = NULL;
+    consider(&server->fresh_calls, &capacity, &best);
+    consider(&server->fresh_jobs, &capacity, &best);
+    each_session(session, server) consider(&session->queue, &capacity, &best);
+    if (!best)
+        return false;
+    struct task *task = queue_take(server, best);
+    const char *why_not = obstacle(task, &capacity);
+    if (why_not)
+        task_refuse(task, why_not);
+    else
+        task_start(server, task);
+    return true;
+}
+
+void schedule_step(struct server *server)
+{
+    size_t taken = 0;
+    while (server->queued.tasks && taken < STARTS_A_ROUND && take_next(server))
+        taken++;
+    if (taken == STARTS_A_ROUND)
+        server->has_work = true;
+}
+
+/* The job that has been finished and unread for longest makes room. */
+static bool make_room_for_job(struct server *server)
+{
+    struct task *oldest = NULL;
+    size_t count = server->queued.jobs;
+    each_task (task, server) {
+        if (!*task->job)
+            continue;
+        count++;
+        if (!task_is_active(task) && (!oldest || task->used_at < oldest->used_at))
+            oldest = task;
+    }
+    if (count < JOBS_MAX)
+        return true;
+    if (oldest)
+        task_forget(oldest);
+    return oldest != NULL;
+}
+
+void schedule_add(struct server *server, struct task *task)
+{
+    struct queue *queue = task->background ? &server->fresh_jobs : &server->fresh_calls;
+    if (task->session)
+        queue = &task->session->queue;
+    if (task->background && !make_room_for_job(server)) {
+        task_refuse(task, "Too many jobs are running. Stop one with control_job and a signal.");
+        return;
+    }
+    if (task->background)
+        make_handle(server, task->job, "job");
+    queue_add(server, queue, task);
+    schedule_step(server);
+}

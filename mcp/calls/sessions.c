@@ -1,0 +1,219 @@
+/* Sessions by handle. */
+#include "calls.h"
+
+#include <sys/random.h>
+
+void make_handle(struct server *server, char handle[HANDLE_SIZE], const char *kind)
+{
+    unsigned long long bits[3];
+    if (getrandom(bits, sizeof bits, 0) != sizeof bits)
+        abort();
+    if (!*server->replica)
+        snprintf(server->replica, sizeof server->replica, "%08x", (unsigned)bits[2]);
+    snprintf(handle, HANDLE_SIZE, "%.3s-%s-%016llx%016llx", kind, server->replica, bits[0],
+             bits[1]);
+}
+
+const char *handle_missing(const struct server *server, const char *handle, const char *usual)
+{
+    char replica[sizeof server->replica];
+    if (!server->options.http || sscanf(handle, "%*3[a-z]-%8[0-9a-f]", replica) != 1 ||
+        strlen(replica) != sizeof replica - 1 || equal(replica, server->replica))
+        return usual;
+    return "That handle belongs to another replica of this server, or to one that has restarted. "
+           "Call open_session, "
+           "or start the job again; if this repeats, the operator must route each client to one "
+           "replica.";
+}
+
+/* Being looked for counts as being used. */
+struct session *sessions_find(struct server *server, const void *owner, const char *handle)
+{
+    each_session(session, server)
+    {
+        if (session->owner != owner || !equal(session->handle, handle))
+            continue;
+        if (session->state != SBX_SESSION_OPEN || !sbx_session_alive(session->sandbox))
+            return NULL;
+        session->used_at = now();
+        return session;
+    }
+    return NULL;
+}
+
+/* One that is closing no longer counts, so a client may close and open without waiting between. */
+static const char *why_no_room(const struct server *server)
+{
+    size_t open = 0, closing = 0;
+    each_session(session, server)
+    {
+        if (session->state <= SBX_SESSION_OPEN)
+            open++;
+        else
+            closing++;
+    }
+    if (open >= server->options.max_sessions || closing > server->options.max_sessions)
+        return "Too many sessions are open. Close one with close_session (the operator's limit is "
+               "--max-sessions).";
+    if (sandboxes_in_use(server, false) - closing >= server->room)
+        return "The sandboxes in use hold all the memory that they may. Wait for a call to end, or "
+               "use close_session.";
+    return NULL;
+}
+
+void sessions_open(struct server *server, struct request *request)
+{
+    cleanup_error sbx_error *error = NULL;
+    const char *refusal = why_no_room(server);
+    if (refusal) {
+        answer_failure(request, refusal);
+        return;
+    }
+    sbx_session *sandbox = sbx_session_start(server->pool, &error);
+    if (!sandbox) {
+        answer_failure(request, sbx_error_message(error));
+        return;
+    }
+    struct session *session = must(malloc(sizeof *session));
+    *session = (struct session){.next = server->sessions,
+                                .owner = request->peer->owner,
+                                .sandbox = sandbox,
+                                .state = SBX_SESSION_OPENING,
+                                .needs_step = true,
+                                .request = *request};
+    make_handle(server, session->handle, "ses");
+    server->sessions = session;
+}
+
+static void begin_closing(struct session *session)
+{
+    sbx_session_end(session->sandbox);
+    session->state = SBX_SESSION_CLOSING;
+    session->needs_step = true;
+}
+
+void session_close(struct session *session, struct request *request)
+{
+    session->request = *request;
+    begin_closing(session);
+}
+
+/* Nobody would ever learn the handle of one that is still opening. */
+void session_cancel(struct session *session)
+{
+    answer_with(&session->request, NULL);
+    if (session->state == SBX_SESSION_OPENING)
+        begin_closing(session);
+}
+
+static uint64_t expiry(const struct server *server, const struct session *session)
+{
+    if (session->state != SBX_SESSION_OPEN || !server->options.session_idle)
+        return NEVER;
+    if (session->in_call || session->queue.first)
+        return NEVER;
+    each_task (task, server)
+        if (task->session == session && task->request.id)
+            return NEVER;
+    return session->used_at + server->options.session_idle;
+}
+
+void sessions_prepare(struct server *server, struct waits *waits)
+{
+    each_session(session, server)
+    {
+        session->ticket = waits_add(waits, sbx_session_fd(session->sandbox), POLLIN);
+        waits_until(waits, session->needs_step ? 0 : expiry(server, session));
+    }
+}
+
+static void announce(struct session *session)
+{
+    cleanup_text char *text = format(
+        "Opened session %s. Pass it as 'session' to run_sandboxed_command.", session->handle);
+    json_object *structured = must(json_object_new_object());
+    put_text(structured, "session", session->handle);
+    answer_text(&session->request, text, structured);
+    session->was_open = true;
+    session->used_at = now();
+}
+
+/* The closed session's commands get their answers before the call that closed it. */
+static bool is_over(struct server *server, const struct session *session)
+{
+    if (session->state != SBX_SESSION_CLOSED)
+        return false;
+    each_task (task, server)
+        if (task->session == session && task_is_active(task))
+            return false;
+    if (session->queue.first)
+        server->has_work = true;
+    return !session->queue.first;
+}
+
+static void answer_closed(struct session *session)
+{
+    const char *failure = sbx_session_failure(session->sandbox);
+    if (!session->request.id)
+        return;
+    if (!session->was_open) {
+        answer_failure(&session->request, failure ? failure : "The session ended as it opened.");
+    } else if (failure) {
+        cleanup_text char *text = format("The session is closed, but: %s", failure);
+        answer_failure(&session->request, text);
+    } else {
+        answer_text(&session->request, "The session is closed.", NULL);
+    }
+}
+
+static void free_session(struct server *server, struct session *session)
+{
+    each_task (task, server) {
+        if (task->session != session)
+            continue;
+        task->session = NULL;
+        task_forget(task);
+        server->has_work = true;
+    }
+    queue_clear(server, &session->queue);
+    answer_with(&session->request, NULL);
+    sbx_session_close(session->sandbox);
+    free(session);
+}
+
+static void step(struct server *server, struct session *session, const struct waits *waits)
+{
+    if (now() >= expiry(server, session))
+        begin_closing(session);
+    if (!session->needs_step && !waits_got(waits, session->ticket))
+        return;
+    session->needs_step = false;
+    session->state = sbx_session_step(session->sandbox);
+    if (session->state == SBX_SESSION_OPEN && !session->was_open)
+        announce(session);
+}
+
+void sessions_step(struct server *server, const struct waits *waits)
+{
+    struct session **link = &server->sessions;
+    while (*link) {
+        struct session *session = *link;
+        step(server, session, waits);
+        if (!is_over(server, session)) {
+            link = &session->next;
+            continue;
+        }
+        *link = session->next;
+        answer_closed(session);
+        free_session(server, session);
+    }
+}
+
+void sessions_stop(struct server *server)
+{
+    while (server->sessions) {
+        struct session *session = server->sessions;
+        server->sessions = session->next;
+        free_session(server, session);
+    }
+}

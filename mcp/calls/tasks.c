@@ -1,0 +1,272 @@
+/* Follows each command from its start until nobody can ask for it any more. */
+#include "calls.h"
+
+#define PROGRESS_INTERVAL (SECOND / 4)
+#define HEARTBEAT (5 * SECOND)
+/* Until the client has had its answer, making the next sandbox would only take the CPU from it. */
+#define FILL_DELAY (SECOND / 1000)
+/* After so long on commands' output, the loop looks at its clients again. */
+#define STEPPING_A_ROUND (5 * SECOND / 1000)
+/* About what a waiting task, its request and its command take, besides their texts. */
+enum { TASK_WEIGHT = 2048 };
+
+struct task *task_new(struct request *request)
+{
+    struct task *task = must(malloc(sizeof *task));
+    *task = (struct task){.owner = request->peer->owner, .request = *request};
+    task->weight = TASK_WEIGHT;
+    if (json_object_is_type(request->id, json_type_string))
+        task->weight += (size_t)json_object_get_string_len(request->id);
+    return task;
+}
+
+void task_free(struct task *task)
+{
+    worker_wait(&task->worker);
+    answer_with(&task->request, NULL);
+    sbx_command_free(task->command);
+    sbx_error_free(task->error);
+    sbx_process_free(task->process);
+    json_object_put(task->progress_token);
+    free(task->report);
+    free(task->output);
+    free(task->last_line);
+    free(task);
+}
+
+void task_refuse(struct task *task, const char *why)
+{
+    answer_failure(&task->request, why);
+    task_free(task);
+}
+
+bool task_is_active(const struct task *task)
+{
+    return task->state == TASK_STARTING || task->state == TASK_RUNNING;
+}
+
+/* One that is still starting is cancelled by take_start, when it finds that nobody waits. */
+void task_forget(struct task *task)
+{
+    *task->job = '\0';
+    if (task->state == TASK_RUNNING)
+        sbx_process_cancel(task->process);
+}
+
+static void announce_job(struct task *task)
+{
+    cleanup_text char *text =
+        format("Started job %s. Use control_job to read its output or stop it.", task->job);
+    json_object *structured = must(json_object_new_object());
+    put_text(structured, "job", task->job);
+    put_text(structured, "status", "running");
+    answer_text(&task->request, text, structured);
+}
+
+static void take_start(struct server *server, struct task *task)
+{
+    sbx_command_free(task->command);
+    task->command = NULL;
+    if (!task->process) {
+        if (task->request.id)
+            answer_failure(&task->request, sbx_error_message(task->error));
+        task->state = TASK_ENDED;
+        task_forget(task);
+        server->has_work = true;
+        return;
+    }
+    task->state = TASK_RUNNING;
+    task->used_at = now();
+    task->progress_at = task->used_at;
+    if (!task->session)
+        server->fill_at = now() + 10 * FILL_DELAY;
+    else if (!task->background)
+        task->session->in_call = true;
+    if (!task->request.id)
+        task_forget(task);
+    else if (task->background)
+        announce_job(task);
+}
+
+static void spawn_fresh(void *argument)
+{
+    struct task *task = argument;
+    task->process = sbx_pool_spawn(task->pool, task->command, &task->error);
+}
+
+void task_start(struct server *server, struct task *task)
+{
+    task->state = TASK_STARTING;
+    task->next = server->tasks;
+    server->tasks = task;
+    if (task->session) {
+        task->process = sbx_session_spawn(task->session->sandbox, task->command, &task->error);
+        take_start(server, task);
+    } else {
+        task->pool = server->pool;
+        server_offload(server, &task->worker, spawn_fresh, task);
+    }
+}
+
+struct task *tasks_find_job(struct server *server, const void *owner, const char *handle)
+{
+    each_task (task, server) {
+        if (task->owner != owner || !*handle || !equal(task->job, handle))
+            continue;
+        if (task->session)
+            task->session->used_at = now();
+        return task;
+    }
+    return NULL;
+}
+
+static void send_progress(struct task *task)
+{
+    const char *line = sbx_process_last_line(task->process);
+    bool news = *line && !equal(line, task->last_line);
+    uint64_t pause = HEARTBEAT;
+    if (news)
+        pause = task->progress ? PROGRESS_INTERVAL : 0;
+    if (now() - task->progress_at < pause || writer_backlog(&task->request.peer->out))
+        return;
+    json_object *message = must(json_object_new_object());
+    put_text(message, "jsonrpc", "2.0");
+    put_text(message, "method", "notifications/progress");
+    json_object *params = put_object(message, "params");
+    put(params, "progressToken", json_object_get(task->progress_token));
+    put_number(params, "progress", ++task->progress);
+    if (*line && task->request.revision >= REV_2025_03_26)
+        put_text(params, "message", line);
+    rpc_send(&task->request.peer->out, message);
+    free(task->last_line);
+    task->last_line = must(strdup(line));
+    task->progress_at = now();
+}
+
+/* A job that runs in a session lasts as long as the session. */
+static uint64_t expiry(const struct server *server, const struct task *task)
+{
+    if (!*task->job || task->request.id || !server->options.session_idle)
+        return NEVER;
+    if (task->session && task_is_active(task))
+        return NEVER;
+    return task->used_at + server->options.session_idle;
+}
+
+void tasks_prepare(struct server *server, struct waits *waits)
+{
+    each_task (task, server) {
+        task->ticket = 0;
+        if (task->state == TASK_RUNNING || task->state == TASK_LINGERING)
+            task->ticket = waits_add(waits, sbx_process_fd(task->process), POLLIN);
+        if (task->state == TASK_STARTING)
+            continue;
+        if (task->request.id && task->background)
+            waits_until(waits, task->answer_at);
+        else if (task->request.id && task->progress_token)
+            waits_until(waits, now() + PROGRESS_INTERVAL);
+        waits_until(waits, expiry(server, task));
+    }
+}
+
+static void release_process(struct task *task)
+{
+    sbx_process_free(task->process);
+    task->process = NULL;
+    task->state = TASK_ENDED;
+}
+
+/* All that an answer needs is copied, so that a finished job holds no process or descriptor. */
+static void take_report(struct server *server, struct task *task, const sbx_report *report)
+{
+    task->report = must(sbx_report_to_json(report));
+    task->output = must(sbx_process_take_output(task->process, 1, NULL));
+    task->state = TASK_LINGERING;
+    server->outcomes[sbx_report_outcome(report)]++;
+    server->command_time += sbx_report_wall_time(report);
+    if (server->fill_at != NEVER)
+        server->fill_at = earlier(server->fill_at, now() + FILL_DELAY);
+    if (task->request.id)
+        answer_task(server, task);
+    if (!task->session)
+        return;
+    /* Its session holds the sandbox, so this does not wait. */
+    release_process(task);
+    if (!task->background)
+        task->session->in_call = false;
+}
+
+static void step_process(struct server *server, struct task *task)
+{
+    if (task->state == TASK_LINGERING) {
+        release_process(task);
+        return;
+    }
+    const sbx_report *report = sbx_process_step(task->process);
+    if (report)
+        take_report(server, task, report);
+}
+
+/* Those that find no time in this round come first in the next. */
+static void step_processes(struct server *server, const struct waits *waits)
+{
+    uint64_t deadline = now() + STEPPING_A_ROUND;
+    each_task (task, server) {
+        if (task->had_turn || !waits_got(waits, task->ticket))
+            continue;
+        if (now() >= deadline)
+            return;
+        step_process(server, task);
+        task->had_turn = true;
+    }
+    each_task (task, server)
+        task->had_turn = false;
+}
+
+static void attend(struct server *server, struct task *task)
+{
+    if (task->request.id && task->session)
+        task->session->used_at = now();
+    if (task->request.id && task->background) {
+        if (task->report || now() >= task->answer_at)
+            answer_task(server, task);
+    } else if (task->request.id && task->progress_token) {
+        send_progress(task);
+    }
+    if (now() >= expiry(server, task))
+        task_forget(task);
+}
+
+void tasks_step(struct server *server, const struct waits *waits)
+{
+    each_task (task, server)
+        if (task->state == TASK_STARTING && worker_idle(&task->worker))
+            take_start(server, task);
+    step_processes(server, waits);
+    struct task **link = &server->tasks;
+    while (*link) {
+        struct task *task = *link;
+        if (task->state != TASK_STARTING)
+            attend(server, task);
+        if (task->state != TASK_ENDED || *task->job) {
+            link = &task->next;
+            continue;
+        }
+        *link = task->next;
+        task_free(task);
+    }
+}
+
+void tasks_stop(struct server *server)
+{
+    each_task (task, server) {
+        worker_wait(&task->worker);
+        if (task->process)
+            sbx_process_cancel(task->process);
+    }
+    while (server->tasks) {
+        struct task *task = server->tasks;
+        server->tasks = task->next;
+        task_free(task);
+    }
+}
