@@ -25,7 +25,7 @@ struct mhd {
 #define HEADER_PATIENCE (10 * SECOND)
 #define BODY_PATIENCE (60 * SECOND)
 #define IDLE_PATIENCE (75 * SECOND)
-/* A body up to this size is always taken, and is parsed in the loop itself. */
+/* A body up to this size needs no share of the memory for bodies. */
 #define SMALL_BODY (16 * (size_t)1024)
 enum { CONNECTIONS_MAX = 768, REQUESTS_MAX = 512, STATUSES = 600 };
 
@@ -72,11 +72,13 @@ struct door {
     struct parser parser;
     struct exchange *parsing; /* Whose body the parser has. */
     size_t parser_ticket;
+    uint64_t round_began;
     uint64_t closes_at; /* When new calls stop being taken; NEVER before SIGTERM. */
     uint64_t responses[STATUSES];
 
-    sbx_process *probe; /* The sandbox that /readyz is waiting for. */
-    size_t probe_ticket;
+    sbx_process *probe;      /* The sandbox that /readyz is waiting for. */
+    sbx_process *last_probe; /* It has ended, and is freed once that would not wait. */
+    size_t probe_ticket, last_probe_ticket;
     uint64_t probed_at;
     char *probe_failure;
 };
@@ -102,6 +104,7 @@ void visitor_cut(struct visitor *visitor);
 /* operations.c */
 enum MHD_Result serve_readiness(struct exchange *exchange);
 enum MHD_Result serve_metrics(struct exchange *exchange);
+void probe_prepare(struct door *door, struct waits *waits);
 void probe_step(struct door *door, const struct waits *waits);
 /* One JSON line on standard error. `detail` may be NULL. */
 void log_event(const char *level, const char *event, const char *detail);

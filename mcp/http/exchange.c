@@ -7,6 +7,8 @@
 
 #define JSON "application/json"
 #define TOKEN_NEEDED "A bearer token from the server's --token-file is needed."
+#define ROUND_TIME (SECOND / 200)
+enum { SHORT_MESSAGE = 512 };
 
 static const char *header(const struct exchange *exchange, const char *name)
 {
@@ -186,10 +188,25 @@ static enum MHD_Result take_message(struct exchange *exchange)
     return respond(exchange, false);
 }
 
+/*
+ * Hundreds of connections can each finish a body in one round. Once the round has had its time,
+ * only a short single message is taken at once. The others go through the parser, one a round.
+ */
+static bool can_take_at_once(const struct exchange *exchange)
+{
+    const struct bytes *body = &exchange->body;
+    if (body->end > SMALL_BODY)
+        return false;
+    if (!body->end || now() - exchange->door->round_began < ROUND_TIME)
+        return true;
+    bool is_batch = body->data[strspn(body->data, " \t\r\n")] == '[';
+    return body->end <= SHORT_MESSAGE && !is_batch;
+}
+
 static enum MHD_Result take_body(struct exchange *exchange)
 {
     exchange->visitor->deadline = NEVER;
-    if (exchange->body.end > SMALL_BODY) {
+    if (!can_take_at_once(exchange)) {
         exchange->stage = STAGE_PARSING;
         return exchange_suspend(exchange);
     }

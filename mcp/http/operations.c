@@ -29,15 +29,31 @@ static void start_probe(struct door *door)
     sbx_command_free(command);
 }
 
+static size_t watch_process(struct waits *waits, sbx_process *process)
+{
+    return process ? waits_add(waits, sbx_process_fd(process), POLLIN) : 0;
+}
+
+void probe_prepare(struct door *door, struct waits *waits)
+{
+    door->probe_ticket = watch_process(waits, door->probe);
+    door->last_probe_ticket = watch_process(waits, door->last_probe);
+}
+
 void probe_step(struct door *door, const struct waits *waits)
 {
+    if (waits_got(waits, door->last_probe_ticket)) {
+        sbx_process_free(door->last_probe);
+        door->last_probe = NULL;
+    }
     const sbx_report *report =
         waits_got(waits, door->probe_ticket) ? sbx_process_step(door->probe) : NULL;
     if (!report)
         return;
     const char *why = sbx_report_message(report);
     note_probe(door, sbx_report_exit_code(report) == 0 ? NULL : why ? why : "the shell failed");
-    sbx_process_free(door->probe);
+    sbx_process_free(door->last_probe);
+    door->last_probe = door->probe;
     door->probe = NULL;
     door->server->fill_at = now();
 }

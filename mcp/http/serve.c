@@ -175,7 +175,7 @@ static void prepare(struct door *door, struct waits *waits)
               POLLIN);
     if (door->mhd.MHD_get_timeout(door->daemon, &milliseconds) == MHD_YES)
         waits_until(waits, now() + milliseconds * 1000);
-    door->probe_ticket = door->probe ? waits_add(waits, sbx_process_fd(door->probe), POLLIN) : 0;
+    probe_prepare(door, waits);
     door->parser_ticket = door->parsing ? waits_add(waits, door->parser.done, POLLIN) : 0;
     log_prepare(waits);
     for (struct visitor *visitor = door->visitors; visitor; visitor = visitor->next) {
@@ -255,6 +255,7 @@ static void run(struct door *door)
         if (waits_got(&waits, door->parser_ticket))
             finish_parsing(door);
         tend_exchanges(door, &waits);
+        door->round_began = now();
         door->mhd.MHD_run(door->daemon);
         if (!door->parsing)
             start_parsing(door);
@@ -269,6 +270,7 @@ static void run(struct door *door)
     door->mhd.MHD_stop_daemon(door->daemon);
     tend_exchanges(door, &waits);
     sbx_process_free(door->probe);
+    sbx_process_free(door->last_probe);
     free(waits.fds);
 }
 

@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import peers
+import worst_cases
 from measure import Server, descendants, figure, interleave, line, p99, pss_kib, row, spawner, verdict
 
 HERE = Path(__file__).resolve().parent
@@ -165,7 +166,11 @@ def http(who):
             server.terminate()
 
 
-SECTIONS = [start, others, mcp, sustained, work, caller, crowd, tiers, http, timeout, cow, download]
+def stalls(who):
+    worst_cases.measure(MCP, TOP / "sbx-ctl")
+
+
+SECTIONS = [start, others, mcp, sustained, work, caller, crowd, tiers, http, timeout, cow, download, stalls]
 AS_BOTH = [start, others, mcp, sustained]
 
 
