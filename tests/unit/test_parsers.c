@@ -1,4 +1,5 @@
 /* Numbers, options, and the other formats that users write. */
+#include "base/quote.h"
 #include "base/sha256.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -8,9 +9,13 @@
 #include "policy/environment.h"
 #include "policy/policy.h"
 #include "policy/recipes.h"
+#include "report/redact.h"
+#include "report/report.h"
 #include "setup/document.h"
 #include "supervise/capture.h"
 #include "unit.h"
+
+#include <wordexp.h>
 
 TEST(sizes_and_durations_are_read_as_docker_does)
 {
@@ -161,4 +166,205 @@ TEST(captured_text_is_bounded_utf8_however_it_arrives)
                text);
         capture_free(&capture);
     }
+}
+
+static void add_odd_text(struct buf *text, uint64_t most_pieces)
+{
+    static const char *const pieces[] = {"a",
+                                         "/b",
+                                         "-",
+                                         "7",
+                                         " ",
+                                         "\n",
+                                         "\r",
+                                         "\t",
+                                         "\033[2K",
+                                         "\\",
+                                         "\"",
+                                         "'",
+                                         "$x",
+                                         "*",
+                                         "~",
+                                         ";",
+                                         "\x7f",
+                                         "\xc3\xa9",
+                                         "\xc2\x85",
+                                         "\xe2\x80\xa8",
+                                         "\xe2\x80\xae",
+                                         "\xf3\xa0\x81\x81",
+                                         "\xff",
+                                         "\xe2\x80"};
+    uint64_t kinds = 1 + chance(COUNT(pieces));
+    for (uint64_t count = chance(most_pieces); count; count--)
+        buf_puts(text, pieces[chance(kinds)]);
+}
+
+/* Stated apart from the code under test. */
+static bool can_mislead(const char *text)
+{
+    for (const char *const *bad = WORDS("\n", "\r", "\033", "\x7f", "\xc2\x85", "\xe2\x80\xa8",
+                                        "\xe2\x80\xae", "\xf3\xa0\x81\x81");
+         *bad; bad++)
+        if (strstr(text, *bad))
+            return true;
+    return !utf8_valid(text, strlen(text));
+}
+
+/* Reads a word as git would. Returns what follows it. */
+static const char *unquote(const char *quoted, struct buf *out)
+{
+    if (*quoted != '"') {
+        buf_puts(out, quoted);
+        return "";
+    }
+    for (quoted++; *quoted != '"'; quoted++) {
+        char byte = *quoted;
+        if (byte == '\\' && strchr("\\\"", quoted[1])) {
+            quoted++;
+            byte = *quoted;
+        } else if (byte == '\\') {
+            byte = (char)strtol((char[]){quoted[1], quoted[2], quoted[3], '\0'}, NULL, 8);
+            quoted += 3;
+        }
+        buf_add(out, &byte, 1);
+    }
+    return quoted + 1;
+}
+
+TEST(a_quoted_name_cannot_mislead_and_reads_back_the_same)
+{
+    for (int round = 0; round < 5000; round++) {
+        cleanup_arena struct arena arena = {0};
+        cleanup_buf struct buf raw = {0}, name = {0}, word = {0};
+        add_odd_text(&raw, round % 10 ? 12 : 600);
+        const char *text = buf_text(&raw), *quoted = quote_word(&arena, text);
+        expect(!can_mislead(quote_name(&arena, text)), "%d", round);
+        expect(!*unquote(quote_name(&arena, text), &name) && equal(buf_text(&name), text), "%d",
+               round);
+
+        expect(!can_mislead(quoted), "%d", round);
+        expect(equal(unquote(quoted, &word), raw.length > QUOTE_WORD_MAX ? "..." : ""), "%d",
+               round);
+        expect(word.length == smaller(raw.length, QUOTE_WORD_MAX) && after(text, buf_text(&word)),
+               "%d", round);
+
+        const char *line = quote_line(&arena, text);
+        expect(!can_mislead(line) && equal(quote_line(&arena, line), line), "%d", round);
+        expect(equal(line, text) == !can_mislead(text), "%d", round);
+    }
+}
+
+TEST(a_word_to_paste_means_itself_to_a_shell)
+{
+    int words = 0;
+    for (int round = 0; round < 5000; round++) {
+        cleanup_buf struct buf raw = {0};
+        add_odd_text(&raw, 6);
+        if (!quote_is_word(buf_text(&raw)))
+            continue;
+        wordexp_t read;
+        expect(wordexp(raw.data, &read, WRDE_NOCMD) == 0, "%s", raw.data);
+        expect(read.we_wordc == 1 && equal(read.we_wordv[0], raw.data) && *raw.data != '-', "%s",
+               raw.data);
+        wordfree(&read);
+        words++;
+    }
+    ck_assert_int_gt(words, 500);
+    for (const char *const *bad =
+             WORDS("", "-v", "$(x)", "`x`", "a;b", "a b", "a*", "[a]", "{a,b}", "!a", "=a");
+         *bad; bad++)
+        ck_assert_msg(!quote_is_word(*bad), "%s", *bad);
+}
+
+TEST(quoted_json_cannot_mislead_and_has_the_same_value)
+{
+    for (int round = 0; round < 3000; round++) {
+        cleanup_buf struct buf raw = {0}, quoted = {0};
+        add_odd_text(&raw, 20);
+        cleanup_json json_object *value = json_new_text(buf_text(&raw));
+        cleanup_free char *text = json_print(value, false);
+        quote_json(&quoted, text);
+        cleanup_json json_object *read = json_tokener_parse(buf_text(&quoted));
+        expect(!can_mislead(buf_text(&quoted)) && json_object_equal(read, value), "%s", text);
+    }
+}
+
+static const char *few_letters(struct arena *arena, uint64_t length)
+{
+    char *text = arena_alloc(arena, length + 1);
+    for (uint64_t i = 0; i < length; i++)
+        text[i] = chance(4) ? 'a' : 'b';
+    return text;
+}
+
+/* The slow and obvious way. A marker starts at each covered byte that no value joins to the last.
+ */
+static void redact_slowly(const strings *values, const char *text, struct buf *out)
+{
+    size_t covered_to = 0;
+    for (size_t at = 0; text[at]; at++) {
+        bool in_marker = at < covered_to;
+        each (value, *values)
+            if (strlen(*value) >= 6 && after(text + at, *value))
+                covered_to = larger(covered_to, at + strlen(*value));
+        if (at >= covered_to)
+            buf_add(out, text + at, 1);
+        else if (!in_marker)
+            buf_puts(out, "[redacted]");
+    }
+}
+
+TEST(redaction_covers_every_value_and_accounts_for_every_marker)
+{
+    for (int round = 0; round < 3000; round++) {
+        cleanup_arena struct arena arena = {0};
+        cleanup_buf struct buf fast = {0}, slow = {0};
+        cleanup_redactor struct redactor redactor = {0};
+        strings values = {0};
+        for (uint64_t count = chance(8); count; count--)
+            strings_add(&arena, &values, few_letters(&arena, 4 + chance(8)));
+        const char *text = few_letters(&arena, chance(80));
+        expect(redactor_init(&redactor, &values, strlen(text)) == 0, "%d", round);
+        redactor_apply(&redactor, "text", text, &fast);
+        redact_slowly(&values, text, &slow);
+        expect(equal(buf_text(&fast), buf_text(&slow)), "%s", text);
+
+        for (size_t i = 0; i < values.count; i++) {
+            if (!redactor_found(&redactor, i))
+                continue;
+            cleanup_buf struct buf places = {0};
+            redactor_list_places(&redactor, i, &places);
+            cleanup_json json_object *listed = json_parse(buf_text(&places), NULL);
+            expect(strstr(text, values.items[i]), "%s", text);
+            each_json (offset, json_member(listed, "text")) {
+                expect(after(buf_text(&fast) + json_object_get_int(offset), "[redacted]"), "%s",
+                       text);
+                slow.data[json_object_get_int(offset)] = '+';
+            }
+        }
+        expect(!strchr(buf_text(&slow), '['), "%s", text);
+    }
+}
+
+TEST(no_remedy_opens_a_metadata_service_this_machine_or_a_wildcard)
+{
+    cleanup_arena struct arena arena = {0};
+    for (const char *const *host =
+             WORDS("169.254.169.254", "168.63.129.16", "100.100.100.200", "fd00:ec2::254",
+                   "::ffff:169.254.169.254", "64:ff9b::a9fe:a9fe", "127.0.0.1", "0.0.0.0",
+                   "localhost", "a.localhost", "*.org", "@npm", "0.0.0.0/0", "-v", "a;b", "$(x)",
+                   "a?b", "a) sbx-run: b\n");
+         *host; host++) {
+        struct violation violation = {.host = *host, .port = 80};
+        ck_assert_msg(!strstr(violation_remedy(&arena, &violation, "native"), "--"), "%s", *host);
+        ck_assert(!can_mislead(violation_describe(&arena, &violation)));
+    }
+    struct violation connection = {.syscall = "connect", .ip = "172.17.0.1", .port = 2375};
+    ck_assert(!strstr(violation_remedy(&arena, &connection, "native"), "--"));
+    connection.port = 80;
+    ck_assert_str_eq(violation_remedy(&arena, &connection, "native"),
+                     "allow it with --allow-host 172.17.0.1:80");
+    connection.ip = "2001:db8::1";
+    ck_assert_str_eq(violation_remedy(&arena, &connection, "native"),
+                     "allow it with --allow-host '[2001:db8::1]:80'");
 }
