@@ -36,31 +36,88 @@ void signals_reset(void)
     sigprocmask(SIG_SETMASK, &none, NULL);
 }
 
-int process_read(pid_t pid, struct process_facts *facts)
+static uint64_t from_ticks(uint64_t ticks)
+{
+    return ticks * SECOND / (uint64_t)sysconf(_SC_CLK_TCK);
+}
+
+static int read_stat(const char *path, struct process_facts *facts)
 {
     /* Field numbers from proc(5). */
-    enum { PARENT = 4, UTIME = 14, STIME, CUTIME, CSTIME, THREADS = 20, STARTED = 22, RSS = 24 };
-    char path[32], text[1024];
-    uint64_t fields[RSS + 1] = {0};
-    snprintf(path, sizeof path, "/proc/%d/stat", pid);
-    char *at = file_read_short(AT_FDCWD, path, text, sizeof text) < 0 ? NULL : strrchr(text, ')');
+    enum {
+        PARENT = 4,
+        UTIME = 14,
+        STIME,
+        CUTIME,
+        CSTIME,
+        THREADS = 20,
+        STARTED = 22,
+        RSS = 24,
+        IGNORED = 33
+    };
+    char text[1024];
+    uint64_t fields[IGNORED + 1] = {0};
+    if (file_read_short(AT_FDCWD, path, text, sizeof text) < 0)
+        return -1;
+    char *at = strrchr(text, ')');
     if (!at || strlen(at) < 4)
         return -1;
     char state = at[2];
     at += 3;
-    for (int i = PARENT; i <= RSS; i++)
+    for (int i = PARENT; i <= IGNORED; i++)
         fields[i] = strtoull(at, &at, 10);
-    uint64_t ticks = fields[UTIME] + fields[STIME] + fields[CUTIME] + fields[CSTIME];
     *facts = (struct process_facts){
-        .pid = pid,
         .parent = (pid_t)fields[PARENT],
         .state = state,
+        .ignores_children = fields[IGNORED] & (1U << (SIGCHLD - 1)),
         .threads = larger(fields[THREADS], 1),
         .started = fields[STARTED],
-        .cpu = ticks * SECOND / (uint64_t)sysconf(_SC_CLK_TCK),
+        .own_cpu = from_ticks(fields[UTIME] + fields[STIME]),
+        .reaped_cpu = from_ticks(fields[CUTIME] + fields[CSTIME]),
         .resident = fields[RSS] * (uint64_t)getpagesize(),
     };
     return 0;
+}
+
+/* After pthread_exit in main, a process looks like a zombie without memory. */
+static void read_live_thread(struct process_facts *facts)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/task", facts->pid);
+    cleanup_dir DIR *threads = dir_open(AT_FDCWD, path);
+    each_entry (entry, threads) {
+        struct process_facts thread;
+        pid_t id = (pid_t)strtol(entry->d_name, NULL, 10);
+        snprintf(path, sizeof path, "/proc/%d/task/%d/stat", facts->pid, id);
+        if (read_stat(path, &thread) < 0 || !thread.resident)
+            continue;
+        facts->live_thread = id;
+        facts->state = thread.state;
+        facts->resident = thread.resident;
+        return;
+    }
+}
+
+int process_read(pid_t pid, struct process_facts *facts)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/stat", pid);
+    if (read_stat(path, facts) < 0)
+        return -1;
+    facts->pid = pid;
+    facts->live_thread = pid;
+    if (!facts->resident && facts->threads > 1)
+        read_live_thread(facts);
+    return 0;
+}
+
+uint64_t process_exact_cpu(pid_t pid)
+{
+    clockid_t clock;
+    struct timespec used;
+    if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &used) < 0)
+        return 0;
+    return (uint64_t)used.tv_sec * SECOND + (uint64_t)used.tv_nsec / 1000;
 }
 
 static void add_process(struct arena *arena, process_list *list, long pid)

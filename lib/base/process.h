@@ -30,16 +30,20 @@ void signals_reset(void);
 
 struct process_facts {
     pid_t pid, parent;
+    pid_t live_thread; /* The first, or another if that has ended. /proc shows memory only there. */
     char state;
+    bool ignores_children; /* SIGCHLD is ignored, so `reaped_cpu` does not grow. */
     uint64_t threads;
-    uint64_t started;  /* In clock ticks since boot: tells a reused pid apart. */
-    uint64_t cpu;      /* Microseconds, with the children that it has reaped. */
-    uint64_t resident; /* Bytes, shared pages counted in full. */
+    uint64_t started;             /* In clock ticks since boot: tells a reused pid apart. */
+    uint64_t own_cpu, reaped_cpu; /* Microseconds, in whole clock ticks. */
+    uint64_t resident;            /* Bytes, shared pages counted in full. */
 };
 
 typedef VEC(struct process_facts) process_list;
 
 int process_read(pid_t pid, struct process_facts *facts);
+/* `own_cpu` to the microsecond, or 0. */
+uint64_t process_exact_cpu(pid_t pid);
 /* Every process that /proc shows. */
 process_list process_all(struct arena *arena);
 /*

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #define fsopen(...) ((int)syscall(SYS_fsopen, __VA_ARGS__))
+#define fspick(...) ((int)syscall(SYS_fspick, __VA_ARGS__))
 #define fsconfig(...) ((int)syscall(SYS_fsconfig, __VA_ARGS__))
 #define fsmount(...) ((int)syscall(SYS_fsmount, __VA_ARGS__))
 #define open_tree(...) ((int)syscall(SYS_open_tree, __VA_ARGS__))

@@ -2,6 +2,7 @@
 #include "inside/scope.h"
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/process.h"
 
 #include <sys/resource.h>
@@ -25,14 +26,43 @@ int scope_mark(uint32_t id)
     return -1;
 }
 
-bool scope_holds(uint32_t id, pid_t pid)
+/* Root without CAP_SYS_RESOURCE may not ask for another user's limits, but may read them. */
+static int read_hard_locks_limit(pid_t pid, rlim_t *hard)
+{
+    static const char label[] = "Max file locks";
+    char path[32], text[2048];
+    snprintf(path, sizeof path, "/proc/%d/limits", pid);
+    if (file_read_short(AT_FDCWD, path, text, sizeof text) < 0)
+        return -1;
+    const char *at = strstr(text, label);
+    if (!at)
+        return -1;
+    at += strlen(label);
+    at += strspn(at, " ");
+    at += strcspn(at, " ");
+    char *end;
+    *hard = strtoull(at, &end, 10);
+    return end == at ? -1 : 0;
+}
+
+static int get_hard_limit(pid_t pid, __rlimit_resource_t carrier, rlim_t *hard)
 {
     struct rlimit limit;
-    for (size_t i = 0; i < COUNT(carriers); i++)
-        if (prlimit(pid, carriers[i], NULL, &limit) == 0 &&
-            limit.rlim_max == mark_for(carriers[i], id))
-            return true;
-    return false;
+    if (prlimit(pid, carrier, NULL, &limit) == 0) {
+        *hard = limit.rlim_max;
+        return 0;
+    }
+    return errno == EPERM && carrier == RLIMIT_LOCKS ? read_hard_locks_limit(pid, hard) : -1;
+}
+
+uint32_t scope_of(pid_t pid)
+{
+    for (size_t i = 0; i < COUNT(carriers); i++) {
+        rlim_t hard, unmarked = mark_for(carriers[i], 0);
+        if (get_hard_limit(pid, carriers[i], &hard) == 0 && hard < unmarked)
+            return (uint32_t)smaller(unmarked - hard, UINT32_MAX);
+    }
+    return 0;
 }
 
 static bool kill_round(const struct plan *plan, uint32_t id)
@@ -42,7 +72,7 @@ static bool kill_round(const struct plan *plan, uint32_t id)
     bool found = false;
     for (size_t i = 1; i < tree.count; i++) {
         const struct process_facts *process = &tree.items[i];
-        if (process_alive(process) && (id == 0 || scope_holds(id, process->pid)))
+        if (process_alive(process) && (id == 0 || scope_of(process->pid) == id))
             found |= process_signal_listed(process, SIGKILL) == 0;
     }
     return found;

@@ -12,7 +12,7 @@
 
 /* Marks the calling process. Async-signal-safe. */
 int scope_mark(uint32_t id);
-/* Whether a process bears the mark. */
-bool scope_holds(uint32_t id, pid_t pid);
+/* The id in a process's mark: 0 if it has none, and UINT32_MAX if it has made up its own. */
+uint32_t scope_of(pid_t pid);
 /* Kills the caller's descendants that bear the mark; with an `id` of 0, all of them. */
 void scope_kill(const struct plan *plan, uint32_t id);

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "keeper/memory_folders.h"
 #include "keeper/streams.h"
 #include "net/relay.h"
 #include "protect/protected.h"
@@ -36,6 +37,8 @@ struct run {
     uint64_t timeout, cpu_time;
     uint64_t started, deadline; /* The deadline is that of the present state. */
     struct usage before;
+    uint64_t charged_before; /* To all commands' accounts, when it began. */
+    uint64_t own_cpu;        /* Its own account, which may be gone before it is. */
 
     struct result result;
 };
@@ -67,6 +70,9 @@ struct keeper {
     struct run_rules rules;
     struct init_process init;
     struct limiter limiter;
+    struct memory_folders folders;
+    uint64_t cpu_time;      /* The limit, which is the same for each command. */
+    bool background_killed; /* For that limit, and no result has said so yet. */
 
     int namespaces[2]; /* User and mount, in a session or a spare. */
     int listener;      /* Where all commands share init's filter. */
@@ -124,6 +130,8 @@ void guest_violation(struct keeper *keeper, const struct message *message);
 /* budget.c */
 void budget_watch(struct keeper *keeper, struct watch *watch);
 void budget_step(struct keeper *keeper, const struct watch *watch);
+/* Takes the measurements that a command's own will start from. */
+void budget_begin(struct keeper *keeper, struct run *run);
 /* Measures now, and ends the commands that are over a limit. */
 void budget_check(struct keeper *keeper);
 /* Fills in what a command used, from the last measurement. */

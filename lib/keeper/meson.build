@@ -1,6 +1,7 @@
 keeper_sources += files(
   'budget.c',
   'guest_runs.c',
+  'memory_folders.c',
   'overlay.c',
   'protection.c',
   'pump.c',

@@ -73,7 +73,7 @@ void run_end(struct keeper *keeper, struct run *run, sbx_outcome outcome, const 
 {
     if (run->state >= RUN_ENDING)
         return;
-    limiter_call(&keeper->limiter, sample);
+    limiter_sample(&keeper->limiter);
     if (run->state == RUN_WAITING) {
         sandbox_end(keeper, outcome, message);
         return;
@@ -135,11 +135,7 @@ static int launch_run(struct keeper *keeper, struct run *run, struct message *me
     if ((keeper->activated || keeper->plan.sealed_early) &&
         protection_renew(keeper, &run->result.read_only, err) < 0)
         return -1;
-    /* What a waiting sandbox, or an earlier command, has used is not this command's. */
-    if (keeper->state == SANDBOX_READY && !keeper->limiter.init_alone)
-        limiter_call(&keeper->limiter, sample);
-    run->before = keeper->limiter.usage;
-    keeper->limiter.init_alone = false;
+    budget_begin(keeper, run);
     keeper->activated = true;
     launch.id = run->id;
     launch.read_only = run->result.read_only;
@@ -304,8 +300,12 @@ static void report(struct keeper *keeper, struct run *run)
             &run->caller,
             &(struct outgoing){.type = MSG_RESULT, .codec = result_codec, .data = result}) < 0)
         channel_close(&run->caller);
-    if (keeper->plan.lasting)
+    if (keeper->plan.lasting) {
+        /* The run itself stays while a background process has its pipes. */
+        *result = (struct result){0};
+        arena_free(&run->arena);
         return;
+    }
     /* Only init is left. Taking the namespaces down would hold up a caller that is about to go. */
     if (keeper->state == SANDBOX_READY && keeper->limiter.init_alone && !run->caller.out.length)
         (void)fd_ready(keeper->caller.fd, POLLRDHUP, MILLISECOND);

@@ -2,6 +2,7 @@
 #include "keeper/keeper.h"
 
 #include <signal.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 static int send_limits(struct keeper *keeper, sbx_error **err)
@@ -40,6 +41,14 @@ static int start_relay(struct keeper *keeper, sbx_error **err)
     return keeper->relay ? 0 : -1;
 }
 
+/* Each command of a session takes some. Init has started already, and keeps the caller's limit. */
+static void allow_more_descriptors(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        (void)setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+}
+
 int sandbox_start(struct keeper *keeper, sbx_error **err)
 {
     struct limiter *limiter = &keeper->limiter;
@@ -53,6 +62,7 @@ int sandbox_start(struct keeper *keeper, sbx_error **err)
         plan_in_gvisor(plan) ? &in_gvisor_ops : outside[plan->in_guest ? TIER_NATIVE : plan->tier];
     keeper->rules = plan_has_guest(plan) ? guest_run_rules(plan) : init_run_rules(plan);
     limiter_init(limiter, plan, &keeper->arena, &keeper->degraded);
+    keeper->folders = (struct memory_folders){.limiter = limiter, .namespaces = keeper->namespaces};
     /* The CPU limit is the command's, so a guest starts without it. */
     limiter->paused_quota = plan_has_guest(plan) || plan->in_guest;
     if (limiter->ops->before_init && limiter->ops->before_init(limiter, err) < 0)
@@ -61,6 +71,8 @@ int sandbox_start(struct keeper *keeper, sbx_error **err)
         send_limits(keeper, err) < 0 ||
         (keeper->tier->attach && keeper->tier->attach(plan, limiter, &keeper->init, err) < 0))
         return -1;
+    if (plan->lasting)
+        allow_more_descriptors();
     return start_relay(keeper, err);
 }
 

@@ -27,7 +27,7 @@ void violation_record(struct keeper *keeper, struct run *run, const struct viola
     each_run (other, keeper)
         if (other != run && other->state < RUN_ENDING)
             violations_add(&other->arena, &other->result.violations, violation);
-    limiter_call(&keeper->limiter, sample);
+    limiter_sample(&keeper->limiter);
     sandbox_end(keeper, SBX_VIOLATION, NULL);
 }
 
@@ -100,10 +100,10 @@ static bool judge_destination(struct keeper *keeper, struct run *run,
 /* A process that an ended command left behind belongs to none. */
 static struct run *owner_of(struct keeper *keeper, pid_t pid)
 {
-    each_run (run, keeper)
-        if (!keeper->plan.lasting || scope_holds(run->id, pid))
-            return run;
-    return NULL;
+    if (!keeper->plan.lasting)
+        return keeper->runs;
+    uint32_t id = scope_of(pid);
+    return id ? run_find(keeper, id) : NULL;
 }
 
 static void serve(struct keeper *keeper, struct run *run, int listener)

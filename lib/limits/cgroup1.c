@@ -81,5 +81,37 @@ static void set_quota(struct limiter *limiter)
     (void)write_quota(limiter);
 }
 
-const struct limiter_ops cgroup1_ops = {NULL,      configure, arm,          sample,
-                                        set_quota, NULL,      groups_remove};
+static int set_memory_and_swap(const struct limiter *limiter, uint64_t bytes)
+{
+    static const char file[] = "memory.memsw.limit_in_bytes";
+    if (!file_exists(limiter->groups[CG_MEMORY], file))
+        return 0;
+    return group_set(limiter, CG_MEMORY, file, bytes, NULL);
+}
+
+/* At no moment may the limit on memory lie above the one on memory and swap. */
+static int set_memory(struct limiter *limiter, uint64_t before, uint64_t bytes)
+{
+    if (bytes > before && set_memory_and_swap(limiter, bytes) < 0)
+        return -1;
+    if (group_set(limiter, CG_MEMORY, "memory.limit_in_bytes", bytes, NULL) < 0)
+        return -1;
+    if (bytes < before)
+        (void)set_memory_and_swap(limiter, bytes);
+    return 0;
+}
+
+static uint64_t memory_held(struct limiter *limiter)
+{
+    return group_memory_held(limiter, CG_MEMORY, "memory.usage_in_bytes");
+}
+
+const struct limiter_ops cgroup1_ops = {
+    .configure = configure,
+    .arm = arm,
+    .sample = sample,
+    .set_quota = set_quota,
+    .set_memory = set_memory,
+    .memory_held = memory_held,
+    .destroy = groups_remove,
+};

@@ -70,5 +70,25 @@ static void kill_all(struct limiter *limiter)
     (void)file_printf(limiter->groups[0], "cgroup.kill", "1");
 }
 
-const struct limiter_ops cgroup2_ops = {before_init, configure, arm,          sample,
-                                        set_quota,   kill_all,  groups_remove};
+static int set_memory(struct limiter *limiter, uint64_t before, uint64_t bytes)
+{
+    (void)before;
+    return group_set(limiter, 0, "memory.max", bytes, NULL);
+}
+
+static uint64_t memory_held(struct limiter *limiter)
+{
+    return group_memory_held(limiter, 0, "memory.current");
+}
+
+const struct limiter_ops cgroup2_ops = {
+    .before_init = before_init,
+    .configure = configure,
+    .arm = arm,
+    .sample = sample,
+    .set_quota = set_quota,
+    .set_memory = set_memory,
+    .memory_held = memory_held,
+    .kill = kill_all,
+    .destroy = groups_remove,
+};

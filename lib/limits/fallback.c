@@ -6,9 +6,12 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "limits/limiter.h"
+#include "limits/memory_use.h"
 
 #include <inttypes.h>
-#include <sys/vfs.h>
+
+/* Looking through every descriptor is slow, so it gets no more than this part of the time. */
+enum { FILE_SEARCH_SHARE = 50 };
 
 struct watchdog {
     uint64_t sampled_at;
@@ -17,6 +20,7 @@ struct watchdog {
     process_list stopped;
     uint64_t victim_started; /* With `victim`: the last kill, whose memory may not be back yet. */
     pid_t victim;
+    uint64_t in_open_files, next_file_search;
 };
 
 /* Without a user namespace, RLIMIT_NPROC counts all of the user's threads. */
@@ -62,35 +66,6 @@ static int configure(struct limiter *limiter, sbx_error **err)
     return 0;
 }
 
-static uint64_t bytes_in_folders(const struct limiter *limiter)
-{
-    uint64_t bytes = 0;
-    struct statfs space;
-    each (folder, limiter->memory_folders)
-        if (fstatfs(*folder, &space) == 0)
-            bytes += (space.f_blocks - space.f_bfree) * (uint64_t)space.f_bsize;
-    return bytes;
-}
-
-/*
- * Resident sizes count shared libraries, and pages shared since a fork, many times over. This
- * slower measure does not. Shared memory may or may not lie in the tmpfs mounts.
- */
-static uint64_t weigh_exactly(const process_list *tree, uint64_t in_folders)
-{
-    uint64_t private = 0, shared = 0;
-    each (process, *tree) {
-        char path[48], text[2048];
-        snprintf(path, sizeof path, "/proc/%d/smaps_rollup", process->pid);
-        if (file_read_short(AT_FDCWD, path, text, sizeof text) < 0 &&
-            (errno == EACCES || (errno == ENOENT && process_alive(process))))
-        private += process->resident;
-        private += (keyed_number(text, "Pss_Anon:") + keyed_number(text, "SwapPss:")) * KIB;
-        shared += keyed_number(text, "Pss_Shmem:") * KIB;
-    }
-    return private + larger(shared, in_folders);
-}
-
 static void kill_largest(struct limiter *limiter, const process_list *tree)
 {
     struct watchdog *dog = limiter->watchdog;
@@ -111,16 +86,30 @@ static void kill_largest(struct limiter *limiter, const process_list *tree)
     limiter->usage.oom_kills += largest || !limiter->plan->lasting;
 }
 
+static void search_open_files(struct watchdog *dog, const process_list *tree)
+{
+    uint64_t start = clock_now();
+    dog->in_open_files = memory_in_open_files(tree);
+    dog->next_file_search = start + (clock_now() - start) * FILE_SEARCH_SHARE;
+}
+
 static void hold_memory(struct limiter *limiter, const process_list *tree)
 {
-    uint64_t limit = limiter->plan->limits.memory, in_folders = bytes_in_folders(limiter);
-    uint64_t used = in_folders;
-    each (process, *tree)
-        used += process->resident;
-    if (limit && used > limit)
-        used = weigh_exactly(tree, in_folders);
+    struct watchdog *dog = limiter->watchdog;
+    uint64_t limit = UINT64_MAX;
+    if (limiter->plan->limits.memory)
+        limit = limiter->plan->limits.memory + limiter->memory_reserve;
+    uint64_t in_folders = limiter_memory_in_folders(limiter);
+    uint64_t used = in_folders + memory_resident(tree);
+    /* Nothing is killed on the strength of an old search. */
+    bool may_decide = dog->in_open_files && used + dog->in_open_files > limit;
+    if (may_decide || !tree->count || clock_now() >= dog->next_file_search)
+        search_open_files(dog, tree);
+    used += dog->in_open_files;
+    if (used > limit)
+        used = memory_exact(tree, in_folders + dog->in_open_files);
     limiter->usage.peak_memory = larger(limiter->usage.peak_memory, used);
-    if (limit && used > limit)
+    if (used > limit)
         kill_largest(limiter, tree);
 }
 
@@ -169,15 +158,11 @@ static void sample(struct limiter *limiter)
     cleanup_arena struct arena scratch = {0};
     if (!limiter->init || !limiter->watchdog)
         return;
-    process_list tree = {&(struct process_facts){.cpu = limiter->cpu_so_far}, 1};
-    if (!limiter->init_alone)
-        tree = process_tree(&scratch, limiter->init, plan_in_gvisor(limiter->plan));
+    process_list tree = limiter_processes(limiter, &scratch);
     if (!tree.count)
         return;
-    uint64_t cpu = 0;
-    each (process, tree)
-        cpu += process->cpu;
-    uint64_t spent = cpu > limiter->usage.cpu ? cpu - limiter->usage.cpu : 0;
+    cpu_accounts_update(&limiter->accounts, &tree);
+    uint64_t spent = limiter->accounts.all.total - limiter->usage.cpu;
     limiter->usage.cpu += spent;
 
     process_list commands = {tree.items + 1, tree.count - 1};
@@ -193,4 +178,9 @@ static void release(struct limiter *limiter)
         resume(limiter->watchdog);
 }
 
-const struct limiter_ops fallback_ops = {NULL, configure, NULL, sample, release, NULL, release};
+const struct limiter_ops fallback_ops = {
+    .configure = configure,
+    .sample = sample,
+    .set_quota = release,
+    .destroy = release,
+};

@@ -148,6 +148,16 @@ uint64_t group_get(struct limiter *limiter, enum controller which, const char *f
     return fd < 0 || pread(fd, text, sizeof text - 1, 0) < 0 ? 0 : keyed_number(text, key);
 }
 
+uint64_t group_memory_held(struct limiter *limiter, enum controller which, const char *usage_file)
+{
+    char text[4096];
+    uint64_t used = group_get(limiter, which, usage_file, "");
+    if (file_read_short(limiter->groups[which], "memory.stat", text, sizeof text) < 0)
+        return used;
+    uint64_t cache = keyed_number(text, "active_file ") + keyed_number(text, "inactive_file ");
+    return used - smaller(used, cache);
+}
+
 int group_forbid_swap(struct limiter *limiter, const char *file, uint64_t value, sbx_error **err)
 {
     struct sysinfo machine;

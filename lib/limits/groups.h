@@ -17,6 +17,8 @@ int group_set(const struct limiter *limiter, enum controller which, const char *
 /* The number after `key` in a file of a group, or 0. */
 uint64_t group_get(struct limiter *limiter, enum controller which, const char *file,
                    const char *key);
+/* The number in `usage_file`, less the cache of files on disk, which the kernel can take back. */
+uint64_t group_memory_held(struct limiter *limiter, enum controller which, const char *usage_file);
 /* Forbids swap by writing `value` to `file`, or says that this kernel cannot. */
 int group_forbid_swap(struct limiter *limiter, const char *file, uint64_t value, sbx_error **err);
 /* Shows a folder read-only at `target`, for the runtimes that size themselves by it. */

@@ -1,7 +1,7 @@
 /* The ways of enforcing limits on one sandbox, behind one table of functions. */
 #pragma once
 
-#include "base/process.h"
+#include "limits/cpu_accounts.h"
 #include "plan/plan.h"
 
 /* Totals since the sandbox began. */
@@ -35,7 +35,8 @@ struct limiter {
     VEC(int) joins;       /* Files that init writes "0" to, to enter the groups. */
     VEC(struct gauge) gauges;
     struct limits_inside inside;
-    VEC(int) memory_folders; /* Its tmpfs mounts, for the fallback to weigh. */
+    VEC(int) memory_folders; /* Its tmpfs mounts, in the plan's order. */
+    uint64_t memory_reserve; /* Allowed above the memory limit, for now. */
 
     int alarm; /* Has `alarm_events` when memory runs out, or is -1. */
     short alarm_events;
@@ -44,6 +45,7 @@ struct limiter {
     bool wants_ticks;    /* The fallback has processes to watch. */
     bool paused_quota;   /* The CPU limit is lifted, so that killed processes can die. */
     struct usage usage;
+    struct cpu_accounts accounts; /* Kept by the fallback, and wherever `command_of` is set. */
     struct watchdog *watchdog;
 };
 
@@ -58,6 +60,10 @@ struct limiter_ops {
     void (*sample)(struct limiter *limiter);
     /* Applies `paused_quota`. */
     void (*set_quota)(struct limiter *limiter);
+    /* Moves the memory limit from `before` to `bytes`. */
+    int (*set_memory)(struct limiter *limiter, uint64_t before, uint64_t bytes);
+    /* The memory in use, without the cache of files on disk. */
+    uint64_t (*memory_held)(struct limiter *limiter);
     void (*kill)(struct limiter *limiter);
     void (*destroy)(struct limiter *limiter);
 };
@@ -69,6 +75,17 @@ extern const struct limiter_ops cgroup1_ops, cgroup2_ops, fallback_ops;
 
 void limiter_init(struct limiter *limiter, const struct plan *plan, struct arena *arena,
                   strings *degraded);
+/* Updates `usage` and `accounts`. */
+void limiter_sample(struct limiter *limiter);
+/* Init and its descendants; empty if init is gone. */
+process_list limiter_processes(const struct limiter *limiter, struct arena *arena);
+/* If the kernel refuses, `memory_reserve` stays as it was. */
+void limiter_set_memory_reserve(struct limiter *limiter, uint64_t bytes);
+/* What a tmpfs holds, with a low estimate for its inodes; and the same for all of them. */
+uint64_t limiter_memory_in_folder(int folder);
+uint64_t limiter_memory_in_folders(const struct limiter *limiter);
+/* Whether more than `bytes` of the limit is taken by the files in those folders. */
+bool limiter_files_exceed(struct limiter *limiter, uint64_t bytes);
 void limiter_pause_quota(struct limiter *limiter, bool paused);
 /* The process limit with room for init, however small it is; 0 if there is none. */
 uint64_t limiter_pids(const struct limiter *limiter);
