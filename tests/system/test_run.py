@@ -2,7 +2,6 @@
 import os
 import signal
 import socket
-import subprocess
 import time
 
 import pytest
@@ -220,5 +219,5 @@ def test_input_from_a_pipe_ends_under_a_terminal(box):
 
 
 def test_closed_standard_streams_are_harmless(me):
-    done = subprocess.run(["sh", "-c", f"{me.programs}/sbx-run sh -c 'cat; echo x' <&- >&-"])
-    assert done.returncode == 0
+    done = me.call("sh", "-c", f"{me.programs}/sbx-run sh -ec 'cat; echo x; echo ran >&2' <&- >&-")
+    assert (done.returncode, done.stderr) == (0, "ran\n")
