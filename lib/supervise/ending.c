@@ -45,6 +45,8 @@ void ending_gather(sbx_process *process)
     sbx_report *report = &process->report;
     struct result *result = &report->result;
     cleanup_buf struct buf tail = {0};
+    each (note, process->notes)
+        strings_add(&report->arena, &result->notes, *note);
     if (process->shell_state >= 0 && !process->in_background)
         script_keep_state(process->sandbox, process->shell_state, &report->arena, result);
     fd_close(&process->shell_state);
@@ -94,7 +96,7 @@ void ending_report(void *argument)
     struct evidence evidence = {.basis = &pool->basis,
                                 .plan = &sandbox->plan,
                                 .argv = &process->command.argv,
-                                .workdir = process->workdir,
+                                .workdir = process->command.workdir,
                                 .timeout = process->timeout,
                                 .is_script = process->is_script};
     if (must_dismiss_first(process))

@@ -190,7 +190,7 @@ int process_launch(sbx_process *process, const sbx_command *command, sbx_error *
     process->shell_state = files[SCRIPT_NEW_STATE];
     if (result < 0)
         return -1;
-    process->workdir = arena_copy(&process->arena, parcel.launch.workdir);
+    process->command.workdir = arena_copy(&process->arena, parcel.launch.workdir);
     if (check_numbers(&sandbox->pool->basis.settings, files, err) < 0)
         return -1;
     if (!parcel.launch.argv.count && !parcel.arena.failed)

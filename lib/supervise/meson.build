@@ -12,6 +12,7 @@ caller_sources += files(
   'sandbox.c',
   'script.c',
   'session.c',
+  'sources.c',
   'spares.c',
   'start.c',
 )

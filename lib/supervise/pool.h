@@ -4,6 +4,7 @@
 #include "plan/basis.h"
 #include "report/records.h"
 #include "supervise/keeper_process.h"
+#include "supervise/sources.h"
 #include "workspace/overlay.h"
 
 #include <pthread.h>
@@ -41,6 +42,7 @@ struct sandbox {
     struct plan plan;
     struct keeper_process keeper;
     bool uses_overlay;
+    source_list sources; /* Of a session. */
     struct sandbox *next_spare;
     struct buf fingerprint; /* Of the host as a spare was made from it. */
 

@@ -26,11 +26,11 @@ struct sbx_process {
     struct worker worker;
 
     struct audited command;
-    const char *workdir;
     uint64_t timeout;
     bool is_script;
     bool in_background; /* It runs beside other scripts, so its state must not replace theirs. */
     int shell_state;
+    strings notes; /* For the report, from before the start. */
 
     struct input input;
     int outputs[2];

@@ -39,6 +39,10 @@ static int start(struct sandbox *sandbox, enum sandbox_use use, sbx_error **err)
         return -1;
     if (plan_make(&sandbox->arena, &pool->basis, use, &sandbox->plan, err) < 0)
         return -1;
+    if (use == USE_AS_SESSION)
+        sandbox->sources = sources_look(&sandbox->arena, &pool->basis);
+    if (sandbox->arena.failed)
+        return fail_memory(err);
     if (pool->basis.changes) {
         if (overlay_join(&pool->overlay, &pool->basis, pool->executable, channel, err) < 0)
             return -1;

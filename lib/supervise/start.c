@@ -5,7 +5,7 @@
 
 static struct audited audit_form(struct arena *arena, const sbx_command *command)
 {
-    struct audited audited = {0};
+    struct audited audited = {.input_size = command->input.length};
     strings variables = command_variables(arena, command, &(strings){0});
     if (command->script)
         strings_add(arena, &audited.argv, command->script);
@@ -28,6 +28,8 @@ static int begin(sbx_process *process, const sbx_command *command, sbx_error **e
     for (size_t i = 0; i < COUNT(process->captures); i++)
         process->captures[i] = (struct capture){.limit = command->capture_limit,
                                                 .text = command->capture_flags & SBX_CAPTURE_TEXT};
+    if (sources_check(&process->sandbox->sources, &process->arena, &process->notes, err) < 0)
+        return -1;
     process->events = epoll_create1(EPOLL_CLOEXEC);
     if (process->events < 0)
         return fail_errno(err, "cannot watch the command");

@@ -107,3 +107,26 @@ def test_a_calls_variables_are_in_no_process_list(box, in_session, padding):
     assert b": visible" in listing and secret.encode() not in listing
     box.write("ws/done", "")
     assert not client.receive()["result"]["isError"]
+
+
+@pytest.mark.parametrize("mode", ["rw", "cow"])
+def test_a_session_does_not_go_on_in_a_workspace_that_the_host_replaced(box, mode):
+    client = Client(box, "--workspace", f"{box.ws}:{mode}")
+    session = client.session()
+    assert client.text("echo first", session=session) == "first"
+    box.ws.rename(box.top / "old")
+    box.write("ws/new", "")
+    result = client.run("touch lost", session=session)
+    assert result["isError"] and "open a new session" in texts(result)[0] and not list(box.top.rglob("lost"))
+    client.tool("close_session", session=session)
+    assert client.text("ls", session=client.session()) == "new"
+
+
+def test_a_session_says_when_its_copy_of_a_mounted_file_is_stale(box):
+    settings = box.write("settings", "old")
+    client = Client(box, "-v", f"{settings}:/settings:ro")
+    session = client.session()
+    assert texts(client.run("cat /settings", session=session)) == ["old"]
+    box.write("saved", "new").rename(settings)
+    output, notes = texts(client.run("cat /settings", session=session))
+    assert output == "old" and f"the host has replaced {settings}" in notes
