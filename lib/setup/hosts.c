@@ -5,6 +5,7 @@
 #include "base/user.h"
 #include "policy/policy.h"
 #include "setup/document.h"
+#include "setup/replace.h"
 
 #define BOM "\xef\xbb\xbf"
 
@@ -185,27 +186,44 @@ static int save(struct setup *setup)
 {
     const char *path = path_real_so_far(&setup->arena, setup->path);
     const char *backup = arena_printf(&setup->arena, "%s.bak", path);
-    struct stat old = {.st_mode = 0600};
-    bool exists = file_follow(path, &old) == 0;
+    struct permissions old = {0};
     for (int number = 2; file_exists(AT_FDCWD, backup); number++)
         backup = arena_printf(&setup->arena, "%s.bak.%d", path, number);
     if (setup->has_bom)
         document_splice(&setup->text, buf_text(&setup->text), buf_text(&setup->text), BOM);
+    bool exists = permissions_read(&setup->arena, path, &old) == 0;
+    if (!exists && errno != ENOENT)
+        return fail_errno(setup->err, "cannot look at %s", path);
     if (setup->text.failed || setup->arena.failed)
         return fail_memory(setup->err);
-    if (exists && file_replace(AT_FDCWD, backup, setup->old_text.data, setup->old_text.length,
-                               old.st_mode & 0666) < 0)
+    /* The old text may hold tokens, and nobody but its owner needs a backup. */
+    struct permissions owner_only = {.mode = 0600, .uid = old.uid, .gid = old.gid};
+    if (exists && replace_as(backup, &setup->old_text, &owner_only) < 0)
         return fail_errno(setup->err, "cannot write the backup %s", backup);
-    if (make_folders(path_parent(&setup->arena, path), 0755) < 0 ||
-        file_replace(AT_FDCWD, path, setup->text.data, setup->text.length, old.st_mode & 0666) <
-            0 ||
-        (exists && geteuid() == 0 && chown(path, old.st_uid, old.st_gid) < 0))
+    if (make_folders(path_parent(&setup->arena, path), 0755) < 0)
+        return fail_errno(setup->err, "cannot make the folder of %s", path);
+    if (replace_as(path, &setup->text, exists ? &old : NULL) < 0)
         return fail_errno(setup->err, "cannot write %s", path);
     buf_printf(&setup->summary, "Wrote '%s' to %s. Restart the host to use it.\n", setup->name,
                setup->path);
     if (exists)
         buf_printf(&setup->summary, "The old file is kept as %s.\n", backup);
     return 0;
+}
+
+static void warn_of_values(const struct setup *setup, struct buf *out)
+{
+    each (entry, setup->policy->entries) {
+        if (entry->layer != LAYER_FLAG || !equal(entry->option->name, "env"))
+            continue;
+        int length = (int)strcspn(entry->value, "=");
+        if (entry->value[length])
+            buf_printf(
+                out,
+                "Warning: every user of this machine can read the value of %.*s in sbx-mcp's "
+                "arguments (for a secret, use --env-file FILE)\n",
+                length, entry->value);
+    }
 }
 
 static int describe(struct setup *setup, struct buf *out)
@@ -224,6 +242,7 @@ static int describe(struct setup *setup, struct buf *out)
     else
         buf_puts(out,
                  "Workspace: none, so none of your files are visible (add: -- --workspace DIR)\n");
+    warn_of_values(setup, out);
     cleanup_json json_object *policy = policy_as_json(setup->policy, false);
     cleanup_free char *text = json_print(policy, false);
     buf_printf(out, "Policy: %s\n", text ? text : "");

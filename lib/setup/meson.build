@@ -2,5 +2,6 @@ caller_sources += files(
   'document.c',
   'hosts.c',
   'jsonc.c',
+  'replace.c',
   'toml.c',
 )
