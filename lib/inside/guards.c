@@ -3,14 +3,15 @@
 
 #include "base/file.h"
 #include "base/path.h"
+#include "base/quote.h"
+#include "host/route.h"
 #include "inside/mount_api.h"
 #include "inside/old_mounts.h"
+#include "plan/plan.h"
+#include "protect/glob.h"
 
-#include <fnmatch.h>
 #include <linux/openat2.h>
 #include <sys/statvfs.h>
-
-enum { GLOB_DEPTH_MAX = 64 };
 
 struct spot {
     const char *path;
@@ -52,118 +53,203 @@ static int cover(const struct spot *spot, int source, unsigned attributes)
     return tree < 0 ? -1 : 0;
 }
 
-/* A mount point cannot be renamed or removed, so each folder on the way becomes one. */
-static int pin_parents(const char *path)
-{
-    char folder[PATH_MAX];
-    for (const char *slash = path; (slash = strchr(slash + 1, '/'));) {
-        cleanup_spot struct spot spot = {.fd = -1};
-        snprintf(folder, sizeof folder, "%.*s", (int)(slash - path), path);
-        if (spot_open(&spot, folder) < 0 ||
-            (!spot.mount_root && !spot.read_only && cover(&spot, spot.fd, 0) < 0))
-            return -1;
-    }
-    return 0;
-}
-
 static bool is_missing(void)
 {
     return errno == ENOENT || errno == ENOTDIR;
+}
+
+static int cannot(const char *verb, const char *path, sbx_error **err)
+{
+    int code = errno;
+    cleanup_arena struct arena arena = {0};
+    const char *shown = quote_name(&arena, path);
+    errno = code;
+    error_set_errno(err, "cannot %s %s", verb, shown);
+    if (code == ENOSPC)
+        return fail_advice(err, "each takes a mount, and fs.mount-max is reached: hide a folder "
+                                "above them instead");
+    return -1;
+}
+
+/* A mount point cannot be renamed or removed. */
+static int pin(const char *path)
+{
+    cleanup_spot struct spot spot = {.fd = -1};
+    if (spot_open(&spot, path) < 0)
+        return -1;
+    if (spot.mount_root || spot.read_only)
+        return 0;
+    return cover(&spot, spot.fd, 0);
+}
+
+static int pin_parents(const char *path)
+{
+    cleanup_free char *folder = strdup(path);
+    if (!folder)
+        return -1;
+    for (char *slash = strchr(folder + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        if (pin(folder) < 0)
+            return -1;
+        *slash = '/';
+    }
+    return 0;
 }
 
 static int make_read_only(const char *path)
 {
     cleanup_spot struct spot before = {.fd = -1};
     cleanup_spot struct spot spot = {.fd = -1};
-    if (spot_open(&before, path) < 0 || before.read_only)
-        return before.fd >= 0 && before.read_only ? 0 : -1;
-    if (pin_parents(path) < 0 || spot_open(&spot, path) < 0)
+    if (spot_open(&before, path) < 0)
+        return -1;
+    if (before.read_only)
+        return 0;
+    if (pin_parents(path) < 0)
+        return -1;
+    if (spot_open(&spot, path) < 0)
         return -1;
     return cover(&spot, spot.fd, MOUNT_ATTR_RDONLY);
 }
 
 int guard_read_only(const char *path, sbx_error **err)
 {
-    return make_read_only(path) == 0 || is_missing() ? 0
-                                                     : fail_errno(err, "cannot protect %s", path);
+    if (make_read_only(path) < 0 && !is_missing())
+        return cannot("protect", path, err);
+    return 0;
 }
 
 /* A mask is told from other mounts by its mode, which nothing else has. */
 enum { MASK_FOLDER_MODE = 01555 };
 
-static int hide(const char *path)
+static bool is_mask(const struct spot *spot)
+{
+    if (!spot->mount_root || !spot->read_only)
+        return false;
+    if (S_ISDIR(spot->status.stx_mode))
+        return (spot->status.stx_mode & 07777) == MASK_FOLDER_MODE;
+    return S_ISREG(spot->status.stx_mode) && spot->status.stx_size == 0;
+}
+
+static int mask(const char *path)
 {
     cleanup_spot struct spot spot = {.fd = -1};
-    if (pin_parents(path) < 0 || spot_open(&spot, path) < 0)
+    if (pin_parents(path) < 0)
         return -1;
-    bool folder = S_ISDIR(spot.status.stx_mode);
-    if (spot.mount_root && spot.read_only &&
-        (folder ? (spot.status.stx_mode & 07777) == MASK_FOLDER_MODE
-                : S_ISREG(spot.status.stx_mode) && spot.status.stx_size == 0))
+    if (spot_open(&spot, path) < 0)
+        return -1;
+    if (is_mask(&spot))
         return 0;
-    cleanup_fd int empty = folder ? -1 : open(EMPTY_FILE, O_PATH | O_CLOEXEC);
-    /* Without it, nothing is hidden: that must not pass for a path that is missing. */
-    if (!folder && empty < 0)
-        return errno = EIO, -1;
+    if (S_ISDIR(spot.status.stx_mode))
+        return cover(&spot, -1, mount_attributes(MOUNT_NOEXEC));
+    cleanup_fd int empty = open(EMPTY_FILE, O_PATH | O_CLOEXEC);
+    if (empty < 0) {
+        /* Without it, nothing is hidden: that must not pass for a path that is missing. */
+        errno = EIO;
+        return -1;
+    }
     return cover(&spot, empty, mount_attributes(MOUNT_NOEXEC));
+}
+
+/* A command could plant a link that would have sbx mask the system itself. */
+static bool is_system(const char *path)
+{
+    return !strchr(path + 1, '/') || path_within(path, "/dev") || path_within(path, "/proc");
+}
+
+/*
+ * What links lead to is hidden, since that is what a reader gets. Without one of them the next run
+ * would not know what to hide, so they are pinned. With `named` that holds even if the path leads
+ * nowhere: it may leave the sandbox's view, and come back into it on the host.
+ */
+static int hide_through_links(const char *path, bool named)
+{
+    cleanup_arena struct arena arena = {0};
+    struct route route = route_find(&arena, "/", path);
+    if (arena.failed) {
+        errno = ENOMEM;
+        return -1;
+    }
+    if (!route.exists && !named)
+        return 0;
+    each (waypoint, route.waypoints) {
+        /* gVisor cannot mount over a link. Any other failure is noted. */
+        if (!doubt_if(pin_parents(*waypoint) < 0))
+            doubt_if(pin(*waypoint) < 0);
+    }
+    if (!route.exists || is_system(route.end))
+        return 0;
+    return mask(route.end);
+}
+
+static int hide(const char *path, bool named)
+{
+    cleanup_spot struct spot spot = {.fd = -1};
+    if (spot_open(&spot, path) < 0)
+        return errno == ELOOP ? hide_through_links(path, named) : -1;
+    if (S_ISLNK(spot.status.stx_mode))
+        return hide_through_links(path, named);
+    return is_mask(&spot) ? 0 : mask(path);
+}
+
+static int hide_if_there(const char *path, bool named, sbx_error **err)
+{
+    if (hide(path, named) == 0 || is_missing() || errno == EACCES)
+        return 0;
+    return cannot("hide", path, err);
 }
 
 int guard_hide(const char *path, sbx_error **err)
 {
-    /* What a link leads to is hidden, since that is what a reader gets. */
-    char real[PATH_MAX];
-    if (!realpath(path, real))
-        return is_missing() || errno == ELOOP || errno == EACCES
-                   ? 0
-                   : fail_errno(err, "cannot hide %s", path);
-    /* A command could plant a link that would have sbx mask the system itself. */
-    if (!equal(real, path) &&
-        (!strchr(real + 1, '/') || path_within(real, "/dev") || path_within(real, "/proc")))
-        return 0;
-    /* Without the link, the next run would not know what to hide. */
-    if (!equal(real, path))
-        doubt_if(make_read_only(path) < 0);
-    return hide(real) == 0 || is_missing() ? 0 : fail_errno(err, "cannot hide %s", path);
+    return hide_if_there(path, true, err);
 }
 
-/* Hides the matches of `pattern` below `folder`. "**" stands for any number of folders. */
-static int hide_matches(const char *folder, const char *pattern, int depth, sbx_error **err)
+/* Only where no link is on the way, for one could lead out of the cache. */
+static int remove_from_cache(const char *path)
 {
     cleanup_arena struct arena arena = {0};
-    pattern += strspn(pattern, "/");
-    if (!*pattern || equal(pattern, "**"))
-        return guard_hide(folder, err);
-    if (depth > GLOB_DEPTH_MAX)
-        return fail(err, ELOOP, "cannot search %s for paths to hide: it is nested too deeply",
-                    folder);
-    const char *step = arena_slice(&arena, pattern, strcspn(pattern, "/")),
-               *rest = pattern + strlen(step);
-    if (!strpbrk(step, "*?[\\"))
-        return arena.failed ? fail_memory(err)
-                            : hide_matches(path_join(&arena, folder, step), rest, depth, err);
-
-    bool any_depth = equal(step, "**");
-    if (any_depth && hide_matches(folder, rest, depth, err) < 0)
+    cleanup_fd int folder = open_resolved(AT_FDCWD, path_parent(&arena, path), O_PATH | O_DIRECTORY,
+                                          RESOLVE_NO_SYMLINKS);
+    if (folder < 0)
         return -1;
-    cleanup_dir DIR *listing = dir_open(AT_FDCWD, arena_printf(&arena, "%s/.", folder));
-    if (!listing && !is_missing() && errno != EACCES && errno != ELOOP)
-        return fail_errno(err, "cannot search %s for paths to hide", folder);
-    each_entry (entry, listing)
-        if ((any_depth ? entry_is_folder(listing, entry) : fnmatch(step, entry->d_name, 0) == 0) &&
-            hide_matches(path_join(&arena, folder, entry->d_name), any_depth ? pattern : rest,
-                         depth + 1, err) < 0)
-            return -1;
-    return arena.failed ? fail_memory(err) : 0;
+    return unlinkat(folder, path_name(path), 0);
 }
 
-int guards_apply(const strings *read_only, const strings *hidden_patterns, sbx_error **err)
+static int hide_matches(struct glob_search *search, const char *pattern, const strings *skipped,
+                        sbx_error **err)
 {
+    strings found = {0};
+    bool in_cache = *pattern == HIDDEN_IN_CACHE;
+    if (in_cache)
+        pattern++;
+    const char *literal = glob_literal(search->arena, pattern);
+    if (glob_find(search, pattern, skipped, &found, err) < 0)
+        return -1;
+    each (path, found) {
+        if (in_cache && remove_from_cache(*path) == 0)
+            continue;
+        if (hide_if_there(*path, literal != NULL, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+int guards_apply(const strings *read_only, const strings *hidden, sbx_error **err)
+{
+    cleanup_arena struct arena arena = {0};
+    struct glob_search search = {.arena = &arena};
+    strings skipped = {0};
     doubt_reset();
     each (path, *read_only)
         if (guard_read_only(*path, err) < 0)
             return -1;
-    each (pattern, *hidden_patterns)
-        if (hide_matches("/", *pattern, 0, err) < 0)
+    each (entry, *hidden) {
+        if (**entry == HIDDEN_SEARCHED) {
+            *vec_push(&arena, &skipped) = *entry + 1;
+            continue;
+        }
+        if (hide_matches(&search, *entry, &skipped, err) < 0)
             return -1;
+        skipped = (strings){0};
+    }
     return doubt_check("search for the paths to hide", err);
 }

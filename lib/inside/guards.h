@@ -4,8 +4,11 @@
 #include "base/arena.h"
 #include "base/error.h"
 
-/* Needs CAP_SYS_ADMIN in the sandbox. What is guarded already is left, so it can be repeated. */
-int guards_apply(const strings *read_only, const strings *hidden_patterns, sbx_error **err);
+/*
+ * Needs CAP_SYS_ADMIN in the sandbox. What is guarded already is left, so it can be repeated.
+ * `hidden` is as in a plan.
+ */
+int guards_apply(const strings *read_only, const strings *hidden, sbx_error **err);
 /* Hides one path, if it exists. */
 int guard_hide(const char *path, sbx_error **err);
 /* Makes one path read-only, if it exists. */

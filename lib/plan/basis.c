@@ -163,13 +163,23 @@ int basis_make(const sbx_policy *policy, struct basis *basis, sbx_error **err)
         recipes_select(arena, &settings->toolchains, &basis->recipes, err) < 0)
         return -1;
     list_own_files(basis);
-
-    return doubt_check("look at the files that the policy names", err) < 0 ? -1
-           : arena->failed                                                 ? fail_memory(err)
-                           : check_enforcement(basis, err);
+    if (basis_make_index(basis, err) < 0)
+        return -1;
+    if (doubt_check("look at the files that the policy names", err) < 0)
+        return -1;
+    if (arena->failed)
+        return fail_memory(err);
+    return check_enforcement(basis, err);
 }
 
 void basis_free(struct basis *basis)
 {
     image_close(&basis->image);
+    index_free(basis->index);
+    basis->index = NULL;
+}
+
+const char *basis_pending_files(struct arena *arena, const struct basis *basis)
+{
+    return basis->changes ? path_join(arena, basis->changes, "upper") : NULL;
 }

@@ -3,6 +3,7 @@
 
 #include "image/store.h"
 #include "image/vm.h"
+#include "plan/index.h"
 #include "plan/plan.h"
 #include "policy/policy.h"
 #include "policy/recipes.h"
@@ -24,11 +25,23 @@ struct basis {
     bool old_mount_api;
     const char *workspace, *changes; /* Real paths. */
     strings own_files, planted;
+    struct name_index *index; /* For globs with "**", or NULL. It has a lock of its own. */
 };
 
 /* Fills all but `settings` and `placement`, which must be there already. */
 int basis_make(const sbx_policy *policy, struct basis *basis, sbx_error **err);
 void basis_free(struct basis *basis);
+/* The folder that holds the files which commands wrote in a cow workspace, or NULL. */
+const char *basis_pending_files(struct arena *arena, const struct basis *basis);
+
+/* searched.c: the index that the policy's globs need, if they need one. */
+int basis_make_index(struct basis *basis, sbx_error **err);
+/*
+ * A plan's `hidden`, with the matches that its "**" globs have on the host at this moment, so that
+ * nothing has to be searched inside. plan_make does this itself, except for a session.
+ */
+int basis_hidden_now(struct arena *arena, const struct basis *basis, const struct plan *plan,
+                     strings *hidden, sbx_error **err);
 
 /* For a tier with a kernel of its own: the sandbox of the monitor that carries out `inner`. */
 int plan_for_monitor(struct arena *arena, const struct basis *basis, const struct plan *inner,

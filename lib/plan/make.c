@@ -234,6 +234,10 @@ int plan_make(struct arena *arena, const struct basis *basis, enum sandbox_use u
     plan_environment(&planner);
     plan_workdir(&planner);
     list_shortfalls(&planner);
-    return arena->failed ? fail_memory(err)
-                         : doubt_check("look at the files to show and to hide", err);
+    if (arena->failed)
+        return fail_memory(err);
+    if (doubt_check("look at the files to show and to hide", err) < 0)
+        return -1;
+    /* A session's matches change from one command to the next, so it keeps the globs. */
+    return plan->lasting ? 0 : basis_hidden_now(arena, basis, plan, &plan->hidden, err);
 }

@@ -1,27 +1,14 @@
 /* What is hidden, and what --unprotect lifts, at every place where a mount shows it. */
 #include "base/file.h"
 #include "base/path.h"
-#include "base/user.h"
-#include "data/data.h"
+#include "base/quote.h"
+#include "host/route.h"
 #include "plan/steps.h"
+#include "protect/glob.h"
 
 #include <fnmatch.h>
 
-#define GLOB_CHARACTERS "*?[\\"
-
-static const char *escape_glob(struct arena *arena, const char *path)
-{
-    cleanup_buf struct buf escaped = {0};
-    if (!strpbrk(path, GLOB_CHARACTERS))
-        return path;
-    for (; *path; path++)
-        buf_printf(&escaped, "%s%c", strchr(GLOB_CHARACTERS, *path) ? "\\" : "", *path);
-    arena->failed |= escaped.failed;
-    return arena_copy(arena, buf_text(&escaped));
-}
-
-/* The host's path behind a path inside, or NULL. */
-static const char *behind(struct planner *planner, const char *path)
+const char *path_behind(struct planner *planner, const char *path)
 {
     const struct mount *mount = plan_mount_at(planner->plan, path);
     if (!mount || !mount->source)
@@ -37,7 +24,7 @@ static void hide_on_host(struct planner *planner, const char *folder, const char
     plan_aliases(arena, planner->plan, folder, 0, &aliases);
     each (alias, aliases)
         strings_add_once(arena, &planner->plan->hidden,
-                         path_join(arena, escape_glob(arena, *alias), pattern));
+                         path_join(arena, glob_escape(arena, *alias), pattern));
 
     /* A mount that lies below the folder may hold matches too. */
     strings wanted = strings_split(arena, pattern, '/');
@@ -53,12 +40,84 @@ static void hide_on_host(struct planner *planner, const char *folder, const char
                        : NULL;
         if (rest)
             strings_add_once(arena, &planner->plan->hidden,
-                             path_join(arena, escape_glob(arena, mount->target), rest));
+                             path_join(arena, glob_escape(arena, mount->target), rest));
     }
 }
 
-/* An absolute path may be meant inside or on the host. Hiding too much is the safe mistake. */
-static void hide_from(struct planner *planner, const char *base, const char *pattern)
+/* A command may have locked a folder of its own, so that the links in it cannot be read. */
+int check_route(struct planner *planner, const struct route *route)
+{
+    struct stat status;
+    strings aliases = {0};
+    if (!route->blocked)
+        return 0;
+    plan_aliases(planner->arena, planner->plan, route->blocked, MOUNT_CALLERS, &aliases);
+    if (!aliases.count || file_look(AT_FDCWD, route->blocked, &status) < 0)
+        return 0;
+    if (status.st_uid != geteuid())
+        return 0;
+    return fail(planner->err, EACCES, "cannot look into %s for what to hide (run chmod u+x on it)",
+                quote_name(planner->arena, route->blocked));
+}
+
+/* Init follows a link too, but finds only one of the paths at which its file is shown. */
+void hide_link_target(struct arena *arena, const struct plan *plan, const char *path,
+                      strings *hidden)
+{
+    if (!path_link(arena, AT_FDCWD, path))
+        return;
+    struct route route = route_find(arena, "/", path);
+    each (mount, plan->mounts) {
+        /* A command could plant a link that would have sbx mask the system itself. */
+        if (!(mount->flags & MOUNT_CALLERS) || (mount->flags & MOUNT_SYSTEM))
+            continue;
+        const char *rest = path_within(route.end, mount_shows(mount));
+        if (rest && *rest)
+            strings_add(arena, hidden, glob_escape(arena, path_join(arena, mount->target, rest)));
+    }
+}
+
+/* For a glob with "**", basis_hidden_now does this. */
+static int hide_targets_of_matches(struct planner *planner, const char *folder, const char *pattern)
+{
+    struct arena *arena = planner->arena;
+    struct glob_search search = {.arena = arena};
+    strings matches = {0};
+    if (!*pattern || strstr(pattern, "**"))
+        return 0;
+    const char *whole = path_join(arena, glob_escape(arena, folder), pattern);
+    if (glob_find(&search, whole, &(strings){0}, &matches, planner->err) < 0)
+        return -1;
+    each (match, matches)
+        hide_link_target(arena, planner->plan, *match, &planner->plan->hidden);
+    return 0;
+}
+
+/* Hides `pattern` below the host's `folder` under each name that the folder has. */
+static int hide_along_route(struct planner *planner, const char *folder, const char *pattern,
+                            bool *exists)
+{
+    struct route route = route_find(planner->arena, "/", folder);
+    each (spelling, route.spellings)
+        hide_on_host(planner, *spelling, pattern);
+    hide_on_host(planner, route.end, pattern);
+    if (route.exists || route.blocked)
+        *exists = true;
+    return check_route(planner, &route);
+}
+
+static bool is_pending_change(struct planner *planner, const char *path)
+{
+    const char *upper = basis_pending_files(planner->arena, planner->basis);
+    const char *rest = upper ? path_within(path, planner->basis->workspace) : NULL;
+    return rest && file_exists(AT_FDCWD, path_join(planner->arena, upper, rest));
+}
+
+/*
+ * An absolute path may be meant inside or on the host. Hiding too much is the safe mistake.
+ * *exists is set if the part of the pattern before any wildcard does.
+ */
+static int hide_from(struct planner *planner, const char *base, const char *pattern, bool *exists)
 {
     struct arena *arena = planner->arena;
     size_t plain = strcspn(pattern, GLOB_CHARACTERS);
@@ -68,59 +127,74 @@ static void hide_from(struct planner *planner, const char *base, const char *pat
     else
         plain = strlen(pattern);
     const char *folder = path_clean(arena, base, arena_slice(arena, pattern, plain));
-    const char *rest = pattern + plain, *source = behind(planner, folder);
+    const char *rest = pattern + plain;
+    const char *source = path_behind(planner, folder);
     strings_add_once(arena, &planner->plan->hidden,
-                     path_join(arena, escape_glob(arena, folder), rest));
-    if (source)
-        hide_on_host(planner, source, rest);
-    hide_on_host(planner, path_real_so_far(arena, folder), rest);
+                     path_join(arena, glob_escape(arena, folder), rest));
+    if (source && hide_targets_of_matches(planner, source, rest) < 0)
+        return -1;
+    if (source && is_pending_change(planner, source))
+        *exists = true;
+    if (source && !equal(source, folder) && hide_along_route(planner, source, rest, exists) < 0)
+        return -1;
+    return hide_along_route(planner, folder, rest, exists);
 }
 
-/* Whether it exists is left to init: a command may have made its folder unreadable to us. */
-static void hide_store_at(struct planner *planner, const char *path)
-{
-    each (mount, planner->plan->mounts) {
-        if (!(mount->flags & MOUNT_CALLERS) || !mount->option)
-            continue;
-        const char *source = behind(planner, mount->target);
-        if (!path_below(path, source))
-            continue;
-        const char *inside = path_join(planner->arena, mount->target, path_within(path, source));
-        if (plan_mount_at(planner->plan, inside) == mount)
-            strings_add_once(planner->arena, &planner->plan->hidden,
-                             escape_glob(planner->arena, inside));
-    }
-}
-
-/* A store may be a link into a folder of dotfiles, which is then the thing to hide. */
-static void hide_store(struct planner *planner, const char *path)
-{
-    struct stat status;
-    bool is_link = file_look(AT_FDCWD, path, &status) == 0 && S_ISLNK(status.st_mode);
-    const char *real = is_link ? path_real(planner->arena, path) : NULL;
-    hide_store_at(planner, path);
-    if (real)
-        hide_store_at(planner, real);
-}
-
-static void hide_credentials(struct planner *planner)
+static int hide_as_asked(struct planner *planner, const char *pattern)
 {
     struct arena *arena = planner->arena;
-    const char *account = user_account_home(arena);
-    const char *homes[] = {planner->basis->caller_home, account ? path_real(arena, account) : NULL};
-    each_line (line, arena, data_credentials) {
-        if (*line == '/')
-            hide_store(planner, line);
-        for (size_t i = 0; *line == '~' && i < COUNT(homes); i++)
-            if (homes[i] && (i == 0 || !equal(homes[0], homes[1])))
-                hide_store(planner, path_join(arena, homes[i], line + 1));
+    const struct basis *basis = planner->basis;
+    bool exists = false;
+    if (basis->workspace && hide_from(planner, basis->workspace, pattern, &exists) < 0)
+        return -1;
+    if (hide_from(planner, basis->caller_cwd ? basis->caller_cwd : "/", pattern, &exists) < 0)
+        return -1;
+    if (!exists && !strpbrk(pattern, GLOB_CHARACTERS))
+        strings_add(arena, &planner->plan->degraded,
+                    arena_printf(arena,
+                                 "hide: %s did not exist when the sandbox was made (check the "
+                                 "spelling of --hide)",
+                                 quote_name(arena, pattern)));
+    return 0;
+}
+
+/* Whether all that a glob can match lies in one cache, where nothing reaches the host. */
+static bool lies_in_cache(struct planner *planner, const char *pattern)
+{
+    const char *plain = arena_slice(planner->arena, pattern, strcspn(pattern, GLOB_CHARACTERS));
+    const char *folder = path_parent(planner->arena, plain);
+    const struct mount *around = plan_mount_at(planner->plan, folder);
+    if (!around || around->kind != MOUNT_CACHE)
+        return false;
+    each (mount, planner->plan->mounts)
+        if (path_below(mount->target, folder))
+            return false;
+    return true;
+}
+
+/* If the home is mounted, a toolchain has more than one path inside. */
+static void hide_tool_secret(struct planner *planner, const char *pattern)
+{
+    struct arena *arena = planner->arena;
+    if (lies_in_cache(planner, pattern))
+        strings_add(arena, &planner->plan->hidden,
+                    arena_printf(arena, "%c%s", HIDDEN_IN_CACHE, pattern));
+    else
+        strings_add(arena, &planner->plan->hidden, pattern);
+    each (mount, planner->plan->mounts) {
+        if (!(mount->flags & MOUNT_CALLERS) || equal(mount->option, "--toolchain"))
+            continue;
+        const char *rest = path_within(pattern, mount_shows(mount));
+        if (rest)
+            strings_add_once(arena, &planner->plan->hidden,
+                             path_join(arena, glob_escape(arena, mount->target), rest));
     }
 }
 
 static void lift(struct planner *planner, const char *base, const char *path)
 {
     const char *absolute = path_clean(planner->arena, base, path);
-    const char *source = behind(planner, absolute);
+    const char *source = path_behind(planner, absolute);
     strings *lifted = &planner->plan->protection.lifted;
     strings_add_once(planner->arena, lifted, source ? source : absolute);
     strings_add_once(planner->arena, lifted,
@@ -131,11 +205,11 @@ int plan_masks(struct planner *planner)
 {
     const struct basis *basis = planner->basis;
     const struct settings *settings = planner->settings;
-    const char *bases[] = {basis->workspace, basis->caller_cwd ? basis->caller_cwd : "/"};
+    each (pattern, planner->tool_secrets)
+        hide_tool_secret(planner, *pattern);
     each (pattern, settings->hide)
-        for (size_t i = 0; i < COUNT(bases); i++)
-            if (bases[i])
-                hide_from(planner, bases[i], *pattern);
+        if (hide_as_asked(planner, *pattern) < 0)
+            return -1;
     each (path, settings->unprotect) {
         if (**path == '/' || basis->workspace)
             lift(planner, basis->workspace, *path);
@@ -143,8 +217,9 @@ int plan_masks(struct planner *planner)
             if (**path != '/' && !basis->workspace)
                 lift(planner, volume->target, *path);
     }
-    if (settings->workspace || settings->volumes.count || settings->home)
-        hide_credentials(planner);
+    bool shows_files = settings->workspace || settings->volumes.count || settings->home;
+    if (shows_files && plan_hidden_stores(planner) < 0)
+        return -1;
     planner->plan->protection.own_files = basis->own_files;
     planner->plan->protection.planted = basis->planted;
     if (strings_have(&planner->plan->hidden, "/"))

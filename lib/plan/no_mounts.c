@@ -60,7 +60,7 @@ static int keep_binds(struct planner *planner, const mount_list *mounts)
     return 0;
 }
 
-static bool may_match(const char *pattern)
+bool glob_may_match(const char *pattern)
 {
     glob_t found;
     if (glob(pattern, 0, NULL, &found) == GLOB_NOMATCH)
@@ -80,7 +80,7 @@ int plan_without_mounts(struct planner *planner)
     mount_list mounts = plan->mounts;
     char token[17];
     each (pattern, plan->hidden)
-        if (equal(planner->basis->workspace, "/") || may_match(*pattern))
+        if (equal(planner->basis->workspace, "/") || glob_may_match(*pattern))
             return fail(planner->err, ENOTSUP,
                         "the landlock tier cannot hide %s (show a narrower folder)", *pattern);
     if (random_token(token, sizeof token) < 0)

@@ -73,6 +73,14 @@ struct monitor {
     const char *jail, *jail_root, *jail_config; /* Firecracker's. */
 };
 
+/* An entry of a plan's `hidden` is a glob of paths inside, unless it starts with one of these. */
+enum hidden_mark {
+    /* Then a glob in a MOUNT_CACHE. Its files are removed, so that a tool can write them anew. */
+    HIDDEN_IN_CACHE = '-',
+    /* Then a folder that the next glob's "**" passes over, because the caller has searched it. */
+    HIDDEN_SEARCHED = '!'
+};
+
 enum sandbox_use { USE_AT_ONCE, USE_AS_SPARE, USE_AS_SESSION };
 
 struct plan {
@@ -92,7 +100,7 @@ struct plan {
     unsigned visible_cpus; /* How many CPUs runtimes see; 0 for all. */
 
     mount_list mounts; /* Each after those that it lies in. */
-    strings hidden;    /* Globs inside. */
+    strings hidden;    /* See enum hidden_mark. */
     struct protection protection;
     const char *scratch; /* A folder of the host to make and remove, if there are no mounts. */
 

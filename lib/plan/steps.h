@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/buf.h"
+#include "host/route.h"
 #include "plan/basis.h"
 
 struct planner {
@@ -12,6 +13,7 @@ struct planner {
     sbx_error **err;
     strings tool_path; /* Folders of toolchains for PATH. */
     strings tool_variables;
+    strings tool_secrets; /* Globs in toolchains to hide. */
 };
 
 static inline void add_mount(struct planner *planner, struct mount mount)
@@ -43,5 +45,16 @@ const char *monitor_show(struct planner *outer, const char *source, const char *
 uint64_t vm_memory(const struct limits *limits);
 uint64_t vm_cpus(const struct limits *limits);
 int plan_masks(struct planner *planner);
+/* masks.c: the host's path behind a path inside, or NULL. */
+const char *path_behind(struct planner *planner, const char *path);
+/* If the host's `path` is a link, adds to `hidden` each path inside that shows what it leads to. */
+void hide_link_target(struct arena *arena, const struct plan *plan, const char *path,
+                      strings *hidden);
+/* Refuses a route to something hidden that a folder in the sandbox's view has blocked. */
+int check_route(struct planner *planner, const struct route *route);
+/* stores.c: hides the credential stores that the mounts take in. */
+int plan_hidden_stores(struct planner *planner);
 /* Recasts the mounts as plain permissions on the host's own tree. */
 int plan_without_mounts(struct planner *planner);
+/* no_mounts.c: whether a glob has a match on the host, or may have one that cannot be seen. */
+bool glob_may_match(const char *pattern);

@@ -3,8 +3,8 @@
 #include "base/path.h"
 #include "host/git.h"
 #include "plan/steps.h"
+#include "protect/glob.h"
 
-#include <fnmatch.h>
 #include <glob.h>
 
 /* What the operator mounted, and /usr, are visible as they are. */
@@ -16,13 +16,55 @@ static bool shown_already(const struct planner *planner, const char *path)
             !equal(around->option, "--home"));
 }
 
-static int show_paths(struct planner *planner, const strings *paths, bool caches)
+/* A recipe's globs for one of its paths: the relative ones, and the absolute ones that lie in it.
+ */
+static strings secrets_in(struct arena *arena, const struct recipe *recipe, const char *path)
 {
+    strings secrets = {0};
+    each (pattern, recipe->hide) {
+        if (**pattern != '/')
+            *vec_push(arena, &secrets) = path_join(arena, glob_escape(arena, path), *pattern);
+        else if (path_below(*pattern, path))
+            *vec_push(arena, &secrets) = *pattern;
+    }
+    return secrets;
+}
+
+/* A tier with no mounts can hide nothing, and most builds need few of the toolchains. */
+static bool must_leave_out(struct planner *planner, const char *path, const strings *secrets)
+{
+    if (!planner->plan->shares_host)
+        return false;
+    each (pattern, *secrets) {
+        if (!glob_may_match(*pattern))
+            continue;
+        strings_add(planner->arena, &planner->plan->degraded,
+                    arena_printf(planner->arena,
+                                 "toolchain: %s is not shown, because it may hold credentials "
+                                 "that this tier cannot hide",
+                                 path));
+        return true;
+    }
+    return false;
+}
+
+static int show_paths(struct planner *planner, const struct recipe *recipe, bool caches)
+{
+    const strings *paths = caches ? &recipe->caches : &recipe->programs;
     each (path, *paths) {
         const char *real = path_real(planner->arena, *path);
-        if (!real || shown_already(planner, *path))
+        if (!real)
             continue;
-        if (caches && is_folder(real) && !planner->plan->shares_host)
+        bool folder = is_folder(real);
+        bool shown = shown_already(planner, *path);
+        strings secrets = folder ? secrets_in(planner->arena, recipe, *path) : (strings){0};
+        if (!shown && must_leave_out(planner, *path, &secrets))
+            continue;
+        each (pattern, secrets)
+            strings_add_once(planner->arena, &planner->tool_secrets, *pattern);
+        if (shown)
+            continue;
+        if (caches && folder && !planner->plan->shares_host)
             add_mount(planner,
                       (struct mount){.kind = MOUNT_CACHE,
                                      .flags = MOUNT_WRITABLE | MOUNT_IS_FOLDER | MOUNT_CALLERS,
@@ -34,6 +76,20 @@ static int show_paths(struct planner *planner, const strings *paths, bool caches
             return -1;
     }
     return 0;
+}
+
+/* Whether show_paths deals with a glob of the recipe's. */
+static bool belongs_to_a_path(const struct recipe *recipe, const char *pattern)
+{
+    if (*pattern != '/')
+        return true;
+    each (path, recipe->programs)
+        if (path_below(pattern, *path))
+            return true;
+    each (path, recipe->caches)
+        if (path_below(pattern, *path))
+            return true;
+    return false;
 }
 
 static bool in_toolchain(const struct planner *planner, const char *folder)
@@ -91,11 +147,13 @@ static void plan_git_identity(struct planner *planner, const strings *files)
 int plan_toolchains(struct planner *planner)
 {
     each (recipe, planner->basis->recipes) {
-        if (show_paths(planner, &recipe->programs, false) < 0 ||
-            show_paths(planner, &recipe->caches, true) < 0)
+        if (show_paths(planner, recipe, false) < 0)
+            return -1;
+        if (show_paths(planner, recipe, true) < 0)
             return -1;
         each (pattern, recipe->hide)
-            strings_add(planner->arena, &planner->plan->hidden, *pattern);
+            if (!belongs_to_a_path(recipe, *pattern))
+                strings_add(planner->arena, &planner->tool_secrets, *pattern);
         each (variable, recipe->env)
             strings_add(planner->arena, &planner->tool_variables, *variable);
         if (recipe->git_identity.count)

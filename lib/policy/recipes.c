@@ -41,6 +41,8 @@ static int read_paths(struct arena *arena, json_object *object, const char *key,
         return -1;
     each (path, *paths) {
         const char *expanded = expand(arena, *path, passed);
+        if (equal(key, "hide") && !strchr("/~$", **path))
+            continue;
         if (*expanded != '/')
             return fail(err, EINVAL, "\"%s\": \"%s\" must start with /, ~/ or ${NAME:-DEFAULT}",
                         key, *path);

@@ -9,7 +9,7 @@ struct recipe {
     strings names;
     strings programs;     /* Shown read-only. */
     strings caches;       /* Shown writable; the writes are thrown away. */
-    strings hide;         /* Globs masked within those. */
+    strings hide;         /* Globs masked within those. A relative one holds in each. */
     strings path;         /* Globs of folders for PATH. */
     strings env;          /* NAME=VALUE, or a NAME to pass on. */
     strings git_identity; /* Git configurations to take the name and e-mail from. */

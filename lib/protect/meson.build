@@ -1,3 +1,4 @@
 shared_sources += files(
+  'glob.c',
   'protected.c',
 )

@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "base/path.h"
+#include "base/quote.h"
 #include "base/random.h"
 #include "data/data.h"
 #include "host/git.h"
@@ -295,7 +296,7 @@ protected_list protected_review(struct arena *arena, const struct plan *plan,
                         arena_printf(arena,
                                      "set aside the new %s as %s, because it would redirect "
                                      "git or sbx on the host (--unprotect keeps it)",
-                                     file->path, moved));
+                                     quote_name(arena, file->path), quote_name(arena, moved)));
             continue;
         }
         if (is_new && report_new)
@@ -303,7 +304,7 @@ protected_list protected_review(struct arena *arena, const struct plan *plan,
                         arena_printf(arena,
                                      "new protected file %s: the host may run it on its "
                                      "own, so read it first",
-                                     file->path));
+                                     quote_name(arena, file->path)));
         *vec_push(arena, &kept) = *file;
     }
     return kept;
