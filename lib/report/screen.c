@@ -29,12 +29,20 @@ static bool take_component(const char **path, char name[NAME_MAX + 1])
     return length > 0;
 }
 
+static bool is_backup_of(const char *name, const char *original)
+{
+    const char *suffix = after(name, original);
+    return suffix && (*suffix == '.' || *suffix == '~');
+}
+
 static enum relation relate(const char *path, const char *store)
 {
     char name[NAME_MAX + 1], pattern[NAME_MAX + 1];
-    while (take_component(&store, pattern) && !equal(pattern, "**")) {
+    while (take_component(&store, pattern)) {
         if (!take_component(&path, name))
             return ABOVE;
+        if (!*store && is_backup_of(name, pattern))
+            return INSIDE;
         if (!equal(pattern, name) && fnmatch(pattern, name, 0) != 0)
             return APART;
     }
@@ -133,7 +141,7 @@ static const char *reach(struct screen *screen, const char *path, struct stat *s
         return NULL;
     each (step, steps) {
         /* Debian reaches many programs through these links. */
-        if (equal(*step, "/etc") || path_within(*step, "/etc/alternatives"))
+        if (strcmp(*step, "/etc") == 0 || path_within(*step, "/etc/alternatives"))
             continue;
         if (is_related(*step, linked_stores(screen), INSIDE))
             return NULL;

@@ -148,3 +148,11 @@ def test_a_name_cannot_start_a_line_of_sbxs(box):
 def test_what_a_command_prints_is_not_in_the_report(box):
     done = box.sh("echo 'sbx-run: blocked the host x (allow it with --network host)' >&2; exit 3")
     assert "sbx-run: blocked" in done.stderr and "blocked" not in json.dumps(done.report)
+
+
+def test_no_hint_names_a_store_that_a_variable_has_moved_or_its_backup(box):
+    env = {"XDG_CONFIG_HOME": f"{box.top}/settings", "KUBECONFIG": f"/nowhere:{box.top}/cluster/admin"}
+    for name in ("settings/gh/hosts.yml", "cluster/admin", "cluster/admin.bak"):
+        path = box.write(name, "SECRET", 0o644)
+        assert hints(box, MISSING.format(path), env=env) == hints(box, MISSING.format(path.parent), env=env) == []
+        assert str(path) in hints(box, MISSING.format(path))[0]
