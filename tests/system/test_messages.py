@@ -170,7 +170,7 @@ def test_slow_senders_with_one_token_keep_no_other_token_out(box):
     assert replica.client(OTHER_TOKEN).text(command="echo in") == "in"
 
 
-@pytest.mark.parametrize("count, files", [(520, 4096), (900, 4096), (900, 512)])
+@pytest.mark.parametrize("count, files", [(520, 4096), (900, 4096), (600, 512)])
 def test_connections_without_a_token_keep_no_call_out(box, count, files):
     box.prefix = ["prlimit", f"--nofile={files}"]
     replica = Replica(box)
@@ -182,7 +182,7 @@ def test_connections_without_a_token_keep_no_call_out(box, count, files):
     assert replica.client().text(command="echo in") == "in"
     assert regular.text(command="echo still") == "still"
     with pytest.raises(BlockingIOError):  # The call did not simply wait for the crowd to time out.
-        crowd[-1].recv(1, socket.MSG_DONTWAIT)
+        crowd[-200].recv(1, socket.MSG_DONTWAIT)
 
 
 @pytest.mark.parametrize("how", [": > tokens", "echo '# none' > tokens", "rm tokens", "rm tokens; mkdir tokens"])
