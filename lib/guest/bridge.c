@@ -2,6 +2,7 @@
 #include "guest/bridge.h"
 
 #include "base/file.h"
+#include "base/quote.h"
 #include "base/random.h"
 
 #define BOOT_PATIENCE (60 * SECOND)
@@ -156,7 +157,7 @@ int bridge_hear(struct bridge *bridge, const struct message *message)
     case MSG_FAILED:
         failure_from(message, &bridge->error);
         return fail(&bridge->error, EIO, "the guest failed, and says %s",
-                    quote_guest(&arena, error_message(bridge->error)));
+                    quote_word(&arena, error_message(bridge->error)));
     case MSG_READY:
         if (bridge->ready)
             return -1;

@@ -61,12 +61,6 @@ static const char *check_text(struct arena *arena, const char *text)
     return arena_copy(arena, buf_text(&escaped));
 }
 
-const char *quote_guest(struct arena *arena, const char *text)
-{
-    const char *quoted = quote_name(arena, arena_slice(arena, text, strnlen(text, TEXT_MAX)));
-    return *quoted == '"' ? quoted : arena_printf(arena, "\"%s\"", quoted);
-}
-
 static const char *check_message(struct arena *arena, const char *message)
 {
     return message ? arena_printf(arena, "in the guest: %s", check_text(arena, message)) : NULL;

@@ -73,5 +73,3 @@ struct carried_file carry_file(struct arena *arena, int fd, int number);
  * print. */
 int check_result(const struct message *message, struct arena *arena, struct guest_result *out);
 int check_violation(const struct message *message, struct arena *arena, struct violation *out);
-/* The start of what a guest or a monitor said, in double quotes and with escapes. */
-const char *quote_guest(struct arena *arena, const char *text);

@@ -1,10 +1,10 @@
 /* Reads a monitor's log, in bounded memory. */
 #include "guest/log.h"
 
+#include "base/quote.h"
 #include "base/watch.h"
-#include "guest/link.h"
 
-enum { LINE_KEPT = 8192, LAST_KEPT = 500, READS_MAX = 64 };
+enum { LINE_KEPT = 8192, LAST_KEPT = QUOTE_WORD_MAX, READS_MAX = 64 };
 
 /* ... python3 E connect(0x3 socket:[2], 0x7f12 {Family: AF_INET, Addr: 198.51.100.7, Port: 80},
  * 0x10) */
@@ -71,5 +71,5 @@ int log_explain(struct monitor_log *log, const char *what, sbx_error **err)
     if (!log->last.length)
         return fail(err, EIO, "%s", what);
     const char *words = buf_text(&log->last);
-    return fail(err, EIO, "%s: %s", what, quote_guest(&arena, words + strspn(words, " ")));
+    return fail(err, EIO, "%s: %s", what, quote_word(&arena, words + strspn(words, " ")));
 }

@@ -2,16 +2,10 @@
 #include "base/quote.h"
 #include "guest/mirror.h"
 
-enum { PATH_SHOWN = 300 };
-
-/* Such as: "a", or "a and 2 more". */
+/* The first path, and how many more there are. */
 static const char *name_paths(struct arena *arena, const struct mirror_note *note)
 {
-    const char *path = note->path;
-    if (strlen(path) > PATH_SHOWN)
-        path = arena_printf(arena, "%.*s...", PATH_SHOWN, path);
-    /* Always in quotes: a command chose the name, and it may read like a sentence. */
-    const char *quoted = quote_guest(arena, path);
+    const char *quoted = quote_word(arena, note->path);
     if (note->count == 1)
         return quoted;
     return arena_printf(arena, "%s and %zu more", quoted, note->count - 1);
@@ -68,7 +62,7 @@ const char *mirror_describe_turn(struct arena *arena, const struct mirror *mirro
                                          "the host changed or could not take the volume %s, so "
                                          "its version is kept, and the command's lies in %s",
                                          name_paths(arena, &mirror->stranded),
-                                         quote_name(arena, staging)));
+                                         quote_word(arena, staging)));
     if (text.failed)
         arena->failed = true;
     return arena_copy(arena, buf_text(&text));

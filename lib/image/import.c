@@ -1,6 +1,7 @@
 /* Reads OCI layouts, `docker save` archives and root tarballs into the store. */
 #include "base/file.h"
 #include "base/path.h"
+#include "base/quote.h"
 #include "base/text.h"
 #include "filter/syscalls.h"
 #include "image/store.h"
@@ -36,14 +37,15 @@ static int open_part(struct importer *importer, const char *path, const char *di
 {
     char hex[SHA256_HEX_SIZE];
     struct stat status;
+    const char *shown = quote_word(&importer->arena, path);
     cleanup_fd int fd = open_resolved(importer->source, path, O_RDONLY | O_NONBLOCK,
                                       RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS);
     if (fd < 0 || fstat(fd, &status) < 0 || (!S_ISREG(status.st_mode) && (errno = EINVAL)) ||
         (digest && sha256_of_fd(fd, hex) < 0))
-        return fail_errno(importer->err, "cannot read %s", path);
+        return fail_errno(importer->err, "cannot read %s", shown);
     if (digest && !equal(hex, digest))
         return fail(importer->err, EBADMSG,
-                    "%s does not match its digest: it is cut short or was changed", path);
+                    "%s does not match its digest: it is cut short or was changed", shown);
     return fd_take(&fd);
 }
 
@@ -51,16 +53,17 @@ static int open_part(struct importer *importer, const char *path, const char *di
 static json_object *read_json(struct importer *importer, const char *path, const char *digest)
 {
     cleanup_buf struct buf text = {0};
+    const char *shown = quote_word(&importer->arena, path);
     cleanup_fd int fd = open_part(importer, path, digest);
     buf_puts(&text, "{\"\":");
     if (fd >= 0 && fd_read_all(fd, &text, 4 * MIB) < 0)
-        error_set_errno(importer->err, "cannot read %s", path);
+        error_set_errno(importer->err, "cannot read %s", shown);
     else if (fd >= 0) {
         buf_puts(&text, "}");
         cleanup_json json_object *wrapper = json_parse(buf_text(&text), importer->err);
         if (json_member(wrapper, ""))
             return json_object_get(json_member(wrapper, ""));
-        error_set(importer->err, EINVAL, "%s is not valid JSON", path);
+        error_set(importer->err, EINVAL, "%s is not valid JSON", shown);
     }
     return NULL;
 }

@@ -1,4 +1,5 @@
 caller_sources += files(
+  'host_program.c',
   'import.c',
   'pull.c',
   'store.c',

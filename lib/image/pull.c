@@ -1,7 +1,8 @@
 /* Fetches an image with skopeo, which knows registries and their logins. */
 #include "base/file.h"
+#include "base/quote.h"
+#include "image/host_program.h"
 #include "image/store.h"
-
 #include "image/tool.h"
 
 /* As in Docker, a registry on this machine need not have a certificate. */
@@ -23,22 +24,29 @@ int sbx_image_pull(const char *reference, sbx_progress *progress, void *context,
     if (image_check_name(reference, err) < 0 || staging_begin(&download, err) < 0)
         return -1;
 
-    const char *argv[] = {"skopeo",
+    strings workspaces = likely_workspaces(&download.arena);
+    const char *search = trusted_path(&download.arena, &workspaces);
+    const char *skopeo = host_program_find(&download.arena, "skopeo", search, &workspaces, err);
+    if (!skopeo && errno == ENOENT)
+        return fail(err, ENOENT,
+                    "cannot start skopeo: it is not on the PATH, outside the current project "
+                    "(install the skopeo package)");
+    if (!skopeo)
+        return -1;
+    const char *argv[] = {skopeo,
                           "copy",
                           arena_printf(&download.arena, "docker://%s", reference),
                           arena_printf(&download.arena, "oci:%s:image", download.path),
                           is_on_loopback(reference) ? "--src-tls-verify=false" : NULL,
                           NULL};
-    int status = tool_run(argv, progress, context, &last);
-    if (status < 0) {
-        error_set_errno(err, "cannot start skopeo");
-        return fail_advice(err, "install the skopeo package");
-    }
+    int status = tool_run(argv, search, progress, context, &last);
+    if (status < 0)
+        return fail_errno(err, "cannot start %s", skopeo);
     /* If SIGCHLD is ignored the status is lost, but then there is no index either. */
     if (status != 0 || !file_exists(download.fd, "index.json")) {
         const char *reason = strstr(buf_text(&last), "msg=");
         return fail(err, EIO, "cannot pull %s: %s", reference,
-                    reason ? reason + 4 : buf_text(&last));
+                    quote_line(&download.arena, reason ? reason + 4 : buf_text(&last)));
     }
     return sbx_image_import(download.path, reference, progress, context, err);
 }

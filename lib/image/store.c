@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "base/path.h"
+#include "base/quote.h"
 #include "base/random.h"
 #include "base/sha256.h"
 #include "base/user.h"
@@ -38,10 +39,11 @@ int image_check_name(const char *name, sbx_error **err)
 {
     static const char plain[] =
         "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-/:@[]";
+    cleanup_arena struct arena arena = {0};
     if (!*name || strchr("-./:@", *name) || name[strspn(name, plain)] || strstr(name, "..") ||
         strlen(name) > 400)
-        return fail(err, EINVAL,
-                    "'%.100s' cannot be an image's name (such as debian:12 or team/tool)", name);
+        return fail(err, EINVAL, "'%s' cannot be an image's name (such as debian:12 or team/tool)",
+                    quote_line(&arena, arena_printf(&arena, "%.100s", name)));
     return 0;
 }
 
@@ -207,14 +209,13 @@ char *sbx_image_list(sbx_error **err)
     strings lines = {0};
     if (read_entries(&arena, &entries, err) < 0)
         return NULL;
-    each (entry, entries)
+    each (entry, entries) {
+        const char *name = json_text(json_member(*entry, "name"));
+        uint64_t bytes = json_object_get_uint64(json_member(*entry, "bytes"));
         strings_add(&arena, &lines,
-                    arena_printf(
-                        &arena, "%-48s %6llu MiB\n",
-                        json_object_get_string(json_member(*entry, "name")),
-                        (unsigned long long)((json_object_get_uint64(json_member(*entry, "bytes")) +
-                                              MIB - 1) /
-                                             MIB)));
+                    arena_printf(&arena, "%-48s %6llu MiB\n", quote_name(&arena, name ? name : ""),
+                                 (unsigned long long)((bytes + MIB - 1) / MIB)));
+    }
     strings_sort(&lines);
     each (line, lines)
         buf_puts(&text, *line);

@@ -4,6 +4,7 @@
 #include "base/dynamic.h"
 #include "base/file.h"
 #include "base/path.h"
+#include "base/quote.h"
 #include "config.h"
 
 #if SBX_HAVE_LIBARCHIVE
@@ -60,8 +61,9 @@ static void reader_close(struct reader *reader)
 static int damaged(const struct reader *reader)
 {
     const char *reason = reader->call.archive_error_string(reader->archive);
+    cleanup_arena struct arena arena = {0};
     return fail(reader->err, EINVAL, "not a whole tar archive: %s",
-                reason ? reason : "it is cut short");
+                reason ? quote_line(&arena, reason) : "it is cut short");
 }
 
 static int reader_open(struct reader *reader, int file, bool raw)
@@ -219,8 +221,14 @@ int unpack(int file, int root, uint64_t *bytes, sbx_error **err)
         const char *path = path_clean(&reader.arena, "/", given);
         if (reader.arena.failed)
             return fail_memory(err);
-        if (take_entry(&reader, entry, path) < 0)
-            return errno == EBADMSG ? damaged(&reader) : fail_errno(err, "cannot unpack %s", path);
+        if (take_entry(&reader, entry, path) == 0)
+            continue;
+        int code = errno;
+        if (code == EBADMSG)
+            return damaged(&reader);
+        const char *shown = quote_word(&reader.arena, path);
+        errno = code;
+        return fail_errno(err, "cannot unpack %s", shown);
     }
     *bytes += reader.bytes;
     return 0;

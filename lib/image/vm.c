@@ -3,9 +3,11 @@
 
 #include "base/file.h"
 #include "base/path.h"
+#include "base/quote.h"
 #include "base/user.h"
 #include "config.h"
 #include "data/data.h"
+#include "image/host_program.h"
 #include "image/tool.h"
 
 extern const char data_agent[];
@@ -97,11 +99,13 @@ int sbx_vm_prepare(const char *name, const char *const packages[], sbx_progress 
     char **words = strings_array(&arena, &argv);
     if (arena.failed)
         return fail_memory(err);
-    if (tool_run((const char *const *)words, progress, context, &last) < 0)
+    /* Its tools are the distribution's, so the caller's PATH has no say in them. */
+    if (tool_run((const char *const *)words, SYSTEM_PATH, progress, context, &last) < 0)
         return fail_errno(err, "cannot start /bin/sh");
     /* The exit status is lost if SIGCHLD is ignored, so the last line tells. */
+    if (after(buf_text(&last), "ready"))
+        return 0;
     const char *reason = after(buf_text(&last), "fatal: ");
-    return after(buf_text(&last), "ready")
-               ? 0
-               : fail(err, EIO, "cannot prepare the VM: %s", reason ? reason : buf_text(&last));
+    return fail(err, EIO, "cannot prepare the VM: %s",
+                quote_line(&arena, reason ? reason : buf_text(&last)));
 }

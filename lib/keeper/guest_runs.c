@@ -41,7 +41,7 @@ static const char *staging_note(struct keeper *keeper, struct run *run)
     return arena_printf(&run->arena,
                         "if a volume that is a single file was being written, its new content is "
                         "in %s",
-                        quote_name(&run->arena, folder));
+                        quote_word(&run->arena, folder));
 }
 
 static void remove_note(struct result *result, const char *text)

@@ -6,8 +6,11 @@
 
 #include "base/file.h"
 #include "base/path.h"
+#include "base/quote.h"
 #include "base/random.h"
 #include "filter/filter.h"
+#include "host/git.h"
+#include "image/host_program.h"
 #include "plan/steps.h"
 #include "plan/tiers.h"
 
@@ -17,23 +20,56 @@
 #define MONITOR_NEEDS (192 * MIB)
 enum { MONITOR_THREADS = 128 };
 
+/* A read-only workspace counts too, since an earlier run may have had it writable. */
+static strings writable_places(const struct basis *basis)
+{
+    const struct settings *settings = &basis->settings;
+    struct arena *arena = settings->arena;
+    strings places = {0};
+    bool shows_system = basis->workspace && path_within("/usr", basis->workspace);
+    if (basis->workspace && !(shows_system && settings->workspace_mode == WORKSPACE_RO)) {
+        strings_add(arena, &places, basis->workspace);
+        const char *repository = git_outer_repository(arena, basis->workspace);
+        if (repository)
+            strings_add(arena, &places, repository);
+    }
+    each (volume, settings->volumes)
+        if (volume->writable)
+            strings_add(arena, &places, volume->source);
+    if (settings->home)
+        strings_add(arena, &places, settings->home);
+    if (basis->changes)
+        strings_add(arena, &places, basis->changes);
+    return places;
+}
+
 static const char *find_program(struct basis *basis, const char *name, const char *package,
                                 sbx_error **err)
 {
     struct arena *arena = basis->settings.arena;
-    strings folders = strings_split(arena,
-                                    arena_printf(arena, "%s:/usr/local/bin:/usr/bin",
-                                                 basis->caller_path ? basis->caller_path : ""),
-                                    ':');
-    each (folder, folders) {
-        const char *path =
-            **folder == '/' ? path_real(arena, path_join(arena, *folder, name)) : NULL;
-        if (path && access(path, X_OK) == 0)
-            return path;
-    }
-    error_set(err, ENOENT, "this --runtime needs %s, which is not on the PATH (install %s)", name,
-              package);
-    return NULL;
+    strings places = writable_places(basis);
+    const char *search = arena_printf(arena, "%s:/usr/local/bin:/usr/bin",
+                                      basis->caller_path ? basis->caller_path : "");
+    const char *path = host_program_find(arena, name, search, &places, err);
+    if (!path && errno == ENOENT)
+        error_set(err, ENOENT, "this --runtime needs %s, which is not on the PATH (install %s)",
+                  name, package);
+    return path;
+}
+
+/* runsc starts the programs in a folder beside it. */
+static int check_gvisor_programs(struct basis *basis, sbx_error **err)
+{
+    struct arena *arena = basis->settings.arena;
+    const char *folder = gvisor_programs(arena, basis->monitor);
+    strings places = writable_places(basis);
+    const char *place = is_folder(folder) ? place_on_the_way(arena, folder, &places) : NULL;
+    if (!place)
+        return 0;
+    return fail(err, EPERM,
+                "will not run the programs in %s: it is reached through %s, which a sandboxed "
+                "command may have written (install gVisor elsewhere)",
+                quote_word(arena, folder), quote_word(arena, place));
 }
 
 int resolve_monitor(struct basis *basis, sbx_error **err)
@@ -49,7 +85,7 @@ int resolve_monitor(struct basis *basis, sbx_error **err)
     if (!(basis->monitor = find_program(basis, needed[0], needed[1], err)))
         return -1;
     if (settings->tier == TIER_RUNSC)
-        return 0;
+        return check_gvisor_programs(basis, err);
     if (settings->tier == TIER_FIRECRACKER &&
         !(basis->jailer = find_program(basis, "jailer", needed[1], err)))
         return -1;

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "base/path.h"
+#include "plan/guest.h"
 #include "plan/steps.h"
 
 #include <inttypes.h>
@@ -79,8 +80,7 @@ void plan_runsc(struct planner *outer, const struct plan *inner)
 {
     struct arena *arena = outer->arena;
     struct plan *plan = outer->plan;
-    const char *sidecars =
-        path_join(arena, path_parent(arena, outer->basis->monitor), "gvisor-bin");
+    const char *sidecars = gvisor_programs(arena, outer->basis->monitor);
     /* runsc mounts, and makes namespaces: it is root of this one, with no filter or Landlock. */
     plan->identity.uid = plan->identity.gid = 0;
     plan->filter = (program){0};
