@@ -20,6 +20,12 @@ const char *mirror_describe_problem(struct arena *arena, const struct mirror *mi
     /* Both ends may have counted the same file. */
     first.count = 1;
     const char *path = name_paths(arena, &first);
+    if (first.code == EBUSY && equal(first.path, mirror->trees.items[first.tree].path))
+        return arena_printf(
+            arena,
+            "both the host and a process of the session changed %s (run the command "
+            "again, once that process has stopped writing)",
+            path);
     errno = first.code;
     error_set_errno(&error, "cannot copy %s", path);
     return arena_copy(arena, error_message(error));
@@ -28,8 +34,7 @@ const char *mirror_describe_problem(struct arena *arena, const struct mirror *mi
 static const char *describe_outlook(const struct mirror *mirror)
 {
     if (!mirror->held_back)
-        return "the host keeps its own, and the command's version lies beside it as "
-               "NAME" MIRROR_ASIDE "*";
+        return "the host keeps that file; a new version lies beside it as NAME" MIRROR_ASIDE "*";
     if (mirror->peer_retries)
         return "no file of the host was replaced or removed; the session still has the changes, "
                "and copies them after the first command at which it can";
