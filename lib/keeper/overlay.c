@@ -37,12 +37,6 @@ static int act_as(const struct identity *identity)
         return -1;
     setfsgid(identity->host_gid);
     setfsuid(identity->host_uid);
-    /*
-     * With this one, overlayfs ties each copy to the inode that it came from, and once the host has
-     * renamed that file, later runs get ESTALE.
-     */
-    powers[CAP_TO_INDEX(CAP_DAC_READ_SEARCH)].effective &=
-        ~(uint32_t)CAP_TO_MASK(CAP_DAC_READ_SEARCH);
     return (int)syscall(SYS_capset, &header, powers);
 }
 

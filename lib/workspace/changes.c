@@ -99,10 +99,13 @@ int changes_end_run(struct changes *changes, sbx_error **err)
     struct stat marker;
     if (fstatat(changes->lock, CHANGES_RUNNING, &marker, 0) < 0)
         return errno == ENOENT ? 0 : fail_errno(err, "cannot look in %s", changes->folder);
+    int result = record(changes, err);
+    if (result < 0)
+        return -1;
+    /* Only now, or on a full disk the records would take the room that the next mount needs. */
     if (remove_tree(changes->lock, "work") < 0)
         return fail_errno(err, "cannot tidy %s", changes->folder);
-    int result = record(changes, err);
-    if (result != 0)
+    if (result > 0)
         return result;
     if (unlinkat(changes->lock, CHANGES_RUNNING, 0) < 0)
         return fail_errno(err, "cannot tidy %s", changes->folder);

@@ -72,6 +72,18 @@ int layer_is_opaque(int root, const char *path)
     return as_owner(try_read_opaque, &(struct opening){root, path, O_RDONLY | O_DIRECTORY});
 }
 
+/*
+ * Overlayfs ties a copy to the inode that it came from. If the host then renames that file, a later
+ * mount gives ESTALE for one of the two names. And it drops a folder's mark when it is first
+ * listed, which tar takes for a change.
+ */
+void layer_forget_origin(int root, const char *path, mode_t mode)
+{
+    cleanup_fd int fd = open_beneath(root, path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
+    if (fd >= 0)
+        (void)fremovexattr(fd, S_ISDIR(mode) ? "user.overlay.impure" : "user.overlay.origin");
+}
+
 int layer_open(int root, const char *path)
 {
     struct stat status;

@@ -1,6 +1,6 @@
 /*
- * Reads the upper layer or the workspace below a `root` descriptor. No link is followed, nothing is
- * changed, and nothing waits. Failures return -1 and leave errno.
+ * Reads the upper layer or the workspace below a `root` descriptor. No link is followed, no mode
+ * is changed, and nothing waits. Failures return -1 and leave errno.
  */
 #pragma once
 
@@ -13,6 +13,9 @@ int layer_look(int root, const char *path, struct stat *status);
 int layer_list(struct arena *arena, int root, const char *path, strings *names);
 /* 1 if the folder was removed and made again, so that it hides all of the host's; otherwise 0. */
 int layer_is_opaque(int root, const char *path);
+/* Drops overlayfs's notes of where a file, or those in a new folder, came from. Only if unmounted.
+ */
+void layer_forget_origin(int root, const char *path, mode_t mode);
 /* Opens a regular file for reading. */
 int layer_open(int root, const char *path);
 /* Appends a file's bytes or a link's text. More than `limit` bytes is EFBIG. */

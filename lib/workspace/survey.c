@@ -21,6 +21,8 @@ struct walker {
     path_records base, fresh; /* What was stored, and what this walk has found out. */
     bool resuming;            /* An `apply` was cut short. */
     bool recording;           /* Only `fresh` is wanted. */
+    bool ends_run;            /* The upper layer has just been unmounted. */
+    struct open_folder *current;
     uint64_t digested;
     sbx_error **err;
 };
@@ -30,7 +32,16 @@ struct entry {
     const char *path;
     struct stat upper, lower;
     enum whereabouts whereabouts;
-    bool opaque;
+    bool opaque, conflict;
+    size_t first_record, first_change, first_omission; /* The lists' lengths as its visit began. */
+};
+
+/* A folder whose visit is under way. They are not on the stack, as a command chooses the depth. */
+struct open_folder {
+    struct open_folder *parent;
+    struct entry entry;
+    strings names;
+    size_t visited;
 };
 
 void survey_free(struct survey *survey)
@@ -123,8 +134,10 @@ static bool may_replace(const struct walker *walker, const struct entry *entry, 
 }
 
 static void add_change(struct walker *walker, const struct entry *entry, mode_t before,
-                       mode_t after, bool conflict)
+                       mode_t after)
 {
+    if (walker->recording)
+        return;
     const struct stat *lower = &entry->lower;
     *vec_push(walker->arena, &walker->survey->changes) = (struct change){
         .path = entry->path,
@@ -133,7 +146,7 @@ static void add_change(struct walker *walker, const struct entry *entry, mode_t 
         .size = after ? entry->upper.st_size : 0,
         .host = {lower->st_ino, lower->st_size, lower->st_mtim, lower->st_ctim,
                  lower->st_nlink > 1},
-        .conflict = conflict,
+        .conflict = entry->conflict,
     };
 }
 
@@ -142,36 +155,24 @@ static bool is_carried(mode_t mode)
     return S_ISREG(mode) || S_ISLNK(mode) || S_ISDIR(mode);
 }
 
-static int visit_children(struct walker *walker, const struct entry *folder);
-
-/* Removes what the host has at a path. A folder stays if something in it had to be left out. */
-static int visit_removed(struct walker *walker, const struct entry *entry, bool conflict)
-{
-    size_t omitted = walker->survey->omissions.count;
-    if (S_ISDIR(entry->lower.st_mode) && !S_ISDIR(entry->upper.st_mode)) {
-        if (visit_children(walker, entry) < 0)
-            return -1;
-    }
-    if (!walker->recording && entry->lower.st_mode && walker->survey->omissions.count == omitted)
-        add_change(walker, entry, entry->lower.st_mode, 0, conflict);
-    return 0;
-}
-
-static int visit_retyped(struct walker *walker, const struct entry *entry, bool conflict)
+/* Removes what the host has at a path, after all that is in it, and adds what takes its place. */
+static void add_removal(struct walker *walker, const struct entry *entry)
 {
     struct survey *survey = walker->survey;
-    size_t first = survey->changes.count, omitted = survey->omissions.count;
-    if (visit_removed(walker, entry, conflict) < 0)
-        return -1;
-    if (survey->omissions.count > omitted) {
-        omit(walker, entry->path, "the folder in its place cannot be removed");
-        return 0;
+    /* A whiteout is not carried over, nor is a FIFO or a socket, but each removes what was there.
+     */
+    bool is_replaced = is_carried(entry->upper.st_mode);
+    if (survey->omissions.count > entry->first_omission) {
+        if (is_replaced)
+            omit(walker, entry->path, "the folder in its place cannot be removed");
+        return;
     }
-    for (size_t i = first; i < survey->changes.count; i++)
+    add_change(walker, entry, entry->lower.st_mode, 0);
+    if (!is_replaced)
+        return;
+    for (size_t i = entry->first_change; i < survey->changes.count; i++)
         survey->changes.items[i].makes_room = true;
-    if (!walker->recording)
-        add_change(walker, entry, 0, entry->upper.st_mode, conflict);
-    return 0;
+    add_change(walker, entry, 0, entry->upper.st_mode);
 }
 
 /* Whether the command left the path as it found it, whatever the host has done to it since. */
@@ -193,26 +194,26 @@ static bool is_same_in_both(const struct walker *walker, const struct entry *ent
            layer_same(walker->survey->upper, walker->survey->lower, entry->path, &entry->upper);
 }
 
-static int compare_layers(struct walker *walker, const struct entry *entry)
+/* Returns whether a folder of the host's is to go, whose contents must then be visited first. */
+static bool compare_layers(struct walker *walker, struct entry *entry)
 {
     mode_t lower = entry->lower.st_mode, upper = entry->upper.st_mode;
     const char *known = base_of(walker, entry);
-    bool conflict = false;
     if (!walker->recording) {
         if (is_carried(upper) && is_same_in_both(walker, entry))
-            return 0;
+            return false;
         if (is_carried(upper) && is_untouched(walker, entry, known))
-            return 0;
-        conflict = !may_replace(walker, entry, known);
+            return false;
+        entry->conflict = !may_replace(walker, entry, known);
     }
-    /* A whiteout. FIFOs and sockets are not carried over, but they do replace what was there. */
-    if (!is_carried(upper))
-        return visit_removed(walker, entry, conflict);
-    if (lower && (lower & S_IFMT) != (upper & S_IFMT))
-        return visit_retyped(walker, entry, conflict);
-    if (!walker->recording)
-        add_change(walker, entry, lower, upper, conflict);
-    return 0;
+    if (S_ISDIR(lower) && !S_ISDIR(upper))
+        return true;
+    bool keeps_type = !lower || (lower & S_IFMT) == (upper & S_IFMT);
+    if (is_carried(upper) && keeps_type)
+        add_change(walker, entry, lower, upper);
+    else if (lower)
+        add_removal(walker, entry);
+    return false;
 }
 
 static int look_in_both(struct walker *walker, const struct entry *parent, struct entry *entry)
@@ -238,32 +239,6 @@ static bool hides_lower(const struct entry *folder)
     return folder->opaque || !S_ISDIR(folder->upper.st_mode);
 }
 
-static int visit(struct walker *walker, const struct entry *parent, const char *name)
-{
-    struct entry entry = {.path = path_join(walker->arena, parent->path, name),
-                          .opaque = parent->opaque};
-    if (walker->arena->failed)
-        return fail_memory(walker->err);
-    if (strlen(entry.path) > SURVEY_PATH_MAX) {
-        omit(walker, entry.path, "its path is over 4000 bytes");
-        return 0;
-    }
-    if (look_in_both(walker, parent, &entry) < 0)
-        return omit_or_fail(walker, entry.path);
-    /* A running command has just removed it. */
-    if (!entry.upper.st_mode && !hides_lower(parent))
-        return 0;
-    if (compare_layers(walker, &entry) < 0)
-        return -1;
-    if (!S_ISDIR(entry.upper.st_mode))
-        return 0;
-    int opaque = layer_is_opaque(walker->survey->upper, entry.path);
-    if (opaque < 0)
-        return omit_or_fail(walker, entry.path);
-    entry.opaque |= opaque;
-    return visit_children(walker, &entry);
-}
-
 static bool is_staged(const struct walker *walker, const char *name)
 {
     if (after(name, walker->changes->staging_prefix))
@@ -271,8 +246,8 @@ static bool is_staged(const struct walker *walker, const char *name)
     return walker->resuming && equal(name, OLD_STAGING_NAME);
 }
 
-/* Visits the names that only the host has. Both lists are sorted. */
-static int visit_host_names(struct walker *walker, const struct entry *folder, const strings *ours,
+/* Takes the names that only the host has. Both lists are sorted. */
+static void take_host_names(struct walker *walker, struct open_folder *folder, const strings *ours,
                             const strings *theirs)
 {
     size_t next = 0;
@@ -283,53 +258,112 @@ static int visit_host_names(struct walker *walker, const struct entry *folder, c
             continue;
         if (is_staged(walker, *name))
             strings_add(walker->arena, &walker->survey->leftovers,
-                        path_join(walker->arena, folder->path, *name));
-        else if (hides_lower(folder) && visit(walker, folder, *name) < 0)
-            return -1;
+                        path_join(walker->arena, folder->entry.path, *name));
+        else if (hides_lower(&folder->entry))
+            *vec_push(walker->arena, &folder->names) = *name;
     }
-    return 0;
 }
 
-static int visit_names(struct walker *walker, const struct entry *folder)
+static int enter_folder(struct walker *walker, const struct entry *entry)
 {
     const struct survey *survey = walker->survey;
     strings ours = {0}, theirs = {0};
-    bool needs_theirs = S_ISDIR(folder->lower.st_mode) && (hides_lower(folder) || walker->resuming);
-    if (S_ISDIR(folder->upper.st_mode) &&
-        layer_list(walker->arena, survey->upper, folder->path, &ours) < 0)
-        return omit_or_fail(walker, folder->path);
-    if (needs_theirs && layer_list(walker->arena, survey->lower, folder->path, &theirs) < 0)
-        return omit_or_fail(walker, folder->path);
-    if (visit_host_names(walker, folder, &ours, &theirs) < 0)
-        return -1;
-    each (name, ours) {
-        if (after(*name, walker->changes->staging_prefix))
-            omit(walker, path_join(walker->arena, folder->path, *name), "its name is reserved");
-        else if (visit(walker, folder, *name) < 0)
-            return -1;
-    }
+    struct open_folder *folder = arena_alloc(walker->arena, sizeof *folder);
+    if (!folder)
+        return fail_memory(walker->err);
+    *folder = (struct open_folder){.parent = walker->current, .entry = *entry};
+    walker->current = folder;
+    bool needs_theirs = S_ISDIR(entry->lower.st_mode) && (hides_lower(entry) || walker->resuming);
+    if (S_ISDIR(entry->upper.st_mode) &&
+        layer_list(walker->arena, survey->upper, entry->path, &ours) < 0)
+        return omit_or_fail(walker, entry->path);
+    if (needs_theirs && layer_list(walker->arena, survey->lower, entry->path, &theirs) < 0)
+        return omit_or_fail(walker, entry->path);
+    take_host_names(walker, folder, &ours, &theirs);
+    each (name, ours)
+        *vec_push(walker->arena, &folder->names) = *name;
     return 0;
 }
 
-/* If the host swaps the folder during the visit, what was seen in it may belong to either one. */
-static int visit_children(struct walker *walker, const struct entry *folder)
+/* If the host swaps a folder during its visit, what was seen in it may belong to either one. */
+static void distrust_contents(struct walker *walker, const struct entry *folder)
 {
-    struct survey *survey = walker->survey;
-    size_t first_record = walker->fresh.count, first_change = survey->changes.count;
-    struct stat now;
-    if (visit_names(walker, folder) < 0)
-        return -1;
-    if (!S_ISDIR(folder->lower.st_mode))
-        return 0;
-    if (layer_look(survey->lower, folder->path, &now) < 0)
-        return omit_or_fail(walker, folder->path);
-    if (now.st_ino == folder->lower.st_ino)
-        return 0;
-    for (size_t i = first_record; i < walker->fresh.count; i++)
+    for (size_t i = folder->first_record; i < walker->fresh.count; i++)
         walker->fresh.items[i].fingerprint = FINGERPRINT_UNKNOWN;
-    for (size_t i = first_change; i < survey->changes.count; i++)
-        survey->changes.items[i].conflict = true;
+    for (size_t i = folder->first_change; i < walker->survey->changes.count; i++)
+        walker->survey->changes.items[i].conflict = true;
+}
+
+static int leave_folder(struct walker *walker)
+{
+    const struct entry *entry = &walker->current->entry;
+    struct stat now;
+    walker->current = walker->current->parent;
+    if (!S_ISDIR(entry->lower.st_mode))
+        return 0;
+    if (layer_look(walker->survey->lower, entry->path, &now) < 0)
+        return omit_or_fail(walker, entry->path);
+    if (now.st_ino != entry->lower.st_ino)
+        distrust_contents(walker, entry);
+    if (!S_ISDIR(entry->upper.st_mode))
+        add_removal(walker, entry);
     return 0;
+}
+
+static int enter_upper_folder(struct walker *walker, struct entry *entry)
+{
+    int opaque = layer_is_opaque(walker->survey->upper, entry->path);
+    if (opaque < 0)
+        return omit_or_fail(walker, entry->path);
+    if (opaque)
+        entry->opaque = true;
+    if (walker->ends_run && (entry->opaque || !S_ISDIR(entry->lower.st_mode)))
+        layer_forget_origin(walker->survey->upper, entry->path, entry->upper.st_mode);
+    return enter_folder(walker, entry);
+}
+
+static int visit(struct walker *walker, const struct entry *parent, const char *name)
+{
+    struct entry entry = {.path = path_join(walker->arena, parent->path, name),
+                          .opaque = parent->opaque,
+                          .first_record = walker->fresh.count,
+                          .first_change = walker->survey->changes.count,
+                          .first_omission = walker->survey->omissions.count};
+    if (walker->arena->failed)
+        return fail_memory(walker->err);
+    if (strlen(entry.path) > SURVEY_PATH_MAX) {
+        omit(walker, entry.path, "its path is over 4000 bytes");
+        return 0;
+    }
+    if (after(name, walker->changes->staging_prefix)) {
+        omit(walker, entry.path, "its name is reserved");
+        return 0;
+    }
+    if (look_in_both(walker, parent, &entry) < 0)
+        return omit_or_fail(walker, entry.path);
+    /* A running command has just removed it. */
+    if (!entry.upper.st_mode && !hides_lower(parent))
+        return 0;
+    if (compare_layers(walker, &entry))
+        return enter_folder(walker, &entry);
+    if (S_ISDIR(entry.upper.st_mode))
+        return enter_upper_folder(walker, &entry);
+    if (S_ISREG(entry.upper.st_mode) && walker->ends_run)
+        layer_forget_origin(walker->survey->upper, entry.path, entry.upper.st_mode);
+    return 0;
+}
+
+static int visit_all(struct walker *walker, const struct entry *top)
+{
+    int result = enter_folder(walker, top);
+    while (result == 0 && walker->current) {
+        struct open_folder *folder = walker->current;
+        if (folder->visited < folder->names.count)
+            result = visit(walker, &folder->entry, folder->names.items[folder->visited++]);
+        else
+            result = leave_folder(walker);
+    }
+    return result;
 }
 
 static int load_state(struct walker *walker)
@@ -364,7 +398,7 @@ static int walk(struct walker *walker)
     if (load_state(walker) < 0)
         return fail_errno(walker->err, "cannot read the records in %s", changes->folder);
     top.whereabouts = run_start_locate(&walker->start, "", &top.lower);
-    if (visit_children(walker, &top) < 0)
+    if (visit_all(walker, &top) < 0)
         return -1;
     return walker->arena->failed ? fail_memory(walker->err) : 0;
 }
@@ -384,6 +418,7 @@ int survey_record(const struct changes *changes, sbx_error **err)
                             .arena = &survey.arena,
                             .changes = changes,
                             .recording = true,
+                            .ends_run = file_exists(changes->lock, CHANGES_RUNNING),
                             .err = err};
     if (walk(&walker) < 0)
         return -1;

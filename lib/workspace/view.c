@@ -9,6 +9,7 @@
 
 /* Both versions are held in memory, and git takes no patch of this size. */
 #define FILE_MAX GIB
+enum { UNWRAPPED_NAME_MAX = 70 };
 
 int view_open(struct view *view, const char *folder, sbx_error **err)
 {
@@ -97,7 +98,20 @@ void view_add_name(struct buf *out, const char *path)
     cleanup_buf struct buf quoted = {0};
     quote_path(&quoted, "", path);
     bool needs_quotes = *buf_text(&quoted) != '"' && strpbrk(path, " (");
-    buf_printf(out, needs_quotes ? "\"%s\"" : "%s", buf_text(&quoted));
+    const char *quote = needs_quotes ? "\"" : "";
+    /* Where a terminal wraps a long name, spaces would let its rest pass for another line. */
+    const char *space = quoted.length > UNWRAPPED_NAME_MAX ? "\\040" : " ";
+    buf_puts(out, quote);
+    for (const char *rest = buf_text(&quoted); *rest;) {
+        size_t length = strcspn(rest, " ");
+        buf_add(out, rest, length);
+        rest += length;
+        if (*rest) {
+            buf_puts(out, space);
+            rest++;
+        }
+    }
+    buf_puts(out, quote);
     out->failed |= quoted.failed;
 }
 

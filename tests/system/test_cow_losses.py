@@ -93,6 +93,15 @@ def test_apply_resumes_after_a_kill_at_each_step_and_a_moved_file_always_has_a_n
     assert len(states) == 5
 
 
+def test_a_host_edit_after_a_killed_apply_is_a_conflict(box):
+    need("strace")
+    box.host("echo old > f")
+    cow(box, "echo mine > f; echo mine > new")
+    box.call("strace", "-e", "inject=?renameat:signal=KILL", box.programs / "sbx-ctl", "apply", "changes")
+    assert box.host("cat f new; echo theirs >> new") == "old\nmine\n"
+    assert is_refused(box, "new")
+
+
 def test_discarding_after_a_killed_apply_leaves_nothing_staged(box):
     need("strace")
     cow(box, "mkdir d; touch d/f g")
@@ -106,7 +115,8 @@ def test_later_runs_work_after_the_host_renames_a_changed_file(box):
     box.host("echo old > f")
     cow(box, "echo mine >> f")
     box.host("mv f g")
-    assert cow(box, "cat f g") == "old\nmine\nold\n"
+    assert cow(box, "cat f g; mkdir d; mv g d") == "old\nmine\nold\n"
+    assert cow(box, "tar -cf /tmp/archive d; tar -tf /tmp/archive") == "d/\nd/g\n"
 
 
 def test_apply_flushes_before_it_replaces_and_before_it_drops(me):
@@ -129,6 +139,14 @@ def test_a_path_that_is_too_long_is_kept_and_the_rest_is_applied(box):
     kept = re.search(r"kept in (\S+)\)", done.stderr)[1]
     assert cow(box, "cat one") == "one\n"
     assert box.host(f"find ../{kept} -name moved -type f -execdir cat {{}} +") == "precious\n"
+
+
+def test_the_depth_of_a_tree_takes_no_stack(box):
+    box.prefix = [] if SANITIZED else ["prlimit", "--stack=262144"]
+    assert cow(box, f"mkdir -p {'d/' * 600}; echo made") == "made\n"
+    assert "600 pending changes" in ctl(box, "diff").stdout
+    applies(box)
+    assert cow(box, "rm -r d") == "" and ctl(box, "apply").stdout == "Applied 600 changes.\n"
 
 
 def test_a_host_folder_that_is_too_deep_to_remove_does_not_block_the_rest(box):

@@ -50,12 +50,13 @@ def test_the_summary_marks_all_that_apply_asks_about(box):
 
 
 def test_no_name_or_content_can_pose_as_a_line_of_the_review(box):
-    cow(box, r"""touch "$(printf 'a\ndeleted  x')" 'b (protected)' "$(printf 'c%30sdeleted  x')"
+    cow(box, r"""touch "$(printf 'a\ndeleted  x')" 'b (protected)' "$(printf 'c%69sdeleted  x')"
                  printf 'deleted  x\n%39sdeleted  x\n\t\t\t\t\tdeleted  x\n' > d""")
     review = on_terminal(box, columns=40)
     assert all(len(line.expandtabs()) <= 40 for line in review.splitlines())
     assert review.count("\n") > 10 and not re.search("^deleted", review, re.M)
-    assert ctl(box, "diff", "--summary").stdout.splitlines()[:2] == [r'added    "a\012deleted  x"', 'added    "b (protected)"']
+    assert ctl(box, "diff", "--summary").stdout.splitlines()[:3] == [
+        r'added    "a\012deleted  x"', 'added    "b (protected)"', 'added    "c' + r"\040" * 69 + r'deleted\040\040x"']
     assert patch_gives_what_apply_gives(box)
 
 
