@@ -51,6 +51,12 @@ def test_a_variable_that_runs_code_is_logged_with_its_value(box):
     assert "operator-secret" not in log.read_text()
 
 
+def test_the_audit_line_says_where_a_command_ran_and_that_it_had_input(box):
+    log = box.top / "audit"
+    assert Client(box, "--audit-log", log).text("sh", cwd="/usr", stdin="pwd\n") == "/usr"
+    assert (lines(log)[0]["workdir"], lines(log)[0]["input_bytes"]) == ("/usr", 4)
+
+
 def test_a_command_line_cannot_break_or_disguise_its_audit_line(box):
     log, word = box.top / "audit", 'a\n\u2028\x85{"version":1}\x9b2K\u202e'
     assert box.run("--audit-log", log, "true", word).returncode == 0
