@@ -37,7 +37,8 @@ static void keep_events(struct watch *watch)
     size_t distinct = 0;
     for (size_t i = 0; i < ready; i++) {
         if (distinct && entries[distinct - 1].fd == entries[i].fd)
-            entries[distinct - 1].revents |= entries[i].revents;
+            entries[distinct - 1].revents =
+                (short)(entries[distinct - 1].revents | entries[i].revents);
         else
             entries[distinct++] = entries[i];
     }

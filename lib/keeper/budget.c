@@ -1,5 +1,4 @@
 /* When the sandbox's usage is measured, and what follows from it. */
-#include "base/units.h"
 #include "inside/scope.h"
 #include "keeper/keeper.h"
 
@@ -158,11 +157,7 @@ void budget_account(struct keeper *keeper, struct run *run)
     if (usage->pids_refusals > run->before.pids_refusals)
         result->limits_hit |= SBX_LIMIT_PIDS;
     if (keeper->background_killed)
-        *vec_push(&run->arena, &result->notes) =
-            arena_printf(&run->arena,
-                         "what an earlier command left running in the background was killed: it "
-                         "had used up that command's %s s of CPU time (raise it with --cpu-time)",
-                         format_scaled(&run->arena, keeper->cpu_time, SECOND));
+        result->findings.flags |= FOUND_BACKGROUND_KILLED;
     keeper->background_killed = false;
     if (keeper->state == SANDBOX_READY)
         memory_folders_review(&keeper->folders);

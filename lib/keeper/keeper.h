@@ -137,6 +137,9 @@ void budget_check(struct keeper *keeper);
 /* Fills in what a command used, from the last measurement. */
 void budget_account(struct keeper *keeper, struct run *run);
 
+/* findings.c: adds a note for each of the result's findings. */
+void findings_explain(const struct plan *plan, struct arena *arena, struct result *result);
+
 /* violations.c */
 /* Serves a command's own listener or, with a NULL `run`, the shared one. */
 void listener_step(struct keeper *keeper, struct run *run, const struct watch *watch);

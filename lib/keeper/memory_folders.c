@@ -1,8 +1,6 @@
 /* Keeps a session usable when its files have taken its memory, and names the folders. */
 #include "keeper/memory_folders.h"
 
-#include "base/quote.h"
-#include "base/units.h"
 #include "inside/mount_calls.h"
 
 #include <inttypes.h>
@@ -10,8 +8,6 @@
 #include <sys/vfs.h>
 #include <sys/wait.h>
 
-/* GNU rm holds up to 100,000 names of a folder at a time, which takes about 30 MiB. */
-#define RESERVE (40 * MIB)
 /* With less than this left, a shell and a small program may not fit. */
 #define MARGIN (16 * MIB)
 /* What frozen folders may still grow by, together: a shell needs /tmp for its here-documents. */
@@ -150,21 +146,20 @@ void memory_folders_review(struct memory_folders *folders)
     uint64_t overshoot = 0;
     if (limiter->plan->placement.enforcement == ENFORCE_FALLBACK)
         overshoot = larger(limiter_memory_in_folders(limiter), limit) - limit;
-    limiter_set_memory_reserve(limiter, overshoot + RESERVE);
+    limiter_set_memory_reserve(limiter, overshoot + MEMORY_RESERVE);
 }
 
 void memory_folders_thaw_early(struct memory_folders *folders)
 {
     uint64_t limit = folders->limiter->plan->limits.memory;
     if (folders->frozen &&
-        !limiter_files_exceed(folders->limiter, limit - smaller(RESERVE, limit / 2)))
+        !limiter_files_exceed(folders->limiter, limit - smaller(MEMORY_RESERVE, limit / 2)))
         thaw(folders);
 }
 
-/* Such as "/home/sandbox (440m) and /tmp (64m)". Folders with a small share are left out. */
-static const char *name_largest(const struct limiter *limiter, struct arena *arena)
+/* Folders with a small share are left out. */
+static void list_largest(const struct limiter *limiter, struct arena *arena, struct result *result)
 {
-    const char *names = "";
     const struct mount *mount = NULL;
     uint64_t average =
         limiter_memory_in_folders(limiter) / larger(limiter->memory_folders.count, 1);
@@ -174,10 +169,8 @@ static const char *name_largest(const struct limiter *limiter, struct arena *are
             break;
         uint64_t bytes = limiter_memory_in_folder(*folder);
         if (bytes > average / 4)
-            names = arena_printf(arena, "%s%s%s (%" PRIu64 "m)", names, *names ? " and " : "",
-                                 quote_name(arena, mount->target), bytes / MIB);
+            *vec_push(arena, &result->findings.folders) = (struct folder_use){mount->target, bytes};
     }
-    return names;
 }
 
 static bool is_full(int folder)
@@ -206,18 +199,13 @@ void memory_folders_report(const struct memory_folders *folders, struct arena *a
     const struct limiter *limiter = folders->limiter;
     uint64_t limit = limiter->plan->limits.memory;
     if (folders->frozen) {
-        *vec_push(arena, &result->notes) = arena_printf(
-            arena,
-            "files in %s fill the session's memory limit of %s; until some are removed, commands "
-            "have about %s and little more can be written there (remove files, or raise --memory)",
-            name_largest(limiter, arena), format_size(arena, limit), format_size(arena, RESERVE));
+        result->findings.flags |= FOUND_FOLDERS_FROZEN;
+        list_largest(limiter, arena, result);
         return;
     }
     bool killed = limit && (result->limits_hit & SBX_LIMIT_MEMORY);
     if (killed && limiter_memory_in_folders(limiter) > limit / 4)
-        *vec_push(arena, &result->notes) =
-            arena_printf(arena, "files in %s count as memory (keep large files in a --workspace)",
-                         name_largest(limiter, arena));
+        list_largest(limiter, arena, result);
     if (result->exit_code != 0)
         list_full(limiter, arena, result);
 }

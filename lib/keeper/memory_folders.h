@@ -7,6 +7,9 @@
 
 #include "wire/messages.h"
 
+/* GNU rm holds up to 100,000 names of a folder at a time, which takes about 30 MiB. */
+#define MEMORY_RESERVE (40 * MIB)
+
 struct folder_size {
     uint64_t bytes, inodes;
 };
@@ -22,6 +25,6 @@ struct memory_folders {
 void memory_folders_review(struct memory_folders *folders);
 /* Thaws in the middle of a command, if there is room for what it may have taken of the reserve. */
 void memory_folders_thaw_early(struct memory_folders *folders);
-/* Says which folders are full, or have taken the memory. */
+/* Records which folders are full, or have taken the memory. */
 void memory_folders_report(const struct memory_folders *folders, struct arena *arena,
                            struct result *result);

@@ -1,5 +1,6 @@
 keeper_sources += files(
   'budget.c',
+  'findings.c',
   'guest_runs.c',
   'memory_folders.c',
   'overlay.c',

@@ -292,6 +292,7 @@ static void report(struct keeper *keeper, struct run *run)
         result->error_tail = buf_text(&run->streams.error_tail);
     result->sandbox_ended = keeper->state >= SANDBOX_DYING;
     streams_report(&run->streams, &run->arena, result);
+    findings_explain(&keeper->plan, &run->arena, result);
     streams_restore(&run->streams);
 
     run->state = RUN_REPORTED;

@@ -56,6 +56,13 @@ static void traffic_codec(struct codec *codec, void *structure)
     codec_value(codec, traffic->received);
 }
 
+static void folder_use_codec(struct codec *codec, void *structure)
+{
+    struct folder_use *use = structure;
+    codec_text(codec, &use->target);
+    codec_value(codec, use->bytes);
+}
+
 void result_codec(struct codec *codec, void *structure)
 {
     struct result *result = structure;
@@ -73,6 +80,8 @@ void result_codec(struct codec *codec, void *structure)
     codec_vec(codec, result->traffic, traffic_codec);
     codec_strings(codec, &result->degraded);
     codec_strings(codec, &result->notes);
+    codec_value(codec, result->findings.flags);
+    codec_vec(codec, result->findings.folders, folder_use_codec);
     codec_text(codec, &result->error_tail);
     codec_strings(codec, &result->full_folders);
     codec_strings(codec, &result->read_only);

@@ -110,6 +110,22 @@ struct traffic {
 typedef VEC(struct violation) violation_list;
 typedef VEC(struct traffic) traffic_list;
 
+enum finding_flag {
+    FOUND_BACKGROUND_KILLED = 1 << 0, /* For the CPU time of the command that had left it there. */
+    FOUND_FOLDERS_FROZEN = 1 << 1     /* Their files fill the session's memory. */
+};
+
+struct folder_use {
+    const char *target;
+    uint64_t bytes;
+};
+
+/* Facts and not notes, so that a guest's keeper can report them without choosing any words. */
+struct findings {
+    unsigned flags;
+    VEC(struct folder_use) folders; /* Those whose files have taken the memory. */
+};
+
 struct result {
     sbx_outcome outcome;
     int exit_code, signal;
@@ -121,6 +137,7 @@ struct result {
     uint64_t violations_unlisted;
     traffic_list traffic;
     strings degraded, notes;
+    struct findings findings;
 
     /* Evidence for hints. */
     const char *error_tail; /* The end of standard error, or NULL if the keeper never saw it. */

@@ -1,0 +1,50 @@
+/* Puts what a keeper found into words. A guest may have sent the facts, so the names are the
+ * plan's. */
+#include "base/quote.h"
+#include "base/units.h"
+#include "keeper/keeper.h"
+
+#include <inttypes.h>
+
+static const struct folder_use *find_use(const struct findings *findings, const char *target)
+{
+    each (use, findings->folders)
+        if (equal(use->target, target))
+            return use;
+    return NULL;
+}
+
+/* Such as "/home/sandbox (440m) and /tmp (64m)". */
+static const char *name_folders(const struct plan *plan, struct arena *arena,
+                                const struct findings *findings)
+{
+    const char *names = "";
+    each (mount, plan->mounts) {
+        const struct folder_use *use = find_use(findings, mount->target);
+        if (use && mount_in_memory(mount))
+            names = arena_printf(arena, "%s%s%s (%" PRIu64 "m)", names, *names ? " and " : "",
+                                 quote_name(arena, mount->target), use->bytes / MIB);
+    }
+    return names;
+}
+
+void findings_explain(const struct plan *plan, struct arena *arena, struct result *result)
+{
+    const struct findings *findings = &result->findings;
+    if (findings->flags & FOUND_BACKGROUND_KILLED)
+        strings_add(arena, &result->notes,
+                    "what an earlier command left running in the background was killed: it had "
+                    "used up that command's CPU time (raise it with --cpu-time)");
+    const char *folders = name_folders(plan, arena, findings);
+    if (!*folders)
+        return;
+    if (findings->flags & FOUND_FOLDERS_FROZEN)
+        *vec_push(arena, &result->notes) = arena_printf(
+            arena,
+            "files in %s fill the session's memory; until some are removed, commands have about %s "
+            "and no folder in memory can grow (remove files, or raise --memory)",
+            folders, format_size(arena, MEMORY_RESERVE));
+    else
+        *vec_push(arena, &result->notes) = arena_printf(
+            arena, "files in %s count as memory (keep large files in a --workspace)", folders);
+}
