@@ -94,12 +94,12 @@ void pending_fail(struct mirror *mirror, uint32_t tree, const char *path)
 
 static bool is_top(const struct mirror *mirror, uint32_t tree, const char *path)
 {
-    return equal(mirror->trees.items[tree].path, path);
+    return strcmp(mirror->trees.items[tree].path, path) == 0;
 }
 
 static bool is_carried(const struct arrival *arrival)
 {
-    return !equal(arrival->path, arrival->place);
+    return strcmp(arrival->path, arrival->place) != 0;
 }
 
 /* Makes an entry under a name that is free, or fails with EEXIST. */
@@ -113,7 +113,7 @@ static int record(struct mirror *mirror, const struct arrival *arrival, const ch
     if (file_look(arrival->dir, path_name(place), &status) < 0)
         return -1;
     struct marks marks = marks_of(&status);
-    if (equal(place, arrival->path)) {
+    if (strcmp(place, arrival->path) == 0) {
         sighting_agree_placed(mirror, arrival->tree, place, staged ? *staged : marks, &status);
         return 0;
     }
@@ -178,13 +178,14 @@ static bool holds_folder(int dir, const char *name)
     return file_look(dir, name, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
-/* The folder at arrival->place or the one that is staged for it, if either is there. */
-static const char *find_folder(struct mirror *mirror, struct arrival *arrival)
+/* Finds the folder at arrival->place, or the one that is staged for it. */
+static bool find_folder(struct mirror *mirror, struct arrival *arrival, const char **folder)
 {
-    if (holds_folder(arrival->dir, path_name(arrival->place)))
-        return arrival->place;
-    const char *aside = aside_path(&arrival->arena, arrival->place, mirror->turn.token);
-    return holds_folder(arrival->dir, path_name(aside)) ? aside : NULL;
+    *folder = arrival->place;
+    if (holds_folder(arrival->dir, path_name(*folder)))
+        return true;
+    *folder = aside_path(&arrival->arena, arrival->place, mirror->turn.token);
+    return holds_folder(arrival->dir, path_name(*folder));
 }
 
 /* Moves arrival->dir down into the folder at arrival->place. A missing one is staged. */
@@ -192,18 +193,17 @@ static int enter_folder(struct mirror *mirror, struct arrival *arrival)
 {
     const struct sighting *known = sighting_find(mirror, arrival->path);
     mode_t mode = known && S_ISDIR(known->marks.mode) ? (mode_t)known->marks.mode & 0777 : 0700;
-    const char *folder = find_folder(mirror, arrival);
-    if (!folder) {
+    const char *folder;
+    if (!find_folder(mirror, arrival, &folder)) {
         if (make_entry(mirror, arrival, make_folder, &mode, NULL) < 0)
             return -1;
         /* The mode is a guess, so the guest asks for the host's. */
         if (mirror->in_guest)
             pending_add(mirror, (struct pending){PENDING_MISSING, arrival->tree, arrival->path});
-        folder = find_folder(mirror, arrival);
-    }
-    if (!folder) {
-        errno = ENOENT;
-        return -1;
+        if (!find_folder(mirror, arrival, &folder)) {
+            errno = ENOENT;
+            return -1;
+        }
     }
     cleanup_fd int above = fd_take(&arrival->dir);
     arrival->dir = open_beneath(above, path_name(folder), O_PATH | O_DIRECTORY);

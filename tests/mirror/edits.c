@@ -107,7 +107,7 @@ static void delete_path(const char *path)
 void write_token(const char *path, int flags)
 {
     static char padding[LARGE];
-    struct census ignored;
+    struct census ignored = {0};
     struct stat status;
     if (!(flags & O_APPEND))
         note_deletion(path);
