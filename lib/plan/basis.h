@@ -37,8 +37,8 @@ const char *basis_pending_files(struct arena *arena, const struct basis *basis);
 /* searched.c: the index that the policy's globs need, if they need one. */
 int basis_make_index(struct basis *basis, sbx_error **err);
 /*
- * A plan's `hidden`, with the matches that its "**" globs have on the host at this moment, so that
- * nothing has to be searched inside. plan_make does this itself, except for a session.
+ * For a session's command: the plan's `hidden`, with the matches that its "**" globs have on the
+ * host at this moment. It does not wait: what would take long is left to be searched inside.
  */
 int basis_hidden_now(struct arena *arena, const struct basis *basis, const struct plan *plan,
                      strings *hidden, sbx_error **err);

@@ -30,6 +30,9 @@ enum { DEPTH_MAX = 128, PATH_LONGEST = PATH_MAX / 2 };
 /* A user has few inotify instances, so a small tree gets none. */
 enum { NO_WATCH = -1, FEW_FOLDERS = 32, WATCHES_MAX = 65536 };
 
+/* Reading such a folder, of some 10,000 names, would overrun a deadline. */
+enum { LARGE_FOLDER_SIZE = 256 * 1024 };
+
 #define ZFS_TYPE 0x2fc12fc1UL
 #define BCACHEFS_TYPE 0xca451a4eUL
 
@@ -78,7 +81,7 @@ struct pass {
     struct buf path;
     size_t top_length;
 
-    const char *name;
+    struct index_question question;
     struct arena *arena;
     struct index_answer *answer;
 };
@@ -100,6 +103,14 @@ static void abandon_watch(struct tree *tree, struct folder *folder)
 {
     if (folder->watch != NO_WATCH)
         tree->abandoned++;
+    folder->watch = NO_WATCH;
+}
+
+/* The folder is checked by its change time next, and then gets the same watch again. */
+static void distrust_watch(struct tree *tree, struct folder *folder)
+{
+    if (folder->watch != NO_WATCH)
+        tree->watches--;
     folder->watch = NO_WATCH;
 }
 
@@ -218,7 +229,9 @@ static void prepare_watches(struct pass *pass)
     struct tree *tree = pass->tree;
     /* After a fork, two processes would take each other's events. */
     bool inherited = tree->owner != getpid();
-    bool wasteful = tree->abandoned > tree->watches / 2 + 1024;
+    /* Taking watches down makes the caller wait for the kernel. */
+    bool patient = pass->question.deadline == NEVER;
+    bool wasteful = patient && tree->abandoned > tree->watches / 2 + 1024;
     if (tree->events >= 0 && (inherited || wasteful))
         stop_watching(tree);
     if (tree->events >= 0 && take_events(pass) < 0)
@@ -374,15 +387,14 @@ static int examine(struct pass *pass, struct folder *folder, bool fired, bool *w
     if (!is_same_inode(folder, &status) && identify(pass, folder, fd, &status) < 0)
         return -1;
     /* A new folder may have got a removed one's inode number, and that one's watch is gone. */
-    if (fired || !is_unchanged(folder, &status)) {
-        if (folder->watch != NO_WATCH)
-            pass->tree->watches--;
-        folder->watch = NO_WATCH;
-    }
+    if (fired || !is_unchanged(folder, &status))
+        distrust_watch(pass->tree, folder);
     if (set_watch(pass, folder, fd) && fstat(fd, &status) < 0)
         return -1;
     if (!fired && is_unchanged(folder, &status))
         return 0;
+    if (pass->question.deadline != NEVER && status.st_size > LARGE_FOLDER_SIZE)
+        return -1;
     folder->changed = status.st_ctim;
     folder->is_settled = folder->is_local && is_settled(status.st_ctim);
     /* Through ".", it opens only if it can be searched too. */
@@ -404,9 +416,19 @@ static void collect_matches(struct pass *pass, const struct folder *folder)
 {
     const struct buf *matches = &folder->matches;
     for (size_t at = 0; at < matches->length; at += strlen(matches->data + at) + 1)
-        if (fnmatch(pass->name, matches->data + at, 0) == 0)
+        if (fnmatch(pass->question.name, matches->data + at, 0) == 0)
             *vec_push(pass->arena, &pass->answer->matches) =
                 path_join(pass->arena, relative_path(pass), matches->data + at);
+}
+
+/* This pass has used up the events, so what they said must be kept for the next. */
+static void postpone(struct pass *pass, struct folder *folder)
+{
+    pass->tree->folders++;
+    if (pass->check_all || has_fired(pass, folder))
+        distrust_watch(pass->tree, folder);
+    for (size_t i = 0; i < folder->child_count; i++)
+        postpone(pass, folder->children[i]);
 }
 
 /* Whatever goes wrong with a folder, it is handed to the asker: nothing is passed over. */
@@ -417,6 +439,12 @@ static void visit(struct pass *pass, struct folder *folder, int depth, bool may_
     bool trusted = watched && !fired && !may_be_replaced;
     bool too_deep = depth > DEPTH_MAX || pass->path.length > PATH_LONGEST;
     bool was_read = false;
+    if (!trusted && depth > 0 && clock_now() > pass->question.deadline) {
+        distrust_watch(pass->tree, folder);
+        postpone(pass, folder);
+        strings_add(pass->arena, &pass->answer->unread, relative_path(pass));
+        return;
+    }
     pass->tree->folders++;
     if (too_deep || (!trusted && examine(pass, folder, fired, &was_read) < 0)) {
         forget_contents(pass->tree, folder);
@@ -465,12 +493,17 @@ static int answer_from(struct pass *pass)
     return -1;
 }
 
-int index_find(struct name_index *index, const char *top, const char *name, struct arena *arena,
+int index_find(struct name_index *index, struct index_question question, struct arena *arena,
                struct index_answer *answer, sbx_error **err)
 {
-    struct pass pass = {.index = index, .name = name, .arena = arena, .answer = answer};
-    pthread_mutex_lock(&index->lock);
-    pass.tree = tree_at(index, top);
+    struct pass pass = {.index = index, .question = question, .arena = arena, .answer = answer};
+    if (question.deadline == NEVER) {
+        pthread_mutex_lock(&index->lock);
+    } else if (pthread_mutex_trylock(&index->lock) != 0) {
+        strings_add(arena, &answer->unread, "");
+        return 0;
+    }
+    pass.tree = tree_at(index, question.top);
     int result = pass.tree ? answer_from(&pass) : -1;
     pthread_mutex_unlock(&index->lock);
     buf_free(&pass.path);

@@ -9,6 +9,14 @@
 
 struct name_index;
 
+struct index_question {
+    const char *top;  /* A real path. */
+    const char *name; /* A glob that the index covers, to find at any depth below it. */
+    /* By clock_now, or NEVER. With a deadline it waits for no other thread, and leaves the folders
+     * that it has no time for unread. */
+    uint64_t deadline;
+};
+
 /* Paths are relative to the top of the tree, and sorted. */
 struct index_answer {
     strings matches;
@@ -19,6 +27,5 @@ struct index_answer {
 struct name_index *index_new(strings names);
 void index_free(struct name_index *index);
 bool index_covers(const struct name_index *index, const char *name);
-/* Finds `name`, which the index must cover, at any depth below the real path `top`. */
-int index_find(struct name_index *index, const char *top, const char *name, struct arena *arena,
+int index_find(struct name_index *index, struct index_question question, struct arena *arena,
                struct index_answer *answer, sbx_error **err);

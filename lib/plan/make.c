@@ -238,6 +238,5 @@ int plan_make(struct arena *arena, const struct basis *basis, enum sandbox_use u
         return fail_memory(err);
     if (doubt_check("look at the files to show and to hide", err) < 0)
         return -1;
-    /* A session's matches change from one command to the next, so it keeps the globs. */
-    return plan->lasting ? 0 : basis_hidden_now(arena, basis, plan, &plan->hidden, err);
+    return plan_searched(&planner);
 }

@@ -77,7 +77,7 @@ void hide_link_target(struct arena *arena, const struct plan *plan, const char *
     }
 }
 
-/* For a glob with "**", basis_hidden_now does this. */
+/* For a glob with "**", plan_searched does this. */
 static int hide_targets_of_matches(struct planner *planner, const char *folder, const char *pattern)
 {
     struct arena *arena = planner->arena;

@@ -2,11 +2,14 @@
  * Searches the host's folders for a glob with "**", in the place of init. The glob stays in the
  * plan, for what only the sandbox has, such as its /tmp, but passes over what was searched here.
  */
+#include "base/clock.h"
 #include "base/path.h"
 #include "plan/steps.h"
 #include "protect/glob.h"
 
 #define ANY_DEPTH "/**/"
+/* How long starting a session's command may hold up its caller. The keeper does what is left. */
+#define PATIENCE (10 * MILLISECOND)
 
 /* A glob of the form FOLDER, "**", NAME, REST. */
 struct deep_glob {
@@ -24,9 +27,10 @@ struct expansion {
     struct arena *arena;
     const struct basis *basis;
     const struct plan *plan;
+    uint64_t deadline;
+    sbx_error **err;
     VEC(struct known_answer) known; /* The workspace is shown twice, and asked about once. */
     strings hidden;
-    sbx_error **err;
 };
 
 /* The step after the first "**", or NULL if the index could not look for it. */
@@ -90,8 +94,8 @@ static int ask_index(struct expansion *expansion, const char *top, const char *n
             *answer = known->answer;
             return 0;
         }
-    if (index_find(expansion->basis->index, top, name, expansion->arena, answer, expansion->err) <
-        0)
+    struct index_question question = {top, name, expansion->deadline};
+    if (index_find(expansion->basis->index, question, expansion->arena, answer, expansion->err) < 0)
         return -1;
     *vec_push(expansion->arena, &expansion->known) = (struct known_answer){top, name, *answer};
     return 0;
@@ -181,11 +185,11 @@ static bool shows_callers_files(const struct plan *plan)
     return false;
 }
 
-int basis_hidden_now(struct arena *arena, const struct basis *basis, const struct plan *plan,
-                     strings *hidden, sbx_error **err)
+static int expand_all(struct expansion expansion, strings *hidden)
 {
-    struct expansion expansion = {.arena = arena, .basis = basis, .plan = plan, .err = err};
-    if (!basis->index || !shows_callers_files(plan)) {
+    struct arena *arena = expansion.arena;
+    const struct plan *plan = expansion.plan;
+    if (!expansion.basis->index || !shows_callers_files(plan)) {
         *hidden = plan->hidden;
         return 0;
     }
@@ -198,7 +202,26 @@ int basis_hidden_now(struct arena *arena, const struct basis *basis, const struc
             return -1;
     }
     if (arena->failed)
-        return fail_memory(err);
+        return fail_memory(expansion.err);
     *hidden = expansion.hidden;
-    return doubt_check("search for the paths to hide", err);
+    return doubt_check("search for the paths to hide", expansion.err);
+}
+
+int plan_searched(struct planner *planner)
+{
+    struct plan *plan = planner->plan;
+    struct expansion expansion = {planner->arena, planner->basis, plan, NEVER, planner->err};
+    strings hidden;
+    if (expand_all(expansion, &hidden) < 0)
+        return -1;
+    /* A session keeps its globs. Its commands find the index up to date, and watching. */
+    if (!plan->lasting)
+        plan->hidden = hidden;
+    return 0;
+}
+
+int basis_hidden_now(struct arena *arena, const struct basis *basis, const struct plan *plan,
+                     strings *hidden, sbx_error **err)
+{
+    return expand_all((struct expansion){arena, basis, plan, clock_now() + PATIENCE, err}, hidden);
 }

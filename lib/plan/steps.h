@@ -52,6 +52,8 @@ void hide_link_target(struct arena *arena, const struct plan *plan, const char *
                       strings *hidden);
 /* Refuses a route to something hidden that a folder in the sandbox's view has blocked. */
 int check_route(struct planner *planner, const struct route *route);
+/* searched.c: puts the host's present matches of each "**" glob into the plan. */
+int plan_searched(struct planner *planner);
 /* stores.c: hides the credential stores that the mounts take in. */
 int plan_hidden_stores(struct planner *planner);
 /* Recasts the mounts as plain permissions on the host's own tree. */

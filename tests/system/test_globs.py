@@ -132,6 +132,15 @@ def test_lost_events_hide_no_less(box):
     assert seen(client) == ONLY_CONTROL
 
 
+def test_a_session_hides_all_of_a_change_too_large_to_take_in_at_once(box):
+    grow(box, 40)
+    client = serve(box)
+    session = client.session()
+    assert seen(client, session=session) == ONLY_CONTROL
+    box.host("seq -f p0/new/%g 2000 | xargs mkdir -p; for folder in p0/new/999 p5/q5 p9/q39; do echo SECRET > $folder/.env; done")
+    assert seen(client, session=session) == seen(client, session=session) == seen(client) == ONLY_CONTROL
+
+
 def test_a_file_system_that_is_mounted_later_is_searched(box):
     grow(box, 40)
     client = Client(Inside(box, "true"), "--host-root", "--workspace", box.ws, "--hide", "**/.env")
