@@ -6,6 +6,7 @@ import socket
 import subprocess
 
 import pytest
+import test_faults
 from conftest import BUILD, PYTHON, SANITIZED, descendants, eventually, need, processes
 from mcp_client import Client, texts
 
@@ -98,6 +99,20 @@ def test_an_error_that_only_close_reports_fails_the_run(me):
                        me.programs / "sbx-run", "echo", "x", stdout=file, env={"ASAN_OPTIONS": "detect_leaks=0"})
     assert done.returncode == 125 and "cannot write standard output: Disk quota exceeded" in done.stderr
     assert path.read_text() == "x\n"
+
+
+@pytest.mark.skipif(SANITIZED, reason="the sanitizer has its own allocator")
+def test_no_failed_allocation_loses_a_relayed_stream_unsaid(me, monkeypatch):
+    monkeypatch.setattr(test_faults, "STRIDE", 1)
+    me.write("in", "all of it")
+    messages = ""
+    # The pause keeps the relay's allocation from changing places with those of the start.
+    script = 'exec "$0" sh -c "sleep 0.2; cat; sleep 0.1" < in > out'
+    for run in test_faults.allocation_faults(me, ["sh", "-c", script, me.programs / "sbx-run"]):
+        done = run()
+        messages += done.stderr
+        assert done.returncode != 0 or (me.top / "out").read_text() == "all of it", done.fault
+    assert "cannot write standard output: Cannot allocate memory" in messages
 
 
 def test_a_failed_read_of_the_input_fails_the_run(box):
