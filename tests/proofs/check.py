@@ -76,7 +76,7 @@ def matches(pattern, case):
 
 
 def describe(result):
-    return f"{result['stand_in']}: {result['case']} {result['outcome']}  {result['detail']}".rstrip()
+    return f"{result['stand_in']}: {result['case']} {result['outcome']} ({result['seconds']:.1f} s)  {result['detail']}".rstrip()
 
 
 def find_faults(names, results, exceptions):
@@ -112,6 +112,7 @@ def main():
     results = [result for trial in trials for result in trial.result()]
     if given.names:
         print(*sorted(map(describe, results)), "", sep="\n")
+    print("The slowest:", *map(describe, sorted(results, key=lambda result: -result["seconds"])[:3]), sep="\n  ")
     faults = find_faults(names, results, exceptions)
     for fault in sorted(faults):
         print("WRONG", fault)

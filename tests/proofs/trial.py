@@ -50,6 +50,11 @@ def make_build(stand_in, build):
             replace(program, f'exec {sys.executable} -IS {script} {name} "$@"')
 
 
+def read_faults():
+    """What went wrong in the stand-in itself, during this case."""
+    return [event for event in TRACE.read_text().splitlines() if event != "used"]
+
+
 class Overdue(BaseException):
     pass
 
@@ -61,7 +66,8 @@ class Judge:
         self.stand_in, self.part, self.parts = stand_in, part, parts
 
     def say(self, item, outcome, detail=""):
-        print("\n" + MARK + json.dumps({"case": item.name, "outcome": outcome, "detail": detail}), file=sys.__stdout__, flush=True)
+        result = {"case": item.name, "outcome": outcome, "detail": detail, "seconds": time.monotonic() - self.began}
+        print("\n" + MARK + json.dumps(result), file=sys.__stdout__, flush=True)
 
     def pytest_collection_modifyitems(self, items):
         if self.stand_in == "real":
@@ -73,22 +79,24 @@ class Judge:
                     item.add_marker(pytest.mark.skip(reason="only a guest may run its commands"))
 
     def on_tick(self, _, frame):
-        if time.monotonic() > self.deadline:
+        if time.monotonic() > self.began + CASE_SECONDS:
             raise Overdue
         # The test clients would wait long for a server that has ended.
         was_in_client = self.in_client
         self.in_client = any(caller.f_code.co_filename.endswith("_client.py") for caller, _ in traceback.walk_stack(frame))
-        if self.stand_in in IDLE and was_in_client and self.in_client and TRACE.stat().st_size:
+        server_ended = bool(read_faults()) or (self.stand_in in IDLE and TRACE.stat().st_size > 0)
+        if server_ended and was_in_client and self.in_client:
             pytest.fail("no server answers")
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_protocol(self):
         TRACE.write_text("")
+        self.began = time.monotonic()
         yield
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_call(self):
-        self.deadline, self.in_client = time.monotonic() + CASE_SECONDS, False
+        self.in_client = False
         signal.signal(signal.SIGALRM, self.on_tick)
         signal.setitimer(signal.ITIMER_REAL, 0.2, 0.2)
         yield
@@ -102,8 +110,7 @@ class Judge:
         own = [entry for entry in call.excinfo.traceback if Path(entry.path) == item.path]
         place = f"{item.path.name}:{own[-1].lineno + 1}: " if own else ""
         detail = place + call.excinfo.exconly().splitlines()[0][:150]
-        trace = TRACE.read_text().splitlines()
-        faults = [event for event in trace if event != "used"]
+        faults = read_faults()
         if call.excinfo.errisinstance(pytest.skip.Exception):
             self.say(item, "skipped", detail)
         elif call.when == "setup":
@@ -112,7 +119,7 @@ class Judge:
             self.say(item, "did not end", detail)
         elif faults:
             self.say(item, "broke the stand-in", faults[0])
-        elif not trace and self.stand_in != "real":
+        elif TRACE.stat().st_size == 0 and self.stand_in != "real":
             self.say(item, "failed before the stand-in was used", detail)
         else:
             self.say(item, "failed", detail)

@@ -66,18 +66,25 @@ class Options:
             variables["HOME"] = os.path.abspath(self.last("--home"))
         return variables
 
-    def start(self, argv, **how):
-        folder = os.path.join(self.workspace() or ".", self.on_host(self.last("--workdir") or "."))
+    def start(self, argv, variables=None, folder=None, **how):
+        folder = os.path.join(self.workspace() or ".", self.on_host(folder or self.last("--workdir") or "."))
         try:
-            return subprocess.Popen([self.on_host(word) for word in argv], env=self.environment(), close_fds=False,
+            return subprocess.Popen([self.on_host(word) for word in argv], env={**self.environment(), **(variables or {})}, close_fds=False,
                                     cwd=folder if os.path.isdir(folder) else None, **how)
         except OSError as error:
             trace(f"cannot start the command: {error}")
             raise
 
 
-def make_report(returncode, timed_out, began):
-    """It claims every wall, so that no test skips for the lack of one."""
+def finish(process, timeout, began):
+    """Returns the report. It claims every wall, so that no test skips for the lack of one."""
+    timed_out = False
+    try:
+        process.wait(timeout)
+    except subprocess.TimeoutExpired:
+        timed_out = True
+        process.kill()
+    returncode = process.wait()
     report = {"version": 1, "outcome": "exited", "exit_code": returncode, "signal": None, "wall_ms": 1000 * (time.monotonic() - began),
               "cpu_ms": 1, "peak_memory_bytes": 1 << 20, "sandbox_tier": "native", "enforcement": "cgroup2",
               "limits_hit": [], "degraded": [], "violations": []}
@@ -88,34 +95,30 @@ def make_report(returncode, timed_out, began):
 
 def run(options):
     report_file = open(options.last("--report") or os.devnull, "w")
-    began, timed_out = time.monotonic(), False
+    began = time.monotonic()
     process = options.start(options.command)
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda number, _: process.send_signal(number))
-    try:
-        process.wait(options.timeout())
-    except subprocess.TimeoutExpired:
-        timed_out = True
-        process.kill()
-        process.wait()
-    report = make_report(process.returncode, timed_out, began)
+    report = finish(process, options.timeout(), began)
     with report_file, open(options.last("--audit-log") or os.devnull, "a") as audit_file:
         print(json.dumps(report), file=report_file)
         print(json.dumps({"version": 1, "command": options.command, "report": report}), file=audit_file)
-    if timed_out:
+    if report["outcome"] == "timeout":
         return 124
     return process.returncode if process.returncode >= 0 else 128 - process.returncode
 
 
 def call_tool(options, name, arguments):
     """Any handle is good for anybody."""
-    text, facts = "", {"session": "session", "job": "job", "state": "running"}
+    text, facts = "", {"session": "session", "job": "job", "state": "running", "notes": ""}
     if name == "run_sandboxed_command":
         began = time.monotonic()
-        process = options.start(["sh", "-c", arguments["command"]], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-        if not arguments.get("background"):
-            text = process.communicate()[0].decode(errors="replace").rstrip("\n")
-            facts.update(make_report(process.returncode, False, began))
+        with open(os.memfd_create("output"), "r+b") as output:
+            process = options.start(["sh", "-c", arguments["command"]], arguments.get("env"), arguments.get("cwd"),
+                                    stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+            if not arguments.get("background"):
+                facts.update(finish(process, arguments.get("timeout_seconds", 15), began))
+                text = os.pread(output.fileno(), 1 << 20, 0).decode(errors="replace").rstrip("\n")
     return {"content": [{"type": "text", "text": text}], "structuredContent": facts, "isError": bool(facts.get("exit_code"))}
 
 
@@ -133,6 +136,8 @@ def serve_http(options):
     import http.server
 
     class Handler(http.server.BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
         def do_POST(self):
             body = b""
             while chunk := self.rfile.read1():
@@ -143,6 +148,7 @@ def serve_http(options):
                     continue
                 response = answer(options, request).encode()
                 self.send_response(200)
+                self.send_header("Connection", "close")
                 self.end_headers()
                 self.wfile.write(response)
                 return
@@ -150,6 +156,7 @@ def serve_http(options):
         def log_message(self, *_):
             pass
 
+    signal.signal(signal.SIGHUP, lambda *_: None)
     server = http.server.ThreadingHTTPServer(("127.0.0.1", int(options.last("--http").rpartition(":")[2])), Handler)
     print(json.dumps({"event": "listening", "detail": f"http://127.0.0.1:{server.server_port}/mcp"}), file=sys.stderr, flush=True)
     server.serve_forever()
