@@ -89,12 +89,14 @@ def test_a_link_swapped_in_during_set_up_shows_nothing(box):
     flipper.start()
     try:
         assert any("SECRET" in box.call("cat", box.ws / "shown/file").stdout for _ in range(100))
-        seen = {box.call("sbx-run", "--workspace", box.ws, *flags, "sh", "-c", "cat /x/file ~/file").stdout
-                for flags in [["-v", f"{box.ws}/shown:/x:ro"], ["--home", box.ws / "shown"]] * 60}
+        seen = set()
+        for flags in [["-v", f"{box.ws}/shown:/x:ro"], ["--home", box.ws / "shown"]] * 60:
+            seen.add(box.call("sbx-run", "--workspace", box.ws, *flags, "sh", "-c", "cat /x/file ~/file").stdout)
+            assert seen <= {"", "plain\n"}
     finally:
         stop.set()
         flipper.join()
-    assert seen - {""} == {"plain\n"}
+    assert "plain\n" in seen
 
 
 def test_a_mount_below_a_read_only_one_is_read_only(box):
