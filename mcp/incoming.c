@@ -8,6 +8,8 @@ void incoming_limit_heap(void)
 {
     mallopt(M_MMAP_THRESHOLD, (int)MIB);
     mallopt(M_TRIM_THRESHOLD, (int)(2 * MIB));
+    /* And each thread would get a heap of its own, which keeps what the thread has freed. */
+    mallopt(M_ARENA_MAX, 1);
 }
 
 const char *incoming_check(const char *text, size_t length, struct span *whole, size_t *values)

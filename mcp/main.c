@@ -1,8 +1,9 @@
 /* sbx-mcp: serves sandboxed commands over MCP, or confines another MCP server. */
 #include "http.h"
+#include "incoming.h"
 #include "wrap.h"
 
-#include <malloc.h>
+#include <signal.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -117,10 +118,9 @@ static int dispatch(sbx_policy *policy, int argc, char **argv)
 
 int main(int argc, char **argv)
 {
-#ifdef M_ARENA_MAX
-    /* Else each thread at work would get a heap of its own, and keep what it had freed. */
-    mallopt(M_ARENA_MAX, 1);
-#endif
+    /* A file past RLIMIT_FSIZE is then an error to report, and not the end of the server. */
+    signal(SIGXFSZ, SIG_IGN);
+    incoming_limit_heap();
     sbx_policy *policy = must(sbx_policy_new());
     int status = dispatch(policy, argc, argv);
     sbx_policy_free(policy);

@@ -9,14 +9,14 @@ subdir('calls')
 http_sources = files('http/absent.c')
 if microhttpd.found()
   http_sources = files(
-    'http/exchange.c', 'http/operations.c', 'http/parser.c', 'http/room.c', 'http/serve.c', 'http/tokens.c',
+    'http/exchange.c', 'http/operations.c', 'http/room.c', 'http/serve.c', 'http/tokens.c',
   )
 endif
 
 sbx_mcp = executable(
   'sbx-mcp', 'main.c', mcp_sources, http_sources,
   include_directories: [mcp_includes, private_include],
-  link_with: shared_code,  # For quoting.
+  link_with: shared_code,  # For quoting and workers.
   dependencies: [libsandbox_static_dep, microhttpd.partial_dependency(compile_args: true)],
   install: true,
 )

@@ -1,7 +1,7 @@
 /* The server that runs commands: its state, and what its parts ask of each other. */
 #pragma once
 
-#include "../lib/base/worker.h"
+#include "base/worker.h"
 #include "options.h"
 #include "transport.h"
 
@@ -46,6 +46,7 @@ struct session {
     bool was_open;
     struct request request; /* To open or to close it. Its id is NULL when nobody waits. */
     struct queue queue;
+    bool lent;    /* A task's worker is using `sandbox`, so the loop must leave it alone. */
     bool in_call; /* A command runs that is no job. */
     uint64_t used_at;
 };
@@ -109,3 +110,6 @@ size_t tasks_queued(const struct server *server);
 size_t sandboxes_in_use(const struct server *server, bool lasting);
 /* A new name that nobody can guess, which starts with three letters of `kind`. */
 void make_handle(struct server *server, char handle[HANDLE_SIZE], const char *kind);
+/* Does slow work on a thread. The loop makes a round when it is done. */
+void server_offload(struct server *server, struct worker *worker, void (*work)(void *),
+                    void *argument);

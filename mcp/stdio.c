@@ -37,7 +37,6 @@ int stdio_serve(const struct service *service, void *state, struct line_writer *
     uint64_t closing = NEVER;
     bool lines_left = false;
     int signals = catch_signals(), flags = fcntl(client->fd, F_GETFL);
-    incoming_limit_heap();
     /* A terminal is shared with a shell, which would be left non-blocking if we were killed. */
     if (!isatty(client->fd))
         fcntl(client->fd, F_SETFL, flags | O_NONBLOCK);

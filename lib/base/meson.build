@@ -5,10 +5,10 @@ shared_sources += files(
   'quote.c',
   'units.c',
   'watch.c',
+  'worker.c',
 )
 caller_sources += files(
   'dynamic.c',
   'sha256.c',
   'user.c',
-  'worker.c',
 )

@@ -1,10 +1,8 @@
 /* A thread that lasts for one piece of work. */
-#include "worker.h"
+#include "base/worker.h"
 
-#include "base.h"
-#include "clock.h"
+#include "base/watch.h"
 
-#include <poll.h>
 #include <signal.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -76,8 +74,7 @@ void worker_wait(struct worker *worker)
 
 bool worker_idle(struct worker *worker)
 {
-    struct pollfd done = {.fd = worker->done, .events = POLLIN};
-    if (worker->busy && poll(&done, 1, 0) > 0)
+    if (worker->busy && fd_ready(worker->done, POLLIN, 0))
         worker_wait(worker);
     return !worker->busy;
 }

@@ -60,28 +60,35 @@ static bool is_scalar(json_object *value)
            json_object_is_type(value, json_type_boolean);
 }
 
-char *argument_env(json_object *arguments, sbx_command *command, size_t *weight)
+/* The library is the judge of a name, so it is tried on a command that never runs. */
+static char *check_variable(sbx_command *trial, const char *name, json_object *value)
+{
+    cleanup_error sbx_error *error = NULL;
+    const char *text;
+    if (!value)
+        return NULL;
+    if (sbx_command_set_env(trial, name, "", &error) < 0)
+        return format("'env': %s.", sbx_error_message(error));
+    return is_scalar(value) ? NULL : checked_text(value, "env", &text);
+}
+
+char *argument_env(json_object *arguments, json_object **out)
 {
     /* Bash itself takes time that grows with the square of their number. */
-    enum { NAMES_MAX = 4096, NAME_WEIGHT = 64 };
+    enum { NAMES_MAX = 4096 };
     json_object *variables = member(arguments, "env");
+    char *problem = NULL;
     if (!variables)
         return NULL;
     if (!json_object_is_type(variables, json_type_object))
         return format("'env' must be an object of names and strings.");
     if (json_object_object_length(variables) > NAMES_MAX)
         return format("'env' may hold at most %d names.", NAMES_MAX);
-    json_object_object_foreach (variables, name, value) {
-        cleanup_error sbx_error *error = NULL;
-        if (!value)
-            continue;
-        const char *text = json_object_get_string(value);
-        char *problem = is_scalar(value) ? NULL : checked_text(value, "env", &text);
-        if (problem)
-            return problem;
-        if (sbx_command_set_env(command, name, text, &error) < 0)
-            return format("'env': %s.", sbx_error_message(error));
-        *weight += strlen(name) + strlen(text) + NAME_WEIGHT;
-    }
-    return NULL;
+    sbx_command *trial = must(sbx_command_new(NULL));
+    json_object_object_foreach (variables, name, value)
+        if (!problem)
+            problem = check_variable(trial, name, value);
+    sbx_command_free(trial);
+    *out = variables;
+    return problem;
 }

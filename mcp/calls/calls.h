@@ -5,10 +5,15 @@
 
 enum task_state {
     TASK_QUEUED,
-    TASK_STARTING, /* Its worker makes a sandbox for it. */
+    TASK_STARTING, /* Its worker makes its command, and starts it. */
     TASK_RUNNING,
     TASK_LINGERING, /* It has its report, but freeing its process would wait for the sandbox. */
     TASK_ENDED      /* It holds no process or descriptor. A job stays so until it expires. */
+};
+
+/* The arguments that a command is made from. Each holds a reference, or is NULL. */
+struct command_parts {
+    json_object *script, *cwd, *input, *env;
 };
 
 /* A command, for a call or as a background job; or, without a command, a call that waits. */
@@ -23,11 +28,11 @@ struct task {
     bool timeout_cut; /* By --max-timeout. */
 
     /* Until it runs. */
-    sbx_command *command;
+    struct command_parts parts;
     size_t weight;   /* The bytes that it holds in a queue. */
     uint64_t number; /* Of its arrival. */
     struct worker worker;
-    sbx_pool *pool;
+    const struct server *server;
     sbx_error *error;
 
     sbx_process *process;
@@ -56,8 +61,14 @@ char *argument_text(json_object *arguments, const char *name, const char **out);
 char *argument_seconds(json_object *arguments, const char *name, uint64_t *out);
 char *argument_flag(json_object *arguments, const char *name, bool *out);
 char *argument_signal(json_object *arguments, int *out);
-/* Adds the bytes that the variables take to *weight. */
-char *argument_env(json_object *arguments, sbx_command *command, size_t *weight);
+char *argument_env(json_object *arguments, json_object **out);
+
+/* command.c */
+/* About how many bytes the parts hold. */
+size_t command_weight(const struct command_parts *parts);
+void command_parts_free(struct command_parts *parts);
+/* Makes a task's command and starts it. That sets its `process`, or else its `error`. */
+void command_spawn(void *task);
 
 /* results.c. `structured` may be NULL. */
 void answer_text(struct request *request, const char *text, json_object *structured);
@@ -97,6 +108,7 @@ void task_forget(struct task *task);
 struct task *tasks_find_job(struct server *server, const void *owner, const char *handle);
 void tasks_prepare(struct server *server, struct waits *waits);
 void tasks_step(struct server *server, const struct waits *waits);
+/* Their workers must be idle. */
 void tasks_stop(struct server *server);
 
 /* sessions.c */
@@ -120,9 +132,6 @@ void changes_stop(struct server *server);
 /* service.c */
 /* Whether a cancellation means this request: see tasks_cancel. */
 bool request_is_meant(const struct request *request, const struct peer *peer, json_object *id);
-/* Does slow work on a thread. The loop makes a round when it is done. */
-void server_offload(struct server *server, struct worker *worker, void (*work)(void *),
-                    void *argument);
 
 #define NO_SUCH_SESSION                                                                            \
     "No such session: it was closed, expired or ended, and its files and processes are gone. "     \

@@ -1,8 +1,8 @@
 # The tools, and the sessions and tasks that serve their calls.
 mcp_sources += files(
-  '../../lib/base/worker.c',
   'arguments.c',
   'changes.c',
+  'command.c',
   'queue.c',
   'results.c',
   'schedule.c',

@@ -6,7 +6,8 @@ enum { JOBS_MAX = 64, STARTS_A_ROUND = 16 };
 size_t sandboxes_in_use(const struct server *server, bool lasting)
 {
     size_t count = 0;
-    each_session(session, server) count++;
+    each_session (session, server)
+        count++;
     each_task (task, server) {
         bool has_own_sandbox = task_is_active(task) && !task->session;
         if (has_own_sandbox && (task->background || !lasting))
@@ -49,7 +50,9 @@ static bool can_start(const struct task *task, const struct capacity *capacity)
 {
     if (!task->background && !capacity->for_call)
         return false;
-    return task->session ? !task->session->in_call : capacity->for_sandbox;
+    if (task->session)
+        return !task->session->in_call && !task->session->lent;
+    return capacity->for_sandbox;
 }
 
 static void consider(struct queue *queue, const struct capacity *capacity, struct queue **best)
@@ -68,7 +71,8 @@ static bool take_next(struct server *server)
     struct queue *best = NULL;
     consider(&server->fresh_calls, &capacity, &best);
     consider(&server->fresh_jobs, &capacity, &best);
-    each_session(session, server) consider(&session->queue, &capacity, &best);
+    each_session (session, server)
+        consider(&session->queue, &capacity, &best);
     if (!best)
         return false;
     struct task *task = queue_take(server, best);

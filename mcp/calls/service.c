@@ -41,8 +41,7 @@ void tasks_cancel(struct server *server, const struct peer *peer, json_object *i
         if (!task->background)
             task_forget(task);
     }
-    each_session(session, server)
-    {
+    each_session (session, server) {
         queue_cancel(server, &session->queue, peer, id);
         if (request_is_meant(&session->request, peer, id))
             session_cancel(session);
@@ -101,14 +100,19 @@ static bool busy(void *state)
     each_task (task, server)
         if (task->request.id)
             return true;
-    each_session(session, server) if (session->request.id) return true;
+    each_session (session, server)
+        if (session->request.id)
+            return true;
     return server->queued.tasks > 0;
 }
 
 static void stop(void *state)
 {
     struct server *server = state;
-    each_session(session, server) sbx_session_end(session->sandbox);
+    each_task (task, server)
+        worker_wait(&task->worker);
+    each_session (session, server)
+        sbx_session_end(session->sandbox);
     queue_clear(server, &server->fresh_calls);
     queue_clear(server, &server->fresh_jobs);
     tasks_stop(server);

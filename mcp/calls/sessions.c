@@ -29,11 +29,12 @@ const char *handle_missing(const struct server *server, const char *handle, cons
 /* Being looked for counts as being used. */
 struct session *sessions_find(struct server *server, const void *owner, const char *handle)
 {
-    each_session(session, server)
-    {
+    each_session (session, server) {
         if (session->owner != owner || !equal(session->handle, handle))
             continue;
-        if (session->state != SBX_SESSION_OPEN || !sbx_session_alive(session->sandbox))
+        if (session->state != SBX_SESSION_OPEN)
+            return NULL;
+        if (!session->lent && !sbx_session_alive(session->sandbox))
             return NULL;
         session->used_at = now();
         return session;
@@ -45,8 +46,7 @@ struct session *sessions_find(struct server *server, const void *owner, const ch
 static const char *why_no_room(const struct server *server)
 {
     size_t open = 0, closing = 0;
-    each_session(session, server)
-    {
+    each_session (session, server) {
         if (session->state <= SBX_SESSION_OPEN)
             open++;
         else
@@ -87,7 +87,6 @@ void sessions_open(struct server *server, struct request *request)
 
 static void begin_closing(struct session *session)
 {
-    sbx_session_end(session->sandbox);
     session->state = SBX_SESSION_CLOSING;
     session->needs_step = true;
 }
@@ -110,7 +109,7 @@ static uint64_t expiry(const struct server *server, const struct session *sessio
 {
     if (session->state != SBX_SESSION_OPEN || !server->options.session_idle)
         return NEVER;
-    if (session->in_call || session->queue.first)
+    if (session->in_call || session->lent || session->queue.first)
         return NEVER;
     each_task (task, server)
         if (task->session == session && task->request.id)
@@ -120,8 +119,10 @@ static uint64_t expiry(const struct server *server, const struct session *sessio
 
 void sessions_prepare(struct server *server, struct waits *waits)
 {
-    each_session(session, server)
-    {
+    each_session (session, server) {
+        session->ticket = 0;
+        if (session->lent)
+            continue;
         session->ticket = waits_add(waits, sbx_session_fd(session->sandbox), POLLIN);
         waits_until(waits, session->needs_step ? 0 : expiry(server, session));
     }
@@ -185,9 +186,11 @@ static void step(struct server *server, struct session *session, const struct wa
 {
     if (now() >= expiry(server, session))
         begin_closing(session);
-    if (!session->needs_step && !waits_got(waits, session->ticket))
+    if (session->lent || (!session->needs_step && !waits_got(waits, session->ticket)))
         return;
     session->needs_step = false;
+    if (session->state == SBX_SESSION_CLOSING)
+        sbx_session_end(session->sandbox);
     session->state = sbx_session_step(session->sandbox);
     if (session->state == SBX_SESSION_OPEN && !session->was_open)
         announce(session);

@@ -7,8 +7,10 @@
 #define FILL_DELAY (SECOND / 1000)
 /* After so long on commands' output, the loop looks at its clients again. */
 #define STEPPING_A_ROUND (5 * SECOND / 1000)
-/* About what a waiting task, its request and its command take, besides their texts. */
+/* About what a waiting task, its request and its arguments take, besides their texts. */
 enum { TASK_WEIGHT = 2048 };
+/* A session starts a command of this size sooner than a thread could. */
+enum { QUICK_WEIGHT = 128 * 1024 };
 
 struct task *task_new(struct request *request)
 {
@@ -24,7 +26,7 @@ void task_free(struct task *task)
 {
     worker_wait(&task->worker);
     answer_with(&task->request, NULL);
-    sbx_command_free(task->command);
+    command_parts_free(&task->parts);
     sbx_error_free(task->error);
     sbx_process_free(task->process);
     json_object_put(task->progress_token);
@@ -65,8 +67,9 @@ static void announce_job(struct task *task)
 
 static void take_start(struct server *server, struct task *task)
 {
-    sbx_command_free(task->command);
-    task->command = NULL;
+    command_parts_free(&task->parts);
+    if (task->session)
+        task->session->lent = false;
     if (!task->process) {
         if (task->request.id)
             answer_failure(&task->request, sbx_error_message(task->error));
@@ -88,24 +91,20 @@ static void take_start(struct server *server, struct task *task)
         announce_job(task);
 }
 
-static void spawn_fresh(void *argument)
-{
-    struct task *task = argument;
-    task->process = sbx_pool_spawn(task->pool, task->command, &task->error);
-}
-
 void task_start(struct server *server, struct task *task)
 {
     task->state = TASK_STARTING;
+    task->server = server;
     task->next = server->tasks;
     server->tasks = task;
-    if (task->session) {
-        task->process = sbx_session_spawn(task->session->sandbox, task->command, &task->error);
+    if (task->session && task->weight <= QUICK_WEIGHT) {
+        command_spawn(task);
         take_start(server, task);
-    } else {
-        task->pool = server->pool;
-        server_offload(server, &task->worker, spawn_fresh, task);
+        return;
     }
+    if (task->session)
+        task->session->lent = true;
+    server_offload(server, &task->worker, command_spawn, task);
 }
 
 struct task *tasks_find_job(struct server *server, const void *owner, const char *handle)
@@ -259,11 +258,9 @@ void tasks_step(struct server *server, const struct waits *waits)
 
 void tasks_stop(struct server *server)
 {
-    each_task (task, server) {
-        worker_wait(&task->worker);
+    each_task (task, server)
         if (task->process)
             sbx_process_cancel(task->process);
-    }
     while (server->tasks) {
         struct task *task = server->tasks;
         server->tasks = task->next;

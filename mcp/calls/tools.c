@@ -17,10 +17,10 @@ static char *require(json_object *arguments, const char *name, const char **out)
     return problem || *out ? problem : format("'%s' is required.", name);
 }
 
-/* The arguments of run_sandboxed_command, but for `env`. */
+/* The arguments of run_sandboxed_command. */
 struct run_arguments {
     const char *script, *cwd, *session;
-    json_object *input;
+    json_object *input, *env;
     uint64_t timeout;
     bool background;
 };
@@ -37,6 +37,8 @@ static char *read_run_arguments(json_object *arguments, struct run_arguments *ru
         problem = argument_seconds(arguments, "timeout_seconds", &run->timeout);
     if (!problem)
         problem = argument_flag(arguments, "background", &run->background);
+    if (!problem)
+        problem = argument_env(arguments, &run->env);
     if (problem)
         return problem;
     if (run->timeout == 0)
@@ -59,24 +61,6 @@ static void set_timeout(const struct server *server, struct task *task, uint64_t
         asked = DEFAULT_TIMEOUT;
     task->timeout = earlier(asked, longest_wait(server));
     task->timeout_cut = task->timeout < asked;
-    sbx_command_set_timeout(task->command, task->timeout);
-}
-
-static void describe_command(const struct server *server, struct task *task,
-                             const struct run_arguments *run)
-{
-    size_t input_size = (size_t)json_object_get_string_len(run->input);
-    task->weight += strlen(run->script) + input_size;
-    set_timeout(server, task, run->timeout);
-    if (run->cwd && *run->cwd) {
-        sbx_command_set_workdir(task->command, run->cwd);
-        task->weight += strlen(run->cwd);
-    }
-    sbx_command_capture(task->command, server->options.max_output,
-                        SBX_CAPTURE_MERGED | SBX_CAPTURE_TEXT);
-    if (run->input || run->background)
-        sbx_command_set_input(task->command, json_object_get_string(run->input), input_size,
-                              run->background);
 }
 
 static char *run_command(struct server *server, struct request *request, json_object *arguments,
@@ -94,25 +78,21 @@ static char *run_command(struct server *server, struct request *request, json_ob
             return NULL;
         }
     }
-    size_t env_weight = 0;
-    sbx_command *command = must(sbx_command_new_script(server->options.shell, run.script));
-    problem = argument_env(arguments, command, &env_weight);
-    if (problem) {
-        sbx_command_free(command);
-        return problem;
-    }
 
     struct task *task = task_new(request);
     json_object *token = member(meta, "progressToken");
-    task->command = command;
+    task->parts = (struct command_parts){.script = json_object_get(member(arguments, "command")),
+                                         .cwd = json_object_get(member(arguments, "cwd")),
+                                         .input = json_object_get(run.input),
+                                         .env = json_object_get(run.env)};
     task->session = session;
     task->background = run.background;
-    task->weight += env_weight;
+    task->weight += command_weight(&task->parts);
     if (rpc_is_id(token) && !run.background) {
         task->progress_token = json_object_get(token);
         task->weight += (size_t)json_object_get_string_len(token);
     }
-    describe_command(server, task, &run);
+    set_timeout(server, task, run.timeout);
     schedule_add(server, task);
     return NULL;
 }

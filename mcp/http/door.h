@@ -2,8 +2,8 @@
 #pragma once
 
 #include "../http.h"
+#include "../incoming.h"
 #include "../log.h"
-#include "parser.h"
 #include "tokens.h"
 
 #include <microhttpd.h>
@@ -69,14 +69,16 @@ struct door {
     struct visitor *visitors;
     struct exchange *exchanges;
     size_t visitor_count, connections_max;
-    struct parser parser;
-    struct exchange *parsing; /* Whose body the parser has. */
-    size_t parser_ticket;
+    struct worker parser;
+    struct exchange *parsing; /* Whose `body` and `incoming` the parser has to itself. */
     uint64_t round_began;
     uint64_t closes_at; /* When new calls stop being taken; NEVER before SIGTERM. */
     uint64_t responses[STATUSES];
 
-    sbx_process *probe;      /* The sandbox that /readyz is waiting for. */
+    bool probing;         /* /readyz is waiting for a sandbox. */
+    struct worker prober; /* While it starts that sandbox, the next two are its own. */
+    sbx_process *probe;
+    sbx_error *probe_error;
     sbx_process *last_probe; /* It has ended, and is freed once that would not wait. */
     size_t probe_ticket, last_probe_ticket;
     uint64_t probed_at;
@@ -106,6 +108,7 @@ enum MHD_Result serve_readiness(struct exchange *exchange);
 enum MHD_Result serve_metrics(struct exchange *exchange);
 void probe_prepare(struct door *door, struct waits *waits);
 void probe_step(struct door *door, const struct waits *waits);
+void probe_stop(struct door *door);
 /* One JSON line on standard error. `detail` may be NULL. */
 void log_event(const char *level, const char *event, const char *detail);
 /* The line that says that others were dropped, to free. */

@@ -79,7 +79,7 @@ bool exchange_can_go_on(const struct exchange *exchange)
     if (exchange->stage == STAGE_PARSING)
         return false;
     if (exchange->awaits_probe)
-        return !exchange->door->probe;
+        return !exchange->door->probing;
     return exchange->dropped || !exchange->peer.open || writer_backlog(&exchange->peer.out);
 }
 

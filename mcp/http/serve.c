@@ -128,9 +128,18 @@ static void resume(struct exchange *exchange)
     exchange->suspended = false;
 }
 
+/* It runs on a worker, so that the loop goes on serving. */
+static void parse_body(void *argument)
+{
+    struct exchange *exchange = argument;
+    exchange->incoming = incoming_parse(exchange->body.data, exchange->body.end);
+    free(exchange->body.data);
+    exchange->body = (struct bytes){0};
+}
+
 static void finish_parsing(struct door *door)
 {
-    door->parsing->incoming = parser_finish(&door->parser);
+    worker_wait(&door->parser);
     door->parsing->stage = STAGE_PARSED;
     door->parsing = NULL;
 }
@@ -142,7 +151,7 @@ static void start_parsing(struct door *door)
         if (exchange->stage == STAGE_PARSING && exchange->connection)
             door->parsing = exchange;
     if (door->parsing)
-        parser_start(&door->parser, &door->parsing->body);
+        server_offload(door->server, &door->parser, parse_body, door->parsing);
 }
 
 static void tend_exchanges(struct door *door, const struct waits *waits)
@@ -176,7 +185,6 @@ static void prepare(struct door *door, struct waits *waits)
     if (door->mhd.MHD_get_timeout(door->daemon, &milliseconds) == MHD_YES)
         waits_until(waits, now() + milliseconds * 1000);
     probe_prepare(door, waits);
-    door->parser_ticket = door->parsing ? waits_add(waits, door->parser.done, POLLIN) : 0;
     log_prepare(waits);
     for (struct visitor *visitor = door->visitors; visitor; visitor = visitor->next) {
         if (now() >= visitor->deadline)
@@ -252,7 +260,7 @@ static void run(struct door *door)
             take_signal(door, signals);
         probe_step(door, &waits);
         server_service.step(door->server, &waits);
-        if (waits_got(&waits, door->parser_ticket))
+        if (door->parsing && worker_idle(&door->parser))
             finish_parsing(door);
         tend_exchanges(door, &waits);
         door->round_began = now();
@@ -262,6 +270,7 @@ static void run(struct door *door)
     }
     if (door->parsing)
         finish_parsing(door);
+    probe_stop(door);
     server_service.stop(door->server);
     for (struct exchange *exchange = door->exchanges; exchange; exchange = exchange->next) {
         exchange->dropped = true;
@@ -269,8 +278,6 @@ static void run(struct door *door)
     }
     door->mhd.MHD_stop_daemon(door->daemon);
     tend_exchanges(door, &waits);
-    sbx_process_free(door->probe);
-    sbx_process_free(door->last_probe);
     free(waits.fds);
 }
 
@@ -292,8 +299,6 @@ static char *start(struct door *door, const char *certificate, const char *key)
                       strerror(errno));
     if ((problem = load_tokens(door)) || (problem = listen_on(options->http, &listener)))
         return problem;
-    if (parser_init(&door->parser) < 0)
-        return format("cannot start the HTTP server: %s", strerror(errno));
     door->connections_max = room_for_connections();
     /* The library's own limit is higher, since it counts a connection that was cut for a while. */
     door->daemon = door->mhd.MHD_start_daemon(
@@ -317,8 +322,7 @@ static char *start(struct door *door, const char *certificate, const char *key)
 
 int http_serve(struct server *server)
 {
-    struct door door = {.server = server, .parser.done = -1, .closes_at = NEVER};
-    incoming_limit_heap();
+    struct door door = {.server = server, .closes_at = NEVER};
     log_set_notice(log_notice);
     if (!load_library(&door.mhd)) {
         fputs("sbx-mcp: --http needs libmicrohttpd (install the libmicrohttpd12 package)\n",
@@ -334,8 +338,6 @@ int http_serve(struct server *server)
     else
         run(&door);
     log_finish();
-    if (door.parser.done >= 0)
-        close(door.parser.done);
     tokens_free(door.tokens);
     free(door.probe_failure);
     return problem ? SBX_STATUS_FAILED : 0;

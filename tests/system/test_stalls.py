@@ -72,10 +72,11 @@ def test_a_long_command_reaches_a_keeper_that_was_busy(box):
         jobs = [call(n, "run_sandboxed_command", command=f"echo {n} ${{#V299}} #" + "x" * 90_000, env=variables,
                      session=session, background=True) for n in range(100, 108)]
         started = send_with_ping(client, *jobs)
+        started += [client.receive() for _ in jobs[len(started):]]
     for answer in started:
         result = client.tool("control_job", job=answer["result"]["structuredContent"]["job"], wait_seconds=30)
         assert texts(result)[0] == f"{answer['id']} 100"
-    assert len(started) == len(jobs)
+    assert [answer["id"] for answer in started] == [job["id"] for job in jobs]
 
 
 def test_a_cow_workspace_with_many_changes_holds_up_nobody(box):
