@@ -2,6 +2,7 @@
 import os
 import platform
 import re
+import shutil
 import signal
 import socket
 import subprocess
@@ -301,7 +302,11 @@ def test_a_vm_writes_nothing_beside_a_mounted_file(me, request):
                        "sh", "-c", "echo up; read x; echo guest > /tmp/file", stdin=subprocess.PIPE)
     assert process.stdout.readline() == "up\n"
     file.write_text("the host's\n")
-    assert "its version is kept" in process.communicate("\n", timeout=60)[1] and file.read_text() == "the host's\n"
+    said = process.communicate("\n", timeout=60)[1]
+    assert "its version is kept" in said and file.read_text() == "the host's\n"
+    kept = Path(re.search(r"lies in (\S+)", said)[1])
+    assert [path.read_text() for path in kept.iterdir()] == ["guest\n"] and not list(me.top.glob("file?*"))
+    shutil.rmtree(kept)
 
 
 def test_a_change_that_cannot_leave_the_vm_is_said(me, request):
