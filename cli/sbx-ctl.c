@@ -3,6 +3,7 @@
 
 #include <libgen.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -224,6 +225,8 @@ int main(int argc, char **argv)
     const struct verb *verb = NULL;
     struct arguments arguments = {0};
     sbx_error *error = NULL;
+    /* A file past RLIMIT_FSIZE is then a failed write, which is reported and cleaned up. */
+    signal(SIGXFSZ, SIG_IGN);
     for (int i = 1; i < argc && !equal(argv[i], "--"); i++)
         if (equal(argv[i], "--help") || equal(argv[i], "-h"))
             return fputs(usage, stdout) < 0;

@@ -71,6 +71,30 @@ static void forward(sbx_process *process, int signals)
         raise(SIGSTOP);
 }
 
+/* There is nobody left to forward them to, and standard error may have a reader that is stuck. */
+static void let_signals_end_us(void)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGHUP);
+    sigaddset(&set, SIGINT);
+    sigaddset(&set, SIGTERM);
+    sigprocmask(SIG_UNBLOCK, &set, NULL);
+}
+
+static void say_notes(const sbx_report *report)
+{
+    if (!sbx_report_message(report) && !sbx_report_note(report, 0))
+        return;
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    let_signals_end_us();
+    if (sbx_report_message(report))
+        complain(sbx_report_message(report));
+    for (size_t i = 0; sbx_report_note(report, i); i++)
+        complain(sbx_report_note(report, i));
+}
+
 static int supervise(sbx_process *process, int signals)
 {
     struct pollfd watched[] = {{sbx_process_fd(process), POLLIN, 0}, {signals, POLLIN, 0}};
@@ -78,11 +102,7 @@ static int supervise(sbx_process *process, int signals)
     while (!(report = sbx_process_step(process)))
         if (poll(watched, 2, -1) > 0 && watched[1].revents)
             forward(process, signals);
-    signal(SIGPIPE, SIG_IGN);
-    if (sbx_report_message(report))
-        complain(sbx_report_message(report));
-    for (size_t i = 0; sbx_report_note(report, i); i++)
-        complain(sbx_report_note(report, i));
+    say_notes(report);
     return sbx_report_exit_code(report);
 }
 

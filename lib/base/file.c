@@ -7,6 +7,7 @@
 #include <poll.h>
 #include <stdarg.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -110,8 +111,19 @@ int fd_copy(int from, int to)
     }
 }
 
+int file_size_allowed(uint64_t size)
+{
+    struct rlimit limit;
+    if (size == 0 || getrlimit(RLIMIT_FSIZE, &limit) < 0 || size <= limit.rlim_cur)
+        return 0;
+    errno = EFBIG;
+    return -1;
+}
+
 int memory_file(const char *name, const void *data, size_t size)
 {
+    if (file_size_allowed(size) < 0)
+        return -1;
     cleanup_fd int fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (fd < 0 || fd_write_all(fd, data, size) < 0 || lseek(fd, 0, SEEK_SET) < 0)
         return -1;

@@ -17,6 +17,8 @@ int fd_set_nonblocking(int fd);
 int fd_duplicate(int fd);
 /* Copies from the position of `from` to its end. */
 int fd_copy(int from, int to);
+/* Fails with EFBIG if RLIMIT_FSIZE forbids a file of this size. Writing it would raise SIGXFSZ. */
+int file_size_allowed(uint64_t size);
 /* A memory file with the given contents, positioned at its start. */
 int memory_file(const char *name, const void *data, size_t size);
 

@@ -126,6 +126,7 @@ int check_result(const struct message *message, struct arena *arena, struct gues
                    .violations = result->violations,
                    .violations_unlisted = result->violations_unlisted,
                    .degraded = check_degraded(arena, result->degraded),
+                   .findings = result->findings,
                    .full_folders = result->full_folders}};
     return arena->failed ? -1 : 0;
 }

@@ -92,6 +92,7 @@ void guest_run_ended(struct keeper *keeper, struct run *run, const struct messag
     result->peak_memory = told.peak_memory;
     result->limits_hit |= told.limits_hit;
     take_full_folders(&keeper->plan, run, &told.full_folders);
+    result->findings = told.findings;
     result->degraded = told.degraded;
     result->sandbox_ended = told.sandbox_ended;
     merge_violations(run, &told);

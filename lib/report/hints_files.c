@@ -255,6 +255,9 @@ void hint_full(const struct hinter *hinter)
 {
     const char *const *phrases = WORDS("No space left", "ENOSPC");
     const struct mount *full = NULL;
+    /* The keeper has said why they are full, and a larger size would not help. */
+    if (hinter->result->findings.flags & FOUND_FOLDERS_FROZEN)
+        return;
     /* A guest may have chosen the name, so only the plan's own is shown. */
     if (hinter->result->full_folders.count)
         full = tmpfs_at(hinter, hinter->result->full_folders.items[0]);
@@ -269,6 +272,6 @@ void hint_full(const struct hinter *hinter)
                  format_size(hinter->arena, full->size),
                  quote_is_word(full->target) ? full->target : "DIR");
     else if (command_said(hinter, phrases))
-        add_hint(hinter, "a folder filled up; /tmp and /dev/shm are small (raise one with --tmpfs "
-                         "/tmp:size=SIZE)");
+        add_hint(hinter, "a folder filled up: either a disk of the host is full, or /tmp or "
+                         "/dev/shm, which are small (raise one with --tmpfs /tmp:size=SIZE)");
 }

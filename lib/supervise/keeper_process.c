@@ -24,6 +24,12 @@ extern const size_t data_keeper_size;
 int keeper_open(sbx_error **err)
 {
     unsigned flags = MFD_CLOEXEC | MFD_ALLOW_SEALING;
+    if (file_size_allowed(data_keeper_size) < 0)
+        return fail(
+            err, EFBIG,
+            "cannot load the sandbox's keeper: it has %zu bytes, more than ulimit -f allows "
+            "(raise that, and limit the command with --ulimit fsize=BYTES)",
+            data_keeper_size);
     cleanup_fd int fd = memfd_create("sbx-keeper", flags | MFD_EXEC);
     if (fd < 0 && errno == EINVAL)
         fd = memfd_create("sbx-keeper", flags);

@@ -187,7 +187,7 @@ static int pass_prelude(struct arena *arena, const struct buf *prelude, struct l
 static int open_new_state(int *file)
 {
     *file = memory_file("sbx-state", "", 0);
-    if (*file < 0 || ftruncate(*file, STATE_MAX) < 0)
+    if (*file < 0 || file_size_allowed(STATE_MAX) < 0 || ftruncate(*file, STATE_MAX) < 0)
         return -1;
     return fcntl(*file, F_ADD_SEALS, F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL);
 }

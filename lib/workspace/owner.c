@@ -6,6 +6,7 @@
 #include "workspace/owner.h"
 
 #include "base/file.h"
+#include "base/process.h"
 
 #include <sched.h>
 #include <signal.h>
@@ -41,8 +42,8 @@ static void run_child(struct attempt *attempt, char *stack)
     sigset_t all, previous;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &previous);
-    pid_t child = clone(attempt_in_namespace, stack + STACK_SIZE,
-                        CLONE_NEWUSER | CLONE_VM | CLONE_VFORK | CLONE_FILES, attempt);
+    pid_t child = process_clone(attempt_in_namespace, stack + STACK_SIZE,
+                                CLONE_NEWUSER | CLONE_VM | CLONE_VFORK | CLONE_FILES, attempt);
     if (child > 0)
         (void)waitpid(child, NULL, __WALL);
     pthread_sigmask(SIG_SETMASK, &previous, NULL);

@@ -268,3 +268,8 @@ def test_a_lease_on_a_program_does_not_hold_up_a_session(box):
     done = box.call(PYTHON, "-c", SESSION_WITH_A_LEASE, library)
     assert done.stdout.splitlines() == [
         "0 None", "126 b'cannot execute /home/sandbox/leased: another process holds a lease on it'", "0 None"], done.stderr
+
+
+def test_a_small_limit_on_file_sizes_is_an_error_and_no_signal(box):
+    done = box.call("prlimit", "--fsize=4096", box.programs / "sbx-run", "true")
+    assert done.returncode == 125 and "ulimit -f" in done.stderr

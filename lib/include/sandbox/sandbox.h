@@ -287,7 +287,10 @@ const char *sbx_session_failure(const sbx_session *session);
 
 /* One line for each change in `folder`, then their count. */
 char *sbx_changes_summary(const char *folder, sbx_error **error);
-/* Writes the changes to `fd` as a patch that `git apply` takes. */
+/*
+ * Writes the changes to `fd` as a patch that `git apply` takes. Returns how many it had to leave
+ * out, such as a file of 1 GiB or more; a line that starts with "#" names each.
+ */
 int sbx_changes_write_patch(const char *folder, int fd, sbx_error **error);
 /*
  * Writes the changes to `fd` for a person to read. It shows all that sbx_changes_apply would do,
@@ -305,7 +308,8 @@ enum sbx_apply {
 /*
  * Brings the changes into the workspace, and returns how many there were. Nothing is touched if
  * there is a conflict, or a protected file is not confirmed (`confirm` may be NULL). If it is cut
- * short, call it again.
+ * short, call it again. If a path must be left out, it applies the rest, keeps the command's files
+ * in `folder`, and fails with EOPNOTSUPP.
  */
 int sbx_changes_apply(const char *folder, unsigned flags, sbx_confirm *confirm, void *context,
                       sbx_error **error);
