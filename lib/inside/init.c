@@ -55,7 +55,7 @@ static int activate(struct inside *inside, const struct launch *launch,
                     const struct message *message, sbx_error **err)
 {
     if (plan_has_mounts(inside->plan) &&
-        guards_apply(&launch->read_only, &inside->plan->hidden, err) < 0)
+        guards_apply(&launch->read_only, launch_hidden(launch, inside->plan), err) < 0)
         return -1;
     for (size_t i = 0; i < message->fd_count; i++)
         ruleset_grant_stream(&inside->ruleset, message->fds[i]);

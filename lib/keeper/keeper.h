@@ -105,7 +105,7 @@ void sandbox_end(struct keeper *keeper, sbx_outcome outcome, const char *message
 /* Looks at the protected files again. What there is to say goes to `run`, which may be NULL. */
 int protection_review(struct keeper *keeper, struct run *run, bool report_new, sbx_error **err);
 /* Lays the guards from outside, where init has given up the right to mount. */
-int protection_renew(const struct keeper *keeper, const strings *read_only, sbx_error **err);
+int protection_renew(const struct keeper *keeper, const struct launch *launch, sbx_error **err);
 
 /* runs.c */
 struct run_rules init_run_rules(const struct plan *plan);

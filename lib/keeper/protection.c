@@ -30,7 +30,7 @@ int protection_review(struct keeper *keeper, struct run *run, bool report_new, s
     return 0;
 }
 
-static int guard_from_outside(const struct keeper *keeper, const strings *read_only,
+static int guard_from_outside(const struct keeper *keeper, const struct launch *launch,
                               sbx_error **err)
 {
     const struct identity *identity = &keeper->plan.identity;
@@ -39,13 +39,13 @@ static int guard_from_outside(const struct keeper *keeper, const strings *read_o
         return fail_errno(err, "cannot enter the session to renew its protection");
     return become(identity->uid, identity->gid, err) < 0
                ? -1
-               : guards_apply(read_only, &keeper->plan.hidden, err);
+               : guards_apply(&launch->read_only, launch_hidden(launch, &keeper->plan), err);
 }
 
-int protection_renew(const struct keeper *keeper, const strings *read_only, sbx_error **err)
+int protection_renew(const struct keeper *keeper, const struct launch *launch, sbx_error **err)
 {
     int pair[2];
-    if (!plan_has_mounts(&keeper->plan) || (!read_only->count && !keeper->plan.hidden.count))
+    if (!plan_has_mounts(&keeper->plan) || (!launch->read_only.count && !keeper->plan.hidden.count))
         return 0;
     if (channel_pair(pair) < 0)
         return fail_errno(err, "cannot renew the protection");
@@ -54,7 +54,7 @@ int protection_renew(const struct keeper *keeper, const strings *read_only, sbx_
     cleanup_message struct message answer = {0};
     pid_t helper = fork();
     if (helper == 0) {
-        if (guard_from_outside(keeper, read_only, err) < 0)
+        if (guard_from_outside(keeper, launch, err) < 0)
             _exit(send_last_failure(&theirs, *err) < 0);
         _exit(channel_post(&theirs, &(struct outgoing){.type = MSG_READY}) < 0);
     }

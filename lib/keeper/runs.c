@@ -132,13 +132,13 @@ static int launch_run(struct keeper *keeper, struct run *run, struct message *me
         strings_add(&run->arena, &run->result.read_only, *path);
     if (doubt_check("list the files to protect", err) < 0)
         return -1;
+    launch.read_only = run->result.read_only;
     if ((keeper->activated || keeper->plan.sealed_early) &&
-        protection_renew(keeper, &run->result.read_only, err) < 0)
+        protection_renew(keeper, &launch, err) < 0)
         return -1;
     budget_begin(keeper, run);
     keeper->activated = true;
     launch.id = run->id;
-    launch.read_only = run->result.read_only;
     int sent =
         channel_post(&keeper->init.channel, &(struct outgoing){.type = MSG_START,
                                                                .codec = launch_codec,

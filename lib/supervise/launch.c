@@ -176,6 +176,15 @@ static int send_command(sbx_process *process, const struct parcel *parcel, sbx_e
     return 0;
 }
 
+/* With the pool's matches for its "**" globs, a session has nothing to search for itself. */
+static int renew_hidden(struct parcel *parcel, const struct sandbox *sandbox, sbx_error **err)
+{
+    const struct basis *basis = &sandbox->pool->basis;
+    if (!sandbox->plan.lasting || !basis->index)
+        return 0;
+    return basis_hidden_now(&parcel->arena, basis, &sandbox->plan, &parcel->launch.hidden, err);
+}
+
 int process_launch(sbx_process *process, const sbx_command *command, sbx_error **err)
 {
     __attribute__((cleanup(parcel_free))) struct parcel parcel = {0};
@@ -192,6 +201,8 @@ int process_launch(sbx_process *process, const sbx_command *command, sbx_error *
         return -1;
     process->command.workdir = arena_copy(&process->arena, parcel.launch.workdir);
     if (check_numbers(&sandbox->pool->basis.settings, files, err) < 0)
+        return -1;
+    if (renew_hidden(&parcel, sandbox, err) < 0)
         return -1;
     if (!parcel.launch.argv.count && !parcel.arena.failed)
         return fail(err, EINVAL, "there is no command to run (give one after the options)");

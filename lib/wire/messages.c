@@ -18,6 +18,7 @@ void launch_codec(struct codec *codec, void *structure)
     codec_value(codec, launch->rows);
     codec_value(codec, launch->columns);
     codec_strings(codec, &launch->read_only);
+    codec_strings(codec, &launch->hidden);
 }
 
 void limits_inside_codec(struct codec *codec, void *structure)

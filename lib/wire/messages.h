@@ -66,7 +66,13 @@ struct launch {
     bool terminal, follow_violations;
     uint16_t rows, columns;
     strings read_only; /* From the keeper: the protected files, inside. */
+    strings hidden;    /* In a session: the plan's, as it stands for this command. May be empty. */
 };
+
+static inline const strings *launch_hidden(const struct launch *launch, const struct plan *plan)
+{
+    return launch->hidden.count ? &launch->hidden : &plan->hidden;
+}
 
 struct order {
     uint32_t id;

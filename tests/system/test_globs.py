@@ -39,7 +39,7 @@ class Inside:
         return self.box.start("unshare", "-Urm", "sh", "-ec", f'{self.script}; exec "$@"', "sh", self.box.programs / program, *argv, **how)
 
 
-@pytest.mark.parametrize("way", ["fresh", "spare"])
+@pytest.mark.parametrize("way", ["fresh", "spare", "session"])
 def test_a_server_reads_each_folder_once(box, way):
     need("strace")
     grow(box)
