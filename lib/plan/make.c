@@ -158,15 +158,17 @@ static void plan_environment(struct planner *planner)
     environment_set(arena, environment,
                     arena_printf(arena, "TERM=%s", terminal ? terminal : "dumb"));
     each (variable, basis->image.environment)
-        environment_set(arena, environment, *variable);
+        environment_add(arena, environment, *variable);
+    environment_drop_repeats(arena, environment);
     for (size_t i = planner->tool_path.count; i-- > 0;)
         environment_set(arena, environment,
                         arena_printf(arena, "PATH=%s:%s", planner->tool_path.items[i],
                                      environment_get(environment, "PATH")));
     each (variable, planner->tool_variables)
-        environment_set(arena, environment, *variable);
+        environment_add(arena, environment, *variable);
     each (variable, basis->variables)
-        environment_set(arena, environment, *variable);
+        environment_add(arena, environment, *variable);
+    environment_drop_repeats(arena, environment);
 }
 
 static void plan_workdir(struct planner *planner)

@@ -185,7 +185,16 @@ static json_object *time_as_json(void)
     return json_new_text(text);
 }
 
-json_object *audit_as_json(const struct basis *basis, const char *policy,
+/* Redaction changes the line, so each needs a copy of its own. */
+static json_object *copy_of(json_object *value)
+{
+    json_object *copy = NULL;
+    if (json_object_deep_copy(value, &copy, NULL) < 0)
+        return NULL;
+    return copy;
+}
+
+json_object *audit_as_json(const struct basis *basis, json_object *policy,
                            const struct audited *command, const sbx_report *report)
 {
     cleanup_arena struct arena arena = {0};
@@ -203,7 +212,7 @@ json_object *audit_as_json(const struct basis *basis, const char *policy,
     json_put(line, "variables", variables_as_json(&auditor));
     json_put(line, "report", report_as_json(report));
     json_put(line, "connections", traffic_as_json(&report->result.traffic));
-    json_put(line, "policy", policy ? json_tokener_parse(policy) : NULL);
+    json_put(line, "policy", copy_of(policy));
     if (redact(&auditor, line) < 0)
         json_release(&line);
     return line;

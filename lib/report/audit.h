@@ -12,6 +12,6 @@ struct audited {
     uint64_t input_size; /* The bytes that the call gave it as input. */
 };
 
-/* `policy` is JSON text. Returns NULL if memory ran out: a line is never partly redacted. */
-json_object *audit_as_json(const struct basis *basis, const char *policy,
+/* Returns NULL if memory ran out: a line is never partly redacted. */
+json_object *audit_as_json(const struct basis *basis, json_object *policy,
                            const struct audited *command, const sbx_report *report);

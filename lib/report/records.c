@@ -34,8 +34,11 @@ static int open_audit(struct records *records, const sbx_policy *policy,
 {
     if (!settings->audit_log)
         return 0;
-    cleanup_json json_object *audited = policy_as_json(policy, false);
-    records->audited_policy = json_print(audited, false);
+    errno = 0;
+    doubt_reset();
+    records->audited_policy = policy_as_json(policy, false);
+    if (doubt_check("make a record", err) < 0)
+        return -1;
     if (record_file_open(&records->audit, settings, settings->audit_log, RECORD_LOG, err) < 0)
         return fail_advice(err, "check --audit-log");
     records->has_audit = true;
@@ -210,5 +213,5 @@ void records_close(struct records *records)
 {
     record_file_close(&records->report);
     record_file_close(&records->audit);
-    free(records->audited_policy);
+    json_release(&records->audited_policy);
 }

@@ -10,7 +10,7 @@ struct records {
     bool has_report, has_audit;
     pthread_mutex_t lock; /* For the two files. */
     struct record_file report, audit;
-    char *audited_policy;
+    json_object *audited_policy;
 };
 
 #define RECORDS_NONE                                                                               \

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/quote.h"
+#include "policy/environment.h"
 
 sbx_command *sbx_command_new(const char *const argv[])
 {
@@ -58,55 +59,16 @@ int sbx_command_set_env(sbx_command *command, const char *name, const char *valu
     return command->arena.failed ? fail_memory(err) : 0;
 }
 
-static int compare_names(const char *a, const char *b)
-{
-    return strncmp(a, b, smaller(strcspn(a, "="), strcspn(b, "=")) + 1);
-}
-
-/* Orders places in one list of variables by the name there, then by the place itself. */
-static int compare_places(const void *first, const void *second)
-{
-    const char **a = *(const char **const *)first, **b = *(const char **const *)second;
-    int order = compare_names(*a, *b);
-    if (order != 0)
-        return order;
-    return a < b ? -1 : 1;
-}
-
-/* Sorting, and not a search for each name, keeps thousands of variables cheap. */
-static void blank_repeated_names(struct arena *arena, strings *variables)
-{
-    const char ***places = arena_alloc(arena, variables->count * sizeof *places);
-    if (!places)
-        return;
-    for (size_t i = 0; i < variables->count; i++)
-        places[i] = &variables->items[i];
-    qsort(places, variables->count, sizeof *places, compare_places);
-    const char **first = places[0];
-    for (size_t i = 1; i < variables->count; i++) {
-        if (compare_names(*first, *places[i]) == 0) {
-            *first = *places[i];
-            *places[i] = NULL;
-        } else {
-            first = places[i];
-        }
-    }
-}
-
 strings command_variables(struct arena *arena, const sbx_command *command, const strings *base)
 {
-    strings all = {0}, distinct = {0};
+    strings all = {0};
     each (variable, *base)
         *vec_push(arena, &all) = *variable;
     each (variable, command->environment)
         *vec_push(arena, &all) = *variable;
-    if (!command->environment.count || arena->failed)
-        return all;
-    blank_repeated_names(arena, &all);
-    each (variable, all)
-        if (*variable)
-            *vec_push(arena, &distinct) = *variable;
-    return distinct;
+    if (command->environment.count)
+        environment_drop_repeats(arena, &all);
+    return all;
 }
 
 void sbx_command_set_timeout(sbx_command *command, uint64_t microseconds)

@@ -122,6 +122,16 @@ static void describe_limits(struct buf *text, struct arena *arena, const struct 
     add_list(text, "Limits: ", &limits, ". ");
 }
 
+/* A --hide that matches nothing is the operator's slip, and says nothing of the host. */
+static void describe_shortfalls(struct buf *text, struct arena *arena, const struct plan *plan)
+{
+    strings shortfalls = {0};
+    each (shortfall, plan->degraded)
+        if (!after(*shortfall, "hide: "))
+            *vec_push(arena, &shortfalls) = *shortfall;
+    add_list(text, "Weaker on this host: ", &shortfalls, ". ");
+}
+
 char *sbx_pool_describe(const sbx_pool *pool, bool full)
 {
     cleanup_arena struct arena arena = {0};
@@ -135,7 +145,7 @@ char *sbx_pool_describe(const sbx_pool *pool, bool full)
                    tier_traits[settings->tier].name,
                    *settings->seccomp == '/' ? "operator's" : settings->seccomp,
                    settings->stop_on_violation ? "ends the sandbox" : "fails and is reported");
-        add_list(&text, "Weaker on this host: ", &pool->sample.degraded, ". ");
+        describe_shortfalls(&text, &arena, &pool->sample);
     }
     buf_truncate(&text, text.length - (text.length > 0));
     text.failed |= arena.failed;

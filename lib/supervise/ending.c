@@ -101,6 +101,8 @@ void ending_report(void *argument)
                                 .is_script = process->is_script};
     if (must_dismiss_first(process))
         sandbox_dismiss(sandbox, &report->arena, &report->result);
+    if (process->unrecorded)
+        return;
     hints_add(&report->arena, &evidence, &report->result);
     records_write(&pool->records, &pool->basis, &process->command, report);
 }

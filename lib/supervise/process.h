@@ -28,6 +28,7 @@ struct sbx_process {
     struct audited command;
     uint64_t timeout;
     bool is_script;
+    bool unrecorded;
     bool in_background; /* It runs beside other scripts, so its state must not replace theirs. */
     int shell_state;
     strings notes; /* For the report, from before the start. */
@@ -46,6 +47,8 @@ struct sbx_process {
 /* start.c. It takes a reference to `sandbox`. With NULL, *err says why there is none. */
 sbx_process *process_start(sbx_pool *pool, struct sandbox *sandbox, const sbx_command *command,
                            sbx_error **err);
+/* Starts a command of sbx's own in a session. It does nothing, and no record names it. */
+sbx_process *process_start_idle(struct sandbox *sandbox, sbx_error **err);
 /* launch.c: sends the command to the keeper. */
 int process_launch(sbx_process *process, const sbx_command *command, sbx_error **err);
 

@@ -1,6 +1,7 @@
 /* Sessions: sandboxes that last, opened and closed with or without waiting. */
 #include "base/watch.h"
 #include "base/worker.h"
+#include "plan/tiers.h"
 #include "supervise/process.h"
 
 #include <sys/epoll.h>
@@ -9,6 +10,7 @@ enum stage {
     STAGE_PLANNING, /* The worker makes the plan and starts the keeper. */
     STAGE_BOOTING,  /* The keeper has not said yet that the sandbox is ready. */
     STAGE_OPEN,
+    STAGE_FETCHING, /* A VM copies back what its background processes wrote. */
     STAGE_ENDING,   /* The keeper has been told to end it. */
     STAGE_CLEANING, /* The worker records a cow workspace's changes and removes scratch files. */
     STAGE_CLOSED
@@ -17,8 +19,10 @@ enum stage {
 struct sbx_session {
     enum stage stage;
     bool unwanted; /* It was told to end while it was being planned. */
-    int events;    /* The epoll descriptor that the caller polls. */
-    int watched;   /* What that waits for besides the worker, or -1. */
+    bool has_run;  /* A command has been started in it. */
+    sbx_process *fetcher;
+    int events;  /* The epoll descriptor that the caller polls. */
+    int watched; /* What that waits for besides the worker, or -1. */
 
     /* While the worker is busy, the rest is its own. */
     struct worker worker;
@@ -76,6 +80,45 @@ static void begin_ending(sbx_session *session)
         begin_cleaning(session);
 }
 
+static bool holds_copies(const sbx_session *session)
+{
+    if (tier_traits[session->pool->basis.settings.tier].kernel != KERNEL_VM)
+        return false;
+    return sbx_pool_traits(session->pool) & (SBX_WRITES_HOST | SBX_KEEPS_CHANGES);
+}
+
+static void take_fetched(sbx_session *session, const sbx_report *report)
+{
+    const char *problem = sbx_report_note(report, 0);
+    if (sbx_report_message(report))
+        error_set(&session->failure, EIO, "the VM's last changes may be missing: %s",
+                  sbx_report_message(report));
+    else if (problem)
+        error_set(&session->failure, EIO, "%s", problem);
+    begin_ending(session);
+    sbx_process_free(session->fetcher);
+    session->fetcher = NULL;
+}
+
+/* A VM's changes reach the host when a command ends, so a last one is run that does nothing. */
+static void begin_closing(sbx_session *session)
+{
+    if (!session->has_run || !holds_copies(session) || !sbx_session_alive(session)) {
+        begin_ending(session);
+        return;
+    }
+    session->fetcher = process_start_idle(session->sandbox, &session->failure);
+    if (!session->fetcher) {
+        error_prefix(&session->failure, "the VM's last changes may be missing");
+        begin_ending(session);
+        return;
+    }
+    stop_watching(session);
+    session->stage = STAGE_FETCHING;
+    if (watch(session, sbx_process_fd(session->fetcher)) < 0)
+        take_fetched(session, sbx_process_wait(session->fetcher));
+}
+
 static void take_plan(sbx_session *session)
 {
     if (!session->sandbox) {
@@ -118,6 +161,11 @@ sbx_session_state sbx_session_step(sbx_session *session)
         take_plan(session);
     if (session->stage == STAGE_BOOTING || session->stage == STAGE_OPEN)
         hear_keeper(session);
+    if (session->stage == STAGE_FETCHING) {
+        const sbx_report *report = sbx_process_step(session->fetcher);
+        if (report)
+            take_fetched(session, report);
+    }
     if (session->stage == STAGE_ENDING && fd_ready(session->watched, POLLIN, 0))
         begin_cleaning(session);
     if (session->stage == STAGE_CLEANING && worker_idle(&session->worker))
@@ -204,6 +252,7 @@ sbx_process *sbx_session_spawn(sbx_session *session, const sbx_command *command,
         error_set(err, EPIPE, "the sandbox has ended");
         return NULL;
     }
+    session->has_run = true;
     session->sandbox->references++;
     return process_start(session->pool, session->sandbox, command, err);
 }
@@ -220,7 +269,7 @@ void sbx_session_end(sbx_session *session)
     if (session->stage == STAGE_PLANNING)
         session->unwanted = true;
     else if (session->stage <= STAGE_OPEN)
-        begin_ending(session);
+        begin_closing(session);
 }
 
 /* The keeper still owes the running processes their results, so the last of them waits for it. */
@@ -228,6 +277,10 @@ void sbx_session_close(sbx_session *session)
 {
     if (!session)
         return;
+    if (session->stage == STAGE_OPEN)
+        begin_closing(session);
+    if (session->stage == STAGE_FETCHING)
+        take_fetched(session, sbx_process_wait(session->fetcher));
     worker_wait(&session->worker);
     fd_close(&session->events);
     if (session->sandbox)

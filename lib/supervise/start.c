@@ -1,4 +1,5 @@
 /* Starts a command: in a new sandbox, in a spare, or in a session. */
+#include "base/clock.h"
 #include "supervise/process.h"
 
 #include <sys/epoll.h>
@@ -48,17 +49,12 @@ static void record_failure(sbx_pool *pool, const sbx_command *command, sbx_error
     ending_record_failure(pool, &audited, err ? *err : NULL);
 }
 
-sbx_process *process_start(sbx_pool *pool, struct sandbox *sandbox, const sbx_command *command,
-                           sbx_error **err)
+/* Takes over a reference to `sandbox`, also when it fails. */
+static sbx_process *create(struct sandbox *sandbox, const sbx_command *command, sbx_error **err)
 {
-    if (!sandbox) {
-        record_failure(pool, command, err);
-        return NULL;
-    }
     sbx_process *process = malloc(sizeof *process);
     if (!process) {
         error_set(err, ENOMEM, "out of memory");
-        record_failure(pool, command, err);
         sandbox_release(sandbox);
         return NULL;
     }
@@ -70,9 +66,34 @@ sbx_process *process_start(sbx_pool *pool, struct sandbox *sandbox, const sbx_co
                              .input = {.writer = -1, .reader = -1},
                              .outputs = {-1, -1}};
     if (begin(process, command, err) < 0) {
-        record_failure(pool, command, err);
         process_release(process);
         return NULL;
+    }
+    return process;
+}
+
+sbx_process *process_start(sbx_pool *pool, struct sandbox *sandbox, const sbx_command *command,
+                           sbx_error **err)
+{
+    sbx_process *process = sandbox ? create(sandbox, command, err) : NULL;
+    if (!process)
+        record_failure(pool, command, err);
+    return process;
+}
+
+sbx_process *process_start_idle(struct sandbox *sandbox, sbx_error **err)
+{
+    /* With its input open it is a background job, which leaves the session's state alone. */
+    const sbx_command command = {.script = ":",
+                                 .workdir = "/",
+                                 .timeout = 10 * SECOND,
+                                 .streams = {STREAM_NULL, STREAM_NULL, STREAM_NULL},
+                                 .more_input = true};
+    sandbox->references++;
+    sbx_process *process = create(sandbox, &command, err);
+    if (process) {
+        process->unrecorded = true;
+        process->notes = (strings){0};
     }
     return process;
 }

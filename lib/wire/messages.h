@@ -47,7 +47,7 @@ enum message_type {
     MSG_EXITED,   /* struct event. */
     MSG_REFUSED,  /* struct event, then a message: the command did not start. */
     MSG_ENDED,  /* Instead of those two, for a guest: struct event, then a checked struct result. */
-    MSG_CLEARED /* struct event: its processes are gone. A guest's may be followed by a note. */
+    MSG_CLEARED /* struct event: its processes are gone. A guest adds notes: guest/bridge.h. */
 };
 
 /* A descriptor for the command. The message carries them in the same order. */

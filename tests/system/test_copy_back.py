@@ -267,3 +267,11 @@ def test_a_guests_full_pipe_is_delivered_to_a_slow_reader(box):
     with pytest.raises(subprocess.TimeoutExpired):
         process.wait(0.5)
     assert (len(process.stdout.read()), process.wait()) == (21 << 16, 0)
+
+
+def test_what_a_background_job_wrote_arrives_when_its_session_closes(vm):
+    session = Session(vm)
+    session.start_job("echo work > unfetched")
+    assert files(session.ws) == {}
+    assert texts(session.client.tool("close_session", session=session.id)) == ["The session is closed."]
+    assert files(session.ws) == {"unfetched": "work\n"}

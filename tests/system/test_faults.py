@@ -66,7 +66,7 @@ def allocation_faults(box, argv):
 
 def crashed_elsewhere(done):
     """The dynamic loader does not check every mmap, nor json-c and libarchive every allocation."""
-    crashed = done.returncode in (-signal.SIGSEGV, 128 + signal.SIGSEGV)
+    crashed = done.returncode in (-signal.SIGSEGV, 128 + signal.SIGSEGV) and not done.stdout
     return crashed and done.fault.endswith(("syscall 9 in the loader", "in a careless library"))
 
 
@@ -87,10 +87,9 @@ def test_a_command_runs_fully_confined_or_not_at_all(box, kind):
         done = run()
         refusals += not done.stdout
         named = done.returncode in (125, 126, 127, 137) and done.stderr.strip()
-        crashed_early = crashed_elsewhere(done) and not done.stdout
 
         # A fault just after the start may also cut a confined command short.
-        if done.stdout != confined and not (confined.startswith(done.stdout) and (named or crashed_early)):
+        if done.stdout != confined and not (confined.startswith(done.stdout) and (named or crashed_elsewhere(done))):
             wrong.append((done.fault, done.returncode, set(done.stdout.splitlines()) - set(confined.splitlines()), done.stderr[:80]))
     assert not wrong, "\n".join(map(str, wrong))
     assert refusals > 10 / STRIDE and eventually(lambda: groups() <= before)

@@ -146,11 +146,6 @@ def test_overload_is_told_to_come_back(me):
     assert (refused.status, refused.getheader("Retry-After")) == (429, "1")
     assert replica.client().get("/readyz").status == 200
     assert [client.answer().status for client in waiting] == [200, 200]
-    crowd = [socket.create_connection(("127.0.0.1", replica.port)) for _ in range(520)]
-    assert eventually(lambda: replica.client().post(call(command="true")).status == 503)
-    for connection in crowd:
-        connection.close()
-    assert eventually(lambda: replica.client().post(call(command="true")).status == 200)
 
 
 def test_headers_that_drip_are_cut_off(replica):

@@ -120,6 +120,8 @@ def test_a_damaged_image_is_refused_and_the_store_stays_whole(box, image):
 def test_no_entry_lands_outside_the_store(box, busybox):
     outside = box.top / "outside"
     box.write("outside/precious", "kept")
+    assert store(box, "import", box.write("good.tar", tar(*busybox)), "good").returncode == 0
+    assert box.host("find ../home -name busybox")
     for entries in ([("../" * 9 + f"{outside}/a", b"x")], [(f"{outside}/a", b"x")],
                     [("link", f"-> {outside}"), ("link/a", b"x")], [("up", "-> " + "../" * 7), ("up/outside/a", b"x")],
                     [("link", f"-> {outside}"), ("link/.wh.precious", b"")], [(".wh...", b"")]):

@@ -232,7 +232,7 @@ def test_a_kill_at_any_moment_leaves_nothing(me, request, tier, victim):
         process.wait()
         assert eventually(lambda: not set(family) & set(processes("\0")))
     assert family and files() <= before
-    assert eventually(lambda: me.run("true") and groups() <= groups_before)
+    assert eventually(lambda: me.run("true").returncode == 0 and groups() <= groups_before)
 
 
 @pytest.mark.parametrize("tier", ["runsc", "qemu"])
