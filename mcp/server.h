@@ -46,8 +46,9 @@ struct session {
     bool was_open;
     struct request request; /* To open or to close it. Its id is NULL when nobody waits. */
     struct queue queue;
-    bool lent;    /* A task's worker is using `sandbox`, so the loop must leave it alone. */
-    bool in_call; /* A command runs that is no job. */
+    bool lent;           /* A task's worker is using `sandbox`, so the loop must leave it alone. */
+    bool call_cancelled; /* Nobody got the last call's result, so the next one must tell of it. */
+    bool in_call;        /* A command runs that is no job. */
     uint64_t used_at;
 };
 
@@ -106,6 +107,8 @@ void tools_call(struct server *server, struct request *request, json_object *par
 /* One request of the peer's conversation or, with a NULL `id`, all of the peer's own. */
 void tasks_cancel(struct server *server, const struct peer *peer, json_object *id);
 size_t tasks_queued(const struct server *server);
+/* Whether any of them is this owner's. One who has none gets in, however many the others have. */
+bool owner_is_waiting(const struct server *server, const void *owner);
 /* The sandboxes that exist; with `lasting`, only those that no queued call can wait for. */
 size_t sandboxes_in_use(const struct server *server, bool lasting);
 /* A new name that nobody can guess, which starts with three letters of `kind`. */

@@ -281,10 +281,18 @@ bool span_equals(struct span string, const char *text)
     return take_character(&at) <= 0;
 }
 
+static int take_letter_or_digit(const char **at)
+{
+    int character = take_character(at);
+    while (character != STRING_END && !isalnum(character))
+        character = take_character(at);
+    return character;
+}
+
 static bool starts_with(const char *at, const char *text)
 {
     for (; *text; text++)
-        if (tolower(take_character(&at)) != *text)
+        if (tolower(take_letter_or_digit(&at)) != *text)
             return false;
     return true;
 }

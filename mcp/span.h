@@ -49,5 +49,5 @@ bool span_is_key(struct span value, struct span string);
 
 /* These undo escapes. `text` is ASCII. A \u0000 ends a string, as it does for a parser in C. */
 bool span_equals(struct span string, const char *text);
-/* `text` is in lower case, and the string may be in any. */
+/* `text` has lower-case letters and digits. The string may have any case, and anything between. */
 bool span_contains(struct span string, const char *text);

@@ -194,3 +194,24 @@ bool process_alive(const struct process_facts *facts)
 {
     return (facts->state != 'Z' && facts->state != 'X') || facts->threads > 1;
 }
+
+static bool is_busy_state(char state)
+{
+    return state == 'R' || state == 'D';
+}
+
+bool process_busy(const struct process_facts *facts)
+{
+    char path[64];
+    if (is_busy_state(facts->state) || facts->threads == 1)
+        return is_busy_state(facts->state);
+    snprintf(path, sizeof path, "/proc/%d/task", facts->pid);
+    cleanup_dir DIR *threads = dir_open(AT_FDCWD, path);
+    each_entry (entry, threads) {
+        struct process_facts thread;
+        snprintf(path, sizeof path, "/proc/%d/task/%.16s/stat", facts->pid, entry->d_name);
+        if (read_stat(path, &thread) == 0 && is_busy_state(thread.state))
+            return true;
+    }
+    return false;
+}

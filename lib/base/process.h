@@ -55,3 +55,5 @@ process_list process_tree(struct arena *arena, pid_t root, bool strays);
 int process_signal_listed(const struct process_facts *facts, int signal);
 /* Whether a listed process can still run. A zombie can, if only its first thread has ended. */
 bool process_alive(const struct process_facts *facts);
+/* Whether any of its threads runs, or waits for a CPU or a disk. */
+bool process_busy(const struct process_facts *facts);

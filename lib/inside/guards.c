@@ -62,7 +62,7 @@ static int cannot(const char *verb, const char *path, sbx_error **err)
 {
     int code = errno;
     cleanup_arena struct arena arena = {0};
-    const char *shown = quote_name(&arena, path);
+    const char *shown = quote_word(&arena, path);
     errno = code;
     error_set_errno(err, "cannot %s %s", verb, shown);
     if (code == ENOSPC)

@@ -25,7 +25,7 @@
 #define SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV (1UL << 5)
 #endif
 
-enum { NAME_SHOWN = 300, OWN_DESCRIPTORS = 6 };
+enum { OWN_DESCRIPTORS = 6 };
 
 enum step { STEP_NONE, STEP_SESSION, STEP_ULIMIT, STEP_FILTER, STEP_LISTENER, STEP_EXECUTE };
 
@@ -309,14 +309,13 @@ int spawn_command(struct inside *inside, const struct launch *launch, struct mes
     cleanup_arena struct arena arena = {0};
     cleanup_fd int console = -1;
     *child = (struct child){.listener = -1, .terminal = -1, .status = SBX_STATUS_FAILED};
-    const char *name =
-        quote_name(&arena, arena_printf(&arena, "%.*s", NAME_SHOWN, launch->argv.items[0]));
+    const char *name = quote_word(&arena, launch->argv.items[0]);
     if (check_descriptors(launch, message, err) < 0)
         return -1;
     if (chdir(launch->workdir) < 0) {
         int code = errno;
         return fail(err, code, "cannot start in %s: %s (check the working directory)",
-                    quote_name(&arena, launch->workdir), strerror(code));
+                    quote_word(&arena, launch->workdir), strerror(code));
     }
     struct birth birth = {
         .plan = inside->plan, .id = launch->id, .controlling = -1, .listener = -1};

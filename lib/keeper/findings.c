@@ -23,7 +23,7 @@ static const char *name_folders(const struct plan *plan, struct arena *arena,
         const struct folder_use *use = find_use(findings, mount->target);
         if (use && mount_in_memory(mount))
             names = arena_printf(arena, "%s%s%s (%" PRIu64 "m)", names, *names ? " and " : "",
-                                 quote_name(arena, mount->target), use->bytes / MIB);
+                                 quote_word(arena, mount->target), use->bytes / MIB);
     }
     return names;
 }
@@ -35,6 +35,10 @@ void findings_explain(const struct plan *plan, struct arena *arena, struct resul
         strings_add(arena, &result->notes,
                     "what an earlier command left running in the background was killed: it had "
                     "used up that command's CPU time (raise it with --cpu-time)");
+    if (findings->flags & FOUND_LEFTOVERS_KILLED)
+        strings_add(arena, &result->notes,
+                    "processes that the command left running were killed with its sandbox (end "
+                    "the command with `wait`, or use a session)");
     const char *folders = name_folders(plan, arena, findings);
     if (!*folders)
         return;

@@ -23,6 +23,14 @@ enum run_state {
     RUN_REPORTED  /* Kept while what it left in the background needs its listener or its pipes. */
 };
 
+/* A command has exited, and the processes that it left may still be at work. */
+struct leftovers {
+    bool awaited;
+    struct event exit;
+    uint64_t next_look, give_up_at;
+    unsigned idle_looks; /* In a row. */
+};
+
 /* One command. */
 struct run {
     struct run *next;
@@ -36,6 +44,7 @@ struct run {
     bool follow_violations;
     uint64_t timeout, cpu_time;
     uint64_t started, deadline; /* The deadline is that of the present state. */
+    struct leftovers leftovers;
     struct usage before;
     uint64_t charged_before; /* To all commands' accounts, when it began. */
     uint64_t own_cpu;        /* Its own account, which may be gone before it is. */
@@ -121,6 +130,12 @@ void runs_watch(struct keeper *keeper, struct watch *watch);
 void runs_step(struct keeper *keeper, const struct watch *watch);
 
 #define each_run(item, keeper) for (struct run *item = (keeper)->runs; item; item = item->next)
+
+/* leftovers.c */
+void leftovers_begin(const struct keeper *keeper, struct run *run, const struct event *exit);
+void leftovers_watch(const struct run *run, struct watch *watch);
+/* True once, when the command's exit is to be taken. */
+bool leftovers_settled(const struct keeper *keeper, struct run *run);
 
 /* guest_runs.c: how a command ends that a guest kernel runs. */
 struct run_rules guest_run_rules(const struct plan *plan);

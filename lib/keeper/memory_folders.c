@@ -120,9 +120,12 @@ static void thaw(struct memory_folders *folders)
     limiter_set_memory_reserve(folders->limiter, 0);
 }
 
-static uint64_t crowded_at(uint64_t limit)
+/* Under gVisor each process counts with all that it maps, so even a small limit needs the margin.
+ */
+static uint64_t crowded_at(const struct plan *plan)
 {
-    return limit - smaller(MARGIN, limit / 8);
+    uint64_t limit = plan->limits.memory;
+    return limit - smaller(MARGIN, plan_in_gvisor(plan) ? limit / 2 : limit / 8);
 }
 
 static bool can_freeze(const struct plan *plan)
@@ -136,7 +139,7 @@ void memory_folders_review(struct memory_folders *folders)
     uint64_t limit = limiter->plan->limits.memory;
     if (!can_freeze(limiter->plan))
         return;
-    if (!limiter_files_exceed(limiter, crowded_at(limit))) {
+    if (!limiter_files_exceed(limiter, crowded_at(limiter->plan))) {
         thaw(folders);
         return;
     }

@@ -2,6 +2,7 @@ keeper_sources += files(
   'budget.c',
   'findings.c',
   'guest_runs.c',
+  'leftovers.c',
   'memory_folders.c',
   'overlay.c',
   'protection.c',

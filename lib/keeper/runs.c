@@ -258,6 +258,16 @@ static void take_exit(struct keeper *keeper, struct run *run, const struct event
         kill_processes(keeper, run);
 }
 
+/* A command that was killed has lost its work anyway. */
+static void hear_exit(struct keeper *keeper, struct run *run, const struct event *event)
+{
+    bool alone = event->last && !plan_in_gvisor(&keeper->plan);
+    if (alone || WIFSIGNALED(event->status))
+        take_exit(keeper, run, event);
+    else
+        leftovers_begin(keeper, run, event);
+}
+
 void run_event(struct keeper *keeper, struct message *message)
 {
     struct event event;
@@ -274,7 +284,7 @@ void run_event(struct keeper *keeper, struct message *message)
         else if (message->type == MSG_CLEARED)
             keeper->rules.cleared(keeper, run, &event, message->body.data + sizeof event);
         else if (message->type == MSG_EXITED && run->state < RUN_ENDING)
-            take_exit(keeper, run, &event);
+            hear_exit(keeper, run, &event);
         else if (message->type == MSG_REFUSED && run->state < RUN_ENDING)
             refuse(keeper, run, event.status, message->body.data + sizeof event);
     }
@@ -377,6 +387,8 @@ static void step(struct keeper *keeper, struct run *run, const struct watch *wat
     if (watch_got(watch, run->caller.fd))
         hear_caller(keeper, run);
     streams_step(&run->streams, watch);
+    if (leftovers_settled(keeper, run))
+        take_exit(keeper, run, &run->leftovers.exit);
     bool late = clock_now() >= run->deadline;
     if (is_flushed(keeper, run) || (late && run->state == RUN_FLUSHING))
         report(keeper, run);
@@ -401,6 +413,7 @@ void runs_watch(struct keeper *keeper, struct watch *watch)
         watch_add(watch, run->listener, POLLIN);
         watch_until(watch, run->deadline);
         streams_watch(&run->streams, watch);
+        leftovers_watch(run, watch);
         if (is_flushed(keeper, run))
             watch_until(watch, 0);
     }

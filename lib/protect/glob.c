@@ -55,7 +55,7 @@ static int match_steps(struct query *query, const char *path, size_t step);
 static int cannot_search(struct query *query, const char *folder)
 {
     int code = errno;
-    const char *shown = quote_name(query->arena, arena_printf(query->arena, "%.300s", folder));
+    const char *shown = quote_word(query->arena, folder);
     errno = code;
     return fail_errno(query->err, "cannot search %s for paths to hide", shown);
 }

@@ -296,7 +296,7 @@ protected_list protected_review(struct arena *arena, const struct plan *plan,
                         arena_printf(arena,
                                      "set aside the new %s as %s, because it would redirect "
                                      "git or sbx on the host (--unprotect keeps it)",
-                                     quote_name(arena, file->path), quote_name(arena, moved)));
+                                     quote_word(arena, file->path), quote_word(arena, moved)));
             continue;
         }
         if (is_new && report_new)
@@ -304,7 +304,7 @@ protected_list protected_review(struct arena *arena, const struct plan *plan,
                         arena_printf(arena,
                                      "new protected file %s: the host may run it on its "
                                      "own, so read it first",
-                                     quote_name(arena, file->path)));
+                                     quote_word(arena, file->path)));
         *vec_push(arena, &kept) = *file;
     }
     return kept;

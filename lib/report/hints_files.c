@@ -155,10 +155,9 @@ void hint_read_only(const struct hinter *hinter)
                  quote_is_word(workspace) ? workspace : "DIR");
         return;
     }
-    add_hint(hinter,
-             "%s is read-only (write in $HOME or /tmp, or add --workspace DIR, -v SRC:DST or "
-             "--tmpfs DST)",
-             printed ? name_read_only(hinter, printed) : "that path");
+    add_hint(hinter, "%s is read-only (write in $HOME or /tmp, or add %s-v SRC:DST or --tmpfs DST)",
+             printed ? name_read_only(hinter, printed) : "that path",
+             hinter->plan->workspace ? "" : "--workspace DIR, ");
 }
 
 /* Whether the host might have something at `path` that the sandbox does not show. */

@@ -51,8 +51,8 @@ int sbx_command_set_env(sbx_command *command, const char *name, const char *valu
 {
     if (!command_is_variable_name(name, strlen(name))) {
         cleanup_arena struct arena scratch = {0};
-        return fail(err, EINVAL, "'%s' cannot be a variable's name (use letters, digits and _)",
-                    quote_name(&scratch, arena_printf(&scratch, "%.100s", name)));
+        return fail(err, EINVAL, "%s cannot be a variable's name (use letters, digits and _)",
+                    quote_word(&scratch, name));
     }
     const char *variable = arena_printf(&command->arena, "%s=%s", name, value);
     *vec_push(&command->arena, &command->environment) = variable;

@@ -32,7 +32,6 @@ struct sbx_pool {
 struct shell_state {
     char *directory;     /* To free. */
     const char *exports; /* Shell text, in the same memory. */
-    bool directory_removed;
 };
 
 struct sandbox {

@@ -52,33 +52,13 @@ static void add_shell_word(struct buf *text, const char *word)
     buf_puts(text, "'");
 }
 
-/*
- * A shell that removes its own directory stays in it, and finds it empty. Init has entered the
- * parent, so this makes the directory again, enters it and removes it.
- */
-static void enter_removed_directory(struct buf *prelude, const char *name)
-{
-    buf_puts(prelude, "__sbx_name=");
-    add_shell_word(prelude, name);
-    buf_printf(prelude,
-               "\ncd \"./$__sbx_name\" 2>&- || { command -p mkdir \"./$__sbx_name\" && "
-               "cd \"./$__sbx_name\" && command -p rmdir \"../$__sbx_name\"; } || exit %d\n",
-               SBX_STATUS_FAILED);
-}
-
 static void choose_directory(struct arena *arena, const struct sandbox *sandbox,
-                             const sbx_command *command, struct launch *launch, struct buf *prelude)
+                             const sbx_command *command, struct launch *launch)
 {
-    const struct shell_state *state = &sandbox->shell;
-    const char *directory = state->directory ? state->directory : sandbox->plan.workdir;
-    if (command->workdir) {
-        launch->workdir = path_clean(arena, directory, command->workdir);
-    } else if (state->directory_removed) {
-        launch->workdir = path_parent(arena, directory);
-        enter_removed_directory(prelude, path_name(directory));
-    } else {
-        launch->workdir = arena_copy(arena, directory);
-    }
+    const char *directory = sandbox->shell.directory;
+    if (!directory)
+        directory = sandbox->plan.workdir;
+    launch->workdir = path_clean(arena, directory, command->workdir ? command->workdir : ".");
 }
 
 /* The shell needs these two before it runs anything, and cannot list a name that it cannot use. */
@@ -88,37 +68,75 @@ static bool is_outside_state(const char *variable)
            !command_is_variable_name(variable, strcspn(variable, "="));
 }
 
-/* The state has every variable, so one that a script unset stays unset. */
-static void restore_variables(struct arena *arena, const struct sandbox *sandbox,
-                              struct launch *launch, struct buf *prelude)
+/*
+ * The state has every variable, so one that a script unset stays unset. Those of this one call are
+ * there from the shell's start, as in a fresh sandbox: BASH_ENV would otherwise do nothing.
+ */
+static void choose_environment(struct arena *arena, const struct sandbox *sandbox,
+                               const sbx_command *command, struct launch *launch)
 {
-    const char *exports = sandbox->shell.exports;
-    launch->environment = (strings){0};
+    strings base = {0};
     each (variable, sandbox->plan.environment) {
         if (after(*variable, "PWD="))
             continue;
-        if (!exports || is_outside_state(*variable))
-            *vec_push(arena, &launch->environment) = *variable;
+        if (!sandbox->shell.exports || is_outside_state(*variable))
+            *vec_push(arena, &base) = *variable;
     }
     /* With this, the shell spells the directory as it was entered, through links. */
     const char *spelling = arena_printf(arena, "PWD=%s", launch->workdir);
-    *vec_push(arena, &launch->environment) = spelling;
-    if (exports)
-        buf_printf(prelude, "{ :\n%s\n} 2>&-\n", exports);
+    *vec_push(arena, &base) = spelling;
+    launch->environment = command_variables(arena, command, &base);
 }
 
-/* Exports the variables of this one call. `undo` gets what puts them back as they were. */
-static void set_variables(struct buf *prelude, struct buf *undo, const strings *variables)
+static int name_length(const char *variable)
 {
-    for (size_t i = 0; i < variables->count; i++) {
-        const char *name = variables->items[i];
-        int length = (int)strcspn(name, "=");
-        buf_printf(prelude, "__sbx_set%zu=${%.*s+y} __sbx_old%zu=${%.*s-}; export ", i, length,
-                   name, i, length, name);
-        add_shell_word(prelude, variables->items[i]);
-        buf_printf(prelude, " || exit %d\n", SBX_STATUS_FAILED);
-        buf_printf(undo, "%.*s=$__sbx_old%zu; [ \"$__sbx_set%zu\" ] || unset %.*s\n", length, name,
-                   i, i, length, name);
+    return (int)strcspn(variable, "=");
+}
+
+/* Brings back the session's own variables, also where the call's have taken their place. */
+static void restore_variables(struct buf *prelude, const struct sandbox *sandbox,
+                              const strings *of_call)
+{
+    buf_puts(prelude, "{ :\n");
+    for (size_t i = 0; i < of_call->count; i++) {
+        const char *name = of_call->items[i];
+        buf_printf(prelude, "command unset %.*s\n", name_length(name), name);
+    }
+    if (sandbox->shell.exports) {
+        buf_puts(prelude, sandbox->shell.exports);
+    } else if (of_call->count) {
+        each (variable, sandbox->plan.environment) {
+            if (after(*variable, "PWD=") ||
+                !command_is_variable_name(*variable, strcspn(*variable, "=")))
+                continue;
+            buf_puts(prelude, "command export ");
+            add_shell_word(prelude, *variable);
+            buf_puts(prelude, "\n");
+        }
+    }
+    buf_puts(prelude, "} 2>&-\n");
+}
+
+/*
+ * Notes the session's value of each variable of the call. `undo` gets what puts that back, unless
+ * the script has itself changed the variable; `set` gets what gives it the call's value.
+ */
+static void swap_variables(struct buf *prelude, struct buf *set, struct buf *undo,
+                           const strings *of_call)
+{
+    for (size_t i = 0; i < of_call->count; i++) {
+        const char *name = of_call->items[i];
+        int length = name_length(name);
+        buf_printf(prelude, "__sbx_set%zu=${%.*s+y} __sbx_old%zu=${%.*s-} __sbx_new%zu=", i, length,
+                   name, i, length, name, i);
+        add_shell_word(prelude, name + length + 1);
+        buf_puts(prelude, "\n");
+        buf_printf(set, "command export \"%.*s=$__sbx_new%zu\" || exit %d\n", length, name, i,
+                   SBX_STATUS_FAILED);
+        buf_printf(undo, "if [ \"${%.*s+y}${%.*s-}\" = \"y$__sbx_new%zu\" ]; then ", length, name,
+                   length, name, i);
+        buf_printf(undo, "%.*s=$__sbx_old%zu; [ \"$__sbx_set%zu\" ] || unset %.*s; fi\n", length,
+                   name, i, i, length, name);
     }
 }
 
@@ -136,32 +154,39 @@ static const char save_state[] =
     "export -p && printf '#end\\n'\n"
     "export PWD=\"$__sbx_pwd\"\n";
 
-/* Undoing can be fatal, for a variable that became read-only. Only then is a subshell worth it. */
+/*
+ * Undoing can be fatal, for a variable that became read-only. Only then is a subshell worth it. The
+ * state's file is never empty, which tells it from a lock that a script opened at the same number.
+ */
 static void define_save(struct buf *prelude, const struct buf *undo)
 {
     bool in_subshell = undo->length > 0;
-    buf_printf(prelude, "__sbx_save() %c set +aeux\n%s%s%c 1<>/proc/self/fd/%d\n",
-               in_subshell ? '(' : '{', buf_text(undo), save_state, in_subshell ? ')' : '}',
-               SCRIPT_FIRST_FD + SCRIPT_NEW_STATE);
-    buf_puts(prelude, "trap '{ __sbx_save; } 2>&-' EXIT\n");
-    /* This is called after the script too, which may have replaced the trap with one of its own. */
-    buf_puts(prelude,
-             "__sbx_end() { set +aeux; __sbx_status=$1; __sbx_save; __sbx_save() { :; }; }\n");
-    if (undo->failed)
-        prelude->failed = true;
+    int file = SCRIPT_FIRST_FD + SCRIPT_NEW_STATE;
+    buf_printf(prelude, "__sbx_save() %c\n%s%s%c 1<>/proc/self/fd/%d\n", in_subshell ? '(' : '{',
+               buf_text(undo), save_state, in_subshell ? ')' : '}', file);
+    buf_printf(prelude,
+               "__sbx_end() { set +aeux; __sbx_status=$1; command trap - DEBUG RETURN ERR\n"
+               "[ -s /proc/self/fd/%d ] && __sbx_save; __sbx_save() { :; }; }\n",
+               file);
+    buf_puts(prelude, "trap '{ __sbx_end 0; } 2>&-' EXIT\n");
 }
 
 static void write_prelude(struct arena *arena, struct sandbox *sandbox, const sbx_command *command,
                           struct launch *launch, struct buf *prelude)
 {
+    cleanup_buf struct buf set = {0};
     cleanup_buf struct buf undo = {0};
-    strings variables = command_variables(arena, command, &(strings){0});
+    strings of_call = command_variables(arena, command, &(strings){0});
     pthread_mutex_lock(&sandbox->lock);
-    choose_directory(arena, sandbox, command, launch, prelude);
-    restore_variables(arena, sandbox, launch, prelude);
+    choose_directory(arena, sandbox, command, launch);
+    choose_environment(arena, sandbox, command, launch);
+    restore_variables(prelude, sandbox, &of_call);
     pthread_mutex_unlock(&sandbox->lock);
-    set_variables(prelude, &undo, &variables);
+    swap_variables(prelude, &set, &undo, &of_call);
     define_save(prelude, &undo);
+    buf_puts(prelude, buf_text(&set));
+    if (set.failed || undo.failed)
+        prelude->failed = true;
 }
 
 /*
@@ -240,7 +265,7 @@ int script_prepare(struct arena *arena, struct sandbox *sandbox, const sbx_comma
 }
 
 /* Takes `text` over if it is a whole state. */
-static bool parse_state(struct buf *text, struct shell_state *state)
+static bool parse_state(struct buf *text, struct shell_state *state, bool *directory_gone)
 {
     if (text->failed || *buf_text(text) != '/' || !ends_with(text->data, STATE_END))
         return false;
@@ -252,17 +277,17 @@ static bool parse_state(struct buf *text, struct shell_state *state)
     if (!if_here && !if_gone)
         return false;
     *mark = '\0';
-    state->directory_removed = if_gone != NULL;
+    *directory_gone = if_gone != NULL;
     state->exports = if_gone ? if_gone : if_here;
     state->directory = buf_take(text);
     return true;
 }
 
-static const char *why_not_kept(const struct result *result, size_t length)
+static const char *why_not_kept(const struct result *result, const char *written)
 {
     if (result->outcome != SBX_EXITED)
         return "the shell was killed";
-    if (length > 0)
+    if (*written == '/')
         return "the exported variables take more than 1 MiB";
     return "the shell could not save them, as after exec, or after exit under an EXIT trap of its "
            "own";
@@ -273,13 +298,13 @@ static void say_not_kept(struct sandbox *sandbox, const char *why, struct arena 
 {
     pthread_mutex_lock(&sandbox->lock);
     const char *directory = sandbox->shell.directory;
-    directory = arena_printf(arena, "%.300s", directory ? directory : sandbox->plan.workdir);
+    directory = quote_word(arena, directory ? directory : sandbox->plan.workdir);
     pthread_mutex_unlock(&sandbox->lock);
     strings_add(arena, &result->notes,
                 arena_printf(arena,
                              "any cd or export of this script is not kept, because %s; the next "
                              "one starts in %s, with the variables from before",
-                             why, quote_name(arena, directory)));
+                             why, directory));
 }
 
 void script_keep_state(struct sandbox *sandbox, int file, struct arena *arena,
@@ -287,6 +312,7 @@ void script_keep_state(struct sandbox *sandbox, int file, struct arena *arena,
 {
     cleanup_buf struct buf text = {0};
     struct shell_state state;
+    bool directory_gone = false;
     if (result->outcome == SBX_SETUP_FAILED && result->message &&
         after(result->message, "cannot start in "))
         strings_add(arena, &result->notes,
@@ -297,10 +323,16 @@ void script_keep_state(struct sandbox *sandbox, int file, struct arena *arena,
         return;
 
     buf_add_file_text(&text, file);
-    if (!parse_state(&text, &state)) {
-        say_not_kept(sandbox, why_not_kept(result, text.length), arena, result);
+    if (!parse_state(&text, &state, &directory_gone)) {
+        say_not_kept(sandbox, why_not_kept(result, buf_text(&text)), arena, result);
         return;
     }
+    if (directory_gone)
+        strings_add(arena, &result->notes,
+                    arena_printf(arena,
+                                 "the session's directory %s is gone, so give the next call "
+                                 "another one to start in (cwd, as an absolute path)",
+                                 quote_word(arena, state.directory)));
     pthread_mutex_lock(&sandbox->lock);
     free(sandbox->shell.directory);
     sandbox->shell = state;

@@ -38,7 +38,7 @@ int sources_check(const source_list *sources, struct arena *arena, strings *note
     each (source, *sources) {
         if (!is_replaced(source))
             continue;
-        const char *name = quote_name(arena, source->path);
+        const char *name = quote_word(arena, source->path);
         if (source->is_folder)
             return fail(err, ESTALE,
                         "nothing was run: the host has moved, removed or replaced %s since this "

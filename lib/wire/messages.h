@@ -118,7 +118,8 @@ typedef VEC(struct traffic) traffic_list;
 
 enum finding_flag {
     FOUND_BACKGROUND_KILLED = 1 << 0, /* For the CPU time of the command that had left it there. */
-    FOUND_FOLDERS_FROZEN = 1 << 1     /* Their files fill the session's memory. */
+    FOUND_FOLDERS_FROZEN = 1 << 1,    /* Their files fill the session's memory. */
+    FOUND_LEFTOVERS_KILLED = 1 << 2   /* The command had left processes in a fresh sandbox. */
 };
 
 struct folder_use {

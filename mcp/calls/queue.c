@@ -8,6 +8,24 @@ bool queues_full(const struct server *server)
     return server->queued.bytes > QUEUED_BYTES_MAX;
 }
 
+static bool holds_task_of(const struct queue *queue, const void *owner)
+{
+    for (const struct task *task = queue->first; task; task = task->next)
+        if (task->owner == owner)
+            return true;
+    return false;
+}
+
+bool owner_is_waiting(const struct server *server, const void *owner)
+{
+    each_session (session, server)
+        if (session->owner == owner && session->queue.first)
+            return true;
+    return holds_task_of(&server->fresh_calls, owner) ||
+           holds_task_of(&server->fresh_jobs, owner) ||
+           holds_task_of(&server->listing.waiting, owner);
+}
+
 size_t tasks_queued(const struct server *server)
 {
     return server->queued.tasks;
@@ -17,7 +35,7 @@ size_t tasks_queued(const struct server *server)
  */
 void queue_add(struct server *server, struct queue *queue, struct task *task)
 {
-    if (queues_full(server)) {
+    if (queues_full(server) && owner_is_waiting(server, task->owner)) {
         task_refuse(task, "Too many calls are waiting: they hold the limit of 64 MiB. Nothing was "
                           "run. Wait for some answers, and send this call again.");
         return;

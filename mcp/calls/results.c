@@ -143,6 +143,15 @@ static void add_exit_notes(char **notes, json_object *report, const char *output
         add_line(notes, member_text(report, "message"));
 }
 
+static void add_session_notes(char **notes, const struct session *session, json_object *report)
+{
+    if (session->call_cancelled)
+        add_line(notes,
+                 "The call before this one was cancelled, so its cd and export may be lost.");
+    if (session->state != SBX_SESSION_OPEN && has_outcome(report, SBX_CANCELLED))
+        add_line(notes, "The session was closed while this ran.");
+}
+
 static char *make_notes(const struct task *task, json_object *report, const char *output)
 {
     char *notes = NULL;
@@ -153,6 +162,8 @@ static char *make_notes(const struct task *task, json_object *report, const char
         add_timeout_notes(&notes, task, output);
     else
         add_exit_notes(&notes, report, output);
+    if (task->session)
+        add_session_notes(&notes, task->session, report);
     if (hit_limit(report, "output") && strstr(output, " bytes omitted ...]"))
         add_line(
             &notes,

@@ -185,14 +185,17 @@ static void take_report(struct server *server, struct task *task, const sbx_repo
     server->command_time += sbx_report_wall_time(report);
     if (server->fill_at != NEVER)
         server->fill_at = earlier(server->fill_at, now() + FILL_DELAY);
-    if (task->request.id)
+    bool unheard = !task->request.id;
+    if (!unheard)
         answer_task(server, task);
     if (!task->session)
         return;
     /* Its session holds the sandbox, so this does not wait. */
     release_process(task);
-    if (!task->background)
+    if (!task->background) {
         task->session->in_call = false;
+        task->session->call_cancelled = unheard;
+    }
 }
 
 static void step_process(struct server *server, struct task *task)

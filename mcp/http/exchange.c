@@ -172,8 +172,10 @@ static enum MHD_Result take_message(struct exchange *exchange)
     if (calls && now() >= exchange->door->closes_at)
         return refuse(exchange, MHD_HTTP_SERVICE_UNAVAILABLE,
                       "This replica is shutting down; the call did not run.");
-    if (calls &&
-        (tasks_queued(server) + calls > server->options.max_queue || server_service.full(server)))
+    bool is_full =
+        tasks_queued(server) + calls > server->options.max_queue || server_service.full(server);
+    bool has_place_of_its_own = calls == 1 && !owner_is_waiting(server, exchange->token);
+    if (calls && is_full && !has_place_of_its_own)
         return refuse(exchange, MHD_HTTP_TOO_MANY_REQUESTS,
                       "Too many calls are waiting (--max-queue); this one did not run.");
 

@@ -83,7 +83,7 @@ static void add_violations(struct edits *edits, struct span result, struct span 
 
 static bool uses_our_phrases(struct span value)
 {
-    static const char *const phrases[] = {"sandbox blocked", "sandbox violation", "wrapped server"};
+    static const char *const phrases[] = {"sandboxblocked", "sandboxviolation", "wrappedserver"};
     for (struct span string = {0}; value.start && span_next_string(value, &string);)
         for (size_t i = 0; i < COUNT(phrases); i++)
             if (span_contains(string, phrases[i]))

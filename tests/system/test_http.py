@@ -145,6 +145,7 @@ def test_overload_is_told_to_come_back(me):
     refused = replica.client().post(call(command="true"))
     assert (refused.status, refused.getheader("Retry-After")) == (429, "1")
     assert replica.client().get("/readyz").status == 200
+    assert replica.client(OTHER_TOKEN).text(command="echo not shut out") == "not shut out"
     assert [client.answer().status for client in waiting] == [200, 200]
 
 

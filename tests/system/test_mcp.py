@@ -157,7 +157,7 @@ def test_a_sessions_state_of_any_size_is_kept_quietly(me, shell, size):
     session = client.session()
     client.run(f"mkdir d; cd d; export A=$(printf %{size}s); export B=$A; set -x", session=session)
     assert client.text("rmdir ../d; env | grep -c sbx_; echo ${#A} ${#B} >&2", session=session) == f"0\n{size} {size}"
-    assert client.text("echo ${#B}; exec >&- 2>&-; export C=c", session=session) == str(size)
+    assert client.text("echo ${#B}; exec >&- 2>&-; export C=c", session=session, cwd="/") == str(size)
     assert client.text("echo $C", session=session) == "c"
 
 

@@ -32,12 +32,12 @@ def test_a_call_is_refused_while_its_directory_is_gone(box, flags):
 
 
 @shells
-def test_a_shell_that_removed_its_own_directory_stays_in_it_as_outside(box, shell):
+def test_a_call_that_removes_its_own_directory_is_told_and_the_next_is_refused(box, shell):
     run = in_workspace(box, "--shell", shell)
-    run("cd build; rm -r ../build")
-    assert texts(run("rm -rf ./*; ls -A | wc -l; touch new 2>&- || echo gone")) == ["0\ngone"]
+    assert f"{box.ws}/build is gone" in run("cd build; rm -r ../build")["structuredContent"]["notes"]
+    assert run("rm -rf ./*")["structuredContent"]["outcome"] == "setup_failed"
     assert os.listdir(box.ws) == ["precious"]
-    assert texts(run("cd ..; ls")) == ["precious"]
+    assert texts(run("ls", cwd="..")) == ["precious"]
     run("mkdir a; cd a; rmdir ../a; mkdir -p $OLDPWD/a; touch $OLDPWD/a/again")
     assert texts(run("ls")) == ["again"]
 
@@ -130,3 +130,43 @@ def test_a_session_says_when_its_copy_of_a_mounted_file_is_stale(box):
     box.write("saved", "new").rename(settings)
     output, notes = texts(client.run("cat /settings", session=session))
     assert output == "old" and f"the host has replaced {settings}" in notes
+
+
+@shells
+def test_a_calls_variable_is_undone_unless_the_script_changed_it(box, shell):
+    run = in_workspace(box, "--shell", shell, "-e", "GIVEN=operator")
+    assert texts(run("echo $GIVEN $NEW; export A=1", env={"GIVEN": "call", "NEW": "call"})) == ["call call"]
+    assert texts(run("echo $GIVEN ${NEW-unset} $A; export A=2", env={"A": "call"})) == ["operator unset call"]
+    assert texts(run("echo $A; PATH=/venv:$PATH", env={"PATH": "/usr/bin"})) == ["2"]
+    assert texts(run("echo $PATH $UID", env={"UID": "1234"})) == ["/venv:/usr/bin 1234"]
+
+
+def test_a_calls_variables_are_there_when_its_shell_starts(box):
+    run = in_workspace(box)
+    box.write("ws/start", "echo sourced")
+    for _ in range(2):
+        assert texts(run("echo ran", env={"BASH_ENV": f"{box.ws}/start"})) == ["sourced\nran"]
+    assert texts(run("echo ran")) == ["ran"]
+
+
+def test_traps_and_descriptors_of_a_script_do_not_spoil_the_state(box):
+    run = in_workspace(box)
+    assert len(texts(run("cd build; trap 'echo traced' DEBUG; set -T"))) == 1
+    assert "not kept" in texts(run("exec 42>../lock"))[1] and (box.ws / "lock").read_text() == ""
+    assert texts(run("ls")) == ["object"]
+
+
+def test_the_call_after_a_cancelled_one_is_told(box):
+    client = Client(box, "--workspace", box.ws)
+    session = client.session()
+    sent = client.post_run("touch started; cd /usr; sleep 30", session=session)
+    assert eventually((box.ws / "started").exists)
+    client.send({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": sent}})
+    place, notes = texts(client.run("pwd", session=session))
+    assert place == str(box.ws) and "cancelled" in notes
+    assert len(texts(client.run("pwd", session=session))) == 1
+
+    client.post_run("rm started; sleep 30", session=session)
+    assert eventually(lambda: not (box.ws / "started").exists())
+    client.post("tools/call", {"name": "close_session", "arguments": {"session": session}})
+    assert "session was closed" in texts(client.receive()["result"])[1]
