@@ -8,7 +8,7 @@
 #include "inside/mount_api.h"
 #include "inside/old_mounts.h"
 #include "plan/plan.h"
-#include "protect/glob.h"
+#include "protect/backups.h"
 
 #include <linux/openat2.h>
 #include <sys/statvfs.h>
@@ -156,12 +156,17 @@ static bool is_system(const char *path)
     return !strchr(path + 1, '/') || path_within(path, "/dev") || path_within(path, "/proc");
 }
 
+struct hiding {
+    struct glob_search search;
+    strings originals; /* The paths whose backups are still to be hidden. */
+};
+
 /*
  * What links lead to is hidden, since that is what a reader gets. Without one of them the next run
  * would not know what to hide, so they are pinned. With `named` that holds even if the path leads
  * nowhere: it may leave the sandbox's view, and come back into it on the host.
  */
-static int hide_through_links(const char *path, bool named)
+static int hide_through_links(struct hiding *hiding, const char *path, bool named)
 {
     cleanup_arena struct arena arena = {0};
     struct route route = route_find(&arena, "/", path);
@@ -178,29 +183,32 @@ static int hide_through_links(const char *path, bool named)
     }
     if (!route.exists || is_system(route.end))
         return 0;
+    strings_add(hiding->search.arena, &hiding->originals, route.end);
     return mask(route.end);
 }
 
-static int hide(const char *path, bool named)
+static int hide(struct hiding *hiding, const char *path, bool named)
 {
     cleanup_spot struct spot spot = {.fd = -1};
     if (spot_open(&spot, path) < 0)
-        return errno == ELOOP ? hide_through_links(path, named) : -1;
+        return errno == ELOOP ? hide_through_links(hiding, path, named) : -1;
     if (S_ISLNK(spot.status.stx_mode))
-        return hide_through_links(path, named);
+        return hide_through_links(hiding, path, named);
     return is_mask(&spot) ? 0 : mask(path);
 }
 
-static int hide_if_there(const char *path, bool named, sbx_error **err)
+static int hide_if_there(struct hiding *hiding, const char *path, bool named, sbx_error **err)
 {
-    if (hide(path, named) == 0 || is_missing() || errno == EACCES)
+    if (hide(hiding, path, named) == 0 || is_missing() || errno == EACCES)
         return 0;
     return cannot("hide", path, err);
 }
 
 int guard_hide(const char *path, sbx_error **err)
 {
-    return hide_if_there(path, true, err);
+    cleanup_arena struct arena arena = {0};
+    struct hiding hiding = {.search.arena = &arena};
+    return hide_if_there(&hiding, path, true, err);
 }
 
 /* Only where no link is on the way, for one could lead out of the cache. */
@@ -214,9 +222,10 @@ static int remove_from_cache(const char *path)
     return unlinkat(folder, path_name(path), 0);
 }
 
-static int hide_matches(struct glob_search *search, const char *pattern, const strings *skipped,
+static int hide_matches(struct hiding *hiding, const char *pattern, const strings *skipped,
                         sbx_error **err)
 {
+    struct glob_search *search = &hiding->search;
     strings found = {0};
     bool in_cache = *pattern == HIDDEN_IN_CACHE;
     if (in_cache)
@@ -225,19 +234,32 @@ static int hide_matches(struct glob_search *search, const char *pattern, const s
     if (glob_find(search, pattern, skipped, &found, err) < 0)
         return -1;
     each (path, found) {
+        *vec_push(search->arena, &hiding->originals) = *path;
         if (in_cache && remove_from_cache(*path) == 0)
             continue;
-        if (hide_if_there(*path, literal != NULL, err) < 0)
+        if (hide_if_there(hiding, *path, literal != NULL, err) < 0)
             return -1;
     }
+    return 0;
+}
+
+static int hide_backups(struct hiding *hiding, const strings *spared, sbx_error **err)
+{
+    strings backups = {0};
+    if (backups_find(&hiding->search, &hiding->originals, &backups, err) < 0)
+        return -1;
+    each (path, backups)
+        if (!strings_have(spared, *path) && hide_if_there(hiding, *path, false, err) < 0)
+            return -1;
     return 0;
 }
 
 int guards_apply(const strings *read_only, const strings *hidden, sbx_error **err)
 {
     cleanup_arena struct arena arena = {0};
-    struct glob_search search = {.arena = &arena};
+    struct hiding hiding = {.search.arena = &arena};
     strings skipped = {0};
+    strings spared = {0};
     doubt_reset();
     each (path, *read_only)
         if (guard_read_only(*path, err) < 0)
@@ -247,9 +269,15 @@ int guards_apply(const strings *read_only, const strings *hidden, sbx_error **er
             *vec_push(&arena, &skipped) = *entry + 1;
             continue;
         }
-        if (hide_matches(&search, *entry, &skipped, err) < 0)
+        if (**entry == HIDDEN_NO_BACKUP) {
+            *vec_push(&arena, &spared) = *entry + 1;
+            continue;
+        }
+        if (hide_matches(&hiding, *entry, &skipped, err) < 0)
             return -1;
         skipped = (strings){0};
     }
+    if (hide_backups(&hiding, &spared, err) < 0)
+        return -1;
     return doubt_check("search for the paths to hide", err);
 }

@@ -123,6 +123,23 @@ static void list_own_files(struct basis *basis)
         add_own(basis, user_folder(settings->arena, which), true);
 }
 
+static int resolve_recipes(const sbx_policy *policy, struct basis *basis, sbx_error **err)
+{
+    const struct settings *settings = &basis->settings;
+    /* The preset's "auto" would show the host's toolchains in a root that cannot run them. */
+    bool other_root = basis->root || basis->vm.folder;
+    bool shows_tools =
+        settings->toolchains.count && (!other_root || policy_departs(policy, "toolchain"));
+    if (!shows_tools && !settings->workspace && !settings->volumes.count && !settings->home)
+        return 0;
+    if (recipes_load(settings->arena, &basis->known_recipes, err) < 0)
+        return -1;
+    if (!shows_tools)
+        return 0;
+    return recipes_select(settings->arena, &basis->known_recipes, &settings->toolchains,
+                          &basis->recipes, err);
+}
+
 static int check_enforcement(const struct basis *basis, sbx_error **err)
 {
     const struct placement *placement = &basis->placement;
@@ -158,9 +175,7 @@ int basis_make(const sbx_policy *policy, struct basis *basis, sbx_error **err)
         resolve_profile(basis, cache ? path_join(arena, cache, "seccomp") : NULL, err) < 0 ||
         environment_given(settings, &basis->variables, err) < 0)
         return -1;
-    /* The preset's "auto" would show the host's toolchains in a root that cannot run them. */
-    if ((!(basis->root || basis->vm.folder) || policy_departs(policy, "toolchain")) &&
-        recipes_select(arena, &settings->toolchains, &basis->recipes, err) < 0)
+    if (resolve_recipes(policy, basis, err) < 0)
         return -1;
     list_own_files(basis);
     if (basis_make_index(basis, err) < 0)

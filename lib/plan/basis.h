@@ -17,8 +17,9 @@ struct basis {
     unsigned landlock_abi;
     strings variables; /* What the operator passes in. */
     const char *caller_home, *caller_path, *caller_cwd;
-    recipe_list recipes;
-    const char *root; /* Another root's folder, or NULL. */
+    recipe_list recipes;       /* Those to show. */
+    recipe_list known_recipes; /* All, if the sandbox sees any of the caller's files. */
+    const char *root;          /* Another root's folder, or NULL. */
     struct image image;
     const char *monitor, *jailer; /* The programs of a tier with a kernel of its own. */
     struct vm_files vm;

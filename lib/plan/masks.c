@@ -4,7 +4,7 @@
 #include "base/quote.h"
 #include "host/route.h"
 #include "plan/steps.h"
-#include "protect/glob.h"
+#include "protect/backups.h"
 
 #include <fnmatch.h>
 
@@ -106,6 +106,12 @@ static int hide_along_route(struct planner *planner, const char *folder, const c
     return check_route(planner, &route);
 }
 
+int hide_in_host_folder(struct planner *planner, const char *folder, const char *pattern)
+{
+    bool exists = false;
+    return hide_along_route(planner, folder, pattern, &exists);
+}
+
 static bool is_pending_change(struct planner *planner, const char *path)
 {
     const char *upper = basis_pending_files(planner->arena, planner->basis);
@@ -172,7 +178,6 @@ static bool lies_in_cache(struct planner *planner, const char *pattern)
     return true;
 }
 
-/* If the home is mounted, a toolchain has more than one path inside. */
 static void hide_tool_secret(struct planner *planner, const char *pattern)
 {
     struct arena *arena = planner->arena;
@@ -181,13 +186,19 @@ static void hide_tool_secret(struct planner *planner, const char *pattern)
                     arena_printf(arena, "%c%s", HIDDEN_IN_CACHE, pattern));
     else
         strings_add(arena, &planner->plan->hidden, pattern);
+}
+
+/* Hiding ~/project must not hide a workspace that is, or lies in, ~/project-old. */
+static void spare_mounts(struct planner *planner)
+{
+    struct arena *arena = planner->arena;
     each (mount, planner->plan->mounts) {
-        if (!(mount->flags & MOUNT_CALLERS) || equal(mount->option, "--toolchain"))
+        if (!mount->option)
             continue;
-        const char *rest = path_within(pattern, mount_shows(mount));
-        if (rest)
-            strings_add_once(arena, &planner->plan->hidden,
-                             path_join(arena, glob_escape(arena, mount->target), rest));
+        for (const char *path = mount->target; strlen(path) > 1; path = path_parent(arena, path))
+            if (is_backup_name(path_name(path)))
+                strings_add_once(arena, &planner->plan->hidden,
+                                 arena_printf(arena, "%c%s", HIDDEN_NO_BACKUP, path));
     }
 }
 
@@ -220,6 +231,10 @@ int plan_masks(struct planner *planner)
     bool shows_files = settings->workspace || settings->volumes.count || settings->home;
     if (shows_files && plan_hidden_stores(planner) < 0)
         return -1;
+    if (plan_hidden_tool_secrets(planner) < 0)
+        return -1;
+    if (planner->plan->hidden.count && !planner->plan->shares_host)
+        spare_mounts(planner);
     planner->plan->protection.own_files = basis->own_files;
     planner->plan->protection.planted = basis->planted;
     if (strings_have(&planner->plan->hidden, "/"))

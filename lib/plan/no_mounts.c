@@ -3,8 +3,7 @@
 #include "base/path.h"
 #include "base/random.h"
 #include "plan/steps.h"
-
-#include <glob.h>
+#include "protect/backups.h"
 
 static void grant(struct planner *planner, const char *path, unsigned flags)
 {
@@ -60,13 +59,30 @@ static int keep_binds(struct planner *planner, const mount_list *mounts)
     return 0;
 }
 
-bool glob_may_match(const char *pattern)
+int find_on_host(struct planner *planner, const char *pattern, strings *found)
 {
-    glob_t found;
-    if (glob(pattern, 0, NULL, &found) == GLOB_NOMATCH)
-        return access(pattern, F_OK) < 0 && errno == EACCES;
-    globfree(&found);
-    return true;
+    struct glob_search search = {.arena = planner->arena};
+    strings candidates = {0};
+    if (glob_find(&search, pattern, &(strings){0}, &candidates, planner->err) < 0)
+        return -1;
+    each (path, candidates)
+        if (access(*path, F_OK) == 0 || errno == EACCES)
+            *vec_push(planner->arena, found) = *path;
+    return backups_find(&search, &candidates, found, planner->err);
+}
+
+static int check_nothing_to_hide(struct planner *planner)
+{
+    bool shows_all = equal(planner->basis->workspace, "/");
+    each (pattern, planner->plan->hidden) {
+        strings found = {0};
+        if (!shows_all && find_on_host(planner, *pattern, &found) < 0)
+            return -1;
+        if (shows_all || found.count)
+            return fail(planner->err, ENOTSUP,
+                        "the landlock tier cannot hide %s (show a narrower folder)", *pattern);
+    }
+    return 0;
 }
 
 int plan_without_mounts(struct planner *planner)
@@ -79,10 +95,8 @@ int plan_without_mounts(struct planner *planner)
                        *git = plan_mount_at(plan, "/etc/gitconfig");
     mount_list mounts = plan->mounts;
     char token[17];
-    each (pattern, plan->hidden)
-        if (equal(planner->basis->workspace, "/") || glob_may_match(*pattern))
-            return fail(planner->err, ENOTSUP,
-                        "the landlock tier cannot hide %s (show a narrower folder)", *pattern);
+    if (check_nothing_to_hide(planner) < 0)
+        return -1;
     if (random_token(token, sizeof token) < 0)
         return fail_errno(planner->err, "cannot name the scratch folder");
 

@@ -78,7 +78,9 @@ enum hidden_mark {
     /* Then a glob in a MOUNT_CACHE. Its files are removed, so that a tool can write them anew. */
     HIDDEN_IN_CACHE = '-',
     /* Then a folder that the next glob's "**" passes over, because the caller has searched it. */
-    HIDDEN_SEARCHED = '!'
+    HIDDEN_SEARCHED = '!',
+    /* Then a path that is not hidden as a backup, whatever its name: a mount lies at or in it. */
+    HIDDEN_NO_BACKUP = '+'
 };
 
 enum sandbox_use { USE_AT_ONCE, USE_AS_SPARE, USE_AS_SESSION };

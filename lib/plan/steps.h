@@ -50,6 +50,10 @@ const char *path_behind(struct planner *planner, const char *path);
 /* If the host's `path` is a link, adds to `hidden` each path inside that shows what it leads to. */
 void hide_link_target(struct arena *arena, const struct plan *plan, const char *path,
                       strings *hidden);
+/* Hides a relative glob in the host's `folder`, wherever a mount shows a match. */
+int hide_in_host_folder(struct planner *planner, const char *folder, const char *pattern);
+/* toolchains.c: hides every toolchain's secrets in the mounts that take them in. */
+int plan_hidden_tool_secrets(struct planner *planner);
 /* Refuses a route to something hidden that a folder in the sandbox's view has blocked. */
 int check_route(struct planner *planner, const struct route *route);
 /* searched.c: puts the host's present matches of each "**" glob into the plan. */
@@ -58,5 +62,5 @@ int plan_searched(struct planner *planner);
 int plan_hidden_stores(struct planner *planner);
 /* Recasts the mounts as plain permissions on the host's own tree. */
 int plan_without_mounts(struct planner *planner);
-/* no_mounts.c: whether a glob has a match on the host, or may have one that cannot be seen. */
-bool glob_may_match(const char *pattern);
+/* no_mounts.c: adds a glob's matches on the host, those that cannot be seen, and their backups. */
+int find_on_host(struct planner *planner, const char *pattern, strings *found);

@@ -6,13 +6,12 @@
 #include "plan/steps.h"
 #include "protect/glob.h"
 
-/* Globs for what may follow a store's name. The empty one is the store itself. */
+/* Globs for what may follow a store's name. The empty one is the store, with its usual backups. */
 static const char *const alone[] = {"", NULL};
+/* Not for a name that the user chose, beside which may lie others: "ssh" and "ssh.nix". */
 static const char *const with_any_suffix[] = {"", "[.~]*", NULL};
-/* For a name that the user chose, beside which may lie others: "ssh" and "ssh.nix" in dotfiles. */
-static const char *const with_backups[] = {"",      ".bak*", ".backup*", ".old",
-                                           ".orig", "~",     ".*.tmp",   NULL};
-static const char *const *const only_backups = with_backups + 1;
+static const char *const only_backups[] = {".bak*", ".backup*", ".old", ".orig",
+                                           "~",     ".*.tmp",   NULL};
 
 struct known_folder {
     const char *path;
@@ -78,11 +77,12 @@ static int hide_store(struct store_search *search, const char *path, const char 
     struct route route = route_onward(arena, &folder, path_name(path));
     const char *own_place = path_join(arena, folder.end, path_name(path));
     hide_where_shown(search, own_place, suffixes);
+    const char *const *elsewhere = suffixes == only_backups ? only_backups : alone;
     each (spelling, route.spellings)
         if (!equal(*spelling, own_place))
-            hide_where_shown(search, *spelling, suffixes == only_backups ? only_backups : alone);
+            hide_where_shown(search, *spelling, elsewhere);
     if (!equal(route.end, own_place))
-        hide_where_shown(search, route.end, suffixes == with_any_suffix ? with_backups : suffixes);
+        hide_where_shown(search, route.end, elsewhere);
     return check_route(search->planner, &route);
 }
 
@@ -96,7 +96,7 @@ static int hide_under_variable(struct store_search *search, const char *variable
         if (**folder != '/')
             continue;
         const char *path = path_clean(arena, "/", path_join(arena, *folder, rest));
-        if (hide_store(search, path, *rest ? with_any_suffix : with_backups) < 0)
+        if (hide_store(search, path, *rest ? with_any_suffix : alone) < 0)
             return -1;
     }
     return 0;

@@ -1,6 +1,7 @@
 /* Shows the toolchains of the caller's home, by their recipes. */
 #include "base/file.h"
 #include "base/path.h"
+#include "base/quote.h"
 #include "host/git.h"
 #include "plan/steps.h"
 #include "protect/glob.h"
@@ -30,22 +31,45 @@ static strings secrets_in(struct arena *arena, const struct recipe *recipe, cons
     return secrets;
 }
 
-/* A tier with no mounts can hide nothing, and most builds need few of the toolchains. */
-static bool must_leave_out(struct planner *planner, const char *path, const strings *secrets)
+static void leave_out(struct planner *planner, const char *path)
 {
-    if (!planner->plan->shares_host)
-        return false;
-    each (pattern, *secrets) {
-        if (!glob_may_match(*pattern))
-            continue;
-        strings_add(planner->arena, &planner->plan->degraded,
-                    arena_printf(planner->arena,
-                                 "toolchain: %s is not shown, because it may hold credentials "
-                                 "that this tier cannot hide",
-                                 path));
-        return true;
-    }
+    strings_add(planner->arena, &planner->plan->degraded,
+                arena_printf(planner->arena,
+                             "toolchain: %s is not shown, because it may hold credentials "
+                             "that this tier cannot hide",
+                             quote_name(planner->arena, path)));
+}
+
+static bool holds_any(const char *folder, const strings *paths)
+{
+    each (path, *paths)
+        if (path_within(*path, folder))
+            return true;
     return false;
+}
+
+/* For a tier that can hide nothing. Nearly every pyenv has a .git, and works without it. */
+static int show_parts_without(struct planner *planner, const char *folder, const strings *secrets)
+{
+    struct arena *arena = planner->arena;
+    const char *real = path_real(arena, folder);
+    strings names = {0};
+    if (!real || dir_names(arena, AT_FDCWD, real, &names) < 0) {
+        leave_out(planner, folder);
+        return 0;
+    }
+    each (name, names) {
+        const char *part = path_join(arena, folder, *name);
+        const char *source = path_join(arena, real, *name);
+        /* Showing a link would show what it leads to. */
+        if (path_link(arena, AT_FDCWD, source))
+            continue;
+        if (holds_any(part, secrets))
+            leave_out(planner, part);
+        else if (add_callers_mount(planner, source, part, 0, "--toolchain") < 0)
+            return -1;
+    }
+    return 0;
 }
 
 static int show_paths(struct planner *planner, const struct recipe *recipe, bool caches)
@@ -58,8 +82,18 @@ static int show_paths(struct planner *planner, const struct recipe *recipe, bool
         bool folder = is_folder(real);
         bool shown = shown_already(planner, *path);
         strings secrets = folder ? secrets_in(planner->arena, recipe, *path) : (strings){0};
-        if (!shown && must_leave_out(planner, *path, &secrets))
+        strings unhidden = {0};
+        each (pattern, secrets)
+            if (!shown && planner->plan->shares_host &&
+                find_on_host(planner, *pattern, &unhidden) < 0)
+                return -1;
+        if (unhidden.count) {
+            if (caches)
+                leave_out(planner, *path);
+            else if (show_parts_without(planner, *path, &unhidden) < 0)
+                return -1;
             continue;
+        }
         each (pattern, secrets)
             strings_add_once(planner->arena, &planner->tool_secrets, *pattern);
         if (shown)
@@ -90,6 +124,72 @@ static bool belongs_to_a_path(const struct recipe *recipe, const char *pattern)
         if (path_below(pattern, *path))
             return true;
     return false;
+}
+
+/* Every start with a workspace asks this, and most toolchains are not installed. */
+static bool is_absent(const char *path)
+{
+    return access(path, F_OK) < 0 && (errno == ENOENT || errno == ENOTDIR);
+}
+
+/* Whether a mount that the operator named shows the host's `folder`, or a part of it. */
+static bool is_taken_in(struct planner *planner, const char *folder)
+{
+    struct route route = route_find(planner->arena, "/", folder);
+    strings_add(planner->arena, &route.spellings, route.end);
+    each (mount, planner->plan->mounts) {
+        if (!(mount->flags & MOUNT_CALLERS) || !mount->option ||
+            equal(mount->option, "--toolchain"))
+            continue;
+        each (name, route.spellings)
+            if (path_within(*name, mount_shows(mount)) || path_within(mount_shows(mount), *name))
+                return true;
+    }
+    return false;
+}
+
+static int hide_secrets_in(struct planner *planner, const struct recipe *recipe,
+                           const strings *paths)
+{
+    each (path, *paths) {
+        if (is_absent(*path) || !is_taken_in(planner, *path))
+            continue;
+        each (pattern, recipe->hide) {
+            if (**pattern == '/' && !path_below(*pattern, *path))
+                continue;
+            const char *rest = **pattern == '/' ? path_within(*pattern, *path) + 1 : *pattern;
+            if (hide_in_host_folder(planner, *path, rest) < 0)
+                return -1;
+        }
+    }
+    return 0;
+}
+
+/* For a glob outside the recipe's programs and caches, such as nvm's own .git. */
+static int hide_secret_elsewhere(struct planner *planner, const char *pattern)
+{
+    const char *slash = memrchr(pattern, '/', strcspn(pattern, GLOB_CHARACTERS));
+    const char *folder = arena_slice(planner->arena, pattern, larger((size_t)(slash - pattern), 1));
+    if (is_absent(folder))
+        return 0;
+    return hide_in_host_folder(planner, folder, slash + 1);
+}
+
+int plan_hidden_tool_secrets(struct planner *planner)
+{
+    each (recipe, planner->basis->known_recipes) {
+        if (!recipe->hide.count)
+            continue;
+        if (hide_secrets_in(planner, recipe, &recipe->programs) < 0)
+            return -1;
+        if (hide_secrets_in(planner, recipe, &recipe->caches) < 0)
+            return -1;
+        each (pattern, recipe->hide)
+            if (!belongs_to_a_path(recipe, *pattern) &&
+                hide_secret_elsewhere(planner, *pattern) < 0)
+                return -1;
+    }
+    return 0;
 }
 
 static bool in_toolchain(const struct planner *planner, const char *folder)
@@ -151,9 +251,6 @@ int plan_toolchains(struct planner *planner)
             return -1;
         if (show_paths(planner, recipe, true) < 0)
             return -1;
-        each (pattern, recipe->hide)
-            if (!belongs_to_a_path(recipe, *pattern))
-                strings_add(planner->arena, &planner->tool_secrets, *pattern);
         each (variable, recipe->env)
             strings_add(planner->arena, &planner->tool_variables, *variable);
         if (recipe->git_identity.count)

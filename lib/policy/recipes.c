@@ -152,15 +152,13 @@ static int check_name(const recipe_list *recipes, const char *name, sbx_error **
     return fail(err, EINVAL, "unknown --toolchain '%s' (did you mean '%s'?)", name, nearest);
 }
 
-int recipes_select(struct arena *arena, const strings *names, recipe_list *chosen, sbx_error **err)
+int recipes_select(struct arena *arena, const recipe_list *all, const strings *names,
+                   recipe_list *chosen, sbx_error **err)
 {
-    recipe_list all = {0};
-    if (names->count && recipes_load(arena, &all, err) < 0)
-        return -1;
     each (name, *names)
-        if (check_name(&all, *name, err) < 0)
+        if (check_name(all, *name, err) < 0)
             return -1;
-    each (recipe, all) {
+    each (recipe, *all) {
         bool wanted = strings_have(names, "auto");
         each (name, recipe->names)
             wanted |= strings_have(names, *name);

@@ -22,4 +22,5 @@ int recipes_parse(struct arena *arena, const char *text, recipe_list *recipes, s
 /* The built-in recipes, then the user's. */
 int recipes_load(struct arena *arena, recipe_list *recipes, sbx_error **err);
 /* The recipes that --toolchain names; "auto" is every one that is installed. */
-int recipes_select(struct arena *arena, const strings *names, recipe_list *chosen, sbx_error **err);
+int recipes_select(struct arena *arena, const recipe_list *all, const strings *names,
+                   recipe_list *chosen, sbx_error **err);

@@ -95,6 +95,12 @@ static int list_folder(struct query *query, const char *folder, strings *names)
     return 0;
 }
 
+int glob_list(struct glob_search *search, const char *folder, strings *names, sbx_error **err)
+{
+    struct query query = {.search = search, .arena = search->arena, .err = err};
+    return list_folder(&query, folder, names);
+}
+
 static int match_wildcard(struct query *query, const char *folder, size_t step)
 {
     const char *wanted = query->steps.items[step];

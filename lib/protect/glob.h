@@ -22,6 +22,9 @@ struct glob_search {
     VEC(struct glob_listing) listings;
 };
 
+/* The names in a folder. One that is missing or out of reach has none. */
+int glob_list(struct glob_search *search, const char *folder, strings *names, sbx_error **err);
+
 /*
  * Adds the paths that an absolute `pattern` may match: its last, plain steps are not looked up. A
  * match whose path would be too long to use is replaced by the deepest folder above it that fits.

@@ -1,4 +1,5 @@
 shared_sources += files(
+  'backups.c',
   'glob.c',
   'protected.c',
 )
