@@ -84,10 +84,10 @@ static struct recipe *find(const recipe_list *recipes, const char *name)
     return NULL;
 }
 
-int recipes_parse(struct arena *arena, const char *text, recipe_list *recipes, sbx_error **err)
+static int read_recipes(struct arena *arena, json_object *root, recipe_list *recipes,
+                        sbx_error **err)
 {
-    cleanup_json json_object *root = json_parse(text, err);
-    if (!root || json_check_keys(root, WORDS("version", "toolchains"), err) < 0 ||
+    if (json_check_keys(root, WORDS("version", "toolchains"), err) < 0 ||
         json_check_version(root, RECIPE_VERSION, err) < 0)
         return -1;
     json_object *list = json_member(root, "toolchains");
@@ -103,12 +103,25 @@ int recipes_parse(struct arena *arena, const char *text, recipe_list *recipes, s
     return 0;
 }
 
+int recipes_parse(struct arena *arena, const char *text, recipe_list *recipes, sbx_error **err)
+{
+    cleanup_json json_object *root = json_parse(text, err);
+    return root ? read_recipes(arena, root, recipes, err) : -1;
+}
+
+/* Every start with a workspace waits for this, so it skips the checks that a user's file gets. */
+static int read_built_in(struct arena *arena, recipe_list *recipes, sbx_error **err)
+{
+    cleanup_json json_object *root = json_tokener_parse(data_toolchains);
+    return root ? read_recipes(arena, root, recipes, err) : fail_memory(err);
+}
+
 int recipes_load(struct arena *arena, recipe_list *recipes, sbx_error **err)
 {
     const char *config = user_folder(arena, USER_CONFIG);
     const char *folder = config ? path_join(arena, config, "toolchains/") : NULL;
     strings names = {0};
-    if (recipes_parse(arena, data_toolchains, recipes, err) < 0)
+    if (read_built_in(arena, recipes, err) < 0)
         return -1;
     if (folder)
         (void)dir_names(arena, AT_FDCWD, folder, &names);
