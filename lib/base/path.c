@@ -35,7 +35,15 @@ const char *path_join(struct arena *arena, const char *folder, const char *rest)
 {
     rest += strspn(rest, "/");
     bool joint = *rest && *folder && !ends_with(folder, "/");
-    return arena_printf(arena, "%s%s%s", folder, joint ? "/" : "", rest);
+    /* A start joins thousands of paths, and printf would take most of its planning. */
+    char *path = arena_alloc(arena, strlen(folder) + 1 + strlen(rest) + 1);
+    if (!path)
+        return "";
+    char *end = stpcpy(path, folder);
+    if (joint)
+        end = stpcpy(end, "/");
+    stpcpy(end, rest);
+    return path;
 }
 
 static void append_components(struct buf *out, const char *path)

@@ -61,7 +61,8 @@ bool leftovers_settled(const struct keeper *keeper, struct run *run)
     bool worth_waiting = found != NONE_LEFT && leftovers->idle_looks < IDLE_LOOKS_NEEDED;
     if (worth_waiting && clock_now() < leftovers->give_up_at)
         return false;
-    if (found != NONE_LEFT && !keeper->plan.lasting)
+    /* After a failure, the note would only distract from its cause. */
+    if (found != NONE_LEFT && !keeper->plan.lasting && leftovers->exit.status == 0)
         run->result.findings.flags |= FOUND_LEFTOVERS_KILLED;
     leftovers->awaited = false;
     return true;

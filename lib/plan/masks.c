@@ -57,7 +57,7 @@ int check_route(struct planner *planner, const struct route *route)
     if (status.st_uid != geteuid())
         return 0;
     return fail(planner->err, EACCES, "cannot look into %s for what to hide (run chmod u+x on it)",
-                quote_name(planner->arena, route->blocked));
+                quote_word(planner->arena, route->blocked));
 }
 
 /* Init follows a link too, but finds only one of the paths at which its file is shown. */
@@ -160,7 +160,7 @@ static int hide_as_asked(struct planner *planner, const char *pattern)
                     arena_printf(arena,
                                  "hide: %s did not exist when the sandbox was made (check the "
                                  "spelling of --hide)",
-                                 quote_name(arena, pattern)));
+                                 quote_word(arena, pattern)));
     return 0;
 }
 

@@ -339,7 +339,7 @@ TEST(redaction_covers_every_value_and_accounts_for_every_marker)
             each_json (offset, json_member(listed, "text")) {
                 expect(after(buf_text(&fast) + json_object_get_int(offset), "[redacted]"), "%s",
                        text);
-                slow.data[json_object_get_int(offset)] = '+';
+                ((char *)buf_text(&slow))[json_object_get_int(offset)] = '+';
             }
         }
         expect(!strchr(buf_text(&slow), '['), "%s", text);
