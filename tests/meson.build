@@ -32,13 +32,15 @@ endforeach
 
 pytest = find_program('pytest-3', 'pytest', required: false)
 if pytest.found()
-  test(
-    'system', pytest,
-    args: ['-q', 'system'],
-    workdir: meson.current_source_dir(),
-    env: {'SBX_BUILD': meson.project_build_root(), 'PYTHONDONTWRITEBYTECODE': '1'},
-    depends: [sbx_run, sbx_ctl, sbx_mcp, probe],
-    is_parallel: false,
-    timeout: 2400,
-  )
+  # The two lanes run side by side. conftest.py says which cases are in the second.
+  foreach name, marks : {'system': 'not second_lane', 'system-second-lane': 'second_lane'}
+    test(
+      name, pytest,
+      args: ['-q', 'system', '-m', marks],
+      workdir: meson.current_source_dir(),
+      env: {'SBX_BUILD': meson.project_build_root(), 'PYTHONDONTWRITEBYTECODE': '1'},
+      depends: [sbx_run, sbx_ctl, sbx_mcp, probe],
+      timeout: 2400,
+    )
+  endforeach
 endif

@@ -93,6 +93,16 @@ const char *violation_remedy(struct arena *arena, const struct violation *violat
     return "allow it in a profile given with --security-opt seccomp=FILE";
 }
 
+/* The relay puts "?" for each byte that no name has. A field needs no quotes for that. */
+static const char *host_field(struct arena *arena, const char *host)
+{
+    static const char of_a_name[] = "-.0123456789?_abcdefghijklmnopqrstuvwxyz";
+    size_t length = strlen(host);
+    if (length <= QUOTE_WORD_MAX && strspn(host, of_a_name) == length)
+        return host;
+    return quote_word(arena, host);
+}
+
 json_object *violations_as_json(const violation_list *violations, const char *tier)
 {
     cleanup_arena struct arena arena = {0};
@@ -106,7 +116,7 @@ json_object *violations_as_json(const violation_list *violations, const char *ti
                      json_new_text(
                          arena_printf(&arena, "sys_%s", quote_word(&arena, violation->syscall))));
         if (violation->host)
-            json_put(item, "destination_host", json_new_text(quote_word(&arena, violation->host)));
+            json_put(item, "destination_host", json_new_text(host_field(&arena, violation->host)));
         if (violation->ip)
             json_put(item, "destination_ip", json_new_text(quote_word(&arena, violation->ip)));
         if (violation->port)

@@ -1,4 +1,5 @@
 """Runs the real programs, as root and as an ordinary user, in scratch folders."""
+import fcntl
 import hashlib
 import json
 import os
@@ -22,6 +23,20 @@ SLOWNESS = 20 if IN_GUEST else 1
 ORDINARY = 54321
 SHRINK = 1 if os.environ.get("SBX_FULL_SIZE") else 10  # The long tests have their full size only in ./dev soak.
 SANITIZED = b"__asan_init" in (BUILD / "cli/sbx-run").read_bytes()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Marks the cases that can run beside the rest: they count nothing on the machine, and make no cgroup that others would count.
+
+    Somebody who is not root may get cgroups from systemd, so for them only the root cases are marked, which skip.
+    """
+    files = ("test_backups", "test_copy_back", "test_cow", "test_globs", "test_hints", "test_host_programs", "test_secrets")
+    who = "user" if os.getuid() == 0 else "root"
+    for item in items:
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        if item.path.name.startswith(files) and who in (parameters.get("box"), parameters.get("guest")):
+            item.add_marker("second_lane")
 
 
 def need(*programs):
@@ -224,8 +239,10 @@ def vm_cache(programs):
     cache = Path(f"/var/tmp/libsandbox-test-vm-{os.getuid()}-{recipe}")
     cache.mkdir(exist_ok=True)
     assert cache.lstat().st_uid == os.getuid()
-    if not (cache / "libsandbox/vm-1/root.img").exists():
-        subprocess.run([programs / "sbx-ctl", "vm", "prepare"], env=dict(os.environ, XDG_CACHE_HOME=cache), check=True)
+    with open(cache / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # Both lanes of ./dev test need it.
+        if not (cache / "libsandbox/vm-1/root.img").exists():
+            subprocess.run([programs / "sbx-ctl", "vm", "prepare"], env=dict(os.environ, XDG_CACHE_HOME=cache), check=True)
     for folder, mode in ((cache, 0o755), (cache / "libsandbox", 0o755), (cache / "libsandbox/vm-1", 0o1777)):
         folder.chmod(mode)
     return cache
