@@ -37,7 +37,7 @@ void findings_explain(const struct plan *plan, struct arena *arena, struct resul
                     "used up that command's CPU time (raise it with --cpu-time)");
     if (findings->flags & FOUND_LEFTOVERS_KILLED)
         strings_add(arena, &result->notes,
-                    "processes that the command left running were killed with its sandbox (end "
+                    "processes that the command left at work were killed with its sandbox (end "
                     "the command with `wait`, or use a session)");
     const char *folders = name_folders(plan, arena, findings);
     if (!*folders)

@@ -62,8 +62,11 @@ bool leftovers_settled(const struct keeper *keeper, struct run *run)
     if (worth_waiting && clock_now() < leftovers->give_up_at)
         return false;
     /* After a failure, the note would only distract from its cause. */
-    if (found != NONE_LEFT && !keeper->plan.lasting && leftovers->exit.status == 0)
+    bool worth_saying = !keeper->plan.lasting && leftovers->exit.status == 0;
+    if (worth_saying && found == SOME_BUSY)
         run->result.findings.flags |= FOUND_LEFTOVERS_KILLED;
+    if (worth_saying && found == ALL_IDLE)
+        run->result.findings.flags |= FOUND_IDLE_LEFTOVERS;
     leftovers->awaited = false;
     return true;
 }

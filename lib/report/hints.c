@@ -154,6 +154,14 @@ static void quote_notes(struct arena *arena, struct result *result)
         *shortfall = quote_line(arena, *shortfall);
 }
 
+/* A model expects the server that it started with `&` to be there for its next call. */
+static void hint_idle_leftovers(const struct hinter *hinter)
+{
+    if (hinter->evidence->is_script && (hinter->result->findings.flags & FOUND_IDLE_LEFTOVERS))
+        add_hint(hinter, "what the command left in the background was ended with its sandbox (to "
+                         "keep it, use a session: open_session)");
+}
+
 void hints_add(struct arena *arena, const struct evidence *evidence, struct result *result)
 {
     cleanup_arena struct arena scratch = {0};
@@ -169,6 +177,7 @@ void hints_add(struct arena *arena, const struct evidence *evidence, struct resu
                             .seen = result->error_tail && result->outcome != SBX_EXEC_FAILED};
     result->message = explain_end(&hinter);
     hint_any_end(&hinter);
+    hint_idle_leftovers(&hinter);
     if (needs_explaining(result)) {
         if (!hinter.seen)
             hinter.text = command_line(&scratch, evidence->argv);

@@ -119,7 +119,8 @@ typedef VEC(struct traffic) traffic_list;
 enum finding_flag {
     FOUND_BACKGROUND_KILLED = 1 << 0, /* For the CPU time of the command that had left it there. */
     FOUND_FOLDERS_FROZEN = 1 << 1,    /* Their files fill the session's memory. */
-    FOUND_LEFTOVERS_KILLED = 1 << 2   /* The command had left processes in a fresh sandbox. */
+    FOUND_LEFTOVERS_KILLED = 1 << 2,  /* A fresh sandbox ended with processes that were at work. */
+    FOUND_IDLE_LEFTOVERS = 1 << 3     /* The same with ones that only waited. */
 };
 
 struct folder_use {

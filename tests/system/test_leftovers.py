@@ -21,11 +21,15 @@ def test_output_through_a_process_substitution_is_in_the_result(box):
         assert texts(client.run("exec > >(tee log) 2>&1; echo teed")) == ["teed"]
 
 
-@pytest.mark.parametrize("work", ["sleep 50{}", "while :; do : {}; done"])
-def test_what_does_not_finish_is_killed_and_a_note_says_so(box, work):
-    done = box.sh(f"timeout 20 sh -c '{work.format(box.marker)}' & echo started")
+def test_work_that_does_not_finish_is_killed_and_a_note_says_so(box):
+    done = box.sh(f"timeout 20 sh -c 'while :; do : {box.marker}; done' & echo started", "--cpus", 0)
     assert (done.returncode, done.stdout) == (0, "started\n") and not processes(box.marker)
     assert ["were killed" in note for note in done.report["hints"]] == [True]
+
+
+def test_a_model_is_told_that_its_background_server_has_ended(box):
+    output, notes = texts(Client(box).run(f"sleep 50{box.marker} & echo started"))
+    assert output == "started" and "open_session" in notes and not processes(box.marker)
 
 
 def test_the_wait_does_not_turn_a_finished_command_into_a_timeout(box):
