@@ -122,7 +122,10 @@ static bool confirm(const char *path, void *context)
         return true;
     if (!isatty(STDIN_FILENO))
         return false;
-    fprintf(stderr, "sbx-ctl: the host runs or obeys %s. Apply the change to it? [y/N] ", path);
+    /* A path that comes without quotes holds no quote, but its words could pass for ours. */
+    const char *quote = *path == '"' ? "" : "\"";
+    fprintf(stderr, "sbx-ctl: the host runs or obeys %s%s%s. Apply the change to it? [y/N] ", quote,
+            path, quote);
     return fgets(reply, sizeof reply, stdin) && (*reply == 'y' || *reply == 'Y');
 }
 

@@ -7,7 +7,7 @@
 
 enum { CONFLICTS_NAMED = 5 };
 
-static int check_conflicts(const struct survey *survey, sbx_error **err)
+static int check_conflicts(struct survey *survey, sbx_error **err)
 {
     cleanup_buf struct buf names = {0};
     const char *previous = NULL;
@@ -18,7 +18,7 @@ static int check_conflicts(const struct survey *survey, sbx_error **err)
         previous = change->path;
         if (count++ < CONFLICTS_NAMED) {
             buf_puts(&names, names.length ? ", " : "");
-            quote_path(&names, "", change->path);
+            buf_puts(&names, quote_word(&survey->arena, change->path));
         }
     }
     if (!count)
@@ -35,14 +35,15 @@ static int check_protected(struct survey *survey, sbx_confirm *confirm, void *co
     each (change, survey->changes) {
         if (!change->is_protected)
             continue;
-        const char *name = quote_name(&survey->arena, change->path);
+        /* A caller may compare the path, so it is whole, and quoted only as git would. */
+        const char *path = quote_name(&survey->arena, change->path);
         if (survey->arena.failed)
             return fail_memory(err);
-        if (!confirm || !confirm(name, context))
+        if (!confirm || !confirm(path, context))
             return fail(err, EPERM,
                         "%s is protected, because the host runs or obeys it, so nothing was "
                         "applied (read the diff, then use --yes)",
-                        name);
+                        quote_word(&survey->arena, change->path));
     }
     return 0;
 }
@@ -65,7 +66,7 @@ static int write_changes(struct writer *writer, sbx_error **err)
     const struct changes *changes = writer->changes;
     int is_first = mark_applying(changes);
     if (is_first < 0)
-        return fail_errno(err, "cannot write in %s", changes->folder);
+        return fail_errno(err, "cannot write in %s", changes->name);
     if (writer_sweep(writer->survey, err) < 0)
         return -1;
     if (writer_stage(writer, err) < 0) {
@@ -84,18 +85,15 @@ static int write_changes(struct writer *writer, sbx_error **err)
 /* What was left out may be the only copy of a file that the command moved there. */
 static int keep_omissions(struct changes *changes, struct survey *survey, sbx_error **err)
 {
-    enum { PATH_SHOWN = 200 };
     const struct omission *first = survey->omissions.items;
     const char *kept = changes_set_aside(changes, err);
     if (!kept)
         return -1;
-    const char *start = arena_printf(&survey->arena, "%.*s%s", PATH_SHOWN, first->path,
-                                     strlen(first->path) > PATH_SHOWN ? "..." : "");
     return fail(err, EOPNOTSUPP,
                 "applied all but %zu of the changes; %s was left out because %s (the command's "
                 "files are kept in %s/%s)",
-                survey->omissions.count, quote_name(&survey->arena, start), first->reason,
-                changes->folder, kept);
+                survey->omissions.count, quote_word(&survey->arena, first->path), first->reason,
+                changes->name, kept);
 }
 
 int sbx_changes_apply(const char *folder, unsigned flags, sbx_confirm *confirm, void *context,

@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "base/path.h"
+#include "base/quote.h"
 #include "base/random.h"
 #include "workspace/run_start.h"
 #include "workspace/survey.h"
@@ -27,12 +28,12 @@ static int lock(const struct changes *changes, sbx_error **err)
     for (uint64_t deadline = clock_now() + LOCK_PATIENCE;
          flock(changes->lock, LOCK_EX | LOCK_NB) < 0;) {
         if (errno != EWOULDBLOCK)
-            return fail_errno(err, "cannot lock %s", changes->folder);
+            return fail_errno(err, "cannot lock %s", changes->name);
         if (clock_now() > deadline)
             return fail(err, EBUSY,
                         "the changes in %s are in use by another run (wait for it, or "
                         "close its sessions)",
-                        changes->folder);
+                        changes->name);
         clock_sleep(10 * MILLISECOND);
     }
     return 0;
@@ -40,10 +41,11 @@ static int lock(const struct changes *changes, sbx_error **err)
 
 static int open_folder(struct changes *changes, const char *folder, sbx_error **err)
 {
-    *changes = (struct changes){.lock = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
+    *changes = (struct changes){.lock = -1};
+    changes->name = quote_word(&changes->arena, folder);
+    changes->lock = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (changes->lock < 0)
-        return fail_errno(err, "cannot open the changes folder %s", folder);
-    changes->folder = arena_copy(&changes->arena, folder);
+        return fail_errno(err, "cannot open the changes folder %s", changes->name);
     return 0;
 }
 
@@ -53,7 +55,7 @@ static int choose_staging_prefix(struct changes *changes, sbx_error **err)
 {
     struct stat status;
     if (fstatat(changes->lock, DESCRIPTION, &status, 0) < 0)
-        return fail_errno(err, "cannot look at %s/" DESCRIPTION, changes->folder);
+        return fail_errno(err, "cannot look at %s/" DESCRIPTION, changes->name);
     changes->staging_prefix =
         arena_printf(&changes->arena, ".sbx-apply-%llx%08lx-",
                      (unsigned long long)status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
@@ -67,14 +69,14 @@ static int read_description(struct changes *changes, sbx_error **err)
         return errno == ENOENT ? fail(err, ENOENT,
                                       "%s is not a changes folder (give the folder of "
                                       "--changes; a new one must be empty)",
-                                      changes->folder)
-                               : fail_errno(err, "cannot read %s/" DESCRIPTION, changes->folder);
+                                      changes->name)
+                               : fail_errno(err, "cannot read %s/" DESCRIPTION, changes->name);
     cleanup_json json_object *root = json_parse(buf_text(&text), err);
     if (!root || json_check_version(root, CHANGES_VERSION, err) < 0)
-        return fail_context(err, "%s/" DESCRIPTION, changes->folder);
+        return fail_context(err, "%s/" DESCRIPTION, changes->name);
     changes->workspace = arena_copy(&changes->arena, json_text(json_member(root, "workspace")));
     if (!changes->workspace || *changes->workspace != '/')
-        return fail(err, EINVAL, "%s/" DESCRIPTION " names no workspace", changes->folder);
+        return fail(err, EINVAL, "%s/" DESCRIPTION " names no workspace", changes->name);
     return choose_staging_prefix(changes, err);
 }
 
@@ -83,32 +85,21 @@ bool changes_out_of_room(int code)
     return code == ENOSPC || code == EDQUOT;
 }
 
-/* Returns 1 if the disk is full. */
-static int record(const struct changes *changes, sbx_error **err)
-{
-    cleanup_error sbx_error *error = NULL;
-    if (survey_record(changes, &error) == 0)
-        return 0;
-    if (changes_out_of_room(error_code(error)))
-        return 1;
-    return fail(err, error_code(error), "%s", error_message(error));
-}
-
 int changes_end_run(struct changes *changes, sbx_error **err)
 {
     struct stat marker;
     if (fstatat(changes->lock, CHANGES_RUNNING, &marker, 0) < 0)
-        return errno == ENOENT ? 0 : fail_errno(err, "cannot look in %s", changes->folder);
-    int result = record(changes, err);
+        return errno == ENOENT ? 0 : fail_errno(err, "cannot look in %s", changes->name);
+    int result = survey_record(changes, SURVEY_AFTER_RUN, err);
     if (result < 0)
         return -1;
     /* Only now, or on a full disk the records would take the room that the next mount needs. */
     if (remove_tree(changes->lock, "work") < 0)
-        return fail_errno(err, "cannot tidy %s", changes->folder);
+        return fail_errno(err, "cannot tidy %s", changes->name);
     if (result > 0)
         return result;
     if (unlinkat(changes->lock, CHANGES_RUNNING, 0) < 0)
-        return fail_errno(err, "cannot tidy %s", changes->folder);
+        return fail_errno(err, "cannot tidy %s", changes->name);
     return 0;
 }
 
@@ -140,6 +131,15 @@ static bool is_unused(const struct changes *changes)
     return listing && errno == 0;
 }
 
+/* Nothing is ever written into this mount point, and it goes when the changes do. */
+struct timespec changes_began(const struct changes *changes)
+{
+    struct stat status;
+    if (fstatat(changes->lock, "lower", &status, 0) < 0)
+        return (struct timespec){0};
+    return status.st_mtim;
+}
+
 bool changes_empty(const struct changes *changes)
 {
     return has_no_entries(changes->lock, "upper");
@@ -149,12 +149,12 @@ const char *changes_set_aside(struct changes *changes, sbx_error **err)
 {
     char token[9];
     if (random_token(token, sizeof token) < 0) {
-        error_set_errno(err, "cannot name a folder in %s", changes->folder);
+        error_set_errno(err, "cannot name a folder in %s", changes->name);
         return NULL;
     }
     const char *name = arena_printf(&changes->arena, "unapplied-%s", token);
     if (renameat(changes->lock, "upper", changes->lock, name) < 0) {
-        error_set_errno(err, "cannot set the changes in %s aside", changes->folder);
+        error_set_errno(err, "cannot set the changes in %s aside", changes->name);
         return NULL;
     }
     return changes_clear(changes, err) < 0 ? NULL : name;
@@ -168,10 +168,10 @@ int changes_clear(struct changes *changes, sbx_error **err)
     (void)file_set_mode(changes->lock, "upper", 0700);
     if (remove_tree(changes->lock, "dropped") < 0 ||
         (renameat(changes->lock, "upper", changes->lock, "dropped") < 0 && errno != ENOENT))
-        return fail_errno(err, "cannot drop the changes in %s", changes->folder);
+        return fail_errno(err, "cannot drop the changes in %s", changes->name);
     for (size_t i = 0; i < COUNT(leftovers); i++)
         if (remove_tree(changes->lock, leftovers[i]) < 0)
-            return fail_errno(err, "cannot remove %s/%s", changes->folder, leftovers[i]);
+            return fail_errno(err, "cannot remove %s/%s", changes->name, leftovers[i]);
     return 0;
 }
 
@@ -184,7 +184,7 @@ static int describe(struct changes *changes, const char *workspace, sbx_error **
     cleanup_free char *text = json_print(root, true);
     if (!text || doubt_check("", NULL) < 0 ||
         file_replace(changes->lock, DESCRIPTION, text, strlen(text), 0600) < 0)
-        return fail_errno(err, "cannot write %s/" DESCRIPTION, changes->folder);
+        return fail_errno(err, "cannot write %s/" DESCRIPTION, changes->name);
     changes->workspace = arena_copy(&changes->arena, workspace);
     return choose_staging_prefix(changes, err);
 }
@@ -205,15 +205,14 @@ static int adopt(struct changes *changes, const char *workspace, sbx_error **err
         return fail(err, EINVAL,
                     "%s holds changes to %s (apply or discard them, or give another "
                     "--changes)",
-                    changes->folder, changes->workspace);
+                    changes->name, quote_word(&changes->arena, changes->workspace));
     if (file_exists(changes->lock, CHANGES_APPLYING))
         return fail(err, EBUSY, "applying %s was cut short (run sbx-ctl apply again)",
-                    changes->folder);
-    int result = changes_end_run(changes, err);
-    if (result != 0)
-        return result;
+                    changes->name);
+    if (changes_end_run(changes, err) < 0)
+        return -1;
     /* What the host added since the last run was not there when the command made its change. */
-    return record(changes, err);
+    return survey_record(changes, SURVEY_BEFORE_RUN, err);
 }
 
 static int make_layers(const struct changes *changes)
@@ -224,14 +223,11 @@ static int make_layers(const struct changes *changes)
         return -1;
     if (remove_tree(folder, "work") < 0)
         return -1;
-    /* The top of the upper layer gives the workspace its mode inside. */
-    if (mkdirat(folder, "upper", 0700) == 0 &&
-        file_set_mode(folder, "upper", (top.st_mode & 0777) | 0700) < 0)
-        return -1;
     for (const char *const *name = WORDS("upper", "work", "lower", "merged"); *name; name++)
         if (mkdirat(folder, *name, 0700) < 0 && errno != EEXIST)
             return -1;
-    return 0;
+    /* The top of the upper layer gives the workspace its mode inside. */
+    return file_set_mode(folder, "upper", (top.st_mode & 0777) | 0700);
 }
 
 static int prepare(struct changes *changes, const char *folder, const char *workspace,
@@ -245,17 +241,19 @@ static int prepare(struct changes *changes, const char *folder, const char *work
     if (unrecorded < 0)
         return -1;
     if (make_layers(changes) < 0)
-        return fail_errno(err, "cannot prepare %s", folder);
+        return fail_errno(err, "cannot prepare %s", changes->name);
     if (run_start_mark(changes, unrecorded) < 0)
-        return fail_errno(err, "cannot write in %s", folder);
+        return fail_errno(err, "cannot write in %s", changes->name);
     return 0;
 }
 
 int changes_begin_run(struct changes *changes, const char *folder, const char *workspace,
                       sbx_error **err)
 {
+    cleanup_arena struct arena arena = {0};
+    const char *name = quote_word(&arena, folder);
     if (make_folders(folder, 0700) < 0) {
-        error_set_errno(err, "cannot make %s", folder);
+        error_set_errno(err, "cannot make %s", name);
         return fail_advice(err, "check --changes");
     }
     int result = prepare(changes, folder, workspace, err);

@@ -20,9 +20,11 @@
 
 struct changes {
     struct arena arena;
-    int lock; /* The folder. */
-    const char *folder, *workspace;
+    int lock;         /* The folder. */
+    const char *name; /* The folder's path, quoted for messages. */
+    const char *workspace;
     const char *staging_prefix; /* Starts the names that `apply` first writes under. */
+    bool has_new_marker;        /* `running` was made for this run, and lists no folders yet. */
 };
 
 enum changes_access { CHANGES_LOOK, CHANGES_OWN };
@@ -42,6 +44,8 @@ int changes_begin_run(struct changes *changes, const char *folder, const char *w
  * the records, so nothing is lost.
  */
 int changes_end_run(struct changes *changes, sbx_error **err);
+/* When the first of the runs began whose changes are pending. Zero if that is not known. */
+struct timespec changes_began(const struct changes *changes);
 bool changes_empty(const struct changes *changes);
 /* Ends the changes but keeps their files. Returns the name that they get in the folder, or NULL. */
 const char *changes_set_aside(struct changes *changes, sbx_error **err);

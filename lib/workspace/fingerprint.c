@@ -65,6 +65,16 @@ static bool stamp_has_size(const char *stamp, off_t size)
     return colon && strtoll(colon + 1, NULL, 10) == size;
 }
 
+bool fingerprint_is_current(const char *fingerprint, const struct stat *status)
+{
+    char stamp[STAMP_SIZE];
+    if (!status->st_mode || S_ISDIR(status->st_mode))
+        return fingerprint_matches(fingerprint, -1, "", status);
+    const char *last_space = strrchr(fingerprint, ' ');
+    format_stamp(status, stamp);
+    return last_space && equal(last_space + 1, stamp);
+}
+
 bool fingerprint_matches(const char *fingerprint, int root, const char *path,
                          const struct stat *status)
 {

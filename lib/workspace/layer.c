@@ -62,7 +62,7 @@ static int try_read_opaque(void *context)
     cleanup_fd int folder = try_open(context);
     if (folder < 0)
         return zero_if_missing();
-    if (fgetxattr(folder, "user.overlay.opaque", &mark, 1) >= 0)
+    if (fgetxattr(folder, LAYER_OPAQUE, &mark, 1) >= 0)
         return mark == 'y';
     return errno == ENODATA || errno == EOPNOTSUPP ? 0 : -1;
 }

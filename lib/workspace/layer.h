@@ -7,6 +7,8 @@
 #include "base/arena.h"
 #include "base/buf.h"
 
+#define LAYER_OPAQUE "user.overlay.opaque"
+
 /* A path that is missing, or lies behind a link or a file, gets a mode of 0. */
 int layer_look(int root, const char *path, struct stat *status);
 /* The sorted names in a folder. One that has just gone has none. */

@@ -23,6 +23,9 @@ static int mount_overlay(struct shared_overlay *overlay, const struct basis *bas
                                                                   .codec = overlay_request_codec,
                                                                   .data = &request}) < 0)
         return fail_errno(err, "cannot reach the sandbox's keeper");
+    /* This takes no time of its own while the helper starts and mounts. */
+    if (run_start_note_folders(&overlay->changes) < 0)
+        return fail_errno(err, "cannot write in %s", overlay->changes.name);
     if (expect_message(&helper.channel, MSG_READY, "the sandbox's keeper", &answer, err) < 0)
         return -1;
     while (overlay->namespace_count < smaller(answer.fd_count, COUNT(overlay->namespaces)))
@@ -46,7 +49,7 @@ static void release(struct shared_overlay *overlay, const struct basis *basis, s
                     arena_printf(arena,
                                  "the disk that holds %s is full, so a file there may be cut "
                                  "short (see sbx-ctl diff before you apply)",
-                                 basis->changes));
+                                 changes->name));
     bool named_here = !basis->settings.changes;
     if (named_here && changes_empty(changes))
         (void)remove_tree(AT_FDCWD, basis->changes);
@@ -55,7 +58,7 @@ static void release(struct shared_overlay *overlay, const struct basis *basis, s
                     arena_printf(arena,
                                  "the changes are kept in %s (see sbx-ctl diff, "
                                  "apply and discard)",
-                                 basis->changes));
+                                 changes->name));
     changes_close(changes);
 }
 

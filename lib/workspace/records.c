@@ -3,6 +3,8 @@
 
 #include "base/file.h"
 
+#define STRUCK "x"
+
 static int compare_paths(const void *a, const void *b)
 {
     return strcmp(((const struct path_record *)a)->path, ((const struct path_record *)b)->path);
@@ -25,11 +27,14 @@ int path_records_load(struct arena *arena, int dir, const char *name, path_recor
     if (file_read(dir, name, &text, 4 * GIB) < 0)
         return errno == ENOENT ? 0 : -1;
     for (size_t at = 0;;) {
+        size_t offset = at;
         const char *fingerprint = take_field(arena, &text, &at);
         const char *path = take_field(arena, &text, &at);
         if (!path)
             break;
-        *vec_push(arena, records) = (struct path_record){path, fingerprint};
+        if (!after(fingerprint, STRUCK))
+            *vec_push(arena, records) =
+                (struct path_record){.path = path, .fingerprint = fingerprint, .offset = offset};
     }
     if (arena->failed) {
         errno = ENOMEM;
@@ -40,14 +45,47 @@ int path_records_load(struct arena *arena, int dir, const char *name, path_recor
     return 0;
 }
 
-const char *path_records_find(const path_records *records, const char *path)
+static struct path_record *find(const path_records *records, const char *path)
 {
     if (!records->count)
         return NULL;
-    const struct path_record *found =
-        bsearch(&(struct path_record){.path = path}, records->items, records->count,
-                sizeof *records->items, compare_paths);
+    return bsearch(&(struct path_record){.path = path}, records->items, records->count,
+                   sizeof *records->items, compare_paths);
+}
+
+const char *path_records_find(const path_records *records, const char *path)
+{
+    const struct path_record *found = find(records, path);
     return found ? found->fingerprint : NULL;
+}
+
+void path_records_need(path_records *records, const char *path, bool is_needed)
+{
+    struct path_record *found = find(records, path);
+    if (found)
+        found->is_needed = is_needed;
+}
+
+int path_records_strike(int dir, const char *name, path_records *records)
+{
+    cleanup_fd int file = -1;
+    size_t kept = 0;
+    each (record, *records) {
+        if (record->is_needed) {
+            records->items[kept++] = *record;
+            continue;
+        }
+        if (file < 0)
+            file = openat(dir, name, O_WRONLY | O_CLOEXEC);
+        if (file < 0)
+            return -1;
+        if (file_size_allowed(record->offset + 1) < 0)
+            return -1;
+        if (pwrite(file, STRUCK, 1, (off_t)record->offset) < 0)
+            return -1;
+    }
+    records->count = kept;
+    return 0;
 }
 
 void path_records_encode(struct buf *out, const path_records *records)

@@ -5,18 +5,18 @@
  */
 #include "workspace/run_start.h"
 
-#include "base/clock.h"
 #include "base/file.h"
 #include "base/path.h"
+#include "workspace/file_clock.h"
 
 /* Starting must not cost in proportion to the workspace, so only this much of it is read. */
 enum { FOLDERS_MAX = 128, ENTRIES_MAX = 1024 };
-#define LONGEST_TICK (20 * MILLISECOND)
 
 struct census {
     struct arena *arena;
     int top;
     path_records folders;
+    strings parents; /* Those of them that may hold folders. */
     size_t entries;
 };
 
@@ -29,7 +29,11 @@ static void note_folder(struct census *census, const char *path)
         return;
     const char *fingerprint =
         arena_printf(census->arena, "%llu %o", (unsigned long long)status.st_ino, status.st_mode);
-    *vec_push(census->arena, &census->folders) = (struct path_record){path, fingerprint};
+    *vec_push(census->arena, &census->folders) =
+        (struct path_record){.path = path, .fingerprint = fingerprint};
+    /* Each subfolder adds a link. A file system that does not count them says 1. */
+    if (status.st_nlink != 2)
+        strings_add(census->arena, &census->parents, path);
 }
 
 static bool has_room(const struct census *census)
@@ -57,48 +61,49 @@ static void write_folders(int marker, const char *workspace)
     cleanup_fd int top = open(workspace, O_PATH | O_DIRECTORY | O_CLOEXEC);
     struct census census = {.arena = &arena, .top = top};
     note_folder(&census, "");
-    for (size_t i = 0; i < census.folders.count && has_room(&census); i++)
-        note_subfolders(&census, census.folders.items[i].path);
+    for (size_t i = 0; i < census.parents.count && has_room(&census); i++)
+        note_subfolders(&census, census.parents.items[i]);
     path_records_encode(&text, &census.folders);
     if (!arena.failed)
         (void)fd_write_all(marker, text.data, text.length);
 }
 
-int run_start_mark(const struct changes *changes, bool distrust)
+int run_start_mark(struct changes *changes, bool distrust)
 {
-    struct stat made;
-    cleanup_fd int marker =
-        openat(changes->lock, CHANGES_RUNNING, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     /* A run that could not be recorded has left its marker, whose earlier time covers both. */
-    if (marker < 0)
+    if (mknodat(changes->lock, CHANGES_RUNNING, S_IFREG | 0600, 0) < 0)
         return errno == EEXIST ? 0 : -1;
     if (distrust)
-        return futimens(marker, (struct timespec[2]){0});
+        return utimensat(changes->lock, CHANGES_RUNNING, (struct timespec[2]){0}, 0);
+    changes->has_new_marker = true;
+    return 0;
+}
+
+int run_start_note_folders(const struct changes *changes)
+{
+    struct stat made;
+    if (!changes->has_new_marker)
+        return 0;
+    cleanup_fd int marker = openat(changes->lock, CHANGES_RUNNING, O_WRONLY | O_CLOEXEC);
+    if (marker < 0)
+        return -1;
     if (fstat(marker, &made) < 0)
         return -1;
     write_folders(marker, changes->workspace);
     return futimens(marker, (struct timespec[]){made.st_mtim, made.st_mtim});
 }
 
-static bool is_later(const struct timespec *time, const struct timespec *other)
-{
-    if (time->tv_sec != other->tv_sec)
-        return time->tv_sec > other->tv_sec;
-    return time->tv_nsec > other->tv_nsec;
-}
-
 void run_start_settle(const struct changes *changes)
 {
     struct stat marker;
-    struct timespec now;
     if (fstatat(changes->lock, CHANGES_RUNNING, &marker, 0) < 0)
         return;
-    for (uint64_t deadline = clock_now() + LONGEST_TICK; clock_now() < deadline;) {
-        clock_gettime(CLOCK_REALTIME_COARSE, &now);
-        if (is_later(&now, &marker.st_mtim))
-            return;
-        clock_sleep(MILLISECOND / 5);
-    }
+    /*
+     * The kernel never gives a file an earlier time than it has given another, so a later ctime
+     * proves that the mark is past. Since Linux 6.13 a write that follows a stat always gets one.
+     */
+    if (!file_clock_is_later(&marker.st_ctim, &marker.st_mtim))
+        file_clock_pass(&marker.st_mtim);
 }
 
 int run_start_load(struct arena *arena, const struct changes *changes, struct run_start *start)
@@ -116,7 +121,7 @@ bool run_start_precedes(const struct run_start *start, const struct stat *status
     /* Some file systems keep only whole seconds. */
     if (status->st_ctim.tv_nsec == 0)
         return status->st_ctim.tv_sec >= start->time.tv_sec;
-    return is_later(&status->st_ctim, &start->time);
+    return file_clock_is_later(&status->st_ctim, &start->time);
 }
 
 enum whereabouts run_start_locate(const struct run_start *start, const char *path,

@@ -20,7 +20,9 @@ enum whereabouts {
 };
 
 /* Makes the marker. With `distrust`, all that the run changes on the host will be a conflict. */
-int run_start_mark(const struct changes *changes, bool distrust);
+int run_start_mark(struct changes *changes, bool distrust);
+/* Adds the folders to a new marker. Call it before any command runs. */
+int run_start_note_folders(const struct changes *changes);
 /* Waits, for one tick of the clock at most, until a write would get a later time than the mark. */
 void run_start_settle(const struct changes *changes);
 int run_start_load(struct arena *arena, const struct changes *changes, struct run_start *start);

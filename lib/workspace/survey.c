@@ -6,6 +6,7 @@
 #include "base/quote.h"
 #include "workspace/fingerprint.h"
 #include "workspace/layer.h"
+#include "workspace/outdated.h"
 #include "workspace/run_start.h"
 
 /* Past this much, only times and sizes are kept, so that removing a big tree stays quick. */
@@ -22,6 +23,8 @@ struct walker {
     bool resuming;            /* An `apply` was cut short. */
     bool recording;           /* Only `fresh` is wanted. */
     bool ends_run;            /* The upper layer has just been unmounted. */
+    bool starts_run;          /* What is outdated is wanted too. */
+    size_t staying;           /* How many entries of the upper layer were not outdated. */
     struct open_folder *current;
     uint64_t digested;
     sbx_error **err;
@@ -30,6 +33,7 @@ struct walker {
 /* One path in both layers. */
 struct entry {
     const char *path;
+    const char *known; /* The fingerprint of what the host had. */
     struct stat upper, lower;
     enum whereabouts whereabouts;
     bool opaque, conflict;
@@ -42,6 +46,7 @@ struct open_folder {
     struct entry entry;
     strings names;
     size_t visited;
+    size_t changes_before, staying_before; /* The counts as its contents' turn came. */
 };
 
 void survey_free(struct survey *survey)
@@ -64,7 +69,7 @@ static int omit_or_fail(struct walker *walker, const char *path)
         omit(walker, path, "it cannot be read");
         return 0;
     }
-    const char *name = *path ? quote_name(walker->arena, path) : "the workspace";
+    const char *name = *path ? quote_word(walker->arena, path) : "the workspace";
     errno = code;
     return fail_errno(walker->err, "cannot look at %s", name);
 }
@@ -104,11 +109,14 @@ static const char *former_version(struct walker *walker, const struct entry *ent
 static const char *base_of(struct walker *walker, const struct entry *entry)
 {
     const char *known = path_records_find(&walker->base, entry->path);
-    if (known)
+    if (known) {
+        path_records_need(&walker->base, entry->path, true);
         return known;
+    }
     known = former_version(walker, entry);
     if (walker->recording)
-        *vec_push(walker->arena, &walker->fresh) = (struct path_record){entry->path, known};
+        *vec_push(walker->arena, &walker->fresh) =
+            (struct path_record){.path = entry->path, .fingerprint = known};
     return known;
 }
 
@@ -144,6 +152,7 @@ static void add_change(struct walker *walker, const struct entry *entry, mode_t 
         .before = before,
         .after = after,
         .size = after ? entry->upper.st_size : 0,
+        .modified = entry->upper.st_mtim,
         .host = {lower->st_ino, lower->st_size, lower->st_mtim, lower->st_ctim,
                  lower->st_nlink > 1},
         .conflict = entry->conflict,
@@ -194,17 +203,62 @@ static bool is_same_in_both(const struct walker *walker, const struct entry *ent
            layer_same(walker->survey->upper, walker->survey->lower, entry->path, &entry->upper);
 }
 
+/* Whether the host has changed a path at which nothing is pending. */
+static bool is_outdated(const struct walker *walker, const struct entry *entry)
+{
+    mode_t upper = entry->upper.st_mode;
+    /* A whiteout with nothing to hide. */
+    if (S_ISCHR(upper))
+        return !entry->lower.st_mode;
+    if (!is_carried(upper) || fingerprint_is_current(entry->known, &entry->lower))
+        return false;
+    return is_same_in_both(walker, entry) || is_untouched(walker, entry, entry->known);
+}
+
+static void add_outdated(struct walker *walker, const struct entry *entry)
+{
+    path_records_need(&walker->base, entry->path, false);
+    walker->fresh.count = entry->first_record;
+    *vec_push(walker->arena, &walker->survey->outdated) = (struct outdated){
+        .path = entry->path,
+        .upper = entry->upper.st_mode,
+        .lower = entry->lower.st_mode,
+        .in_opaque_folder = entry->opaque,
+    };
+}
+
+/* Whether a run that is starting has dropped the path from the upper layer during this walk. */
+static bool was_just_dropped(const struct walker *walker, const struct entry *entry)
+{
+    int upper = walker->survey->upper;
+    struct stat now;
+    if (layer_look(upper, entry->path, &now) < 0 || now.st_mode)
+        return false;
+    if (entry->upper.st_mode)
+        return true;
+    for (const struct open_folder *above = walker->current; above; above = above->parent) {
+        const struct entry *folder = &above->entry;
+        if (!S_ISDIR(folder->upper.st_mode))
+            return false;
+        if (folder->opaque && layer_is_opaque(upper, folder->path) != 0)
+            return false;
+    }
+    return true;
+}
+
 /* Returns whether a folder of the host's is to go, whose contents must then be visited first. */
 static bool compare_layers(struct walker *walker, struct entry *entry)
 {
     mode_t lower = entry->lower.st_mode, upper = entry->upper.st_mode;
-    const char *known = base_of(walker, entry);
+    const char *known = entry->known;
     if (!walker->recording) {
         if (is_carried(upper) && is_same_in_both(walker, entry))
             return false;
         if (is_carried(upper) && is_untouched(walker, entry, known))
             return false;
         entry->conflict = !may_replace(walker, entry, known);
+        if (entry->conflict && was_just_dropped(walker, entry))
+            return false;
     }
     if (S_ISDIR(lower) && !S_ISDIR(upper))
         return true;
@@ -271,7 +325,10 @@ static int enter_folder(struct walker *walker, const struct entry *entry)
     struct open_folder *folder = arena_alloc(walker->arena, sizeof *folder);
     if (!folder)
         return fail_memory(walker->err);
-    *folder = (struct open_folder){.parent = walker->current, .entry = *entry};
+    *folder = (struct open_folder){.parent = walker->current,
+                                   .entry = *entry,
+                                   .changes_before = walker->survey->changes.count,
+                                   .staying_before = walker->staying};
     walker->current = folder;
     bool needs_theirs = S_ISDIR(entry->lower.st_mode) && (hides_lower(entry) || walker->resuming);
     if (S_ISDIR(entry->upper.st_mode) &&
@@ -294,11 +351,37 @@ static void distrust_contents(struct walker *walker, const struct entry *folder)
         walker->survey->changes.items[i].conflict = true;
 }
 
+/* Whether the host has removed a folder which the command neither changed nor changed anything in.
+ */
+static bool is_abandoned(const struct walker *walker, const struct open_folder *folder)
+{
+    const struct survey *survey = walker->survey;
+    const struct entry *entry = &folder->entry;
+    if (!entry->known || !S_ISDIR(entry->upper.st_mode) || S_ISDIR(entry->lower.st_mode))
+        return false;
+    if (survey->changes.count > folder->changes_before || walker->staying > folder->staying_before)
+        return false;
+    if (survey->omissions.count > entry->first_omission)
+        return false;
+    /* The upper layer's setgid bit was not taken. */
+    struct stat with_setgid = {.st_mode = entry->upper.st_mode | S_ISGID};
+    return fingerprint_is_current(entry->known, &entry->upper) ||
+           fingerprint_is_current(entry->known, &with_setgid);
+}
+
 static int leave_folder(struct walker *walker)
 {
-    const struct entry *entry = &walker->current->entry;
+    const struct open_folder *folder = walker->current;
+    const struct entry *entry = &folder->entry;
     struct stat now;
-    walker->current = walker->current->parent;
+    walker->current = folder->parent;
+    if (is_abandoned(walker, folder)) {
+        walker->survey->changes.count = entry->first_change;
+        if (walker->starts_run) {
+            add_outdated(walker, entry);
+            walker->staying--;
+        }
+    }
     if (!S_ISDIR(entry->lower.st_mode))
         return 0;
     if (layer_look(walker->survey->lower, entry->path, &now) < 0)
@@ -344,6 +427,15 @@ static int visit(struct walker *walker, const struct entry *parent, const char *
     /* A running command has just removed it. */
     if (!entry.upper.st_mode && !hides_lower(parent))
         return 0;
+    entry.known = base_of(walker, &entry);
+    if (walker->starts_run && is_outdated(walker, &entry)) {
+        add_outdated(walker, &entry);
+        /* A folder stays for what is in it, and only takes the host's mode. */
+        if (!S_ISDIR(entry.upper.st_mode))
+            return 0;
+    }
+    if (walker->starts_run)
+        walker->staying++;
     if (compare_layers(walker, &entry))
         return enter_folder(walker, &entry);
     if (S_ISDIR(entry.upper.st_mode))
@@ -389,14 +481,15 @@ static int walk(struct walker *walker)
     if (survey->upper < 0 && errno == ENOENT)
         return 0;
     if (survey->upper < 0)
-        return fail_errno(walker->err, "cannot open %s/upper", changes->folder);
+        return fail_errno(walker->err, "cannot open %s/upper", changes->name);
+    const char *workspace = quote_word(walker->arena, changes->workspace);
     survey->lower = open(changes->workspace, flags);
     if (survey->lower < 0)
-        return fail_errno(walker->err, "cannot open the workspace %s", changes->workspace);
+        return fail_errno(walker->err, "cannot open the workspace %s", workspace);
     if (fstat(survey->lower, &top.lower) < 0)
-        return fail_errno(walker->err, "cannot look at the workspace %s", changes->workspace);
+        return fail_errno(walker->err, "cannot look at the workspace %s", workspace);
     if (load_state(walker) < 0)
-        return fail_errno(walker->err, "cannot read the records in %s", changes->folder);
+        return fail_errno(walker->err, "cannot read the records in %s", changes->name);
     top.whereabouts = run_start_locate(&walker->start, "", &top.lower);
     if (visit_all(walker, &top) < 0)
         return -1;
@@ -410,7 +503,24 @@ int survey_make(struct survey *survey, const struct changes *changes, sbx_error 
         .survey = survey, .arena = &survey->arena, .changes = changes, .err = err});
 }
 
-int survey_record(const struct changes *changes, sbx_error **err)
+bool survey_follows_removal(const struct survey *survey, size_t index)
+{
+    const struct change *changes = survey->changes.items;
+    return index > 0 && equal(changes[index - 1].path, changes[index].path);
+}
+
+/* The records go last. If a kill leaves some, the next walk does not meet their paths either. */
+static int drop_outdated(struct walker *walker)
+{
+    const struct changes *changes = walker->changes;
+    if (outdated_drop(walker->survey, walker->err) < 0)
+        return -1;
+    if (path_records_strike(changes->lock, CHANGES_BASE, &walker->base) < 0)
+        return fail_errno(walker->err, "cannot write %s/" CHANGES_BASE, changes->name);
+    return 0;
+}
+
+int survey_record(const struct changes *changes, enum survey_moment moment, sbx_error **err)
 {
     cleanup_survey struct survey survey = SURVEY_NONE;
     cleanup_buf struct buf text = {0};
@@ -418,9 +528,12 @@ int survey_record(const struct changes *changes, sbx_error **err)
                             .arena = &survey.arena,
                             .changes = changes,
                             .recording = true,
-                            .ends_run = file_exists(changes->lock, CHANGES_RUNNING),
+                            .ends_run = moment == SURVEY_AFTER_RUN,
+                            .starts_run = moment == SURVEY_BEFORE_RUN,
                             .err = err};
     if (walk(&walker) < 0)
+        return -1;
+    if (walker.starts_run && drop_outdated(&walker) < 0)
         return -1;
     if (!walker.fresh.count)
         return 0;
@@ -428,7 +541,9 @@ int survey_record(const struct changes *changes, sbx_error **err)
     path_records_encode(&text, &walker.fresh);
     if (text.failed)
         return fail_memory(err);
-    if (file_replace(changes->lock, CHANGES_BASE, text.data, text.length, 0600) < 0)
-        return fail_errno(err, "cannot write %s/" CHANGES_BASE, changes->folder);
-    return 0;
+    if (file_replace(changes->lock, CHANGES_BASE, text.data, text.length, 0600) == 0)
+        return 0;
+    if (changes_out_of_room(errno))
+        return 1;
+    return fail_errno(err, "cannot write %s/" CHANGES_BASE, changes->name);
 }

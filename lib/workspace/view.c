@@ -68,7 +68,7 @@ int view_read(struct view *view, const struct change *change, struct versions *v
         *why_not = "it has just been removed";
         return 1;
     default:
-        return fail(err, code, "cannot read %s: %s", quote_name(&view->survey.arena, change->path),
+        return fail(err, code, "cannot read %s: %s", quote_word(&view->survey.arena, change->path),
                     strerror(code));
     }
 }
@@ -161,7 +161,7 @@ void view_add_ending(struct buf *out, const struct view *view)
         return;
     }
     buf_printf(out, "%zu pending change%s to ", count, count == 1 ? "" : "s");
-    quote_path(out, "", view->changes.workspace);
+    view_add_name(out, view->changes.workspace);
     buf_puts(out, "\n");
 }
 

@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "base/quote.h"
+#include "workspace/file_times.h"
 #include "workspace/layer.h"
 #include "workspace/owner.h"
 
@@ -31,7 +32,7 @@ static int try_step(void *context)
 static int fail_on(struct survey *survey, const char *verb, const char *path, sbx_error **err)
 {
     int code = errno;
-    const char *name = quote_name(&survey->arena, path);
+    const char *name = quote_word(&survey->arena, path);
     errno = code;
     return fail_errno(err, "cannot %s %s", verb, name);
 }
@@ -208,9 +209,9 @@ static int flush_both(const struct writer *writer, sbx_error **err)
 {
     struct stat folder;
     if (fstat(writer->changes->lock, &folder) < 0)
-        return fail_errno(err, "cannot look at %s", writer->changes->folder);
+        return fail_errno(err, "cannot look at %s", writer->changes->name);
     if (folder.st_dev != writer->owner.st_dev && syncfs(writer->changes->lock) < 0)
-        return fail_errno(err, "cannot flush %s", writer->changes->folder);
+        return fail_errno(err, "cannot flush %s", writer->changes->name);
     return flush_workspace(writer, err);
 }
 
@@ -244,14 +245,28 @@ static int check_host(const struct writer *writer, const struct change *change, 
     if (change->before ? is_as_surveyed(change, &now) : !now.st_mode)
         return 0;
     return fail(err, EEXIST, "conflict: %s changed on the host just now",
-                quote_name(&survey->arena, change->path));
+                quote_word(&survey->arena, change->path));
 }
 
-/* Whether the change is the second half of a change of type. */
-static bool follows_removal(const struct survey *survey, size_t index)
+static int set_time(const struct step *step)
 {
-    const struct change *changes = survey->changes.items;
-    return index > 0 && equal(changes[index - 1].path, changes[index].path);
+    struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, step->change->modified};
+    return utimensat(step->parent, step->name, times, AT_SYMLINK_NOFOLLOW);
+}
+
+static int renew_times(const struct writer *writer, sbx_error **err)
+{
+    file_times times = {0};
+    if (file_times_select(writer->survey, writer->changes, &times) < 0)
+        return fail_errno(err, "cannot choose the files' times");
+    file_times_renew(&times);
+    each (file, times) {
+        struct change *change = &writer->survey->changes.items[file->change];
+        change->modified = file->modified;
+        if (perform(writer, change, writer->staged[file->change], set_time, err) < 0)
+            return -1;
+    }
+    return 0;
 }
 
 int writer_stage(struct writer *writer, sbx_error **err)
@@ -269,9 +284,12 @@ int writer_stage(struct writer *writer, sbx_error **err)
         return -1;
     if (flush_both(writer, err) < 0)
         return -1;
+    /* Only now, as the host may have gone on building while files were copied. */
+    if (renew_times(writer, err) < 0)
+        return -1;
     for (size_t i = 0; i < survey->changes.count; i++) {
         bool moves_with_folder = writer->staged[i] && !is_staged_alone(writer, i);
-        if (moves_with_folder || follows_removal(survey, i))
+        if (moves_with_folder || survey_follows_removal(survey, i))
             continue;
         if (check_host(writer, &survey->changes.items[i], err) < 0)
             return -1;
@@ -310,7 +328,7 @@ static enum phase phase_of(const struct writer *writer, size_t index)
         return change->makes_room ? PHASE_RETYPE : PHASE_REMOVE;
     if (!is_staged_alone(writer, index))
         return PHASE_NONE;
-    if (follows_removal(writer->survey, index))
+    if (survey_follows_removal(writer->survey, index))
         return PHASE_RETYPE;
     return change->before ? PHASE_REPLACE : PHASE_ADD;
 }
@@ -319,7 +337,7 @@ static enum phase phase_of(const struct writer *writer, size_t index)
 static bool is_renamed_over(const struct survey *survey, size_t removal)
 {
     const struct change *changes = survey->changes.items;
-    if (removal + 1 == survey->changes.count || !follows_removal(survey, removal + 1))
+    if (removal + 1 == survey->changes.count || !survey_follows_removal(survey, removal + 1))
         return false;
     return !S_ISDIR(changes[removal].before) && !S_ISDIR(changes[removal + 1].after);
 }

@@ -18,6 +18,7 @@ EDITS = ["echo {word} > {a}", "echo {word} >> {a}", "echo {word} >> {a}", "echo 
          "chmod {mode} {a}", "rm -rf {a}; ln -s /nonexistent/{word} {a}", "mv -T {a} {b} && ln -s /nonexistent/{word} {a}",
          "rm -rf {a}; mkdir {a}; echo {word} > {a}/f", "rm -rf {a}; echo {word} > {a}", "mkdir -p {a}", "ln -T {a} {b}",
          "mv -T {a} swapped && {{ mv -T {b} {a}; mv -T swapped {b}; }}"]
+NO_OPS = ["touch -c {a}", "test -f {a} && : >> {a}", "chmod u+r {a}", "cp -a {a} /tmp/{word} && rm -r {a} && cp -a /tmp/{word} {a}"]
 FOLDER_SWAPS = ["mv -T d {word}; mv -T e d", "mv -T d/s {word}; mv -T e/s d/s; echo {word} > d/s/new", "mv -T e {word}; mv -T d e"]
 FILL = "cat /dev/zero > fill"
 
@@ -28,14 +29,11 @@ class Trial:
         self.host_is_busy, self.disks_are_small = seed % 3 != 0, seed % 4 == 3
         self.top = small_disks(box, "512k", "ws", "changes") if self.disks_are_small else box.top
         self.given_up = set()  # Versions of the host's that a run began with, at a path which that run then named.
-        self.history = set()  # Every version that the host has had.
         self.log = []
         box.host("mkdir -p d/s e/s; for name in f d/f e/f d/s/f e/s/f d/s/g; do echo $name > $name; done")
 
     def host_tree(self):
-        found = tree(self.top / "ws")
-        self.history |= found.items()
-        return found
+        return tree(self.top / "ws")
 
     def edit(self, choices):
         a, b = self.chance.sample(NAMES, 2)
@@ -48,7 +46,6 @@ class Trial:
             script, _ = self.edit(self.chance.choice([EDITS, FOLDER_SWAPS]))
             self.log.append(f"host: {script}")
             self.box.host(f"set +e; ({script}) 2>/dev/null; true")
-            self.host_tree()
 
     def run(self):
         start = self.host_tree()
@@ -56,7 +53,7 @@ class Trial:
             injected(self.box, self.chance.randrange(400), 0, "sbx-run", *COW, "true")
         run = LiveRun(self.box)
         for _ in range(self.chance.randint(1, 5)):
-            script, named = (FILL, []) if self.disks_are_small and self.chance.random() < 0.2 else self.edit(EDITS)
+            script, named = (FILL, []) if self.disks_are_small and self.chance.random() < 0.2 else self.edit(self.chance.choice([EDITS, EDITS, NO_OPS]))
             self.log.append(f"run: {script}")
             run.step(script)
             self.given_up |= {(path, version) for path, version in start.items() if any(f"{path}/".startswith(f"{name}/") for name in named)}
@@ -71,7 +68,7 @@ class Trial:
         else:
             status, errors = run.finish()
             assert status == 0, errors
-        self.host_edit(0.2)
+        self.host_edit(0.5)
 
     def seen_inside(self):
         done = self.box.call("sbx-run", *COW, "tar", "--hard-dereference", "-c", ".", text=False)
@@ -112,9 +109,7 @@ class Trial:
             assert done.returncode == 0, done.stderr
         result = tree(self.top / "ws")
         for path in result.keys() | wanted.keys():
-            # What a command only copied, the host may change.
-            left_to_the_host = self.host_is_busy and result.get(path) == before.get(path) and (path, wanted.get(path)) in self.history
-            assert result.get(path) == wanted.get(path) or left_to_the_host, path
+            assert result.get(path) == wanted.get(path), f"the last run did not read what {path} became"
         assert "No pending" in ctl(self.box, "diff").stdout
 
     def grow_workspace(self):
