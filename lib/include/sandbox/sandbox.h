@@ -298,7 +298,10 @@ int sbx_changes_write_patch(const char *folder, int fd, sbx_error **error);
  */
 int sbx_changes_write_review(const char *folder, int fd, sbx_error **error);
 
-/* Asked before a protected file is touched. */
+/*
+ * Asked before a protected file is touched. `path` is relative to the workspace, and quoted as git
+ * would if it holds a quote, a backslash or a control. A command chose it, so show it in quotes.
+ */
 typedef bool sbx_confirm(const char *path, void *context);
 
 enum sbx_apply {
