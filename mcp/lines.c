@@ -113,10 +113,12 @@ void writer_flush(struct line_writer *writer)
         ssize_t wrote = write(writer->fd, held->data + held->start, held->end - held->start);
         if (wrote < 0 && (errno == EAGAIN || errno == EINTR))
             return;
-        if (wrote < 0)
+        if (wrote < 0) {
+            writer->error = errno;
             close_own(&writer->fd);
-        else
+        } else {
             held->start += (size_t)wrote;
+        }
     }
     release(held);
 }

@@ -29,6 +29,7 @@ void reader_close(struct line_reader *reader);
 
 struct line_writer {
     int fd;     /* Non-blocking; -1 once the reader is gone. */
+    int error;  /* The errno of a write that failed, or 0. */
     bool keeps; /* It has no descriptor: its lines stay in `held` until somebody takes them. */
     struct bytes held;
 };

@@ -2,6 +2,7 @@
 #include "incoming.h"
 #include "log.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -28,6 +29,17 @@ static bool take_lines(const struct service *service, void *state, struct line_r
             service->receive(state, line, length);
     } while (now() < until && writer_backlog(client) <= BACKLOG_MAX);
     return true;
+}
+
+/* A client that has gone away is the usual end. Any other failed write has lost an answer. */
+static int check_output(const struct line_writer *client)
+{
+    if (!client->error || client->error == EPIPE || client->error == ECONNRESET)
+        return 0;
+    cleanup_text char *line =
+        format("sbx-mcp: cannot write to standard output: %s", strerror(client->error));
+    log_line(line);
+    return SBX_STATUS_FAILED;
 }
 
 int stdio_serve(const struct service *service, void *state, struct line_writer *client)
@@ -66,10 +78,11 @@ int stdio_serve(const struct service *service, void *state, struct line_writer *
             closing = earlier(closing, now() + GRACE);
     }
     service->stop(state);
+    int status = check_output(client);
     log_finish();
     fcntl(STDOUT_FILENO, F_SETFL, flags);
     reader_close(&input);
     writer_close(client);
     free(waits.fds);
-    return 0;
+    return status;
 }

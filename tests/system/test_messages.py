@@ -243,3 +243,11 @@ def test_a_wrapped_server_has_a_bound_on_open_requests_and_each_gets_its_answer(
     client.send({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 7, "reason": "last"}})
     answered = [json.loads(client.lines.get(timeout=30))["id"] for _ in range(16383)]
     assert answered == [number for number in range(16384) if number != 7]
+
+
+def test_an_answer_that_cannot_be_written_fails_the_server(box):
+    ping = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "ping"})
+    assert box.call("sbx-mcp", input=ping).returncode == 0
+    with open("/dev/full", "w") as full:
+        done = box.call("sbx-mcp", input=ping, stdout=full)
+    assert done.returncode == 125 and "No space left" in done.stderr
