@@ -1,5 +1,6 @@
 """The kinds of escape that other sandboxes have had to fix. Each probe is first shown to work without the wall."""
 import ctypes
+import errno
 import os
 import pty
 import shutil
@@ -40,12 +41,20 @@ def test_no_working_directory_or_descriptor_leads_out(box):
 
 
 def test_the_executable_behind_proc_self_exe_cannot_be_overwritten(me):
+    def is_busy(path):
+        """A process holds its executable for a moment after /proc has stopped showing it."""
+        try:
+            os.close(os.open(path, os.O_WRONLY))
+        except OSError as error:
+            return error.errno == errno.ETXTBSY
+        return False
+
     def can_overwrite_after_its_end(process, pid):
         """It writes the byte that every executable starts with, so nothing is damaged."""
         handle = os.open(f"/proc/{pid}/exe", os.O_PATH)
         process.terminate()
         process.wait()
-        assert eventually(lambda: not os.path.exists(f"/proc/{pid}/exe"))
+        assert eventually(lambda: not os.path.exists(f"/proc/{pid}/exe") and not is_busy(f"/proc/self/fd/{handle}"))
         try:
             with open(f"/proc/self/fd/{handle}", "r+b", 0) as file:
                 return file.write(b"\x7f") == 1

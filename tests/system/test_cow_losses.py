@@ -241,7 +241,8 @@ def test_the_cost_follows_the_number_of_changes(me):
     need("strace")
 
     def syscalls(*argv):
-        done = me.call("strace", "-c", "-U", "calls", me.programs / argv[0], *argv[1:], stdout=subprocess.DEVNULL)
+        done = me.call("strace", "-c", "-U", "calls", me.programs / argv[0], *argv[1:], stdout=subprocess.DEVNULL,
+                       env={"ASAN_OPTIONS": "detect_leaks=0"})  # The search for leaks needs ptrace itself.
         assert done.returncode == 0, done.stderr
         return int(done.stderr.split()[-2])
 
