@@ -46,7 +46,7 @@ struct session {
     bool was_open;
     struct request request; /* To open or to close it. Its id is NULL when nobody waits. */
     struct queue queue;
-    bool lent;           /* A task's worker is using `sandbox`, so the loop must leave it alone. */
+    bool spawning;       /* A task's worker is using `sandbox`, so the loop must leave it alone. */
     bool call_cancelled; /* Nobody got the last call's result, so the next one must tell of it. */
     bool in_call;        /* A command runs that is no job. */
     uint64_t used_at;

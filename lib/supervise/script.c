@@ -61,11 +61,23 @@ static void choose_directory(struct arena *arena, const struct sandbox *sandbox,
     launch->workdir = path_clean(arena, directory, command->workdir ? command->workdir : ".");
 }
 
-/* The shell needs these two before it runs anything, and cannot list a name that it cannot use. */
+static int name_length(const char *variable)
+{
+    return (int)strcspn(variable, "=");
+}
+
+static bool has_shell_name(const char *variable)
+{
+    return command_is_variable_name(variable, (size_t)name_length(variable));
+}
+
+/*
+ * The saved state cannot supply these. The shell reads LANG and PATH when it starts, and
+ * `export -p` leaves out a name such as "a.b".
+ */
 static bool is_outside_state(const char *variable)
 {
-    return after(variable, "LANG=") || after(variable, "PATH=") ||
-           !command_is_variable_name(variable, strcspn(variable, "="));
+    return after(variable, "LANG=") || after(variable, "PATH=") || !has_shell_name(variable);
 }
 
 /*
@@ -88,9 +100,16 @@ static void choose_environment(struct arena *arena, const struct sandbox *sandbo
     launch->environment = command_variables(arena, command, &base);
 }
 
-static int name_length(const char *variable)
+/* Until a script has saved a state, the session's own variables are the plan's. */
+static void export_planned_variables(struct buf *prelude, const struct plan *plan)
 {
-    return (int)strcspn(variable, "=");
+    each (variable, plan->environment) {
+        if (after(*variable, "PWD=") || !has_shell_name(*variable))
+            continue;
+        buf_puts(prelude, "command export ");
+        add_shell_word(prelude, *variable);
+        buf_puts(prelude, "\n");
+    }
 }
 
 /* Brings back the session's own variables, also where the call's have taken their place. */
@@ -102,18 +121,10 @@ static void restore_variables(struct buf *prelude, const struct sandbox *sandbox
         const char *name = of_call->items[i];
         buf_printf(prelude, "command unset %.*s\n", name_length(name), name);
     }
-    if (sandbox->shell.exports) {
+    if (sandbox->shell.exports)
         buf_puts(prelude, sandbox->shell.exports);
-    } else if (of_call->count) {
-        each (variable, sandbox->plan.environment) {
-            if (after(*variable, "PWD=") ||
-                !command_is_variable_name(*variable, strcspn(*variable, "=")))
-                continue;
-            buf_puts(prelude, "command export ");
-            add_shell_word(prelude, *variable);
-            buf_puts(prelude, "\n");
-        }
-    }
+    else if (of_call->count)
+        export_planned_variables(prelude, &sandbox->plan);
     buf_puts(prelude, "} 2>&-\n");
 }
 

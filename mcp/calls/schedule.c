@@ -20,7 +20,7 @@ size_t sandboxes_in_use(const struct server *server, bool lasting)
 struct capacity {
     bool for_call;    /* --max-concurrent allows one more. */
     bool for_sandbox; /* The memory allows one more. */
-    bool never;       /* Sessions and jobs hold all of that memory, so waiting would not help. */
+    bool all_held;    /* Sessions and jobs hold all of that memory, so waiting would not help. */
 };
 
 static struct capacity measure(const struct server *server)
@@ -31,7 +31,7 @@ static struct capacity measure(const struct server *server)
             calls++;
     return (struct capacity){.for_call = calls < server->options.max_concurrent,
                              .for_sandbox = sandboxes_in_use(server, false) < server->room,
-                             .never = sandboxes_in_use(server, true) >= server->room};
+                             .all_held = sandboxes_in_use(server, true) >= server->room};
 }
 
 /* Why it can never start, or NULL. */
@@ -39,7 +39,7 @@ static const char *obstacle(const struct task *task, const struct capacity *capa
 {
     if (task->session)
         return task->session->state == SBX_SESSION_OPEN ? NULL : NO_SUCH_SESSION;
-    if (capacity->never)
+    if (capacity->all_held)
         return "Sessions and jobs hold all the memory that sandboxes may use. Pass a session, or "
                "close a session or stop a job.";
     return NULL;
@@ -51,7 +51,7 @@ static bool can_start(const struct task *task, const struct capacity *capacity)
     if (!task->background && !capacity->for_call)
         return false;
     if (task->session)
-        return !task->session->in_call && !task->session->lent;
+        return !task->session->in_call && !task->session->spawning;
     return capacity->for_sandbox;
 }
 

@@ -34,7 +34,7 @@ struct session *sessions_find(struct server *server, const void *owner, const ch
             continue;
         if (session->state != SBX_SESSION_OPEN)
             return NULL;
-        if (!session->lent && !sbx_session_alive(session->sandbox))
+        if (!session->spawning && !sbx_session_alive(session->sandbox))
             return NULL;
         session->used_at = now();
         return session;
@@ -109,7 +109,7 @@ static uint64_t expiry(const struct server *server, const struct session *sessio
 {
     if (session->state != SBX_SESSION_OPEN || !server->options.session_idle)
         return NEVER;
-    if (session->in_call || session->lent || session->queue.first)
+    if (session->in_call || session->spawning || session->queue.first)
         return NEVER;
     each_task (task, server)
         if (task->session == session && task->request.id)
@@ -121,7 +121,7 @@ void sessions_prepare(struct server *server, struct waits *waits)
 {
     each_session (session, server) {
         session->ticket = 0;
-        if (session->lent)
+        if (session->spawning)
             continue;
         session->ticket = waits_add(waits, sbx_session_fd(session->sandbox), POLLIN);
         waits_until(waits, session->needs_step ? 0 : expiry(server, session));
@@ -186,7 +186,7 @@ static void step(struct server *server, struct session *session, const struct wa
 {
     if (now() >= expiry(server, session))
         begin_closing(session);
-    if (session->lent || (!session->needs_step && !waits_got(waits, session->ticket)))
+    if (session->spawning || (!session->needs_step && !waits_got(waits, session->ticket)))
         return;
     session->needs_step = false;
     if (session->state == SBX_SESSION_CLOSING)

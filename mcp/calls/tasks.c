@@ -16,9 +16,7 @@ struct task *task_new(struct request *request)
 {
     struct task *task = must(malloc(sizeof *task));
     *task = (struct task){.owner = request->peer->owner, .request = *request};
-    task->weight = TASK_WEIGHT;
-    if (json_object_is_type(request->id, json_type_string))
-        task->weight += (size_t)json_object_get_string_len(request->id);
+    task->weight = TASK_WEIGHT + (size_t)json_object_get_string_len(request->id);
     return task;
 }
 
@@ -69,7 +67,7 @@ static void take_start(struct server *server, struct task *task)
 {
     command_parts_free(&task->parts);
     if (task->session)
-        task->session->lent = false;
+        task->session->spawning = false;
     if (!task->process) {
         if (task->request.id)
             answer_failure(&task->request, sbx_error_message(task->error));
@@ -103,7 +101,7 @@ void task_start(struct server *server, struct task *task)
         return;
     }
     if (task->session)
-        task->session->lent = true;
+        task->session->spawning = true;
     server_offload(server, &task->worker, command_spawn, task);
 }
 
@@ -185,8 +183,8 @@ static void take_report(struct server *server, struct task *task, const sbx_repo
     server->command_time += sbx_report_wall_time(report);
     if (server->fill_at != NEVER)
         server->fill_at = earlier(server->fill_at, now() + FILL_DELAY);
-    bool unheard = !task->request.id;
-    if (!unheard)
+    bool awaited = task->request.id != NULL;
+    if (awaited)
         answer_task(server, task);
     if (!task->session)
         return;
@@ -194,7 +192,7 @@ static void take_report(struct server *server, struct task *task, const sbx_repo
     release_process(task);
     if (!task->background) {
         task->session->in_call = false;
-        task->session->call_cancelled = unheard;
+        task->session->call_cancelled = !awaited;
     }
 }
 
