@@ -17,47 +17,7 @@ configure_file(
   },
 )
 
-base_sources = files(
-  'base/arena.c', 'base/buf.c', 'base/doubt.c', 'base/error.c', 'base/file.c', 'base/folder.c', 'base/json.c', 'base/path.c',
-  'base/random.c', 'base/text.c',
-)
-compiler_sources = files('filter/compile.c', 'filter/profile.c', 'filter/program.c', 'filter/syscalls.c')
-
-# The syscall tables and the built-in filters are made now, so that no run pays for them.
-make_syscalls = executable(
-  'make-syscalls', '../tools/make-syscalls.c',
-  dependencies: dependency('libseccomp', native: true),
-  native: true,
-)
-syscall_table = custom_target(
-  output: 'syscall_table.c',
-  command: [make_syscalls, host_machine.cpu_family()],
-  capture: true,
-)
-make_filters = executable(
-  'make-filters', '../tools/make-filters.c', base_sources, compiler_sources, syscall_table,
-  include_directories: private_include,
-  dependencies: dependency('json-c', native: true),
-  native: true,
-)
-builtin_filters = custom_target(
-  input: profiles + profile_parts,
-  output: 'builtin_filters.c',
-  command: [make_filters, '@INPUT@'],
-  capture: true,
-)
-
 embed = find_program('../tools/embed.sh')
-lists = custom_target(
-  input: files(
-    'data/credentials.txt', 'data/docker_flags.txt', 'data/host_sets.txt', 'data/protected.txt',
-    'data/prepare_vm.sh', 'data/root.txt', 'data/toolchains.json',
-  ),
-  output: 'lists.c',
-  command: [embed, '@INPUT@'],
-  capture: true,
-)
-
 internal = {
   'include_directories': private_include,
   'dependencies': [json_c.partial_dependency(compile_args: true), libarchive.partial_dependency(compile_args: true)],
@@ -65,45 +25,29 @@ internal = {
   'pic': true,
 }
 
-# Each folder adds its files to these: for the caller's side, for the keeper, and for both.
-shared_sources = [base_sources, compiler_sources, syscall_table, lists]
-keeper_sources = []
-caller_sources = []
-subdir('base')
-subdir('doctor')
-subdir('filter')
-subdir('guest')
-subdir('host')
-subdir('image')
-subdir('inside')
+subdir('common')
+subdir('init')
+subdir('relay')
 subdir('keeper')
-subdir('limits')
-subdir('net')
-subdir('plan')
-subdir('policy')
-subdir('protect')
-subdir('report')
-subdir('setup')
-subdir('supervise')
+subdir('caller')
 subdir('tiers')
-subdir('wire')
-subdir('workspace')
+subdir('admin')
 
-shared_code = static_library('shared-code', shared_sources, kwargs: internal)
-keeper_code = static_library('keeper-code', keeper_sources, kwargs: internal)
+keeper_parts = [keeper_code, tier_keeper_code, relay_code, init_code, common_code]
 
 # The agent runs in any root, so it is static. No sanitizer can be, so then it is compiled apart.
-embedded_agent = files('agent/absent.c')
+embedded_agent = files('tiers/guest/no_server.c')
 if has_agent
   plain = ['b_sanitize=none', 'b_coverage=false']
-  agent_code = [keeper_code, shared_code]
+  agent_code = keeper_parts
   if get_option('b_sanitize') != 'none' or get_option('b_coverage')
     agent_code = static_library(
-      'agent-code', keeper_sources, shared_sources, override_options: plain, kwargs: internal,
+      'agent-code', keeper_sources, tier_keeper_sources, relay_sources, init_sources, common_sources,
+      override_options: plain, kwargs: internal,
     )
   endif
   agent = executable(
-    'sbx-agent', 'agent/boot.c', 'agent/main.c', 'agent/no_resolver.c',
+    'sbx-agent', 'tiers/guest/server/boot.c', 'tiers/guest/server/sbx-guest.c', 'tiers/guest/server/no_resolver.c',
     include_directories: private_include,
     link_with: agent_code,
     link_args: '-static-pie',
@@ -119,9 +63,9 @@ if has_agent
 endif
 
 keeper = executable(
-  'sbx-keeper', 'keeper/main.c',
+  'sbx-keeper', 'keeper/sbx-keeper.c',
   include_directories: private_include,
-  link_with: [keeper_code, shared_code],
+  link_with: keeper_parts,
   dependencies: threads,
 )
 embedded_keeper = custom_target(
@@ -131,16 +75,14 @@ embedded_keeper = custom_target(
   capture: true,
 )
 
-caller_code = static_library(
-  'caller-code', caller_sources, builtin_filters, embedded_agent, embedded_keeper,
-  kwargs: internal,
-)
+embedded_code = static_library('embedded', embedded_agent, embedded_keeper, kwargs: internal)
+library_parts = [admin_code, caller_code, tier_caller_code, embedded_code, common_code]
 
 system_libraries = [json_c, threads, cc.find_library('dl', required: false)]
 
 libsandbox = shared_library(
   'sandbox',
-  link_whole: [caller_code, shared_code],
+  link_whole: library_parts,
   dependencies: system_libraries,
   link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'libsandbox.map',
   link_depends: 'libsandbox.map',
@@ -148,7 +90,7 @@ libsandbox = shared_library(
   install: true,
 )
 libsandbox_static = custom_target(
-  input: [caller_code, shared_code],
+  input: library_parts,
   output: ['libsandbox.a', 'libsandbox.o'],
   command: [
     find_program('../tools/archive.sh'), find_program('ld'), find_program('objcopy'),
@@ -170,7 +112,7 @@ libsandbox_static_dep = declare_dependency(
 )
 
 install_headers('include/sandbox/sandbox.h', subdir: 'sandbox')
-install_data('data/toolchains.json', install_dir: get_option('datadir') / 'libsandbox')
+install_data('common/data/toolchains.json', install_dir: get_option('datadir') / 'libsandbox')
 import('pkgconfig').generate(
   libsandbox,
   name: 'libsandbox',

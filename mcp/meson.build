@@ -16,7 +16,7 @@ endif
 sbx_mcp = executable(
   'sbx-mcp', 'main.c', mcp_sources, http_sources,
   include_directories: [mcp_includes, private_include],
-  link_with: shared_code,  # For quoting and workers.
+  link_with: common_code,  # For quoting and workers.
   dependencies: [libsandbox_static_dep, microhttpd.partial_dependency(compile_args: true)],
   install: true,
 )

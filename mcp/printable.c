@@ -1,7 +1,7 @@
 /* Makes what a client or a wrapped server chose safe to put in a log. */
 #include "printable.h"
 
-#include "base/quote.h"
+#include "common/base/quote.h"
 
 char *printable(const char *text, size_t size)
 {

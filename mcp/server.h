@@ -1,7 +1,7 @@
 /* The server that runs commands: its state, and what its parts ask of each other. */
 #pragma once
 
-#include "base/worker.h"
+#include "common/base/worker.h"
 #include "options.h"
 #include "transport.h"
 

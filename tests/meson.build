@@ -18,7 +18,7 @@ test('unit', executable(
   'unit-tests', 'unit/main.c', 'unit/test_filter.c', 'unit/test_net.c', 'unit/test_parsers.c',
   c_args: '-DSOURCE_DIR="@0@"'.format(meson.project_source_root()),
   include_directories: private_include,
-  link_with: [caller_code, keeper_code, shared_code],
+  link_with: library_parts + keeper_parts,
   dependencies: [check, system_libraries, dependency('libseccomp')],
 ), suite: 'unit', timeout: 300)
 

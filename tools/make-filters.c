@@ -1,7 +1,7 @@
 /* Build step: compiles the built-in seccomp profiles and prints them as C. */
-#include "base/path.h"
-#include "base/text.h"
-#include "filter/compile.h"
+#include "caller/filter/compile.h"
+#include "common/base/path.h"
+#include "common/base/text.h"
 
 static int print_profile(const char *path, sbx_error **err)
 {
@@ -25,7 +25,8 @@ static int print_profile(const char *path, sbx_error **err)
 
 int main(int argc, char **argv)
 {
-    printf("#include \"filter/filter.h\"\nconst struct builtin_filter builtin_filters[] = {\n");
+    printf(
+        "#include \"caller/filter/filter.h\"\nconst struct builtin_filter builtin_filters[] = {\n");
     for (int i = 1; i < argc; i++) {
         cleanup_error sbx_error *error = NULL;
         if (print_profile(argv[i], &error) < 0) {

@@ -82,7 +82,7 @@ static int compare(const void *a, const void *b)
 
 static void print_tables(const struct family *family)
 {
-    printf("#include \"filter/syscalls.h\"\nconst char native_machine[] = \"%s\";\n"
+    printf("#include \"common/bpf/syscalls.h\"\nconst char native_machine[] = \"%s\";\n"
            "const struct abi abis[] = {\n",
            family->machine);
     for (const struct source *abi = family->abis; abi < family->abis + ABI_MAX && abi->name; abi++)

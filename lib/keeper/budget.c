@@ -1,5 +1,5 @@
 /* When the sandbox's usage is measured, and what follows from it. */
-#include "inside/scope.h"
+#include "init/scope.h"
 #include "keeper/keeper.h"
 
 #define TICK (20 * MILLISECOND)

@@ -1,7 +1,7 @@
 /* Puts what a keeper found into words. A guest may have sent the facts, so the names are the
  * plan's. */
-#include "base/quote.h"
-#include "base/units.h"
+#include "common/base/quote.h"
+#include "common/base/units.h"
 #include "keeper/keeper.h"
 
 #include <inttypes.h>

@@ -5,10 +5,10 @@
  */
 #pragma once
 
+#include "common/protect/protected.h"
 #include "keeper/memory_folders.h"
 #include "keeper/streams.h"
-#include "net/relay.h"
-#include "protect/protected.h"
+#include "relay/relay.h"
 #include "tiers/tier.h"
 
 /* Seen only if the caller is there after all. */

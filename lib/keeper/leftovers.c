@@ -4,7 +4,7 @@
  * A shell does not wait for `>(gzip > file)`. Outside, that process ends just after the shell. Here
  * it would be killed with the sandbox, or in a session its output would come after the result.
  */
-#include "inside/scope.h"
+#include "init/scope.h"
 #include "keeper/keeper.h"
 
 #define LOOK_INTERVAL MILLISECOND

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "wire/messages.h"
+#include "common/wire/messages.h"
 
 /* GNU rm holds up to 100,000 names of a folder at a time, which takes about 30 MiB. */
 #define MEMORY_RESERVE (40 * MIB)

@@ -1,15 +1,24 @@
-keeper_sources += files(
+# The process outside each sandbox.
+keeper_sources = files(
   'budget.c',
   'findings.c',
-  'guest_runs.c',
+  'init_process.c',
   'leftovers.c',
+  'lifecycle.c',
+  'limits/cgroup1.c',
+  'limits/cgroup2.c',
+  'limits/cpu_accounts.c',
+  'limits/fallback.c',
+  'limits/groups.c',
+  'limits/limiter.c',
+  'limits/memory_use.c',
+  'listener.c',
+  'loop.c',
   'memory_folders.c',
-  'overlay.c',
+  'overlay_mount.c',
   'protection.c',
   'pump.c',
   'runs.c',
-  'sandbox.c',
-  'serve.c',
   'streams.c',
-  'violations.c',
 )
+keeper_code = static_library('keeper', keeper_sources, kwargs: internal)

@@ -1,6 +1,6 @@
 /* Keeps the protected files in view, and their guards in place, from one command to the next. */
-#include "inside/guards.h"
-#include "inside/privileges.h"
+#include "init/guards.h"
+#include "init/privileges.h"
 #include "keeper/keeper.h"
 
 #include <sched.h>

@@ -1,7 +1,7 @@
 /* Moves bytes between two descriptors of any kind, and remembers why if it cannot. */
 #include "keeper/pump.h"
 
-#include "base/file.h"
+#include "common/base/file.h"
 
 #include <linux/magic.h>
 #include <sys/ioctl.h>

@@ -1,7 +1,7 @@
 /* Copies one stream without ever blocking on it, and without changing the caller's descriptor. */
 #pragma once
 
-#include "base/watch.h"
+#include "common/base/watch.h"
 
 struct pump {
     int from, to;     /* Owned; `to` may be -1, to discard. Both are closed at the end. */

@@ -1,7 +1,7 @@
 /* Decides how each stream reaches the command, and runs the relays. */
 #include "keeper/streams.h"
 
-#include "base/file.h"
+#include "common/base/file.h"
 
 #include <sys/ioctl.h>
 

@@ -8,8 +8,8 @@
  */
 #pragma once
 
+#include "common/wire/messages.h"
 #include "keeper/pump.h"
-#include "wire/messages.h"
 
 #include <termios.h>
 

@@ -1,8 +1,8 @@
 /* How the keeper starts and ends a sandbox, for each tier. */
 #pragma once
 
-#include "base/channel.h"
-#include "limits/limiter.h"
+#include "common/base/channel.h"
+#include "keeper/limits/limiter.h"
 
 /* The sandbox's first process, as the keeper holds it. */
 struct init_process {

@@ -78,7 +78,7 @@ def sustained(who):
 
 def work(who):
     shutil.copytree(HERE.parents[1] / "lib", "lib")
-    jobs = {"A build": (["sh", "-c", "cd lib; gcc -O2 -D_GNU_SOURCE -I. -Iinclude -c base/*.c"], 21),
+    jobs = {"A build": (["sh", "-c", "cd lib; gcc -O2 -D_GNU_SOURCE -I. -Iinclude -c common/base/*.c"], 21),
             "A tree walk": (["sh", "-c", "for i in 1 2 3; do find /usr/share /usr/include -size +1 || :; done"], 31),
             "1 GiB through stdout": (["dd", "if=/dev/zero", "bs=64k", "count=16384"], 61)}
     for name, (argv, rounds) in jobs.items():

@@ -1,5 +1,5 @@
 /* Writes the default sandbox's filter as raw BPF, so that the peers can load the same one. */
-#include "filter/filter.h"
+#include "caller/filter/filter.h"
 
 int main(void)
 {

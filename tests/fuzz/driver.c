@@ -2,7 +2,7 @@
  * corpus. */
 #include "fuzz.h"
 
-#include "base/file.h"
+#include "common/base/file.h"
 
 char scratch[] = "/tmp/fuzz-XXXXXX";
 

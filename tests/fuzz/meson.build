@@ -5,7 +5,7 @@ foreach name, sources : {'library': files('library.c'), 'mcp': files('mcp.c') + 
     c_args: with_libfuzzer ? ['-DWITH_LIBFUZZER'] : [],
     link_args: with_libfuzzer ? ['-fsanitize=fuzzer'] : [],
     include_directories: [private_include, mcp_includes],
-    link_with: [caller_code, keeper_code, shared_code],
+    link_with: library_parts + keeper_parts,
     dependencies: system_libraries,
   )
   test('corpus-' + name, fuzzer, args: meson.current_source_dir() / 'corpus', suite: 'unit')
@@ -23,6 +23,6 @@ test('mirror-properties', executable(
   'mirror-properties', '../mirror/edits.c', '../mirror/faults.c', '../mirror/main.c',
   link_args: wrapped,
   include_directories: private_include,
-  link_with: [keeper_code, shared_code],
+  link_with: keeper_parts,
   dependencies: system_libraries,
 ), suite: 'unit', timeout: 600)

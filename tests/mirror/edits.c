@@ -1,8 +1,8 @@
 /* Makes random edits, keeps the ledger of them, and takes stock of a tree. */
 #include "mirror_test.h"
 
-#include "base/file.h"
-#include "base/path.h"
+#include "common/base/file.h"
+#include "common/base/path.h"
 
 enum { TOKEN_SIZE = 6, HOLE = 256 * 1024, LARGE = 70000 };
 

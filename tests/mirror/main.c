@@ -4,8 +4,8 @@
  */
 #include "mirror_test.h"
 
-#include "base/file.h"
-#include "base/path.h"
+#include "common/base/file.h"
+#include "common/base/path.h"
 
 #include <malloc.h>
 #include <sched.h>

@@ -1,7 +1,7 @@
 /* The parts of the mirror's property test, which runs both ends of the link in one process. */
 #pragma once
 
-#include "guest/mirror.h"
+#include "tiers/guest/mirror/mirror.h"
 
 enum { TOKENS_MAX = 4096, VERSIONS_MAX = 8192 };
 

@@ -236,7 +236,7 @@ def landlock_abi():
 def vm_cache(programs):
     """An XDG_CACHE_HOME with a prepared VM, for any user. It is kept between runs."""
     need("qemu-system-x86_64", "apt-get", "lz4", "cpio")
-    recipe = hashlib.sha256((SOURCE / "lib/data/prepare_vm.sh").read_bytes()).hexdigest()[:12]
+    recipe = hashlib.sha256((SOURCE / "lib/common/data/prepare_vm.sh").read_bytes()).hexdigest()[:12]
     cache = Path(f"/var/tmp/libsandbox-test-vm-{os.getuid()}-{recipe}")
     cache.mkdir(exist_ok=True)
     assert cache.lstat().st_uid == os.getuid()

@@ -1,8 +1,8 @@
 /* Compiled filters against a plain reading of their profiles. */
-#include "base/json.h"
-#include "base/text.h"
-#include "filter/compile.h"
-#include "filter/filter.h"
+#include "caller/filter/compile.h"
+#include "caller/filter/filter.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
 #include "unit.h"
 
 #include <seccomp.h>

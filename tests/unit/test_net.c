@@ -1,7 +1,7 @@
 /* The allow-list, and the readers of DNS, TLS and HTTP. */
-#include "net/dns.h"
-#include "net/hello.h"
-#include "net/proxy.h"
+#include "common/network/proxy.h"
+#include "relay/dns.h"
+#include "relay/hello.h"
 #include "unit.h"
 
 static struct address address(const char *text)

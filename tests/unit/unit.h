@@ -1,9 +1,9 @@
 /* What the test files share. */
 #pragma once
 
-#include "base/arena.h"
-#include "base/buf.h"
-#include "base/error.h"
+#include "common/base/arena.h"
+#include "common/base/buf.h"
+#include "common/base/error.h"
 
 #include <check.h>
 

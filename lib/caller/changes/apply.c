@@ -1,0 +1,141 @@
+/* Ends pending changes: decides whether they may be applied and applies them, or drops them. */
+#include "caller/changes/writer.h"
+#include "common/base/file.h"
+#include "common/base/quote.h"
+
+#include <sandbox/sandbox.h>
+
+enum { CONFLICTS_NAMED = 5 };
+
+static int check_conflicts(struct survey *survey, sbx_error **err)
+{
+    cleanup_buf struct buf names = {0};
+    const char *previous = NULL;
+    size_t count = 0;
+    each (change, survey->changes) {
+        if (!change->conflict || equal(previous, change->path))
+            continue;
+        previous = change->path;
+        if (count++ < CONFLICTS_NAMED) {
+            buf_puts(&names, names.length ? ", " : "");
+            buf_puts(&names, quote_word(&survey->arena, change->path));
+        }
+    }
+    if (!count)
+        return 0;
+    return fail(err, EEXIST,
+                "conflict: %s%s changed on the host meanwhile, so nothing was applied (see "
+                "sbx-ctl diff; --force overwrites)",
+                buf_text(&names), count > CONFLICTS_NAMED ? " and more" : "");
+}
+
+static int check_protected(struct survey *survey, sbx_confirm *confirm, void *context,
+                           sbx_error **err)
+{
+    each (change, survey->changes) {
+        if (!change->is_protected)
+            continue;
+        /* A caller may compare the path, so it is whole, and quoted only as git would. */
+        const char *path = quote_name(&survey->arena, change->path);
+        if (survey->arena.failed)
+            return fail_memory(err);
+        if (!confirm || !confirm(path, context))
+            return fail(err, EPERM,
+                        "%s is protected, because the host runs or obeys it, so nothing was "
+                        "applied (read the diff, then use --yes)",
+                        quote_word(&survey->arena, change->path));
+    }
+    return 0;
+}
+
+/* Returns 1 if it made the marker, and 0 if an `apply` that was cut short had left it. */
+static int mark_applying(const struct changes *changes)
+{
+    if (mknodat(changes->lock, CHANGES_APPLYING, S_IFREG | 0600, 0) == 0)
+        return 1;
+    if (errno == EEXIST)
+        return 0;
+    if (!changes_out_of_room(errno))
+        return -1;
+    /* A mount point that is not in use serves as well, and needs no room. */
+    return renameat(changes->lock, "merged", changes->lock, CHANGES_APPLYING) < 0 ? -1 : 1;
+}
+
+static int write_changes(struct writer *writer, sbx_error **err)
+{
+    const struct changes *changes = writer->changes;
+    int is_first = mark_applying(changes);
+    if (is_first < 0)
+        return fail_errno(err, "cannot write in %s", changes->name);
+    if (writer_sweep(writer->survey, err) < 0)
+        return -1;
+    if (writer_stage(writer, err) < 0) {
+        /* The workspace is as it was, so commands may run again, say to remove a huge file. */
+        if (writer_unstage(writer) == 0 && is_first)
+            (void)remove_tree(changes->lock, CHANGES_APPLYING);
+        return -1;
+    }
+    if (writer_commit(writer, err) < 0) {
+        (void)writer_unstage(writer);
+        return -1;
+    }
+    return 0;
+}
+
+/* What was left out may be the only copy of a file that the command moved there. */
+static int keep_omissions(struct changes *changes, struct survey *survey, sbx_error **err)
+{
+    const struct omission *first = survey->omissions.items;
+    const char *kept = changes_set_aside(changes, err);
+    if (!kept)
+        return -1;
+    return fail(err, EOPNOTSUPP,
+                "applied all but %zu of the changes; %s was left out because %s (the command's "
+                "files are kept in %s/%s)",
+                survey->omissions.count, quote_word(&survey->arena, first->path), first->reason,
+                changes->name, kept);
+}
+
+int sbx_changes_apply(const char *folder, unsigned flags, sbx_confirm *confirm, void *context,
+                      sbx_error **err)
+{
+    cleanup_changes struct changes changes = {.lock = -1};
+    cleanup_survey struct survey survey = SURVEY_NONE;
+    struct writer writer = {
+        .changes = &changes, .survey = &survey, .force = flags & SBX_APPLY_FORCE};
+    if (changes_open(&changes, folder, CHANGES_OWN, err) < 0)
+        return -1;
+    /* A run that was killed has not made its records. */
+    if (changes_end_run(&changes, err) < 0)
+        return -1;
+    if (survey_make(&survey, &changes, err) < 0)
+        return -1;
+    if (!writer.force && check_conflicts(&survey, err) < 0)
+        return -1;
+    if (survey_mark_protected(&survey, &changes, err) < 0)
+        return -1;
+    if (check_protected(&survey, confirm, context, err) < 0)
+        return -1;
+    /* An earlier `apply` may have been killed with nothing left to do but its last flush. */
+    bool has_work = survey.changes.count || file_exists(changes.lock, CHANGES_APPLYING);
+    if (survey.upper >= 0 && has_work && write_changes(&writer, err) < 0)
+        return fail_advice(err, "nothing is lost: mend that and apply again");
+    if (survey.omissions.count)
+        return keep_omissions(&changes, &survey, err);
+    if (changes_clear(&changes, err) < 0)
+        return -1;
+    return (int)smaller(survey.changes.count, INT_MAX);
+}
+
+int sbx_changes_discard(const char *folder, sbx_error **err)
+{
+    cleanup_changes struct changes changes = {.lock = -1};
+    cleanup_survey struct survey survey = SURVEY_NONE;
+    if (changes_open(&changes, folder, CHANGES_OWN, err) < 0)
+        return -1;
+    /* Discarding must work even when the workspace is gone, so the survey may fail. */
+    bool was_applying = file_exists(changes.lock, CHANGES_APPLYING);
+    if (was_applying && survey_make(&survey, &changes, NULL) == 0 && writer_sweep(&survey, err) < 0)
+        return -1;
+    return changes_clear(&changes, err);
+}

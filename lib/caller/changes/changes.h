@@ -1,0 +1,55 @@
+/*
+ * A changes folder, version 1. Its lock is a flock on the folder itself.
+ *
+ * - changes.json: {"version": 1, "workspace": PATH}.
+ * - upper/: overlayfs's upper layer, which is the pending changes.
+ * - base: for each changed path, what the host had. See records.h and fingerprint.h.
+ * - running: exists from the start of a run until `base` covers that run. See run_start.h.
+ * - applying: exists while `apply` is under way.
+ * - unapplied-TOKEN/: a former upper layer, of which `apply` had to leave something out.
+ * - work/, lower/, merged/: overlayfs's work folder and two mount points.
+ */
+#pragma once
+
+#include "common/base/arena.h"
+#include "common/base/error.h"
+
+#define CHANGES_BASE "base"
+#define CHANGES_RUNNING "running"
+#define CHANGES_APPLYING "applying"
+
+struct changes {
+    struct arena arena;
+    int lock;         /* The folder. */
+    const char *name; /* The folder's path, quoted for messages. */
+    const char *workspace;
+    const char *staging_prefix; /* Starts the names that `apply` first writes under. */
+    bool has_new_marker;        /* `running` was made for this run, and lists no folders yet. */
+};
+
+enum changes_access { CHANGES_LOOK, CHANGES_OWN };
+
+/* CHANGES_OWN takes the lock. */
+int changes_open(struct changes *changes, const char *folder, enum changes_access access,
+                 sbx_error **err);
+void changes_close(struct changes *changes);
+
+#define cleanup_changes __attribute__((cleanup(changes_close)))
+
+/* Makes or opens the folder, locks it and readies it for mounting. */
+int changes_begin_run(struct changes *changes, const char *folder, const char *workspace,
+                      sbx_error **err);
+/*
+ * After the unmount. On a full disk it returns 1: the run's marker then stays and does the work of
+ * the records, so nothing is lost.
+ */
+int changes_end_run(struct changes *changes, sbx_error **err);
+/* When the first of the runs began whose changes are pending. Zero if that is not known. */
+struct timespec changes_began(const struct changes *changes);
+bool changes_empty(const struct changes *changes);
+/* Ends the changes but keeps their files. Returns the name that they get in the folder, or NULL. */
+const char *changes_set_aside(struct changes *changes, sbx_error **err);
+/* Drops everything that is pending. */
+int changes_clear(struct changes *changes, sbx_error **err);
+/* Whether an errno says that a disk or a quota is used up. */
+bool changes_out_of_room(int code);

@@ -1,0 +1,20 @@
+/*
+ * The modification times that `apply` gives. The host may have built from a file's old content
+ * after the command replaced it, so the new content must look as if it were written now. What the
+ * command wrote after it moves along, in its order, or it would look stale.
+ */
+#pragma once
+
+#include "caller/changes/survey.h"
+
+struct file_time {
+    size_t change; /* An index into the survey's changes. */
+    struct timespec modified;
+};
+
+typedef VEC(struct file_time) file_times;
+
+/* Lists the files that must not keep the command's time, oldest first. Fails with errno. */
+int file_times_select(struct survey *survey, const struct changes *changes, file_times *times);
+/* Moves the times to the present, and returns once a write would get a later one. */
+void file_times_renew(file_times *times);

@@ -1,0 +1,99 @@
+/* Makes and compares the fingerprints of files. */
+#include "caller/changes/fingerprint.h"
+
+#include "caller/changes/layer.h"
+#include "common/base/sha256.h"
+
+enum { STAMP_SIZE = 96 };
+
+static void format_stamp(const struct stat *status, char stamp[STAMP_SIZE])
+{
+    snprintf(stamp, STAMP_SIZE, "%llu:%lld:%lld.%ld", (unsigned long long)status->st_ino,
+             (long long)status->st_size, (long long)status->st_ctim.tv_sec,
+             status->st_ctim.tv_nsec);
+}
+
+static int hash_entry(int root, const char *path, mode_t mode, char hex[SHA256_HEX_SIZE])
+{
+    cleanup_buf struct buf text = {0};
+    if (S_ISREG(mode)) {
+        cleanup_fd int fd = layer_open(root, path);
+        return fd < 0 ? -1 : sha256_of_fd(fd, hex);
+    }
+    if (!S_ISLNK(mode) || layer_read(root, path, mode, &text, PATH_MAX) < 0)
+        return -1;
+    sha256_of(text.data, text.length, hex);
+    return 0;
+}
+
+/* Fails if the file is no longer what `status` describes, since the digest could be of either. */
+static int digest(int root, const char *path, const struct stat *status, char hex[SHA256_HEX_SIZE])
+{
+    char before[STAMP_SIZE], now[STAMP_SIZE];
+    struct stat afterwards;
+    if (hash_entry(root, path, status->st_mode, hex) < 0)
+        return -1;
+    if (layer_look(root, path, &afterwards) < 0)
+        return -1;
+    format_stamp(status, before);
+    format_stamp(&afterwards, now);
+    return equal(before, now) ? 0 : -1;
+}
+
+const char *fingerprint_of_folder(struct arena *arena, mode_t mode)
+{
+    return arena_printf(arena, "d %o", mode);
+}
+
+const char *fingerprint_of_file(struct arena *arena, int root, const char *path,
+                                const struct stat *status, bool with_digest)
+{
+    char hex[SHA256_HEX_SIZE], stamp[STAMP_SIZE];
+    bool has_digest = with_digest && digest(root, path, status, hex) == 0;
+    format_stamp(status, stamp);
+    return arena_printf(arena, "f %o %s %s", status->st_mode, has_digest ? hex : "-", stamp);
+}
+
+mode_t fingerprint_type(const char *fingerprint)
+{
+    return (mode_t)strtoul(strchrnul(fingerprint, ' '), NULL, 8) & S_IFMT;
+}
+
+static bool stamp_has_size(const char *stamp, off_t size)
+{
+    const char *colon = strchr(stamp, ':');
+    return colon && strtoll(colon + 1, NULL, 10) == size;
+}
+
+bool fingerprint_is_current(const char *fingerprint, const struct stat *status)
+{
+    char stamp[STAMP_SIZE];
+    if (!status->st_mode || S_ISDIR(status->st_mode))
+        return fingerprint_matches(fingerprint, -1, "", status);
+    const char *last_space = strrchr(fingerprint, ' ');
+    format_stamp(status, stamp);
+    return last_space && equal(last_space + 1, stamp);
+}
+
+bool fingerprint_matches(const char *fingerprint, int root, const char *path,
+                         const struct stat *status)
+{
+    char start[32], stamp[STAMP_SIZE], hex[SHA256_HEX_SIZE];
+    if (!status->st_mode)
+        return equal(fingerprint, FINGERPRINT_NOTHING);
+    if (S_ISDIR(status->st_mode)) {
+        snprintf(start, sizeof start, "d %o", status->st_mode);
+        return equal(fingerprint, start);
+    }
+    snprintf(start, sizeof start, "f %o ", status->st_mode);
+    const char *known_digest = after(fingerprint, start);
+    if (!known_digest || !strchr(known_digest, ' '))
+        return false;
+    const char *known_stamp = strchr(known_digest, ' ') + 1;
+    format_stamp(status, stamp);
+    if (equal(known_stamp, stamp))
+        return true;
+    if (*known_digest == '-' || !stamp_has_size(known_stamp, status->st_size))
+        return false;
+    return digest(root, path, status, hex) == 0 && after(known_digest, hex);
+}

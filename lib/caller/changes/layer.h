@@ -1,0 +1,26 @@
+/*
+ * Reads the upper layer or the workspace below a `root` descriptor. No link is followed, no mode
+ * is changed, and nothing waits. Failures return -1 and leave errno.
+ */
+#pragma once
+
+#include "common/base/arena.h"
+#include "common/base/buf.h"
+
+#define LAYER_OPAQUE "user.overlay.opaque"
+
+/* A path that is missing, or lies behind a link or a file, gets a mode of 0. */
+int layer_look(int root, const char *path, struct stat *status);
+/* The sorted names in a folder. One that has just gone has none. */
+int layer_list(struct arena *arena, int root, const char *path, strings *names);
+/* 1 if the folder was removed and made again, so that it hides all of the host's; otherwise 0. */
+int layer_is_opaque(int root, const char *path);
+/* Drops overlayfs's notes of where a file, or those in a new folder, came from. Only if unmounted.
+ */
+void layer_forget_origin(int root, const char *path, mode_t mode);
+/* Opens a regular file for reading. */
+int layer_open(int root, const char *path);
+/* Appends a file's bytes or a link's text. More than `limit` bytes is EFBIG. */
+int layer_read(int root, const char *path, mode_t mode, struct buf *out, size_t limit);
+/* Whether two files, or two links, of one size could be read and hold the same. */
+bool layer_same(int first_root, int second_root, const char *path, const struct stat *status);

@@ -1,0 +1,97 @@
+/* Reads and writes lists of paths with their fingerprints. */
+#include "caller/changes/path_lists.h"
+
+#include "common/base/file.h"
+
+#define STRUCK "x"
+
+static int compare_paths(const void *a, const void *b)
+{
+    return strcmp(((const struct path_record *)a)->path, ((const struct path_record *)b)->path);
+}
+
+/* Takes the string at *at, or returns NULL if it has no end. */
+static const char *take_field(struct arena *arena, const struct buf *text, size_t *at)
+{
+    const char *field = buf_text(text) + *at;
+    size_t length = strlen(field);
+    if (*at + length >= text->length)
+        return NULL;
+    *at += length + 1;
+    return arena_slice(arena, field, length);
+}
+
+int path_records_load(struct arena *arena, int dir, const char *name, path_records *records)
+{
+    cleanup_buf struct buf text = {0};
+    if (file_read(dir, name, &text, 4 * GIB) < 0)
+        return errno == ENOENT ? 0 : -1;
+    for (size_t at = 0;;) {
+        size_t offset = at;
+        const char *fingerprint = take_field(arena, &text, &at);
+        const char *path = take_field(arena, &text, &at);
+        if (!path)
+            break;
+        if (!after(fingerprint, STRUCK))
+            *vec_push(arena, records) =
+                (struct path_record){.path = path, .fingerprint = fingerprint, .offset = offset};
+    }
+    if (arena->failed) {
+        errno = ENOMEM;
+        return -1;
+    }
+    if (records->count)
+        qsort(records->items, records->count, sizeof *records->items, compare_paths);
+    return 0;
+}
+
+static struct path_record *find(const path_records *records, const char *path)
+{
+    if (!records->count)
+        return NULL;
+    return bsearch(&(struct path_record){.path = path}, records->items, records->count,
+                   sizeof *records->items, compare_paths);
+}
+
+const char *path_records_find(const path_records *records, const char *path)
+{
+    const struct path_record *found = find(records, path);
+    return found ? found->fingerprint : NULL;
+}
+
+void path_records_need(path_records *records, const char *path, bool is_needed)
+{
+    struct path_record *found = find(records, path);
+    if (found)
+        found->is_needed = is_needed;
+}
+
+int path_records_strike(int dir, const char *name, path_records *records)
+{
+    cleanup_fd int file = -1;
+    size_t kept = 0;
+    each (record, *records) {
+        if (record->is_needed) {
+            records->items[kept++] = *record;
+            continue;
+        }
+        if (file < 0)
+            file = openat(dir, name, O_WRONLY | O_CLOEXEC);
+        if (file < 0)
+            return -1;
+        if (file_size_allowed(record->offset + 1) < 0)
+            return -1;
+        if (pwrite(file, STRUCK, 1, (off_t)record->offset) < 0)
+            return -1;
+    }
+    records->count = kept;
+    return 0;
+}
+
+void path_records_encode(struct buf *out, const path_records *records)
+{
+    each (record, *records) {
+        buf_add(out, record->fingerprint, strlen(record->fingerprint) + 1);
+        buf_add(out, record->path, strlen(record->path) + 1);
+    }
+}

@@ -1,0 +1,26 @@
+/*
+ * A file of records, each "FINGERPRINT\0PATH\0", as the changes folder keeps them. One
+ * whose fingerprint starts with "x" has been struck out.
+ */
+#pragma once
+
+#include "common/base/arena.h"
+#include "common/base/buf.h"
+
+struct path_record {
+    const char *path, *fingerprint;
+    size_t offset; /* In the file that it was loaded from. */
+    bool is_needed;
+};
+
+typedef VEC(struct path_record) path_records;
+
+/* Reads and sorts the records. A missing file has none, and one that is cut short is dropped. */
+int path_records_load(struct arena *arena, int dir, const char *name, path_records *records);
+/* The fingerprint of `path` among sorted records, or NULL. */
+const char *path_records_find(const path_records *records, const char *path);
+/* Sets `is_needed` of the record for `path`, if there is one. */
+void path_records_need(path_records *records, const char *path, bool is_needed);
+/* Removes the records that are not needed, from the list and from its file. That takes no room. */
+int path_records_strike(int dir, const char *name, path_records *records);
+void path_records_encode(struct buf *out, const path_records *records);

@@ -1,0 +1,38 @@
+/* Finds the changes that `apply` must ask about. */
+#include "caller/changes/survey.h"
+#include "common/base/path.h"
+#include "common/protect/protected.h"
+
+static bool is_among(const protected_list *files, const char *workspace, const char *path)
+{
+    each (file, *files) {
+        const char *inside = path_within(file->path, workspace);
+        if (path_within(workspace, file->path))
+            return true;
+        if (inside && path_within(path, inside + 1))
+            return true;
+    }
+    return false;
+}
+
+int survey_mark_protected(struct survey *survey, const struct changes *changes, sbx_error **err)
+{
+    cleanup_arena struct arena arena = {0};
+    struct mount whole = {.kind = MOUNT_BIND,
+                          .flags = MOUNT_WRITABLE | MOUNT_PROJECT | MOUNT_IS_FOLDER,
+                          .source = changes->workspace,
+                          .target = changes->workspace};
+    if (!survey->changes.count)
+        return 0;
+    doubt_reset();
+    protected_list files = protected_find(&arena, &(struct plan){.mounts = {&whole, 1}});
+    if (doubt_check("search for the protected files", err) < 0)
+        return -1;
+    each (change, survey->changes) {
+        if (S_ISDIR(change->before) || S_ISDIR(change->after))
+            continue;
+        change->is_protected =
+            protected_name(change->path) || is_among(&files, changes->workspace, change->path);
+    }
+    return arena.failed ? fail_memory(err) : 0;
+}

@@ -1,0 +1,82 @@
+/* Shows pending changes to a person: each change's line from the summary, then its hunks. */
+#include "caller/changes/hunks.h"
+#include "caller/changes/view.h"
+#include "common/base/text.h"
+
+#include <sandbox/sandbox.h>
+#include <sys/ioctl.h>
+
+enum { USUAL_WIDTH = 80, NARROWEST = 16 };
+/* A NUL does not stop an interpreter, so only past this size does it keep a file from view. */
+#define BINARY_SHOWN_MAX (64 * KIB)
+
+static size_t width_of(int fd)
+{
+    struct winsize size;
+    if (ioctl(fd, TIOCGWINSZ, &size) < 0 || size.ws_col == 0)
+        return USUAL_WIDTH;
+    return larger(size.ws_col, NARROWEST);
+}
+
+static bool is_unfit_to_show(const struct change *change, const struct buf *contents)
+{
+    bool has_nul = memchr(buf_text(contents), '\0', contents->length) != NULL;
+    if (change->is_protected)
+        return false;
+    /* Each commit brings compressed objects and an index. */
+    if (view_in_repository(change->path))
+        return has_nul || !utf8_valid(buf_text(contents), contents->length);
+    return has_nul && contents->length > BINARY_SHOWN_MAX;
+}
+
+/* Returns 1 if the contents are not shown. */
+static int print_contents(struct printer *out, struct view *view, const struct change *change,
+                          sbx_error **err)
+{
+    cleanup_versions struct versions versions = {0};
+    const char *why_not = NULL;
+    if (view_read(view, change, &versions, &why_not, err) < 0)
+        return -1;
+    const struct buf *subject = change->after ? &versions.after : &versions.before;
+    if (!why_not && is_unfit_to_show(change, subject))
+        why_not = "it is binary";
+    if (why_not) {
+        printer_format(out, "! not shown, because %s (%lld bytes -> %lld bytes)", why_not,
+                       change->before ? (long long)change->host.size : 0, (long long)change->size);
+        return 1;
+    }
+    if (is_unfit_to_show(change, &versions.before)) {
+        printer_format(out, "! in place of %zu binary bytes", versions.before.length);
+        buf_truncate(&versions.before, 0);
+    }
+    hunks_text(out, &versions.before, &versions.after);
+    return 0;
+}
+
+int sbx_changes_write_review(const char *folder, int fd, sbx_error **err)
+{
+    cleanup_printer struct printer out = {.fd = fd, .width = width_of(fd)};
+    cleanup_buf struct buf lines = {0};
+    cleanup_view struct view view;
+    size_t unshown = 0;
+    if (view_open(&view, folder, err) < 0)
+        return -1;
+    if (survey_mark_protected(&view.survey, &view.changes, err) < 0)
+        return -1;
+    each (change, view.survey.changes) {
+        view_add_change(&lines, change);
+        printer_lines(&out, &lines);
+        buf_truncate(&lines, 0);
+        if (out.code)
+            break;
+        int result = print_contents(&out, &view, change, err);
+        if (result < 0)
+            return -1;
+        unshown += (size_t)result;
+    }
+    view_add_ending(&lines, &view);
+    printer_lines(&out, &lines);
+    if (unshown)
+        printer_format(&out, "! the contents of %zu of them are not shown", unshown);
+    return printer_flush(&out) < 0 ? fail_errno(err, "cannot write the review") : 0;
+}

@@ -1,0 +1,77 @@
+/* Compares the upper layer with the workspace, and both with what the workspace used to hold. */
+#pragma once
+
+#include "caller/changes/changes.h"
+#include "common/base/buf.h"
+
+/* The longest path that is carried over. With a staging name in it, it still fits PATH_MAX. */
+#define SURVEY_PATH_MAX 4000
+
+/* Enough of a host file's status to see whether it has changed since the survey. */
+struct host_version {
+    ino_t inode;
+    off_t size;
+    struct timespec modified, changed;
+    bool has_other_names;
+};
+
+/*
+ * A mode of 0 means that there is nothing at the path. A change of type is a removal, directly
+ * followed by an addition.
+ */
+struct change {
+    const char *path;
+    mode_t before, after;
+    off_t size;               /* Afterwards. */
+    struct timespec modified; /* Afterwards. */
+    struct host_version host;
+    bool conflict;     /* The host changed it too. */
+    bool makes_room;   /* A removal, at or below a path that gets another type. */
+    bool is_protected; /* Set by survey_mark_protected. */
+};
+
+/* A change that can be neither shown nor applied. */
+struct omission {
+    const char *path, *reason;
+};
+
+/* What the upper layer has at a path that is no pending change, and that the host has changed. */
+struct outdated {
+    const char *path;
+    mode_t upper, lower;
+    bool in_opaque_folder;
+};
+
+struct survey {
+    struct arena arena;
+    int upper, lower;
+    /* Removals list a folder's contents before the folder; additions list it first. */
+    VEC(struct change) changes;
+    VEC(struct omission) omissions;
+    VEC(struct outdated) outdated; /* Only before a run. A folder follows its contents. */
+    strings leftovers; /* What an `apply` that was cut short has staged in the workspace. */
+};
+
+#define SURVEY_NONE                                                                                \
+    {                                                                                              \
+        .upper = -1, .lower = -1                                                                   \
+    }
+
+/* Changes nothing and takes no lock, so commands may run meanwhile. */
+int survey_make(struct survey *survey, const struct changes *changes, sbx_error **err);
+void survey_free(struct survey *survey);
+
+#define cleanup_survey __attribute__((cleanup(survey_free)))
+
+/* Whether a change is the second half of a change of type. */
+bool survey_follows_removal(const struct survey *survey, size_t index);
+
+enum survey_moment { SURVEY_BEFORE_RUN, SURVEY_AFTER_RUN };
+
+/*
+ * Stores the fingerprint of what the host had at each newly changed path, or returns 1 if the disk
+ * is too full for that. Before a run it also drops what is outdated: see outdated.h.
+ */
+int survey_record(const struct changes *changes, enum survey_moment moment, sbx_error **err);
+/* Marks the changes to files that the host runs or obeys. */
+int survey_mark_protected(struct survey *survey, const struct changes *changes, sbx_error **err);

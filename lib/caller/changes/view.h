@@ -1,0 +1,37 @@
+/* What the summary, the patch and the review share. */
+#pragma once
+
+#include "caller/changes/survey.h"
+
+struct view {
+    struct changes changes;
+    struct survey survey;
+};
+
+/* Surveys a changes folder without its lock. Close the view even if this fails. */
+int view_open(struct view *view, const char *folder, sbx_error **err);
+void view_close(struct view *view);
+
+#define cleanup_view __attribute__((cleanup(view_close)))
+
+/* Both versions of a changed file or link. */
+struct versions {
+    struct buf before, after;
+};
+
+/* Returns 1 and sets *why_not if they are too large or may not be read. */
+int view_read(struct view *view, const struct change *change, struct versions *versions,
+              const char **why_not, sbx_error **err);
+void versions_free(struct versions *versions);
+
+#define cleanup_versions __attribute__((cleanup(versions_free)))
+
+/* Whether git takes the path for a part of a repository, and so refuses a patch to it. */
+bool view_in_repository(const char *path);
+
+/* Appends a name so that no part of it can be taken for a remark that follows it. */
+void view_add_name(struct buf *out, const char *path);
+/* Appends the line for one change. */
+void view_add_change(struct buf *out, const struct change *change);
+/* Appends a line for each change that is left out, and the count of the others. */
+void view_add_ending(struct buf *out, const struct view *view);

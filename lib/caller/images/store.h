@@ -1,0 +1,44 @@
+/*
+ * The image store, version 1, under $XDG_DATA_HOME/libsandbox:
+ *
+ *   images/SHA256-OF-NAME.json   {"version": 1, "name", "root": ID, "bytes", "config": {OCI's}}
+ *   roots/ID/                    the flattened files; runs hold a shared lock on the folder
+ *
+ * A root is complete before a name points at it. A root that no name points at and nobody has
+ * locked is rubbish, and is removed by the next change to the store.
+ */
+#pragma once
+
+#include "common/base/json.h"
+
+struct image {
+    const char *root; /* NULL if there is no image. */
+    int lock;
+    const char *user, *workdir;
+    strings entrypoint, command, environment;
+};
+
+int image_open(struct arena *arena, const char *name, struct image *image, sbx_error **err);
+
+static inline void image_close(struct image *image)
+{
+    if (image->root)
+        fd_close(&image->lock);
+}
+
+/* A root that is being filled, or a scratch folder. */
+struct staging {
+    struct arena arena;
+    const char *path;
+    int fd;
+};
+
+int staging_begin(struct staging *staging, sbx_error **err);
+/* Gives it a name. `config` may be NULL. */
+int staging_commit(struct staging *staging, const char *name, json_object *config, uint64_t bytes,
+                   sbx_error **err);
+/* Lets go of it, and removes the store's rubbish: this folder too, if it has no name. */
+void staging_end(struct staging *staging);
+int image_check_name(const char *name, sbx_error **err);
+
+#define cleanup_staging __attribute__((cleanup(staging_end)))

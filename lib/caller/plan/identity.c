@@ -1,0 +1,90 @@
+/* Who the command is, inside and on the host. */
+#include "caller/plan/steps.h"
+#include "common/base/file.h"
+#include "common/base/units.h"
+#include "common/base/user.h"
+
+/* A range that neither distributions nor systemd hand out. Each caller takes its own id in it. */
+#define SPARE_IDS 1879048192U
+#define NOBODY 65534U
+#define ID_MAX (UINT32_MAX - 1)
+
+/* Translates an id through the caller's uid_map; false if it is not mapped. */
+static bool maps(const char *map, uint64_t id, uint64_t *outside)
+{
+    for (char *at = (char *)map;;) {
+        uint64_t first = strtoull(at, &at, 10), lower = strtoull(at, &at, 10);
+        uint64_t count = strtoull(at, &at, 10);
+        *outside = lower + id - first;
+        if (count == 0 || id - first < count)
+            return count > 0;
+    }
+}
+
+static int choose_host_identity(const struct settings *settings, struct identity *identity,
+                                sbx_error **err)
+{
+    char map[4096];
+    uint64_t outside = 0;
+    if (geteuid() != 0 || settings->host_root)
+        return 0;
+    if (file_read_short(AT_FDCWD, "/proc/self/uid_map", map, sizeof map) < 0)
+        strcpy(map, "0 0 4294967295");
+    /* Root of a rootless container is an ordinary user already. */
+    if (maps(map, 0, &outside) && outside != 0)
+        return 0;
+    uint32_t id = SPARE_IDS + (uint32_t)getpid();
+    if (!maps(map, id, &outside))
+        id = NOBODY;
+    if (!maps(map, id, &outside))
+        return fail(err, EPERM,
+                    "there is no unprivileged uid to run the command as (--host-root "
+                    "keeps uid 0)");
+    identity->host_uid = identity->host_gid = id;
+    identity->foreign = true;
+    return 0;
+}
+
+static int read_table(const struct basis *basis, const char *path, struct buf *table)
+{
+    return root_read(basis->root ? basis->root : "/", path, table);
+}
+
+/* Looks `word` up as a number or a name. Returns the account's fields, if it has any. */
+static int find_account(const struct basis *basis, const char *path, const char *word, uint32_t *id,
+                        strings *fields, sbx_error **err)
+{
+    cleanup_buf struct buf table = {0};
+    uint64_t number;
+    bool numeric = parse_count(word, ID_MAX, &number);
+    (void)read_table(basis, path, &table);
+    *fields = account_find(basis->settings.arena, buf_text(&table), numeric ? 2 : 0, word);
+    if (!numeric && (!fields->count || !parse_count(fields->items[2], ID_MAX, &number)))
+        return fail(err, EINVAL, "'%s' is not in %s (give --user a number)", word, path);
+    *id = (uint32_t)number;
+    return 0;
+}
+
+int resolve_identity(struct basis *basis, sbx_error **err)
+{
+    struct arena *arena = basis->settings.arena;
+    struct identity *identity = &basis->identity;
+    const char *asked = basis->settings.user ? basis->settings.user : basis->image.user;
+    *identity = (struct identity){geteuid(), geteuid(), getegid(), getegid(), false};
+    strings words = strings_split(arena, asked ? asked : arena_printf(arena, "%u", geteuid()), ':');
+    strings user, group;
+    uint64_t gid;
+    if (!words.count)
+        return fail_memory(err);
+    if (find_account(basis, "/etc/passwd", words.items[0], &identity->uid, &user, err) < 0)
+        return -1;
+    if (words.count > 1) {
+        if (find_account(basis, "/etc/group", words.items[1], &identity->gid, &group, err) < 0)
+            return -1;
+    } else if (asked) {
+        identity->gid =
+            user.count && parse_count(user.items[3], ID_MAX, &gid) ? (gid_t)gid : identity->uid;
+    }
+    basis->user_name = user.count ? user.items[0] : identity->uid ? "sandbox" : "root";
+    return choose_host_identity(&basis->settings, identity, err);
+}

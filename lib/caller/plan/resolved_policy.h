@@ -1,0 +1,52 @@
+/* What a policy resolves to once, for all the sandboxes that are made from it. */
+#pragma once
+
+#include "caller/images/store.h"
+#include "caller/plan/index.h"
+#include "caller/policy/policy.h"
+#include "caller/policy/recipes.h"
+#include "common/plan/plan.h"
+#include "tiers/vm/vm_files.h"
+
+struct basis {
+    struct settings settings;
+    struct identity identity;
+    const char *user_name;
+    struct placement placement;
+    program profile; /* Empty if unconfined. */
+    unsigned landlock_abi;
+    strings variables; /* What the operator passes in. */
+    const char *caller_home, *caller_path, *caller_cwd;
+    recipe_list recipes;       /* Those to show. */
+    recipe_list known_recipes; /* All, if the sandbox sees any of the caller's files. */
+    const char *root;          /* Another root's folder, or NULL. */
+    struct image image;
+    const char *monitor, *jailer; /* The programs of a tier with a kernel of its own. */
+    struct vm_files vm;
+    bool old_mount_api;
+    const char *workspace, *changes; /* Real paths. */
+    strings own_files, planted;
+    struct name_index *index; /* For globs with "**", or NULL. It has a lock of its own. */
+};
+
+/* Fills all but `settings` and `placement`, which must be there already. */
+int basis_make(const sbx_policy *policy, struct basis *basis, sbx_error **err);
+void basis_free(struct basis *basis);
+/* The folder that holds the files which commands wrote in a cow workspace, or NULL. */
+const char *basis_pending_files(struct arena *arena, const struct basis *basis);
+
+/* searched.c: the index that the policy's globs need, if they need one. */
+int basis_make_index(struct basis *basis, sbx_error **err);
+/*
+ * For a session's command: the plan's `hidden`, with the matches that its "**" globs have on the
+ * host at this moment. It does not wait: what would take long is left to be searched inside.
+ */
+int basis_hidden_now(struct arena *arena, const struct basis *basis, const struct plan *plan,
+                     strings *hidden, sbx_error **err);
+
+/* For a tier with a kernel of its own: the sandbox of the monitor that carries out `inner`. */
+int plan_for_monitor(struct arena *arena, const struct basis *basis, const struct plan *inner,
+                     struct plan *outer, sbx_error **err);
+/* The plan of one sandbox, as the host is now. */
+int plan_make(struct arena *arena, const struct basis *basis, enum sandbox_use use,
+              struct plan *plan, sbx_error **err);

@@ -1,0 +1,39 @@
+/* A policy: what the user asked for, as text that has been checked. */
+#pragma once
+
+#include "caller/policy/options.h"
+#include "common/base/json.h"
+
+#include <sandbox/sandbox.h>
+
+/* Weakest first. */
+enum layer { LAYER_PRESET, LAYER_FILE, LAYER_FLAG };
+
+struct policy_entry {
+    const struct option *option;
+    const char *value;
+    enum layer layer;
+};
+
+typedef VEC(struct policy_entry) entry_list;
+
+struct sbx_policy {
+    struct arena arena;
+    entry_list entries; /* From files and flags, in the order given. */
+};
+
+/* Checks a value and adds it. Relative paths start at `base`, or at the current directory. */
+int policy_add(sbx_policy *policy, struct policy_entry entry, const char *base, sbx_error **err);
+/* Adds the options of a policy file. */
+int policy_load(sbx_policy *policy, const char *path, sbx_error **err);
+
+/* The defaults, the preset, the files' entries and the flags, in that order. */
+entry_list policy_in_force(const sbx_policy *policy, struct arena *arena);
+
+/* Whether the user set this option to something other than what the preset gives. */
+bool policy_departs(const sbx_policy *policy, const char *option);
+/* Fills *settings, which then depends on `arena` alone. It checks how the options combine. */
+int policy_resolve(const sbx_policy *policy, struct arena *arena, struct settings *settings,
+                   sbx_error **err);
+/* The policy as a file holds it; without `values`, variables appear by name only. */
+json_object *policy_as_json(const sbx_policy *policy, bool values);

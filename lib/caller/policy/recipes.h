@@ -1,0 +1,26 @@
+/* Recipes: which parts of a toolchain in the caller's home a sandbox may see. */
+#pragma once
+
+#include "common/base/arena.h"
+#include "common/base/error.h"
+
+/* Paths are expanded for this caller. */
+struct recipe {
+    strings names;
+    strings programs;     /* Shown read-only. */
+    strings caches;       /* Shown writable; the writes are thrown away. */
+    strings hide;         /* Globs masked within those. A relative one holds in each. */
+    strings path;         /* Globs of folders for PATH. */
+    strings env;          /* NAME=VALUE, or a NAME to pass on. */
+    strings git_identity; /* Git configurations to take the name and e-mail from. */
+};
+
+typedef VEC(struct recipe) recipe_list;
+
+/* Adds the recipes of one file's text. A recipe replaces an earlier one of the same name. */
+int recipes_parse(struct arena *arena, const char *text, recipe_list *recipes, sbx_error **err);
+/* The built-in recipes, then the user's. */
+int recipes_load(struct arena *arena, recipe_list *recipes, sbx_error **err);
+/* The recipes that --toolchain names; "auto" is every one that is installed. */
+int recipes_select(struct arena *arena, const recipe_list *all, const strings *names,
+                   recipe_list *chosen, sbx_error **err);

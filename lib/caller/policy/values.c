@@ -1,0 +1,345 @@
+/* Parses and checks the values of options. */
+#include "caller/policy/values.h"
+
+#include "common/base/buf.h"
+#include "common/base/path.h"
+#include "common/base/units.h"
+
+#include <sandbox/sandbox.h>
+#include <sched.h>
+#include <sys/resource.h>
+
+/* Every parser has the same arguments, and few need them all. */
+#define PARSER(name)                                                                               \
+    int name(__attribute__((unused)) struct settings *settings,                                    \
+             __attribute__((unused)) const struct option *option, const char *value,               \
+             __attribute__((unused)) sbx_error **err)
+#define FIELD(type) ((type *)(void *)((char *)settings + option->field))
+
+enum { PIDS_MAX = 4194304, KEEP_FD_MAX = 1023 };
+
+static int choose(const char *value, const char *const *choices, sbx_error **err)
+{
+    cleanup_buf struct buf list = {0};
+    int choice = index_of(choices, value);
+    for (size_t i = 0; choice < 0 && choices[i]; i++)
+        buf_printf(&list, "%s%s", i == 0 ? "" : choices[i + 1] ? ", " : " or ", choices[i]);
+    return choice >= 0 ? choice : fail(err, EINVAL, "expected %s", buf_text(&list));
+}
+
+static int choose_flag(const char *value, const char *no, const char *yes, bool *flag,
+                       sbx_error **err)
+{
+    int choice = choose(value, WORDS(no, yes), err);
+    *flag = choice == 1;
+    return choice < 0 ? -1 : 0;
+}
+
+int sbx_parse_size(const char *text, uint64_t *bytes, sbx_error **err)
+{
+    return parse_size(text, bytes) ? 0 : fail(err, EINVAL, "expected a size such as 512m or 2g");
+}
+
+int sbx_parse_duration(const char *text, uint64_t *microseconds, sbx_error **err)
+{
+    if (!parse_duration(text, microseconds))
+        return fail(err, EINVAL, "expected a duration such as 15, 1.5s, 500ms or 2m");
+    return 0;
+}
+
+PARSER(value_text)
+{
+    *FIELD(const char *) = value;
+    return 0;
+}
+
+PARSER(value_list)
+{
+    strings_add_once(settings->arena, FIELD(strings), value);
+    return 0;
+}
+
+PARSER(value_switch)
+{
+    return choose_flag(value, "false", "true", FIELD(bool), err);
+}
+
+PARSER(value_always)
+{
+    if (!option->argument && !equal(value, "true"))
+        return fail(err, EINVAL, "this is always in force and cannot be turned off");
+    return 0;
+}
+
+PARSER(value_duration)
+{
+    return sbx_parse_duration(value, FIELD(uint64_t), err);
+}
+
+PARSER(value_preset)
+{
+    settings->preset = value;
+    return choose(value, WORDS("default", "build", "strict"), err) < 0 ? -1 : 0;
+}
+
+PARSER(value_runtime)
+{
+    int choice = choose(value, WORDS("native", "landlock", "runsc", "qemu", "firecracker"), err);
+    if (choice < 0)
+        return -1;
+    settings->tier = (enum tier_kind)choice;
+    return 0;
+}
+
+PARSER(value_memory)
+{
+    if (sbx_parse_size(value, &settings->limits.memory, err) < 0)
+        return -1;
+    if (settings->limits.memory && settings->limits.memory < 4 * MIB)
+        return fail(err, EINVAL, "the least is 4m (a number without a unit counts bytes)");
+    return 0;
+}
+
+PARSER(value_cpus)
+{
+    cpu_set_t usable;
+    uint64_t *cpus = &settings->limits.cpus;
+    if (equal(value, "all")) {
+        bool known = sched_getaffinity(0, sizeof usable, &usable) == 0;
+        *cpus = ONE_CPU * (uint64_t)(known ? CPU_COUNT(&usable) : CPU_SETSIZE);
+    } else if (!parse_scaled(value, ONE_CPU, cpus) || (*cpus && *cpus < ONE_CPU / 100) ||
+               *cpus > 100000 * ONE_CPU) {
+        return fail(err, EINVAL, "expected a number of CPUs such as 0.5 or 2, at least 0.01");
+    }
+    return 0;
+}
+
+PARSER(value_pids)
+{
+    if (!parse_count(equal(value, "-1") ? "0" : value, PIDS_MAX, &settings->limits.pids))
+        return fail(err, EINVAL, "expected a whole number up to %d", PIDS_MAX);
+    return 0;
+}
+
+static bool parse_rlimit(const char *text, uint64_t *out)
+{
+    *out = RLIM_INFINITY;
+    return equal(text, "-1") || equal(text, "unlimited") || parse_count(text, INT64_MAX, out);
+}
+
+PARSER(value_ulimit)
+{
+    static const char *const names[] = {
+        "core",  "cpu", "data",   "fsize",  "locks",      "memlock", "msgqueue", "nice", "nofile",
+        "nproc", "rss", "rtprio", "rttime", "sigpending", "stack",   "as",       NULL};
+    static const int resources[] = {
+        RLIMIT_CORE,   RLIMIT_CPU,        RLIMIT_DATA,     RLIMIT_FSIZE,
+        RLIMIT_LOCKS,  RLIMIT_MEMLOCK,    RLIMIT_MSGQUEUE, RLIMIT_NICE,
+        RLIMIT_NOFILE, RLIMIT_NPROC,      RLIMIT_RSS,      RLIMIT_RTPRIO,
+        RLIMIT_RTTIME, RLIMIT_SIGPENDING, RLIMIT_STACK,    RLIMIT_AS};
+    size_t length = strcspn(value, "=");
+    int choice = choose(arena_slice(settings->arena, value, length), names, err);
+    if (choice < 0)
+        return -1;
+    struct ulimit limit = {.resource = resources[choice]};
+    strings numbers = strings_split(settings->arena, value + length + (value[length] != '\0'), ':');
+    if (numbers.count < 1 || numbers.count > 2 || !parse_rlimit(numbers.items[0], &limit.soft) ||
+        !parse_rlimit(numbers.items[numbers.count - 1], &limit.hard) || limit.soft > limit.hard)
+        return fail(err, EINVAL, "expected NAME=SOFT[:HARD], with SOFT at most HARD");
+    each (earlier, settings->ulimits)
+        if (earlier->resource == limit.resource) {
+            *earlier = limit;
+            return 0;
+        }
+    *vec_push(settings->arena, &settings->ulimits) = limit;
+    return 0;
+}
+
+PARSER(value_require)
+{
+    return choose_flag(value, "none", "cgroup", &settings->require_cgroup, err);
+}
+
+enum workspace_mode workspace_mode_of(const char *value, size_t *path_length)
+{
+    const char *colon = strrchr(value, ':');
+    int mode = colon ? index_of(WORDS(":rw", ":ro", ":cow"), colon) + 1 : 0;
+    *path_length = mode ? (size_t)(colon - value) : strlen(value);
+    return (enum workspace_mode)mode;
+}
+
+PARSER(value_workspace)
+{
+    size_t length;
+    settings->workspace_mode = workspace_mode_of(value, &length);
+    settings->workspace = arena_slice(settings->arena, value, length);
+    return 0;
+}
+
+static int parse_target(struct settings *settings, const char *text, size_t length,
+                        const char **target, sbx_error **err)
+{
+    if (*text != '/')
+        return fail(err, EINVAL, "the path inside the sandbox must be absolute");
+    *target = path_clean(settings->arena, "/", arena_slice(settings->arena, text, length));
+    if (equal(*target, "/") || path_within(*target, "/proc"))
+        return fail(err, EINVAL,
+                    "nothing can be mounted on / or in /proc (for another root, use "
+                    "--rootfs)");
+    return 0;
+}
+
+PARSER(value_volume)
+{
+    /* Split at the last ":/", so that the source may hold colons. */
+    const char *joint = NULL;
+    for (const char *at = value; (at = strstr(at, ":/")); at++)
+        joint = at;
+    if (!joint)
+        return fail(err, EINVAL, "expected SRC:DST[:ro|rw], with an absolute DST");
+    struct volume volume = {arena_slice(settings->arena, value, (size_t)(joint - value)), NULL,
+                            true};
+    size_t length = strcspn(joint + 1, ":");
+    const char *mode = joint + 1 + length;
+    if (parse_target(settings, joint + 1, length, &volume.target, err) < 0 ||
+        (*mode && choose_flag(mode + 1, "ro", "rw", &volume.writable, err) < 0))
+        return -1;
+    *vec_push(settings->arena, &settings->volumes) = volume;
+    return 0;
+}
+
+static int parse_tmpfs_option(struct tmpfs *tmpfs, const char *word, sbx_error **err)
+{
+    const char *size = after(word, "size="), *inodes = after(word, "nr_inodes=");
+    const char *mode = after(word, "mode=");
+    if (size || inodes)
+        return sbx_parse_size(size ? size : inodes, size ? &tmpfs->size : &tmpfs->inodes, err);
+    if (mode && *mode && strlen(mode) <= 4 && !mode[strspn(mode, "01234567")])
+        tmpfs->mode = (unsigned)strtoul(mode, NULL, 8);
+    else if (equal(word, "exec") || equal(word, "noexec"))
+        tmpfs->executable = equal(word, "exec");
+    else if (equal(word, "ro") || equal(word, "rw"))
+        tmpfs->read_only = equal(word, "ro");
+    else if (index_of(WORDS("nosuid", "nodev", "relatime", "noatime"), word) < 0)
+        return fail(err, EINVAL,
+                    "unknown option '%s' (expected rw, ro, exec, noexec, nosuid, "
+                    "nodev, size=, nr_inodes= or mode=)",
+                    word);
+    return 0;
+}
+
+PARSER(value_tmpfs)
+{
+    struct tmpfs tmpfs = {.mode = 01777};
+    size_t length = strcspn(value, ":");
+    if (parse_target(settings, value, length, &tmpfs.target, err) < 0)
+        return -1;
+    strings words =
+        value[length] ? strings_split(settings->arena, value + length + 1, ',') : (strings){0};
+    each (word, words)
+        if (parse_tmpfs_option(&tmpfs, *word, err) < 0)
+            return -1;
+    *vec_push(settings->arena, &settings->tmpfs) = tmpfs;
+    return 0;
+}
+
+PARSER(value_env)
+{
+    size_t length = strcspn(value, "=");
+    if (length == 0 || strcspn(value, " \t\n") < length)
+        return fail(err, EINVAL, "expected NAME or NAME=VALUE, with no space in the name");
+    strings_add(settings->arena, &settings->env, value);
+    return 0;
+}
+
+PARSER(value_user)
+{
+    strings parts = strings_split(settings->arena, value, ':');
+    each (part, parts)
+        if (parts.count > 2 || !**part || **part == '-')
+            return fail(err, EINVAL, "expected UID or UID:GID");
+    settings->user = value;
+    return 0;
+}
+
+PARSER(value_hostname)
+{
+    char name[HOST_NAME_SIZE];
+    if (strlen(value) > HOST_NAME_MAX || !name_normalize(value, strlen(value), name))
+        return fail(err, EINVAL, "expected at most 64 letters, digits, dots and hyphens");
+    settings->hostname = value;
+    return 0;
+}
+
+PARSER(value_keep_fd)
+{
+    uint64_t fd;
+    if (!parse_count(value, KEEP_FD_MAX, &fd))
+        return fail(err, EINVAL, "expected a descriptor's number, at most %d", KEEP_FD_MAX);
+    each (earlier, settings->keep_fds)
+        if (*earlier == (int)fd)
+            return 0;
+    *vec_push(settings->arena, &settings->keep_fds) = (int)fd;
+    return 0;
+}
+
+PARSER(value_network)
+{
+    if (choose_flag(value, "none", "host", &settings->host_network, err) < 0)
+        return fail_advice(err, "for some hosts only, use --allow-host");
+    return 0;
+}
+
+PARSER(value_allow_host)
+{
+    strings_add_once(settings->arena, &settings->allowed_as_typed, value);
+    return rules_add(settings->arena, &settings->allowed, value, err);
+}
+
+/* Takes ":PORT" or a whole "PORT" off the end of `text`. */
+static bool cut_port(char *text, uint16_t *port)
+{
+    char *colon = strrchr(text, ':');
+    uint64_t number = 0;
+    bool good = parse_count(colon ? colon + 1 : text, UINT16_MAX, &number) && number > 0;
+    *(colon ? colon : text) = '\0';
+    *port = (uint16_t)number;
+    return good;
+}
+
+PARSER(value_publish)
+{
+    struct published_port port = {0};
+    char text[96];
+    size_t length = strlen(value) - (ends_with(value, "/tcp") ? 4 : 0);
+    snprintf(text, sizeof text, "%.*s", (int)length, value);
+    bool good =
+        length < sizeof text && cut_port(text, &port.port) && cut_port(text, &port.host.port);
+    bool bracketed = *text == '[' && ends_with(text, "]");
+    if (bracketed)
+        text[strlen(text) - 1] = '\0';
+    if (!good || !address_parse(*text ? text + bracketed : "127.0.0.1", &port.host.address))
+        return fail(err, EINVAL, "expected [ADDR:]HOST-PORT:PORT, for TCP, such as 8080:3000");
+    each (earlier, settings->published)
+        if (memcmp(earlier, &port, sizeof port) == 0)
+            return 0;
+    *vec_push(settings->arena, &settings->published) = port;
+    return 0;
+}
+
+PARSER(value_security)
+{
+    const char *profile = after(value, "seccomp=");
+    if (profile && *profile)
+        settings->seccomp = profile;
+    else if (index_of(WORDS("", ":true", "=true"), after(value, "no-new-privileges")) < 0)
+        return fail(err, EINVAL,
+                    "expected seccomp=default|strict|unconfined|FILE, or "
+                    "no-new-privileges, which is always in force");
+    return 0;
+}
+
+PARSER(value_on_violation)
+{
+    return choose_flag(value, "report", "error", &settings->stop_on_violation, err);
+}

@@ -1,0 +1,13 @@
+/* The parser of each option's value. An error says what was expected; the caller adds for what. */
+#pragma once
+
+#include "caller/policy/options.h"
+
+option_parser value_text, value_list, value_switch, value_always, value_duration, value_preset,
+    value_runtime, value_memory, value_cpus, value_pids, value_ulimit, value_require,
+    value_workspace, value_volume, value_tmpfs, value_env, value_user, value_hostname,
+    value_keep_fd, value_network, value_allow_host, value_publish, value_security,
+    value_on_violation;
+
+/* The mode that ends a value of --workspace, and where its path ends. */
+enum workspace_mode workspace_mode_of(const char *value, size_t *path_length);

@@ -1,0 +1,276 @@
+/*
+ * The kernel does not count refused files. So the end of standard error is matched against the
+ * plan; on a terminal, the command line has to do.
+ */
+#include "caller/report/hinter.h"
+#include "common/base/path.h"
+#include "common/base/quote.h"
+#include "common/base/units.h"
+
+#include <fnmatch.h>
+
+enum { WORDS_MAX = 400, MISSING_PATHS_MAX = 16 };
+
+static void add_words(struct arena *arena, const char *line, strings *words)
+{
+    static const char separators[] = " \t\r\"'`:;,()[]<>|&=\xe2\x80\x98\x99";
+    while (words->count < WORDS_MAX) {
+        line += strspn(line, separators);
+        size_t length = strcspn(line, separators);
+        if (length == 0)
+            return;
+        *vec_push(arena, words) = arena_slice(arena, line, length);
+        line += length;
+    }
+}
+
+/* The words, which may be paths, of the lines that have one of `phrases`. */
+static strings words_near(const struct hinter *hinter, const char *const *phrases)
+{
+    strings lines = strings_split(hinter->arena, hinter->text, '\n'), words = {0};
+    each (line, lines)
+        if (!hinter->seen || mentions(*line, phrases))
+            add_words(hinter->arena, *line, &words);
+    return words;
+}
+
+static const char *absolute(const struct hinter *hinter, const char *word)
+{
+    return path_clean(hinter->arena, hinter->evidence->workdir, word);
+}
+
+/* The tmpfs that a path lies in, or NULL. */
+static const struct mount *tmpfs_at(const struct hinter *hinter, const char *word)
+{
+    const struct mount *mount = plan_mount_at(hinter->plan, absolute(hinter, word));
+    return mount && mount->kind == MOUNT_TMPFS ? mount : NULL;
+}
+
+bool is_hidden(const struct hinter *hinter, const char *path)
+{
+    each (pattern, hinter->plan->hidden)
+        if (fnmatch(*pattern, path, FNM_LEADING_DIR) == 0)
+            return true;
+    return false;
+}
+
+/* What is hidden is a secret, so the hint neither names it nor says how to show it. */
+static bool hint_hidden(const struct hinter *hinter, const char *path)
+{
+    if (!is_hidden(hinter, path))
+        return false;
+    add_hint(hinter, "that path is hidden, by --hide or because it may hold credentials");
+    return true;
+}
+
+/* Lifting a project's file is often needed. Lifting sbx's own, or the home's, is not suggested. */
+static bool may_suggest_lifting(const struct hinter *hinter, const char *file)
+{
+    const struct basis *basis = hinter->evidence->basis;
+    const struct mount *mount = plan_mount_at(hinter->plan, file);
+    if (!mount || !mount_shows(mount))
+        return false;
+    const char *on_host =
+        path_join(hinter->arena, mount_shows(mount), path_within(file, mount->target));
+    each (own, basis->own_files)
+        if (path_within(on_host, *own) || path_within(*own, on_host))
+            return false;
+    if (is_hidden(hinter, file))
+        return false;
+    const char *in_home = basis->caller_home ? path_within(on_host, basis->caller_home) : NULL;
+    return !in_home || !after(in_home, "/.");
+}
+
+static void explain_protection(const struct hinter *hinter, const char *file)
+{
+    const char *workspace = hinter->plan->workspace, *shown = file;
+    if (workspace && path_below(file, workspace))
+        shown = path_within(file, workspace) + 1;
+    /* An earlier command may have named the folders above it. */
+    if (!may_suggest_lifting(hinter, file) || !quote_is_word(shown))
+        add_hint(hinter, "that path is protected, because the host or sbx runs or obeys it");
+    else
+        add_hint(hinter,
+                 "%s is protected, because the host runs or obeys it (--unprotect %s makes it "
+                 "writable, and so lets the command run code on the host)",
+                 shown, shown);
+}
+
+bool hint_protected(const struct hinter *hinter)
+{
+    strings words = words_near(hinter, WORDS("Read-only file system", "resource busy", "EROFS",
+                                             "EBUSY", "could not write config", "could not set"));
+    each (word, words) {
+        const char *path = absolute(hinter, *word);
+        each (file, hinter->result->read_only) {
+            if (!path_within(path, *file))
+                continue;
+            explain_protection(hinter, *file);
+            return true;
+        }
+    }
+    return false;
+}
+
+/* The last absolute path, or NULL. A message's first word is the program that complains. */
+static const char *last_path(const struct hinter *hinter, const strings *words)
+{
+    size_t first = words->count > 1 ? 1 : 0;
+    for (size_t i = words->count; i > first; i--)
+        if (words->items[i - 1][0] == '/')
+            return absolute(hinter, words->items[i - 1]);
+    return NULL;
+}
+
+static bool is_read_only_workspace(const struct mount *mount)
+{
+    return mount && equal(mount->option, "--workspace") && !(mount->flags & MOUNT_WRITABLE);
+}
+
+/* Only a path of the sandbox's own root is named: the advice must not lead to a file of the host.
+ */
+static const char *name_read_only(const struct hinter *hinter, const char *path)
+{
+    const struct mount *mount = plan_mount_at(hinter->plan, path);
+    if (!mount || !(mount->flags & MOUNT_SYSTEM))
+        return "that path";
+    if (!quote_is_word(path) || !screen_text(hinter->screen, path))
+        return "that path";
+    return path;
+}
+
+void hint_read_only(const struct hinter *hinter)
+{
+    const char *const *phrases = WORDS("Read-only file system", "EROFS");
+    if (hint_protected(hinter) || !command_said(hinter, phrases))
+        return;
+    strings words = words_near(hinter, phrases);
+    const char *printed = last_path(hinter, &words);
+    const char *path = printed ? printed : absolute(hinter, ".");
+    if (hint_hidden(hinter, path))
+        return;
+    if (is_read_only_workspace(plan_mount_at(hinter->plan, path))) {
+        const char *workspace = hinter->plan->workspace;
+        add_hint(hinter, "the workspace is read-only (use --workspace %s:rw, or :cow)",
+                 quote_is_word(workspace) ? workspace : "DIR");
+        return;
+    }
+    add_hint(hinter, "%s is read-only (write in $HOME or /tmp, or add %s-v SRC:DST or --tmpfs DST)",
+             printed ? name_read_only(hinter, printed) : "that path",
+             hinter->plan->workspace ? "" : "--workspace DIR, ");
+}
+
+/* Whether the host might have something at `path` that the sandbox does not show. */
+static bool is_left_out(const struct hinter *hinter, const char *path)
+{
+    if (hinter->evidence->basis->root)
+        return false;
+    each (mount, hinter->plan->mounts)
+        if (path_within(mount->target, path))
+            return false;
+    const struct mount *mount = plan_mount_at(hinter->plan, path);
+    if (!mount)
+        return true;
+    return mount->kind == MOUNT_TMPFS && !hinter->evidence->is_script;
+}
+
+/* A script's hints go to a model, which must learn nothing of the host. So the host is not asked.
+ */
+static enum screening screen_missing(const struct hinter *hinter, const char *path)
+{
+    if (!hinter->evidence->is_script)
+        return screen_mount(hinter->screen, path);
+    if (hinter->seen && screen_text(hinter->screen, path))
+        return SCREEN_UNNAMED;
+    return SCREEN_REFUSED;
+}
+
+static bool hint_left_out(const struct hinter *hinter, const char *path)
+{
+    enum screening screening = screen_missing(hinter, path);
+    if (screening == SCREEN_NAMED)
+        add_hint(hinter,
+                 "the host's %s is not visible in the sandbox (show it with --workspace DIR or "
+                 "-v %s:%s:ro)",
+                 path, path, path);
+    if (screening == SCREEN_UNNAMED)
+        add_hint(hinter,
+                 "a path of the host is not visible in the sandbox unless --workspace or -v "
+                 "shows it");
+    return screening != SCREEN_REFUSED;
+}
+
+void hint_missing(const struct hinter *hinter)
+{
+    const char *const *absent =
+        WORDS("No such file", "ENOENT", "not exist", "not found", "cannot open", "can't open");
+    const char *const *denied = WORDS("Permission denied", "EACCES");
+    strings words = words_near(hinter, hinter->plan->shares_host ? denied : absent);
+    size_t tried = 0;
+    each (word, words) {
+        const char *path = absolute(hinter, *word);
+        if (strchr(*word, '/') && hint_hidden(hinter, path))
+            return;
+        if (**word != '/' || !is_left_out(hinter, path))
+            continue;
+        if (hint_left_out(hinter, path) || ++tried == MISSING_PATHS_MAX)
+            return;
+    }
+}
+
+void hint_forgotten(const struct hinter *hinter)
+{
+    if (!hinter->seen || !hinter->evidence->is_script || hinter->plan->lasting)
+        return;
+    strings words = words_near(hinter, WORDS("No such file", "ENOENT"));
+    each (word, words) {
+        bool is_scratch = path_below(*word, "/tmp") || path_below(*word, hinter->plan->home);
+        if (is_scratch && tmpfs_at(hinter, *word))
+            add_hint(hinter, "each call starts with an empty /tmp and $HOME (to keep files between "
+                             "calls, use a session: open_session)");
+    }
+}
+
+void hint_noexec(const struct hinter *hinter)
+{
+    const char *const *phrases = WORDS("Permission denied", "EACCES", "failed to map segment");
+    if (hinter->result->exit_code != SBX_STATUS_CANNOT_EXECUTE && !command_said(hinter, phrases))
+        return;
+    strings words = words_near(hinter, phrases);
+    each (word, words) {
+        const struct mount *mount = strchr(*word, '/') ? tmpfs_at(hinter, *word) : NULL;
+        if (!mount || !(mount->flags & MOUNT_NOEXEC))
+            continue;
+        add_hint(
+            hinter,
+            "%s is noexec (run programs from $HOME or the workspace, or use --tmpfs %s:exec or "
+            "--preset build)",
+            mount->target, quote_is_word(mount->target) ? mount->target : "DIR");
+        return;
+    }
+}
+
+void hint_full(const struct hinter *hinter)
+{
+    const char *const *phrases = WORDS("No space left", "ENOSPC");
+    const struct mount *full = NULL;
+    /* The keeper has said why they are full, and a larger size would not help. */
+    if (hinter->result->findings.flags & FOUND_FOLDERS_FROZEN)
+        return;
+    /* A guest may have chosen the name, so only the plan's own is shown. */
+    if (hinter->result->full_folders.count)
+        full = tmpfs_at(hinter, hinter->result->full_folders.items[0]);
+    if (!full && hinter->seen) {
+        strings words = words_near(hinter, phrases);
+        each (word, words)
+            if (**word == '/' && tmpfs_at(hinter, *word))
+                full = tmpfs_at(hinter, *word);
+    }
+    if (full)
+        add_hint(hinter, "%s is full at %s (raise it with --tmpfs %s:size=SIZE)", full->target,
+                 format_size(hinter->arena, full->size),
+                 quote_is_word(full->target) ? full->target : "DIR");
+    else if (command_said(hinter, phrases))
+        add_hint(hinter, "a folder filled up: either a disk of the host is full, or /tmp or "
+                         "/dev/shm, which are small (raise one with --tmpfs /tmp:size=SIZE)");
+}

@@ -1,0 +1,149 @@
+/* Hints for a program that was not found: where the caller has it, or that it may be an image. */
+#include "caller/report/hinter.h"
+#include "common/base/file.h"
+#include "common/base/path.h"
+#include "common/base/quote.h"
+
+#include <linux/openat2.h>
+
+enum { NAMES_MAX = 8 };
+
+static const char *toolchain_of(struct arena *arena, const char *path)
+{
+    recipe_list recipes = {0};
+    (void)recipes_load(arena, &recipes, NULL);
+    const char *real = path_real_so_far(arena, path);
+    each (recipe, recipes)
+        each (shown, recipe->programs)
+            if (path_within(path, *shown))
+                return recipe->names.items[0];
+    each (recipe, recipes)
+        each (shown, recipe->programs)
+            if (path_within(real, *shown))
+                return recipe->names.items[0];
+    return NULL;
+}
+
+/* The command can see this file already. A link is not followed, since it may have made it. */
+static bool is_mounted_program(const struct hinter *hinter, const char *path)
+{
+    const struct mount *mount = plan_mount_at(hinter->plan, path);
+    if (!mount || !equal(mount_shows(mount), mount->target))
+        return false;
+    cleanup_fd int fd = open_resolved(AT_FDCWD, path, O_PATH | O_NOFOLLOW, RESOLVE_NO_SYMLINKS);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return false;
+    if (screen_is_store(hinter->screen, path) || is_hidden(hinter, path))
+        return false;
+    if (S_ISLNK(status.st_mode))
+        return (mount->flags & MOUNT_WRITABLE) != 0;
+    return S_ISREG(status.st_mode) && (status.st_mode & (S_IXUSR | S_IXGRP | S_IXOTH));
+}
+
+/* A link of the system that leads into /usr is shown, so the fault lies elsewhere. */
+static bool is_shown_link(const struct hinter *hinter, const char *path)
+{
+    const struct mount *mount = plan_mount_at(hinter->plan, path);
+    if (!mount || mount->kind == MOUNT_TMPFS)
+        return false;
+    return path_within(path_real_so_far(hinter->arena, path), "/usr") != NULL;
+}
+
+static void explain_outside(const struct hinter *hinter, const char *name, const char *path)
+{
+    const char *toolchain = toolchain_of(hinter->arena, path);
+    if (toolchain)
+        add_hint(hinter, "%s is on your PATH, outside the sandbox (show it with --toolchain %s)",
+                 name, toolchain);
+    else if (quote_is_word(path))
+        add_hint(
+            hinter,
+            "%s is on your PATH, outside the sandbox (show it with -v %s:/usr/local/bin/%s:ro)",
+            name, path, name);
+    else
+        add_hint(hinter, "%s is on your PATH, outside the sandbox (show it with -v)", name);
+}
+
+static bool hint_program(const struct hinter *hinter, const char *name)
+{
+    const char *search = hinter->evidence->basis->caller_path;
+    /* A PATH may hold the home, where a name with a dot is no program but a settings file. */
+    if (!search || !quote_is_word(name) || strpbrk(name, "/:") || *name == '.')
+        return false;
+    strings folders = strings_split(hinter->arena, search, ':');
+    each (folder, folders) {
+        if (**folder != '/')
+            continue;
+        const char *path = path_clean(hinter->arena, *folder, name);
+        if (is_mounted_program(hinter, path)) {
+            add_hint(hinter,
+                     "%s is in %s, which is not on the sandbox's PATH (set it with -e PATH=...)",
+                     name, quote_word(hinter->arena, *folder));
+            return true;
+        }
+        if (is_hidden(hinter, path) || !screen_program(hinter->screen, path))
+            continue;
+        if (is_shown_link(hinter, path))
+            return false;
+        explain_outside(hinter, name, path);
+        return true;
+    }
+    return false;
+}
+
+static bool looks_like_image(const char *name)
+{
+    if (!quote_is_word(name) || strchr("/.", *name) || strstr(name, "/."))
+        return false;
+    if (strpbrk(name, ":/"))
+        return true;
+    return index_of(WORDS("alpine", "busybox", "debian", "fedora", "ubuntu", "hello-world"),
+                    name) >= 0;
+}
+
+/* From "bash: line 1: cargo: command not found" or "env: 'node': No such file or directory". */
+static const char *missing_program(struct arena *arena, const char *line)
+{
+    strings parts = strings_split(arena, line, ':');
+    if (parts.count < 3)
+        return NULL;
+    if (!mentions(parts.items[parts.count - 1], WORDS("not found", "No such file")))
+        return NULL;
+    const char *word = parts.items[parts.count - 2];
+    word += strspn(word, " '\xe2\x80\x98");
+    return arena_slice(arena, word, strcspn(word, "'\xe2"));
+}
+
+static void hint_own_program(const struct hinter *hinter)
+{
+    const strings *argv = hinter->evidence->argv;
+    const char *name = argv->count ? argv->items[0] : "";
+    if (hint_program(hinter, name) || !looks_like_image(name))
+        return;
+    add_hint(hinter, "if %s is an image, write --image %s (after sbx-ctl image pull %s)", name,
+             name, name);
+}
+
+static void hint_printed_program(const struct hinter *hinter)
+{
+    strings lines = strings_split(hinter->arena, hinter->text, '\n');
+    size_t tried = 0;
+    each (line, lines) {
+        const char *name = missing_program(hinter->arena, *line);
+        if (!name)
+            continue;
+        if (hint_program(hinter, name) || ++tried == NAMES_MAX)
+            return;
+    }
+}
+
+void hint_not_found(const struct hinter *hinter)
+{
+    if (hinter->evidence->basis->root)
+        return;
+    if (hinter->result->outcome == SBX_EXEC_FAILED)
+        hint_own_program(hinter);
+    else if (hinter->seen)
+        hint_printed_program(hinter);
+}

@@ -1,0 +1,37 @@
+/* The file, pipe or terminal that a record goes to. No call waits for what a command can hold. */
+#pragma once
+
+#include "common/base/buf.h"
+#include "common/plan/settings.h"
+
+enum record_kind {
+    RECORD_LATEST, /* A file that holds only the last line. */
+    RECORD_LOG,    /* A file that lines are added to, perhaps by several processes. */
+    RECORD_STREAM  /* A pipe, a device, or our own standard output or error. */
+};
+
+struct record_file {
+    int fd;
+    enum record_kind kind;
+    const char *path; /* As the operator wrote it. */
+    char *exposed;    /* Its path without links, if it lies in a folder that commands are given. */
+    off_t least_size; /* What a log is known to have held. */
+    bool stuck;       /* The stream's reader has let a line time out, and taken none since. */
+    bool torn;        /* The last line was cut short, and could not be taken back. */
+};
+
+/* `kind` is for a regular file. RECORD_LATEST empties it, so that no older line is left. */
+int record_file_open(struct record_file *file, const struct settings *settings, const char *path,
+                     enum record_kind kind, sbx_error **err);
+/*
+ * Says in *tampered whether an exposed file was replaced, removed or cut short. The path is then
+ * opened again.
+ */
+int record_file_check(struct record_file *file, bool *tampered, sbx_error **err);
+/* Fails if it is known that a log cannot take `size` more bytes. */
+int record_file_reserve(struct record_file *file, size_t size, sbx_error **err);
+/* After a failure, a file holds no part of the line. */
+int record_file_write(struct record_file *file, const struct buf *line, sbx_error **err);
+/* Takes an earlier command's line out of a RECORD_LATEST, where this one's cannot be made. */
+void record_file_clear(const struct record_file *file);
+void record_file_close(struct record_file *file);

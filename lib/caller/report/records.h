@@ -1,0 +1,32 @@
+/* The report file and the audit log of a pool. */
+#pragma once
+
+#include "caller/report/audit.h"
+#include "caller/report/record_file.h"
+
+#include <pthread.h>
+
+struct records {
+    bool has_report, has_audit;
+    pthread_mutex_t lock; /* For the two files. */
+    struct record_file report, audit;
+    json_object *audited_policy;
+};
+
+#define RECORDS_NONE                                                                               \
+    {                                                                                              \
+        .lock = PTHREAD_MUTEX_INITIALIZER, .report.fd = -1, .audit.fd = -1                         \
+    }
+
+/* Keeps pointers into `settings`. */
+int records_open(struct records *records, const sbx_policy *policy, const struct settings *settings,
+                 sbx_error **err);
+/* Whether there is anything to write. */
+bool records_wanted(const struct records *records);
+/*
+ * Writes --report and --audit-log. One that cannot be written fails `report`, as the other then
+ * says. It may wait for a disk, and a few seconds for a pipe. Any thread may call it.
+ */
+void records_write(struct records *records, const struct basis *basis,
+                   const struct audited *command, sbx_report *report);
+void records_close(struct records *records);

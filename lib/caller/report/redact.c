@@ -1,0 +1,138 @@
+/* Replaces values by a marker, in two passes over a text: where the markers go, then whose they
+ * are. */
+#include "caller/report/redact.h"
+
+#include "common/base/text.h"
+
+#define MARKER "[redacted]"
+
+/* A shorter value is too likely to occur by chance. */
+enum { VALUE_LENGTH_MIN = 6 };
+
+/* Kept as JSON text, because a tree of a million numbers would take ten times the memory. */
+struct redacted_places {
+    struct buf json;
+    size_t last_text, last_marker;
+};
+
+struct span {
+    size_t start, end;
+};
+
+static void add_value(struct redactor *redactor, const char *value, size_t number,
+                      size_t longest_text)
+{
+    /* The texts have had their invalid bytes replaced, so the value must look the same. */
+    cleanup_buf struct buf repaired = {0};
+    utf8_add_repaired(&repaired, value, strlen(value));
+    if (repaired.failed)
+        redactor->arena.failed = true;
+    if (strlen(value) < VALUE_LENGTH_MIN || repaired.length > longest_text)
+        return;
+    const char *text = arena_copy(&redactor->arena, buf_text(&repaired));
+    *vec_push(&redactor->arena, &redactor->values) =
+        (struct matcher_word){text, repaired.length, number};
+}
+
+int redactor_init(struct redactor *redactor, const strings *values, size_t longest_text)
+{
+    redactor->places = arena_alloc(&redactor->arena, values->count * sizeof *redactor->places);
+    for (size_t i = 0; i < values->count; i++)
+        add_value(redactor, values->items[i], i, longest_text);
+    if (redactor->arena.failed) {
+        errno = ENOMEM;
+        return -1;
+    }
+    redactor->count = values->count;
+    return matcher_build(&redactor->matcher, &redactor->values);
+}
+
+/* Fills `spans` with the runs of bytes that values cover, in order. */
+static void find_spans(const struct redactor *redactor, const char *text, struct buf *spans)
+{
+    uint32_t state = 0;
+    for (size_t at = 0; text[at] && !spans->failed; at++) {
+        const struct matcher_word *value = matcher_step(&redactor->matcher, &state, text[at]);
+        if (!value)
+            continue;
+        struct span span = {at + 1 - value->length, at + 1};
+        while (spans->length > 0) {
+            struct span last;
+            memcpy(&last, spans->data + spans->length - sizeof last, sizeof last);
+            if (last.end <= span.start)
+                break;
+            span.start = smaller(span.start, last.start);
+            buf_truncate(spans, spans->length - sizeof last);
+        }
+        buf_add(spans, &span, sizeof span);
+    }
+}
+
+static void note_place(const struct redactor *redactor, struct redacted_places *places,
+                       const char *place, size_t offset)
+{
+    if (places->last_marker == redactor->markers)
+        return;
+    if (places->last_text == redactor->texts)
+        buf_printf(&places->json, ",%zu", offset);
+    else if (places->last_text)
+        buf_printf(&places->json, "],\"%s\":[%zu", place, offset);
+    else
+        buf_printf(&places->json, "\"%s\":[%zu", place, offset);
+    places->last_text = redactor->texts;
+    places->last_marker = redactor->markers;
+}
+
+static void add_marker(struct redactor *redactor, const char *place, const char *text,
+                       struct span span, struct buf *out)
+{
+    uint32_t state = 0;
+    redactor->markers++;
+    for (size_t at = span.start; at < span.end; at++) {
+        const struct matcher_word *value = matcher_step(&redactor->matcher, &state, text[at]);
+        if (value)
+            note_place(redactor, &redactor->places[value->number], place, out->length);
+    }
+    buf_puts(out, MARKER);
+}
+
+void redactor_apply(struct redactor *redactor, const char *place, const char *text, struct buf *out)
+{
+    cleanup_buf struct buf spans = {0};
+    find_spans(redactor, text, &spans);
+    if (spans.failed) {
+        out->failed = true;
+        return;
+    }
+    redactor->texts++;
+    size_t copied = 0;
+    for (size_t at = 0; at < spans.length; at += sizeof(struct span)) {
+        struct span span;
+        memcpy(&span, spans.data + at, sizeof span);
+        buf_add(out, text + copied, span.start - copied);
+        add_marker(redactor, place, text, span, out);
+        copied = span.end;
+    }
+    buf_puts(out, text + copied);
+}
+
+bool redactor_found(const struct redactor *redactor, size_t value)
+{
+    return redactor->places[value].last_text != 0;
+}
+
+void redactor_list_places(const struct redactor *redactor, size_t value, struct buf *out)
+{
+    const struct buf *json = &redactor->places[value].json;
+    if (json->failed)
+        out->failed = true;
+    buf_printf(out, "{%s]}", buf_text(json));
+}
+
+void redactor_free(struct redactor *redactor)
+{
+    for (size_t i = 0; i < redactor->count; i++)
+        buf_free(&redactor->places[i].json);
+    matcher_free(&redactor->matcher);
+    arena_free(&redactor->arena);
+}

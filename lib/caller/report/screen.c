@@ -1,0 +1,227 @@
+/*
+ * A command can print any path, and whoever reads the hint may follow it. So a path is refused
+ * unless it is plainly ordinary: in no store, above none, no dotfile, no socket, and readable by
+ * everybody.
+ */
+#include "caller/report/screen.h"
+
+#include "caller/report/sensitive_paths.h"
+#include "common/base/file.h"
+#include "common/base/path.h"
+#include "common/base/quote.h"
+#include "common/protect/protected.h"
+
+#include <fnmatch.h>
+
+enum { LINKS_MAX = 8, STEPS_MAX = 64, ENTRIES_MAX = 512, DEPTH_MAX = 16 };
+
+enum relation { APART, INSIDE, ABOVE };
+
+/* Moves the first component of *path into `name`. Returns false at the end. */
+static bool take_component(const char **path, char name[NAME_MAX + 1])
+{
+    *path += strspn(*path, "/");
+    size_t length = strcspn(*path, "/");
+    size_t kept = smaller(length, NAME_MAX);
+    memcpy(name, *path, kept);
+    name[kept] = '\0';
+    *path += length;
+    return length > 0;
+}
+
+static bool is_backup_of(const char *name, const char *original)
+{
+    const char *suffix = after(name, original);
+    return suffix && (*suffix == '.' || *suffix == '~');
+}
+
+static enum relation relate(const char *path, const char *store)
+{
+    char name[NAME_MAX + 1], pattern[NAME_MAX + 1];
+    while (take_component(&store, pattern)) {
+        if (!take_component(&path, name))
+            return ABOVE;
+        if (!*store && is_backup_of(name, pattern))
+            return INSIDE;
+        if (!equal(pattern, name) && fnmatch(pattern, name, 0) != 0)
+            return APART;
+    }
+    return INSIDE;
+}
+
+static bool is_related(const char *path, const strings *stores, enum relation relation)
+{
+    each (store, *stores)
+        if (relate(path, *store) == relation)
+            return true;
+    return false;
+}
+
+static bool is_apart(const char *path, const strings *stores)
+{
+    return !is_related(path, stores, INSIDE) && !is_related(path, stores, ABOVE);
+}
+
+static bool has_dotfile(const char *path)
+{
+    return strstr(path, "/.") != NULL;
+}
+
+/*
+ * Follows `path` as the kernel would, and adds each place on the way to `steps`. Unlike realpath it
+ * also follows a link to nothing, and starts no automount. Returns the end, or NULL if it is too
+ * far.
+ */
+static const char *trace(struct arena *arena, const char *path, strings *steps)
+{
+    char name[NAME_MAX + 1];
+    const char *here = "/";
+    bool exists = true;
+    for (int links = 0; take_component(&path, name);) {
+        if (links > LINKS_MAX || steps->count == STEPS_MAX)
+            return NULL;
+        const char *next = path_clean(arena, here, name);
+        *vec_push(arena, steps) = next;
+        struct stat status;
+        exists = exists && lstat(next, &status) == 0;
+        if (!exists || !S_ISLNK(status.st_mode)) {
+            here = next;
+            continue;
+        }
+        const char *target = path_link(arena, AT_FDCWD, next);
+        if (!target)
+            return NULL;
+        if (*target == '/')
+            here = "/";
+        path = path_join(arena, target, path);
+        links++;
+    }
+    return here;
+}
+
+static const strings *stores(struct screen *screen)
+{
+    if (!screen->stores.count)
+        screen->stores = stores_list(screen->arena, screen->basis);
+    return &screen->stores;
+}
+
+/* A store, or a folder above it, may be a link into a folder of dotfiles. */
+static const strings *linked_stores(struct screen *screen)
+{
+    if (screen->linked_stores.count)
+        return &screen->linked_stores;
+    each (store, *stores(screen)) {
+        strings steps = {0};
+        const char *real = trace(screen->arena, *store, &steps);
+        *vec_push(screen->arena, &screen->linked_stores) = *store;
+        if (real && !equal(real, *store))
+            *vec_push(screen->arena, &screen->linked_stores) = real;
+    }
+    return &screen->linked_stores;
+}
+
+/* What is harmless there now, the command can turn into a link before the advice is followed. */
+static bool commands_can_change(const struct plan *plan, const char *path)
+{
+    each (mount, plan->mounts) {
+        const char *source = mount_shows(mount);
+        if (source && (mount->flags & MOUNT_WRITABLE) && path_within(path, source))
+            return true;
+    }
+    return false;
+}
+
+/* Returns where `path` leads, and its status, unless it is missing or the way is not safe. */
+static const char *reach(struct screen *screen, const char *path, struct stat *status)
+{
+    strings steps = {0};
+    const char *real = trace(screen->arena, path, &steps);
+    if (!real || lstat(real, status) < 0)
+        return NULL;
+    each (step, steps) {
+        /* Debian reaches many programs through these links. */
+        if (strcmp(*step, "/etc") == 0 || path_within(*step, "/etc/alternatives"))
+            continue;
+        if (is_related(*step, linked_stores(screen), INSIDE))
+            return NULL;
+        if (commands_can_change(screen->plan, *step))
+            return NULL;
+    }
+    if (!is_apart(real, linked_stores(screen)) || screen->arena->failed)
+        return NULL;
+    return real;
+}
+
+static bool is_public(const struct stat *status)
+{
+    bool is_plain = S_ISREG(status->st_mode) || S_ISDIR(status->st_mode);
+    return is_plain && (status->st_mode & S_IROTH);
+}
+
+/* Links are passed over, since one in a mount leads nowhere on the host. */
+static enum screening screen_folder(int parent, const char *name, int depth, size_t *entries)
+{
+    if (depth > DEPTH_MAX)
+        return SCREEN_UNNAMED;
+    cleanup_dir DIR *dir = dir_open(parent, name);
+    if (!dir)
+        return SCREEN_REFUSED;
+    enum screening result = SCREEN_NAMED;
+    each_entry (entry, dir) {
+        if (*entries == ENTRIES_MAX)
+            return SCREEN_UNNAMED;
+        *entries += 1;
+        struct stat status;
+        if (file_look(dirfd(dir), entry->d_name, &status) < 0 || S_ISLNK(status.st_mode))
+            continue;
+        if (!is_public(&status))
+            return SCREEN_REFUSED;
+        enum screening below = SCREEN_NAMED;
+        if (S_ISDIR(status.st_mode))
+            below = screen_folder(dirfd(dir), entry->d_name, depth + 1, entries);
+        if (below == SCREEN_REFUSED)
+            return SCREEN_REFUSED;
+        if (below == SCREEN_UNNAMED || entry->d_name[0] == '.')
+            result = SCREEN_UNNAMED;
+    }
+    return result;
+}
+
+bool screen_is_store(struct screen *screen, const char *path)
+{
+    return is_related(path, linked_stores(screen), INSIDE) || screen->arena->failed;
+}
+
+bool screen_text(struct screen *screen, const char *path)
+{
+    if (has_dotfile(path) || ends_with(path, ".sock") || ends_with(path, ".socket"))
+        return false;
+    if (!is_apart(path, stores(screen)))
+        return false;
+    return !protected_name(path + 1) && !screen->arena->failed;
+}
+
+enum screening screen_mount(struct screen *screen, const char *path)
+{
+    if (!screen_text(screen, path))
+        return SCREEN_REFUSED;
+    struct stat status;
+    const char *real = reach(screen, path, &status);
+    if (!real || !screen_text(screen, real) || !is_public(&status))
+        return SCREEN_REFUSED;
+    enum screening result = SCREEN_NAMED;
+    size_t entries = 0;
+    if (S_ISDIR(status.st_mode))
+        result = screen_folder(AT_FDCWD, real, 0, &entries);
+    if (result == SCREEN_NAMED && !quote_is_word(path))
+        return SCREEN_UNNAMED;
+    return result;
+}
+
+bool screen_program(struct screen *screen, const char *path)
+{
+    struct stat status;
+    const char *real = reach(screen, path, &status);
+    return real && S_ISREG(status.st_mode) && access(real, X_OK) == 0;
+}

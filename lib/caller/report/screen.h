@@ -1,0 +1,27 @@
+/* Decides which of the paths that a command printed may appear in a hint. Paths are absolute and
+ * clean. */
+#pragma once
+
+#include "caller/plan/resolved_policy.h"
+
+struct screen {
+    struct arena *arena;
+    const struct basis *basis;
+    const struct plan *plan;
+    strings stores, linked_stores; /* Made on first use. */
+};
+
+enum screening {
+    SCREEN_REFUSED, /* Missing or sensitive. The two must look the same. */
+    SCREEN_UNNAMED, /* It may be spoken of, but not by name. */
+    SCREEN_NAMED
+};
+
+/* Whether it is, or lies in, a store or what a store is linked to. */
+bool screen_is_store(struct screen *screen, const char *path);
+/* Whether the text of a path is harmless. The answer does not depend on the host's files. */
+bool screen_text(struct screen *screen, const char *path);
+/* Whether a hint may advise mounting this file or folder of the host. */
+enum screening screen_mount(struct screen *screen, const char *path);
+/* Whether it is a program that a hint may advise mounting. */
+bool screen_program(struct screen *screen, const char *path);

@@ -1,0 +1,30 @@
+/* What to run, and with which streams. */
+#pragma once
+
+#include "common/base/arena.h"
+#include "common/base/buf.h"
+
+#include <sandbox/sandbox.h>
+
+enum { STREAM_NULL = -1, STREAM_UNSET = -2 };
+
+struct sbx_command {
+    struct arena arena;
+    strings argv;
+    strings environment;        /* As they were set, so a name may stand more than once. */
+    const char *script, *shell; /* Instead of `argv`. */
+    const char *workdir;
+    uint64_t timeout;
+    int streams[3];
+    struct buf input;
+    bool has_input, more_input;
+    bool captures, follows_violations;
+    size_t capture_limit;
+    unsigned capture_flags;
+};
+
+/* Whether a shell can use the first `length` bytes of `name` as a variable's name. */
+bool command_is_variable_name(const char *name, size_t length);
+/* `base`, then the command's variables. Each name stands once, where it came first, with its last
+ * value. */
+strings command_variables(struct arena *arena, const sbx_command *command, const strings *base);

@@ -1,0 +1,205 @@
+/* One sandbox, as its caller holds it. */
+#include "caller/run/pool.h"
+#include "common/base/file.h"
+#include "common/base/proc.h"
+#include "common/base/watch.h"
+#include "common/network/proxy.h"
+#include "tiers/traits.h"
+
+/* In a file, so that the keeper need not read it before init is born. */
+static int send_network(struct sandbox *sandbox)
+{
+    const sbx_pool *pool = sandbox->pool;
+    cleanup_arena struct arena arena = {0};
+    cleanup_buf struct buf settings = {0};
+    VEC(int) fds = {0};
+    struct proxy proxy;
+    if (!sandbox->plan.allowed.count && !sandbox->plan.published.count)
+        return 0;
+    (void)proxy_parse(&arena, pool->proxy_url, pool->proxy_exceptions, &proxy, NULL);
+    proxy_codec(&(struct codec){.out = &settings}, &proxy);
+    cleanup_fd int file = memory_file("sbx-proxy", settings.data, settings.length);
+    *vec_push(&arena, &fds) = file;
+    each (fd, pool->published)
+        *vec_push(&arena, &fds) = *fd;
+    if (arena.failed || settings.failed)
+        return errno = ENOMEM, -1;
+    return file < 0 ? -1
+                    : channel_send_blocking(&sandbox->keeper.channel,
+                                            &(struct outgoing){.type = MSG_NETWORK,
+                                                               .fds = fds.items,
+                                                               .fd_count = fds.count});
+}
+
+static int start(struct sandbox *sandbox, enum sandbox_use use, sbx_error **err)
+{
+    sbx_pool *pool = sandbox->pool;
+    struct channel *channel = &sandbox->keeper.channel;
+    if (!sandbox->keeper.pid && keeper_spawn(pool->executable, &sandbox->keeper, err) < 0)
+        return -1;
+    if (plan_make(&sandbox->arena, &pool->basis, use, &sandbox->plan, err) < 0)
+        return -1;
+    if (use == USE_AS_SESSION)
+        sandbox->sources = sources_look(&sandbox->arena, &pool->basis);
+    if (sandbox->arena.failed)
+        return fail_memory(err);
+    if (pool->basis.changes) {
+        if (overlay_join(&pool->overlay, &pool->basis, pool->executable, channel, err) < 0)
+            return -1;
+        sandbox->uses_overlay = true;
+    }
+    sandbox->plan.sweep = !atomic_exchange(&pool->swept, true);
+    /* Under a guest kernel the keeper runs a monitor, and passes the real plan on. */
+    const struct plan *plan = &sandbox->plan;
+    struct plan outer;
+    if (tier_traits[plan->tier].kernel != KERNEL_HOST) {
+        if (plan_for_monitor(&sandbox->arena, &pool->basis, plan, &outer, err) < 0)
+            return -1;
+        plan = &outer;
+    }
+    cleanup_fd int self = process_open(getpid());
+    int fds[] = {pool->payload, self};
+    bool has_payload = pool->payload >= 0;
+    if ((self < 0 && errno != ENOSYS) ||
+        channel_send_blocking(
+            channel, &(struct outgoing){.type = MSG_PLAN,
+                                        .codec = plan_codec,
+                                        .data = plan,
+                                        .fds = fds + !has_payload,
+                                        .fd_count = (size_t)has_payload + (self >= 0)}) < 0 ||
+        send_network(sandbox) < 0)
+        return sandbox_unreachable(sandbox, err);
+    return 0;
+}
+
+int sandbox_post(struct sandbox *sandbox, const struct outgoing *message)
+{
+    struct channel *channel = &sandbox->keeper.channel;
+    int result = -1;
+    errno = EPIPE;
+    pthread_mutex_lock(&sandbox->lock);
+    if (!sandbox->hung_up && channel_post(channel, message) == 0)
+        result = channel->out.length > 0;
+    pthread_mutex_unlock(&sandbox->lock);
+    return result;
+}
+
+/* Returns 1 while more is queued. The lock is free meanwhile, so `socket` is a copy to wait on. */
+static int flush_some(struct sandbox *sandbox, int *socket)
+{
+    struct channel *channel = &sandbox->keeper.channel;
+    if (sandbox->hung_up)
+        return 0;
+    if (channel_flush(channel) < 0)
+        return -1;
+    if (!channel->out.length)
+        return 0;
+    if (*socket < 0)
+        *socket = fd_duplicate(channel->fd);
+    return *socket < 0 ? -1 : 1;
+}
+
+/*
+ * Closing alone would not do: a child of the caller may hold a copy of the socket. A command that
+ * is still queued learns of the end when its descriptors in the queue are closed.
+ */
+static void shut_down(struct channel *channel)
+{
+    struct channel queue = {.fd = -1, .out = channel->out, .out_fds = channel->out_fds};
+    shutdown(channel->fd, SHUT_RDWR);
+    channel->out = (struct buf){0};
+    channel->out_fds = (struct buf){0};
+    channel_close(&queue);
+}
+
+void sandbox_flush(struct sandbox *sandbox)
+{
+    cleanup_fd int socket = -1;
+    for (;;) {
+        pthread_mutex_lock(&sandbox->lock);
+        int queued = flush_some(sandbox, &socket);
+        if (queued < 0)
+            shut_down(&sandbox->keeper.channel);
+        pthread_mutex_unlock(&sandbox->lock);
+        if (queued <= 0)
+            return;
+        fd_ready(socket, POLLOUT, NEVER);
+    }
+}
+
+int sandbox_receive(struct sandbox *sandbox, struct message *message)
+{
+    int received = -1;
+    errno = EPIPE;
+    pthread_mutex_lock(&sandbox->lock);
+    if (!sandbox->hung_up)
+        received = channel_receive(&sandbox->keeper.channel, message);
+    pthread_mutex_unlock(&sandbox->lock);
+    return received;
+}
+
+void sandbox_hang_up(struct sandbox *sandbox)
+{
+    pthread_mutex_lock(&sandbox->lock);
+    if (!sandbox->hung_up)
+        shut_down(&sandbox->keeper.channel);
+    sandbox->hung_up = true;
+    pthread_mutex_unlock(&sandbox->lock);
+}
+
+int sandbox_unreachable(struct sandbox *sandbox, sbx_error **err)
+{
+    cleanup_message struct message message = {0};
+    int code = errno;
+    if (sandbox_receive(sandbox, &message) > 0 && message.type == MSG_FAILED)
+        return failure_from(&message, err);
+    if (code == EPIPE || code == ECONNRESET)
+        return fail(err, EPIPE, "the sandbox has ended");
+    errno = code;
+    return fail_errno(err, "cannot reach the sandbox's keeper");
+}
+
+struct sandbox *sandbox_create(sbx_pool *pool, enum sandbox_use use, struct keeper_process *keeper,
+                               sbx_error **err)
+{
+    struct sandbox *sandbox = malloc(sizeof *sandbox);
+    struct keeper_process none = {.pidfd = -1, .channel.fd = -1};
+    if (!sandbox) {
+        error_set(err, ENOMEM, "out of memory");
+        return NULL;
+    }
+    *sandbox = (struct sandbox){.references = 1,
+                                .pool = pool,
+                                .keeper = keeper ? *keeper : none,
+                                .lock = PTHREAD_MUTEX_INITIALIZER};
+    pool->references++;
+    if (keeper)
+        *keeper = none;
+    if (start(sandbox, use, err) == 0)
+        return sandbox;
+    sandbox_release(sandbox);
+    return NULL;
+}
+
+void sandbox_dismiss(struct sandbox *sandbox, struct arena *arena, struct result *result)
+{
+    keeper_dismiss(&sandbox->keeper);
+    /* The keeper has done this, unless it was killed. */
+    if (sandbox->plan.scratch)
+        (void)remove_tree(AT_FDCWD, sandbox->plan.scratch);
+    if (sandbox->uses_overlay)
+        overlay_leave(&sandbox->pool->overlay, &sandbox->pool->basis, arena, result);
+    sandbox->uses_overlay = false;
+}
+
+void sandbox_release(struct sandbox *sandbox)
+{
+    if (!sandbox || --sandbox->references > 0)
+        return;
+    sandbox_dismiss(sandbox, &sandbox->arena, &(struct result){0});
+    pool_release(sandbox->pool);
+    buf_free(&sandbox->fingerprint);
+    arena_free(&sandbox->arena);
+    free(sandbox->shell.directory);
+    free(sandbox);
+}

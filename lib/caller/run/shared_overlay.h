@@ -1,0 +1,32 @@
+/* The live mount of a cow workspace, which exists while any sandbox of a pool uses it. */
+#pragma once
+
+#include "caller/changes/changes.h"
+#include "caller/plan/resolved_policy.h"
+#include "common/base/channel.h"
+#include "common/wire/messages.h"
+
+#include <pthread.h>
+
+struct shared_overlay {
+    pthread_mutex_t lock; /* For the rest. */
+    size_t users;
+    struct changes changes;
+    int namespaces[2];
+    size_t namespace_count;
+};
+
+#define SHARED_OVERLAY_NONE                                                                        \
+    {                                                                                              \
+        .lock = PTHREAD_MUTEX_INITIALIZER                                                          \
+    }
+
+/*
+ * Any thread may call these two, and both may take time in proportion to the changes.
+ * `executable` is the keeper's.
+ */
+int overlay_join(struct shared_overlay *overlay, const struct basis *basis, int executable,
+                 struct channel *keeper, sbx_error **err);
+/* What must be said of the changes is added to `result`. */
+void overlay_leave(struct shared_overlay *overlay, const struct basis *basis, struct arena *arena,
+                   struct result *result);

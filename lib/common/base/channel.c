@@ -1,0 +1,255 @@
+/* Frames, queues and descriptor passing. */
+#include "common/base/channel.h"
+
+#include "common/base/file.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+
+#define BODY_MAX (64 * MIB)
+
+struct header {
+    uint32_t type, size, fd_count;
+};
+
+union control {
+    struct cmsghdr header;
+    char space[CMSG_SPACE(MESSAGE_FDS_MAX * sizeof(int))];
+};
+
+int channel_pair(int fds[2])
+{
+    return socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, fds);
+}
+
+static void close_queued(struct buf *fds, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        fd_close((int *)(void *)fds->data + i);
+    buf_drop(fds, count * sizeof(int));
+}
+
+void channel_close(struct channel *channel)
+{
+    close_queued(&channel->in_fds, channel->in_fds.length / sizeof(int));
+    close_queued(&channel->out_fds, channel->out_fds.length / sizeof(int));
+    buf_free(&channel->in);
+    buf_free(&channel->in_fds);
+    buf_free(&channel->out);
+    channel->sent = 0;
+    buf_free(&channel->out_fds);
+    fd_close(&channel->fd);
+}
+
+static ssize_t send_some(int socket, const char *data, size_t size, const void *fds, size_t count)
+{
+    union control control = {0};
+    struct iovec vector = {(void *)data, size};
+    struct msghdr packet = {.msg_iov = &vector, .msg_iovlen = 1};
+    if (count) {
+        control.header.cmsg_level = SOL_SOCKET;
+        control.header.cmsg_type = SCM_RIGHTS;
+        control.header.cmsg_len = CMSG_LEN(count * sizeof(int));
+        memcpy(CMSG_DATA(&control.header), fds, count * sizeof(int));
+        packet.msg_control = &control;
+        packet.msg_controllen = CMSG_SPACE(count * sizeof(int));
+    }
+    ssize_t sent = TEMP_FAILURE_RETRY(sendmsg(socket, &packet, MSG_DONTWAIT | MSG_NOSIGNAL));
+    return sent < 0 && errno == ENOTSOCK && !count ? write(socket, data, size) : sent;
+}
+
+/* Moving the rest to the front after every send would make a long message cost its square. */
+static void count_as_sent(struct channel *channel, size_t size)
+{
+    channel->sent += size;
+    if (channel->sent >= channel->out.length - channel->sent) {
+        buf_drop(&channel->out, channel->sent);
+        channel->sent = 0;
+    }
+}
+
+/* Descriptors may travel ahead of their message: the receiver keeps them in order. */
+int channel_flush(struct channel *channel)
+{
+    while (channel->out.length) {
+        size_t queued = channel->out_fds.length / sizeof(int);
+        size_t count = smaller(queued, MESSAGE_FDS_MAX);
+        size_t size = count < queued ? 1 : channel->out.length - channel->sent;
+        ssize_t sent = send_some(channel->fd, channel->out.data + channel->sent, size,
+                                 channel->out_fds.data, count);
+        if (sent < 0)
+            return errno == EAGAIN ? 0 : -1;
+        close_queued(&channel->out_fds, count);
+        count_as_sent(channel, (size_t)sent);
+    }
+    return 0;
+}
+
+static int queue_fds(struct channel *channel, const struct outgoing *message)
+{
+    for (size_t i = 0; i < message->fd_count; i++) {
+        int copy = buf_reserve(&channel->out_fds, sizeof copy) ? fd_duplicate(message->fds[i]) : -1;
+        if (copy < 0) {
+            channel->out.failed = true;
+            return -1;
+        }
+        buf_add(&channel->out_fds, &copy, sizeof copy);
+    }
+    return 0;
+}
+
+int channel_post(struct channel *channel, const struct outgoing *message)
+{
+    struct buf *out = &channel->out;
+    size_t start = out->length;
+    struct header header = {message->type, 0, (uint32_t)message->fd_count};
+    if (message->fd_count > MESSAGE_FDS_MAX)
+        return errno = EMFILE, -1;
+    buf_add(out, &header, sizeof header);
+    if (message->codec)
+        message->codec(&(struct codec){.out = out}, (void *)message->data);
+    else
+        buf_add(out, message->data, message->size);
+    if (out->failed || out->length - start > BODY_MAX) {
+        buf_truncate(out, start);
+        return errno = out->failed ? ENOMEM : E2BIG, -1;
+    }
+    header.size = (uint32_t)(out->length - start - sizeof header);
+    memcpy(out->data + start, &header, sizeof header);
+
+    /* With nothing ahead in the queue, the descriptors need no duplicates. */
+    ssize_t sent =
+        start ? -1
+              : send_some(channel->fd, out->data, out->length, message->fds, message->fd_count);
+    if (sent >= 0) {
+        count_as_sent(channel, (size_t)sent);
+        return 0;
+    }
+    if ((!start && errno != EAGAIN) || queue_fds(channel, message) < 0) {
+        buf_truncate(out, start);
+        return -1;
+    }
+    return channel_flush(channel);
+}
+
+static int await(const struct channel *channel, short events)
+{
+    struct pollfd watch = {.fd = channel->fd, .events = events};
+    return poll(&watch, 1, -1) < 0 && errno != EINTR ? -1 : 0;
+}
+
+int channel_flush_blocking(struct channel *channel)
+{
+    while (channel->out.length)
+        if (await(channel, POLLOUT) < 0 || channel_flush(channel) < 0)
+            return -1;
+    return 0;
+}
+
+int channel_send_blocking(struct channel *channel, const struct outgoing *message)
+{
+    return channel_post(channel, message) < 0 ? -1 : channel_flush_blocking(channel);
+}
+
+short channel_events(const struct channel *channel)
+{
+    return channel->out.length ? POLLIN | POLLOUT : POLLIN;
+}
+
+static int read_some(struct channel *channel)
+{
+    union control control;
+    size_t chunk = larger(channel->bulk ? 128 * KIB : 8 * KIB, smaller(channel->in.length, MIB));
+    struct iovec vector = {buf_reserve(&channel->in, chunk), chunk};
+    struct msghdr packet = {.msg_iov = &vector,
+                            .msg_iovlen = 1,
+                            .msg_control = &control,
+                            .msg_controllen = sizeof control};
+    if (!vector.iov_base || !buf_reserve(&channel->in_fds, sizeof control))
+        return errno = ENOMEM, -1;
+    ssize_t got =
+        TEMP_FAILURE_RETRY(recvmsg(channel->fd, &packet, MSG_DONTWAIT | MSG_CMSG_CLOEXEC));
+    if (got < 0 && errno == ENOTSOCK) {
+        packet.msg_controllen = 0;
+        got = read(channel->fd, vector.iov_base, chunk);
+    }
+    if (got < 0)
+        return errno == EAGAIN ? 0 : -1;
+    struct cmsghdr *rights = CMSG_FIRSTHDR(&packet);
+    if (rights && rights->cmsg_type == SCM_RIGHTS)
+        buf_add(&channel->in_fds, CMSG_DATA(rights), rights->cmsg_len - CMSG_LEN(0));
+    buf_commit(&channel->in, (size_t)got);
+    if (got == 0 || (packet.msg_flags & MSG_CTRUNC))
+        return errno = got ? EMFILE : EPIPE, -1;
+    return 1;
+}
+
+static int take_message(struct channel *channel, struct message *message)
+{
+    struct header header;
+    if (channel->in.length < sizeof header)
+        return 0;
+    memcpy(&header, channel->in.data, sizeof header);
+    if (header.size > BODY_MAX || header.fd_count > MESSAGE_FDS_MAX)
+        return errno = EBADMSG, -1;
+    if (channel->in.length - sizeof header < header.size)
+        return 0;
+    size_t fd_bytes = header.fd_count * sizeof(int);
+    if (channel->in_fds.length < fd_bytes)
+        return errno = EBADMSG, -1;
+    message->type = header.type;
+    message->fd_count = header.fd_count;
+    memcpy(message->fds, buf_text(&channel->in_fds), fd_bytes);
+    buf_add(&message->body, channel->in.data + sizeof header, header.size);
+    buf_drop(&channel->in_fds, fd_bytes);
+    buf_drop(&channel->in, sizeof header + header.size);
+    return message->body.failed ? (errno = ENOMEM, -1) : 1;
+}
+
+int channel_receive(struct channel *channel, struct message *message)
+{
+    for (;;) {
+        int result = take_message(channel, message);
+        if (result != 0 || (result = read_some(channel)) <= 0)
+            return result;
+    }
+}
+
+int channel_receive_blocking(struct channel *channel, struct message *message)
+{
+    int result;
+    while ((result = channel_receive(channel, message)) == 0)
+        if (await(channel, POLLIN) < 0)
+            return -1;
+    return result;
+}
+
+int message_take_fd(struct message *message)
+{
+    for (size_t i = 0; i < message->fd_count; i++)
+        if (message->fds[i] >= 0)
+            return fd_take(&message->fds[i]);
+    return errno = EBADMSG, -1;
+}
+
+int message_decode(const struct message *message, codec_function *function, void *structure,
+                   struct arena *arena)
+{
+    return codec_decode(function, structure, buf_text(&message->body), message->body.length, arena);
+}
+
+int message_value(const struct message *message, void *value, size_t size)
+{
+    if (message->body.length != size)
+        return errno = EBADMSG, -1;
+    memcpy(value, buf_text(&message->body), size);
+    return 0;
+}
+
+void message_free(struct message *message)
+{
+    for (size_t i = 0; i < message->fd_count; i++)
+        fd_close(&message->fds[i]);
+    message->fd_count = 0;
+    buf_free(&message->body);
+}

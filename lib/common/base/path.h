@@ -1,0 +1,20 @@
+/* Paths as text. */
+#pragma once
+
+#include "common/base/arena.h"
+
+/* What follows `folder` in `path` ("" or "/rest"), or NULL if the path is not in or at it. */
+const char *path_within(const char *path, const char *folder);
+/* Whether `path` is strictly below `folder`. */
+bool path_below(const char *path, const char *folder);
+const char *path_name(const char *path);
+const char *path_parent(struct arena *arena, const char *path);
+const char *path_join(struct arena *arena, const char *folder, const char *rest);
+/* An absolute path without ".", ".." and repeated slashes; a relative one starts at `base`. */
+const char *path_clean(struct arena *arena, const char *base, const char *path);
+/* realpath, or NULL with errno. */
+const char *path_real(struct arena *arena, const char *path);
+/* As path_real, but the end of the path need not exist. */
+const char *path_real_so_far(struct arena *arena, const char *path);
+/* The text of a link, or NULL with errno. */
+const char *path_link(struct arena *arena, int dir, const char *path);

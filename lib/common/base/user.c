@@ -1,0 +1,63 @@
+/* Reads the account files directly: NSS would load modules and ask daemons on every start. */
+#include "common/base/user.h"
+
+#include "common/base/file.h"
+#include "common/base/path.h"
+
+strings account_find(struct arena *arena, const char *table, size_t column, const char *value)
+{
+    for (const char *line = table; *line;) {
+        size_t length = strcspn(line, "\n");
+        if (memmem(line, length, value, strlen(value))) {
+            strings fields = strings_split(arena, arena_slice(arena, line, length), ':');
+            if (fields.count >= 4 && equal(fields.items[column], value))
+                return fields;
+        }
+        line += length + (line[length] != '\0');
+    }
+    return (strings){0};
+}
+
+static const char *account_field(struct arena *arena, uid_t uid, size_t column)
+{
+    cleanup_buf struct buf table = {0};
+    if (file_read(AT_FDCWD, "/etc/passwd", &table, 16 * MIB) < 0)
+        return NULL;
+    strings fields = account_find(arena, buf_text(&table), 2, arena_printf(arena, "%u", uid));
+    return fields.count > column ? fields.items[column] : NULL;
+}
+
+const char *user_name(struct arena *arena, uid_t uid)
+{
+    return account_field(arena, uid, 0);
+}
+
+const char *user_account_home(struct arena *arena)
+{
+    const char *home = account_field(arena, geteuid(), 5);
+    return home && *home == '/' ? home : NULL;
+}
+
+const char *user_home(struct arena *arena)
+{
+    const char *home = secure_getenv("HOME");
+    return home && *home == '/' ? path_clean(arena, "/", home) : user_account_home(arena);
+}
+
+const char *user_folder(struct arena *arena, enum user_folder which)
+{
+    static const char *const places[][2] = {
+        [USER_CACHE] = {"XDG_CACHE_HOME", ".cache"},
+        [USER_CONFIG] = {"XDG_CONFIG_HOME", ".config"},
+        [USER_DATA] = {"XDG_DATA_HOME", ".local/share"},
+        [USER_STATE] = {"XDG_STATE_HOME", ".local/state"},
+    };
+    const char *base = secure_getenv(places[which][0]);
+    if (!base || *base != '/') {
+        const char *home = user_home(arena);
+        if (!home)
+            return NULL;
+        base = path_join(arena, home, places[which][1]);
+    }
+    return path_clean(arena, base, "libsandbox");
+}

@@ -1,0 +1,22 @@
+/* Just enough of git's files to know which of them matter. Git itself is never run. */
+#pragma once
+
+#include "common/base/arena.h"
+
+/* The key is "section.name" in lower case, without a subsection. */
+struct git_setting {
+    const char *key, *value;
+};
+
+typedef VEC(struct git_setting) git_settings;
+
+void git_config_parse(struct arena *arena, const char *text, git_settings *settings);
+/* A file that is missing or unreadable has no settings. */
+void git_config_read(struct arena *arena, const char *path, git_settings *settings);
+const char *git_config_get(const git_settings *settings, const char *key);
+
+bool git_is_repository(struct arena *arena, const char *folder);
+/* The real path that a one-line file such as ".git" or "commondir" leads to, or NULL. */
+const char *git_pointer(struct arena *arena, const char *file, const char *prefix);
+/* The repository of a worktree or submodule, if it lies outside and points back. Else NULL. */
+const char *git_outer_repository(struct arena *arena, const char *workspace);

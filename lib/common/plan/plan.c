@@ -1,0 +1,133 @@
+/* Questions about a plan, and its form on the way to the keeper. */
+#include "common/plan/plan.h"
+
+#include "common/base/path.h"
+
+void mount_codec(struct codec *codec, void *structure)
+{
+    struct mount *mount = structure;
+    codec_value(codec, mount->kind);
+    codec_value(codec, mount->flags);
+    codec_value(codec, mount->mode);
+    codec_value(codec, mount->size);
+    codec_value(codec, mount->inodes);
+    codec_text(codec, &mount->source);
+    codec_text(codec, &mount->target);
+    codec_text(codec, &mount->text);
+    codec_text(codec, &mount->option);
+}
+
+static void rule_codec(struct codec *codec, void *structure)
+{
+    struct host_rule *rule = structure;
+    codec_value(codec, rule->kind);
+    codec_text(codec, &rule->name);
+    codec_value(codec, rule->address);
+    codec_value(codec, rule->prefix);
+    codec_value(codec, rule->port);
+}
+
+static void monitor_codec(struct codec *codec, struct monitor *monitor)
+{
+    codec_strings(codec, &monitor->argv);
+    codec_bytes(codec, &monitor->guest_plan, &monitor->guest_plan_size);
+    codec_strings(codec, &monitor->mirrored);
+    codec_text(codec, &monitor->vm_folder);
+    codec_text(codec, &monitor->vm_root);
+    codec_text(codec, &monitor->jail);
+    codec_text(codec, &monitor->jail_root);
+    codec_text(codec, &monitor->jail_config);
+}
+
+void plan_codec(struct codec *codec, void *structure)
+{
+    struct plan *plan = structure;
+    codec_value(codec, plan->tier);
+    codec_value(codec, plan->shares_host);
+    codec_value(codec, plan->lasting);
+    codec_value(codec, plan->sealed_early);
+    codec_value(codec, plan->shared_filter);
+    codec_value(codec, plan->in_guest);
+    codec_value(codec, plan->old_mount_api);
+    codec_value(codec, plan->sweep);
+    codec_value(codec, plan->stop_on_violation);
+    codec_value(codec, plan->identity);
+    codec_value(codec, plan->limits);
+    codec_value(codec, plan->placement.enforcement);
+    codec_value(codec, plan->placement.lacks_cpu);
+    for (size_t i = 0; i < CG_COUNT; i++)
+        codec_text(codec, &plan->placement.parents[i]);
+    codec_vec(codec, plan->ulimits, NULL);
+    codec_value(codec, plan->visible_cpus);
+
+    codec_vec(codec, plan->mounts, mount_codec);
+    codec_strings(codec, &plan->hidden);
+    codec_strings(codec, &plan->protection.own_files);
+    codec_strings(codec, &plan->protection.planted);
+    codec_strings(codec, &plan->protection.lifted);
+    codec_text(codec, &plan->scratch);
+
+    codec_vec(codec, plan->filter, NULL);
+    codec_value(codec, plan->own_filter);
+    codec_value(codec, plan->landlock_abi);
+
+    codec_text(codec, &plan->hostname);
+    codec_value(codec, plan->host_network);
+    codec_vec(codec, plan->allowed, rule_codec);
+    codec_vec(codec, plan->published, NULL);
+    monitor_codec(codec, &plan->monitor);
+}
+
+void plan_add_mount(struct arena *arena, struct plan *plan, struct mount mount)
+{
+    each (earlier, plan->mounts)
+        if (equal(earlier->target, mount.target)) {
+            *earlier = mount;
+            return;
+        }
+    *vec_push(arena, &plan->mounts) = mount;
+}
+
+static int compare_targets(const void *a, const void *b)
+{
+    return strcmp(((const struct mount *)a)->target, ((const struct mount *)b)->target);
+}
+
+/* A path sorts after every folder that it lies in. */
+void plan_sort_mounts(struct plan *plan)
+{
+    if (plan->mounts.count)
+        qsort(plan->mounts.items, plan->mounts.count, sizeof *plan->mounts.items, compare_targets);
+}
+
+const char *mount_shows(const struct mount *mount)
+{
+    return mount->flags & MOUNT_OVERLAID ? mount->text : mount->source;
+}
+
+bool mount_in_memory(const struct mount *mount)
+{
+    return mount->kind == MOUNT_TMPFS || mount->kind == MOUNT_CACHE;
+}
+
+const struct mount *plan_mount_at(const struct plan *plan, const char *path)
+{
+    const struct mount *deepest = NULL;
+    each (mount, plan->mounts)
+        if (path_within(path, mount->target) &&
+            (!deepest || strlen(mount->target) >= strlen(deepest->target)))
+            deepest = mount;
+    return deepest;
+}
+
+void plan_aliases(struct arena *arena, const struct plan *plan, const char *path, unsigned flags,
+                  strings *aliases)
+{
+    each (mount, plan->mounts) {
+        const char *source = mount_shows(mount);
+        const char *rest =
+            source && (mount->flags & flags) == flags ? path_within(path, source) : NULL;
+        if (rest)
+            strings_add_once(arena, aliases, path_join(arena, mount->target, rest));
+    }
+}

@@ -1,0 +1,68 @@
+/* A policy's options as checked, typed values. */
+#pragma once
+
+#include "common/network/host_rules.h"
+
+#define ONE_CPU UINT64_C(1000000)
+
+enum tier_kind { TIER_NATIVE, TIER_LANDLOCK, TIER_RUNSC, TIER_QEMU, TIER_FIRECRACKER };
+enum workspace_mode { WORKSPACE_UNSAID, WORKSPACE_RW, WORKSPACE_RO, WORKSPACE_COW };
+
+/* Zero lifts a limit. */
+struct limits {
+    uint64_t memory, pids;
+    uint64_t cpus; /* In millionths. */
+};
+
+struct ulimit {
+    int resource;
+    uint64_t soft, hard;
+};
+
+struct volume {
+    const char *source, *target;
+    bool writable;
+};
+
+struct tmpfs {
+    const char *target;
+    uint64_t size, inodes; /* 0 leaves the choice to sbx. */
+    unsigned mode;
+    bool executable, read_only;
+};
+
+struct published_port {
+    struct endpoint host;
+    uint16_t port;
+};
+
+struct settings {
+    struct arena *arena;
+
+    struct limits limits;
+    uint64_t timeout, cpu_time;
+    VEC(struct ulimit) ulimits;
+    bool require_cgroup;
+
+    const char *workspace, *changes, *home, *rootfs, *image, *workdir;
+    enum workspace_mode workspace_mode;
+    VEC(struct volume) volumes;
+    VEC(struct tmpfs) tmpfs;
+    strings hide, unprotect, toolchains;
+
+    strings env, env_files;
+    const char *user, *hostname, *name;
+    VEC(int) keep_fds;
+    bool terminal, host_root;
+
+    bool host_network;
+    host_rules allowed;
+    strings allowed_as_typed;
+    VEC(struct published_port) published;
+
+    const char *seccomp; /* "default", "strict", "unconfined" or an absolute path. */
+    const char *preset, *report, *audit_log;
+    strings policy_files;
+    bool stop_on_violation;
+    enum tier_kind tier;
+};

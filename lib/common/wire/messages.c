@@ -1,0 +1,167 @@
+/* The layout of each message. */
+#include "common/wire/messages.h"
+
+enum { VIOLATIONS_MAX = 64 };
+
+void launch_codec(struct codec *codec, void *structure)
+{
+    struct launch *launch = structure;
+    codec_value(codec, launch->id);
+    codec_strings(codec, &launch->argv);
+    codec_strings(codec, &launch->environment);
+    codec_text(codec, &launch->workdir);
+    codec_vec(codec, launch->fds, NULL);
+    codec_value(codec, launch->timeout);
+    codec_value(codec, launch->cpu_time);
+    codec_value(codec, launch->terminal);
+    codec_value(codec, launch->follow_violations);
+    codec_value(codec, launch->rows);
+    codec_value(codec, launch->columns);
+    codec_strings(codec, &launch->read_only);
+    codec_strings(codec, &launch->hidden);
+}
+
+void limits_inside_codec(struct codec *codec, void *structure)
+{
+    struct limits_inside *limits = structure;
+    codec_vec(codec, limits->view, mount_codec);
+    codec_value(codec, limits->process_rlimit);
+}
+
+void overlay_request_codec(struct codec *codec, void *structure)
+{
+    struct overlay_request *request = structure;
+    codec_value(codec, request->identity);
+    codec_text(codec, &request->workspace);
+    codec_text(codec, &request->changes);
+}
+
+void violation_codec(struct codec *codec, void *structure)
+{
+    struct violation *violation = structure;
+    codec_text(codec, &violation->syscall);
+    codec_text(codec, &violation->host);
+    codec_text(codec, &violation->ip);
+    codec_text(codec, &violation->reason);
+    codec_value(codec, violation->port);
+    codec_value(codec, violation->count);
+}
+
+static void traffic_codec(struct codec *codec, void *structure)
+{
+    struct traffic *traffic = structure;
+    codec_text(codec, &traffic->host);
+    codec_value(codec, traffic->port);
+    codec_value(codec, traffic->connections);
+    codec_value(codec, traffic->sent);
+    codec_value(codec, traffic->received);
+}
+
+static void folder_use_codec(struct codec *codec, void *structure)
+{
+    struct folder_use *use = structure;
+    codec_text(codec, &use->target);
+    codec_value(codec, use->bytes);
+}
+
+void result_codec(struct codec *codec, void *structure)
+{
+    struct result *result = structure;
+    codec_value(codec, result->outcome);
+    codec_value(codec, result->exit_code);
+    codec_value(codec, result->signal);
+    codec_value(codec, result->limits_hit);
+    codec_value(codec, result->wall);
+    codec_value(codec, result->cpu);
+    codec_value(codec, result->peak_memory);
+    codec_value(codec, result->sandbox_ended);
+    codec_text(codec, &result->message);
+    codec_vec(codec, result->violations, violation_codec);
+    codec_value(codec, result->violations_unlisted);
+    codec_vec(codec, result->traffic, traffic_codec);
+    codec_strings(codec, &result->degraded);
+    codec_strings(codec, &result->notes);
+    codec_value(codec, result->findings.flags);
+    codec_vec(codec, result->findings.folders, folder_use_codec);
+    codec_text(codec, &result->error_tail);
+    codec_strings(codec, &result->full_folders);
+    codec_strings(codec, &result->read_only);
+}
+
+void result_fail(struct arena *arena, struct result *result, const char *message)
+{
+    strings_add_once(arena, &result->notes, message);
+    /* A writer gets SIGPIPE when sbx stops passing its output on, and shells ignore that status. */
+    if (result->exit_code == 0 || result->exit_code == 128 + SIGPIPE)
+        result->exit_code = SBX_STATUS_FAILED;
+}
+
+static bool same(const char *a, const char *b)
+{
+    return a == b || equal(a, b);
+}
+
+struct violation *violations_add(struct arena *arena, violation_list *list,
+                                 const struct violation *violation)
+{
+    each (known, *list)
+        if (known->port == violation->port && same(known->syscall, violation->syscall) &&
+            same(known->host, violation->host) && same(known->ip, violation->ip)) {
+            known->count++;
+            return known;
+        }
+    if (list->count == VIOLATIONS_MAX)
+        return NULL;
+    struct violation copy = {arena_copy(arena, violation->syscall),
+                             arena_copy(arena, violation->host),
+                             arena_copy(arena, violation->ip),
+                             arena_copy(arena, violation->reason),
+                             violation->port,
+                             1};
+    struct violation *added = vec_push(arena, list);
+    *added = copy;
+    return added;
+}
+
+struct failure {
+    int code;
+    const char *message;
+};
+
+static void failure_codec(struct codec *codec, void *structure)
+{
+    struct failure *failure = structure;
+    codec_value(codec, failure->code);
+    codec_text(codec, &failure->message);
+}
+
+int send_failure(struct channel *channel, const sbx_error *error)
+{
+    struct failure failure = {error_code(error), error_message(error)};
+    return channel_post(
+        channel, &(struct outgoing){.type = MSG_FAILED, .codec = failure_codec, .data = &failure});
+}
+
+int send_last_failure(struct channel *channel, const sbx_error *error)
+{
+    return send_failure(channel, error) < 0 ? -1 : channel_flush_blocking(channel);
+}
+
+int failure_from(const struct message *message, sbx_error **err)
+{
+    cleanup_arena struct arena arena = {0};
+    struct failure failure = {0};
+    if (message_decode(message, failure_codec, &failure, &arena) < 0 || !failure.message)
+        return fail_errno(err, "cannot read why the sandbox failed");
+    return fail(err, failure.code, "%s", failure.message);
+}
+
+int expect_message(struct channel *channel, uint32_t type, const char *peer,
+                   struct message *message, sbx_error **err)
+{
+    if (channel_receive_blocking(channel, message) < 0)
+        return fail_errno(err, "cannot hear from %s", peer);
+    if (message->type == MSG_FAILED)
+        return failure_from(message, err);
+    return message->type == type ? 0 : fail(err, EBADMSG, "unexpected message from %s", peer);
+}

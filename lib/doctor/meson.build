@@ -1,3 +1,0 @@
-caller_sources += files(
-  'doctor.c',
-)

@@ -1,0 +1,16 @@
+/* The kernel's descriptor-based mount calls. Failures return -1 and leave errno. */
+#pragma once
+
+#include "common/plan/plan.h"
+#include "init/mount_calls.h"
+
+/* The MOUNT_ATTR_ bits for a mount with these MOUNT_ flags. */
+unsigned mount_attributes(unsigned flags);
+/* A detached, private copy of the tree at `dir` and `path`, with `attributes` added throughout. */
+int tree_clone(int dir, const char *path, bool recursive, unsigned attributes);
+/* The same for a path of the host that the plan resolved: a link swapped in since is an error. */
+int tree_clone_exactly(const char *path, bool recursive, unsigned attributes);
+int tree_restrict(int tree, bool recursive, unsigned attributes);
+/* A detached new file system. `options` alternates keys and values; a flag's value is "". */
+int tree_create(const char *type, const char *const *options, unsigned attributes);
+int tree_attach(int tree, int dir, const char *name);

@@ -1,0 +1,92 @@
+/* Marks and kills the processes of one command. */
+#include "init/scope.h"
+
+#include "common/base/clock.h"
+#include "common/base/file.h"
+#include "common/base/proc.h"
+
+#include <sys/resource.h>
+
+static const __rlimit_resource_t carriers[] = {RLIMIT_LOCKS, RLIMIT_RSS};
+
+static rlim_t mark_for(__rlimit_resource_t carrier, uint32_t id)
+{
+    struct rlimit own = {0};
+    getrlimit(carrier, &own);
+    return smaller(own.rlim_max, UINT64_C(1) << 40) - id;
+}
+
+int scope_mark(uint32_t id)
+{
+    for (size_t i = 0; i < COUNT(carriers); i++) {
+        rlim_t mark = mark_for(carriers[i], id);
+        if (setrlimit(carriers[i], &(struct rlimit){mark, mark}) == 0)
+            return 0;
+    }
+    return -1;
+}
+
+/* Root without CAP_SYS_RESOURCE may not ask for another user's limits, but may read them. */
+static int read_hard_locks_limit(pid_t pid, rlim_t *hard)
+{
+    static const char label[] = "Max file locks";
+    char path[32], text[2048];
+    snprintf(path, sizeof path, "/proc/%d/limits", pid);
+    if (file_read_short(AT_FDCWD, path, text, sizeof text) < 0)
+        return -1;
+    const char *at = strstr(text, label);
+    if (!at)
+        return -1;
+    at += strlen(label);
+    at += strspn(at, " ");
+    at += strcspn(at, " ");
+    char *end;
+    *hard = strtoull(at, &end, 10);
+    return end == at ? -1 : 0;
+}
+
+static int get_hard_limit(pid_t pid, __rlimit_resource_t carrier, rlim_t *hard)
+{
+    struct rlimit limit;
+    if (prlimit(pid, carrier, NULL, &limit) == 0) {
+        *hard = limit.rlim_max;
+        return 0;
+    }
+    return errno == EPERM && carrier == RLIMIT_LOCKS ? read_hard_locks_limit(pid, hard) : -1;
+}
+
+uint32_t scope_of(pid_t pid)
+{
+    for (size_t i = 0; i < COUNT(carriers); i++) {
+        rlim_t hard, unmarked = mark_for(carriers[i], 0);
+        if (get_hard_limit(pid, carriers[i], &hard) == 0 && hard < unmarked)
+            return (uint32_t)smaller(unmarked - hard, UINT32_MAX);
+    }
+    return 0;
+}
+
+static bool kill_round(const struct plan *plan, uint32_t id)
+{
+    cleanup_arena struct arena arena = {0};
+    process_list tree = process_tree(&arena, getpid(), plan_in_gvisor(plan));
+    bool found = false;
+    for (size_t i = 1; i < tree.count; i++) {
+        const struct process_facts *process = &tree.items[i];
+        if (process_alive(process) && (id == 0 || scope_of(process->pid) == id))
+            found |= process_signal_listed(process, SIGKILL) == 0;
+    }
+    return found;
+}
+
+/*
+ * Nothing is reaped meanwhile: the dead keep their places under the process limit, so a fork bomb
+ * runs out of room. A process that changes parents can slip past one round, hence two clean ones.
+ */
+void scope_kill(const struct plan *plan, uint32_t id)
+{
+    for (int clean = 0; clean < 2;) {
+        clean = kill_round(plan, id) ? 0 : clean + 1;
+        if (!clean)
+            clock_sleep(MILLISECOND / 4);
+    }
+}

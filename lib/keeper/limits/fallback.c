@@ -1,0 +1,186 @@
+/*
+ * Limits without a cgroup: RLIMIT_NPROC, and a watchdog that weighs and throttles the tree.
+ *
+ * There is no RLIMIT_AS: Node, Go, the JVM and the sanitizers reserve far more than they touch.
+ */
+#include "common/base/clock.h"
+#include "common/base/file.h"
+#include "keeper/limits/limiter.h"
+#include "keeper/limits/memory_use.h"
+
+#include <inttypes.h>
+
+/* Looking through every descriptor is slow, so it gets no more than this part of the time. */
+enum { FILE_SEARCH_SHARE = 50 };
+
+struct watchdog {
+    uint64_t sampled_at;
+    int64_t credit; /* CPU time that the tree may still use. */
+    struct arena stopped_arena;
+    process_list stopped;
+    uint64_t victim_started; /* With `victim`: the last kill, whose memory may not be back yet. */
+    pid_t victim;
+    uint64_t in_open_files, next_file_search;
+};
+
+/* Without a user namespace, RLIMIT_NPROC counts all of the user's threads. */
+static uint64_t threads_of_user(struct limiter *limiter)
+{
+    cleanup_arena struct arena scratch = {0};
+    process_list all = process_all(&scratch);
+    uint64_t threads = 0;
+    struct stat status;
+    each (process, all)
+        if (process->pid != limiter->init &&
+            stat(arena_printf(&scratch, "/proc/%d", process->pid), &status) == 0 &&
+            status.st_uid == limiter->plan->identity.host_uid)
+            threads += process->threads;
+    return threads;
+}
+
+static void show(struct limiter *limiter, const char *target, const char *text)
+{
+    *vec_push(limiter->arena, &limiter->inside.view) =
+        (struct mount){.kind = MOUNT_FILE, .flags = MOUNT_OPTIONAL, .target = target, .text = text};
+}
+
+static int configure(struct limiter *limiter, sbx_error **err)
+{
+    const struct plan *plan = limiter->plan;
+    limiter->watchdog = arena_alloc(limiter->arena, sizeof *limiter->watchdog);
+    if (!limiter->watchdog)
+        return fail_memory(err);
+    /* gVisor refuses one process sooner than Linux does. */
+    if (plan->limits.pids)
+        limiter->inside.process_rlimit =
+            limiter_pids(limiter) +
+            (plan->shares_host ? threads_of_user(limiter) : plan_in_gvisor(plan));
+    /* Node reads these files without checking what file system they are on. */
+    if (plan->limits.memory) {
+        const char *bytes = arena_printf(limiter->arena, "%" PRIu64 "\n", plan->limits.memory);
+        show(limiter, "/sys/fs/cgroup/memory.max", bytes);
+        show(limiter, "/sys/fs/cgroup/memory.high", "max\n");
+        show(limiter, "/sys/fs/cgroup/memory/memory.limit_in_bytes", bytes);
+        show(limiter, "/sys/fs/cgroup/memory/memory.soft_limit_in_bytes", bytes);
+    }
+    return 0;
+}
+
+static void kill_largest(struct limiter *limiter, const process_list *tree)
+{
+    struct watchdog *dog = limiter->watchdog;
+    const struct process_facts *largest = NULL;
+    each (process, *tree) {
+        if (!process_alive(process))
+            continue;
+        if (process->pid == dog->victim && process->started == dog->victim_started)
+            return;
+        if (!largest || process->resident > largest->resident)
+            largest = process;
+    }
+    if (largest) {
+        dog->victim = largest->pid;
+        dog->victim_started = largest->started;
+        process_signal_listed(largest, SIGKILL);
+    }
+    limiter->usage.oom_kills += largest || !limiter->plan->lasting;
+}
+
+static void search_open_files(struct watchdog *dog, const process_list *tree)
+{
+    uint64_t start = clock_now();
+    dog->in_open_files = memory_in_open_files(tree);
+    dog->next_file_search = start + (clock_now() - start) * FILE_SEARCH_SHARE;
+}
+
+static void hold_memory(struct limiter *limiter, const process_list *tree)
+{
+    struct watchdog *dog = limiter->watchdog;
+    uint64_t limit = UINT64_MAX;
+    if (limiter->plan->limits.memory)
+        limit = limiter->plan->limits.memory + limiter->memory_reserve;
+    uint64_t in_folders = limiter_memory_in_folders(limiter);
+    uint64_t used = in_folders + memory_resident(tree);
+    /* Nothing is killed on the strength of an old search. */
+    bool may_decide = dog->in_open_files && used + dog->in_open_files > limit;
+    if (may_decide || !tree->count || clock_now() >= dog->next_file_search)
+        search_open_files(dog, tree);
+    used += dog->in_open_files;
+    if (used > limit)
+        used = memory_exact(tree, in_folders + dog->in_open_files);
+    limiter->usage.peak_memory = larger(limiter->usage.peak_memory, used);
+    if (used > limit)
+        kill_largest(limiter, tree);
+}
+
+/* Host uid 0 is exempt from RLIMIT_NPROC, so any excess is killed here, the newest first. */
+static void hold_processes(struct limiter *limiter, const process_list *tree)
+{
+    uint64_t threads = 1, limit = limiter_pids(limiter);
+    each (process, *tree) {
+        threads += process->threads;
+        if (limit && threads > limit)
+            process_signal_listed(process, SIGKILL);
+    }
+    /* One short counts too: a process that was refused a fork has often just exited. */
+    limiter->usage.pids_refusals += limit > 3 && threads + 1 >= limit;
+}
+
+/* Children go on before their parents, so that no shell sees a job stop. */
+static void resume(struct watchdog *dog)
+{
+    while (dog->stopped.count)
+        process_signal_listed(&dog->stopped.items[--dog->stopped.count], SIGCONT);
+    arena_free(&dog->stopped_arena);
+}
+
+static void hold_cpu(struct limiter *limiter, const process_list *tree, uint64_t spent)
+{
+    struct watchdog *dog = limiter->watchdog;
+    uint64_t quota = limiter_quota(limiter), now = clock_now();
+    uint64_t earned = smaller(now - dog->sampled_at, 10 * SECOND) * quota / QUOTA_PERIOD;
+    dog->sampled_at = now;
+    dog->credit += (int64_t)earned - (int64_t)spent;
+    if (dog->credit > (int64_t)quota || !quota)
+        dog->credit = (int64_t)quota;
+    if (dog->credit >= 0) {
+        resume(dog);
+        return;
+    }
+    each (process, *tree)
+        if (process_alive(process) && process->state != 'T' && process->state != 't' &&
+            process_signal_listed(process, SIGSTOP) == 0)
+            *vec_push(&dog->stopped_arena, &dog->stopped) = *process;
+}
+
+static void sample(struct limiter *limiter)
+{
+    cleanup_arena struct arena scratch = {0};
+    if (!limiter->init || !limiter->watchdog)
+        return;
+    process_list tree = limiter_processes(limiter, &scratch);
+    if (!tree.count)
+        return;
+    cpu_accounts_update(&limiter->accounts, &tree);
+    uint64_t spent = limiter->accounts.all.total - limiter->usage.cpu;
+    limiter->usage.cpu += spent;
+
+    process_list commands = {tree.items + 1, tree.count - 1};
+    limiter->wants_ticks = commands.count > 0;
+    hold_memory(limiter, &commands);
+    hold_processes(limiter, &commands);
+    hold_cpu(limiter, &commands, spent);
+}
+
+static void release(struct limiter *limiter)
+{
+    if (limiter->watchdog)
+        resume(limiter->watchdog);
+}
+
+const struct limiter_ops fallback_ops = {
+    .configure = configure,
+    .sample = sample,
+    .set_quota = release,
+    .destroy = release,
+};

@@ -1,0 +1,154 @@
+/* The keeper's start, its loop and its end. */
+#include "keeper/keeper.h"
+#include "keeper/limits/groups.h"
+
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+
+/* The descriptors stay open for the keeper's life: the first is the lock on the changes. */
+static int enter_overlay(struct message *message, sbx_error **err)
+{
+    for (size_t i = 1; i < message->fd_count; i++)
+        if (setns(message->fds[i], 0) < 0)
+            return fail_errno(err, "cannot reach the copy-on-write workspace");
+    message->fd_count = 0;
+    return 0;
+}
+
+/* Returns 1 with a plan, or 0 if the keeper was wanted for something else. */
+static int receive_plan(struct keeper *keeper, sbx_error **err)
+{
+    for (;;) {
+        cleanup_message struct message message = {0};
+        if (channel_receive_blocking(&keeper->caller, &message) < 0)
+            return 0;
+        if (message.type == MSG_OVERLAY)
+            return overlay_serve(&keeper->caller, &message, err);
+        if (message.type == MSG_ENTER) {
+            if (enter_overlay(&message, err) < 0)
+                return -1;
+            continue;
+        }
+        if (message_decode(&message, plan_codec, &keeper->plan, &keeper->arena) < 0)
+            return fail_errno(err, "cannot read the plan");
+        if (plan_has_guest(&keeper->plan))
+            keeper->init.payload = message_take_fd(&message);
+        keeper->caller_pidfd = message_take_fd(&message);
+        return 1;
+    }
+}
+
+static void lose_caller(struct keeper *keeper)
+{
+    channel_close(&keeper->caller);
+    sandbox_end(keeper, SBX_CANCELLED, NULL);
+}
+
+static void hear_caller(struct keeper *keeper)
+{
+    for (int received = 1; received > 0 && keeper->caller.fd >= 0;) {
+        cleanup_message struct message message = {0};
+        received =
+            channel_flush(&keeper->caller) < 0 ? -1 : channel_receive(&keeper->caller, &message);
+        if (received < 0 && errno != EPIPE && errno != ECONNRESET)
+            sandbox_end(keeper, SBX_CANCELLED, LOST_CALLER);
+        if (received < 0 || (received && message.type == MSG_CANCEL))
+            lose_caller(keeper);
+        else if (received && message.type == MSG_START)
+            run_begin(keeper, &message);
+    }
+}
+
+/* A child of the caller may hold the channels open, so its death is seen through a pidfd. */
+static void notice_death(struct keeper *keeper, const struct watch *watch)
+{
+    if (!watch_got(watch, keeper->caller_pidfd))
+        return;
+    fd_close(&keeper->caller_pidfd);
+    lose_caller(keeper);
+    each_run (run, keeper)
+        channel_close(&run->caller);
+}
+
+static bool finished(const struct keeper *keeper)
+{
+    bool expects_command = keeper->caller.fd >= 0 && !keeper->last_id && !keeper->plan.lasting;
+    return keeper->state == SANDBOX_GONE && !keeper->runs && !expects_command;
+}
+
+static void serve(struct keeper *keeper, int signals)
+{
+    struct watch watch = {0};
+    while (!finished(keeper)) {
+        struct signalfd_siginfo signal;
+        watch_reset(&watch);
+        watch_add(&watch, signals, POLLIN);
+        watch_add(&watch, keeper->caller_pidfd, POLLIN);
+        watch_add(&watch, keeper->caller.fd, channel_events(&keeper->caller));
+        sandbox_watch(keeper, &watch);
+        budget_watch(keeper, &watch);
+        runs_watch(keeper, &watch);
+        if (watch_wait(&watch) < 0) {
+            sandbox_end(keeper, SBX_CANCELLED, "the sandbox's keeper could not go on");
+            buf_free(&watch.entries);
+            sandbox_check_init(keeper);
+            continue;
+        }
+        if (watch_got(&watch, signals) && read(signals, &signal, sizeof signal) > 0) {
+            if (signal.ssi_signo == SIGCHLD)
+                sandbox_check_init(keeper);
+            else
+                sandbox_end(keeper, SBX_CANCELLED, "the sandbox's keeper was told to stop");
+        }
+        notice_death(keeper, &watch);
+        sandbox_step(keeper, &watch);
+        budget_step(keeper, &watch);
+        runs_step(keeper, &watch);
+        if (watch_got(&watch, keeper->caller.fd))
+            hear_caller(keeper);
+    }
+    buf_free(&watch.entries);
+}
+
+/* Asked to stop, the keeper cleans up first. SIGCHLD tells of init's end. */
+static int watch_signals(void)
+{
+    sigset_t stopping;
+    signals_reset();
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    sigemptyset(&stopping);
+    sigaddset(&stopping, SIGTERM);
+    sigaddset(&stopping, SIGINT);
+    sigaddset(&stopping, SIGHUP);
+    sigaddset(&stopping, SIGCHLD);
+    sigprocmask(SIG_SETMASK, &stopping, NULL);
+    return signalfd(-1, &stopping, SFD_CLOEXEC);
+}
+
+int keeper_main(void)
+{
+    static struct keeper keeper = {.caller = {.fd = KEEPER_CHANNEL_FD},
+                                   .caller_pidfd = -1,
+                                   .init = {.payload = -1, .channel = {.fd = -1}},
+                                   .listener = -1,
+                                   .namespaces = {-1, -1}};
+    prctl(PR_SET_NAME, "sbx-keeper", 0, 0, 0);
+    int signals = watch_signals();
+    int planned = signals < 0 ? fail_errno(&keeper.failure, "cannot watch for signals")
+                              : receive_plan(&keeper, &keeper.failure);
+    if (planned <= 0) {
+        if (keeper.failure)
+            (void)send_last_failure(&keeper.caller, keeper.failure);
+        return planned < 0;
+    }
+    if (sandbox_start(&keeper, &keeper.failure) < 0)
+        sandbox_end(&keeper, SBX_SETUP_FAILED, error_message(keeper.failure));
+    /* The command may have come with the plan. */
+    hear_caller(&keeper);
+    serve(&keeper, signals);
+    if (keeper.plan.sweep)
+        groups_sweep(&keeper.plan.placement);
+    return 0;
+}

@@ -1,5 +1,0 @@
-shared_sources += files(
-  'backups.c',
-  'glob.c',
-  'protected.c',
-)

@@ -1,0 +1,34 @@
+/* Which host the first bytes of a connection name: a TLS hello's SNI, or HTTP's Host. */
+#pragma once
+
+#include "common/base/buf.h"
+#include "common/network/host_rules.h"
+
+enum { HELLO_MAX = 32 * 1024 };
+
+/* Only HELLO_FINE and HELLO_FOREIGN are final: no bytes that follow would change them. */
+enum hello {
+    HELLO_INCOMPLETE, /* TLS or HTTP has begun. Hold the bytes until there are more. */
+    HELLO_UNDECIDED,  /* The bytes name no other host and may pass, but look at the next too. */
+    HELLO_FINE,       /* Another protocol, no name, or the expected one. */
+    HELLO_FOREIGN     /* Another name, or TLS or HTTP that cannot be read. */
+};
+
+/* Looks at up to HELLO_MAX bytes. With HELLO_FOREIGN, `other` is the name, or "" if unreadable. */
+enum hello hello_inspect(const uint8_t *data, size_t size, const char *expected,
+                         char other[HOST_NAME_SIZE]);
+
+/*
+ * What a connection has sent while it was undecided. Such bytes cannot be held back, since in
+ * another protocol the client may be waiting for their answer.
+ */
+struct hello_stream {
+    struct buf passed; /* The first HELLO_MAX bytes. */
+    size_t matched;    /* How much of an HTTP version the last bytes were. */
+};
+
+/* The verdict on the stream with `data` added. With `ended`, the client will send no more. */
+enum hello hello_judge(const struct hello_stream *stream, const uint8_t *data, size_t size,
+                       bool ended, const char *expected, char other[HOST_NAME_SIZE]);
+/* Adds bytes that were sent on under HELLO_UNDECIDED. */
+void hello_pass(struct hello_stream *stream, const uint8_t *data, size_t size);

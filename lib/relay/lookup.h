@@ -1,0 +1,26 @@
+/* Name lookups with the host's own resolver, in threads, so that the keeper never waits for one. */
+#pragma once
+
+#include "common/network/host_rules.h"
+
+#include <stdatomic.h>
+
+enum { ADDRESSES_MAX = 8 };
+
+struct address_list {
+    struct address items[ADDRESSES_MAX];
+    size_t count;
+};
+
+struct lookups {
+    struct lookup *all;
+    int signal; /* An eventfd that each finished lookup raises. */
+    struct arena own_arena;
+    VEC(struct address) own; /* The host's own addresses. */
+    uint64_t own_until;
+};
+
+/* Starts a lookup if need be. Returns true once it is done; no address then means it failed. */
+bool lookups_get(struct lookups *lookups, const char *name, struct address_list *addresses);
+/* Whether one of the host's interfaces has this address. In doubt, it has. */
+bool lookups_is_own(struct lookups *lookups, const struct address *address);

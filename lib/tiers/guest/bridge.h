@@ -1,0 +1,54 @@
+/* The bridge: the first process of a monitor's sandbox. It passes commands on to the guest. */
+#pragma once
+
+#include "init/init.h"
+#include "tiers/guest/mirror/mirror.h"
+#include "tiers/guest/monitor_log.h"
+#include "tiers/guest/monitor_plan.h"
+#include "tiers/guest/tunnel.h"
+
+enum { CARRIED_MAX = 3 };
+
+/* A loss is output or a change that did not reach the host. It fails the run. */
+enum note_kind { NOTE_PLAIN = ' ', NOTE_LOSS = '!' };
+
+struct crossing {
+    uint32_t id; /* 0 marks a free slot. */
+    int files[CARRIED_MAX], numbers[CARRIED_MAX];
+    bool ended, cut_short;
+    bool done;           /* Its changes have been fetched. */
+    int status;          /* Its exit status in the guest. */
+    struct buf notes;    /* One a line, each after its enum note_kind. */
+    uint64_t give_up_at; /* On a reader that does not take the last output. */
+};
+
+/*
+ * Files travel one way at a time: if changes crossed on the link, each end would take the other's
+ * for the newer. While the bridge waits for the guest, the keeper's orders wait too.
+ */
+enum bridge_turn {
+    TURN_FREE,
+    TURN_STARTING, /* The guest is taking the host's changes, and then starts a command. */
+    TURN_FETCHING, /* It is sending its own. */
+    TURN_FETCHED   /* Those wait for their commit. */
+};
+
+struct bridge {
+    struct inside inside;
+    struct channel link;
+    struct monitor_log log;
+    struct tunnel tunnel;
+    struct mirror mirror;
+    VEC(struct crossing) commands;
+    enum bridge_turn turn;
+    uint32_t turn_id; /* The command that the turn is for. */
+    bool ready;
+    sbx_error *error;
+};
+
+_Noreturn void bridge_main(const struct plan *plan, int channel);
+/* Acts on one message of the guest. Fails if it breaks the rules. */
+int bridge_hear(struct bridge *bridge, const struct message *message);
+
+/* monitor.c: starts the monitor, or takes one that runs already, and sets `link` and `log`. */
+int monitor_start(struct bridge *bridge, sbx_error **err);

@@ -1,0 +1,132 @@
+/* The layout of the link's messages, and the checks on those of the guest. */
+#include "tiers/guest/link.h"
+
+#include "common/base/quote.h"
+
+#include <signal.h>
+
+enum { TEXT_MAX = 600, LIST_MAX = 64, RESULT_SIZE_MAX = 2 << 20 };
+
+void hello_codec(struct codec *codec, void *structure)
+{
+    struct link_hello *hello = structure;
+    codec_bytes(codec, &hello->plan, &hello->plan_size);
+    codec_value(codec, hello->mirrors);
+    codec_value(codec, hello->time);
+    codec_value(codec, hello->seed);
+}
+
+static void file_codec(struct codec *codec, void *structure)
+{
+    struct carried_file *file = structure;
+    codec_value(codec, file->number);
+    codec_value(codec, file->size);
+    codec_text(codec, &file->text);
+    codec->failed |= !file->text;
+}
+
+void guest_launch_codec(struct codec *codec, void *structure)
+{
+    struct guest_launch *launch = structure;
+    launch_codec(codec, &launch->launch);
+    codec_vec(codec, launch->files, file_codec);
+    codec_value(codec, launch->merged);
+}
+
+void guest_result_codec(struct codec *codec, void *structure)
+{
+    struct guest_result *ended = structure;
+    codec_value(codec, ended->id);
+    result_codec(codec, &ended->result);
+    codec_vec(codec, ended->files, file_codec);
+}
+
+struct carried_file carry_file(struct arena *arena, int fd, int number)
+{
+    cleanup_buf struct buf text = {0};
+    buf_add_file_text(&text, fd);
+    arena->failed |= text.failed;
+    return (struct carried_file){number, (uint64_t)lseek(fd, 0, SEEK_END),
+                                 arena_copy(arena, buf_text(&text))};
+}
+
+static const char *check_text(struct arena *arena, const char *text)
+{
+    cleanup_buf struct buf escaped = {0};
+    if (!text)
+        return NULL;
+    quote_text(&escaped, text, strnlen(text, TEXT_MAX));
+    if (escaped.failed)
+        arena->failed = true;
+    return arena_copy(arena, buf_text(&escaped));
+}
+
+static const char *check_message(struct arena *arena, const char *message)
+{
+    return message ? arena_printf(arena, "in the guest: %s", check_text(arena, message)) : NULL;
+}
+
+/* Each entry starts with a key that programs look for, so its source is named at its end. */
+static strings check_degraded(struct arena *arena, strings texts)
+{
+    texts.count = smaller(texts.count, LIST_MAX);
+    each (text, texts)
+        *text = arena_printf(arena, "%s (in the guest)", check_text(arena, *text ? *text : ""));
+    return texts;
+}
+
+/* A guest has no say in the remedy: that is advice to the user. */
+static bool tame_violation(struct arena *arena, struct violation *violation)
+{
+    *violation = (struct violation){check_text(arena, violation->syscall),
+                                    check_text(arena, violation->host),
+                                    check_text(arena, violation->ip),
+                                    NULL,
+                                    violation->port,
+                                    violation->count};
+    return violation->syscall || violation->host;
+}
+
+int check_violation(const struct message *message, struct arena *arena, struct violation *out)
+{
+    *out = (struct violation){0};
+    return message_decode(message, violation_codec, out, arena) == 0 && tame_violation(arena, out)
+               ? 0
+               : -1;
+}
+
+int check_result(const struct message *message, struct arena *arena, struct guest_result *out)
+{
+    struct guest_result told = {0};
+    const struct result *result = &told.result;
+    unsigned char ended;
+    if (message->body.length > RESULT_SIZE_MAX ||
+        message_decode(message, guest_result_codec, &told, arena) < 0 ||
+        (unsigned)result->outcome > SBX_EXEC_FAILED || (unsigned)result->exit_code > UINT8_MAX ||
+        (unsigned)result->signal >= NSIG || result->violations.count > LIST_MAX)
+        return -1;
+    each (violation, result->violations)
+        if (!tame_violation(arena, violation))
+            return -1;
+    told.result.full_folders.count = smaller(result->full_folders.count, LIST_MAX);
+    memcpy(&ended, &result->sandbox_ended, sizeof ended);
+    *out = (struct guest_result){
+        .id = told.id,
+        .files = told.files,
+        .result = {.outcome = result->outcome,
+                   .exit_code = result->exit_code,
+                   .signal = result->signal,
+                   .limits_hit = result->limits_hit &
+                                 (SBX_LIMIT_MEMORY | SBX_LIMIT_PIDS | SBX_LIMIT_CPU_TIME),
+                   .wall = result->wall,
+                   .cpu = result->cpu,
+                   .peak_memory = result->peak_memory,
+                   .sandbox_ended = ended != 0,
+                   .message = check_message(arena, result->message),
+                   .violations = result->violations,
+                   .violations_unlisted = result->violations_unlisted,
+                   .degraded = check_degraded(arena, result->degraded),
+                   .findings = result->findings,
+                   .full_folders = result->full_folders}};
+    return arena->failed ? -1 : 0;
+}

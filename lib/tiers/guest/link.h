@@ -1,0 +1,75 @@
+/*
+ * What the bridge and the agent say to each other, over one stream of bytes.
+ *
+ *   keeper --> bridge ==link==> agent --> the guest's keeper --> init --> commands
+ *
+ * To its keeper the bridge looks like init, and to the guest's keeper the agent looks like a
+ * caller. The bridge trusts nothing that it reads from the link.
+ */
+#pragma once
+
+#include "common/wire/messages.h"
+
+enum link_type {
+    /* To the guest. MSG_SIGNAL and MSG_CANCEL travel as they are. */
+    LINK_HELLO = 100, /* struct link_hello. */
+    LINK_START,       /* struct guest_launch. */
+
+    /* To the host, after MSG_READY or MSG_FAILED. So does MSG_VIOLATION. */
+    LINK_STARTED, /* A uint32_t id. */
+    LINK_ENDED,   /* struct guest_result. */
+    LINK_DONE,    /* A uint32_t id: the answer to LINK_FETCH is complete. */
+
+    /* Either way: tunnel.h. */
+    LINK_DATA,
+    LINK_CREDIT,
+    LINK_CLOSE,
+
+    /* Either way: mirror.h. */
+    LINK_ENTRY,
+    LINK_CONTENT,
+    LINK_PROBLEM, /* The turn lacks a file, or could not be taken whole. */
+    LINK_HOLE,    /* A uint64_t length. */
+    LINK_REFUSED, /* Send this path again. */
+    LINK_CONFLICT,
+
+    LINK_FETCH /* To the guest, a uint32_t id: that command has ended, so send what changed. */
+};
+
+struct link_hello {
+    const char *plan;
+    size_t plan_size, mirrors;
+    struct timespec time;
+    char seed[65];
+};
+
+/* A memory file of a script. What the command writes into its spare room comes back. */
+struct carried_file {
+    int number;
+    uint64_t size;
+    const char *text;
+};
+
+typedef VEC(struct carried_file) carried_files;
+
+struct guest_launch {
+    struct launch launch;
+    carried_files files;
+    bool merged; /* Standard error is standard output. */
+};
+
+struct guest_result {
+    uint32_t id;
+    struct result result;
+    carried_files files;
+};
+
+codec_function hello_codec, guest_launch_codec, guest_result_codec;
+
+/* Reads a memory file up to its first NUL. */
+struct carried_file carry_file(struct arena *arena, int fd, int number);
+
+/* Each decodes what a guest sent, and leaves only values and texts that are safe to act on and
+ * print. */
+int check_result(const struct message *message, struct arena *arena, struct guest_result *out);
+int check_violation(const struct message *message, struct arena *arena, struct violation *out);

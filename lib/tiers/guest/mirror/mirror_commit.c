@@ -1,0 +1,288 @@
+/* Replaces and removes files, once all that takes their place is safe on the disk. */
+#include "common/base/file.h"
+#include "common/base/path.h"
+#include "common/base/random.h"
+#include "tiers/guest/mirror/mirror_parts.h"
+
+#include <linux/openat2.h>
+
+/* What this end has at a path now. */
+struct spot {
+    int dir; /* -1 if its folder is gone. */
+    const char *name;
+    bool exists;
+    struct stat status;
+};
+
+static void spot_close(struct spot *spot)
+{
+    fd_close(&spot->dir);
+}
+
+#define cleanup_spot __attribute__((cleanup(spot_close)))
+
+static int spot_open(struct spot *spot, const char *path)
+{
+    spot->dir = open_folder_of(path, &spot->name);
+    if (spot->dir >= 0)
+        spot->exists = file_look(spot->dir, spot->name, &spot->status) == 0;
+    if (spot->exists)
+        return 0;
+    bool missing = errno == ENOENT || errno == ENOTDIR || errno == ELOOP;
+    return missing ? 0 : -1;
+}
+
+static bool spot_is_folder(const struct spot *spot)
+{
+    return spot->exists && S_ISDIR(spot->status.st_mode);
+}
+
+static bool spot_changed(struct mirror *mirror, const struct spot *spot, const char *path)
+{
+    return sighting_changed(mirror, path, spot->exists ? &spot->status : NULL);
+}
+
+static int spot_remove(const struct spot *spot)
+{
+    return unlinkat(spot->dir, spot->name, spot_is_folder(spot) ? AT_REMOVEDIR : 0);
+}
+
+/* The guest's version gets a name that no end knows, so it travels to the host as a new file. */
+static int spot_move_aside(const struct spot *spot)
+{
+    cleanup_arena struct arena arena = {0};
+    char token[MIRROR_TOKEN_SIZE];
+    if (random_token(token, sizeof token) < 0)
+        return -1;
+    return rename_to_new(spot->dir, spot->name, aside_path(&arena, spot->name, token));
+}
+
+enum verdict { VERDICT_FAILED, VERDICT_KEPT, VERDICT_FREE };
+
+/* The host keeps what it changed. A guest makes way. */
+static enum verdict resolve_conflict(struct mirror *mirror, const struct pending *change,
+                                     const struct spot *spot)
+{
+    note_add(&mirror->conflict, change->tree, change->path);
+    if (!mirror->in_guest)
+        return VERDICT_KEPT;
+    if (spot->exists && spot_move_aside(spot) < 0)
+        return VERDICT_FAILED;
+    return VERDICT_FREE;
+}
+
+/* A folder goes only if it is empty: what is left in it, the other end never knew. */
+static enum verdict vacate(struct mirror *mirror, const struct pending *change,
+                           const struct spot *spot)
+{
+    if (spot_changed(mirror, spot, change->path))
+        return resolve_conflict(mirror, change, spot);
+    if (!spot->exists || spot_remove(spot) == 0)
+        return VERDICT_FREE;
+    return errno == ENOTEMPTY ? resolve_conflict(mirror, change, spot) : VERDICT_FAILED;
+}
+
+static enum verdict remove_path(struct mirror *mirror, const struct pending *change)
+{
+    cleanup_spot struct spot spot = {.dir = -1};
+    if (spot_open(&spot, change->path) < 0)
+        return VERDICT_FAILED;
+    enum verdict verdict = spot.exists ? vacate(mirror, change, &spot) : VERDICT_FREE;
+    if (verdict == VERDICT_FREE)
+        sighting_forget(mirror, change->path);
+    return verdict;
+}
+
+static enum verdict replace_path(struct mirror *mirror, const struct pending *change)
+{
+    cleanup_spot struct spot spot = {.dir = -1};
+    const char *staged = path_name(change->place);
+    struct stat placed;
+    if (spot_open(&spot, change->path) < 0)
+        return VERDICT_FAILED;
+    /* Its folder was moved since, with the staged file in it. */
+    if (spot.dir < 0 || !file_exists(spot.dir, staged)) {
+        note_add(&mirror->conflict, change->tree, change->path);
+        return VERDICT_KEPT;
+    }
+    bool has_folder = spot_is_folder(&spot) || S_ISDIR(change->marks.mode);
+    if (spot.exists && !has_folder && !spot_changed(mirror, &spot, change->path)) {
+        if (renameat(spot.dir, staged, spot.dir, spot.name) < 0)
+            return VERDICT_FAILED;
+    } else {
+        enum verdict verdict = vacate(mirror, change, &spot);
+        if (verdict != VERDICT_FREE)
+            return verdict;
+        if (rename_to_new(spot.dir, staged, spot.name) < 0)
+            return VERDICT_FAILED;
+    }
+    if (file_look(spot.dir, spot.name, &placed) < 0)
+        return VERDICT_KEPT;
+    sighting_agree_placed(mirror, change->tree, change->path, change->marks, &placed);
+    return VERDICT_FREE;
+}
+
+static int remove_staged(const struct pending *change)
+{
+    const char *name;
+    cleanup_fd int dir = open_folder_of(change->place, &name);
+    if (dir < 0)
+        return -1;
+    return unlinkat(dir, name, S_ISDIR(change->marks.mode) ? AT_REMOVEDIR : 0);
+}
+
+static int open_plain(const char *path, int flags)
+{
+    return open_resolved(AT_FDCWD, path, flags | O_NONBLOCK | O_NOCTTY, RESOLVE_NO_SYMLINKS);
+}
+
+/* A mount cannot be renamed over, so a tree that is a single file is written in place. */
+static enum verdict overwrite_path(struct mirror *mirror, const struct pending *change)
+{
+    struct stat status;
+    cleanup_fd int to = open_plain(change->path, O_WRONLY);
+    if (to < 0)
+        return VERDICT_FAILED;
+    if (fstat(to, &status) < 0)
+        return VERDICT_FAILED;
+    /* With no link left, the host has put another file at that path, and this one is lost. */
+    if (status.st_nlink == 0 || sighting_changed(mirror, change->path, &status)) {
+        errno = EBUSY;
+        return mirror->in_guest ? VERDICT_FAILED : VERDICT_KEPT;
+    }
+    cleanup_fd int from = open_plain(change->place, O_RDONLY);
+    if (from < 0)
+        return VERDICT_FAILED;
+    if (overwrite_in_place(from, to) < 0)
+        return VERDICT_FAILED;
+    if (!mirror->in_guest && fdatasync(to) < 0)
+        return VERDICT_FAILED;
+    if (fstat(to, &status) < 0)
+        return VERDICT_FAILED;
+    sighting_agree(mirror, change->tree, change->path, marks_of(&status));
+    (void)remove_staged(change);
+    return VERDICT_FREE;
+}
+
+/*
+ * What the host could not take lies staged on its disk, so its own state travels to the guest. What
+ * a guest could not take, the host must send again.
+ */
+static void carry_out(struct mirror *mirror, struct pending *change)
+{
+    enum verdict verdict = VERDICT_FREE;
+    if (change->role == PENDING_MISSING)
+        return;
+    /* Its folder may be the one that could not be moved into place. */
+    if (change->role == PENDING_CARRIED && mirror->in_guest && mirror->problem.count)
+        return;
+    if (change->role == PENDING_REMOVAL)
+        verdict = remove_path(mirror, change);
+    else if (change->role == PENDING_REPLACEMENT)
+        verdict = replace_path(mirror, change);
+    else if (change->role == PENDING_OVERWRITE)
+        verdict = overwrite_path(mirror, change);
+    else if (change->role == PENDING_CARRIED)
+        sighting_agree(mirror, change->tree, change->path, change->marks);
+
+    if (verdict == VERDICT_FAILED)
+        note_add(&mirror->problem, change->tree, change->path);
+    if (verdict == VERDICT_FAILED && mirror->in_guest)
+        return;
+    if (verdict != VERDICT_FREE)
+        sighting_mark_unsent(mirror, change->tree, change->path);
+    if (verdict != VERDICT_FREE && change->role == PENDING_OVERWRITE)
+        note_add(&mirror->stranded, change->tree, change->path);
+    change->role = PENDING_DONE;
+}
+
+/* A folder that becomes a file must wait until its entries are removed. */
+static bool comes_before_removals(const struct pending *change)
+{
+    struct stat status;
+    if (change->role != PENDING_REPLACEMENT)
+        return change->role != PENDING_REMOVAL;
+    return file_look(AT_FDCWD, change->path, &status) < 0 || !S_ISDIR(status.st_mode);
+}
+
+/* The sender lists removals first, each before that of its folder. */
+static void carry_out_all(struct mirror *mirror)
+{
+    struct mirror_turn *turn = &mirror->turn;
+    each (change, turn->pending) {
+        change->waits = !comes_before_removals(change);
+        if (!change->waits)
+            carry_out(mirror, change);
+    }
+    each (change, turn->pending)
+        if (change->waits)
+            carry_out(mirror, change);
+}
+
+/* After a power cut, a removal must not have reached the disk without what replaces it. */
+static void sync_trees(struct mirror *mirror)
+{
+    if (mirror->in_guest || !mirror->turn.pending.count)
+        return;
+    if (mirror->turn.files_written <= FILES_SYNCED_SINGLY)
+        return;
+    for (uint32_t tree = 0; tree < mirror->trees.count; tree++) {
+        if (!mirror->trees.items[tree].receives)
+            continue;
+        cleanup_fd int top = open_plain(mirror->trees.items[tree].path, O_RDONLY);
+        if (top >= 0 && syncfs(top) < 0)
+            note_add(&mirror->problem, tree, mirror->trees.items[tree].path);
+    }
+}
+
+/* Takes back what was staged in vain, each entry before its folder, and asks for it again. */
+static int refuse_the_rest(struct mirror *mirror)
+{
+    for (size_t i = mirror->turn.pending.count; i-- > 0;) {
+        const struct pending *change = &mirror->turn.pending.items[i];
+        if (change->role == PENDING_DONE)
+            continue;
+        if (change->place)
+            (void)remove_staged(change);
+        if (mirror_post_path(mirror, LINK_REFUSED, change->tree, change->path, 0) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+/* Nobody will send it again, so what was staged is the only copy, and stays. */
+static void keep_the_rest(struct mirror *mirror)
+{
+    each (change, mirror->turn.pending)
+        if (change->role == PENDING_OVERWRITE)
+            note_add(&mirror->stranded, change->tree, change->path);
+}
+
+static int tell_host(struct mirror *mirror, uint32_t type, const struct mirror_note *note)
+{
+    if (!mirror->in_guest || !note->count)
+        return 0;
+    return mirror_post_path(mirror, type, note->tree, note->path, note->code);
+}
+
+/* Any file that failed to arrive may be the new home of bytes that another change would destroy. */
+int mirror_commit(struct mirror *mirror)
+{
+    if (mirror->turn.file.open)
+        return -1;
+    sync_trees(mirror);
+    if (mirror->problem.count)
+        mirror->held_back = true;
+    else
+        carry_out_all(mirror);
+
+    if (!mirror->peer_retries)
+        keep_the_rest(mirror);
+    else if (refuse_the_rest(mirror) < 0)
+        return -1;
+    arena_free(&mirror->turn.arena);
+    mirror->turn = (struct mirror_turn){0};
+    if (tell_host(mirror, LINK_PROBLEM, &mirror->problem) < 0)
+        return -1;
+    return tell_host(mirror, LINK_CONFLICT, &mirror->conflict);
+}

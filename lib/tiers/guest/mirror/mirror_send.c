@@ -1,0 +1,304 @@
+/* Finds what changed since both ends last agreed, and sends it. */
+#include "common/base/clock.h"
+#include "common/base/file.h"
+#include "common/base/path.h"
+#include "tiers/guest/mirror/mirror_parts.h"
+
+#include <linux/openat2.h>
+#include <search.h>
+
+enum { CHUNK = 64 * 1024, TICK_WAITS = 12 };
+
+struct survey {
+    struct mirror *mirror;
+    struct arena arena;
+    VEC(struct sighting *) changed, unseen;
+    uint64_t newest; /* The latest ctime among the changed. */
+};
+
+/*
+ * What the host may not read is left out, as a command outside could not read it either. In the
+ * guest it would be work that is lost.
+ */
+static bool is_left_out(const struct mirror *mirror)
+{
+    return errno == EACCES && !mirror->in_guest;
+}
+
+/* A process that still runs has moved it. The next turn finds it. */
+static bool has_vanished(void)
+{
+    return errno == ENOENT || errno == ENOTDIR || errno == ELOOP;
+}
+
+static void note_unless_harmless(struct mirror *mirror, uint32_t tree, const char *path)
+{
+    if (!is_left_out(mirror) && !has_vanished())
+        note_add(&mirror->problem, tree, path);
+}
+
+/* Returns its sighting if it is a folder. */
+static struct sighting *look_at(struct survey *survey, uint32_t tree, int dir, const char *name,
+                                const char *path)
+{
+    struct mirror *mirror = survey->mirror;
+    struct stat status;
+    if (file_look(dir, name, &status) < 0) {
+        note_unless_harmless(mirror, tree, path);
+        return NULL;
+    }
+    bool travels = S_ISDIR(status.st_mode) || S_ISREG(status.st_mode) || S_ISLNK(status.st_mode);
+    struct sighting *known = travels ? sighting_get(mirror, tree, path) : NULL;
+    if (!known)
+        return NULL;
+    struct marks marks = marks_of(&status);
+    bool news = known->state != SIGHTING_AGREED || memcmp(&known->marks, &marks, sizeof marks) != 0;
+    known->state = SIGHTING_AGREED;
+    known->marks = marks;
+    known->round = mirror->round;
+    if (news && known->queued_round != mirror->round) {
+        known->queued_round = mirror->round;
+        *vec_push(&survey->arena, &survey->changed) = known;
+        survey->newest = larger(survey->newest, marks.changed);
+    }
+    return S_ISDIR(status.st_mode) ? known : NULL;
+}
+
+static bool is_a_tree(const struct mirror *mirror, const char *path)
+{
+    each (tree, mirror->trees)
+        if (equal(tree->path, path))
+            return true;
+    return false;
+}
+
+/* Adds the folders in `folder` to `folders`. */
+static void list_folder(struct survey *survey, uint32_t tree, const char *folder, strings *folders)
+{
+    struct mirror *mirror = survey->mirror;
+    cleanup_dir DIR *listing = dir_open(AT_FDCWD, folder);
+    each_entry (entry, listing) {
+        char path[PATH_MAX];
+        if (snprintf(path, sizeof path, "%s/%s", folder, entry->d_name) >= PATH_MAX) {
+            errno = ENAMETOOLONG;
+            note_add(&mirror->problem, tree, folder);
+        } else if (!is_a_tree(mirror, path)) {
+            struct sighting *below = look_at(survey, tree, dirfd(listing), entry->d_name, path);
+            if (below)
+                *vec_push(&survey->arena, folders) = below->path;
+        }
+    }
+    if (errno)
+        note_unless_harmless(mirror, tree, folder);
+}
+
+static void walk(struct survey *survey, uint32_t tree)
+{
+    const char *top = survey->mirror->trees.items[tree].path;
+    strings folders = {0};
+    if (look_at(survey, tree, AT_FDCWD, top, top))
+        *vec_push(&survey->arena, &folders) = top;
+    for (size_t i = 0; i < folders.count; i++)
+        list_folder(survey, tree, folders.items[i], &folders);
+}
+
+static void walk_senders(struct survey *survey)
+{
+    for (uint32_t tree = 0; tree < survey->mirror->trees.count; tree++)
+        if (survey->mirror->trees.items[tree].sends)
+            walk(survey, tree);
+}
+
+static void collect_unseen(const void *node, VISIT visit, void *context)
+{
+    struct survey *survey = context;
+    struct sighting *known = *(struct sighting *const *)node;
+    if (visit != postorder && visit != leaf)
+        return;
+    if (known->round != survey->mirror->round && survey->mirror->trees.items[known->tree].sends)
+        *vec_push(&survey->arena, &survey->unseen) = known;
+}
+
+/* Before Linux 6.13, a second write within one tick of the clock leaves a file's times alone. */
+static void let_tick_pass(uint64_t newest)
+{
+    for (int waits = 0; waits < TICK_WAITS; waits++) {
+        struct timespec now;
+        clock_gettime(CLOCK_REALTIME_COARSE, &now);
+        if ((uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec > newest)
+            return;
+        clock_sleep(MILLISECOND);
+    }
+}
+
+static int post_entry(struct mirror *mirror, const struct sighting *known,
+                      struct mirror_entry entry)
+{
+    entry.tree = known->tree;
+    entry.path = known->path + strlen(mirror->trees.items[known->tree].path);
+    return mirror_post(
+        mirror, (struct outgoing){.type = LINK_ENTRY, .codec = mirror_entry_codec, .data = &entry});
+}
+
+/* Has the other end drop what it has of the file. */
+static int abandon(struct mirror *mirror, struct sighting *known)
+{
+    int code = errno;
+    known->state = SIGHTING_UNSENT;
+    note_add(&mirror->problem, known->tree, known->path);
+    return mirror_post_path(mirror, LINK_PROBLEM, known->tree, known->path, code);
+}
+
+static int post_hole(struct mirror *mirror, off_t start, off_t end)
+{
+    uint64_t length = (uint64_t)(end - start);
+    if (!length)
+        return 0;
+    return mirror_post(
+        mirror, (struct outgoing){.type = LINK_HOLE, .data = &length, .size = sizeof length});
+}
+
+/* A file that grows meanwhile is sent up to `size`, and again on the next turn. */
+static int send_content(struct mirror *mirror, struct sighting *known, int file, off_t size)
+{
+    char chunk[CHUNK];
+    off_t data_end = 0;
+    for (off_t at = 0; at < size;) {
+        if (at == data_end) {
+            off_t hole = at;
+            if (next_data(file, hole, size, &at, &data_end) < 0)
+                return abandon(mirror, known);
+            if (post_hole(mirror, hole, at) < 0)
+                return -1;
+        }
+        ssize_t got = pread(file, chunk, smaller(sizeof chunk, (uint64_t)(data_end - at)), at);
+        if (got < 0)
+            return abandon(mirror, known);
+        if (got == 0)
+            break;
+        struct outgoing content = {.type = LINK_CONTENT, .data = chunk, .size = (size_t)got};
+        if (mirror_post(mirror, content) < 0)
+            return -1;
+        at += got;
+    }
+    return mirror_post(mirror, (struct outgoing){.type = LINK_CONTENT});
+}
+
+/* As unsent, it is tried again, and a file of its name from the other end is a conflict. */
+static int skip(struct mirror *mirror, struct sighting *known)
+{
+    bool left_out = is_left_out(mirror);
+    known->state = SIGHTING_UNSENT;
+    if (left_out && !is_a_tree(mirror, known->path))
+        return post_entry(mirror, known, (struct mirror_entry){.kind = ENTRY_GONE});
+    note_unless_harmless(mirror, known->tree, known->path);
+    return 0;
+}
+
+static int send_file(struct mirror *mirror, struct sighting *known)
+{
+    struct stat status;
+    cleanup_fd int file =
+        open_resolved(AT_FDCWD, known->path, O_RDONLY | O_NONBLOCK | O_NOCTTY, RESOLVE_NO_SYMLINKS);
+    if (file < 0)
+        return skip(mirror, known);
+    if (fstat(file, &status) < 0)
+        return skip(mirror, known);
+    if (!S_ISREG(status.st_mode)) {
+        errno = ENOENT;
+        return skip(mirror, known);
+    }
+    struct mirror_entry entry = {
+        .kind = ENTRY_FILE, .mode = status.st_mode, .time = status.st_mtim};
+    if (post_entry(mirror, known, entry) < 0)
+        return -1;
+    return send_content(mirror, known, file, status.st_size);
+}
+
+static int send_link(struct mirror *mirror, struct sighting *known)
+{
+    cleanup_arena struct arena arena = {0};
+    const char *target = path_link(&arena, AT_FDCWD, known->path);
+    if (arena.failed)
+        return -1;
+    if (target)
+        return post_entry(mirror, known,
+                          (struct mirror_entry){.kind = ENTRY_LINK, .target = target});
+    /* It is no link any more. */
+    if (errno == EINVAL)
+        errno = ENOENT;
+    return skip(mirror, known);
+}
+
+static int send_changed(struct mirror *mirror, struct sighting *known)
+{
+    mode_t mode = (mode_t)known->marks.mode;
+    if (S_ISREG(mode))
+        return send_file(mirror, known);
+    if (S_ISLNK(mode))
+        return send_link(mirror, known);
+    return post_entry(mirror, known, (struct mirror_entry){.kind = ENTRY_FOLDER, .mode = mode});
+}
+
+/* Backwards, so that a folder is empty when its turn comes. */
+static int send_removals(struct survey *survey)
+{
+    struct mirror *mirror = survey->mirror;
+    for (size_t i = survey->unseen.count; i-- > 0;) {
+        struct sighting *known = survey->unseen.items[i];
+        if (known->round == mirror->round)
+            continue;
+        if (known->state == SIGHTING_REMOVED) {
+            sighting_forget(mirror, known->path);
+            continue;
+        }
+        known->state = SIGHTING_REMOVED;
+        if (post_entry(mirror, known, (struct mirror_entry){.kind = ENTRY_GONE}) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int send_survey(struct survey *survey)
+{
+    struct mirror *mirror = survey->mirror;
+    walk_senders(survey);
+    /* A file that could not be looked at must not pass for one that was removed. */
+    if (!mirror->problem.count)
+        twalk_r(mirror->known, collect_unseen, survey);
+    /* A file that was moved during the walk may have been missed at both of its names. */
+    if (survey->unseen.count)
+        walk_senders(survey);
+    if (survey->arena.failed)
+        return -1;
+    let_tick_pass(survey->newest);
+    if (send_removals(survey) < 0)
+        return -1;
+    each (known, survey->changed)
+        if (send_changed(mirror, *known) < 0)
+            return -1;
+    const struct mirror_note *problem = &mirror->problem;
+    if (!problem->count)
+        return 0;
+    return mirror_post_path(mirror, LINK_PROBLEM, problem->tree, problem->path, problem->code);
+}
+
+int mirror_send(struct mirror *mirror)
+{
+    struct survey survey = {.mirror = mirror};
+    mirror->round++;
+    int result = send_survey(&survey);
+    arena_free(&survey.arena);
+    return result;
+}
+
+int mirror_adopt(struct mirror *mirror)
+{
+    struct survey survey = {.mirror = mirror};
+    mirror->round++;
+    for (uint32_t tree = 0; tree < mirror->trees.count; tree++)
+        walk(&survey, tree);
+    bool failed = survey.arena.failed || mirror->problem.count;
+    arena_free(&survey.arena);
+    return failed ? -1 : 0;
+}

@@ -1,0 +1,354 @@
+/* Puts what arrives on the disk, and touches nothing that is there already. No link is followed. */
+#include "common/base/file.h"
+#include "common/base/path.h"
+#include "tiers/guest/mirror/mirror_parts.h"
+
+#include <linux/openat2.h>
+#include <sys/xattr.h>
+
+/* Bounds the memory that one turn of a guest can take on the host. */
+#define PENDING_BYTES_MAX (256 * MIB)
+
+enum { NAME_KEPT = 200, ATTRIBUTE_MAX = 64 * 1024 };
+
+/* Where a path arrives: at itself, or within a staged folder that stands in for a missing one. */
+struct arrival {
+    struct arena arena;
+    uint32_t tree;
+    const char *path, *place;
+    int dir; /* The folder that holds `place`. */
+};
+
+static void arrival_close(struct arrival *arrival)
+{
+    fd_close(&arrival->dir);
+    arena_free(&arrival->arena);
+}
+
+#define cleanup_arrival __attribute__((cleanup(arrival_close)))
+
+int open_folder_of(const char *path, const char **name)
+{
+    char folder[PATH_MAX];
+    *name = path_name(path);
+    if (strlen(path) >= sizeof folder) {
+        errno = ENAMETOOLONG;
+        return -1;
+    }
+    snprintf(folder, sizeof folder, "%.*s", (int)(*name - path), path);
+    return open_resolved(AT_FDCWD, folder, O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
+}
+
+/* Keeps apart two long names that start alike. If it does not, the second fails with EEXIST. */
+static uint32_t name_hash(const char *name)
+{
+    uint32_t hash = 0;
+    for (; *name; name++)
+        hash = hash * 131 + (unsigned char)*name;
+    return hash;
+}
+
+const char *aside_path(struct arena *arena, const char *path, const char *token)
+{
+    const char *name = path_name(path);
+    if (strlen(name) <= NAME_KEPT)
+        return arena_printf(arena, "%s" MIRROR_ASIDE "%s", path, token);
+    return arena_printf(arena, "%.*s" MIRROR_ASIDE "%s%08x", (int)(name - path) + NAME_KEPT, path,
+                        token, name_hash(name));
+}
+
+int rename_to_new(int dir, const char *from, const char *to)
+{
+    if (renameat2(dir, from, dir, to, RENAME_NOREPLACE) == 0)
+        return 0;
+    /* NFS lacks that flag. */
+    if (errno != EINVAL)
+        return -1;
+    if (file_exists(dir, to)) {
+        errno = EEXIST;
+        return -1;
+    }
+    return renameat(dir, from, dir, to);
+}
+
+void pending_add(struct mirror *mirror, struct pending pending)
+{
+    struct mirror_turn *turn = &mirror->turn;
+    turn->pending_bytes += sizeof pending + strlen(pending.path);
+    if (pending.place)
+        turn->pending_bytes += strlen(pending.place);
+    if (turn->pending_bytes > PENDING_BYTES_MAX) {
+        turn->arena.failed = true;
+        return;
+    }
+    pending.path = arena_copy(&turn->arena, pending.path);
+    pending.place = arena_copy(&turn->arena, pending.place);
+    *vec_push(&turn->arena, &turn->pending) = pending;
+}
+
+void pending_fail(struct mirror *mirror, uint32_t tree, const char *path)
+{
+    note_add(&mirror->problem, tree, path);
+    pending_add(mirror, (struct pending){.role = PENDING_MISSING, .tree = tree, .path = path});
+}
+
+static bool is_top(const struct mirror *mirror, uint32_t tree, const char *path)
+{
+    return strcmp(mirror->trees.items[tree].path, path) == 0;
+}
+
+static bool is_carried(const struct arrival *arrival)
+{
+    return strcmp(arrival->path, arrival->place) != 0;
+}
+
+/* Makes an entry under a name that is free, or fails with EEXIST. */
+typedef int entry_maker(int dir, const char *name, void *what);
+
+/* Records an entry that was made at `place`. If it was a file, `staged` is how it was written. */
+static int record(struct mirror *mirror, const struct arrival *arrival, const char *place,
+                  const struct marks *staged)
+{
+    struct stat status;
+    if (file_look(arrival->dir, path_name(place), &status) < 0)
+        return -1;
+    struct marks marks = marks_of(&status);
+    if (strcmp(place, arrival->path) == 0) {
+        sighting_agree_placed(mirror, arrival->tree, place, staged ? *staged : marks, &status);
+        return 0;
+    }
+    enum pending_role role = is_carried(arrival) ? PENDING_CARRIED : PENDING_REPLACEMENT;
+    if (is_top(mirror, arrival->tree, arrival->path))
+        role = PENDING_OVERWRITE;
+    pending_add(mirror, (struct pending){role, arrival->tree, arrival->path, place, marks});
+    return 0;
+}
+
+/* A path that neither end had is made at once. Any other is made beside its place. */
+static int make_entry(struct mirror *mirror, struct arrival *arrival, entry_maker *make, void *what,
+                      const struct marks *staged)
+{
+    if (is_carried(arrival) || !sighting_changed(mirror, arrival->path, NULL)) {
+        if (make(arrival->dir, path_name(arrival->place), what) == 0)
+            return record(mirror, arrival, arrival->place, staged);
+        if (errno != EEXIST || is_carried(arrival))
+            return -1;
+    }
+    const char *aside = aside_path(&arrival->arena, arrival->place, mirror->turn.token);
+    if (strlen(aside) >= PATH_MAX) {
+        errno = ENAMETOOLONG;
+        return -1;
+    }
+    if (make(arrival->dir, path_name(aside), what) < 0)
+        return -1;
+    return record(mirror, arrival, aside, staged);
+}
+
+/* A folder stays open to its owner, or what is in it could not be kept up to date. */
+static int set_folder_mode(int dir, const char *name, mode_t mode)
+{
+    struct stat status;
+    if (file_look(dir, name, &status) < 0)
+        return -1;
+    mode_t wanted = (status.st_mode & 07000) | mode | 0700;
+    return (status.st_mode & 07777) == wanted ? 0 : file_set_mode(dir, name, wanted);
+}
+
+static int make_folder(int dir, const char *name, void *mode)
+{
+    if (mkdirat(dir, name, 0700) < 0)
+        return -1;
+    return set_folder_mode(dir, name, *(mode_t *)mode);
+}
+
+static int make_link(int dir, const char *name, void *target)
+{
+    return symlinkat(target, dir, name);
+}
+
+static int make_file(int dir, const char *name, void *file)
+{
+    (void)dir;
+    return arriving_name(file, name);
+}
+
+static bool holds_folder(int dir, const char *name)
+{
+    struct stat status;
+    return file_look(dir, name, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+/* Finds the folder at arrival->place, or the one that is staged for it. */
+static bool find_folder(struct mirror *mirror, struct arrival *arrival, const char **folder)
+{
+    *folder = arrival->place;
+    if (holds_folder(arrival->dir, path_name(*folder)))
+        return true;
+    *folder = aside_path(&arrival->arena, arrival->place, mirror->turn.token);
+    return holds_folder(arrival->dir, path_name(*folder));
+}
+
+/* Moves arrival->dir down into the folder at arrival->place. A missing one is staged. */
+static int enter_folder(struct mirror *mirror, struct arrival *arrival)
+{
+    const struct sighting *known = sighting_find(mirror, arrival->path);
+    mode_t mode = known && S_ISDIR(known->marks.mode) ? (mode_t)known->marks.mode & 0777 : 0700;
+    const char *folder;
+    if (!find_folder(mirror, arrival, &folder)) {
+        if (make_entry(mirror, arrival, make_folder, &mode, NULL) < 0)
+            return -1;
+        /* The mode is a guess, so the guest asks for the host's. */
+        if (mirror->in_guest)
+            pending_add(mirror, (struct pending){PENDING_MISSING, arrival->tree, arrival->path});
+        if (!find_folder(mirror, arrival, &folder)) {
+            errno = ENOENT;
+            return -1;
+        }
+    }
+    cleanup_fd int above = fd_take(&arrival->dir);
+    arrival->dir = open_beneath(above, path_name(folder), O_PATH | O_DIRECTORY);
+    arrival->place = folder;
+    return arrival->dir < 0 ? -1 : 0;
+}
+
+static int locate_step_by_step(struct mirror *mirror, struct arrival *arrival)
+{
+    struct arena *arena = &arrival->arena;
+    const char *top = mirror->trees.items[arrival->tree].path;
+    strings steps = strings_split(arena, arrival->path + strlen(top) + 1, '/');
+    arrival->dir = open_resolved(AT_FDCWD, top, O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
+    if (arrival->dir < 0)
+        return -1;
+    arrival->path = top;
+    arrival->place = top;
+    for (size_t i = 0; i < steps.count && !arena->failed; i++) {
+        arrival->path = path_join(arena, arrival->path, steps.items[i]);
+        arrival->place = path_join(arena, arrival->place, steps.items[i]);
+        if (arena->failed || i + 1 == steps.count)
+            break;
+        if (enter_folder(mirror, arrival) < 0)
+            return -1;
+    }
+    errno = arena->failed ? ENOMEM : ENAMETOOLONG;
+    return arena->failed || strlen(arrival->place) >= PATH_MAX ? -1 : 0;
+}
+
+static int locate(struct mirror *mirror, struct arrival *arrival)
+{
+    const char *name;
+    arrival->place = arrival->path;
+    arrival->dir = open_folder_of(arrival->path, &name);
+    if (arrival->dir >= 0)
+        return 0;
+    bool folder_missing = errno == ENOENT || errno == ENOTDIR || errno == ELOOP;
+    if (!folder_missing || is_top(mirror, arrival->tree, arrival->path))
+        return -1;
+    return locate_step_by_step(mirror, arrival);
+}
+
+int stage_folder(struct mirror *mirror, uint32_t tree, const char *path, mode_t mode)
+{
+    cleanup_arrival struct arrival arrival = {.tree = tree, .path = path, .dir = -1};
+    if (locate(mirror, &arrival) < 0)
+        return -1;
+    /* Two folders of one name are merged. */
+    if (holds_folder(arrival.dir, path_name(arrival.place))) {
+        if (set_folder_mode(arrival.dir, path_name(arrival.place), mode) < 0)
+            return -1;
+        return record(mirror, &arrival, arrival.place, NULL);
+    }
+    /* Beside the top of a tree is outside it. */
+    if (is_top(mirror, tree, path)) {
+        errno = ENOTDIR;
+        return -1;
+    }
+    return make_entry(mirror, &arrival, make_folder, &mode, NULL);
+}
+
+int stage_link(struct mirror *mirror, uint32_t tree, const char *path, const char *target)
+{
+    cleanup_arrival struct arrival arrival = {.tree = tree, .path = path, .dir = -1};
+    if (locate(mirror, &arrival) < 0)
+        return -1;
+    return make_entry(mirror, &arrival, make_link, (void *)target, NULL);
+}
+
+/* A tree that is a single file is a mount: it has no folder of its own to stage in. */
+static int locate_in_staging_folder(struct mirror *mirror, struct arrival *arrival)
+{
+    const char *name;
+    if (!mirror->staging_folder || is_folder(arrival->path)) {
+        errno = EISDIR;
+        return -1;
+    }
+    const char *numbered = arena_printf(&arrival->arena, "%s/%u-%s", mirror->staging_folder,
+                                        arrival->tree, path_name(arrival->path));
+    arrival->place = aside_path(&arrival->arena, numbered, mirror->turn.token);
+    arrival->dir = open_folder_of(arrival->place, &name);
+    return arrival->dir < 0 ? -1 : 0;
+}
+
+int stage_file(struct mirror *mirror, const char *path, const struct mirror_entry *entry)
+{
+    cleanup_arrival struct arrival arrival = {.tree = entry->tree, .path = path, .dir = -1};
+    struct arriving_file *file = &mirror->turn.file;
+    int located = is_top(mirror, entry->tree, path) ? locate_in_staging_folder(mirror, &arrival)
+                                                    : locate(mirror, &arrival);
+    if (located < 0)
+        return -1;
+    *file = (struct arriving_file){.open = true,
+                                   .fd = -1,
+                                   .dir = fd_take(&arrival.dir),
+                                   .tree = entry->tree,
+                                   .mode = entry->mode & 0777,
+                                   .time = entry->time,
+                                   .path = strdup(path),
+                                   .place = strdup(arrival.place)};
+    if (!file->path || !file->place)
+        return -1;
+    return arriving_create(file, mirror->turn.token);
+}
+
+/* An edit outside would leave the file's group, ACL and other attributes as they are. */
+static void inherit_attributes(const struct arriving_file *file)
+{
+    struct stat status;
+    char names[4096];
+    const char *name = path_name(file->place);
+    if (file_look(file->dir, name, &status) < 0 || !S_ISREG(status.st_mode))
+        return;
+    cleanup_fd int old = open_beneath(file->dir, name, O_RDONLY | O_NONBLOCK | O_NOCTTY);
+    if (old < 0)
+        return;
+    /* A group that the sandbox does not map cannot be given, and the content matters more. */
+    int ignored = fchown(file->fd, (uid_t)-1, status.st_gid);
+    (void)ignored;
+    ssize_t length = flistxattr(old, names, sizeof names);
+    for (ssize_t at = 0; at < length; at += (ssize_t)strlen(names + at) + 1) {
+        char value[ATTRIBUTE_MAX];
+        ssize_t size = fgetxattr(old, names + at, value, sizeof value);
+        if (size >= 0 && !equal(names + at, "security.capability"))
+            (void)fsetxattr(file->fd, names + at, value, (size_t)size, 0);
+    }
+}
+
+int stage_file_finish(struct mirror *mirror)
+{
+    struct arriving_file *file = &mirror->turn.file;
+    cleanup_arrival struct arrival arrival = {
+        .tree = file->tree, .path = file->path, .place = file->place, .dir = -1};
+    struct stat status;
+    mirror->turn.files_written++;
+    if (!mirror->in_guest)
+        inherit_attributes(file);
+    bool sync = !mirror->in_guest && mirror->turn.files_written <= FILES_SYNCED_SINGLY;
+    if (arriving_complete(file, sync) < 0)
+        return -1;
+    if (fstat(file->fd, &status) < 0)
+        return -1;
+    arrival.dir = fd_duplicate(file->dir);
+    if (arrival.dir < 0)
+        return -1;
+    struct marks staged = marks_of(&status);
+    return make_entry(mirror, &arrival, make_file, file, &staged);
+}

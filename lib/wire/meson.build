@@ -1,3 +1,0 @@
-shared_sources += files(
-  'messages.c',
-)
