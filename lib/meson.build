@@ -3,16 +3,16 @@ private_include = include_directories('.', 'include')
 
 # Only libarchive's headers are needed: the library is loaded when an image is imported.
 libarchive = dependency('libarchive', required: get_option('images'))
-has_agent = get_option('guests').require(
+has_guest_server = get_option('guests').require(
   cc.links('int main(void) { return 0; }', args: '-static', name: 'a static libc'),
-  error_message: 'the guest agent needs a static libc',
+  error_message: 'the guest server needs a static libc',
 ).allowed()
 configure_file(
   output: 'config.h',
   configuration: {
     'SBX_BUILD_VERSION': '"@0@"'.format(meson.project_version()),
     'SBX_DATA_FOLDER': '"@0@"'.format(get_option('prefix') / get_option('datadir') / 'libsandbox'),
-    'SBX_HAVE_AGENT': has_agent.to_int(),
+    'SBX_HAVE_GUEST_SERVER': has_guest_server.to_int(),
     'SBX_HAVE_LIBARCHIVE': libarchive.found().to_int(),
   },
 )
@@ -35,28 +35,28 @@ subdir('admin')
 
 keeper_parts = [keeper_code, tier_keeper_code, relay_code, init_code, common_code]
 
-# The agent runs in any root, so it is static. No sanitizer can be, so then it is compiled apart.
-embedded_agent = files('tiers/guest/no_server.c')
-if has_agent
+# The guest server runs in any root, so it is static. No sanitizer can be, so then it is compiled apart.
+embedded_guest = files('tiers/guest/no_server.c')
+if has_guest_server
   plain = ['b_sanitize=none', 'b_coverage=false']
-  agent_code = keeper_parts
+  guest_code = keeper_parts
   if get_option('b_sanitize') != 'none' or get_option('b_coverage')
-    agent_code = static_library(
-      'agent-code', keeper_sources, tier_keeper_sources, relay_sources, init_sources, common_sources,
+    guest_code = static_library(
+      'guest-code', keeper_sources, tier_keeper_sources, relay_sources, init_sources, common_sources,
       override_options: plain, kwargs: internal,
     )
   endif
-  agent = executable(
-    'sbx-agent', 'tiers/guest/server/boot.c', 'tiers/guest/server/sbx-guest.c', 'tiers/guest/server/no_resolver.c',
+  guest_server = executable(
+    'sbx-guest', 'tiers/guest/server/boot.c', 'tiers/guest/server/sbx-guest.c', 'tiers/guest/server/no_resolver.c',
     include_directories: private_include,
-    link_with: agent_code,
+    link_with: guest_code,
     link_args: '-static-pie',
     dependencies: threads,
     override_options: plain,
   )
-  embedded_agent = custom_target(
-    input: agent,
-    output: 'embedded_agent.c',
+  embedded_guest = custom_target(
+    input: guest_server,
+    output: 'embedded_guest.c',
     command: [embed, '--strip', find_program('strip'), '@INPUT@'],
     capture: true,
   )
@@ -75,7 +75,7 @@ embedded_keeper = custom_target(
   capture: true,
 )
 
-embedded_code = static_library('embedded', embedded_agent, embedded_keeper, kwargs: internal)
+embedded_code = static_library('embedded', embedded_guest, embedded_keeper, kwargs: internal)
 library_parts = [admin_code, caller_code, tier_caller_code, embedded_code, common_code]
 
 system_libraries = [json_c, threads, cc.find_library('dl', required: false)]

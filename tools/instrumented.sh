@@ -65,4 +65,4 @@ system_tests "$@" || echo 'Some tests failed under the counters. Their lines sti
 llvm-profdata merge -o "$folder/counts" "$counts"/*.profraw
 cd "$folder"
 llvm-cov report -instr-profile=counts -show-region-summary=false -show-branch-summary=false cli/sbx-run \
-    -object cli/sbx-ctl -object lib/libsandbox.so -object lib/sbx-keeper -object lib/sbx-agent "$top/lib" 2>/dev/null
+    -object cli/sbx-ctl -object lib/libsandbox.so -object lib/sbx-keeper -object lib/sbx-guest "$top/lib" 2>/dev/null

@@ -178,8 +178,8 @@ static int hide_through_links(struct hiding *hiding, const char *path, bool name
         return 0;
     each (waypoint, route.waypoints) {
         /* gVisor cannot mount over a link. Any other failure is noted. */
-        if (!doubt_if(pin_parents(*waypoint) < 0))
-            doubt_if(pin(*waypoint) < 0);
+        if (!sticky_error_if(pin_parents(*waypoint) < 0))
+            sticky_error_if(pin(*waypoint) < 0);
     }
     if (!route.exists || is_system(route.end))
         return 0;
@@ -260,7 +260,7 @@ int guards_apply(const strings *read_only, const strings *hidden, sbx_error **er
     struct hiding hiding = {.search.arena = &arena};
     strings skipped = {0};
     strings spared = {0};
-    doubt_reset();
+    sticky_error_reset();
     each (path, *read_only)
         if (guard_read_only(*path, err) < 0)
             return -1;
@@ -279,5 +279,5 @@ int guards_apply(const strings *read_only, const strings *hidden, sbx_error **er
     }
     if (hide_backups(&hiding, &spared, err) < 0)
         return -1;
-    return doubt_check("search for the paths to hide", err);
+    return sticky_error_check("search for the paths to hide", err);
 }

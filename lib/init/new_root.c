@@ -95,7 +95,7 @@ static int open_source(struct root *root, const struct mount *mount, sbx_error *
     unsigned attributes = mount_attributes(mount->kind == MOUNT_CACHE ? 0 : mount->flags);
     if (!(mount->flags & MOUNT_CALLERS))
         return tree_clone(AT_FDCWD, mount->source, true, attributes);
-    if (!root->inside->plan->identity.foreign)
+    if (!root->inside->plan->identity.remapped)
         return tree_clone_exactly(mount->source, true, attributes);
     return expect_message(&root->inside->keeper, MSG_TREE, "the keeper", &message, err) < 0
                ? -1
@@ -177,7 +177,7 @@ static int attach_with_old_api(struct root *root, const struct mount *mount, int
     }
     /* There is neither an overlay nor a mapping of owners. */
     if (mount->kind != MOUNT_BIND ||
-        (root->inside->plan->identity.foreign && (mount->flags & MOUNT_CALLERS)))
+        (root->inside->plan->identity.remapped && (mount->flags & MOUNT_CALLERS)))
         return errno = ENOTSUP, -1;
     cleanup_fd int source =
         mount->flags & MOUNT_CALLERS

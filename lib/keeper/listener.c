@@ -78,8 +78,8 @@ static bool judge_destination(struct keeper *keeper, struct run *run,
         (address_is_local(&destination.address) &&
          !rules_allow_localhost(&keeper->plan.allowed, destination.port)))
         return false;
-    cleanup_foreign int socket = foreign_socket((pid_t)notice->pid, (int)notice->data.args[0]);
-    int protocol = foreign_protocol(socket);
+    cleanup_borrowed int socket = borrowed_socket((pid_t)notice->pid, (int)notice->data.args[0]);
+    int protocol = borrowed_protocol(socket);
     /* The thread may have died and its id been reused while we looked. */
     if (ioctl(listener_of(keeper, run), SECCOMP_IOCTL_NOTIF_ID_VALID, &notice->id) < 0)
         return false;

@@ -17,9 +17,9 @@ static int make_namespaces(const struct identity *identity, bool own_user, sbx_e
                             identity->host_gid, false};
     if (unshare(CLONE_NEWNS | (own_user ? CLONE_NEWUSER : 0)) < 0) {
         error_set_errno(err, "cannot make the namespaces for a copy-on-write workspace");
-        return identity->foreign ? fail_advice(err, "mapping its owner needs CAP_SYS_ADMIN; "
-                                                    "--host-root keeps uid 0 on the host instead")
-                                 : userns_explain(err);
+        return identity->remapped ? fail_advice(err, "mapping its owner needs CAP_SYS_ADMIN; "
+                                                     "--host-root keeps uid 0 on the host instead")
+                                  : userns_explain(err);
     }
     if (own_user && userns_map(0, &same, err) < 0)
         return -1;
@@ -43,7 +43,7 @@ static int act_as(const struct identity *identity)
 static int layer(const char *path, const struct identity *identity, sbx_error **err)
 {
     cleanup_owner_map struct owner_map map = {.userns = -1};
-    if (identity->foreign)
+    if (identity->remapped)
         return tree_clone_owned(path, MOUNT_WRITABLE, identity, &map, err);
     int tree = tree_clone_exactly(path, true, mount_attributes(MOUNT_WRITABLE));
     return tree < 0 ? fail_errno(err, "cannot mount %s", path) : tree;
@@ -57,7 +57,7 @@ static int mount_overlay(const struct overlay_request *request, sbx_error **err)
         return -1;
     if (tree_restrict(lower, true, MOUNT_ATTR_RDONLY) < 0 ||
         tree_attach(changes, AT_FDCWD, request->changes) < 0 ||
-        (request->identity.foreign && act_as(&request->identity) < 0) || fchdir(changes) < 0 ||
+        (request->identity.remapped && act_as(&request->identity) < 0) || fchdir(changes) < 0 ||
         tree_attach(lower, changes, "lower") < 0)
         return fail_errno(err, "cannot arrange the layers in %s", request->changes);
     /* Without "volatile", each unmount would sync the whole file system that the changes are on. */
@@ -80,7 +80,7 @@ int overlay_serve(struct channel *caller, const struct message *message, sbx_err
     struct overlay_request request = {0};
     if (message_decode(message, overlay_request_codec, &request, &arena) < 0)
         return fail_errno(err, "cannot read the request for an overlay");
-    bool own_user = !request.identity.foreign;
+    bool own_user = !request.identity.remapped;
     if (make_namespaces(&request.identity, own_user, err) < 0 || mount_overlay(&request, err) < 0)
         return -1;
     cleanup_fd int user = open("/proc/self/ns/user", O_RDONLY | O_CLOEXEC);

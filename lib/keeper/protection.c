@@ -12,7 +12,7 @@ int protection_review(struct keeper *keeper, struct run *run, bool report_new, s
     strings notes = {0};
     if (keeper->plan.in_guest)
         return 0;
-    doubt_reset();
+    sticky_error_reset();
     protected_list now =
         keeper->activated
             ? protected_review(&arena, &keeper->plan, &keeper->protected_files, report_new, &notes)
@@ -20,7 +20,7 @@ int protection_review(struct keeper *keeper, struct run *run, bool report_new, s
     each (note, notes)
         if (run)
             strings_add(&run->arena, &run->result.notes, *note);
-    if (doubt_check("search for the files to protect", err) < 0) {
+    if (sticky_error_check("search for the files to protect", err) < 0) {
         arena_free(&arena);
         return -1;
     }

@@ -130,7 +130,7 @@ static int launch_run(struct keeper *keeper, struct run *run, struct message *me
     run->result.read_only = protected_inside(&run->arena, &keeper->plan, &keeper->protected_files);
     each (path, launch.read_only)
         strings_add(&run->arena, &run->result.read_only, *path);
-    if (doubt_check("list the files to protect", err) < 0)
+    if (sticky_error_check("list the files to protect", err) < 0)
         return -1;
     launch.read_only = run->result.read_only;
     if ((keeper->activated || keeper->plan.sealed_early) &&

@@ -6,7 +6,7 @@
 
 #include <sys/time.h>
 
-int foreign_socket(pid_t tid, int fd)
+int borrowed_socket(pid_t tid, int fd)
 {
     cleanup_fd int process = process_open(tid);
     if (process < 0) {
@@ -33,7 +33,7 @@ bool socket_end(int socket, bool far, struct endpoint *endpoint)
            endpoint_from_socket(&spelt, length, endpoint);
 }
 
-int foreign_protocol(int socket)
+int borrowed_protocol(int socket)
 {
     int family = socket_option(socket, SO_DOMAIN);
     return family == AF_INET || family == AF_INET6 ? socket_option(socket, SO_PROTOCOL) : -1;
@@ -54,7 +54,7 @@ static void set_impatient(bool impatient)
     errno = saved;
 }
 
-int foreign_connect(int socket, const struct endpoint *endpoint)
+int borrowed_connect(int socket, const struct endpoint *endpoint)
 {
     struct sockaddr_storage spelt;
     struct endpoint own;
@@ -68,7 +68,7 @@ int foreign_connect(int socket, const struct endpoint *endpoint)
     return socket_end(socket, false, &own) ? own.port : -1;
 }
 
-void foreign_close(int *socket)
+void borrowed_close(int *socket)
 {
     if (*socket < 0)
         return;

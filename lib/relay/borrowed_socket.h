@@ -7,14 +7,14 @@
 #include "common/network/host_rules.h"
 
 /* A duplicate of descriptor `fd` of the thread `tid`, or -1. */
-int foreign_socket(pid_t tid, int fd);
+int borrowed_socket(pid_t tid, int fd);
 /* IPPROTO_TCP and the like, or -1. */
-int foreign_protocol(int socket);
+int borrowed_protocol(int socket);
 /* Starts connecting it to `endpoint`. Returns its own port, or -1. */
-int foreign_connect(int socket, const struct endpoint *endpoint);
-void foreign_close(int *socket);
+int borrowed_connect(int socket, const struct endpoint *endpoint);
+void borrowed_close(int *socket);
 
-#define cleanup_foreign __attribute__((cleanup(foreign_close)))
+#define cleanup_borrowed __attribute__((cleanup(borrowed_close)))
 
 int socket_option(int socket, int option);
 /* The near or the far end of a socket. */

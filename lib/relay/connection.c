@@ -54,7 +54,7 @@ void link_close(struct link *link, bool reset)
                              sizeof(struct linger));
         fd_close(sockets[i]);
     }
-    foreign_close(&link->borrowed);
+    borrowed_close(&link->borrowed);
     buf_free(&link->hello.passed);
     link->state = LINK_CLOSED;
 }
@@ -96,7 +96,7 @@ static bool inspect(struct relay *relay, struct link *link, size_t size, bool en
     char other[HOST_NAME_SIZE], reason[HOST_NAME_SIZE + 96];
     enum hello verdict =
         hello_judge(&link->hello, (const uint8_t *)relay->chunk, size, ended, link->host, other);
-    if (verdict == HELLO_FOREIGN) {
+    if (verdict == HELLO_OTHER_HOST) {
         snprintf(reason, sizeof reason,
                  *other ? "it was named on a connection to %s, which may serve only that name"
                         : "the first TLS hello or HTTP request to %s could not be read",

@@ -39,14 +39,14 @@ static void let_through(struct relay *relay, struct link *link)
     bool ipv6 = socket_option(link->borrowed, SO_DOMAIN) == AF_INET6 &&
                 !address_is_ipv4(&link->destination.address);
     int listener = relay->listeners[ipv6];
-    int port = socket_end(listener, false, &ours) ? foreign_connect(link->borrowed, &ours) : -1;
+    int port = socket_end(listener, false, &ours) ? borrowed_connect(link->borrowed, &ours) : -1;
     link->inside = port < 0 ? -1 : accept_from(listener, port);
     link->answer_by = NEVER;
     if (link->inside < 0 || link_watch(relay, link, link->inside) < 0) {
         give_up(relay, link, errno == EBADF ? ENETUNREACH : errno);
         return;
     }
-    foreign_close(&link->borrowed);
+    borrowed_close(&link->borrowed);
     relay->hooks->answered(relay->context, link->call, 0);
 }
 

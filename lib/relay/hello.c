@@ -20,7 +20,7 @@ static enum hello compare(const struct inspection *inspection, const void *name,
 {
     if (!name_normalize(name, length, inspection->other))
         *inspection->other = '\0';
-    return equal(inspection->other, inspection->expected) ? HELLO_FINE : HELLO_FOREIGN;
+    return equal(inspection->other, inspection->expected) ? HELLO_FINE : HELLO_OTHER_HOST;
 }
 
 static bool take(struct span *from, size_t size, struct span *taken)
@@ -48,11 +48,11 @@ static enum hello inspect_server_names(const struct inspection *inspection, stru
 {
     struct span list, type, name;
     if (!take_sized(&extension, 2, &list))
-        return HELLO_FOREIGN;
+        return HELLO_OTHER_HOST;
     while (list.size)
         if (!take(&list, 1, &type) || !take_sized(&list, 2, &name) ||
             compare(inspection, name.data, name.size) != HELLO_FINE)
-            return HELLO_FOREIGN;
+            return HELLO_OTHER_HOST;
     return HELLO_FINE;
 }
 
@@ -63,12 +63,12 @@ static enum hello inspect_client_hello(const struct inspection *inspection, stru
     if (!take(&hello, 34, &skipped) || !take_sized(&hello, 1, &skipped) ||
         !take_sized(&hello, 2, &skipped) || !take_sized(&hello, 1, &skipped) ||
         (hello.size && !take_sized(&hello, 2, &extensions)))
-        return HELLO_FOREIGN;
+        return HELLO_OTHER_HOST;
     while (extensions.size)
         if (!take(&extensions, 2, &type) || !take_sized(&extensions, 2, &body) ||
             ((type.data[0] << 8 | type.data[1]) == EXTENSION_SERVER_NAME &&
              inspect_server_names(inspection, body) != HELLO_FINE))
-            return HELLO_FOREIGN;
+            return HELLO_OTHER_HOST;
     return HELLO_FINE;
 }
 
@@ -80,13 +80,13 @@ static enum hello inspect_tls(const struct inspection *inspection, struct span s
     for (struct span header, record;
          take(&stream, RECORD_HEADER - 2, &header) && take_sized(&stream, 2, &record);) {
         if (header.data[0] != TLS_HANDSHAKE)
-            return HELLO_FOREIGN;
+            return HELLO_OTHER_HOST;
         memcpy(joined + used, record.data, record.size);
         used += record.size;
         struct span message = {joined, used}, type, hello;
         if (take(&message, 1, &type) && take_sized(&message, 3, &hello))
             return type.data[0] == TLS_CLIENT_HELLO ? inspect_client_hello(inspection, hello)
-                                                    : HELLO_FOREIGN;
+                                                    : HELLO_OTHER_HOST;
     }
     return HELLO_INCOMPLETE;
 }
@@ -126,8 +126,8 @@ enum hello hello_inspect(const uint8_t *data, size_t size, const char *expected,
     if (size < HELLO_MAX)
         return verdict;
     if (verdict == HELLO_UNDECIDED && http_head_has_begun(data, size))
-        return HELLO_FOREIGN;
-    return verdict == HELLO_INCOMPLETE ? HELLO_FOREIGN : verdict;
+        return HELLO_OTHER_HOST;
+    return verdict == HELLO_INCOMPLETE ? HELLO_OTHER_HOST : verdict;
 }
 
 /* A first line longer than HELLO_MAX is another protocol's, unless it turns out to be a request. */
@@ -140,7 +140,7 @@ static enum hello judge_long_line(const struct hello_stream *stream, const uint8
             return HELLO_FINE;
         matched = http_version_match(matched, data[i]);
         if (matched == HTTP_VERSION_FOUND && stream->passed.length + i >= HELLO_MAX)
-            return HELLO_FOREIGN;
+            return HELLO_OTHER_HOST;
     }
     return HELLO_UNDECIDED;
 }
@@ -154,7 +154,7 @@ enum hello hello_judge(const struct hello_stream *stream, const uint8_t *data, s
     size_t total = smaller(known + size, HELLO_MAX);
     *other = '\0';
     if (stream->passed.failed)
-        return HELLO_FOREIGN;
+        return HELLO_OTHER_HOST;
     memcpy(joined, buf_text(&stream->passed), known);
     memcpy(joined + known, data, total - known);
     enum hello verdict = hello_inspect(joined, total, expected, other);
@@ -167,7 +167,7 @@ enum hello hello_judge(const struct hello_stream *stream, const uint8_t *data, s
     /* Some servers take the end of the stream for the end of the head. */
     memcpy(joined + total, end_of_head, sizeof end_of_head);
     verdict = http_head_inspect(joined, total + strlen(end_of_head), expected, other);
-    return verdict == HELLO_FOREIGN ? HELLO_FOREIGN : HELLO_UNDECIDED;
+    return verdict == HELLO_OTHER_HOST ? HELLO_OTHER_HOST : HELLO_UNDECIDED;
 }
 
 void hello_pass(struct hello_stream *stream, const uint8_t *data, size_t size)

@@ -213,10 +213,10 @@ static enum hello inspect_headers(struct span rest, const char *expected,
             return HELLO_FINE;
         bool continues_host = after_host && is_blank(*line.start);
         if (continues_host || has_carriage_return(line))
-            return HELLO_FOREIGN;
+            return HELLO_OTHER_HOST;
         after_host = take_host_name(&line);
         if (after_host && !names(line, expected, other))
-            return HELLO_FOREIGN;
+            return HELLO_OTHER_HOST;
     }
     return HELLO_INCOMPLETE;
 }
@@ -236,7 +236,7 @@ enum hello http_head_inspect(const uint8_t *data, size_t size, const char *expec
     if (!whole)
         return HELLO_INCOMPLETE;
     if (has_carriage_return(line) || !target_is_fine(target_of(line), expected, other))
-        return HELLO_FOREIGN;
+        return HELLO_OTHER_HOST;
     /* In HTTP/0.9 this line is the whole request, and the client now waits. */
     if (!versioned && !length_of(rest))
         return HELLO_UNDECIDED;

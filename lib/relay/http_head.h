@@ -3,7 +3,7 @@
 
 #include "relay/hello.h"
 
-/* With HELLO_FOREIGN, `other` is the name that was found, or "" if the head cannot be read. */
+/* With HELLO_OTHER_HOST, `other` is the name that was found, or "" if the head cannot be read. */
 enum hello http_head_inspect(const uint8_t *data, size_t size, const char *expected,
                              char other[HOST_NAME_SIZE]);
 /* Whether a server might still be skipping blanks or reading a request line after these bytes. */

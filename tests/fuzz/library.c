@@ -119,7 +119,7 @@ static void fuzz_hello(const char *data, size_t size)
 {
     char other[HOST_NAME_SIZE];
     if (hello_inspect((const uint8_t *)data, smaller(size, HELLO_MAX), "example.org", other) ==
-        HELLO_FOREIGN)
+        HELLO_OTHER_HOST)
         require(strnlen(other, sizeof other) < sizeof other);
 }
 

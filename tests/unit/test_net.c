@@ -173,7 +173,7 @@ TEST(a_hello_is_judged_only_when_whole_however_it_is_cut)
         add_hello(&hello, name);
         const uint8_t *bytes = (uint8_t *)hello.data;
         expect(hello_inspect(bytes, hello.length, name, other) == HELLO_FINE, "%s", name);
-        expect(hello_inspect(bytes, hello.length, "b.test", other) == HELLO_FOREIGN &&
+        expect(hello_inspect(bytes, hello.length, "b.test", other) == HELLO_OTHER_HOST &&
                    equal(other, name),
                "%s", name);
         expect(hello_inspect(bytes, chance(hello.length), "b.test", other) == HELLO_INCOMPLETE,
@@ -192,19 +192,19 @@ TEST(an_http_request_may_name_only_its_host)
         enum hello verdict;
     } cases[] = {
         {"GET / HTTP/1.1\r\nhOST:  A.test.:80 \r\n\r\n", HELLO_FINE},
-        {"GET / HTTP/1.1\r\nHost: a.test\r\nHost: b.test\r\n\r\n", HELLO_FOREIGN},
-        {"GET http://b.test/ HTTP/1.1\r\nHost: a.test\r\n\r\n", HELLO_FOREIGN},
-        {"GET http://a.test:1@b.test/ HTTP/1.1\r\n\r\n", HELLO_FOREIGN},
-        {"CONNECT b.test:443 HTTP/1.1\r\n\r\n", HELLO_FOREIGN},
-        {"\r\nPURGE / HTTP/1.0\nHost:b.test\n\n", HELLO_FOREIGN},
+        {"GET / HTTP/1.1\r\nHost: a.test\r\nHost: b.test\r\n\r\n", HELLO_OTHER_HOST},
+        {"GET http://b.test/ HTTP/1.1\r\nHost: a.test\r\n\r\n", HELLO_OTHER_HOST},
+        {"GET http://a.test:1@b.test/ HTTP/1.1\r\n\r\n", HELLO_OTHER_HOST},
+        {"CONNECT b.test:443 HTTP/1.1\r\n\r\n", HELLO_OTHER_HOST},
+        {"\r\nPURGE / HTTP/1.0\nHost:b.test\n\n", HELLO_OTHER_HOST},
         {"GET / HTTP/1.1\r\nHost: a.test\r\n", HELLO_INCOMPLETE},
         {"GE", HELLO_UNDECIDED},
         {"PROPFIND /", HELLO_INCOMPLETE},
         {"GET /\r\n", HELLO_UNDECIDED},
-        {"GET http://b.test/\r\n", HELLO_FOREIGN},
-        {"GET b.test/://a.test HTTP/1.1\r\n\r\n", HELLO_FOREIGN},
-        {"GET / HTTP/1.1\r\nHost: a.test\r\n .b.test\r\n\r\n", HELLO_FOREIGN},
-        {"GET / HTTP/1.1\r\nX: y\rHost: b.test\r\n\r\n", HELLO_FOREIGN},
+        {"GET http://b.test/\r\n", HELLO_OTHER_HOST},
+        {"GET b.test/://a.test HTTP/1.1\r\n\r\n", HELLO_OTHER_HOST},
+        {"GET / HTTP/1.1\r\nHost: a.test\r\n .b.test\r\n\r\n", HELLO_OTHER_HOST},
+        {"GET / HTTP/1.1\r\nX: y\rHost: b.test\r\n\r\n", HELLO_OTHER_HOST},
         {"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", HELLO_FINE},
         {"\5\1 GET / HTTP/1.1", HELLO_FINE},
         {"GET key\r\n", HELLO_FINE},
@@ -219,7 +219,7 @@ TEST(an_http_request_may_name_only_its_host)
         for (int round = 0; round < 2000; round++) {
             size_t length = size;
             cleanup_free char *damaged = mutate(cases[i].text, &length);
-            expect(hello_inspect((uint8_t *)damaged, length, "a.test", other) <= HELLO_FOREIGN &&
+            expect(hello_inspect((uint8_t *)damaged, length, "a.test", other) <= HELLO_OTHER_HOST &&
                        !equal(other, "a.test"),
                    "damaged");
         }
@@ -234,7 +234,7 @@ static enum hello judge_in_pieces(const struct buf *text, size_t piece, size_t *
     enum hello verdict = HELLO_INCOMPLETE;
     size_t arrived = 0;
     *passed = 0;
-    while (arrived < text->length && verdict != HELLO_FINE && verdict != HELLO_FOREIGN) {
+    while (arrived < text->length && verdict != HELLO_FINE && verdict != HELLO_OTHER_HOST) {
         arrived = piece ? smaller(arrived + 1 + chance(piece), text->length) : text->length;
         const uint8_t *held = (const uint8_t *)text->data + *passed;
         verdict =
@@ -289,7 +289,7 @@ TEST(no_split_and_no_lenient_spelling_lets_a_request_name_another_host)
         cleanup_buf struct buf own = {0};
         size_t host_at = add_lenient_request(&foreign, "b.test");
         add_lenient_request(&own, "a.test");
-        expect(judge_in_pieces(&foreign, chance(12), &passed, other) == HELLO_FOREIGN &&
+        expect(judge_in_pieces(&foreign, chance(12), &passed, other) == HELLO_OTHER_HOST &&
                    equal(other, "b.test") && passed <= host_at,
                "%s", foreign.data);
         enum hello verdict = judge_in_pieces(&own, chance(12), &passed, other);
@@ -319,7 +319,7 @@ TEST(the_verdict_on_any_bytes_does_not_depend_on_how_they_are_split)
         expect(whole == split && equal(whole_name, split_name), "%s", text.data);
         expect(!whole_name[strspn(whole_name, "abcdefghijklmnopqrstuvwxyz0123456789-_.")], "%s",
                whole_name);
-        refused += whole == HELLO_FOREIGN;
+        refused += whole == HELLO_OTHER_HOST;
     }
     ck_assert(refused > 5000 && refused < 25000);
 }
@@ -330,10 +330,10 @@ TEST(a_first_line_of_any_length_is_refused_only_if_it_is_a_request)
         const char *before, *filling, *after;
         enum hello verdict;
     } cases[] = {
-        {"", "x", " / HTTP/1.1\r\nHost: b.test\r\n\r\n", HELLO_FOREIGN},
-        {"purge /", "x", "\thttp/1.1\r\nHost: b.test\r\n\r\n", HELLO_FOREIGN},
-        {"GET", " ", "/\r\nHost: b.test\r\n\r\n", HELLO_FOREIGN},
-        {"", "\n", "GET / HTTP/1.1\r\nHost: b.test\r\n\r\n", HELLO_FOREIGN},
+        {"", "x", " / HTTP/1.1\r\nHost: b.test\r\n\r\n", HELLO_OTHER_HOST},
+        {"purge /", "x", "\thttp/1.1\r\nHost: b.test\r\n\r\n", HELLO_OTHER_HOST},
+        {"GET", " ", "/\r\nHost: b.test\r\n\r\n", HELLO_OTHER_HOST},
+        {"", "\n", "GET / HTTP/1.1\r\nHost: b.test\r\n\r\n", HELLO_OTHER_HOST},
         {"{\"a\": \"", "x", "\"}\nGET / HTTP/1.1", HELLO_FINE},
         {"", "x", "", HELLO_UNDECIDED},
     };

@@ -266,7 +266,7 @@ static int check_edit(struct setup *setup, const struct server_entry *meant)
         return fail(setup->err, EINVAL,
                     "cannot edit %s safely (add the entry that --print shows by hand)",
                     setup->path);
-    return doubt_check("look at the host's configuration", setup->err);
+    return sticky_error_check("look at the host's configuration", setup->err);
 }
 
 static int perform(struct setup *setup, const char *server, const char *const words[],
@@ -275,7 +275,7 @@ static int perform(struct setup *setup, const char *server, const char *const wo
     const struct host *host = setup->host;
     struct server_entry old = {0}, entry = {.command = server};
     cleanup_buf struct buf description = {0};
-    doubt_reset();
+    sticky_error_reset();
     setup->name = wrapped ? wrapped : host->server;
     if (((wrapped || !(flags & SBX_SETUP_PRINT)) && load(setup, &old) < 0) ||
         take_options(setup, words, &entry.arguments) < 0 ||

@@ -220,7 +220,7 @@ int sbx_image_import(const char *source, const char *name, sbx_progress *progres
     __attribute__((cleanup(importer_free))) struct importer importer = {
         .progress = progress, .context = context, .err = err};
     struct stat status;
-    doubt_reset();
+    sticky_error_reset();
     if (image_check_name(name, err) < 0)
         return -1;
     cleanup_fd int fd = importer.source = open(source, O_RDONLY | O_CLOEXEC | O_NOCTTY);

@@ -177,12 +177,12 @@ int changes_clear(struct changes *changes, sbx_error **err)
 
 static int describe(struct changes *changes, const char *workspace, sbx_error **err)
 {
-    doubt_reset();
+    sticky_error_reset();
     cleanup_json json_object *root = json_object_new_object();
     json_put(root, "version", json_object_new_int(CHANGES_VERSION));
     json_put(root, "workspace", json_object_new_string(workspace));
     cleanup_free char *text = json_print(root, true);
-    if (!text || doubt_check("", NULL) < 0 ||
+    if (!text || sticky_error_check("", NULL) < 0 ||
         file_replace(changes->lock, DESCRIPTION, text, strlen(text), 0600) < 0)
         return fail_errno(err, "cannot write %s/" DESCRIPTION, changes->name);
     changes->workspace = arena_copy(&changes->arena, workspace);

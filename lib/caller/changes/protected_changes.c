@@ -24,9 +24,9 @@ int survey_mark_protected(struct survey *survey, const struct changes *changes, 
                           .target = changes->workspace};
     if (!survey->changes.count)
         return 0;
-    doubt_reset();
+    sticky_error_reset();
     protected_list files = protected_find(&arena, &(struct plan){.mounts = {&whole, 1}});
-    if (doubt_check("search for the protected files", err) < 0)
+    if (sticky_error_check("search for the protected files", err) < 0)
         return -1;
     each (change, survey->changes) {
         if (S_ISDIR(change->before) || S_ISDIR(change->after))

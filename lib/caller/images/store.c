@@ -184,7 +184,7 @@ int staging_commit(struct staging *staging, const char *name, json_object *confi
     const char *path = entry_path(&staging->arena, name);
     if (!text || staging->arena.failed)
         return fail_memory(err);
-    if (doubt_check("read all of the image", err) < 0)
+    if (sticky_error_check("read all of the image", err) < 0)
         return -1;
     cleanup_fd int store = lock_store(&staging->arena);
     if (store < 0 || syncfs(staging->fd) < 0 ||

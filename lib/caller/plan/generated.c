@@ -24,7 +24,7 @@ static void add_accounts(struct planner *planner)
 {
     struct arena *arena = planner->arena;
     const struct identity *identity = &planner->plan->identity;
-    const char *root = planner->basis->root, *name = planner->basis->user_name;
+    const char *root = planner->resolved->root, *name = planner->resolved->user_name;
     const char *users = root ? read_text(planner, root, "/etc/passwd")
                              : "root:x:0:0:root:/root:/bin/sh\n"
                                "nobody:x:65534:65534:nobody:/nonexistent:/bin/false\n";

@@ -122,7 +122,7 @@ static int hide_in_homes(struct store_search *search, const strings *homes, cons
 /* Most projects have no such file, and then their runs search for nothing. */
 static int hide_project_backups(struct store_search *search, const char *rest)
 {
-    const char *workspace = search->planner->basis->workspace;
+    const char *workspace = search->planner->resolved->workspace;
     if (!workspace)
         return 0;
     const char *path = path_join(search->arena, workspace, rest);
@@ -158,8 +158,8 @@ int plan_hidden_stores(struct planner *planner)
         if ((mount->flags & MOUNT_CALLERS) && mount->option)
             *vec_push(arena, &search.mounts) = mount;
     const char *account = user_account_home(arena);
-    if (planner->basis->caller_home)
-        strings_add(arena, &homes, planner->basis->caller_home);
+    if (planner->resolved->caller_home)
+        strings_add(arena, &homes, planner->resolved->caller_home);
     if (account)
         strings_add_once(arena, &homes, path_real_so_far(arena, account));
     if (arena->failed)

@@ -41,50 +41,50 @@ static int choose_host_identity(const struct settings *settings, struct identity
                     "there is no unprivileged uid to run the command as (--host-root "
                     "keeps uid 0)");
     identity->host_uid = identity->host_gid = id;
-    identity->foreign = true;
+    identity->remapped = true;
     return 0;
 }
 
-static int read_table(const struct basis *basis, const char *path, struct buf *table)
+static int read_table(const struct resolved_policy *resolved, const char *path, struct buf *table)
 {
-    return root_read(basis->root ? basis->root : "/", path, table);
+    return root_read(resolved->root ? resolved->root : "/", path, table);
 }
 
 /* Looks `word` up as a number or a name. Returns the account's fields, if it has any. */
-static int find_account(const struct basis *basis, const char *path, const char *word, uint32_t *id,
-                        strings *fields, sbx_error **err)
+static int find_account(const struct resolved_policy *resolved, const char *path, const char *word,
+                        uint32_t *id, strings *fields, sbx_error **err)
 {
     cleanup_buf struct buf table = {0};
     uint64_t number;
     bool numeric = parse_count(word, ID_MAX, &number);
-    (void)read_table(basis, path, &table);
-    *fields = account_find(basis->settings.arena, buf_text(&table), numeric ? 2 : 0, word);
+    (void)read_table(resolved, path, &table);
+    *fields = account_find(resolved->settings.arena, buf_text(&table), numeric ? 2 : 0, word);
     if (!numeric && (!fields->count || !parse_count(fields->items[2], ID_MAX, &number)))
         return fail(err, EINVAL, "'%s' is not in %s (give --user a number)", word, path);
     *id = (uint32_t)number;
     return 0;
 }
 
-int resolve_identity(struct basis *basis, sbx_error **err)
+int resolve_identity(struct resolved_policy *resolved, sbx_error **err)
 {
-    struct arena *arena = basis->settings.arena;
-    struct identity *identity = &basis->identity;
-    const char *asked = basis->settings.user ? basis->settings.user : basis->image.user;
+    struct arena *arena = resolved->settings.arena;
+    struct identity *identity = &resolved->identity;
+    const char *asked = resolved->settings.user ? resolved->settings.user : resolved->image.user;
     *identity = (struct identity){geteuid(), geteuid(), getegid(), getegid(), false};
     strings words = strings_split(arena, asked ? asked : arena_printf(arena, "%u", geteuid()), ':');
     strings user, group;
     uint64_t gid;
     if (!words.count)
         return fail_memory(err);
-    if (find_account(basis, "/etc/passwd", words.items[0], &identity->uid, &user, err) < 0)
+    if (find_account(resolved, "/etc/passwd", words.items[0], &identity->uid, &user, err) < 0)
         return -1;
     if (words.count > 1) {
-        if (find_account(basis, "/etc/group", words.items[1], &identity->gid, &group, err) < 0)
+        if (find_account(resolved, "/etc/group", words.items[1], &identity->gid, &group, err) < 0)
             return -1;
     } else if (asked) {
         identity->gid =
             user.count && parse_count(user.items[3], ID_MAX, &gid) ? (gid_t)gid : identity->uid;
     }
-    basis->user_name = user.count ? user.items[0] : identity->uid ? "sandbox" : "root";
-    return choose_host_identity(&basis->settings, identity, err);
+    resolved->user_name = user.count ? user.items[0] : identity->uid ? "sandbox" : "root";
+    return choose_host_identity(&resolved->settings, identity, err);
 }

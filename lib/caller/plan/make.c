@@ -56,9 +56,9 @@ static void plan_devices(struct planner *planner)
 /* Toolchains hold absolute paths, and look in $HOME: with them it keeps the caller's spelling. */
 static int plan_home(struct planner *planner)
 {
-    const char *home = planner->basis->caller_home, *lasting = planner->settings->home;
+    const char *home = planner->resolved->caller_home, *lasting = planner->settings->home;
     struct plan *plan = planner->plan;
-    bool same = planner->basis->recipes.count && home && home[1] && !path_within(home, "/usr");
+    bool same = planner->resolved->recipes.count && home && home[1] && !path_within(home, "/usr");
     const struct mount *around = same ? plan_mount_at(plan, home) : NULL;
     plan->home = same && !(around && around->kind == MOUNT_BIND) ? home : DEFAULT_HOME;
     const struct mount *given = plan_mount_at(plan, plan->home);
@@ -80,12 +80,12 @@ static int plan_home(struct planner *planner)
 /* A VM brings its own root. The host's is then the monitor's. */
 static int plan_root(struct planner *planner)
 {
-    const struct basis *basis = planner->basis;
-    const char *start = basis->image.workdir;
-    if (plan_add_root(planner->arena, planner->plan, basis->vm.folder ? NULL : basis->root,
+    const struct resolved_policy *resolved = planner->resolved;
+    const char *start = resolved->image.workdir;
+    if (plan_add_root(planner->arena, planner->plan, resolved->vm.folder ? NULL : resolved->root,
                       planner->err) < 0)
         return -1;
-    if (start && start[1] && !basis->vm.folder && !plan_mount_at(planner->plan, start))
+    if (start && start[1] && !resolved->vm.folder && !plan_mount_at(planner->plan, start))
         add_mount(planner,
                   (struct mount){.kind = MOUNT_FOLDER, .flags = MOUNT_IS_FOLDER, .target = start});
     return 0;
@@ -127,7 +127,7 @@ static int plan_filter(struct planner *planner)
     each (mount, plan->mounts)
         writes_host |= mount->kind == MOUNT_BIND && (mount->flags & MOUNT_WRITABLE);
 
-    program_chain(planner->arena, &plan->filter, &planner->basis->profile);
+    program_chain(planner->arena, &plan->filter, &planner->resolved->profile);
     add_filter_part(planner, plan->shares_host || (strict && !tcp), "pairs-only");
     add_filter_part(planner, strict && tcp, "tcp-only");
     add_filter_part(planner, plan->shares_host, "shared-host");
@@ -148,16 +148,16 @@ static int plan_filter(struct planner *planner)
 static void plan_environment(struct planner *planner)
 {
     struct arena *arena = planner->arena;
-    const struct basis *basis = planner->basis;
+    const struct resolved_policy *resolved = planner->resolved;
     strings *environment = &planner->plan->environment;
     const char *terminal = getenv("TERM");
     environment_set(arena, environment, "PATH=" DEFAULT_PATH);
     environment_set(arena, environment, arena_printf(arena, "HOME=%s", planner->plan->home));
-    environment_set(arena, environment, arena_printf(arena, "USER=%s", basis->user_name));
+    environment_set(arena, environment, arena_printf(arena, "USER=%s", resolved->user_name));
     environment_set(arena, environment, "LANG=C.UTF-8");
     environment_set(arena, environment,
                     arena_printf(arena, "TERM=%s", terminal ? terminal : "dumb"));
-    each (variable, basis->image.environment)
+    each (variable, resolved->image.environment)
         environment_add(arena, environment, *variable);
     environment_drop_repeats(arena, environment);
     for (size_t i = planner->tool_path.count; i-- > 0;)
@@ -166,7 +166,7 @@ static void plan_environment(struct planner *planner)
                                      environment_get(environment, "PATH")));
     each (variable, planner->tool_variables)
         environment_add(arena, environment, *variable);
-    each (variable, basis->variables)
+    each (variable, resolved->variables)
         environment_add(arena, environment, *variable);
     environment_drop_repeats(arena, environment);
 }
@@ -174,7 +174,7 @@ static void plan_environment(struct planner *planner)
 static void plan_workdir(struct planner *planner)
 {
     struct plan *plan = planner->plan;
-    const char *start = plan->workspace ? plan->workspace : planner->basis->image.workdir;
+    const char *start = plan->workspace ? plan->workspace : planner->resolved->image.workdir;
     if (!start)
         start = planner->settings->image ? "/" : plan->home;
     const char *asked = planner->settings->workdir;
@@ -194,7 +194,7 @@ static void list_shortfalls(struct planner *planner)
 {
     struct plan *plan = planner->plan;
     const struct limits *limits = &plan->limits;
-    if (planner->basis->vm.folder)
+    if (planner->resolved->vm.folder)
         return;
     if (plan->placement.obstacle && (limits->memory || limits->cpus || limits->pids))
         strings_add(planner->arena, &plan->degraded,
@@ -206,31 +206,31 @@ static void list_shortfalls(struct planner *planner)
     tier_shortfalls(planner->arena, plan);
 }
 
-int plan_make(struct arena *arena, const struct basis *basis, enum sandbox_use use,
+int plan_make(struct arena *arena, const struct resolved_policy *resolved, enum sandbox_use use,
               struct plan *plan, sbx_error **err)
 {
-    const struct settings *settings = &basis->settings;
+    const struct settings *settings = &resolved->settings;
     struct planner planner = {
-        .arena = arena, .basis = basis, .settings = settings, .plan = plan, .err = err};
+        .arena = arena, .resolved = resolved, .settings = settings, .plan = plan, .err = err};
     *plan = (struct plan){
         .tier = settings->tier,
         .shares_host = tier_traits[settings->tier].shares_host,
         .lasting = use == USE_AS_SESSION,
         .sealed_early = use == USE_AS_SPARE,
-        .old_mount_api = basis->old_mount_api,
+        .old_mount_api = resolved->old_mount_api,
         .stop_on_violation = settings->stop_on_violation,
-        .identity = basis->identity,
+        .identity = resolved->identity,
         .limits = settings->limits,
-        .placement = basis->placement,
+        .placement = resolved->placement,
         .ulimits = {settings->ulimits.items, settings->ulimits.count},
         .visible_cpus = visible_cpus(&settings->limits),
-        .landlock_abi = basis->landlock_abi,
+        .landlock_abi = resolved->landlock_abi,
         .hostname = settings->hostname ? settings->hostname : "sandbox",
         .host_network = settings->host_network,
         .allowed = settings->allowed,
         .published = {settings->published.items, settings->published.count},
     };
-    doubt_reset();
+    sticky_error_reset();
     if (plan_mounts(&planner) < 0 || plan_filter(&planner) < 0)
         return arena->failed ? fail_memory(err) : -1;
     plan_environment(&planner);
@@ -238,7 +238,7 @@ int plan_make(struct arena *arena, const struct basis *basis, enum sandbox_use u
     list_shortfalls(&planner);
     if (arena->failed)
         return fail_memory(err);
-    if (doubt_check("look at the files to show and to hide", err) < 0)
+    if (sticky_error_check("look at the files to show and to hide", err) < 0)
         return -1;
     return plan_searched(&planner);
 }

@@ -114,8 +114,8 @@ int hide_in_host_folder(struct planner *planner, const char *folder, const char 
 
 static bool is_pending_change(struct planner *planner, const char *path)
 {
-    const char *upper = basis_pending_files(planner->arena, planner->basis);
-    const char *rest = upper ? path_within(path, planner->basis->workspace) : NULL;
+    const char *upper = resolved_pending_files(planner->arena, planner->resolved);
+    const char *rest = upper ? path_within(path, planner->resolved->workspace) : NULL;
     return rest && file_exists(AT_FDCWD, path_join(planner->arena, upper, rest));
 }
 
@@ -149,11 +149,11 @@ static int hide_from(struct planner *planner, const char *base, const char *patt
 static int hide_as_asked(struct planner *planner, const char *pattern)
 {
     struct arena *arena = planner->arena;
-    const struct basis *basis = planner->basis;
+    const struct resolved_policy *resolved = planner->resolved;
     bool exists = false;
-    if (basis->workspace && hide_from(planner, basis->workspace, pattern, &exists) < 0)
+    if (resolved->workspace && hide_from(planner, resolved->workspace, pattern, &exists) < 0)
         return -1;
-    if (hide_from(planner, basis->caller_cwd ? basis->caller_cwd : "/", pattern, &exists) < 0)
+    if (hide_from(planner, resolved->caller_cwd ? resolved->caller_cwd : "/", pattern, &exists) < 0)
         return -1;
     if (!exists && !strpbrk(pattern, GLOB_CHARACTERS))
         strings_add(arena, &planner->plan->degraded,
@@ -214,7 +214,7 @@ static void lift(struct planner *planner, const char *base, const char *path)
 
 int plan_masks(struct planner *planner)
 {
-    const struct basis *basis = planner->basis;
+    const struct resolved_policy *resolved = planner->resolved;
     const struct settings *settings = planner->settings;
     each (pattern, planner->tool_secrets)
         hide_tool_secret(planner, *pattern);
@@ -222,10 +222,10 @@ int plan_masks(struct planner *planner)
         if (hide_as_asked(planner, *pattern) < 0)
             return -1;
     each (path, settings->unprotect) {
-        if (**path == '/' || basis->workspace)
-            lift(planner, basis->workspace, *path);
+        if (**path == '/' || resolved->workspace)
+            lift(planner, resolved->workspace, *path);
         each (volume, settings->volumes)
-            if (**path != '/' && !basis->workspace)
+            if (**path != '/' && !resolved->workspace)
                 lift(planner, volume->target, *path);
     }
     bool shows_files = settings->workspace || settings->volumes.count || settings->home;
@@ -235,8 +235,8 @@ int plan_masks(struct planner *planner)
         return -1;
     if (planner->plan->hidden.count && !planner->plan->shares_host)
         spare_mounts(planner);
-    planner->plan->protection.own_files = basis->own_files;
-    planner->plan->protection.planted = basis->planted;
+    planner->plan->protection.own_files = resolved->own_files;
+    planner->plan->protection.planted = resolved->planted;
     if (strings_have(&planner->plan->hidden, "/"))
         return fail(planner->err, EINVAL, "cannot hide the whole root (check --hide)");
     return 0;

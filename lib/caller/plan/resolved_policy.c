@@ -12,16 +12,16 @@
 #include "common/plan/environment.h"
 #include "tiers/traits.h"
 
-static int resolve_root(struct basis *basis, sbx_error **err)
+static int resolve_root(struct resolved_policy *resolved, sbx_error **err)
 {
-    const struct settings *settings = &basis->settings;
+    const struct settings *settings = &resolved->settings;
     if (settings->image) {
-        if (image_open(settings->arena, settings->image, &basis->image, err) < 0)
+        if (image_open(settings->arena, settings->image, &resolved->image, err) < 0)
             return -1;
-        basis->root = basis->image.root;
+        resolved->root = resolved->image.root;
     } else if (settings->rootfs) {
-        basis->root = path_real(settings->arena, settings->rootfs);
-        if (!basis->root || (!is_folder(basis->root) && (errno = ENOTDIR))) {
+        resolved->root = path_real(settings->arena, settings->rootfs);
+        if (!resolved->root || (!is_folder(resolved->root) && (errno = ENOTDIR))) {
             error_set_errno(err, "cannot use %s as the root", settings->rootfs);
             return fail_advice(err, "check --rootfs");
         }
@@ -29,58 +29,58 @@ static int resolve_root(struct basis *basis, sbx_error **err)
     return 0;
 }
 
-static int resolve_changes(struct basis *basis, sbx_error **err)
+static int resolve_changes(struct resolved_policy *resolved, sbx_error **err)
 {
-    struct arena *arena = basis->settings.arena;
-    const char *changes = basis->settings.changes;
+    struct arena *arena = resolved->settings.arena;
+    const char *changes = resolved->settings.changes;
     char token[9];
     if (!changes) {
         const char *state = user_folder(arena, USER_STATE);
         if (!state || random_token(token, sizeof token) < 0)
             return fail(err, ENOENT, "there is no home to keep the changes in (use --changes)");
         changes =
-            arena_printf(arena, "%s/changes/%s-%s", state, path_name(basis->workspace), token);
+            arena_printf(arena, "%s/changes/%s-%s", state, path_name(resolved->workspace), token);
     }
-    basis->changes = path_real_so_far(arena, path_clean(arena, "/", changes));
-    if (path_within(basis->changes, basis->workspace) ||
-        path_within(basis->workspace, basis->changes))
+    resolved->changes = path_real_so_far(arena, path_clean(arena, "/", changes));
+    if (path_within(resolved->changes, resolved->workspace) ||
+        path_within(resolved->workspace, resolved->changes))
         return fail(err, EINVAL,
                     "the changes folder %s overlaps the workspace (give --changes a "
                     "folder outside it)",
-                    basis->changes);
+                    resolved->changes);
     return 0;
 }
 
-static int resolve_workspace(struct basis *basis, sbx_error **err)
+static int resolve_workspace(struct resolved_policy *resolved, sbx_error **err)
 {
-    const struct settings *settings = &basis->settings;
+    const struct settings *settings = &resolved->settings;
     if (!settings->workspace)
         return 0;
-    basis->workspace = path_real(settings->arena, settings->workspace);
-    if (!basis->workspace || (!is_folder(basis->workspace) && (errno = ENOTDIR))) {
+    resolved->workspace = path_real(settings->arena, settings->workspace);
+    if (!resolved->workspace || (!is_folder(resolved->workspace) && (errno = ENOTDIR))) {
         error_set_errno(err, "cannot mount %s", settings->workspace);
         return fail_advice(err, "check --workspace%s",
                            strchr(settings->workspace, ':') ? "; the modes are rw, ro and cow"
                                                             : "");
     }
-    return settings->workspace_mode == WORKSPACE_COW ? resolve_changes(basis, err) : 0;
+    return settings->workspace_mode == WORKSPACE_COW ? resolve_changes(resolved, err) : 0;
 }
 
-static int resolve_profile(struct basis *basis, const char *cache, sbx_error **err)
+static int resolve_profile(struct resolved_policy *resolved, const char *cache, sbx_error **err)
 {
-    const char *name = basis->settings.seccomp;
+    const char *name = resolved->settings.seccomp;
     if (*name != '/') {
-        basis->profile = filter_builtin(name);
+        resolved->profile = filter_builtin(name);
         return 0;
     }
-    if (filter_from_file(basis->settings.arena, name, cache, &basis->profile, err) < 0)
+    if (filter_from_file(resolved->settings.arena, name, cache, &resolved->profile, err) < 0)
         return fail_advice(err, "check --security-opt seccomp");
     /* Both happen under the filter before anything can answer for it. */
     const char *const *needed = WORDS("execve", "exit_group");
     for (size_t i = 0; needed[i]; i++) {
         struct seccomp_data call = {
             .nr = syscall_find(needed[i])->numbers[0], .arch = abis[0].audit, .args = {1, 1, 1}};
-        uint32_t verdict = program_run(&basis->profile, &call);
+        uint32_t verdict = program_run(&resolved->profile, &call);
         if (verdict != SECCOMP_RET_ALLOW && verdict != SECCOMP_RET_LOG)
             return fail(err, EINVAL, "%s refuses %s, so no command could run (allow it)", name,
                         needed[i]);
@@ -88,9 +88,9 @@ static int resolve_profile(struct basis *basis, const char *cache, sbx_error **e
     return 0;
 }
 
-static void add_own(struct basis *basis, const char *path, bool planted)
+static void add_own(struct resolved_policy *resolved, const char *path, bool planted)
 {
-    struct arena *arena = basis->settings.arena;
+    struct arena *arena = resolved->settings.arena;
     if (!path || *path != '/')
         return;
     /* The name itself, which may be a link, and what it leads to. */
@@ -99,102 +99,103 @@ static void add_own(struct basis *basis, const char *path, bool planted)
         path_join(arena, path_real_so_far(arena, path_parent(arena, path)), path_name(path)),
         path_real_so_far(arena, path)};
     for (size_t i = 0; i < COUNT(spellings); i++) {
-        strings_add_once(arena, &basis->own_files, spellings[i]);
+        strings_add_once(arena, &resolved->own_files, spellings[i]);
         if (planted)
-            strings_add_once(arena, &basis->planted, spellings[i]);
+            strings_add_once(arena, &resolved->planted, spellings[i]);
     }
 }
 
 /* A command that could write any of these would widen the next run, or forge this one's record. */
-static void list_own_files(struct basis *basis)
+static void list_own_files(struct resolved_policy *resolved)
 {
-    const struct settings *settings = &basis->settings;
+    const struct settings *settings = &resolved->settings;
     if (!settings->workspace && !settings->volumes.count && !settings->home)
         return;
     each (file, settings->policy_files)
-        add_own(basis, *file, false);
+        add_own(resolved, *file, false);
     each (file, settings->env_files)
-        add_own(basis, *file, false);
+        add_own(resolved, *file, false);
     const char *files[] = {settings->seccomp, settings->report, settings->audit_log,
-                           basis->changes};
+                           resolved->changes};
     for (size_t i = 0; i < COUNT(files); i++)
-        add_own(basis, files[i], false);
+        add_own(resolved, files[i], false);
     for (enum user_folder which = USER_CACHE; which <= USER_STATE; which++)
-        add_own(basis, user_folder(settings->arena, which), true);
+        add_own(resolved, user_folder(settings->arena, which), true);
 }
 
-static int resolve_recipes(const sbx_policy *policy, struct basis *basis, sbx_error **err)
+static int resolve_recipes(const sbx_policy *policy, struct resolved_policy *resolved,
+                           sbx_error **err)
 {
-    const struct settings *settings = &basis->settings;
+    const struct settings *settings = &resolved->settings;
     /* The preset's "auto" would show the host's toolchains in a root that cannot run them. */
-    bool other_root = basis->root || basis->vm.folder;
+    bool other_root = resolved->root || resolved->vm.folder;
     bool shows_tools =
         settings->toolchains.count && (!other_root || policy_departs(policy, "toolchain"));
     if (!shows_tools && !settings->workspace && !settings->volumes.count && !settings->home)
         return 0;
-    if (recipes_load(settings->arena, &basis->known_recipes, err) < 0)
+    if (recipes_load(settings->arena, &resolved->known_recipes, err) < 0)
         return -1;
     if (!shows_tools)
         return 0;
-    return recipes_select(settings->arena, &basis->known_recipes, &settings->toolchains,
-                          &basis->recipes, err);
+    return recipes_select(settings->arena, &resolved->known_recipes, &settings->toolchains,
+                          &resolved->recipes, err);
 }
 
-static int check_enforcement(const struct basis *basis, sbx_error **err)
+static int check_enforcement(const struct resolved_policy *resolved, sbx_error **err)
 {
-    const struct placement *placement = &basis->placement;
-    if (!basis->settings.require_cgroup || basis->vm.folder)
+    const struct placement *placement = &resolved->placement;
+    if (!resolved->settings.require_cgroup || resolved->vm.folder)
         return 0;
     if (placement->enforcement == ENFORCE_FALLBACK)
         return fail(err, ENOTSUP,
                     "--require cgroup: %s (run from a systemd login or in a "
                     "delegated cgroup, or drop --require)",
                     placement->obstacle);
-    if (placement->lacks_cpu && basis->settings.limits.cpus)
+    if (placement->lacks_cpu && resolved->settings.limits.cpus)
         return fail(err, ENOTSUP,
                     "--require cgroup: the cpu controller is not delegated (set "
                     "Delegate=cpu memory pids for user@.service, or use --cpus 0)");
     return 0;
 }
 
-int basis_make(const sbx_policy *policy, struct basis *basis, sbx_error **err)
+int resolved_make(const sbx_policy *policy, struct resolved_policy *resolved, sbx_error **err)
 {
-    const struct settings *settings = &basis->settings;
+    const struct settings *settings = &resolved->settings;
     struct arena *arena = settings->arena;
-    doubt_reset();
+    sticky_error_reset();
     const char *home = user_home(arena), *cache = user_folder(arena, USER_CACHE);
     char current[PATH_MAX];
-    basis->caller_home = home ? path_real_so_far(arena, home) : NULL;
-    basis->caller_path = arena_copy(arena, getenv("PATH"));
-    basis->caller_cwd = arena_copy(arena, getcwd(current, sizeof current));
-    basis->landlock_abi = landlock_abi();
-    basis->old_mount_api = syscall(SYS_mount_setattr, -1, "", 0, NULL, 0) < 0 && errno == ENOSYS;
-    if (tier_check(policy, settings, basis->landlock_abi, err) < 0 ||
-        resolve_root(basis, err) < 0 || resolve_workspace(basis, err) < 0 ||
-        resolve_identity(basis, err) < 0 || resolve_monitor(basis, err) < 0 ||
-        resolve_profile(basis, cache ? path_join(arena, cache, "seccomp") : NULL, err) < 0 ||
-        environment_given(settings, &basis->variables, err) < 0)
+    resolved->caller_home = home ? path_real_so_far(arena, home) : NULL;
+    resolved->caller_path = arena_copy(arena, getenv("PATH"));
+    resolved->caller_cwd = arena_copy(arena, getcwd(current, sizeof current));
+    resolved->landlock_abi = landlock_abi();
+    resolved->old_mount_api = syscall(SYS_mount_setattr, -1, "", 0, NULL, 0) < 0 && errno == ENOSYS;
+    if (tier_check(policy, settings, resolved->landlock_abi, err) < 0 ||
+        resolve_root(resolved, err) < 0 || resolve_workspace(resolved, err) < 0 ||
+        resolve_identity(resolved, err) < 0 || resolve_monitor(resolved, err) < 0 ||
+        resolve_profile(resolved, cache ? path_join(arena, cache, "seccomp") : NULL, err) < 0 ||
+        environment_given(settings, &resolved->variables, err) < 0)
         return -1;
-    if (resolve_recipes(policy, basis, err) < 0)
+    if (resolve_recipes(policy, resolved, err) < 0)
         return -1;
-    list_own_files(basis);
-    if (basis_make_index(basis, err) < 0)
+    list_own_files(resolved);
+    if (resolved_make_index(resolved, err) < 0)
         return -1;
-    if (doubt_check("look at the files that the policy names", err) < 0)
+    if (sticky_error_check("look at the files that the policy names", err) < 0)
         return -1;
     if (arena->failed)
         return fail_memory(err);
-    return check_enforcement(basis, err);
+    return check_enforcement(resolved, err);
 }
 
-void basis_free(struct basis *basis)
+void resolved_free(struct resolved_policy *resolved)
 {
-    image_close(&basis->image);
-    index_free(basis->index);
-    basis->index = NULL;
+    image_close(&resolved->image);
+    index_free(resolved->index);
+    resolved->index = NULL;
 }
 
-const char *basis_pending_files(struct arena *arena, const struct basis *basis)
+const char *resolved_pending_files(struct arena *arena, const struct resolved_policy *resolved)
 {
-    return basis->changes ? path_join(arena, basis->changes, "upper") : NULL;
+    return resolved->changes ? path_join(arena, resolved->changes, "upper") : NULL;
 }

@@ -8,7 +8,7 @@
 #include "common/plan/plan.h"
 #include "tiers/vm/vm_files.h"
 
-struct basis {
+struct resolved_policy {
     struct settings settings;
     struct identity identity;
     const char *user_name;
@@ -30,23 +30,23 @@ struct basis {
 };
 
 /* Fills all but `settings` and `placement`, which must be there already. */
-int basis_make(const sbx_policy *policy, struct basis *basis, sbx_error **err);
-void basis_free(struct basis *basis);
+int resolved_make(const sbx_policy *policy, struct resolved_policy *resolved, sbx_error **err);
+void resolved_free(struct resolved_policy *resolved);
 /* The folder that holds the files which commands wrote in a cow workspace, or NULL. */
-const char *basis_pending_files(struct arena *arena, const struct basis *basis);
+const char *resolved_pending_files(struct arena *arena, const struct resolved_policy *resolved);
 
 /* searched.c: the index that the policy's globs need, if they need one. */
-int basis_make_index(struct basis *basis, sbx_error **err);
+int resolved_make_index(struct resolved_policy *resolved, sbx_error **err);
 /*
  * For a session's command: the plan's `hidden`, with the matches that its "**" globs have on the
  * host at this moment. It does not wait: what would take long is left to be searched inside.
  */
-int basis_hidden_now(struct arena *arena, const struct basis *basis, const struct plan *plan,
-                     strings *hidden, sbx_error **err);
+int resolved_hidden_now(struct arena *arena, const struct resolved_policy *resolved,
+                        const struct plan *plan, strings *hidden, sbx_error **err);
 
 /* For a tier with a kernel of its own: the sandbox of the monitor that carries out `inner`. */
-int plan_for_monitor(struct arena *arena, const struct basis *basis, const struct plan *inner,
-                     struct plan *outer, sbx_error **err);
+int plan_for_monitor(struct arena *arena, const struct resolved_policy *resolved,
+                     const struct plan *inner, struct plan *outer, sbx_error **err);
 /* The plan of one sandbox, as the host is now. */
-int plan_make(struct arena *arena, const struct basis *basis, enum sandbox_use use,
+int plan_make(struct arena *arena, const struct resolved_policy *resolved, enum sandbox_use use,
               struct plan *plan, sbx_error **err);

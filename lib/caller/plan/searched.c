@@ -25,7 +25,7 @@ struct known_answer {
 
 struct expansion {
     struct arena *arena;
-    const struct basis *basis;
+    const struct resolved_policy *resolved;
     const struct plan *plan;
     uint64_t deadline;
     sbx_error **err;
@@ -44,19 +44,19 @@ static const char *name_after_any_depth(struct arena *arena, const char *pattern
     return index_of(WORDS("", ".", "..", "**"), name) < 0 ? name : NULL;
 }
 
-int basis_make_index(struct basis *basis, sbx_error **err)
+int resolved_make_index(struct resolved_policy *resolved, sbx_error **err)
 {
-    struct arena *arena = basis->settings.arena;
+    struct arena *arena = resolved->settings.arena;
     strings names = {0};
-    each (pattern, basis->settings.hide) {
+    each (pattern, resolved->settings.hide) {
         const char *name = name_after_any_depth(arena, arena_printf(arena, "/%s", *pattern));
         if (name)
             strings_add_once(arena, &names, name);
     }
     if (!names.count)
         return 0;
-    basis->index = index_new(names);
-    return basis->index ? 0 : fail_memory(err);
+    resolved->index = index_new(names);
+    return resolved->index ? 0 : fail_memory(err);
 }
 
 static bool parse_deep_glob(const struct expansion *expansion, const char *pattern,
@@ -64,7 +64,7 @@ static bool parse_deep_glob(const struct expansion *expansion, const char *patte
 {
     struct arena *arena = expansion->arena;
     glob->name = name_after_any_depth(arena, pattern);
-    if (*pattern != '/' || !glob->name || !index_covers(expansion->basis->index, glob->name))
+    if (*pattern != '/' || !glob->name || !index_covers(expansion->resolved->index, glob->name))
         return false;
     const char *any_depth = strstr(pattern, ANY_DEPTH);
     size_t folder_length = larger((size_t)(any_depth - pattern), 1);
@@ -81,7 +81,7 @@ static bool mirrors_host(const struct expansion *expansion, const struct mount *
     if (mount->kind == MOUNT_CACHE)
         return !expansion->plan->lasting;
     /* A VM has a root of its own. */
-    if ((mount->flags & MOUNT_SYSTEM) && expansion->basis->vm.folder)
+    if ((mount->flags & MOUNT_SYSTEM) && expansion->resolved->vm.folder)
         return false;
     return mount->kind == MOUNT_BIND;
 }
@@ -95,7 +95,8 @@ static int ask_index(struct expansion *expansion, const char *top, const char *n
             return 0;
         }
     struct index_question question = {top, name, expansion->deadline};
-    if (index_find(expansion->basis->index, question, expansion->arena, answer, expansion->err) < 0)
+    if (index_find(expansion->resolved->index, question, expansion->arena, answer, expansion->err) <
+        0)
         return -1;
     *vec_push(expansion->arena, &expansion->known) = (struct known_answer){top, name, *answer};
     return 0;
@@ -144,7 +145,8 @@ static int search_mount(struct expansion *expansion, const struct deep_glob *glo
         return -1;
     if (!(mount->flags & MOUNT_OVERLAID))
         return 0;
-    const char *pending = path_join(arena, basis_pending_files(arena, expansion->basis), below);
+    const char *pending =
+        path_join(arena, resolved_pending_files(arena, expansion->resolved), below);
     if (access(pending, F_OK) < 0 && errno == ENOENT)
         return 0;
     return add_matches(expansion, glob, pending, inside);
@@ -189,11 +191,11 @@ static int expand_all(struct expansion expansion, strings *hidden)
 {
     struct arena *arena = expansion.arena;
     const struct plan *plan = expansion.plan;
-    if (!expansion.basis->index || !shows_callers_files(plan)) {
+    if (!expansion.resolved->index || !shows_callers_files(plan)) {
         *hidden = plan->hidden;
         return 0;
     }
-    doubt_reset();
+    sticky_error_reset();
     each (pattern, plan->hidden) {
         struct deep_glob glob;
         if (!parse_deep_glob(&expansion, *pattern, &glob))
@@ -204,13 +206,13 @@ static int expand_all(struct expansion expansion, strings *hidden)
     if (arena->failed)
         return fail_memory(expansion.err);
     *hidden = expansion.hidden;
-    return doubt_check("search for the paths to hide", expansion.err);
+    return sticky_error_check("search for the paths to hide", expansion.err);
 }
 
 int plan_searched(struct planner *planner)
 {
     struct plan *plan = planner->plan;
-    struct expansion expansion = {planner->arena, planner->basis, plan, NEVER, planner->err};
+    struct expansion expansion = {planner->arena, planner->resolved, plan, NEVER, planner->err};
     strings hidden;
     if (expand_all(expansion, &hidden) < 0)
         return -1;
@@ -220,8 +222,9 @@ int plan_searched(struct planner *planner)
     return 0;
 }
 
-int basis_hidden_now(struct arena *arena, const struct basis *basis, const struct plan *plan,
-                     strings *hidden, sbx_error **err)
+int resolved_hidden_now(struct arena *arena, const struct resolved_policy *resolved,
+                        const struct plan *plan, strings *hidden, sbx_error **err)
 {
-    return expand_all((struct expansion){arena, basis, plan, clock_now() + PATIENCE, err}, hidden);
+    return expand_all((struct expansion){arena, resolved, plan, clock_now() + PATIENCE, err},
+                      hidden);
 }

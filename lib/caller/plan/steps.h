@@ -7,7 +7,7 @@
 
 struct planner {
     struct arena *arena;
-    const struct basis *basis;
+    const struct resolved_policy *resolved;
     const struct settings *settings;
     struct plan *plan;
     sbx_error **err;
@@ -29,12 +29,12 @@ int check_stays_inside(struct planner *planner, const char *path, const char *re
 /* Reads a file of the other root, following its links within it. */
 int root_read(const char *root, const char *path, struct buf *out);
 
-int resolve_identity(struct basis *basis, sbx_error **err);
+int resolve_identity(struct resolved_policy *resolved, sbx_error **err);
 int plan_user_mounts(struct planner *planner);
 int plan_toolchains(struct planner *planner);
 void plan_generated_files(struct planner *planner);
 /* guest.c: finds the tier's monitor, and what it boots. */
-int resolve_monitor(struct basis *basis, sbx_error **err);
+int resolve_monitor(struct resolved_policy *resolved, sbx_error **err);
 /* Each fills in outer->monitor, and adds the mounts that the monitor needs. */
 void plan_runsc(struct planner *outer, const struct plan *inner);
 void plan_qemu(struct planner *outer, const struct plan *inner);

@@ -12,7 +12,7 @@
 static bool shown_already(const struct planner *planner, const char *path)
 {
     const struct mount *around = plan_mount_at(planner->plan, path);
-    return (path_within(path, "/usr") && !planner->basis->root) ||
+    return (path_within(path, "/usr") && !planner->resolved->root) ||
            (around && around->kind == MOUNT_BIND && !equal(around->option, "--toolchain") &&
             !equal(around->option, "--home"));
 }
@@ -177,7 +177,7 @@ static int hide_secret_elsewhere(struct planner *planner, const char *pattern)
 
 int plan_hidden_tool_secrets(struct planner *planner)
 {
-    each (recipe, planner->basis->known_recipes) {
+    each (recipe, planner->resolved->known_recipes) {
         if (!recipe->hide.count)
             continue;
         if (hide_secrets_in(planner, recipe, &recipe->programs) < 0)
@@ -201,12 +201,12 @@ static bool in_toolchain(const struct planner *planner, const char *folder)
 /* The caller's own PATH decides the order, and so the version; the recipes add what it lacks. */
 static void plan_path(struct planner *planner)
 {
-    const char *path = planner->basis->caller_path;
+    const char *path = planner->resolved->caller_path;
     strings folders = strings_split(planner->arena, path ? path : "", ':');
     each (folder, folders)
         if (**folder == '/' && in_toolchain(planner, *folder))
             strings_add_once(planner->arena, &planner->tool_path, *folder);
-    each (recipe, planner->basis->recipes)
+    each (recipe, planner->resolved->recipes)
         each (pattern, recipe->path) {
             glob_t found;
             if (glob(*pattern, GLOB_ONLYDIR, NULL, &found) != 0)
@@ -246,7 +246,7 @@ static void plan_git_identity(struct planner *planner, const strings *files)
 
 int plan_toolchains(struct planner *planner)
 {
-    each (recipe, planner->basis->recipes) {
+    each (recipe, planner->resolved->recipes) {
         if (show_paths(planner, recipe, false) < 0)
             return -1;
         if (show_paths(planner, recipe, true) < 0)
@@ -256,7 +256,7 @@ int plan_toolchains(struct planner *planner)
         if (recipe->git_identity.count)
             plan_git_identity(planner, &recipe->git_identity);
     }
-    if (planner->basis->recipes.count)
+    if (planner->resolved->recipes.count)
         plan_path(planner);
     return 0;
 }

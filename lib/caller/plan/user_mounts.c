@@ -28,7 +28,7 @@ int add_callers_mount(struct planner *planner, const char *source, const char *t
 /* A linked worktree or a submodule keeps its repository elsewhere, and git needs that too. */
 static int add_repository(struct planner *planner, bool writable)
 {
-    const char *repository = git_outer_repository(planner->arena, planner->basis->workspace);
+    const char *repository = git_outer_repository(planner->arena, planner->resolved->workspace);
     if (!repository)
         return 0;
     return add_callers_mount(planner, repository, repository,
@@ -37,22 +37,22 @@ static int add_repository(struct planner *planner, bool writable)
 
 static int add_workspace(struct planner *planner)
 {
-    const struct basis *basis = planner->basis;
+    const struct resolved_policy *resolved = planner->resolved;
     enum workspace_mode mode = planner->settings->workspace_mode;
-    const char *folder = basis->workspace;
+    const char *folder = resolved->workspace;
     /* At its own path, / would replace the whole root. */
     planner->plan->workspace = equal(folder, "/") ? "/workspace" : folder;
     const char *targets[] = {planner->plan->workspace, "/workspace"};
     for (size_t i = 0; i < (path_within(folder, "/workspace") ? 1 : COUNT(targets)); i++) {
         if (mode == WORKSPACE_COW)
-            add_mount(planner,
-                      (struct mount){.kind = MOUNT_BIND,
-                                     .flags = MOUNT_WRITABLE | MOUNT_IS_FOLDER | MOUNT_CALLERS |
-                                              MOUNT_OVERLAID | MOUNT_OURS,
-                                     .source = path_join(planner->arena, basis->changes, "merged"),
-                                     .target = targets[i],
-                                     .text = folder,
-                                     .option = "--workspace"});
+            add_mount(planner, (struct mount){
+                                   .kind = MOUNT_BIND,
+                                   .flags = MOUNT_WRITABLE | MOUNT_IS_FOLDER | MOUNT_CALLERS |
+                                            MOUNT_OVERLAID | MOUNT_OURS,
+                                   .source = path_join(planner->arena, resolved->changes, "merged"),
+                                   .target = targets[i],
+                                   .text = folder,
+                                   .option = "--workspace"});
         else if (add_callers_mount(planner, folder, targets[i],
                                    mode == WORKSPACE_RW ? MOUNT_WRITABLE | MOUNT_PROJECT : 0,
                                    "--workspace") < 0)
@@ -115,8 +115,8 @@ int plan_user_mounts(struct planner *planner)
         if (check_stays_inside(planner, *file, path_real_so_far(planner->arena, *file),
                                "--env-file") < 0)
             return -1;
-    if (check_stays_inside(planner, settings->workspace, planner->basis->workspace, "--workspace") <
-        0)
+    if (check_stays_inside(planner, settings->workspace, planner->resolved->workspace,
+                           "--workspace") < 0)
         return -1;
-    return check_stays_inside(planner, settings->rootfs, planner->basis->root, "--rootfs");
+    return check_stays_inside(planner, settings->rootfs, planner->resolved->root, "--rootfs");
 }

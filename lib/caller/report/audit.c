@@ -194,18 +194,18 @@ static json_object *copy_of(json_object *value)
     return copy;
 }
 
-json_object *audit_as_json(const struct basis *basis, json_object *policy,
+json_object *audit_as_json(const struct resolved_policy *resolved, json_object *policy,
                            const struct audited *command, const sbx_report *report)
 {
     cleanup_arena struct arena arena = {0};
     struct auditor auditor = {.arena = &arena};
-    add_variables(&auditor, &basis->variables, "operator");
+    add_variables(&auditor, &resolved->variables, "operator");
     add_variables(&auditor, &command->variables, "call");
 
     json_object *line = json_object_new_object();
     json_put(line, "version", json_object_new_int(AUDIT_VERSION));
     json_put(line, "time", time_as_json());
-    json_put(line, "name", json_new_text(basis->settings.name));
+    json_put(line, "name", json_new_text(resolved->settings.name));
     json_put(line, "command", json_new_strings(&command->argv));
     json_put(line, "workdir", json_new_text(command->workdir));
     json_put(line, "input_bytes", json_object_new_uint64(command->input_size));

@@ -13,5 +13,5 @@ struct audited {
 };
 
 /* Returns NULL if memory ran out: a line is never partly redacted. */
-json_object *audit_as_json(const struct basis *basis, json_object *policy,
+json_object *audit_as_json(const struct resolved_policy *resolved, json_object *policy,
                            const struct audited *command, const sbx_report *report);

@@ -83,7 +83,7 @@ static const char *explain_end(const struct hinter *hinter)
     if (result->limits_hit & SBX_LIMIT_CPU_TIME)
         return arena_printf(
             hinter->arena, "used up its %s s of CPU time (raise it with --cpu-time)",
-            format_scaled(hinter->arena, hinter->evidence->basis->settings.cpu_time, SECOND));
+            format_scaled(hinter->arena, hinter->evidence->resolved->settings.cpu_time, SECOND));
     return arena_printf(hinter->arena, "timed out after %s s (raise it with --timeout)",
                         format_scaled(hinter->arena, hinter->evidence->timeout, SECOND));
 }
@@ -165,7 +165,8 @@ static void hint_idle_leftovers(const struct hinter *hinter)
 void hints_add(struct arena *arena, const struct evidence *evidence, struct result *result)
 {
     cleanup_arena struct arena scratch = {0};
-    struct screen screen = {.arena = &scratch, .basis = evidence->basis, .plan = evidence->plan};
+    struct screen screen = {
+        .arena = &scratch, .resolved = evidence->resolved, .plan = evidence->plan};
     strings hints = {0};
     struct hinter hinter = {.arena = &scratch,
                             .screen = &screen,

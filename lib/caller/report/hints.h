@@ -5,7 +5,7 @@
 #include "common/wire/messages.h"
 
 struct evidence {
-    const struct basis *basis;
+    const struct resolved_policy *resolved;
     const struct plan *plan;
     const strings *argv;
     const char *workdir;

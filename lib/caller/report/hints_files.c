@@ -66,18 +66,19 @@ static bool hint_hidden(const struct hinter *hinter, const char *path)
 /* Lifting a project's file is often needed. Lifting sbx's own, or the home's, is not suggested. */
 static bool may_suggest_lifting(const struct hinter *hinter, const char *file)
 {
-    const struct basis *basis = hinter->evidence->basis;
+    const struct resolved_policy *resolved = hinter->evidence->resolved;
     const struct mount *mount = plan_mount_at(hinter->plan, file);
     if (!mount || !mount_shows(mount))
         return false;
     const char *on_host =
         path_join(hinter->arena, mount_shows(mount), path_within(file, mount->target));
-    each (own, basis->own_files)
+    each (own, resolved->own_files)
         if (path_within(on_host, *own) || path_within(*own, on_host))
             return false;
     if (is_hidden(hinter, file))
         return false;
-    const char *in_home = basis->caller_home ? path_within(on_host, basis->caller_home) : NULL;
+    const char *in_home =
+        resolved->caller_home ? path_within(on_host, resolved->caller_home) : NULL;
     return !in_home || !after(in_home, "/.");
 }
 
@@ -163,7 +164,7 @@ void hint_read_only(const struct hinter *hinter)
 /* Whether the host might have something at `path` that the sandbox does not show. */
 static bool is_left_out(const struct hinter *hinter, const char *path)
 {
-    if (hinter->evidence->basis->root)
+    if (hinter->evidence->resolved->root)
         return false;
     each (mount, hinter->plan->mounts)
         if (path_within(mount->target, path))

@@ -67,7 +67,7 @@ static void explain_outside(const struct hinter *hinter, const char *name, const
 
 static bool hint_program(const struct hinter *hinter, const char *name)
 {
-    const char *search = hinter->evidence->basis->caller_path;
+    const char *search = hinter->evidence->resolved->caller_path;
     /* A PATH may hold the home, where a name with a dot is no program but a settings file. */
     if (!search || !quote_is_word(name) || strpbrk(name, "/:") || *name == '.')
         return false;
@@ -140,7 +140,7 @@ static void hint_printed_program(const struct hinter *hinter)
 
 void hint_not_found(const struct hinter *hinter)
 {
-    if (hinter->evidence->basis->root)
+    if (hinter->evidence->resolved->root)
         return;
     if (hinter->result->outcome == SBX_EXEC_FAILED)
         hint_own_program(hinter);

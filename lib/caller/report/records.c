@@ -13,7 +13,7 @@ struct record {
 
 struct writer {
     const struct records *records;
-    const struct basis *basis;
+    const struct resolved_policy *resolved;
     const struct audited *command;
     sbx_report *report;
     struct record report_record, audit_record;
@@ -35,9 +35,9 @@ static int open_audit(struct records *records, const sbx_policy *policy,
     if (!settings->audit_log)
         return 0;
     errno = 0;
-    doubt_reset();
+    sticky_error_reset();
     records->audited_policy = policy_as_json(policy, false);
-    if (doubt_check("make a record", err) < 0)
+    if (sticky_error_check("make a record", err) < 0)
         return -1;
     if (record_file_open(&records->audit, settings, settings->audit_log, RECORD_LOG, err) < 0)
         return fail_advice(err, "check --audit-log");
@@ -74,7 +74,7 @@ static json_object *as_json(const struct writer *writer, const struct record *re
 {
     if (!record->is_audit)
         return report_as_json(writer->report);
-    return audit_as_json(writer->basis, writer->records->audited_policy, writer->command,
+    return audit_as_json(writer->resolved, writer->records->audited_policy, writer->command,
                          writer->report);
 }
 
@@ -82,9 +82,9 @@ static json_object *as_json(const struct writer *writer, const struct record *re
 static char *as_text(const struct writer *writer, const struct record *record)
 {
     errno = 0;
-    doubt_reset();
+    sticky_error_reset();
     cleanup_json json_object *value = as_json(writer, record);
-    if (doubt_check("make a record", NULL) < 0)
+    if (sticky_error_check("make a record", NULL) < 0)
         return NULL;
     return json_print(value, false);
 }
@@ -127,7 +127,7 @@ static void warn_of_open_log(const struct writer *writer)
     static const char warning[] = "audit-log: commands can write to it, because this tier protects "
                                   "no file in a mount (keep --audit-log outside the mounts)";
     sbx_report *report = writer->report;
-    if (!writer->records->audit.exposed || writer->basis->settings.tier != TIER_LANDLOCK)
+    if (!writer->records->audit.exposed || writer->resolved->settings.tier != TIER_LANDLOCK)
         return;
     strings_add(&report->arena, &report->result.degraded, warning);
     strings_add(&report->arena, &report->result.notes, warning);
@@ -182,14 +182,14 @@ static void write_both(struct writer *writer)
         (void)write_record(writer, first);
 }
 
-void records_write(struct records *records, const struct basis *basis,
+void records_write(struct records *records, const struct resolved_policy *resolved,
                    const struct audited *command, sbx_report *report)
 {
     if (!records_wanted(records))
         return;
     struct writer writer = {
         .records = records,
-        .basis = basis,
+        .resolved = resolved,
         .command = command,
         .report = report,
         .report_record = {.file = &records->report, .pending = records->has_report},

@@ -27,6 +27,6 @@ bool records_wanted(const struct records *records);
  * Writes --report and --audit-log. One that cannot be written fails `report`, as the other then
  * says. It may wait for a disk, and a few seconds for a pipe. Any thread may call it.
  */
-void records_write(struct records *records, const struct basis *basis,
+void records_write(struct records *records, const struct resolved_policy *resolved,
                    const struct audited *command, sbx_report *report);
 void records_close(struct records *records);

@@ -102,7 +102,7 @@ static const char *trace(struct arena *arena, const char *path, strings *steps)
 static const strings *stores(struct screen *screen)
 {
     if (!screen->stores.count)
-        screen->stores = stores_list(screen->arena, screen->basis);
+        screen->stores = stores_list(screen->arena, screen->resolved);
     return &screen->stores;
 }
 

@@ -6,7 +6,7 @@
 
 struct screen {
     struct arena *arena;
-    const struct basis *basis;
+    const struct resolved_policy *resolved;
     const struct plan *plan;
     strings stores, linked_stores; /* Made on first use. */
 };

@@ -48,12 +48,13 @@ static void add_in_homes(struct arena *arena, strings *stores, const strings *ho
 }
 
 /* The list's entries for the workspace are left out: it is mounted already. */
-static void add_credentials(struct arena *arena, const struct basis *basis, strings *stores)
+static void add_credentials(struct arena *arena, const struct resolved_policy *resolved,
+                            strings *stores)
 {
     strings homes = {0};
     const char *account = user_account_home(arena);
-    add_path(arena, &homes, basis->caller_home);
-    if (!equal(account, basis->caller_home))
+    add_path(arena, &homes, resolved->caller_home);
+    if (!equal(account, resolved->caller_home))
         add_path(arena, &homes, account);
     each_line (line, arena, data_credentials) {
         size_t first_step = strcspn(line, "/");
@@ -79,7 +80,7 @@ static void add_own_files(struct arena *arena, const struct settings *settings, 
         add_path(arena, stores, user_folder(arena, which));
 }
 
-strings stores_list(struct arena *arena, const struct basis *basis)
+strings stores_list(struct arena *arena, const struct resolved_policy *resolved)
 {
     /* Services keep their keys, tokens and sockets here, under names that no list can know. */
     static const char *const system_folders[] = {
@@ -88,7 +89,7 @@ strings stores_list(struct arena *arena, const struct basis *basis)
     strings stores = {0};
     for (size_t i = 0; i < COUNT(system_folders); i++)
         add_path(arena, &stores, system_folders[i]);
-    add_credentials(arena, basis, &stores);
-    add_own_files(arena, &basis->settings, &stores);
+    add_credentials(arena, resolved, &stores);
+    add_own_files(arena, &resolved->settings, &stores);
     return stores;
 }

@@ -4,4 +4,4 @@
 #include "caller/plan/resolved_policy.h"
 
 /* Absolute paths, in which a component may be a glob. Making the list looks at none of them. */
-strings stores_list(struct arena *arena, const struct basis *basis);
+strings stores_list(struct arena *arena, const struct resolved_policy *resolved);

@@ -9,7 +9,7 @@
 unsigned sbx_pool_traits(const sbx_pool *pool)
 {
     const struct plan *plan = &pool->sample;
-    unsigned traits = pool->basis.changes ? SBX_KEEPS_CHANGES : 0;
+    unsigned traits = pool->resolved.changes ? SBX_KEEPS_CHANGES : 0;
     if (plan->host_network || plan->allowed.count)
         traits |= SBX_REACHES_NETWORK;
     if (plan->shares_host && plan->landlock_abi < LANDLOCK_SCOPES)
@@ -48,7 +48,7 @@ static void describe_files(struct buf *text, struct arena *arena, const sbx_pool
                                             "is copy-on-write: changes last, but reach the real "
                                             "files only when the operator applies them"};
     const struct plan *plan = &pool->sample;
-    const struct settings *settings = &pool->basis.settings;
+    const struct settings *settings = &pool->resolved.settings;
     strings writable = {0}, readable = {0}, temporary = {0}, toolchains = {0};
     if (plan->workspace)
         buf_printf(text, "The workspace %s (the working directory) %s. ", plan->workspace,
@@ -65,7 +65,7 @@ static void describe_files(struct buf *text, struct arena *arena, const sbx_pool
                                                    : "in memory",
                                      mount->flags & MOUNT_NOEXEC ? ", noexec" : ""));
     }
-    each (recipe, pool->basis.recipes)
+    each (recipe, pool->resolved.recipes)
         strings_add(arena, &toolchains, recipe->names.items[0]);
     add_list(text, "Writable and kept: ", &writable, ". ");
     add_list(text, "Read-only: ", &readable, ". ");
@@ -78,7 +78,7 @@ static void describe_files(struct buf *text, struct arena *arena, const sbx_pool
                      "Git's hooks and config, and editor and agent settings, are read-only. ");
     }
     buf_printf(text, "%s read-only; no other host files are %s. ",
-               pool->basis.root ? "The root is a separate image, and" : "System programs are",
+               pool->resolved.root ? "The root is a separate image, and" : "System programs are",
                plan->shares_host ? "readable" : "visible");
 }
 
@@ -135,7 +135,7 @@ static void describe_shortfalls(struct buf *text, struct arena *arena, const str
 char *sbx_pool_describe(const sbx_pool *pool, bool full)
 {
     cleanup_arena struct arena arena = {0};
-    const struct settings *settings = &pool->basis.settings;
+    const struct settings *settings = &pool->resolved.settings;
     struct buf text = {0};
     describe_files(&text, &arena, pool, full);
     describe_network(&text, &arena, settings);

@@ -9,9 +9,9 @@ enum { EVIDENCE_SIZE = 4096 };
 
 static void name_conditions(const sbx_pool *pool, sbx_report *report)
 {
-    report->tier = tier_traits[pool->basis.settings.tier].name;
-    report->enforcement = pool->basis.placement.enforcement;
-    if (tier_traits[pool->basis.settings.tier].kernel == KERNEL_VM)
+    report->tier = tier_traits[pool->resolved.settings.tier].name;
+    report->enforcement = pool->resolved.placement.enforcement;
+    if (tier_traits[pool->resolved.settings.tier].kernel == KERNEL_VM)
         report->enforcement = ENFORCE_VM;
 }
 
@@ -93,7 +93,7 @@ void ending_report(void *argument)
     struct sandbox *sandbox = process->sandbox;
     sbx_pool *pool = sandbox->pool;
     sbx_report *report = &process->report;
-    struct evidence evidence = {.basis = &pool->basis,
+    struct evidence evidence = {.resolved = &pool->resolved,
                                 .plan = &sandbox->plan,
                                 .argv = &process->command.argv,
                                 .workdir = process->command.workdir,
@@ -104,7 +104,7 @@ void ending_report(void *argument)
     if (process->unrecorded)
         return;
     hints_add(&report->arena, &evidence, &report->result);
-    records_write(&pool->records, &pool->basis, &process->command, report);
+    records_write(&pool->records, &pool->resolved, &process->command, report);
 }
 
 void ending_record_failure(sbx_pool *pool, const struct audited *command, const sbx_error *error)
@@ -113,6 +113,6 @@ void ending_record_failure(sbx_pool *pool, const struct audited *command, const 
                                     .exit_code = SBX_STATUS_FAILED,
                                     .message = error_message(error)}};
     name_conditions(pool, &report);
-    records_write(&pool->records, &pool->basis, command, &report);
+    records_write(&pool->records, &pool->resolved, command, &report);
     arena_free(&report.arena);
 }

@@ -75,7 +75,8 @@ static int pass_stream(sbx_process *process, struct parcel *parcel, const sbx_co
         /* A stream that is closed, or whose number one of our own descriptors has taken. */
         fd = own(parcel, open("/dev/null", O_RDWR | O_CLOEXEC));
     } else {
-        how.as_is = fd == STREAM_UNSET && is_kept(&process->sandbox->pool->basis.settings, stream);
+        how.as_is =
+            fd == STREAM_UNSET && is_kept(&process->sandbox->pool->resolved.settings, stream);
         fd = fd == STREAM_UNSET ? stream : fd;
     }
     pass(parcel, fd, how);
@@ -85,7 +86,7 @@ static int pass_stream(sbx_process *process, struct parcel *parcel, const sbx_co
 static int pass_descriptors(sbx_process *process, struct parcel *parcel, const sbx_command *command,
                             const int script_files[SCRIPT_FILES])
 {
-    const struct settings *settings = &process->sandbox->pool->basis.settings;
+    const struct settings *settings = &process->sandbox->pool->resolved.settings;
     int pair[2];
     if (channel_pair(pair) < 0)
         return -1;
@@ -110,11 +111,11 @@ static int pass_descriptors(sbx_process *process, struct parcel *parcel, const s
 /* As in Docker, the arguments replace the image's command and follow its entrypoint. */
 static void describe(sbx_process *process, struct parcel *parcel, const sbx_command *command)
 {
-    const struct basis *basis = &process->sandbox->pool->basis;
+    const struct resolved_policy *resolved = &process->sandbox->pool->resolved;
     const struct plan *plan = &process->sandbox->plan;
     struct launch *launch = &parcel->launch;
-    const strings *parts[] = {&basis->image.entrypoint,
-                              command->argv.count ? &command->argv : &basis->image.command};
+    const strings *parts[] = {&resolved->image.entrypoint,
+                              command->argv.count ? &command->argv : &resolved->image.command};
     for (size_t i = 0; i < COUNT(parts) && !command->script; i++)
         each (word, *parts[i])
             *vec_push(&parcel->arena, &launch->argv) = *word;
@@ -122,12 +123,12 @@ static void describe(sbx_process *process, struct parcel *parcel, const sbx_comm
     launch->workdir = plan->workdir;
     if (command->workdir)
         launch->workdir = path_clean(&parcel->arena, plan->workdir, command->workdir);
-    process->timeout = command->timeout && basis->settings.timeout
-                           ? smaller(command->timeout, basis->settings.timeout)
-                           : command->timeout + basis->settings.timeout;
+    process->timeout = command->timeout && resolved->settings.timeout
+                           ? smaller(command->timeout, resolved->settings.timeout)
+                           : command->timeout + resolved->settings.timeout;
     launch->timeout = process->timeout;
-    launch->cpu_time = basis->settings.cpu_time;
-    launch->terminal = basis->settings.terminal;
+    launch->cpu_time = resolved->settings.cpu_time;
+    launch->terminal = resolved->settings.terminal;
     launch->follow_violations = command->follows_violations;
 }
 
@@ -179,10 +180,11 @@ static int send_command(sbx_process *process, const struct parcel *parcel, sbx_e
 /* With the pool's matches for its "**" globs, a session has nothing to search for itself. */
 static int renew_hidden(struct parcel *parcel, const struct sandbox *sandbox, sbx_error **err)
 {
-    const struct basis *basis = &sandbox->pool->basis;
-    if (!sandbox->plan.lasting || !basis->index)
+    const struct resolved_policy *resolved = &sandbox->pool->resolved;
+    if (!sandbox->plan.lasting || !resolved->index)
         return 0;
-    return basis_hidden_now(&parcel->arena, basis, &sandbox->plan, &parcel->launch.hidden, err);
+    return resolved_hidden_now(&parcel->arena, resolved, &sandbox->plan, &parcel->launch.hidden,
+                               err);
 }
 
 int process_launch(sbx_process *process, const sbx_command *command, sbx_error **err)
@@ -200,7 +202,7 @@ int process_launch(sbx_process *process, const sbx_command *command, sbx_error *
     if (result < 0)
         return -1;
     process->command.workdir = arena_copy(&process->arena, parcel.launch.workdir);
-    if (check_numbers(&sandbox->pool->basis.settings, files, err) < 0)
+    if (check_numbers(&sandbox->pool->resolved.settings, files, err) < 0)
         return -1;
     if (renew_hidden(&parcel, sandbox, err) < 0)
         return -1;

@@ -35,7 +35,7 @@ static const char *either_variable(struct arena *arena, const char *lower, const
 
 static int prepare_host(sbx_pool *pool, sbx_error **err)
 {
-    const struct settings *settings = &pool->basis.settings;
+    const struct settings *settings = &pool->resolved.settings;
     struct proxy checked;
     if (settings->allowed.count) {
         pool->proxy_url = either_variable(&pool->arena, "https_proxy", "HTTPS_PROXY");
@@ -46,7 +46,8 @@ static int prepare_host(sbx_pool *pool, sbx_error **err)
     each (port, settings->published)
         if (publish(pool, &port->host, err) < 0)
             return -1;
-    if (pool->basis.monitor && (pool->payload = payload_open(pool->basis.vm.modules, err)) < 0)
+    if (pool->resolved.monitor &&
+        (pool->payload = payload_open(pool->resolved.vm.modules, err)) < 0)
         return -1;
     if (settings->home && make_folders(settings->home, 0700) < 0) {
         error_set_errno(err, "cannot make %s", settings->home);
@@ -76,28 +77,28 @@ int pool_create(const sbx_policy *policy, sbx_pool **out, struct keeper_process 
                        .overlay = SHARED_OVERLAY_NONE,
                        .mount_table = -1,
                        .lock = PTHREAD_MUTEX_INITIALIZER};
-    const struct settings *settings = &pool->basis.settings;
+    const struct settings *settings = &pool->resolved.settings;
     /* Before any descriptor is opened here, which could take a missing one's number. */
-    int result = policy_resolve(policy, &pool->arena, &pool->basis.settings, err) < 0
+    int result = policy_resolve(policy, &pool->arena, &pool->resolved.settings, err) < 0
                      ? -1
                      : check_kept_fds(settings, err);
     if (pool->arena.failed ||
         records_open(&pool->records, policy, settings, result < 0 ? NULL : err) < 0 || result < 0)
         return -1;
     /* The caller may be moved among the cgroups, and the keeper must start where it ends up. */
-    pool->basis.placement = placement_find(&pool->arena);
+    pool->resolved.placement = placement_find(&pool->arena);
     pool->executable = keeper_open(err);
     /* The first keeper loads while the rest is resolved. */
     if (pool->executable < 0 || (first && keeper_spawn(pool->executable, first, err) < 0))
         return -1;
-    return basis_make(policy, &pool->basis, err) < 0 ? -1 : prepare_host(pool, err);
+    return resolved_make(policy, &pool->resolved, err) < 0 ? -1 : prepare_host(pool, err);
 }
 
 sbx_pool *sbx_pool_new(const sbx_policy *policy, sbx_error **err)
 {
     sbx_pool *pool;
     if (pool_create(policy, &pool, NULL, err) == 0 &&
-        plan_make(&pool->arena, &pool->basis, USE_AT_ONCE, &pool->sample, err) == 0) {
+        plan_make(&pool->arena, &pool->resolved, USE_AT_ONCE, &pool->sample, err) == 0) {
         pool->mount_table = open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC);
         return pool;
     }
@@ -122,18 +123,18 @@ void pool_release(sbx_pool *pool)
     fd_close(&pool->mount_table);
     each (fd, pool->published)
         fd_close(fd);
-    basis_free(&pool->basis);
+    resolved_free(&pool->resolved);
     arena_free(&pool->arena);
     free(pool);
 }
 
 size_t sbx_pool_capacity(const sbx_pool *pool)
 {
-    uint64_t each_one = pool->basis.settings.limits.memory;
+    uint64_t each_one = pool->resolved.settings.limits.memory;
     return larger(1, placement_memory() / (each_one ? each_one : 512 * MIB));
 }
 
 const char *sbx_pool_changes(const sbx_pool *pool)
 {
-    return pool->basis.changes;
+    return pool->resolved.changes;
 }

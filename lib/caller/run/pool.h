@@ -13,7 +13,7 @@
 struct sbx_pool {
     atomic_size_t references;
     struct arena arena;
-    struct basis basis;
+    struct resolved_policy resolved;
     struct plan sample; /* For describing it. Only sbx_pool_new makes one. */
     struct records records;
     struct shared_overlay overlay;

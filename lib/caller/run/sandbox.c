@@ -37,14 +37,14 @@ static int start(struct sandbox *sandbox, enum sandbox_use use, sbx_error **err)
     struct channel *channel = &sandbox->keeper.channel;
     if (!sandbox->keeper.pid && keeper_spawn(pool->executable, &sandbox->keeper, err) < 0)
         return -1;
-    if (plan_make(&sandbox->arena, &pool->basis, use, &sandbox->plan, err) < 0)
+    if (plan_make(&sandbox->arena, &pool->resolved, use, &sandbox->plan, err) < 0)
         return -1;
     if (use == USE_AS_SESSION)
-        sandbox->sources = sources_look(&sandbox->arena, &pool->basis);
+        sandbox->sources = sources_look(&sandbox->arena, &pool->resolved);
     if (sandbox->arena.failed)
         return fail_memory(err);
-    if (pool->basis.changes) {
-        if (overlay_join(&pool->overlay, &pool->basis, pool->executable, channel, err) < 0)
+    if (pool->resolved.changes) {
+        if (overlay_join(&pool->overlay, &pool->resolved, pool->executable, channel, err) < 0)
             return -1;
         sandbox->uses_overlay = true;
     }
@@ -53,7 +53,7 @@ static int start(struct sandbox *sandbox, enum sandbox_use use, sbx_error **err)
     const struct plan *plan = &sandbox->plan;
     struct plan outer;
     if (tier_traits[plan->tier].kernel != KERNEL_HOST) {
-        if (plan_for_monitor(&sandbox->arena, &pool->basis, plan, &outer, err) < 0)
+        if (plan_for_monitor(&sandbox->arena, &pool->resolved, plan, &outer, err) < 0)
             return -1;
         plan = &outer;
     }
@@ -188,7 +188,7 @@ void sandbox_dismiss(struct sandbox *sandbox, struct arena *arena, struct result
     if (sandbox->plan.scratch)
         (void)remove_tree(AT_FDCWD, sandbox->plan.scratch);
     if (sandbox->uses_overlay)
-        overlay_leave(&sandbox->pool->overlay, &sandbox->pool->basis, arena, result);
+        overlay_leave(&sandbox->pool->overlay, &sandbox->pool->resolved, arena, result);
     sandbox->uses_overlay = false;
 }
 

@@ -22,16 +22,16 @@
 #define MARK "\n/./"
 #define STATE_END "\n#end\n"
 
-static const char *choose_shell(const struct basis *basis)
+static const char *choose_shell(const struct resolved_policy *resolved)
 {
     static const char *const shells[] = {"/bin/bash", "/usr/bin/bash", "/usr/local/bin/bash"};
-    if (basis->vm.folder && !basis->root)
+    if (resolved->vm.folder && !resolved->root)
         return shells[0];
-    cleanup_fd int root = basis->root ? open(basis->root, O_PATH | O_CLOEXEC) : -1;
+    cleanup_fd int root = resolved->root ? open(resolved->root, O_PATH | O_CLOEXEC) : -1;
     for (size_t i = 0; i < COUNT(shells); i++) {
         cleanup_fd int file =
             root < 0 ? -1 : open_resolved(root, shells[i], O_PATH, RESOLVE_IN_ROOT);
-        if (basis->root ? file >= 0 : access(shells[i], F_OK) == 0)
+        if (resolved->root ? file >= 0 : access(shells[i], F_OK) == 0)
             return shells[i];
     }
     return "/bin/sh";
@@ -266,7 +266,7 @@ int script_prepare(struct arena *arena, struct sandbox *sandbox, const sbx_comma
     if (in_session)
         buf_puts(&text, "; { __sbx_end \"$?\"; } 2>&-; exit \"$__sbx_status\"");
 
-    const char *shell = command->shell ? command->shell : choose_shell(&sandbox->pool->basis);
+    const char *shell = command->shell ? command->shell : choose_shell(&sandbox->pool->resolved);
     for (const char *const *word = WORDS(shell, "-c", buf_text(&text), path_name(shell)); *word;
          word++)
         strings_add(arena, &launch->argv, *word);

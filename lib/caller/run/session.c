@@ -82,7 +82,7 @@ static void begin_ending(sbx_session *session)
 
 static bool holds_copies(const sbx_session *session)
 {
-    if (tier_traits[session->pool->basis.settings.tier].kernel != KERNEL_VM)
+    if (tier_traits[session->pool->resolved.settings.tier].kernel != KERNEL_VM)
         return false;
     return sbx_pool_traits(session->pool) & (SBX_WRITES_HOST | SBX_KEEPS_CHANGES);
 }

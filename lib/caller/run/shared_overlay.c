@@ -11,10 +11,10 @@ static void unmount(struct shared_overlay *overlay)
         fd_close(&overlay->namespaces[--overlay->namespace_count]);
 }
 
-static int mount_overlay(struct shared_overlay *overlay, const struct basis *basis, int executable,
-                         sbx_error **err)
+static int mount_overlay(struct shared_overlay *overlay, const struct resolved_policy *resolved,
+                         int executable, sbx_error **err)
 {
-    struct overlay_request request = {basis->identity, basis->workspace, basis->changes};
+    struct overlay_request request = {resolved->identity, resolved->workspace, resolved->changes};
     cleanup_keeper struct keeper_process helper = {.pidfd = -1, .channel.fd = -1};
     cleanup_message struct message answer = {0};
     if (keeper_spawn(executable, &helper, err) < 0)
@@ -35,8 +35,8 @@ static int mount_overlay(struct shared_overlay *overlay, const struct basis *bas
 }
 
 /* A folder that sbx named itself is not kept if it holds nothing. */
-static void release(struct shared_overlay *overlay, const struct basis *basis, struct arena *arena,
-                    struct result *result)
+static void release(struct shared_overlay *overlay, const struct resolved_policy *resolved,
+                    struct arena *arena, struct result *result)
 {
     struct changes *changes = &overlay->changes;
     cleanup_error sbx_error *error = NULL;
@@ -50,9 +50,9 @@ static void release(struct shared_overlay *overlay, const struct basis *basis, s
                                  "the disk that holds %s is full, so a file there may be cut "
                                  "short (see sbx-ctl diff before you apply)",
                                  changes->name));
-    bool named_here = !basis->settings.changes;
+    bool named_here = !resolved->settings.changes;
     if (named_here && changes_empty(changes))
-        (void)remove_tree(AT_FDCWD, basis->changes);
+        (void)remove_tree(AT_FDCWD, resolved->changes);
     else if (named_here)
         strings_add(arena, &result->notes,
                     arena_printf(arena,
@@ -62,14 +62,14 @@ static void release(struct shared_overlay *overlay, const struct basis *basis, s
     changes_close(changes);
 }
 
-static int join(struct shared_overlay *overlay, const struct basis *basis, int executable,
-                struct channel *keeper, sbx_error **err)
+static int join(struct shared_overlay *overlay, const struct resolved_policy *resolved,
+                int executable, struct channel *keeper, sbx_error **err)
 {
     cleanup_arena struct arena unused = {0};
     if (!overlay->users &&
-        changes_begin_run(&overlay->changes, basis->changes, basis->workspace, err) < 0)
+        changes_begin_run(&overlay->changes, resolved->changes, resolved->workspace, err) < 0)
         return -1;
-    int result = overlay->users ? 0 : mount_overlay(overlay, basis, executable, err);
+    int result = overlay->users ? 0 : mount_overlay(overlay, resolved, executable, err);
     int fds[] = {overlay->changes.lock, overlay->namespaces[0], overlay->namespaces[1]};
     if (result == 0 &&
         channel_send_blocking(keeper,
@@ -80,24 +80,24 @@ static int join(struct shared_overlay *overlay, const struct basis *basis, int e
     if (result == 0)
         overlay->users++;
     else if (!overlay->users)
-        release(overlay, basis, &unused, &(struct result){0});
+        release(overlay, resolved, &unused, &(struct result){0});
     return result;
 }
 
-int overlay_join(struct shared_overlay *overlay, const struct basis *basis, int executable,
-                 struct channel *keeper, sbx_error **err)
+int overlay_join(struct shared_overlay *overlay, const struct resolved_policy *resolved,
+                 int executable, struct channel *keeper, sbx_error **err)
 {
     pthread_mutex_lock(&overlay->lock);
-    int result = join(overlay, basis, executable, keeper, err);
+    int result = join(overlay, resolved, executable, keeper, err);
     pthread_mutex_unlock(&overlay->lock);
     return result;
 }
 
-void overlay_leave(struct shared_overlay *overlay, const struct basis *basis, struct arena *arena,
-                   struct result *result)
+void overlay_leave(struct shared_overlay *overlay, const struct resolved_policy *resolved,
+                   struct arena *arena, struct result *result)
 {
     pthread_mutex_lock(&overlay->lock);
     if (--overlay->users == 0)
-        release(overlay, basis, arena, result);
+        release(overlay, resolved, arena, result);
     pthread_mutex_unlock(&overlay->lock);
 }

@@ -25,8 +25,8 @@ struct shared_overlay {
  * Any thread may call these two, and both may take time in proportion to the changes.
  * `executable` is the keeper's.
  */
-int overlay_join(struct shared_overlay *overlay, const struct basis *basis, int executable,
-                 struct channel *keeper, sbx_error **err);
+int overlay_join(struct shared_overlay *overlay, const struct resolved_policy *resolved,
+                 int executable, struct channel *keeper, sbx_error **err);
 /* What must be said of the changes is added to `result`. */
-void overlay_leave(struct shared_overlay *overlay, const struct basis *basis, struct arena *arena,
-                   struct result *result);
+void overlay_leave(struct shared_overlay *overlay, const struct resolved_policy *resolved,
+                   struct arena *arena, struct result *result);

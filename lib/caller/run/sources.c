@@ -14,12 +14,12 @@ static void add_source(struct arena *arena, source_list *sources, const char *pa
                                                 .is_folder = S_ISDIR(status.st_mode)};
 }
 
-source_list sources_look(struct arena *arena, const struct basis *basis)
+source_list sources_look(struct arena *arena, const struct resolved_policy *resolved)
 {
     source_list sources = {0};
-    add_source(arena, &sources, basis->workspace);
-    add_source(arena, &sources, basis->settings.home);
-    each (volume, basis->settings.volumes)
+    add_source(arena, &sources, resolved->workspace);
+    add_source(arena, &sources, resolved->settings.home);
+    each (volume, resolved->settings.volumes)
         add_source(arena, &sources, volume->source);
     return sources;
 }

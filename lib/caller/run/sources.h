@@ -16,6 +16,6 @@ struct source {
 typedef VEC(struct source) source_list;
 
 /* The workspace, the home and the volumes, as they are now. */
-source_list sources_look(struct arena *arena, const struct basis *basis);
+source_list sources_look(struct arena *arena, const struct resolved_policy *resolved);
 /* Fails if a folder has been replaced since. For any other file, it adds to `notes`. */
 int sources_check(const source_list *sources, struct arena *arena, strings *notes, sbx_error **err);

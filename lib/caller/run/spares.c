@@ -23,7 +23,7 @@ static bool shows_more_than_system(const struct plan *plan)
  */
 static bool can_wait(const sbx_pool *pool)
 {
-    return !pool->basis.changes && !pool->published.count && !pool->sample.shares_host &&
+    return !pool->resolved.changes && !pool->published.count && !pool->sample.shares_host &&
            !(pool->sample.old_mount_api && shows_more_than_system(&pool->sample)) &&
            pool->mount_table >= 0;
 }
@@ -85,8 +85,8 @@ static bool is_current(const struct sandbox *spare)
     struct plan plan = spare->plan;
     /* A keeper speaks unasked only to say that its sandbox has failed. */
     if (fd_ready(spare->keeper.channel.fd, POLLIN, 0) ||
-        ((shows_more_than_system(&plan) || spare->pool->basis.recipes.count) &&
-         plan_make(&arena, &spare->pool->basis, USE_AS_SPARE, &plan, NULL) < 0))
+        ((shows_more_than_system(&plan) || spare->pool->resolved.recipes.count) &&
+         plan_make(&arena, &spare->pool->resolved, USE_AS_SPARE, &plan, NULL) < 0))
         return false;
     take_fingerprint(plan, &now);
     return !now.failed && !then->failed && now.length == then->length &&

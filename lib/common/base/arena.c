@@ -20,7 +20,7 @@ void *arena_alloc(struct arena *arena, size_t size)
     if (!block || block->size - block->used < needed) {
         size_t capacity = larger(needed, block ? BLOCK_SIZE : FIRST_BLOCK_SIZE);
         block = size < SIZE_MAX / 2 ? malloc(sizeof *block + capacity) : NULL;
-        if (doubt_if(!block)) {
+        if (sticky_error_if(!block)) {
             arena->failed = true;
             return NULL;
         }

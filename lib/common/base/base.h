@@ -29,6 +29,25 @@ static inline uint64_t larger(uint64_t a, uint64_t b)
     return a > b ? a : b;
 }
 
+/* Sets errno and returns -1, as a failed system call does. */
+static inline int fail_with(int code)
+{
+    errno = code;
+    return -1;
+}
+
+/* Returns `text`, or `fallback` if `text` is NULL. */
+static inline const char *text_or(const char *text, const char *fallback)
+{
+    return text ? text : fallback;
+}
+
+/* The ending of a regular English noun that follows `count`. */
+static inline const char *plural(uint64_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
 /* Closes *fd if it is open, and keeps errno for the failure that is being handled. */
 static inline void fd_close(int *fd)
 {

@@ -10,7 +10,7 @@ char *buf_reserve(struct buf *buf, size_t size)
     if (buf->capacity - buf->length <= size) {
         size_t capacity = larger(larger(buf->capacity * 2, buf->length + size + 1), 128);
         char *grown = size < SIZE_MAX / 4 ? realloc(buf->data, capacity) : NULL;
-        if (doubt_if(!grown)) {
+        if (sticky_error_if(!grown)) {
             buf->failed = true;
             return NULL;
         }

@@ -21,7 +21,7 @@ int fd_read_all(int fd, struct buf *out, size_t limit)
         if (!room)
             return errno = ENOMEM, -1;
         ssize_t got = TEMP_FAILURE_RETRY(read(fd, room, chunk));
-        if (doubt_if(got < 0) || got == 0)
+        if (sticky_error_if(got < 0) || got == 0)
             return (int)got;
         buf_commit(out, (size_t)got);
         total += (size_t)got;
@@ -134,7 +134,7 @@ int file_read(int dir, const char *path, struct buf *out, size_t limit)
 {
     cleanup_fd int fd = openat(dir, path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
     struct stat status;
-    if (doubt_if(fd < 0 || fstat(fd, &status) < 0))
+    if (sticky_error_if(fd < 0 || fstat(fd, &status) < 0))
         return -1;
     if (!S_ISREG(status.st_mode))
         return errno = S_ISDIR(status.st_mode) ? EISDIR : EINVAL, -1;
@@ -185,12 +185,12 @@ int file_set_mode(int dir, const char *path, mode_t mode)
 
 int file_look(int dir, const char *path, struct stat *status)
 {
-    return doubt_if(fstatat(dir, path, status, AT_SYMLINK_NOFOLLOW) < 0) ? -1 : 0;
+    return sticky_error_if(fstatat(dir, path, status, AT_SYMLINK_NOFOLLOW) < 0) ? -1 : 0;
 }
 
 int file_follow(const char *path, struct stat *status)
 {
-    return doubt_if(stat(path, status) < 0) ? -1 : 0;
+    return sticky_error_if(stat(path, status) < 0) ? -1 : 0;
 }
 
 bool file_exists(int dir, const char *path)

@@ -32,7 +32,7 @@ int file_printf(int dir, const char *path, const char *format, ...) PRINTF_LIKE(
 int file_replace(int dir, const char *path, const void *data, size_t size, mode_t mode);
 /* Sets the mode of `path` itself, never of what a link leads to. */
 int file_set_mode(int dir, const char *path, mode_t mode);
-/* lstat and stat, for searches: see doubt.h. */
+/* lstat and stat, for searches: see sticky_error.h. */
 int file_look(int dir, const char *path, struct stat *status);
 int file_follow(const char *path, struct stat *status);
 bool file_exists(int dir, const char *path);

@@ -5,7 +5,7 @@ DIR *dir_open(int dir, const char *path)
 {
     cleanup_fd int fd = openat(dir, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     DIR *listing = fd < 0 ? NULL : fdopendir(fd);
-    if (!doubt_if(!listing))
+    if (!sticky_error_if(!listing))
         fd_take(&fd);
     return listing;
 }
@@ -16,7 +16,7 @@ struct dirent *dir_next(DIR *dir)
     do {
         errno = 0;
         entry = readdir(dir);
-    } while (!doubt_if(!entry) && (equal(entry->d_name, ".") || equal(entry->d_name, "..")));
+    } while (!sticky_error_if(!entry) && (equal(entry->d_name, ".") || equal(entry->d_name, "..")));
     return entry;
 }
 

@@ -195,11 +195,11 @@ json_object *json_new_strings(const strings *list)
 json_object *json_put(json_object *container, const char *key, json_object *value)
 {
     /* json-c makes null of a value that it had no memory for. */
-    doubt_if(!value);
+    sticky_error_if(!value);
     if (!container || (key ? json_object_object_add(container, key, value)
                            : json_object_array_add(container, value)) < 0) {
         errno = ENOMEM;
-        doubt_note();
+        sticky_error_note();
         json_release(&value);
     }
     return value;

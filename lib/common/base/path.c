@@ -74,7 +74,7 @@ const char *path_clean(struct arena *arena, const char *base, const char *path)
 const char *path_real(struct arena *arena, const char *path)
 {
     char real[PATH_MAX];
-    return doubt_if(!realpath(path, real)) ? NULL : arena_copy(arena, real);
+    return sticky_error_if(!realpath(path, real)) ? NULL : arena_copy(arena, real);
 }
 
 const char *path_real_so_far(struct arena *arena, const char *path)
@@ -93,5 +93,5 @@ const char *path_link(struct arena *arena, int dir, const char *path)
 {
     char text[PATH_MAX];
     ssize_t length = readlinkat(dir, path, text, sizeof text);
-    return doubt_if(length < 0) ? NULL : arena_slice(arena, text, (size_t)length);
+    return sticky_error_if(length < 0) ? NULL : arena_slice(arena, text, (size_t)length);
 }

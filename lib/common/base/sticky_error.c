@@ -3,19 +3,19 @@
 
 static _Thread_local int noted;
 
-void doubt_note(void)
+void sticky_error_note(void)
 {
     if (errno == ENOMEM || errno == EIO || errno == EMFILE || errno == ENFILE || errno == ENOSPC ||
         errno == ESTALE)
         noted = errno;
 }
 
-void doubt_reset(void)
+void sticky_error_reset(void)
 {
     noted = 0;
 }
 
-int doubt_check(const char *what, sbx_error **err)
+int sticky_error_check(const char *what, sbx_error **err)
 {
     if (!noted)
         return 0;

@@ -9,14 +9,14 @@
 #include "common/base/error.h"
 
 /* Notes errno, if it says that the answer is unknown. */
-void doubt_note(void);
+void sticky_error_note(void);
 
-static inline bool doubt_if(bool failed)
+static inline bool sticky_error_if(bool failed)
 {
     if (failed)
-        doubt_note();
+        sticky_error_note();
     return failed;
 }
-void doubt_reset(void);
+void sticky_error_reset(void);
 /* Fails with "cannot WHAT" if anything was noted since the last reset. */
-int doubt_check(const char *what, sbx_error **err);
+int sticky_error_check(const char *what, sbx_error **err);

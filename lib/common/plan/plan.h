@@ -53,7 +53,7 @@ typedef VEC(struct mount) mount_list;
 struct identity {
     uid_t uid, host_uid;
     gid_t gid, host_gid;
-    bool foreign; /* The caller is root, and the command is somebody else on the host. */
+    bool remapped; /* The caller is root, and the command is somebody else on the host. */
 };
 
 /* What stays read-only within the writable mounts. All are paths of the host. */
@@ -130,7 +130,7 @@ static inline bool plan_has_guest(const struct plan *plan)
     return plan->monitor.argv.count > 0;
 }
 
-/* There the mounts were made outside, and orphans go to the agent. */
+/* There the mounts were made outside, and orphans go to the guest server. */
 static inline bool plan_in_gvisor(const struct plan *plan)
 {
     return plan->in_guest && plan->tier == TIER_RUNSC;

@@ -9,7 +9,7 @@ static int before_init(struct limiter *limiter, sbx_error **err)
 {
     if (groups_create(limiter, 1, err) < 0)
         return -1;
-    limiter->birthplace = limiter->groups[0];
+    limiter->init_group = limiter->groups[0];
     return 0;
 }
 

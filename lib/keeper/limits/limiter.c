@@ -17,7 +17,7 @@ void limiter_init(struct limiter *limiter, const struct plan *plan, struct arena
                                 .ops = ways[plan->placement.enforcement],
                                 .arena = arena,
                                 .degraded = degraded,
-                                .birthplace = -1,
+                                .init_group = -1,
                                 .alarm = -1};
     for (size_t i = 0; i < CG_COUNT; i++)
         limiter->groups[i] = -1;

@@ -31,7 +31,7 @@ struct limiter {
 
     char name[24];        /* Of its groups. */
     int groups[CG_COUNT]; /* Their folders. */
-    int birthplace;       /* The group to be born in, for CLONE_INTO_CGROUP, or -1. */
+    int init_group;       /* The group to be born in, for CLONE_INTO_CGROUP, or -1. */
     VEC(int) joins;       /* Files that init writes "0" to, to enter the groups. */
     VEC(struct gauge) gauges;
     struct limits_inside inside;

@@ -1,9 +1,9 @@
 /*
- * What the bridge and the agent say to each other, over one stream of bytes.
+ * What the bridge and the guest server say to each other, over one stream of bytes.
  *
- *   keeper --> bridge ==link==> agent --> the guest's keeper --> init --> commands
+ *   keeper --> bridge ==link==> guest server --> the guest's keeper --> init --> commands
  *
- * To its keeper the bridge looks like init, and to the guest's keeper the agent looks like a
+ * To its keeper the bridge looks like init, and to the guest's keeper the guest server looks like a
  * caller. The bridge trusts nothing that it reads from the link.
  */
 #pragma once

@@ -14,22 +14,22 @@
 #include "common/host/git.h"
 #include "tiers/traits.h"
 
-/* What the guest's kernel and agent take of a VM's memory, and what a monitor needs besides. */
+/* What the guest's kernel and server take of a VM's memory, and what a monitor needs besides. */
 #define VM_SMALLEST (256 * MIB)
 #define VM_OWN_NEEDS (80 * MIB)
 #define MONITOR_NEEDS (192 * MIB)
 enum { MONITOR_THREADS = 128 };
 
 /* A read-only workspace counts too, since an earlier run may have had it writable. */
-static strings writable_places(const struct basis *basis)
+static strings writable_places(const struct resolved_policy *resolved)
 {
-    const struct settings *settings = &basis->settings;
+    const struct settings *settings = &resolved->settings;
     struct arena *arena = settings->arena;
     strings places = {0};
-    bool shows_system = basis->workspace && path_within("/usr", basis->workspace);
-    if (basis->workspace && !(shows_system && settings->workspace_mode == WORKSPACE_RO)) {
-        strings_add(arena, &places, basis->workspace);
-        const char *repository = git_outer_repository(arena, basis->workspace);
+    bool shows_system = resolved->workspace && path_within("/usr", resolved->workspace);
+    if (resolved->workspace && !(shows_system && settings->workspace_mode == WORKSPACE_RO)) {
+        strings_add(arena, &places, resolved->workspace);
+        const char *repository = git_outer_repository(arena, resolved->workspace);
         if (repository)
             strings_add(arena, &places, repository);
     }
@@ -38,18 +38,18 @@ static strings writable_places(const struct basis *basis)
             strings_add(arena, &places, volume->source);
     if (settings->home)
         strings_add(arena, &places, settings->home);
-    if (basis->changes)
-        strings_add(arena, &places, basis->changes);
+    if (resolved->changes)
+        strings_add(arena, &places, resolved->changes);
     return places;
 }
 
-static const char *find_program(struct basis *basis, const char *name, const char *package,
-                                sbx_error **err)
+static const char *find_program(struct resolved_policy *resolved, const char *name,
+                                const char *package, sbx_error **err)
 {
-    struct arena *arena = basis->settings.arena;
-    strings places = writable_places(basis);
+    struct arena *arena = resolved->settings.arena;
+    strings places = writable_places(resolved);
     const char *search = arena_printf(arena, "%s:/usr/local/bin:/usr/bin",
-                                      basis->caller_path ? basis->caller_path : "");
+                                      resolved->caller_path ? resolved->caller_path : "");
     const char *path = host_program_find(arena, name, search, &places, err);
     if (!path && errno == ENOENT)
         error_set(err, ENOENT, "this --runtime needs %s, which is not on the PATH (install %s)",
@@ -58,11 +58,11 @@ static const char *find_program(struct basis *basis, const char *name, const cha
 }
 
 /* runsc starts the programs in a folder beside it. */
-static int check_gvisor_programs(struct basis *basis, sbx_error **err)
+static int check_gvisor_programs(struct resolved_policy *resolved, sbx_error **err)
 {
-    struct arena *arena = basis->settings.arena;
-    const char *folder = gvisor_programs(arena, basis->monitor);
-    strings places = writable_places(basis);
+    struct arena *arena = resolved->settings.arena;
+    const char *folder = gvisor_programs(arena, resolved->monitor);
+    strings places = writable_places(resolved);
     const char *place = is_folder(folder) ? place_on_the_way(arena, folder, &places) : NULL;
     if (!place)
         return 0;
@@ -72,28 +72,28 @@ static int check_gvisor_programs(struct basis *basis, sbx_error **err)
                 quote_word(arena, folder), quote_word(arena, place));
 }
 
-int resolve_monitor(struct basis *basis, sbx_error **err)
+int resolve_monitor(struct resolved_policy *resolved, sbx_error **err)
 {
     static const char *const programs[][2] = {
         [TIER_RUNSC] = {"runsc", "the runsc package"},
         [TIER_QEMU] = {"qemu-system-x86_64", "the qemu-system-x86 package"},
         [TIER_FIRECRACKER] = {"firecracker", "firecracker and jailer from a Firecracker release"}};
-    struct settings *settings = &basis->settings;
+    struct settings *settings = &resolved->settings;
     const char *const *needed = programs[settings->tier];
     if (tier_traits[settings->tier].kernel == KERNEL_HOST)
         return 0;
-    if (!(basis->monitor = find_program(basis, needed[0], needed[1], err)))
+    if (!(resolved->monitor = find_program(resolved, needed[0], needed[1], err)))
         return -1;
     if (settings->tier == TIER_RUNSC)
-        return check_gvisor_programs(basis, err);
+        return check_gvisor_programs(resolved, err);
     if (settings->tier == TIER_FIRECRACKER &&
-        !(basis->jailer = find_program(basis, "jailer", needed[1], err)))
+        !(resolved->jailer = find_program(resolved, "jailer", needed[1], err)))
         return -1;
-    if (basis->jailer && !basis->identity.foreign)
+    if (resolved->jailer && !resolved->identity.remapped)
         return fail(err, EPERM,
                     "Firecracker's jailer needs root, without --host-root (or use --runtime qemu)");
 
-    return vm_find(settings->arena, &basis->image, settings->image, &basis->vm, err);
+    return vm_find(settings->arena, &resolved->image, settings->image, &resolved->vm, err);
 }
 
 uint64_t vm_memory(const struct limits *limits)
@@ -129,7 +129,8 @@ static int add_staging_folder(struct planner *outer)
     char token[13];
     if (random_token(token, sizeof token) < 0)
         return fail_errno(outer->err, "cannot name a folder for the VM's changes");
-    const char *folder = arena_printf(outer->arena, "%s/kept-%s", outer->basis->vm.folder, token);
+    const char *folder =
+        arena_printf(outer->arena, "%s/kept-%s", outer->resolved->vm.folder, token);
     add_mount(outer, (struct mount){.kind = MOUNT_BIND,
                                     .flags = MOUNT_CALLERS | MOUNT_IS_FOLDER | MOUNT_WRITABLE |
                                              MOUNT_NOEXEC,
@@ -174,18 +175,19 @@ static int mirror_mounts(struct planner *outer, struct plan *guest)
 
 /* Each limit is held where it can be held exactly. The host's also bound a guest that has gone bad.
  */
-static void share_limits(const struct basis *basis, struct plan *outer, struct plan *guest)
+static void share_limits(const struct resolved_policy *resolved, struct plan *outer,
+                         struct plan *guest)
 {
-    const struct limits *asked = &basis->settings.limits;
+    const struct limits *asked = &resolved->settings.limits;
     outer->limits = (struct limits){0};
-    guest->placement = basis->vm.folder ? (struct placement){ENFORCE_CGROUP2, {"/sys/fs/cgroup"}}
-                                        : (struct placement){0};
+    guest->placement = resolved->vm.folder ? (struct placement){ENFORCE_CGROUP2, {"/sys/fs/cgroup"}}
+                                           : (struct placement){0};
     if (outer->placement.enforcement == ENFORCE_FALLBACK)
         return;
-    if (basis->vm.folder) {
+    if (resolved->vm.folder) {
         /* Firecracker's scratch drive lies in memory. */
         outer->limits.memory =
-            vm_memory(asked) * MIB + MONITOR_NEEDS + (basis->jailer ? 4 * GIB : 0);
+            vm_memory(asked) * MIB + MONITOR_NEEDS + (resolved->jailer ? 4 * GIB : 0);
         outer->limits.pids = MONITOR_THREADS;
         return;
     }
@@ -206,13 +208,16 @@ static void encode(struct planner *outer, struct plan *guest)
     outer->plan->monitor.guest_plan_size = bytes.length;
 }
 
-int plan_for_monitor(struct arena *arena, const struct basis *basis, const struct plan *inner,
-                     struct plan *outer, sbx_error **err)
+int plan_for_monitor(struct arena *arena, const struct resolved_policy *resolved,
+                     const struct plan *inner, struct plan *outer, sbx_error **err)
 {
     static void (*const monitors[])(struct planner *, const struct plan *) = {
         [TIER_RUNSC] = plan_runsc, [TIER_QEMU] = plan_qemu, [TIER_FIRECRACKER] = plan_firecracker};
-    struct planner planner = {
-        .arena = arena, .basis = basis, .settings = &basis->settings, .plan = outer, .err = err};
+    struct planner planner = {.arena = arena,
+                              .resolved = resolved,
+                              .settings = &resolved->settings,
+                              .plan = outer,
+                              .err = err};
     struct plan guest = *outer = *inner;
     guest.in_guest = true;
     guest.sealed_early = guest.sweep = false;
@@ -228,11 +233,12 @@ int plan_for_monitor(struct arena *arena, const struct basis *basis, const struc
     each (mount, inner->mounts)
         *vec_push(arena, &outer->mounts) = *mount;
     add_mount(&planner, (struct mount){.kind = MOUNT_PAYLOAD, .target = MONITOR_FOLDER "/payload"});
-    share_limits(basis, outer, &guest);
-    if (basis->vm.folder) {
+    share_limits(resolved, outer, &guest);
+    if (resolved->vm.folder) {
         /* The guest's own keeper acts on its violations, and sends the changes back first. */
         outer->stop_on_violation = false;
-        outer->monitor = (struct monitor){.vm_folder = basis->vm.folder, .vm_root = basis->vm.root};
+        outer->monitor =
+            (struct monitor){.vm_folder = resolved->vm.folder, .vm_root = resolved->vm.root};
         if (mirror_mounts(&planner, &guest) < 0)
             return -1;
     } else {

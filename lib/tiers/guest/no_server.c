@@ -1,5 +1,5 @@
-/* Stands in for the embedded agent in a build without one. */
+/* Stands in for the embedded guest server in a build without one. */
 #include <stddef.h>
 
-const char data_agent[] = "";
-const size_t data_agent_size = 0;
+const char data_guest[] = "";
+const size_t data_guest_size = 0;

@@ -4,8 +4,8 @@
 #include "common/base/file.h"
 #include "config.h"
 
-extern const char data_agent[];
-extern const size_t data_agent_size;
+extern const char data_guest[];
+extern const size_t data_guest_size;
 
 /* An entry in cpio's "newc" format. The kernel unpacks archives that simply follow each other. */
 static void add_entry(struct buf *archive, const char *name, unsigned mode, const char *data,
@@ -21,19 +21,19 @@ static void add_entry(struct buf *archive, const char *name, unsigned mode, cons
 int payload_open(const char *modules, sbx_error **err)
 {
     cleanup_buf struct buf archive = {0};
-    if (!SBX_HAVE_AGENT)
+    if (!SBX_HAVE_GUEST_SERVER)
         return fail(err, ENOTSUP,
-                    "this build has no guest agent (build it with -Dguests=enabled, which needs a "
+                    "this build has no guest server (build it with -Dguests=enabled, which needs a "
                     "static libc)");
     if (modules) {
         if (file_read(AT_FDCWD, modules, &archive, 64 * MIB) < 0)
             return fail_errno(err, "cannot read %s", modules);
-        add_entry(&archive, "init", S_IFREG | 0755, data_agent, data_agent_size);
+        add_entry(&archive, "init", S_IFREG | 0755, data_guest, data_guest_size);
         add_entry(&archive, "TRAILER!!!", 0, "", 0);
     }
     if (archive.failed)
         return fail_memory(err);
-    int file = memory_file("sbx-payload", modules ? archive.data : data_agent,
-                           modules ? archive.length : data_agent_size);
-    return file < 0 ? fail_errno(err, "cannot load the guest's agent into memory") : file;
+    int file = memory_file("sbx-payload", modules ? archive.data : data_guest,
+                           modules ? archive.length : data_guest_size);
+    return file < 0 ? fail_errno(err, "cannot load the guest server into memory") : file;
 }

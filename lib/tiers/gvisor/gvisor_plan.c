@@ -56,7 +56,7 @@ static const char *bundle(struct arena *arena, const struct plan *inner)
     json_put(root, "path", json_new_text("/"));
     json_put(root, "readonly", json_object_new_boolean(true));
 
-    /* The agent's rights, in gVisor's own terms. Commands get none of them. */
+    /* The guest server's rights, in gVisor's own terms. Commands get none of them. */
     json_object *process = json_put(config, "process", json_object_new_object());
     json_object *capabilities = json_put(process, "capabilities", json_object_new_object());
     for (const char *const *set = WORDS("bounding", "effective", "permitted"); *set; set++)
@@ -80,7 +80,7 @@ void plan_runsc(struct planner *outer, const struct plan *inner)
 {
     struct arena *arena = outer->arena;
     struct plan *plan = outer->plan;
-    const char *sidecars = gvisor_programs(arena, outer->basis->monitor);
+    const char *sidecars = gvisor_programs(arena, outer->resolved->monitor);
     /* runsc mounts, and makes namespaces: it is root of this one, with no filter or Landlock. */
     plan->identity.uid = plan->identity.gid = 0;
     plan->filter = (program){0};
@@ -96,7 +96,7 @@ void plan_runsc(struct planner *outer, const struct plan *inner)
         monitor_show(outer, sidecars, "gvisor-bin");
     /* The syscall log is how a blocked connection is seen. */
     const char *const *argv =
-        WORDS(monitor_show(outer, outer->basis->monitor, "runsc"), "--root=" STATE, "--rootless",
+        WORDS(monitor_show(outer, outer->resolved->monitor, "runsc"), "--root=" STATE, "--rootless",
               "--network=none", "--ignore-cgroups", "--overlay2=none", "--strace",
               "--strace-syscalls=connect,sendto", "--strace-log-size=1", "--debug-log=/dev/stderr",
               "--debug-command=boot", "run", "--bundle=" MONITOR_FOLDER, "sbx");

@@ -16,7 +16,7 @@ static int take_owner(struct planner *planner, const struct mount *mount, bool *
 {
     struct identity *identity = &planner->plan->identity;
     struct stat status;
-    if (!identity->foreign || !(mount->flags & MOUNT_CALLERS) ||
+    if (!identity->remapped || !(mount->flags & MOUNT_CALLERS) ||
         file_follow(mount->source, &status) < 0)
         return 0;
     if (status.st_uid != 0 && (!*taken || status.st_uid == identity->host_uid)) {
@@ -73,7 +73,7 @@ int find_on_host(struct planner *planner, const char *pattern, strings *found)
 
 static int check_nothing_to_hide(struct planner *planner)
 {
-    bool shows_all = equal(planner->basis->workspace, "/");
+    bool shows_all = equal(planner->resolved->workspace, "/");
     each (pattern, planner->plan->hidden) {
         strings found = {0};
         if (!shows_all && find_on_host(planner, *pattern, &found) < 0)

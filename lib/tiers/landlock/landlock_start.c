@@ -19,7 +19,8 @@ static int make_scratch(const struct plan *plan)
         if ((mount->kind == MOUNT_FILE
                  ? file_replace(AT_FDCWD, mount->target, mount->text, strlen(mount->text), 0400)
                  : mkdir(mount->target, 0700)) < 0 ||
-            (identity->foreign && chown(mount->target, identity->host_uid, identity->host_gid) < 0))
+            (identity->remapped &&
+             chown(mount->target, identity->host_uid, identity->host_gid) < 0))
             return -1;
     }
     return 0;

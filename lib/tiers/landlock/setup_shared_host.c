@@ -46,7 +46,7 @@ int setup_shared_host(struct inside *inside, sbx_error **err)
     if (join_limits(inside, &limits, err) < 0)
         return -1;
     choose_cpus(inside);
-    if (!identity->foreign)
+    if (!identity->remapped)
         return 0;
     /* Before the change of identity, which takes away the right to do it. */
     for (unsigned long capability = 0; prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0;)

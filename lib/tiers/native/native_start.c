@@ -15,7 +15,7 @@ static int send_trees(const struct plan *plan, struct init_process *init, sbx_er
             (void)channel_post(
                 channel,
                 &(struct outgoing){.type = MSG_TREE, .fds = &init->payload, .fd_count = 1});
-        if (!plan->identity.foreign || !(mount->flags & MOUNT_CALLERS))
+        if (!plan->identity.remapped || !(mount->flags & MOUNT_CALLERS))
             continue;
         cleanup_fd int tree =
             tree_clone_owned(mount->source, mount->kind == MOUNT_CACHE ? 0 : mount->flags,

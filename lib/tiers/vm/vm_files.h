@@ -1,7 +1,7 @@
 /*
  * What a VM boots, cached under $XDG_CACHE_HOME/libsandbox/vm-1. It can always be built again.
  *
- *   vmlinux, modules.cpio   the kernel, and the modules that the agent loads
+ *   vmlinux, modules.cpio   the kernel, and the modules that the guest server loads
  *   scratch.img             an empty, sparse file system, copied for each VM
  *   root.img, root-ID.img   the root from packages; one for each stored image
  *   jail/                   a mount point for Firecracker's jail

@@ -1,4 +1,4 @@
-/* One guest for two monitors: a kernel, the agent, a read-only root, a scratch drive, and no
+/* One guest for two monitors: a kernel, the guest server, a read-only root, a scratch drive, and no
  * network device. */
 #include "caller/plan/steps.h"
 #include "common/base/clock.h"
@@ -23,7 +23,7 @@ static bool offer_kvm(struct planner *outer)
     struct stat device;
     if (access("/dev/kvm", R_OK | W_OK) < 0 || stat("/dev/kvm", &device) < 0)
         return false;
-    if (outer->plan->identity.foreign && !(device.st_mode & S_IWOTH)) {
+    if (outer->plan->identity.remapped && !(device.st_mode & S_IWOTH)) {
         if (!device.st_gid || !(device.st_mode & S_IWGRP))
             return false;
         outer->plan->identity.host_gid = device.st_gid;
@@ -62,10 +62,10 @@ static uint64_t counter_kilohertz(void)
 void plan_qemu(struct planner *outer, const struct plan *inner)
 {
     struct arena *arena = outer->arena;
-    const struct vm_files *vm = &outer->basis->vm;
+    const struct vm_files *vm = &outer->resolved->vm;
     bool kvm = offer_kvm(outer);
     add_words(outer,
-              WORDS(outer->basis->monitor, "-nodefaults", "-no-user-config", "-no-reboot",
+              WORDS(outer->resolved->monitor, "-nodefaults", "-no-user-config", "-no-reboot",
                     "-display", "none", "-machine", "microvm,acpi=on,usb=off", "-sandbox",
                     "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny", "-m",
                     arena_printf(arena, "%" PRIu64, vm_memory(&inner->limits)), "-smp",
@@ -128,15 +128,15 @@ static const char *configuration(struct arena *arena, const struct limits *limit
 void plan_firecracker(struct planner *outer, const struct plan *inner)
 {
     struct arena *arena = outer->arena;
-    const struct basis *basis = outer->basis;
+    const struct resolved_policy *resolved = outer->resolved;
     struct monitor *monitor = &outer->plan->monitor;
-    monitor->jail = path_join(arena, basis->vm.folder, "jail");
+    monitor->jail = path_join(arena, resolved->vm.folder, "jail");
     monitor->jail_root =
-        arena_printf(arena, "%s/%s/" JAIL_ID "/root", monitor->jail, path_name(basis->monitor));
+        arena_printf(arena, "%s/%s/" JAIL_ID "/root", monitor->jail, path_name(resolved->monitor));
     monitor->jail_config = configuration(arena, &inner->limits);
     /* With version 1 and no --cgroup, the jailer leaves it in the groups that sbx made for it. */
-    add_words(outer, WORDS(basis->jailer, "--id", JAIL_ID, "--exec-file", basis->monitor, "--uid",
-                           arena_printf(arena, "%u", inner->identity.host_uid), "--gid",
+    add_words(outer, WORDS(resolved->jailer, "--id", JAIL_ID, "--exec-file", resolved->monitor,
+                           "--uid", arena_printf(arena, "%u", inner->identity.host_uid), "--gid",
                            arena_printf(arena, "%u", inner->identity.host_gid), "--chroot-base-dir",
                            monitor->jail, "--cgroup-version", "1", "--", "--no-api",
                            "--config-file", "config.json"));

@@ -147,7 +147,8 @@ int boot_vm_finish(const struct link_hello *hello, struct arena *arena, struct p
     return arena->failed ? fail_memory(err) : 0;
 }
 
-/* Commands are gVisor's uid 0. As somebody else, the agent and its keeper are beyond their signals.
+/* Commands are gVisor's uid 0. As somebody else, the guest server and its keeper are beyond their
+ * signals.
  */
 int boot_gvisor(sbx_error **err)
 {

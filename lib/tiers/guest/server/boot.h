@@ -1,4 +1,5 @@
-/* The agent: the first process under a guest kernel. It is linked statically, and holds a keeper.
+/* The guest server: the first process under a guest kernel. It is linked statically, and holds a
+ * keeper.
  */
 #pragma once
 

@@ -7,18 +7,18 @@
 
 #include <sys/reboot.h>
 
-struct errand {
+struct guest_command {
     uint32_t id; /* 0 marks a free slot. */
     struct channel keeper;
     int file, file_number; /* The memory file that comes back, or -1. */
 };
 
-struct agent {
+struct guest_server {
     struct arena arena;
     struct channel link, keeper;
     struct tunnel tunnel;
     struct mirror mirror;
-    VEC(struct errand) commands;
+    VEC(struct guest_command) commands;
 };
 
 static int flush_link(void *link)
@@ -26,13 +26,13 @@ static int flush_link(void *link)
     return channel_flush_blocking(link);
 }
 
-static int tell(struct agent *agent, uint32_t type, uint32_t id)
+static int tell(struct guest_server *server, uint32_t type, uint32_t id)
 {
-    return channel_post(&agent->link,
+    return channel_post(&server->link,
                         &(struct outgoing){.type = type, .data = &id, .size = sizeof id});
 }
 
-static int finish(struct agent *agent, struct errand *command, struct result result)
+static int finish(struct guest_server *server, struct guest_command *command, struct result result)
 {
     cleanup_arena struct arena arena = {0};
     struct guest_result ended = {command->id, result};
@@ -41,21 +41,21 @@ static int finish(struct agent *agent, struct errand *command, struct result res
     fd_close(&command->file);
     channel_close(&command->keeper);
     command->id = 0;
-    tunnel_drain(&agent->tunnel, ended.id);
+    tunnel_drain(&server->tunnel, ended.id);
     return channel_post(
-        &agent->link,
+        &server->link,
         &(struct outgoing){.type = LINK_ENDED, .codec = guest_result_codec, .data = &ended});
 }
 
-static int send_changes(struct agent *agent, const struct message *message)
+static int send_changes(struct guest_server *server, const struct message *message)
 {
     uint32_t id;
     if (message_value(message, &id, sizeof id) < 0)
         return -1;
-    if (mirror_send(&agent->mirror) < 0)
+    if (mirror_send(&server->mirror) < 0)
         return -1;
-    mirror_clear_notes(&agent->mirror);
-    return tell(agent, LINK_DONE, id);
+    mirror_clear_notes(&server->mirror);
+    return tell(server, LINK_DONE, id);
 }
 
 static void pass(struct arena *arena, struct launch *launch, struct message *fds, int fd,
@@ -65,8 +65,9 @@ static void pass(struct arena *arena, struct launch *launch, struct message *fds
     fds->fds[fds->fd_count++] = fd;
 }
 
-static int make_descriptors(struct agent *agent, struct arena *arena, struct guest_launch *wanted,
-                            struct errand *command, struct message *fds)
+static int make_descriptors(struct guest_server *server, struct arena *arena,
+                            struct guest_launch *wanted, struct guest_command *command,
+                            struct message *fds)
 {
     int ends[2];
     if (channel_pair(ends) < 0)
@@ -80,7 +81,7 @@ static int make_descriptors(struct agent *agent, struct arena *arena, struct gue
             return -1;
         pass(arena, &wanted->launch, fds, ends[!input], stream);
         if (fd_set_nonblocking(ends[input]) < 0 ||
-            tunnel_add(&agent->tunnel, command->id, stream, ends[input], !input) < 0)
+            tunnel_add(&server->tunnel, command->id, stream, ends[input], !input) < 0)
             return -1;
     }
     if (wanted->merged)
@@ -99,67 +100,67 @@ static int make_descriptors(struct agent *agent, struct arena *arena, struct gue
     return 0;
 }
 
-static struct errand *find(struct agent *agent, uint32_t id)
+static struct guest_command *find(struct guest_server *server, uint32_t id)
 {
-    each (command, agent->commands)
+    each (command, server->commands)
         if (command->id == id)
             return command;
     return NULL;
 }
 
-static int pass_to_keeper(struct agent *agent, struct arena *arena, struct guest_launch *wanted,
-                          struct errand *command)
+static int pass_to_keeper(struct guest_server *server, struct arena *arena,
+                          struct guest_launch *wanted, struct guest_command *command)
 {
     cleanup_message struct message fds = {0};
-    if (make_descriptors(agent, arena, wanted, command, &fds) < 0)
+    if (make_descriptors(server, arena, wanted, command, &fds) < 0)
         return -1;
-    return channel_send_blocking(&agent->keeper, &(struct outgoing){.type = MSG_START,
-                                                                    .codec = launch_codec,
-                                                                    .data = &wanted->launch,
-                                                                    .fds = fds.fds,
-                                                                    .fd_count = fds.fd_count});
+    return channel_send_blocking(&server->keeper, &(struct outgoing){.type = MSG_START,
+                                                                     .codec = launch_codec,
+                                                                     .data = &wanted->launch,
+                                                                     .fds = fds.fds,
+                                                                     .fd_count = fds.fd_count});
 }
 
-static int start(struct agent *agent, const struct message *message)
+static int start(struct guest_server *server, const struct message *message)
 {
     cleanup_arena struct arena arena = {0};
     cleanup_error sbx_error *error = NULL;
     struct guest_launch wanted = {0};
     struct result refusal = {.outcome = SBX_SETUP_FAILED, .exit_code = SBX_STATUS_FAILED};
-    struct errand *command = find(agent, 0);
+    struct guest_command *command = find(server, 0);
     if (!command)
-        command = vec_push(&agent->arena, &agent->commands);
-    if (message_decode(message, guest_launch_codec, &wanted, &arena) < 0 || agent->arena.failed)
+        command = vec_push(&server->arena, &server->commands);
+    if (message_decode(message, guest_launch_codec, &wanted, &arena) < 0 || server->arena.failed)
         return -1;
-    *command = (struct errand){.id = wanted.launch.id, .keeper.fd = -1, .file = -1};
-    if (mirror_commit(&agent->mirror) < 0)
+    *command = (struct guest_command){.id = wanted.launch.id, .keeper.fd = -1, .file = -1};
+    if (mirror_commit(&server->mirror) < 0)
         return -1;
-    bool copy_is_whole = !agent->mirror.problem.count;
-    mirror_clear_notes(&agent->mirror);
+    bool copy_is_whole = !server->mirror.problem.count;
+    mirror_clear_notes(&server->mirror);
     /* The bridge has been told which file is missing, and words the message. */
     if (!copy_is_whole)
-        return finish(agent, command, refusal);
-    if (pass_to_keeper(agent, &arena, &wanted, command) == 0)
-        return tell(agent, LINK_STARTED, command->id);
+        return finish(server, command, refusal);
+    if (pass_to_keeper(server, &arena, &wanted, command) == 0)
+        return tell(server, LINK_STARTED, command->id);
     error_set_errno(&error, "cannot start the command");
     refusal.message = error_message(error);
     refusal.sandbox_ended = true;
-    return finish(agent, command, refusal);
+    return finish(server, command, refusal);
 }
 
-static int obey(struct agent *agent, const struct message *message)
+static int obey(struct guest_server *server, const struct message *message)
 {
     struct order order;
     if (message->type == LINK_START)
-        return start(agent, message);
+        return start(server, message);
     if (message->type == LINK_FETCH)
-        return send_changes(agent, message);
+        return send_changes(server, message);
     if (message->type >= LINK_ENTRY)
-        return mirror_receive(&agent->mirror, message);
+        return mirror_receive(&server->mirror, message);
     if (message->type >= LINK_DATA)
-        return tunnel_receive(&agent->tunnel, message);
-    struct errand *command =
-        message_value(message, &order, sizeof order) < 0 ? NULL : find(agent, order.id);
+        return tunnel_receive(&server->tunnel, message);
+    struct guest_command *command =
+        message_value(message, &order, sizeof order) < 0 ? NULL : find(server, order.id);
     if (command)
         (void)channel_post(
             &command->keeper,
@@ -167,7 +168,7 @@ static int obey(struct agent *agent, const struct message *message)
     return 0;
 }
 
-static int follow(struct agent *agent, struct errand *command)
+static int follow(struct guest_server *server, struct guest_command *command)
 {
     while (command->id) {
         cleanup_arena struct arena arena = {0};
@@ -177,41 +178,41 @@ static int follow(struct agent *agent, struct errand *command)
         if (received <= 0)
             return received;
         if (message.type == MSG_VIOLATION)
-            (void)channel_post(&agent->link, &(struct outgoing){.type = MSG_VIOLATION,
-                                                                .data = message.body.data,
-                                                                .size = message.body.length});
+            (void)channel_post(&server->link, &(struct outgoing){.type = MSG_VIOLATION,
+                                                                 .data = message.body.data,
+                                                                 .size = message.body.length});
         else if (message_decode(&message, result_codec, &result, &arena) < 0 ||
-                 finish(agent, command, result) < 0)
+                 finish(server, command, result) < 0)
             return -1;
     }
     return 0;
 }
 
-static void serve(struct agent *agent)
+static void serve(struct guest_server *server)
 {
     for (struct watch watch = {0};;) {
         for (int received = 1; received;) {
             cleanup_message struct message message = {0};
             received =
-                channel_flush(&agent->link) < 0 ? -1 : channel_receive(&agent->link, &message);
-            if (received < 0 || (received && obey(agent, &message) < 0))
+                channel_flush(&server->link) < 0 ? -1 : channel_receive(&server->link, &message);
+            if (received < 0 || (received && obey(server, &message) < 0))
                 return;
         }
         watch_reset(&watch);
-        watch_add(&watch, agent->link.fd, channel_events(&agent->link));
-        each (command, agent->commands)
+        watch_add(&watch, server->link.fd, channel_events(&server->link));
+        each (command, server->commands)
             watch_add(&watch, command->keeper.fd, POLLIN);
-        tunnel_watch(&agent->tunnel, &watch);
+        tunnel_watch(&server->tunnel, &watch);
         if (watch_wait(&watch) < 0)
             return;
-        tunnel_step(&agent->tunnel, &watch);
-        each (command, agent->commands)
-            if (watch_got(&watch, command->keeper.fd) && follow(agent, command) < 0)
+        tunnel_step(&server->tunnel, &watch);
+        each (command, server->commands)
+            if (watch_got(&watch, command->keeper.fd) && follow(server, command) < 0)
                 return;
     }
 }
 
-static int start_keeper(struct agent *agent, const struct plan *plan, sbx_error **err)
+static int start_keeper(struct guest_server *server, const struct plan *plan, sbx_error **err)
 {
     cleanup_message struct message ready = {0};
     int pair[2];
@@ -222,51 +223,51 @@ static int start_keeper(struct agent *agent, const struct plan *plan, sbx_error 
     if (pid < 0)
         return fail_errno(err, "cannot start the keeper");
     fd_close(&pair[1]);
-    agent->keeper.fd = pair[0];
+    server->keeper.fd = pair[0];
     if (channel_send_blocking(
-            &agent->keeper,
+            &server->keeper,
             &(struct outgoing){.type = MSG_PLAN, .codec = plan_codec, .data = plan}) < 0)
         return fail_errno(err, "cannot reach the keeper");
-    return expect_message(&agent->keeper, MSG_READY, "the keeper", &ready, err);
+    return expect_message(&server->keeper, MSG_READY, "the keeper", &ready, err);
 }
 
-static int prepare(struct agent *agent, bool in_vm, sbx_error **err)
+static int prepare(struct guest_server *server, bool in_vm, sbx_error **err)
 {
     cleanup_message struct message greeting = {0};
     struct link_hello hello = {0};
     struct plan plan = {0};
-    if (expect_message(&agent->link, LINK_HELLO, "the host", &greeting, err) < 0)
+    if (expect_message(&server->link, LINK_HELLO, "the host", &greeting, err) < 0)
         return -1;
-    if (message_decode(&greeting, hello_codec, &hello, &agent->arena) < 0 ||
-        codec_decode(plan_codec, &plan, hello.plan, hello.plan_size, &agent->arena) < 0)
+    if (message_decode(&greeting, hello_codec, &hello, &server->arena) < 0 ||
+        codec_decode(plan_codec, &plan, hello.plan, hello.plan_size, &server->arena) < 0)
         return fail_errno(err, "cannot read the plan");
     for (size_t i = 0; i < hello.mirrors; i++) {
-        struct mirrored_tree tree = {arena_printf(&agent->arena, "/scratch/%zu", i), false, true};
+        struct mirrored_tree tree = {arena_printf(&server->arena, "/scratch/%zu", i), false, true};
         each (mount, plan.mounts)
             tree.sends |= equal(mount->source, tree.path) && (mount->flags & MOUNT_WRITABLE);
-        *vec_push(&agent->arena, &agent->mirror.trees) = tree;
+        *vec_push(&server->arena, &server->mirror.trees) = tree;
     }
-    if ((in_vm && boot_vm_finish(&hello, &agent->arena, &plan, err) < 0) ||
-        start_keeper(agent, &plan, err) < 0)
+    if ((in_vm && boot_vm_finish(&hello, &server->arena, &plan, err) < 0) ||
+        start_keeper(server, &plan, err) < 0)
         return -1;
     /* The mount points that the keeper has made in the copies are no command's work. */
-    if (mirror_adopt(&agent->mirror) < 0)
+    if (mirror_adopt(&server->mirror) < 0)
         return fail(err, EIO, "cannot look at the scratch drive");
-    return channel_post(&agent->link, &(struct outgoing){.type = MSG_READY}) < 0
+    return channel_post(&server->link, &(struct outgoing){.type = MSG_READY}) < 0
                ? fail_errno(err, "cannot reach the host")
                : 0;
 }
 
 int main(int argc, char **argv)
 {
-    static struct agent agent = {.link = {.bulk = true},
-                                 .tunnel = {.link = &agent.link},
-                                 .mirror = {.in_guest = true,
-                                            .peer_retries = true,
-                                            .staging_folder = "/scratch",
-                                            .link = &agent.link,
-                                            .flush = flush_link,
-                                            .context = &agent.link}};
+    static struct guest_server server = {.link = {.bulk = true},
+                                         .tunnel = {.link = &server.link},
+                                         .mirror = {.in_guest = true,
+                                                    .peer_retries = true,
+                                                    .staging_folder = "/scratch",
+                                                    .link = &server.link,
+                                                    .flush = flush_link,
+                                                    .context = &server.link}};
     sbx_error *error = NULL;
     const char *kind = argv[argc - 1];
     bool in_vm = !equal(kind, "stdio");
@@ -275,10 +276,10 @@ int main(int argc, char **argv)
         return SBX_STATUS_FAILED;
     signal(SIGPIPE, SIG_IGN);
     signal(SIGCHLD, SIG_IGN);
-    agent.link.fd = in_vm ? boot_vm(kind, &error) : boot_gvisor(&error);
-    if (agent.link.fd >= 0 && prepare(&agent, in_vm, &error) == 0)
-        serve(&agent);
-    if (error && send_last_failure(&agent.link, error) < 0)
+    server.link.fd = in_vm ? boot_vm(kind, &error) : boot_gvisor(&error);
+    if (server.link.fd >= 0 && prepare(&server, in_vm, &error) == 0)
+        serve(&server);
+    if (error && send_last_failure(&server.link, error) < 0)
         fprintf(stderr, "%s\n", error_message(error));
     /* If it just ended, the kernel's panic would bury those words. */
     if (in_vm && tcdrain(STDERR_FILENO) == 0)
