@@ -65,6 +65,8 @@ void tier_shortfalls(struct arena *arena, struct plan *plan)
                                             "ends the sandbox; other refused calls just fail"},
         {gvisor && plan->limits.pids,
          "pids: approximate, because gVisor's processes are counted every 20 ms"},
+        {gvisor && plan->placement.enforcement == ENFORCE_FALLBACK && plan->limits.cpus % ONE_CPU,
+         "limits: --cpus is rounded up to whole CPUs, because gVisor needs a cgroup for a quota"},
         {!shared && !gvisor && abi < LANDLOCK_USABLE,
          "landlock: no second wall, because the kernel lacks ABI 2"},
         {!shared && plan->host_network && abi < LANDLOCK_SCOPES,

@@ -261,7 +261,7 @@ def test_output_that_cannot_leave_a_guest_fails_the_run(box):
 
 def test_a_guests_full_pipe_is_delivered_to_a_slow_reader(box):
     need("runsc")
-    # A buffered file repeats a short write, as when the watchdog stops and continues the writer.
+    # A buffered file repeats a short write.
     code = ("import fcntl, os, sys; fcntl.fcntl(1, 1031, 1 << 20); sys.stdout.buffer.write(bytes(21 << 16)); sys.stdout.flush();"
             "os.write(2, b'written\\n')")
     process = box.start("sbx-run", "--runtime", "runsc", PYTHON, "-c", code, text=False)

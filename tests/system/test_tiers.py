@@ -1,4 +1,5 @@
 """The same cases on every tier. Each yields a cell, which must be the one in the table of docs/tiers.md."""
+import json
 import os
 import platform
 import re
@@ -315,3 +316,17 @@ def test_a_change_that_cannot_leave_the_vm_is_said(me, request):
     assert done.returncode == 125
     assert (me.ws / "shallow").read_text() == "ok\n" and "did not come back" in done.stderr and "too long" in done.stderr
     me.host("rm -rf 0*")
+
+
+def test_gvisor_is_held_to_its_cpus_with_no_signal_to_the_command(box, request):
+    """Stopping a process there is fatal: gVisor hangs up on its whole group as soon as another member is reaped."""
+    script = ("trap 'echo hung up' HUP; trap 'echo continued' CONT; echo up; read x; "
+              "for round in 1 2 3; do (true &); i=0; while [ $i -lt 10000 ]; do i=$((i + 1)); done; done; echo done")
+    process = box.start("sbx-run", *Tier(box, "runsc", request).flags, "--cpus", "0.3", "--report", "report", "sh", "-c", script, stdin=subprocess.PIPE)
+    assert process.stdout.readline() == "up\n"
+    cpus_of_runsc = len(os.sched_getaffinity(descendants(process.pid)[2]))
+    assert (process.communicate("\n")[0], process.returncode) == ("done\n", 0)
+    report = json.loads((box.top / "report").read_text())
+    rounded = any("rounded up" in note for note in report["degraded"])
+    assert rounded == (report["enforcement"] == "fallback")
+    assert cpus_of_runsc == 1 or not rounded

@@ -173,6 +173,17 @@ static int mirror_mounts(struct planner *outer, struct plan *guest)
     return writes_single_file ? add_staging_folder(outer) : 0;
 }
 
+/*
+ * The watchdog must not stop processes inside gVisor, which sends SIGHUP to a process group with a
+ * stopped member whenever another member is reaped. Without a quota, whole CPUs are the limit.
+ */
+static void hold_gvisor_cpus_from_outside(struct plan *outer, struct plan *guest)
+{
+    guest->limits.cpus = 0;
+    if (outer->placement.enforcement == ENFORCE_FALLBACK || outer->placement.lacks_cpu)
+        outer->visible_cpus = guest->visible_cpus;
+}
+
 /* Each limit is held where it can be held exactly. The host's also bound a guest that has gone bad.
  */
 static void share_limits(const struct resolved_policy *resolved, struct plan *outer,
@@ -182,6 +193,8 @@ static void share_limits(const struct resolved_policy *resolved, struct plan *ou
     outer->limits = (struct limits){0};
     guest->placement = resolved->vm.folder ? (struct placement){ENFORCE_CGROUP2, {"/sys/fs/cgroup"}}
                                            : (struct placement){0};
+    if (!resolved->vm.folder && asked->cpus)
+        hold_gvisor_cpus_from_outside(outer, guest);
     if (outer->placement.enforcement == ENFORCE_FALLBACK)
         return;
     if (resolved->vm.folder) {
@@ -194,8 +207,6 @@ static void share_limits(const struct resolved_policy *resolved, struct plan *ou
     outer->limits =
         (struct limits){asked->memory ? asked->memory + MONITOR_NEEDS : 0,
                         asked->pids ? 16 * asked->pids + MONITOR_THREADS : 0, asked->cpus};
-    if (!outer->placement.lacks_cpu)
-        guest->limits.cpus = 0;
 }
 
 static void encode(struct planner *outer, struct plan *guest)
