@@ -33,7 +33,7 @@ subdir('caller')
 subdir('tiers')
 subdir('admin')
 
-keeper_parts = [keeper_code, tier_keeper_code, relay_code, init_code, common_code]
+keeper_parts = [keeper_code, tier_keeper_code, relay_code, init_code, rights_code, common_code]
 
 # The guest server runs in any root, so it is static. No sanitizer can be, so then it is compiled apart.
 embedded_guest = files('tiers/guest/no_server.c')
@@ -42,7 +42,7 @@ if has_guest_server
   guest_code = keeper_parts
   if get_option('b_sanitize') != 'none' or get_option('b_coverage')
     guest_code = static_library(
-      'guest-code', keeper_sources, tier_keeper_sources, relay_sources, init_sources, common_sources,
+      'guest-code', keeper_sources, tier_keeper_sources, relay_sources, init_sources, rights_sources, common_sources,
       override_options: plain, kwargs: internal,
     )
   endif
@@ -51,7 +51,7 @@ if has_guest_server
     include_directories: private_include,
     link_with: guest_code,
     link_args: '-static-pie',
-    dependencies: threads,
+    dependencies: [threads, libcap],
     override_options: plain,
   )
   embedded_guest = custom_target(
@@ -66,7 +66,7 @@ keeper = executable(
   'sbx-keeper', 'keeper/sbx-keeper.c',
   include_directories: private_include,
   link_with: keeper_parts,
-  dependencies: threads,
+  dependencies: [threads, libcap],
 )
 embedded_keeper = custom_target(
   input: keeper,

@@ -1,6 +1,5 @@
 check = dependency('check', required: get_option('tests'))
-libcap = dependency('libcap', required: get_option('tests'))
-if not check.found() or not libcap.found()
+if not check.found()
   subdir_done()
 endif
 
@@ -19,7 +18,7 @@ test('unit', executable(
   c_args: '-DSOURCE_DIR="@0@"'.format(meson.project_source_root()),
   include_directories: private_include,
   link_with: library_parts + keeper_parts,
-  dependencies: [check, system_libraries, dependency('libseccomp')],
+  dependencies: [check, system_libraries, libcap, dependency('libseccomp')],
 ), suite: 'unit', timeout: 300)
 
 foreach kind, library : {'shared': libsandbox_dep, 'static': libsandbox_static_dep}

@@ -3,8 +3,8 @@
 
 #include "common/base/clock.h"
 #include "common/base/file.h"
+#include "common/host/rights.h"
 
-#include <linux/capability.h>
 #include <linux/keyctl.h>
 #include <sched.h>
 #include <sys/prctl.h>
@@ -71,32 +71,17 @@ const char *choose_cpus(struct inside *inside)
     return arena_printf(&inside->arena, "%s\n", buf_text(&list));
 }
 
-static int drop_capabilities(const struct plan *plan, sbx_error **err)
-{
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
-    unsigned long capability = 0;
-    while (prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0)
-        capability++;
-    /* EINVAL ends the list. Without a user namespace, only no_new_privs can make the set moot. */
-    if (errno != EINVAL && !(errno == EPERM && plan->shares_host))
-        return fail_errno(err, "cannot empty the capability bounding set");
-    if (syscall(SYS_capset, &header, none) < 0)
-        return fail_errno(err, "cannot drop the capabilities");
-    return 0;
-}
-
 int seal(struct inside *inside, sbx_error **err)
 {
     /* The built-in filters refuse keyrings. Under another, the caller's must be out of reach. */
     if (inside->plan->own_filter && syscall(SYS_keyctl, KEYCTL_JOIN_SESSION_KEYRING, NULL) < 0 &&
         errno != ENOSYS && errno != EPERM)
         return fail_errno(err, "cannot leave the caller's keyring");
-    if (drop_capabilities(inside->plan, err) < 0)
-        return -1;
+    if (rights_keep_only(NO_CAPABILITIES) < 0)
+        return fail_errno(err, "cannot drop the capabilities");
     /* Commands share init's uid. Not being dumpable keeps them out of its memory and descriptors.
      */
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
+    if (prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
         return fail_errno(err, "cannot forbid new privileges");
     if (ruleset_enforce(&inside->ruleset) < 0)
         return fail_errno(err, "cannot enforce the Landlock rules");

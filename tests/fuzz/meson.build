@@ -6,7 +6,7 @@ foreach name, sources : {'library': files('library.c'), 'mcp': files('mcp.c') + 
     link_args: with_libfuzzer ? ['-fsanitize=fuzzer'] : [],
     include_directories: [private_include, mcp_includes],
     link_with: library_parts + keeper_parts,
-    dependencies: system_libraries,
+    dependencies: [system_libraries, libcap],
   )
   test('corpus-' + name, fuzzer, args: meson.current_source_dir() / 'corpus', suite: 'unit')
 endforeach
@@ -24,5 +24,5 @@ test('mirror-properties', executable(
   link_args: wrapped,
   include_directories: private_include,
   link_with: keeper_parts,
-  dependencies: system_libraries,
+  dependencies: [system_libraries, libcap],
 ), suite: 'unit', timeout: 600)

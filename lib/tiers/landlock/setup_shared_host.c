@@ -1,6 +1,7 @@
 /* The landlock tier's set-up: no namespace, only rules on the host's own paths. */
 #include "common/base/file.h"
 #include "common/base/path.h"
+#include "common/host/rights.h"
 #include "init/privileges.h"
 
 #include <sys/prctl.h>
@@ -49,7 +50,7 @@ int setup_shared_host(struct inside *inside, sbx_error **err)
     if (!identity->remapped)
         return 0;
     /* Before the change of identity, which takes away the right to do it. */
-    for (unsigned long capability = 0; prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0;)
-        capability++;
+    if (rights_narrow_bounding_set(NO_CAPABILITIES) < 0 && errno != EPERM)
+        return fail_errno(err, "cannot empty the capability bounding set");
     return become(identity->host_uid, identity->host_gid, err);
 }
