@@ -80,11 +80,6 @@ static int read_description(struct changes *changes, sbx_error **err)
     return choose_staging_prefix(changes, err);
 }
 
-bool changes_out_of_room(int code)
-{
-    return code == ENOSPC || code == EDQUOT;
-}
-
 int changes_end_run(struct changes *changes, sbx_error **err)
 {
     struct stat marker;

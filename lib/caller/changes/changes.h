@@ -1,15 +1,20 @@
-/*
- * A changes folder, version 1. Its lock is a flock on the folder itself.
- *
- * - changes.json: {"version": 1, "workspace": PATH}.
- * - upper/: overlayfs's upper layer, which is the pending changes.
- * - base: for each changed path, what the host had. See records.h and fingerprint.h.
- * - running: exists from the start of a run until `base` covers that run. See run_start.h.
- * - applying: exists while `apply` is under way.
- * - unapplied-TOKEN/: a former upper layer, of which `apply` had to leave something out.
- * - work/, lower/, merged/: overlayfs's work folder and two mount points.
- */
+/* Opens, locks and empties a changes folder, and readies it for each run. */
 #pragma once
+
+/* clang-format off */
+/*
+ * The format of a changes folder, version 1. Its lock is a flock on the folder itself.
+ *
+ *   changes.json      {"version": 1, "workspace": PATH}
+ *   upper/            overlayfs's upper layer, which holds the pending changes
+ *   base              what the host had at each changed path (path_lists.h, fingerprint.h)
+ *   running           exists from the start of a run until `base` covers that run (run_start.h)
+ *   applying          exists while `apply` is under way
+ *   unapplied-TOKEN/  a former upper layer, of which `apply` had to leave something out
+ *   work/             overlayfs's work folder
+ *   lower/, merged/   two mount points
+ */
+/* clang-format on */
 
 #include "common/base/arena.h"
 #include "common/base/error.h"
@@ -51,5 +56,9 @@ bool changes_empty(const struct changes *changes);
 const char *changes_set_aside(struct changes *changes, sbx_error **err);
 /* Drops everything that is pending. */
 int changes_clear(struct changes *changes, sbx_error **err);
+
 /* Whether an errno says that a disk or a quota is used up. */
-bool changes_out_of_room(int code);
+static inline bool changes_out_of_room(int code)
+{
+    return code == ENOSPC || code == EDQUOT;
+}
