@@ -1,5 +1,20 @@
-/* Reads options from a command line, as Docker does. */
+/* Sets options by name, and reads them from a command line as Docker does. */
 #include "caller/policy/policy.h"
+
+int sbx_policy_set(sbx_policy *policy, const char *name, const char *value, sbx_error **err)
+{
+    const struct option *option = option_find(name, "", err);
+    if (!option)
+        return -1;
+    if (!value && option->argument)
+        return fail(err, EINVAL, "--%s needs a value: %s", option->name, option->argument);
+    struct policy_entry entry = {option, text_or(value, "true"), LAYER_FLAG};
+    if (policy_check_entry(policy, &entry, NULL, err) < 0)
+        return -1;
+    if (equal(option->name, "policy") && policy_load(policy, entry.value, err) < 0)
+        return -1;
+    return policy_add_entry(policy, &entry, err);
+}
 
 struct arguments {
     int count;

@@ -84,32 +84,27 @@ static int check_value(const struct policy_entry *entry, const char *as_typed, s
     return scratch.failed ? fail_memory(err) : result;
 }
 
-int policy_add(sbx_policy *policy, struct policy_entry entry, const char *base, sbx_error **err)
+int policy_check_entry(sbx_policy *policy, struct policy_entry *entry, const char *base,
+                       sbx_error **err)
 {
-    const char *name = entry.option->name, *as_typed = entry.value;
-    const char *dashes = entry.layer == LAYER_FLAG ? "--" : "";
-    entry.value = arena_copy(&policy->arena, with_absolute_path(&policy->arena, entry, base));
-    if (!entry.value)
+    const char *name = entry->option->name, *as_typed = entry->value;
+    const char *dashes = entry->layer == LAYER_FLAG ? "--" : "";
+    entry->value = arena_copy(&policy->arena, with_absolute_path(&policy->arena, *entry, base));
+    if (!entry->value)
         return fail_errno(err, "cannot make %s%s '%s' absolute", dashes, name, as_typed);
-    if (check_value(&entry, as_typed, err) < 0) {
+    if (check_value(entry, as_typed, err) < 0) {
         size_t shown = equal(name, "env") ? strcspn(as_typed, "=") : strnlen(as_typed, 200);
         return fail_context(err, "bad %s%s '%.*s'", dashes, name, (int)shown, as_typed);
     }
-    if (equal(name, "policy") && policy_load(policy, entry.value, err) < 0)
-        return -1;
-    *vec_push(&policy->arena, &policy->entries) = entry;
-    return policy->arena.failed ? fail_memory(err) : 0;
+    return 0;
 }
 
-int sbx_policy_set(sbx_policy *policy, const char *name, const char *value, sbx_error **err)
+int policy_add_entry(sbx_policy *policy, const struct policy_entry *entry, sbx_error **err)
 {
-    const struct option *option = option_find(name, "", err);
-    if (!option)
-        return -1;
-    if (!value && option->argument)
-        return fail(err, EINVAL, "--%s needs a value: %s", option->name, option->argument);
-    return policy_add(policy, (struct policy_entry){option, value ? value : "true", LAYER_FLAG},
-                      NULL, err);
+    *vec_push(&policy->arena, &policy->entries) = *entry;
+    if (policy->arena.failed)
+        return fail_memory(err);
+    return 0;
 }
 
 static const char *given_value(const sbx_policy *policy, const char *name)

@@ -22,8 +22,14 @@ struct sbx_policy {
     entry_list entries; /* From files and flags, in the order given. */
 };
 
-/* Checks a value and adds it. Relative paths start at `base`, or at the current directory. */
-int policy_add(sbx_policy *policy, struct policy_entry entry, const char *base, sbx_error **err);
+/*
+ * Checks the entry's value, and replaces it with a copy that the policy owns. A relative path is
+ * made absolute: it starts at `base`, or at the current directory if that is NULL.
+ */
+int policy_check_entry(sbx_policy *policy, struct policy_entry *entry, const char *base,
+                       sbx_error **err);
+/* Appends an entry that has been checked. */
+int policy_add_entry(sbx_policy *policy, const struct policy_entry *entry, sbx_error **err);
 /* Adds the options of a policy file. */
 int policy_load(sbx_policy *policy, const char *path, sbx_error **err);
 

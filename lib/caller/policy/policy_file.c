@@ -23,7 +23,10 @@ static int add_value(sbx_policy *policy, const struct option *option, json_objec
                     !option->argument                 ? "true or false"
                     : option->traits & OPTION_REPEATS ? "a list of strings"
                                                       : "one string or number");
-    return policy_add(policy, (struct policy_entry){option, text, LAYER_FILE}, base, err);
+    struct policy_entry entry = {option, text, LAYER_FILE};
+    if (policy_check_entry(policy, &entry, base, err) < 0)
+        return -1;
+    return policy_add_entry(policy, &entry, err);
 }
 
 static int add_key(sbx_policy *policy, const char *key, json_object *value, const char *base,
