@@ -21,9 +21,20 @@ test('unit', executable(
   dependencies: [check, system_libraries, libcap, dependency('libseccomp')],
 ), suite: 'unit', timeout: 300)
 
+library_tests = files(
+  'unit/main.c',
+  'unit/running.c',
+  'unit/test_commands.c',
+  'unit/test_library.c',
+  'unit/test_pending_changes.c',
+  'unit/test_pools.c',
+  'unit/test_processes.c',
+  'unit/test_reports.c',
+  'unit/test_sessions.c',
+)
 foreach kind, library : {'shared': libsandbox_dep, 'static': libsandbox_static_dep}
   test('library-' + kind, executable(
-    'library-tests-' + kind, 'unit/main.c', 'unit/test_library.c',
+    'library-tests-' + kind, library_tests,
     include_directories: private_include,
     dependencies: [check, threads, library],
   ), suite: ['unit', 'threads'], timeout: 300)
