@@ -24,6 +24,8 @@ endif
 add_project_link_arguments('-Wl,-z,relro,-z,now', '-Wl,--gc-sections', language: 'c')
 
 json_c = dependency('json-c', version: '>= 0.15')
+# Only Nettle's headers are needed: the library is loaded for the first digest or base64 text.
+nettle = dependency('nettle', version: '>= 3.6').partial_dependency(compile_args: true)
 threads = dependency('threads')
 
 subdir('seccomp-profiles')

@@ -20,7 +20,7 @@ configure_file(
 embed = find_program('../tools/embed.sh')
 internal = {
   'include_directories': private_include,
-  'dependencies': [json_c.partial_dependency(compile_args: true), libarchive.partial_dependency(compile_args: true)],
+  'dependencies': [nettle, json_c.partial_dependency(compile_args: true), libarchive.partial_dependency(compile_args: true)],
   'gnu_symbol_visibility': 'hidden',
   'pic': true,
 }

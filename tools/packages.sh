@@ -9,6 +9,7 @@ ninja-build ninja-build ninja
 pkg-config pkgconf-pkg-config pkgconf
 libjson-c-dev json-c-devel json-c
 libseccomp-dev libseccomp-devel libseccomp
+nettle-dev nettle-devel nettle
 libarchive-dev libarchive-devel libarchive
 libmicrohttpd-dev libmicrohttpd-devel libmicrohttpd
 libcap-dev libcap-devel libcap
@@ -69,7 +70,7 @@ list_missing() {
     for program in cc meson ninja pkg-config; do
         command -v "$program" >/dev/null || missing="$missing $program"
     done
-    for library in json-c libseccomp; do
+    for library in json-c libseccomp nettle; do
         pkg-config --exists "$library" 2>/dev/null || missing="$missing $library(headers)"
     done
     [ -z "$missing" ] || {

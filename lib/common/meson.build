@@ -1,6 +1,7 @@
 # What every process may use. It calls no other folder.
 common_sources = files(
   'base/arena.c',
+  'base/base64.c',
   'base/buf.c',
   'base/channel.c',
   'base/codec.c',
@@ -9,6 +10,7 @@ common_sources = files(
   'base/file.c',
   'base/folder.c',
   'base/json.c',
+  'base/nettle_calls.c',
   'base/path.c',
   'base/proc.c',
   'base/quote.c',

@@ -1,11 +1,12 @@
 """sbx-run as a command: statuses, streams, signals, and what it leaves behind."""
 import os
+import re
 import signal
 import socket
 import time
 
 import pytest
-from conftest import PYTHON, descendants, eventually, groups, need, processes
+from conftest import PYTHON, SANITIZED, descendants, eventually, groups, need, processes
 
 REPORT_KEYS = {"version", "outcome", "exit_code", "signal", "wall_ms", "cpu_ms", "degraded",
                "peak_memory_bytes", "sandbox_tier", "enforcement", "limits_hit", "violations"}
@@ -221,3 +222,35 @@ def test_input_from_a_pipe_ends_under_a_terminal(box):
 def test_closed_standard_streams_are_harmless(me):
     done = me.call("sh", "-c", f"{me.programs}/sbx-run sh -ec 'cat; echo x; echo ran >&2' <&- >&-")
     assert (done.returncode, done.stderr) == (0, "ran\n")
+
+
+def libraries_loaded(box, *argv):
+    """By sbx-run and every process that it starts, as the dynamic loader tells it."""
+    done = box.run(*argv, env={"LD_DEBUG": "files"})
+    assert done.returncode == 0, done.stderr
+    return set(re.findall(r"file=(?:\S*/)?([^\s/]+?)\.so", done.stderr))
+
+
+def test_an_ordinary_run_loads_no_optional_library(me):
+    if SANITIZED:
+        pytest.skip("the sanitizers bring libraries of their own")
+    always = {"libc", "libcap", "libjson-c", "libsandbox"}
+    for flags in ([], ["--workspace", "ws"], ["--workspace", "ws:cow"], ["--allow-host", "example.org"]):
+        assert {"libc"} <= libraries_loaded(me, *flags, "true") <= always, flags
+    profile = me.write("profile.json", '{"defaultAction": "SCMP_ACT_ALLOW"}')
+    assert libraries_loaded(me, "--security-opt", f"seccomp={profile}", "true") - always == {"libnettle"}
+
+
+@pytest.mark.parametrize("argv", [
+    ["sbx-run", "--security-opt", "seccomp=profile.json", "true"], ["sbx-run", "--image", "app", "true"],
+    ["sbx-run", "--workspace", "ws:cow", "--changes", "changes", "sh", "-c", "echo two > file"],
+    ["sbx-ctl", "image", "import", "ws", "app"], ["sbx-ctl", "image", "rm", "app"]])
+def test_a_missing_library_is_an_error_that_names_its_package(me, argv):
+    me.write("profile.json", '{"defaultAction": "SCMP_ACT_ALLOW"}')
+    me.write("ws/file", "one\n")
+    for name in ("libnettle.so.8", "libnettle.so.9"):
+        me.write(f"damaged/{name}", "")
+    env = {"LD_LIBRARY_PATH": str(me.top / "damaged")}
+    assert me.run("true", env=env).returncode == 0
+    done = me.call(*argv, env=env)
+    assert done.returncode != 0 and re.search(r"cannot load libnettle.*\(install ", done.stderr), done.stderr

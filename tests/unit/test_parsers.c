@@ -5,6 +5,7 @@
 #include "caller/report/redact.h"
 #include "caller/report/report.h"
 #include "caller/run/capture.h"
+#include "common/base/base64.h"
 #include "common/base/quote.h"
 #include "common/base/sha256.h"
 #include "common/base/text.h"
@@ -42,6 +43,30 @@ TEST(sha256_matches_the_standards_examples)
     char hex[SHA256_HEX_SIZE];
     sha256_of("abc", 3, hex);
     ck_assert_str_eq(hex, "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
+}
+
+TEST(base64_matches_the_standards_examples_and_refuses_other_text)
+{
+    static const char *const encoded[] = {"",         "Zg==",     "Zm8=",    "Zm9v",
+                                          "Zm9vYg==", "Zm9vYmE=", "Zm9vYmFy"};
+    for (size_t size = 0; size < COUNT(encoded); size++) {
+        cleanup_buf struct buf text = {0};
+        cleanup_buf struct buf bytes = {0};
+        ck_assert_int_eq(base64_encode("foobar", size, &text, NULL), 0);
+        ck_assert_str_eq(buf_text(&text), encoded[size]);
+        ck_assert_int_eq(base64_decode(text.data, text.length, &bytes, NULL), 0);
+        ck_assert_int_eq(base64_decode(text.data, strcspn(text.data, "="), &bytes, NULL), 0);
+        ck_assert_uint_eq(bytes.length, 2 * size);
+        ck_assert_int_eq(memcmp(bytes.data, "foobar", size), 0);
+        ck_assert_int_eq(memcmp(bytes.data + size, "foobar", size), 0);
+    }
+    for (const char *const *bad = WORDS("Zm 9v", "Zm9v\n", "Zm-v", "Zg==Zg==", "Zm9\xff"); *bad;
+         bad++) {
+        cleanup_buf struct buf bytes = {0};
+        ck_assert_msg(base64_decode(*bad, strlen(*bad), &bytes, NULL) < 0, "%s", *bad);
+        ck_assert_int_eq(errno, EINVAL);
+        ck_assert_str_eq(buf_text(&bytes), "");
+    }
 }
 
 TEST(any_value_is_taken_or_named_and_a_taken_one_prints_back)

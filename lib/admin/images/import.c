@@ -223,6 +223,8 @@ int sbx_image_import(const char *source, const char *name, sbx_progress *progres
     sticky_error_reset();
     if (image_check_name(name, err) < 0)
         return -1;
+    if (sha256_load(err) < 0)
+        return -1;
     cleanup_fd int fd = importer.source = open(source, O_RDONLY | O_CLOEXEC | O_NOCTTY);
     if (fd < 0 || fstat(fd, &status) < 0)
         return fail_errno(err, "cannot read %s", source);

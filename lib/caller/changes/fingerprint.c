@@ -22,8 +22,7 @@ static int hash_entry(int root, const char *path, mode_t mode, char hex[SHA256_H
     }
     if (!S_ISLNK(mode) || layer_read(root, path, mode, &text, PATH_MAX) < 0)
         return -1;
-    sha256_of(text.data, text.length, hex);
-    return 0;
+    return sha256_of(text.data, text.length, hex);
 }
 
 /* Fails if the file is no longer what `status` describes, since the digest could be of either. */

@@ -8,6 +8,7 @@
 #include "common/base/file.h"
 #include "common/base/path.h"
 #include "common/base/quote.h"
+#include "common/base/sha256.h"
 
 /* Past this much, only times and sizes are kept, so that removing a big tree stays quick. */
 #define DIGEST_BUDGET (64 * MIB)
@@ -532,6 +533,8 @@ int survey_record(const struct changes *changes, enum survey_moment moment, sbx_
                             .starts_run = moment == SURVEY_BEFORE_RUN,
                             .err = err};
     if (walk(&walker) < 0)
+        return -1;
+    if (walker.digested > 0 && sha256_load(err) < 0)
         return -1;
     if (walker.starts_run && drop_outdated(&walker) < 0)
         return -1;

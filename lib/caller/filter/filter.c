@@ -83,6 +83,8 @@ int filter_from_file(struct arena *arena, const char *path, const char *cache, p
         return -1;
     if (uname(&system) < 0)
         return fail_errno(err, "cannot read the kernel's version");
+    if (cache && sha256_load(err) < 0)
+        return -1;
     struct profile_options options = {.kernel = kernel_number(system.release)};
     const char *entry = cache ? cache_path(&scratch, cache, &text, options.kernel) : NULL;
     if (entry && cache_read(arena, entry, out))

@@ -74,6 +74,8 @@ static int missing(const char *name, sbx_error **err)
 
 int image_open(struct arena *arena, const char *name, struct image *image, sbx_error **err)
 {
+    if (sha256_load(err) < 0)
+        return -1;
     const char *path = entry_path(arena, name);
     if (!file_exists(AT_FDCWD, path))
         return missing(name, err);
@@ -227,6 +229,8 @@ char *sbx_image_list(sbx_error **err)
 int sbx_image_remove(const char *name, sbx_error **err)
 {
     cleanup_arena struct arena arena = {0};
+    if (sha256_load(err) < 0)
+        return -1;
     if (unlink(entry_path(&arena, name)) < 0)
         return errno == ENOENT ? missing(name, err)
                                : fail_errno(err, "cannot remove the image '%s'", name);

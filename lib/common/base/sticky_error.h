@@ -10,6 +10,8 @@
 
 /* Notes errno, if it says that the answer is unknown. */
 void sticky_error_note(void);
+/* Notes that a library could not be loaded. `message` is a literal that names its package. */
+void sticky_error_note_library(const char *message);
 
 static inline bool sticky_error_if(bool failed)
 {
