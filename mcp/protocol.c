@@ -1,85 +1,7 @@
 /* MCP above the transport: the two eras, and the methods. */
 #include "protocol.h"
 
-#define NEWEST_HANDSHAKE REV_2025_11_25
 enum { CACHE_MILLISECONDS = 60000 };
-
-static const char *const revisions[] = {"2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25",
-                                        "2026-07-28"};
-
-struct batch {
-    json_object *responses;
-    size_t waiting;
-};
-
-int protocol_revision(const char *name)
-{
-    for (size_t i = 0; i < COUNT(revisions); i++)
-        if (equal(revisions[i], name))
-            return (int)i;
-    return -1;
-}
-
-static void put_revisions(json_object *object, const char *key)
-{
-    json_object *list = put_list(object, key);
-    for (size_t i = COUNT(revisions); i-- > 0;)
-        put_text(list, NULL, revisions[i]);
-}
-
-static void put_identity(json_object *object, const char *key, enum revision revision)
-{
-    json_object *identity = put_object(object, key);
-    put_text(identity, "name", "safe-shell-sandbox");
-    put_text(identity, "version", sbx_version());
-    if (revision >= REV_2025_06_18)
-        put_text(identity, "title", "Safe shell");
-}
-
-static void leave_batch(struct peer *peer, struct batch *batch)
-{
-    if (--batch->waiting)
-        return;
-    if (list_length(batch->responses))
-        rpc_send(&peer->out, batch->responses);
-    else
-        json_object_put(batch->responses);
-    free(batch);
-}
-
-void answer_with(struct request *request, json_object *response)
-{
-    if (response && request->batch)
-        put(request->batch->responses, NULL, response);
-    else if (response)
-        rpc_send(&request->peer->out, response);
-    if (request->batch)
-        leave_batch(request->peer, request->batch);
-    if (request->peer)
-        request->peer->open--;
-    json_object_put(request->id);
-    *request = (struct request){0};
-}
-
-void answer(struct request *request, json_object *result)
-{
-    if (request->revision >= REV_2026_07_28) {
-        put_text(result, "resultType", "complete");
-        put_identity(put_object(result, "_meta"), META_PREFIX "serverInfo", request->revision);
-    }
-    answer_with(request, rpc_result(request->id, result));
-}
-
-static void refuse(struct request *request, int code, const char *message)
-{
-    json_object *response = rpc_error(request->id, code, message, NULL);
-    request->peer->refusal = code;
-    /* JSON-RPC writes an unknown id as null. From 2025-11-25 on, MCP leaves it out. */
-    if (!request->id && (request->peer->met_stateless ||
-                         (request->peer->greeted && request->peer->revision >= REV_2025_11_25)))
-        json_object_object_del(response, "id");
-    answer_with(request, response);
-}
 
 static json_object *introduction(const struct server *server)
 {
@@ -107,25 +29,16 @@ static json_object *cacheable(json_object *result, enum revision revision)
 
 static void initialize(struct server *server, struct request *request, json_object *params)
 {
-    int asked = protocol_revision(member_text(params, "protocolVersion"));
+    int asked = revision_find(member_text(params, "protocolVersion"));
     json_object *result = introduction(server);
     request->peer->revision =
         asked < 0 || asked > NEWEST_HANDSHAKE ? NEWEST_HANDSHAKE : (enum revision)asked;
     request->peer->greeted = true;
     request->peer->met_stateless = false;
     request->revision = request->peer->revision;
-    put_text(result, "protocolVersion", revisions[request->peer->revision]);
+    put_text(result, "protocolVersion", revision_name(request->peer->revision));
     put_identity(result, "serverInfo", request->peer->revision);
     answer(request, result);
-}
-
-json_object *protocol_unsupported(json_object *id, const char *version)
-{
-    json_object *data = must(json_object_new_object());
-    put_revisions(data, "supported");
-    cleanup_text char *requested = format("%.100s", version);
-    put_text(data, "requested", requested);
-    return rpc_error(id, RPC_UNSUPPORTED_VERSION, "Unsupported protocol version", data);
 }
 
 /* Sets the revision of a stateless request. Returns false if it had to be refused. */
@@ -138,16 +51,16 @@ static bool choose_revision(struct request *request, const char *method, json_ob
     if (!member(meta, META_PREFIX "protocolVersion") && !capabilities && !discovering &&
         request->revision <= NEWEST_HANDSHAKE)
         return true;
-    int revision = protocol_revision(version);
+    int revision = revision_find(version);
     if (version && revision < 0) {
         request->peer->refusal = RPC_UNSUPPORTED_VERSION;
-        answer_with(request, protocol_unsupported(request->id, version));
+        answer_with(request, revision_unsupported(request->id, version));
         return false;
     }
     if (!version || !json_object_is_type(capabilities, json_type_object)) {
-        refuse(request, RPC_INVALID_PARAMS,
-               version ? "params._meta lacks " META_PREFIX "clientCapabilities"
-                       : "params._meta lacks " META_PREFIX "protocolVersion");
+        request_refuse(request, RPC_INVALID_PARAMS,
+                       version ? "params._meta lacks " META_PREFIX "clientCapabilities"
+                               : "params._meta lacks " META_PREFIX "protocolVersion");
         return false;
     }
     request->revision = discovering ? REV_2026_07_28 : (enum revision)revision;
@@ -174,15 +87,8 @@ static void dispatch(struct server *server, struct request *request, const char 
         tools_call(server, request, params);
     } else {
         cleanup_text char *text = format("Method not found: %.100s", method);
-        refuse(request, RPC_UNKNOWN_METHOD, text);
+        request_refuse(request, RPC_UNKNOWN_METHOD, text);
     }
-}
-
-static struct request open_request(struct peer *peer, json_object *id, struct batch *batch)
-{
-    peer->open++;
-    return (struct request){peer, rpc_is_id(id) ? json_object_get(id) : NULL, peer->revision,
-                            batch};
 }
 
 static bool has_bad_progress_token(json_object *params)
@@ -204,17 +110,17 @@ static void take_message(struct server *server, struct peer *peer, json_object *
         answer_with(&request, NULL);
     } else if (!method || !equal(member_text(message, "jsonrpc"), "2.0") ||
                (has_id && !request.id)) {
-        refuse(&request, RPC_INVALID_REQUEST,
-               "Invalid request: expected an object with \"jsonrpc\": \"2.0\", a "
-               "\"method\", and an \"id\" that is " ID_TEXT);
+        request_refuse(&request, RPC_INVALID_REQUEST,
+                       "Invalid request: expected an object with \"jsonrpc\": \"2.0\", a "
+                       "\"method\", and an \"id\" that is " ID_TEXT);
     } else if (!has_id) {
         if (equal(method, "notifications/cancelled") && member(params, "requestId"))
             tasks_cancel(server, peer, member(params, "requestId"));
         answer_with(&request, NULL);
     } else if (params && !json_object_is_type(params, json_type_object)) {
-        refuse(&request, RPC_INVALID_PARAMS, "\"params\" must be an object");
+        request_refuse(&request, RPC_INVALID_PARAMS, "\"params\" must be an object");
     } else if (has_bad_progress_token(params)) {
-        refuse(&request, RPC_INVALID_PARAMS, "A progressToken must be " ID_TEXT);
+        request_refuse(&request, RPC_INVALID_PARAMS, "A progressToken must be " ID_TEXT);
     } else {
         dispatch(server, &request, method, params);
     }
@@ -226,8 +132,8 @@ void protocol_take(struct server *server, struct peer *peer, json_object *messag
         take_message(server, peer, message, NULL);
     } else if (peer->revision != REV_2025_03_26) {
         struct request nobody = open_request(peer, NULL, NULL);
-        refuse(&nobody, RPC_INVALID_REQUEST,
-               "Invalid request: only revision 2025-03-26 has batches");
+        request_refuse(&nobody, RPC_INVALID_REQUEST,
+                       "Invalid request: only revision 2025-03-26 has batches");
     } else {
         struct batch *batch = must(malloc(sizeof *batch));
         *batch = (struct batch){must(json_object_new_array()), 1};
@@ -240,7 +146,7 @@ void protocol_take(struct server *server, struct peer *peer, json_object *messag
 void protocol_refuse(struct peer *peer, const struct incoming *incoming)
 {
     struct request request = open_request(peer, incoming->id, NULL);
-    refuse(&request, incoming->refusal, incoming->reason);
+    request_refuse(&request, incoming->refusal, incoming->reason);
 }
 
 void protocol_receive(struct server *server, struct peer *peer, const char *text, size_t length)

@@ -3,32 +3,8 @@
 
 #include "common/base/worker.h"
 #include "options.h"
+#include "request.h"
 #include "transport.h"
-
-#define HANDLE_SIZE 48
-#define META_PREFIX "io.modelcontextprotocol/"
-
-enum revision { REV_2024_11_05, REV_2025_03_26, REV_2025_06_18, REV_2025_11_25, REV_2026_07_28 };
-
-/* Whom the server talks to: the one client on stdio, or one POST. */
-struct peer {
-    struct line_writer out;
-    enum revision revision; /* For the requests that name none. */
-    bool greeted, met_stateless;
-    const void *owner;              /* Of the sessions and jobs that it may use. */
-    char conversation[HANDLE_SIZE]; /* Within which a request's id is unique. */
-    size_t open;                    /* Its requests that have no answer yet. */
-    int refusal;                    /* The code of the last that the protocol itself refused. */
-};
-
-/* Where the answer to one request goes. Answer it, or drop it, exactly once. */
-struct request {
-    struct peer *peer;
-    json_object *id;
-    enum revision revision;
-    struct batch *batch;
-    char ignored[64]; /* The arguments that it gave to a tool which has none, for a note. */
-};
 
 /* Tasks that wait. All zero is empty. */
 struct queue {
@@ -89,18 +65,6 @@ struct server {
 
 extern const struct service server_service;
 
-/* protocol.c */
-/* The revision of this name, or -1. */
-int protocol_revision(const char *name);
-/* The response to a request in a revision that there is not. */
-json_object *protocol_unsupported(json_object *id, const char *version);
-/* A NULL `text` stands for one that was too long. */
-void protocol_receive(struct server *server, struct peer *peer, const char *text, size_t length);
-void protocol_take(struct server *server, struct peer *peer, json_object *message);
-void answer(struct request *request, json_object *result);
-/* Sends a whole response, or with NULL none. */
-void answer_with(struct request *request, json_object *response);
-
 /* calls/ */
 json_object *tools_list(const struct server *server, enum revision revision);
 void tools_call(struct server *server, struct request *request, json_object *params);
@@ -116,3 +80,6 @@ void make_handle(struct server *server, char handle[HANDLE_SIZE], const char *ki
 /* Does slow work on a thread. The loop makes a round when it is done. */
 void server_offload(struct server *server, struct worker *worker, void (*work)(void *),
                     void *argument);
+
+/* What to say of a handle that was not found: `usual`, unless it is another server's. */
+const char *handle_missing(const struct server *server, const char *handle, const char *usual);

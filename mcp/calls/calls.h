@@ -112,8 +112,6 @@ void tasks_step(struct server *server, const struct waits *waits);
 void tasks_stop(struct server *server);
 
 /* sessions.c */
-/* What to say of a handle that was not found: `usual`, unless it is another server's. */
-const char *handle_missing(const struct server *server, const char *handle, const char *usual);
 struct session *sessions_find(struct server *server, const void *owner, const char *handle);
 /* Each takes the request, and answers it when the work is done. */
 void sessions_open(struct server *server, struct request *request);
@@ -128,10 +126,6 @@ void sessions_stop(struct server *server);
 void changes_add(struct server *server, struct request *request);
 void changes_step(struct server *server);
 void changes_stop(struct server *server);
-
-/* service.c */
-/* Whether a cancellation means this request: see tasks_cancel. */
-bool request_is_meant(const struct request *request, const struct peer *peer, json_object *id);
 
 #define NO_SUCH_SESSION                                                                            \
     "No such session: it was closed, expired or ended, and its files and processes are gone. "     \

@@ -1,12 +1,12 @@
 # The tools, and the sessions and tasks that serve their calls.
 mcp_sources += files(
   'arguments.c',
+  'cancel.c',
   'changes.c',
   'command.c',
   'queue.c',
   'results.c',
   'schedule.c',
-  'service.c',
   'sessions.c',
   'tasks.c',
   'tools.c',

@@ -3,19 +3,6 @@
 
 enum { JOBS_MAX = 64, STARTS_A_ROUND = 16 };
 
-size_t sandboxes_in_use(const struct server *server, bool lasting)
-{
-    size_t count = 0;
-    each_session (session, server)
-        count++;
-    each_task (task, server) {
-        bool has_own_sandbox = task_is_active(task) && !task->session;
-        if (has_own_sandbox && (task->background || !lasting))
-            count++;
-    }
-    return count;
-}
-
 /* What is free at this moment. */
 struct capacity {
     bool for_call;    /* --max-concurrent allows one more. */

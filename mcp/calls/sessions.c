@@ -1,31 +1,6 @@
 /* Sessions by handle. */
 #include "calls.h"
 
-#include <sys/random.h>
-
-void make_handle(struct server *server, char handle[HANDLE_SIZE], const char *kind)
-{
-    unsigned long long bits[3];
-    if (getrandom(bits, sizeof bits, 0) != sizeof bits)
-        abort();
-    if (!*server->replica)
-        snprintf(server->replica, sizeof server->replica, "%08x", (unsigned)bits[2]);
-    snprintf(handle, HANDLE_SIZE, "%.3s-%s-%016llx%016llx", kind, server->replica, bits[0],
-             bits[1]);
-}
-
-const char *handle_missing(const struct server *server, const char *handle, const char *usual)
-{
-    char replica[sizeof server->replica];
-    if (!server->options.http || sscanf(handle, "%*3[a-z]-%8[0-9a-f]", replica) != 1 ||
-        strlen(replica) != sizeof replica - 1 || equal(replica, server->replica))
-        return usual;
-    return "That handle belongs to another replica of this server, or to one that has restarted. "
-           "Call open_session, "
-           "or start the job again; if this repeats, the operator must route each client to one "
-           "replica.";
-}
-
 /* Being looked for counts as being used. */
 struct session *sessions_find(struct server *server, const void *owner, const char *handle)
 {

@@ -268,3 +268,16 @@ void tasks_stop(struct server *server)
         task_free(task);
     }
 }
+
+size_t sandboxes_in_use(const struct server *server, bool lasting)
+{
+    size_t count = 0;
+    each_session (session, server)
+        count++;
+    each_task (task, server) {
+        bool has_own_sandbox = task_is_active(task) && !task->session;
+        if (has_own_sandbox && (task->background || !lasting))
+            count++;
+    }
+    return count;
+}

@@ -22,6 +22,7 @@ struct mhd {
     MHD_FUNCTIONS(MHD_FIELD)
 };
 
+#define JSON "application/json"
 #define HEADER_PATIENCE (10 * SECOND)
 #define BODY_PATIENCE (60 * SECOND)
 #define IDLE_PATIENCE (75 * SECOND)
@@ -90,6 +91,12 @@ enum MHD_Result exchange_advance(struct exchange *exchange, const char *path, co
                                  const char *data, size_t *size);
 /* Whether a suspended exchange has something to send. */
 bool exchange_can_go_on(const struct exchange *exchange);
+
+/* responses.c */
+enum MHD_Result exchange_refuse(struct exchange *exchange, unsigned status, const char *why);
+enum MHD_Result exchange_refuse_with(struct exchange *exchange, unsigned status,
+                                     json_object *response);
+enum MHD_Result exchange_respond(struct exchange *exchange, bool waited);
 enum MHD_Result exchange_reply(struct exchange *exchange, unsigned status, const char *type,
                                const char *text);
 enum MHD_Result exchange_suspend(struct exchange *exchange);

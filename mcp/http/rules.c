@@ -77,7 +77,7 @@ int headers_check(const struct mcp_headers *headers, json_object *message, json_
     json_object *id = rpc_is_id(member(message, "id")) ? member(message, "id") : NULL;
     const char *version =
         member_text(member(member(message, "params"), "_meta"), META_PREFIX "protocolVersion");
-    int revision = headers->version ? protocol_revision(headers->version) : REV_2025_03_26;
+    int revision = headers->version ? revision_find(headers->version) : REV_2025_03_26;
     const char *wrong =
         version || revision == REV_2026_07_28 ? mismatch(headers, message, version) : NULL;
     if (wrong) {
@@ -87,6 +87,6 @@ int headers_check(const struct mcp_headers *headers, json_object *message, json_
         return -1;
     }
     if (revision < 0)
-        *refusal = protocol_unsupported(id, headers->version);
+        *refusal = revision_unsupported(id, headers->version);
     return revision;
 }

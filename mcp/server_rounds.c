@@ -1,56 +1,8 @@
 /* One round of the server that runs commands. Nothing in it waits: slow work goes to a worker. */
-#include "calls.h"
+#include "calls/calls.h"
+#include "protocol.h"
 
-#include <sys/epoll.h>
 #include <unistd.h>
-
-void server_offload(struct server *server, struct worker *worker, void (*work)(void *),
-                    void *argument)
-{
-    if (!server->has_events) {
-        server->events = epoll_create1(EPOLL_CLOEXEC);
-        server->has_events = server->events >= 0;
-    }
-    worker_start(worker, server->events, work, argument);
-    /* Without a thread the work is done already, and nothing would wake the loop. */
-    if (!worker->busy)
-        server->has_work = true;
-}
-
-bool request_is_meant(const struct request *request, const struct peer *peer, json_object *id)
-{
-    if (!request->id)
-        return false;
-    if (!id)
-        return request->peer == peer;
-    if (!json_object_equal(request->id, id))
-        return false;
-    bool same_conversation = *peer->conversation && request->peer->owner == peer->owner &&
-                             equal(request->peer->conversation, peer->conversation);
-    return request->peer == peer || same_conversation;
-}
-
-void tasks_cancel(struct server *server, const struct peer *peer, json_object *id)
-{
-    if (!id && !peer->open)
-        return;
-    each_task (task, server) {
-        if (!request_is_meant(&task->request, peer, id))
-            continue;
-        answer_with(&task->request, NULL);
-        if (!task->background)
-            task_forget(task);
-    }
-    each_session (session, server) {
-        queue_cancel(server, &session->queue, peer, id);
-        if (request_is_meant(&session->request, peer, id))
-            session_cancel(session);
-    }
-    queue_cancel(server, &server->fresh_calls, peer, id);
-    queue_cancel(server, &server->fresh_jobs, peer, id);
-    queue_cancel(server, &server->listing.waiting, peer, id);
-    server->has_work = true;
-}
 
 /* A failure shows again, and is reported, when a call needs a sandbox. */
 static void fill_pool(void *argument)

@@ -1,0 +1,60 @@
+/* Writes the HTTP server's log as lines of JSON. No line holds a command, output or a token. */
+#include "door.h"
+
+#include "../printable.h"
+
+static json_object *entry(const char *level, const char *event)
+{
+    json_object *line = must(json_object_new_object());
+    char moment[32];
+    struct tm parts;
+    strftime(moment, sizeof moment, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&(time_t){time(NULL)}, &parts));
+    put_text(line, "time", moment);
+    put_text(line, "level", level);
+    put_text(line, "event", event);
+    return line;
+}
+
+static char *finish_entry(json_object *line)
+{
+    char *text = format("%s", json_object_to_json_string_ext(line, JSON_C_TO_STRING_NOSLASHESCAPE));
+    json_object_put(line);
+    return text;
+}
+
+static void emit(json_object *line)
+{
+    cleanup_text char *text = finish_entry(line);
+    log_line(text);
+}
+
+char *log_notice(const char *text)
+{
+    json_object *line = entry("error", "log lines dropped");
+    put_text(line, "detail", text);
+    return finish_entry(line);
+}
+
+void log_event(const char *level, const char *event, const char *detail)
+{
+    json_object *line = entry(level, event);
+    if (detail)
+        put_text(line, "detail", detail);
+    emit(line);
+}
+
+/* A path that is not ours may be anything, a token in the wrong place included. */
+void log_exchange(const struct exchange *exchange)
+{
+    if (!equal(exchange->path, "/mcp"))
+        return;
+    json_object *line = entry("info", "request");
+    put_text(line, "client", exchange->visitor->address);
+    cleanup_text char *method = must(printable(exchange->method, strlen(exchange->method)));
+    put_text(line, "method", method);
+    put_number(line, "status", exchange->status);
+    put_number(line, "ms", (int64_t)((now() - exchange->began) / 1000));
+    if (exchange->token)
+        put_number(line, "token_line", (int64_t)exchange->token->line);
+    emit(line);
+}
