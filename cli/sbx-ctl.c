@@ -44,7 +44,7 @@ enum flag {
     JSON = 512
 };
 
-struct arguments {
+struct verb_arguments {
     const char *operands[OPERANDS_MAX];
     int count;
     unsigned flags;
@@ -85,7 +85,7 @@ static const char *find_server(char found[PATH_MAX])
     return NULL;
 }
 
-static int setup(const struct arguments *arguments, sbx_error **error)
+static int setup(const struct verb_arguments *arguments, sbx_error **error)
 {
     char server[PATH_MAX];
     unsigned flags = (arguments->flags & PROJECT ? SBX_SETUP_PROJECT : 0) |
@@ -96,7 +96,7 @@ static int setup(const struct arguments *arguments, sbx_error **error)
                                flags, error));
 }
 
-static int diff(const struct arguments *arguments, sbx_error **error)
+static int diff(const struct verb_arguments *arguments, sbx_error **error)
 {
     const char *folder = arguments->operands[1];
     /* A patch holds a command's bytes as they are, and a terminal would act on them. */
@@ -118,7 +118,7 @@ static int diff(const struct arguments *arguments, sbx_error **error)
 static bool confirm(const char *path, void *context)
 {
     char reply[16];
-    if (((const struct arguments *)context)->flags & YES)
+    if (((const struct verb_arguments *)context)->flags & YES)
         return true;
     if (!isatty(STDIN_FILENO))
         return false;
@@ -129,7 +129,7 @@ static bool confirm(const char *path, void *context)
     return fgets(reply, sizeof reply, stdin) && (*reply == 'y' || *reply == 'Y');
 }
 
-static int apply(const struct arguments *arguments, sbx_error **error)
+static int apply(const struct verb_arguments *arguments, sbx_error **error)
 {
     int count =
         sbx_changes_apply(arguments->operands[1], arguments->flags & FORCE ? SBX_APPLY_FORCE : 0,
@@ -137,34 +137,34 @@ static int apply(const struct arguments *arguments, sbx_error **error)
     return count < 0 ? -1 : printf("Applied %d change%s.\n", count, count == 1 ? "" : "s");
 }
 
-static int discard(const struct arguments *arguments, sbx_error **error)
+static int discard(const struct verb_arguments *arguments, sbx_error **error)
 {
     return sbx_changes_discard(arguments->operands[1], error);
 }
 
-static int image_import(const struct arguments *arguments, sbx_error **error)
+static int image_import(const struct verb_arguments *arguments, sbx_error **error)
 {
     return sbx_image_import(arguments->operands[2], arguments->operands[3], show_progress, NULL,
                             error);
 }
 
-static int image_pull(const struct arguments *arguments, sbx_error **error)
+static int image_pull(const struct verb_arguments *arguments, sbx_error **error)
 {
     return sbx_image_pull(arguments->operands[2], show_progress, NULL, error);
 }
 
-static int image_list(const struct arguments *arguments, sbx_error **error)
+static int image_list(const struct verb_arguments *arguments, sbx_error **error)
 {
     (void)arguments;
     return show(sbx_image_list(error));
 }
 
-static int image_remove(const struct arguments *arguments, sbx_error **error)
+static int image_remove(const struct verb_arguments *arguments, sbx_error **error)
 {
     return sbx_image_remove(arguments->operands[2], error);
 }
 
-static int doctor(const struct arguments *arguments, sbx_error **error)
+static int doctor(const struct verb_arguments *arguments, sbx_error **error)
 {
     bool usable = false;
     (void)error;
@@ -173,7 +173,7 @@ static int doctor(const struct arguments *arguments, sbx_error **error)
                : -1;
 }
 
-static int vm_prepare(const struct arguments *arguments, sbx_error **error)
+static int vm_prepare(const struct verb_arguments *arguments, sbx_error **error)
 {
     return sbx_vm_prepare(arguments->name, arguments->rest, show_progress, NULL, error);
 }
@@ -182,7 +182,7 @@ static const struct verb {
     const char *name, *second, *operands;
     int count;
     unsigned flags;
-    int (*perform)(const struct arguments *arguments, sbx_error **error);
+    int (*perform)(const struct verb_arguments *arguments, sbx_error **error);
 } verbs[] = {
     {"doctor", NULL, "nothing more", 1, JSON, doctor},
     {"setup", NULL, "HOST", 2, PROJECT | PRINT | WRAP | REST, setup},
@@ -202,7 +202,7 @@ static int misused(const char *problem, const char *word)
     return MISUSED;
 }
 
-static int parse(const struct verb *verb, char **argv, struct arguments *arguments)
+static int parse(const struct verb *verb, char **argv, struct verb_arguments *arguments)
 {
     static const char *const flags[] = {"--project", "--print", "--wrap", "--summary", "--patch",
                                         "--yes",     "--force", "--",     "--image",   "--json"};
@@ -226,7 +226,7 @@ static int parse(const struct verb *verb, char **argv, struct arguments *argumen
 int main(int argc, char **argv)
 {
     const struct verb *verb = NULL;
-    struct arguments arguments = {0};
+    struct verb_arguments arguments = {0};
     sbx_error *error = NULL;
     /* A file past RLIMIT_FSIZE is then a failed write, which is reported and cleaned up. */
     signal(SIGXFSZ, SIG_IGN);

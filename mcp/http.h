@@ -4,4 +4,4 @@
 #include "server.h"
 
 /* Serves until SIGTERM, then drains. Returns the exit status. */
-int http_serve(struct server *server);
+int http_serve(struct mcp_server *server);

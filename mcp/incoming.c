@@ -12,9 +12,9 @@ void incoming_limit_heap(void)
     mallopt(M_ARENA_MAX, 1);
 }
 
-const char *incoming_check(const char *text, size_t length, struct span *whole, size_t *values)
+const char *incoming_check(const char *text, size_t length, struct json_span *whole, size_t *values)
 {
-    *whole = (struct span){0};
+    *whole = (struct json_span){0};
     if (memchr(text, '\0', length))
         return "it holds a NUL byte";
     if (!is_utf8(text, length))
@@ -23,7 +23,7 @@ const char *incoming_check(const char *text, size_t length, struct span *whole, 
 }
 
 /* The text has been checked. json-c's own strict mode refuses all but ASCII in version 0.18. */
-static enum json_tokener_error build(struct span text, json_object **value)
+static enum json_tokener_error build(struct json_span text, json_object **value)
 {
     json_tokener *tokener = must(json_tokener_new_ex(DEPTH_MAX));
     *value = json_tokener_parse_ex(tokener, text.start, (int)span_length(text));
@@ -35,7 +35,7 @@ static enum json_tokener_error build(struct span text, json_object **value)
     return error;
 }
 
-json_object *incoming_id(struct span id)
+json_object *incoming_id(struct json_span id)
 {
     cleanup_json json_object *value = NULL;
     if (!id.start || span_length(id) > ID_MAX * strlen("\\u0000") + 2)
@@ -44,23 +44,23 @@ json_object *incoming_id(struct span id)
     return rpc_is_id(value) ? json_object_get(value) : NULL;
 }
 
-static struct incoming refused(int code, char *reason, struct span whole)
+static struct incoming refused(int code, char *reason, struct json_span whole)
 {
     return (struct incoming){
         .refusal = code, .reason = reason, .id = incoming_id(span_member(whole, "id"))};
 }
 
-static bool is_large_batch(struct span whole)
+static bool is_large_batch(struct json_span whole)
 {
     size_t count = 0;
-    for (struct span item = {0}; count <= BATCH_MAX && span_next_item(whole, &item);)
+    for (struct json_span item = {0}; count <= BATCH_MAX && span_next_item(whole, &item);)
         count++;
     return count > BATCH_MAX;
 }
 
 struct incoming incoming_parse(const char *text, size_t length)
 {
-    struct span whole = {0};
+    struct json_span whole = {0};
     size_t values = 0;
     if (!text)
         return refused(RPC_INVALID_REQUEST, format(LINE_TOO_LONG_TEXT), whole);

@@ -1,8 +1,8 @@
 /* A client's message, parsed within the bounds that keep the server small. */
 #pragma once
 
+#include "json_span.h"
 #include "rpc.h"
-#include "span.h"
 
 /* An empty object costs json-c 770 bytes, so this many values take at most 25 MB. */
 enum { VALUES_MAX = 32768, DEPTH_MAX = 256, BATCH_MAX = 100 };
@@ -24,6 +24,7 @@ void incoming_free(struct incoming *incoming);
 #define cleanup_incoming __attribute__((cleanup(incoming_free)))
 
 /* Like span_check, and the text must be UTF-8 too. */
-const char *incoming_check(const char *text, size_t length, struct span *whole, size_t *values);
+const char *incoming_check(const char *text, size_t length, struct json_span *whole,
+                           size_t *values);
 /* NULL unless the value is one that rpc_is_id takes. */
-json_object *incoming_id(struct span id);
+json_object *incoming_id(struct json_span id);

@@ -3,7 +3,7 @@
 
 enum { CACHE_MILLISECONDS = 60000 };
 
-static json_object *introduction(const struct server *server)
+static json_object *introduction(const struct mcp_server *server)
 {
     json_object *result = must(json_object_new_object());
     cleanup_text char *policy = must(sbx_pool_describe(server->pool, false));
@@ -27,13 +27,13 @@ static json_object *cacheable(json_object *result, enum revision revision)
     return result;
 }
 
-static void initialize(struct server *server, struct request *request, json_object *params)
+static void initialize(struct mcp_server *server, struct request *request, json_object *params)
 {
     int asked = revision_find(member_text(params, "protocolVersion"));
     json_object *result = introduction(server);
     request->peer->revision =
         asked < 0 || asked > NEWEST_HANDSHAKE ? NEWEST_HANDSHAKE : (enum revision)asked;
-    request->peer->greeted = true;
+    request->peer->initialized = true;
     request->peer->met_stateless = false;
     request->revision = request->peer->revision;
     put_text(result, "protocolVersion", revision_name(request->peer->revision));
@@ -64,11 +64,11 @@ static bool choose_revision(struct request *request, const char *method, json_ob
         return false;
     }
     request->revision = discovering ? REV_2026_07_28 : (enum revision)revision;
-    request->peer->met_stateless = !request->peer->greeted;
+    request->peer->met_stateless = !request->peer->initialized;
     return true;
 }
 
-static void dispatch(struct server *server, struct request *request, const char *method,
+static void dispatch(struct mcp_server *server, struct request *request, const char *method,
                      json_object *params)
 {
     if (equal(method, "initialize") && request->revision <= NEWEST_HANDSHAKE) {
@@ -97,13 +97,13 @@ static bool has_bad_progress_token(json_object *params)
     return json_object_is_type(token, json_type_string) && !rpc_is_id(token);
 }
 
-static void take_message(struct server *server, struct peer *peer, json_object *message,
+static void take_message(struct mcp_server *server, struct peer *peer, json_object *message,
                          struct batch *batch)
 {
     json_object *id = NULL, *params = member(message, "params");
     const char *method = member_text(message, "method");
     bool has_id = json_object_object_get_ex(message, "id", &id);
-    struct request request = open_request(peer, id, batch);
+    struct request request = request_open(peer, id, batch);
     if (batch)
         batch->waiting++;
     if (!member(message, "method") && (member(message, "result") || member(message, "error"))) {
@@ -126,12 +126,12 @@ static void take_message(struct server *server, struct peer *peer, json_object *
     }
 }
 
-void protocol_take(struct server *server, struct peer *peer, json_object *message)
+void protocol_take(struct mcp_server *server, struct peer *peer, json_object *message)
 {
     if (!list_length(message)) {
         take_message(server, peer, message, NULL);
     } else if (peer->revision != REV_2025_03_26) {
-        struct request nobody = open_request(peer, NULL, NULL);
+        struct request nobody = request_open(peer, NULL, NULL);
         request_refuse(&nobody, RPC_INVALID_REQUEST,
                        "Invalid request: only revision 2025-03-26 has batches");
     } else {
@@ -139,17 +139,17 @@ void protocol_take(struct server *server, struct peer *peer, json_object *messag
         *batch = (struct batch){must(json_object_new_array()), 1};
         for (size_t i = 0; i < list_length(message); i++)
             take_message(server, peer, json_object_array_get_idx(message, i), batch);
-        leave_batch(peer, batch);
+        batch_leave(peer, batch);
     }
 }
 
 void protocol_refuse(struct peer *peer, const struct incoming *incoming)
 {
-    struct request request = open_request(peer, incoming->id, NULL);
+    struct request request = request_open(peer, incoming->id, NULL);
     request_refuse(&request, incoming->refusal, incoming->reason);
 }
 
-void protocol_receive(struct server *server, struct peer *peer, const char *text, size_t length)
+void protocol_receive(struct mcp_server *server, struct peer *peer, const char *text, size_t length)
 {
     cleanup_incoming struct incoming incoming = incoming_parse(text, length);
     if (incoming.refusal)

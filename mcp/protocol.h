@@ -8,5 +8,6 @@
 void protocol_refuse(struct peer *peer, const struct incoming *incoming);
 
 /* A NULL `text` stands for one that was too long. */
-void protocol_receive(struct server *server, struct peer *peer, const char *text, size_t length);
-void protocol_take(struct server *server, struct peer *peer, json_object *message);
+void protocol_receive(struct mcp_server *server, struct peer *peer, const char *text,
+                      size_t length);
+void protocol_take(struct mcp_server *server, struct peer *peer, json_object *message);

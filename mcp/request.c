@@ -1,14 +1,14 @@
 /* Sends each request's answer, alone or as part of its batch. */
 #include "request.h"
 
-struct request open_request(struct peer *peer, json_object *id, struct batch *batch)
+struct request request_open(struct peer *peer, json_object *id, struct batch *batch)
 {
     peer->open++;
     return (struct request){peer, rpc_is_id(id) ? json_object_get(id) : NULL, peer->revision,
                             batch};
 }
 
-void leave_batch(struct peer *peer, struct batch *batch)
+void batch_leave(struct peer *peer, struct batch *batch)
 {
     if (--batch->waiting)
         return;
@@ -26,7 +26,7 @@ void answer_with(struct request *request, json_object *response)
     else if (response)
         rpc_send(&request->peer->out, response);
     if (request->batch)
-        leave_batch(request->peer, request->batch);
+        batch_leave(request->peer, request->batch);
     if (request->peer)
         request->peer->open--;
     json_object_put(request->id);
@@ -48,12 +48,12 @@ void request_refuse(struct request *request, int code, const char *message)
     request->peer->refusal = code;
     /* JSON-RPC writes an unknown id as null. From 2025-11-25 on, MCP leaves it out. */
     if (!request->id && (request->peer->met_stateless ||
-                         (request->peer->greeted && request->peer->revision >= REV_2025_11_25)))
+                         (request->peer->initialized && request->peer->revision >= REV_2025_11_25)))
         json_object_object_del(response, "id");
     answer_with(request, response);
 }
 
-bool request_is_meant(const struct request *request, const struct peer *peer, json_object *id)
+bool request_matches(const struct request *request, const struct peer *peer, json_object *id)
 {
     if (!request->id)
         return false;

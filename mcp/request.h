@@ -9,7 +9,7 @@
 struct peer {
     struct line_writer out;
     enum revision revision; /* For the requests that name none. */
-    bool greeted, met_stateless;
+    bool initialized, met_stateless;
     const void *owner;              /* Of the sessions and jobs that it may use. */
     char conversation[HANDLE_SIZE]; /* Within which a request's id is unique. */
     size_t open;                    /* Its requests that have no answer yet. */
@@ -30,11 +30,11 @@ struct batch {
     size_t waiting;
 };
 
-struct request open_request(struct peer *peer, json_object *id, struct batch *batch);
-void leave_batch(struct peer *peer, struct batch *batch);
+struct request request_open(struct peer *peer, json_object *id, struct batch *batch);
+void batch_leave(struct peer *peer, struct batch *batch);
 void answer(struct request *request, json_object *result);
 /* Sends a whole response, or with NULL none. */
 void answer_with(struct request *request, json_object *response);
 void request_refuse(struct request *request, int code, const char *message);
 /* Whether a cancellation means this request: see tasks_cancel. */
-bool request_is_meant(const struct request *request, const struct peer *peer, json_object *id);
+bool request_matches(const struct request *request, const struct peer *peer, json_object *id);

@@ -4,7 +4,7 @@
 #include <sys/epoll.h>
 #include <sys/random.h>
 
-void server_offload(struct server *server, struct worker *worker, void (*work)(void *),
+void server_offload(struct mcp_server *server, struct worker *worker, void (*work)(void *),
                     void *argument)
 {
     if (!server->has_events) {
@@ -17,7 +17,7 @@ void server_offload(struct server *server, struct worker *worker, void (*work)(v
         server->has_work = true;
 }
 
-void make_handle(struct server *server, char handle[HANDLE_SIZE], const char *kind)
+void make_handle(struct mcp_server *server, char handle[HANDLE_SIZE], const char *kind)
 {
     unsigned long long bits[3];
     if (getrandom(bits, sizeof bits, 0) != sizeof bits)
@@ -28,7 +28,7 @@ void make_handle(struct server *server, char handle[HANDLE_SIZE], const char *ki
              bits[1]);
 }
 
-const char *handle_missing(const struct server *server, const char *handle, const char *usual)
+const char *handle_missing(const struct mcp_server *server, const char *handle, const char *usual)
 {
     char replica[sizeof server->replica];
     if (!server->options.http || sscanf(handle, "%*3[a-z]-%8[0-9a-f]", replica) != 1 ||

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/base/worker.h"
-#include "options.h"
+#include "mcp_options.h"
 #include "request.h"
 #include "transport.h"
 
@@ -29,7 +29,7 @@ struct session {
 };
 
 /* A list of a cow workspace's changes, which a worker makes. */
-struct listing {
+struct change_listing {
     struct queue waiting;
     uint64_t arrivals; /* It answers the tasks that are numbered below this. */
     struct worker worker;
@@ -39,18 +39,18 @@ struct listing {
     bool failed;
 };
 
-struct server {
-    struct options options;
+struct mcp_server {
+    struct mcp_options options;
     sbx_pool *pool;
     struct peer stdio;
     char replica[9]; /* In each handle, so that another server can tell that it is not its own. */
     uint64_t outcomes[SBX_EXEC_FAILED + 1], command_time; /* Of all that have ended. */
-    size_t room;                                          /* For sandboxes. */
+    size_t sandboxes_max;                                 /* For sandboxes. */
 
     struct task *tasks; /* Those that have left their queue. */
     struct session *sessions;
-    struct queue fresh_calls, fresh_jobs; /* For those without a session. */
-    struct listing listing;
+    struct queue sessionless_calls, sessionless_jobs; /* For those without a session. */
+    struct change_listing listing;
     struct {
         size_t tasks, jobs, bytes;
         uint64_t arrivals;
@@ -66,20 +66,20 @@ struct server {
 extern const struct service server_service;
 
 /* calls/ */
-json_object *tools_list(const struct server *server, enum revision revision);
-void tools_call(struct server *server, struct request *request, json_object *params);
+json_object *tools_list(const struct mcp_server *server, enum revision revision);
+void tools_call(struct mcp_server *server, struct request *request, json_object *params);
 /* One request of the peer's conversation or, with a NULL `id`, all of the peer's own. */
-void tasks_cancel(struct server *server, const struct peer *peer, json_object *id);
-size_t tasks_queued(const struct server *server);
+void tasks_cancel(struct mcp_server *server, const struct peer *peer, json_object *id);
+size_t tasks_queued(const struct mcp_server *server);
 /* Whether any of them is this owner's. One who has none gets in, however many the others have. */
-bool owner_is_waiting(const struct server *server, const void *owner);
+bool owner_is_waiting(const struct mcp_server *server, const void *owner);
 /* The sandboxes that exist; with `lasting`, only those that no queued call can wait for. */
-size_t sandboxes_in_use(const struct server *server, bool lasting);
+size_t sandboxes_in_use(const struct mcp_server *server, bool lasting);
 /* A new name that nobody can guess, which starts with three letters of `kind`. */
-void make_handle(struct server *server, char handle[HANDLE_SIZE], const char *kind);
+void make_handle(struct mcp_server *server, char handle[HANDLE_SIZE], const char *kind);
 /* Does slow work on a thread. The loop makes a round when it is done. */
-void server_offload(struct server *server, struct worker *worker, void (*work)(void *),
+void server_offload(struct mcp_server *server, struct worker *worker, void (*work)(void *),
                     void *argument);
 
 /* What to say of a handle that was not found: `usual`, unless it is another server's. */
-const char *handle_missing(const struct server *server, const char *handle, const char *usual);
+const char *handle_missing(const struct mcp_server *server, const char *handle, const char *usual);

@@ -7,13 +7,13 @@
 /* A failure shows again, and is reported, when a call needs a sandbox. */
 static void fill_pool(void *argument)
 {
-    const struct server *server = argument;
+    const struct mcp_server *server = argument;
     (void)sbx_pool_fill(server->pool, server->options.spares, NULL);
 }
 
 static void prepare(void *state, struct waits *waits)
 {
-    struct server *server = state;
+    struct mcp_server *server = state;
     if (server->has_events)
         waits_add(waits, server->events, POLLIN);
     if (server->has_work)
@@ -26,7 +26,7 @@ static void prepare(void *state, struct waits *waits)
 
 static void step(void *state, const struct waits *waits)
 {
-    struct server *server = state;
+    struct mcp_server *server = state;
     server->has_work = false;
     tasks_step(server, waits);
     sessions_step(server, waits);
@@ -42,13 +42,13 @@ static void step(void *state, const struct waits *waits)
 /* HTTP can tell a client to come back later. On stdio, each call past the bound gets an error. */
 static bool full(void *state)
 {
-    const struct server *server = state;
+    const struct mcp_server *server = state;
     return server->options.http && queues_full(server);
 }
 
 static bool busy(void *state)
 {
-    const struct server *server = state;
+    const struct mcp_server *server = state;
     each_task (task, server)
         if (task->request.id)
             return true;
@@ -60,13 +60,13 @@ static bool busy(void *state)
 
 static void stop(void *state)
 {
-    struct server *server = state;
+    struct mcp_server *server = state;
     each_task (task, server)
         worker_wait(&task->worker);
     each_session (session, server)
         sbx_session_end(session->sandbox);
-    queue_clear(server, &server->fresh_calls);
-    queue_clear(server, &server->fresh_jobs);
+    queue_clear(server, &server->sessionless_calls);
+    queue_clear(server, &server->sessionless_jobs);
     tasks_stop(server);
     sessions_stop(server);
     changes_stop(server);
@@ -78,7 +78,7 @@ static void stop(void *state)
 
 static void receive(void *state, const char *line, size_t length)
 {
-    struct server *server = state;
+    struct mcp_server *server = state;
     protocol_receive(server, &server->stdio, line, length);
 }
 

@@ -1,6 +1,6 @@
 /* One JSON message a line, on standard input and output. */
 #include "incoming.h"
-#include "log.h"
+#include "stderr_log.h"
 
 #include <errno.h>
 #include <fcntl.h>

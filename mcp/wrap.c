@@ -2,13 +2,13 @@
 #include "wrap.h"
 
 #include "incoming.h"
-#include "log.h"
+#include "stderr_log.h"
 #include "wrap/forward.h"
 
 #include <fcntl.h>
 #include <unistd.h>
 
-#define REGREETING_ID "sbx-initialize-again"
+#define REINITIALIZE_ID "sbx-initialize-again"
 #define FIRST_BACK_OFF (SECOND / 10)
 #define COOL_DOWN (60 * SECOND)
 #define BACKLOG_MAX (8 * MIB)
@@ -82,8 +82,8 @@ static void start(struct wrapper *wrapper)
         note_death(wrapper, why, NULL);
         return;
     }
-    wrapper->regreeting = wrapper->greeted;
-    if (wrapper->regreeting)
+    wrapper->reinitializing = wrapper->initialized;
+    if (wrapper->reinitializing)
         writer_add(&wrapper->input, wrapper->greeting[0], strlen(wrapper->greeting[0]));
 }
 
@@ -106,7 +106,7 @@ static void remember(char **slot, char *text)
 }
 
 /* Moves `message`, which starts as absent, through a batch, or to a line's one message. */
-static bool next_message(struct span line, struct span *message)
+static bool next_message(struct json_span line, struct json_span *message)
 {
     if (span_is(line, '['))
         return span_next_item(line, message);
@@ -116,9 +116,9 @@ static bool next_message(struct span line, struct span *message)
     return line.start != NULL;
 }
 
-static void note_client_message(struct wrapper *wrapper, struct span message)
+static void note_client_message(struct wrapper *wrapper, struct json_span message)
 {
-    struct span method, id, params;
+    struct json_span method, id, params;
     span_members(message,
                  (struct span_field[]){{"method", &method}, {"id", &id}, {"params", &params}, {0}});
     cleanup_json json_object *request = span_is(method, '"') ? incoming_id(id) : NULL;
@@ -126,9 +126,9 @@ static void note_client_message(struct wrapper *wrapper, struct span message)
     if (request)
         requests_open(&wrapper->open, request, initializes);
     if (request && initializes) {
-        wrapper->greeted = false;
+        wrapper->initialized = false;
         remember(&wrapper->greeting[0],
-                 format("%.*s\"" REGREETING_ID "\"%.*s", (int)(id.start - message.start),
+                 format("%.*s\"" REINITIALIZE_ID "\"%.*s", (int)(id.start - message.start),
                         message.start, (int)(message.end - id.end), id.end));
     } else if (span_equals(method, "notifications/initialized")) {
         remember(&wrapper->greeting[1], must(strndup(message.start, span_length(message))));
@@ -139,11 +139,11 @@ static void note_client_message(struct wrapper *wrapper, struct span message)
 }
 
 /* Why a line's requests could not all be kept track of, or NULL. */
-static const char *reason_to_refuse(const struct wrapper *wrapper, struct span line)
+static const char *reason_to_refuse(const struct wrapper *wrapper, struct json_span line)
 {
     size_t count = wrapper->open.count;
-    for (struct span message = {0}; next_message(line, &message);) {
-        struct span method, id;
+    for (struct json_span message = {0}; next_message(line, &message);) {
+        struct json_span method, id;
         span_members(message, (struct span_field[]){{"method", &method}, {"id", &id}, {0}});
         if (!method.start || !id.start)
             continue;
@@ -160,7 +160,7 @@ static const char *reason_to_refuse(const struct wrapper *wrapper, struct span l
 static void receive(void *state, const char *line, size_t length)
 {
     struct wrapper *wrapper = state;
-    struct span whole = {0};
+    struct json_span whole = {0};
     size_t values;
     /* What is not JSON is for the server to refuse. */
     if (line)
@@ -171,10 +171,10 @@ static void receive(void *state, const char *line, size_t length)
         rpc_send(wrapper->client, rpc_error(id, RPC_INVALID_REQUEST, refusal, NULL));
         return;
     }
-    for (struct span message = {0}; next_message(whole, &message);)
+    for (struct json_span message = {0}; next_message(whole, &message);)
         note_client_message(wrapper, message);
     if (wrapper->process || wrapper->open.count)
-        writer_add(wrapper->process && !wrapper->regreeting ? &wrapper->input : &wrapper->held,
+        writer_add(wrapper->process && !wrapper->reinitializing ? &wrapper->input : &wrapper->held,
                    line, length);
     if (!wrapper->process && wrapper->deaths >= DEATHS_MAX && now() < wrapper->start_at) {
         cleanup_text char *why =
@@ -220,9 +220,9 @@ static void gather_violations(struct wrapper *wrapper)
 }
 
 /* Returns whether the message answers an open request. */
-static bool take_response(struct wrapper *wrapper, struct span message)
+static bool take_response(struct wrapper *wrapper, struct json_span message)
 {
-    struct span method, id, result;
+    struct json_span method, id, result;
     span_members(message,
                  (struct span_field[]){{"method", &method}, {"id", &id}, {"result", &result}, {0}});
     cleanup_json json_object *request = method.start ? NULL : incoming_id(id);
@@ -230,13 +230,13 @@ static bool take_response(struct wrapper *wrapper, struct span message)
     if (!requests_close(&wrapper->open, request, &initializes))
         return false;
     if (initializes)
-        wrapper->greeted = span_is(result, '{');
+        wrapper->initialized = span_is(result, '{');
     else
         wrapper->deaths = 0;
     return true;
 }
 
-static void pass_message(struct wrapper *wrapper, struct span message)
+static void pass_message(struct wrapper *wrapper, struct json_span message)
 {
     struct bytes *out = &wrapper->client->held;
     json_object *violations = take_response(wrapper, message) ? wrapper->violations : NULL;
@@ -254,14 +254,14 @@ static void pass_message(struct wrapper *wrapper, struct span message)
     }
 }
 
-static void pass_line(struct wrapper *wrapper, char *line, size_t length, struct span whole)
+static void pass_line(struct wrapper *wrapper, char *line, size_t length, struct json_span whole)
 {
     /* Some clients end a line at a carriage return, and would find other messages in this one. */
     for (char *at = line; at < whole.end; at++)
         if (*at == '\r')
             *at = ' ';
     const char *copied = line;
-    for (struct span message = {0}; next_message(whole, &message); copied = message.end) {
+    for (struct json_span message = {0}; next_message(whole, &message); copied = message.end) {
         bytes_add(&wrapper->client->held, copied, (size_t)(message.start - copied));
         pass_message(wrapper, message);
     }
@@ -270,9 +270,9 @@ static void pass_line(struct wrapper *wrapper, char *line, size_t length, struct
 }
 
 /* sbx may add to each message of a batch, so their number needs a bound. */
-static bool is_rpc(struct span whole)
+static bool is_rpc(struct json_span whole)
 {
-    struct span message = {0};
+    struct json_span message = {0};
     if (!next_message(whole, &message) || !span_member(message, "jsonrpc").start)
         return false;
     for (size_t count = 1; next_message(whole, &message); count++)
@@ -283,13 +283,13 @@ static bool is_rpc(struct span whole)
 
 static void take_server_line(struct wrapper *wrapper, char *line, size_t length)
 {
-    struct span whole;
+    struct json_span whole;
     size_t values;
     incoming_check(line, length, &whole, &values);
     if (!is_rpc(whole)) {
         forward_to_log(line, length);
-    } else if (wrapper->regreeting && span_equals(span_member(whole, "id"), REGREETING_ID)) {
-        wrapper->regreeting = false;
+    } else if (wrapper->reinitializing && span_equals(span_member(whole, "id"), REINITIALIZE_ID)) {
+        wrapper->reinitializing = false;
         if (wrapper->greeting[1])
             writer_add(&wrapper->input, wrapper->greeting[1], strlen(wrapper->greeting[1]));
     } else {
@@ -297,7 +297,7 @@ static void take_server_line(struct wrapper *wrapper, char *line, size_t length)
     }
 }
 
-static bool hear_errors(struct wrapper *wrapper)
+static bool read_errors(struct wrapper *wrapper)
 {
     char *line;
     size_t length;
@@ -310,7 +310,7 @@ static bool hear_errors(struct wrapper *wrapper)
     return got;
 }
 
-static bool hear_server(struct wrapper *wrapper)
+static bool read_output(struct wrapper *wrapper)
 {
     char *line;
     size_t length;
@@ -335,9 +335,9 @@ static void note_end(struct wrapper *wrapper, const sbx_report *report)
                                     message ? ": " : "", message ? message : "");
     for (size_t i = 0; sbx_report_note(report, i); i++)
         add_line(&why, sbx_report_note(report, i));
-    while (hear_server(wrapper))
+    while (read_output(wrapper))
         continue;
-    while (hear_errors(wrapper))
+    while (read_errors(wrapper))
         continue;
     note_death(wrapper, why,
                sbx_report_outcome(report) == SBX_VIOLATION && list_length(violations) ? violations
@@ -372,10 +372,10 @@ static void step(void *state, const struct waits *waits)
     if (!wrapper->process)
         return;
     if (!log_is_behind())
-        hear_errors(wrapper);
+        read_errors(wrapper);
     if (writer_backlog(wrapper->client) < BACKLOG_MAX)
-        hear_server(wrapper);
-    if (!wrapper->regreeting)
+        read_output(wrapper);
+    if (!wrapper->reinitializing)
         release_held(wrapper);
     writer_flush(&wrapper->input);
     const sbx_report *report = sbx_process_step(wrapper->process);
@@ -394,7 +394,7 @@ static bool busy(void *state)
 {
     struct wrapper *wrapper = state;
     wrapper->closing = true;
-    if (wrapper->process && !wrapper->regreeting && !writer_backlog(&wrapper->input) &&
+    if (wrapper->process && !wrapper->reinitializing && !writer_backlog(&wrapper->input) &&
         !writer_backlog(&wrapper->held))
         writer_close(&wrapper->input);
     return wrapper->process || wrapper->open.count;
@@ -404,7 +404,7 @@ static void stop(void *state)
 {
     struct wrapper *wrapper = state;
     sbx_process_free(wrapper->process);
-    hear_errors(wrapper);
+    read_errors(wrapper);
     writer_close(&wrapper->input);
     writer_close(&wrapper->held);
     reader_close(&wrapper->output);

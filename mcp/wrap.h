@@ -2,7 +2,7 @@
 #pragma once
 
 #include "transport.h"
-#include "wrap/requests.h"
+#include "wrap/open_requests.h"
 
 struct wrapper {
     sbx_pool *pool;
@@ -17,7 +17,7 @@ struct wrapper {
     struct open_requests open;
     json_object *violations; /* Not yet attached to an answer. */
     char *greeting[2];       /* The client's `initialize` and `initialized`, to repeat. */
-    bool greeted, regreeting, closing;
+    bool initialized, reinitializing, closing;
 
     unsigned deaths; /* In a row, with no request answered between. */
     uint64_t start_at;

@@ -32,7 +32,7 @@ struct task {
     size_t weight;   /* The bytes that it holds in a queue. */
     uint64_t number; /* Of its arrival. */
     struct worker worker;
-    const struct server *server;
+    const struct mcp_server *server;
     sbx_error *error;
 
     sbx_process *process;
@@ -63,7 +63,7 @@ char *argument_flag(json_object *arguments, const char *name, bool *out);
 char *argument_signal(json_object *arguments, int *out);
 char *argument_env(json_object *arguments, json_object **out);
 
-/* command.c */
+/* task_command.c */
 /* About how many bytes the parts hold. */
 size_t command_weight(const struct command_parts *parts);
 void command_parts_free(struct command_parts *parts);
@@ -74,24 +74,24 @@ void command_spawn(void *task);
 void answer_text(struct request *request, const char *text, json_object *structured);
 void answer_failure(struct request *request, const char *text);
 /* The output and the state of a command, to whoever waits for it. */
-void answer_task(struct server *server, struct task *task);
+void answer_task(struct mcp_server *server, struct task *task);
 
 /* queue.c */
 /* Takes `task`. If too much waits already, it is refused. */
-void queue_add(struct server *server, struct queue *queue, struct task *task);
+void queue_add(struct mcp_server *server, struct queue *queue, struct task *task);
 /* The first task, or NULL. */
-struct task *queue_take(struct server *server, struct queue *queue);
-/* Drops the tasks that request_is_meant chooses. */
-void queue_cancel(struct server *server, struct queue *queue, const struct peer *peer,
+struct task *queue_take(struct mcp_server *server, struct queue *queue);
+/* Drops the tasks that request_matches chooses. */
+void queue_cancel(struct mcp_server *server, struct queue *queue, const struct peer *peer,
                   json_object *id);
-void queue_clear(struct server *server, struct queue *queue);
-bool queues_full(const struct server *server);
+void queue_clear(struct mcp_server *server, struct queue *queue);
+bool queues_full(const struct mcp_server *server);
 
 /* schedule.c */
 /* Takes a new task, and starts it when its turn comes. */
-void schedule_add(struct server *server, struct task *task);
+void schedule_add(struct mcp_server *server, struct task *task);
 /* Starts those whose turn has come. */
-void schedule_step(struct server *server);
+void schedule_step(struct mcp_server *server);
 
 /* tasks.c */
 /* Takes the request. */
@@ -100,32 +100,32 @@ void task_free(struct task *task);
 /* Answers with a failure, and frees it. */
 void task_refuse(struct task *task, const char *why);
 /* Takes a task that has left its queue. */
-void task_start(struct server *server, struct task *task);
+void task_start(struct mcp_server *server, struct task *task);
 /* Whether it holds, or is getting, a running process. */
 bool task_is_active(const struct task *task);
 /* Ends its command, if it has one. Nobody can ask for it afterwards. */
 void task_forget(struct task *task);
-struct task *tasks_find_job(struct server *server, const void *owner, const char *handle);
-void tasks_prepare(struct server *server, struct waits *waits);
-void tasks_step(struct server *server, const struct waits *waits);
+struct task *tasks_find_job(struct mcp_server *server, const void *owner, const char *handle);
+void tasks_prepare(struct mcp_server *server, struct waits *waits);
+void tasks_step(struct mcp_server *server, const struct waits *waits);
 /* Their workers must be idle. */
-void tasks_stop(struct server *server);
+void tasks_stop(struct mcp_server *server);
 
 /* sessions.c */
-struct session *sessions_find(struct server *server, const void *owner, const char *handle);
+struct session *sessions_find(struct mcp_server *server, const void *owner, const char *handle);
 /* Each takes the request, and answers it when the work is done. */
-void sessions_open(struct server *server, struct request *request);
+void sessions_open(struct mcp_server *server, struct request *request);
 void session_close(struct session *session, struct request *request);
 /* Nobody waits for the answer any more. */
 void session_cancel(struct session *session);
-void sessions_prepare(struct server *server, struct waits *waits);
-void sessions_step(struct server *server, const struct waits *waits);
-void sessions_stop(struct server *server);
+void sessions_prepare(struct mcp_server *server, struct waits *waits);
+void sessions_step(struct mcp_server *server, const struct waits *waits);
+void sessions_stop(struct mcp_server *server);
 
-/* changes.c: the calls of workspace_changes. */
-void changes_add(struct server *server, struct request *request);
-void changes_step(struct server *server);
-void changes_stop(struct server *server);
+/* change_listing.c: the calls of workspace_changes. */
+void changes_add(struct mcp_server *server, struct request *request);
+void changes_step(struct mcp_server *server);
+void changes_stop(struct mcp_server *server);
 
 #define NO_SUCH_SESSION                                                                            \
     "No such session: it was closed, expired or ended, and its files and processes are gone. "     \

@@ -1,12 +1,12 @@
 /* Cancels a client's requests, wherever they wait. */
 #include "calls.h"
 
-void tasks_cancel(struct server *server, const struct peer *peer, json_object *id)
+void tasks_cancel(struct mcp_server *server, const struct peer *peer, json_object *id)
 {
     if (!id && !peer->open)
         return;
     each_task (task, server) {
-        if (!request_is_meant(&task->request, peer, id))
+        if (!request_matches(&task->request, peer, id))
             continue;
         answer_with(&task->request, NULL);
         if (!task->background)
@@ -14,11 +14,11 @@ void tasks_cancel(struct server *server, const struct peer *peer, json_object *i
     }
     each_session (session, server) {
         queue_cancel(server, &session->queue, peer, id);
-        if (request_is_meant(&session->request, peer, id))
+        if (request_matches(&session->request, peer, id))
             session_cancel(session);
     }
-    queue_cancel(server, &server->fresh_calls, peer, id);
-    queue_cancel(server, &server->fresh_jobs, peer, id);
+    queue_cancel(server, &server->sessionless_calls, peer, id);
+    queue_cancel(server, &server->sessionless_jobs, peer, id);
     queue_cancel(server, &server->listing.waiting, peer, id);
     server->has_work = true;
 }

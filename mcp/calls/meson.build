@@ -2,8 +2,8 @@
 mcp_sources += files(
   'arguments.c',
   'cancel.c',
-  'changes.c',
-  'command.c',
+  'change_listing.c',
+  'task_command.c',
   'queue.c',
   'results.c',
   'schedule.c',

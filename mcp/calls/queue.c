@@ -3,7 +3,7 @@
 
 #define QUEUED_BYTES_MAX (64 * MIB)
 
-bool queues_full(const struct server *server)
+bool queues_full(const struct mcp_server *server)
 {
     return server->queued.bytes > QUEUED_BYTES_MAX;
 }
@@ -16,24 +16,24 @@ static bool holds_task_of(const struct queue *queue, const void *owner)
     return false;
 }
 
-bool owner_is_waiting(const struct server *server, const void *owner)
+bool owner_is_waiting(const struct mcp_server *server, const void *owner)
 {
     each_session (session, server)
         if (session->owner == owner && session->queue.first)
             return true;
-    return holds_task_of(&server->fresh_calls, owner) ||
-           holds_task_of(&server->fresh_jobs, owner) ||
+    return holds_task_of(&server->sessionless_calls, owner) ||
+           holds_task_of(&server->sessionless_jobs, owner) ||
            holds_task_of(&server->listing.waiting, owner);
 }
 
-size_t tasks_queued(const struct server *server)
+size_t tasks_queued(const struct mcp_server *server)
 {
     return server->queued.tasks;
 }
 
 /* Reading no more input would bound the memory too, but then a ping or a cancellation would wait.
  */
-void queue_add(struct server *server, struct queue *queue, struct task *task)
+void queue_add(struct mcp_server *server, struct queue *queue, struct task *task)
 {
     if (queues_full(server) && owner_is_waiting(server, task->owner)) {
         task_refuse(task, "Too many calls are waiting: they hold the limit of 64 MiB. Nothing was "
@@ -53,7 +53,7 @@ void queue_add(struct server *server, struct queue *queue, struct task *task)
         server->queued.jobs++;
 }
 
-static void count_out(struct server *server, const struct task *task)
+static void count_out(struct mcp_server *server, const struct task *task)
 {
     server->queued.tasks--;
     server->queued.bytes -= task->weight;
@@ -61,7 +61,7 @@ static void count_out(struct server *server, const struct task *task)
         server->queued.jobs--;
 }
 
-struct task *queue_take(struct server *server, struct queue *queue)
+struct task *queue_take(struct mcp_server *server, struct queue *queue)
 {
     struct task *task = queue->first;
     if (task) {
@@ -71,13 +71,13 @@ struct task *queue_take(struct server *server, struct queue *queue)
     return task;
 }
 
-void queue_cancel(struct server *server, struct queue *queue, const struct peer *peer,
+void queue_cancel(struct mcp_server *server, struct queue *queue, const struct peer *peer,
                   json_object *id)
 {
     struct task **link = &queue->first;
     while (*link) {
         struct task *task = *link;
-        if (!request_is_meant(&task->request, peer, id)) {
+        if (!request_matches(&task->request, peer, id)) {
             queue->last = task;
             link = &task->next;
             continue;
@@ -88,7 +88,7 @@ void queue_cancel(struct server *server, struct queue *queue, const struct peer 
     }
 }
 
-void queue_clear(struct server *server, struct queue *queue)
+void queue_clear(struct mcp_server *server, struct queue *queue)
 {
     while (queue->first)
         task_free(queue_take(server, queue));

@@ -113,7 +113,7 @@ static void add_quoted_output(char **notes, const char *output)
 }
 
 /* The operator's --timeout may have been the shorter one. */
-static char *timeout_text(const struct server *server, const struct task *task)
+static char *timeout_text(const struct mcp_server *server, const struct task *task)
 {
     uint64_t limit = earlier(task->timeout ? task->timeout : NEVER,
                              server->options.timeout ? server->options.timeout : NEVER);
@@ -173,8 +173,8 @@ static char *make_notes(const struct task *task, json_object *report, const char
     return notes;
 }
 
-static char *first_block(const struct server *server, const struct task *task, json_object *report,
-                         const char *output)
+static char *first_block(const struct mcp_server *server, const struct task *task,
+                         json_object *report, const char *output)
 {
     if (hit_wall_clock(report))
         return timeout_text(server, task);
@@ -183,7 +183,7 @@ static char *first_block(const struct server *server, const struct task *task, j
     return format("Process exited with code %d", exit_code(report));
 }
 
-static void answer_ended(struct server *server, struct task *task, const char *output)
+static void answer_ended(struct mcp_server *server, struct task *task, const char *output)
 {
     cleanup_json json_object *report = must(json_tokener_parse(task->report));
     json_object *violations = member(report, "violations");
@@ -217,7 +217,7 @@ static void answer_running(struct task *task, const char *output)
                                               "The job is still running.", false, structured});
 }
 
-void answer_task(struct server *server, struct task *task)
+void answer_task(struct mcp_server *server, struct task *task)
 {
     task->used_at = now();
     if (task->report) {

@@ -10,19 +10,19 @@ struct capacity {
     bool all_held;    /* Sessions and jobs hold all of that memory, so waiting would not help. */
 };
 
-static struct capacity measure(const struct server *server)
+static struct capacity measure(const struct mcp_server *server)
 {
     size_t calls = 0;
     each_task (task, server)
         if (task_is_active(task) && !task->background)
             calls++;
     return (struct capacity){.for_call = calls < server->options.max_concurrent,
-                             .for_sandbox = sandboxes_in_use(server, false) < server->room,
-                             .all_held = sandboxes_in_use(server, true) >= server->room};
+                             .for_sandbox = sandboxes_in_use(server, false) < server->sandboxes_max,
+                             .all_held = sandboxes_in_use(server, true) >= server->sandboxes_max};
 }
 
 /* Why it can never start, or NULL. */
-static const char *obstacle(const struct task *task, const struct capacity *capacity)
+static const char *reason_to_refuse(const struct task *task, const struct capacity *capacity)
 {
     if (task->session)
         return task->session->state == SBX_SESSION_OPEN ? NULL : NO_SUCH_SESSION;
@@ -47,23 +47,23 @@ static void consider(struct queue *queue, const struct capacity *capacity, struc
     const struct task *task = queue->first;
     if (!task || (*best && (*best)->first->number < task->number))
         return;
-    if (obstacle(task, capacity) || can_start(task, capacity))
+    if (reason_to_refuse(task, capacity) || can_start(task, capacity))
         *best = queue;
 }
 
 /* Starts or refuses the oldest task that need not wait. Returns whether there was one. */
-static bool take_next(struct server *server)
+static bool take_next(struct mcp_server *server)
 {
     struct capacity capacity = measure(server);
     struct queue *best = NULL;
-    consider(&server->fresh_calls, &capacity, &best);
-    consider(&server->fresh_jobs, &capacity, &best);
+    consider(&server->sessionless_calls, &capacity, &best);
+    consider(&server->sessionless_jobs, &capacity, &best);
     each_session (session, server)
         consider(&session->queue, &capacity, &best);
     if (!best)
         return false;
     struct task *task = queue_take(server, best);
-    const char *why_not = obstacle(task, &capacity);
+    const char *why_not = reason_to_refuse(task, &capacity);
     if (why_not)
         task_refuse(task, why_not);
     else
@@ -71,7 +71,7 @@ static bool take_next(struct server *server)
     return true;
 }
 
-void schedule_step(struct server *server)
+void schedule_step(struct mcp_server *server)
 {
     size_t taken = 0;
     while (server->queued.tasks && taken < STARTS_A_ROUND && take_next(server))
@@ -81,7 +81,7 @@ void schedule_step(struct server *server)
 }
 
 /* The job that has been finished and unread for longest makes room. */
-static bool make_room_for_job(struct server *server)
+static bool reserve_job_slot(struct mcp_server *server)
 {
     struct task *oldest = NULL;
     size_t count = server->queued.jobs;
@@ -99,12 +99,12 @@ static bool make_room_for_job(struct server *server)
     return oldest != NULL;
 }
 
-void schedule_add(struct server *server, struct task *task)
+void schedule_add(struct mcp_server *server, struct task *task)
 {
-    struct queue *queue = task->background ? &server->fresh_jobs : &server->fresh_calls;
+    struct queue *queue = task->background ? &server->sessionless_jobs : &server->sessionless_calls;
     if (task->session)
         queue = &task->session->queue;
-    if (task->background && !make_room_for_job(server)) {
+    if (task->background && !reserve_job_slot(server)) {
         task_refuse(task, "Too many jobs are running. Stop one with control_job and a signal.");
         return;
     }

@@ -2,7 +2,7 @@
 #include "calls.h"
 
 /* Being looked for counts as being used. */
-struct session *sessions_find(struct server *server, const void *owner, const char *handle)
+struct session *sessions_find(struct mcp_server *server, const void *owner, const char *handle)
 {
     each_session (session, server) {
         if (session->owner != owner || !equal(session->handle, handle))
@@ -18,7 +18,7 @@ struct session *sessions_find(struct server *server, const void *owner, const ch
 }
 
 /* One that is closing no longer counts, so a client may close and open without waiting between. */
-static const char *why_no_room(const struct server *server)
+static const char *reason_to_refuse(const struct mcp_server *server)
 {
     size_t open = 0, closing = 0;
     each_session (session, server) {
@@ -30,16 +30,16 @@ static const char *why_no_room(const struct server *server)
     if (open >= server->options.max_sessions || closing > server->options.max_sessions)
         return "Too many sessions are open. Close one with close_session (the operator's limit is "
                "--max-sessions).";
-    if (sandboxes_in_use(server, false) - closing >= server->room)
+    if (sandboxes_in_use(server, false) - closing >= server->sandboxes_max)
         return "The sandboxes in use hold all the memory that they may. Wait for a call to end, or "
                "use close_session.";
     return NULL;
 }
 
-void sessions_open(struct server *server, struct request *request)
+void sessions_open(struct mcp_server *server, struct request *request)
 {
     cleanup_error sbx_error *error = NULL;
-    const char *refusal = why_no_room(server);
+    const char *refusal = reason_to_refuse(server);
     if (refusal) {
         answer_failure(request, refusal);
         return;
@@ -80,7 +80,7 @@ void session_cancel(struct session *session)
         begin_closing(session);
 }
 
-static uint64_t expiry(const struct server *server, const struct session *session)
+static uint64_t expiry(const struct mcp_server *server, const struct session *session)
 {
     if (session->state != SBX_SESSION_OPEN || !server->options.session_idle)
         return NEVER;
@@ -92,7 +92,7 @@ static uint64_t expiry(const struct server *server, const struct session *sessio
     return session->used_at + server->options.session_idle;
 }
 
-void sessions_prepare(struct server *server, struct waits *waits)
+void sessions_prepare(struct mcp_server *server, struct waits *waits)
 {
     each_session (session, server) {
         session->ticket = 0;
@@ -115,7 +115,7 @@ static void announce(struct session *session)
 }
 
 /* The closed session's commands get their answers before the call that closed it. */
-static bool is_over(struct server *server, const struct session *session)
+static bool is_over(struct mcp_server *server, const struct session *session)
 {
     if (session->state != SBX_SESSION_CLOSED)
         return false;
@@ -142,7 +142,7 @@ static void answer_closed(struct session *session)
     }
 }
 
-static void free_session(struct server *server, struct session *session)
+static void free_session(struct mcp_server *server, struct session *session)
 {
     each_task (task, server) {
         if (task->session != session)
@@ -157,7 +157,7 @@ static void free_session(struct server *server, struct session *session)
     free(session);
 }
 
-static void step(struct server *server, struct session *session, const struct waits *waits)
+static void step(struct mcp_server *server, struct session *session, const struct waits *waits)
 {
     if (now() >= expiry(server, session))
         begin_closing(session);
@@ -171,7 +171,7 @@ static void step(struct server *server, struct session *session, const struct wa
         announce(session);
 }
 
-void sessions_step(struct server *server, const struct waits *waits)
+void sessions_step(struct mcp_server *server, const struct waits *waits)
 {
     struct session **link = &server->sessions;
     while (*link) {
@@ -187,7 +187,7 @@ void sessions_step(struct server *server, const struct waits *waits)
     }
 }
 
-void sessions_stop(struct server *server)
+void sessions_stop(struct mcp_server *server)
 {
     while (server->sessions) {
         struct session *session = server->sessions;

@@ -63,7 +63,7 @@ static void announce_job(struct task *task)
     answer_text(&task->request, text, structured);
 }
 
-static void take_start(struct server *server, struct task *task)
+static void take_start(struct mcp_server *server, struct task *task)
 {
     command_parts_free(&task->parts);
     if (task->session)
@@ -89,7 +89,7 @@ static void take_start(struct server *server, struct task *task)
         announce_job(task);
 }
 
-void task_start(struct server *server, struct task *task)
+void task_start(struct mcp_server *server, struct task *task)
 {
     task->state = TASK_STARTING;
     task->server = server;
@@ -105,7 +105,7 @@ void task_start(struct server *server, struct task *task)
     server_offload(server, &task->worker, command_spawn, task);
 }
 
-struct task *tasks_find_job(struct server *server, const void *owner, const char *handle)
+struct task *tasks_find_job(struct mcp_server *server, const void *owner, const char *handle)
 {
     each_task (task, server) {
         if (task->owner != owner || !*handle || !equal(task->job, handle))
@@ -141,7 +141,7 @@ static void send_progress(struct task *task)
 }
 
 /* A job that runs in a session lasts as long as the session. */
-static uint64_t expiry(const struct server *server, const struct task *task)
+static uint64_t expiry(const struct mcp_server *server, const struct task *task)
 {
     if (!*task->job || task->request.id || !server->options.session_idle)
         return NEVER;
@@ -150,7 +150,7 @@ static uint64_t expiry(const struct server *server, const struct task *task)
     return task->used_at + server->options.session_idle;
 }
 
-void tasks_prepare(struct server *server, struct waits *waits)
+void tasks_prepare(struct mcp_server *server, struct waits *waits)
 {
     each_task (task, server) {
         task->ticket = 0;
@@ -174,7 +174,7 @@ static void release_process(struct task *task)
 }
 
 /* All that an answer needs is copied, so that a finished job holds no process or descriptor. */
-static void take_report(struct server *server, struct task *task, const sbx_report *report)
+static void take_report(struct mcp_server *server, struct task *task, const sbx_report *report)
 {
     task->report = must(sbx_report_to_json(report));
     task->output = must(sbx_process_take_output(task->process, 1, NULL));
@@ -196,7 +196,7 @@ static void take_report(struct server *server, struct task *task, const sbx_repo
     }
 }
 
-static void step_process(struct server *server, struct task *task)
+static void step_process(struct mcp_server *server, struct task *task)
 {
     if (task->state == TASK_LINGERING) {
         release_process(task);
@@ -208,7 +208,7 @@ static void step_process(struct server *server, struct task *task)
 }
 
 /* Those that find no time in this round come first in the next. */
-static void step_processes(struct server *server, const struct waits *waits)
+static void step_processes(struct mcp_server *server, const struct waits *waits)
 {
     uint64_t deadline = now() + STEPPING_A_ROUND;
     each_task (task, server) {
@@ -223,7 +223,7 @@ static void step_processes(struct server *server, const struct waits *waits)
         task->had_turn = false;
 }
 
-static void attend(struct server *server, struct task *task)
+static void step_task(struct mcp_server *server, struct task *task)
 {
     if (task->request.id && task->session)
         task->session->used_at = now();
@@ -237,7 +237,7 @@ static void attend(struct server *server, struct task *task)
         task_forget(task);
 }
 
-void tasks_step(struct server *server, const struct waits *waits)
+void tasks_step(struct mcp_server *server, const struct waits *waits)
 {
     each_task (task, server)
         if (task->state == TASK_STARTING && worker_idle(&task->worker))
@@ -247,7 +247,7 @@ void tasks_step(struct server *server, const struct waits *waits)
     while (*link) {
         struct task *task = *link;
         if (task->state != TASK_STARTING)
-            attend(server, task);
+            step_task(server, task);
         if (task->state != TASK_ENDED || *task->job) {
             link = &task->next;
             continue;
@@ -257,7 +257,7 @@ void tasks_step(struct server *server, const struct waits *waits)
     }
 }
 
-void tasks_stop(struct server *server)
+void tasks_stop(struct mcp_server *server)
 {
     each_task (task, server)
         if (task->process)
@@ -269,7 +269,7 @@ void tasks_stop(struct server *server)
     }
 }
 
-size_t sandboxes_in_use(const struct server *server, bool lasting)
+size_t sandboxes_in_use(const struct mcp_server *server, bool lasting)
 {
     size_t count = 0;
     each_session (session, server)

@@ -8,8 +8,8 @@
 #define REACTION_WAIT SECOND
 
 /* Returns NULL if it took the request, or else what is wrong with the arguments, to free. */
-typedef char *tool_function(struct server *server, struct request *request, json_object *arguments,
-                            json_object *meta);
+typedef char *tool_function(struct mcp_server *server, struct request *request,
+                            json_object *arguments, json_object *meta);
 
 static char *require(json_object *arguments, const char *name, const char **out)
 {
@@ -48,12 +48,12 @@ static char *read_run_arguments(json_object *arguments, struct run_arguments *ru
     return NULL;
 }
 
-static uint64_t longest_wait(const struct server *server)
+static uint64_t longest_wait(const struct mcp_server *server)
 {
     return server->options.max_timeout ? server->options.max_timeout : NEVER;
 }
 
-static void set_timeout(const struct server *server, struct task *task, uint64_t asked)
+static void set_timeout(const struct mcp_server *server, struct task *task, uint64_t asked)
 {
     if (asked == NEVER && task->background)
         return;
@@ -63,7 +63,7 @@ static void set_timeout(const struct server *server, struct task *task, uint64_t
     task->timeout_cut = task->timeout < asked;
 }
 
-static char *run_command(struct server *server, struct request *request, json_object *arguments,
+static char *run_command(struct mcp_server *server, struct request *request, json_object *arguments,
                          json_object *meta)
 {
     struct run_arguments run;
@@ -97,16 +97,16 @@ static char *run_command(struct server *server, struct request *request, json_ob
     return NULL;
 }
 
-static char *open_session(struct server *server, struct request *request, json_object *arguments,
-                          json_object *meta)
+static char *open_session(struct mcp_server *server, struct request *request,
+                          json_object *arguments, json_object *meta)
 {
     (void)arguments, (void)meta;
     sessions_open(server, request);
     return NULL;
 }
 
-static char *close_session(struct server *server, struct request *request, json_object *arguments,
-                           json_object *meta)
+static char *close_session(struct mcp_server *server, struct request *request,
+                           json_object *arguments, json_object *meta)
 {
     const char *handle = NULL;
     char *problem = require(arguments, "session", &handle);
@@ -120,7 +120,7 @@ static char *close_session(struct server *server, struct request *request, json_
     return problem;
 }
 
-static int steer(struct task *job, const char *input, int signal, sbx_error **error)
+static int send_to_job(struct task *job, const char *input, int signal, sbx_error **error)
 {
     size_t size = input ? strlen(input) : 0;
     bool last = size && input[size - 1] == '\4';
@@ -131,7 +131,7 @@ static int steer(struct task *job, const char *input, int signal, sbx_error **er
     return signal && signal != SIGKILL ? sbx_process_signal(job->process, signal, error) : 0;
 }
 
-static char *control_job(struct server *server, struct request *request, json_object *arguments,
+static char *control_job(struct mcp_server *server, struct request *request, json_object *arguments,
                          json_object *meta)
 {
     cleanup_error sbx_error *error = NULL;
@@ -152,7 +152,7 @@ static char *control_job(struct server *server, struct request *request, json_ob
                          server, handle,
                          "No such job: it ended long ago, or its session did. Start it again with "
                          "run_sandboxed_command and background."));
-    } else if (job->state == TASK_RUNNING && steer(job, input, signal, &error) < 0) {
+    } else if (job->state == TASK_RUNNING && send_to_job(job, input, signal, &error) < 0) {
         answer_failure(request, sbx_error_message(error));
     } else {
         if (job->request.id)
@@ -166,7 +166,7 @@ static char *control_job(struct server *server, struct request *request, json_ob
     return NULL;
 }
 
-static char *describe(struct server *server, struct request *request, json_object *arguments,
+static char *describe(struct mcp_server *server, struct request *request, json_object *arguments,
                       json_object *meta)
 {
     cleanup_text char *policy = must(sbx_pool_describe(server->pool, true));
@@ -178,8 +178,8 @@ static char *describe(struct server *server, struct request *request, json_objec
     return NULL;
 }
 
-static char *list_changes(struct server *server, struct request *request, json_object *arguments,
-                          json_object *meta)
+static char *list_changes(struct mcp_server *server, struct request *request,
+                          json_object *arguments, json_object *meta)
 {
     (void)arguments, (void)meta;
     changes_add(server, request);
@@ -247,7 +247,7 @@ static const struct tool {
      {{0}}},
 };
 
-static bool is_offered(const struct server *server, const struct tool *tool)
+static bool is_offered(const struct mcp_server *server, const struct tool *tool)
 {
     return tool->call != list_changes || sbx_pool_changes(server->pool);
 }
@@ -280,7 +280,7 @@ static void put_annotations(json_object *entry, const struct tool *tool, unsigne
     put_flag(hints, "openWorldHint", traits & SBX_REACHES_NETWORK);
 }
 
-json_object *tools_list(const struct server *server, enum revision revision)
+json_object *tools_list(const struct mcp_server *server, enum revision revision)
 {
     json_object *result = must(json_object_new_object()), *list = put_list(result, "tools");
     cleanup_text char *policy = must(sbx_pool_describe(server->pool, false));
@@ -335,7 +335,7 @@ static char *check_names(const struct tool *tool, json_object *arguments, struct
     return NULL;
 }
 
-void tools_call(struct server *server, struct request *request, json_object *params)
+void tools_call(struct mcp_server *server, struct request *request, json_object *params)
 {
     const char *name = member_text(params, "name");
     json_object *arguments = member(params, "arguments");

@@ -1,7 +1,7 @@
 /* One request: its checks, its body, and its answer as JSON or as a stream of events. */
 #include "../protocol.h"
-#include "door.h"
-#include "rules.h"
+#include "header_rules.h"
+#include "http_server.h"
 
 #include <strings.h>
 
@@ -11,8 +11,7 @@ enum { SHORT_MESSAGE = 512 };
 
 static const char *header(const struct exchange *exchange, const char *name)
 {
-    return exchange->door->mhd.MHD_lookup_connection_value(exchange->connection, MHD_HEADER_KIND,
-                                                           name);
+    return exchange->http->mhd.MHD_lookup_connection_value(exchange->handle, MHD_HEADER_KIND, name);
 }
 
 bool exchange_can_go_on(const struct exchange *exchange)
@@ -20,7 +19,7 @@ bool exchange_can_go_on(const struct exchange *exchange)
     if (exchange->stage == STAGE_PARSING)
         return false;
     if (exchange->awaits_probe)
-        return !exchange->door->probing;
+        return !exchange->http->probing;
     return exchange->dropped || !exchange->peer.open || writer_backlog(&exchange->peer.out);
 }
 
@@ -34,7 +33,7 @@ static size_t calls_in(json_object *message)
 
 static enum MHD_Result take_message(struct exchange *exchange)
 {
-    struct server *server = exchange->door->server;
+    struct mcp_server *server = exchange->http->server;
     struct peer *peer = &exchange->peer;
     struct mcp_headers headers = {header(exchange, "MCP-Protocol-Version"),
                                   header(exchange, "Mcp-Method"), header(exchange, "Mcp-Name")};
@@ -58,7 +57,7 @@ static enum MHD_Result take_message(struct exchange *exchange)
     if (revision < 0)
         return exchange_refuse_with(exchange, MHD_HTTP_BAD_REQUEST, refusal);
     size_t calls = calls_in(message);
-    if (calls && now() >= exchange->door->closes_at)
+    if (calls && now() >= exchange->http->closes_at)
         return exchange_refuse(exchange, MHD_HTTP_SERVICE_UNAVAILABLE,
                                "This replica is shutting down; the call did not run.");
     bool is_full =
@@ -70,7 +69,7 @@ static enum MHD_Result take_message(struct exchange *exchange)
 
     /* The id only tells one client's cancellations from another's, so any replica takes any. */
     peer->revision = (enum revision)revision;
-    peer->greeted = true;
+    peer->initialized = true;
     if (equal(method, "initialize"))
         make_handle(server, peer->conversation, "mcp");
     else if (conversation)
@@ -88,7 +87,7 @@ static bool can_take_at_once(const struct exchange *exchange)
     const struct bytes *body = &exchange->body;
     if (body->end > SMALL_BODY)
         return false;
-    if (!body->end || now() - exchange->door->round_began < ROUND_TIME)
+    if (!body->end || now() - exchange->http->round_began < ROUND_TIME)
         return true;
     bool is_batch = body->data[strspn(body->data, " \t\r\n")] == '[';
     return body->end <= SHORT_MESSAGE && !is_batch;
@@ -96,7 +95,7 @@ static bool can_take_at_once(const struct exchange *exchange)
 
 static enum MHD_Result take_body(struct exchange *exchange)
 {
-    exchange->visitor->deadline = NEVER;
+    exchange->connection->deadline = NEVER;
     if (!can_take_at_once(exchange)) {
         exchange->stage = STAGE_PARSING;
         return exchange_suspend(exchange);
@@ -110,8 +109,8 @@ static enum MHD_Result take_body(struct exchange *exchange)
 /* All of this comes before the first byte of the body is read. */
 static enum MHD_Result admit(struct exchange *exchange, const char *verb)
 {
-    struct door *door = exchange->door;
-    const struct options *options = &door->server->options;
+    struct http_server *http = exchange->http;
+    const struct mcp_options *options = &http->server->options;
     const char *host = header(exchange, "Host"), *type = header(exchange, "Content-Type"),
                *size = header(exchange, "Content-Length");
     if (!host_allowed(host, options->hosts))
@@ -120,30 +119,30 @@ static enum MHD_Result admit(struct exchange *exchange, const char *verb)
     if (!origin_allowed(header(exchange, "Origin"), host, options->origins))
         return exchange_refuse(exchange, MHD_HTTP_FORBIDDEN,
                                "This Origin is not allowed (see --http-origins).");
-    exchange->token = tokens_find(door->tokens, header(exchange, "Authorization"));
+    exchange->token = tokens_find(http->tokens, header(exchange, "Authorization"));
     if (!exchange->token)
         return exchange_refuse(exchange, MHD_HTTP_UNAUTHORIZED, TOKEN_NEEDED);
     exchange->peer.owner = exchange->token;
-    exchange->visitor->known = true;
+    exchange->connection->authenticated = true;
     if (!equal(verb, "POST"))
         return exchange_refuse(exchange, MHD_HTTP_METHOD_NOT_ALLOWED, "Only POST is served.");
-    if (!type || strncasecmp(type, JSON, strlen(JSON)) != 0)
+    if (!type || strncasecmp(type, JSON_TYPE, strlen(JSON_TYPE)) != 0)
         return exchange_refuse(exchange, MHD_HTTP_UNSUPPORTED_MEDIA_TYPE,
-                               "The Content-Type must be " JSON ".");
+                               "The Content-Type must be " JSON_TYPE ".");
     uint64_t declared = size ? strtoull(size, NULL, 10) : 0;
     if (declared > LINE_LIMIT)
         return exchange_refuse(exchange, MHD_HTTP_CONTENT_TOO_LARGE,
                                "The body is longer than the limit of 16 MiB.");
-    if (!room_for_request(exchange))
+    if (!quota_allows_request(exchange))
         return exchange_refuse(
             exchange, MHD_HTTP_SERVICE_UNAVAILABLE,
             "The server has too many requests in progress; the call did not run.");
-    if (!room_reserve_body(exchange, declared))
+    if (!quota_reserve_body(exchange, declared))
         return exchange_refuse(
             exchange, MHD_HTTP_SERVICE_UNAVAILABLE,
             "The server is reading too many large bodies; the call did not run.");
-    exchange->visitor->busy = true;
-    exchange->visitor->deadline = now() + BODY_PATIENCE;
+    exchange->connection->busy = true;
+    exchange->connection->deadline = now() + BODY_TIMEOUT;
     return MHD_YES;
 }
 
@@ -181,7 +180,7 @@ enum MHD_Result exchange_advance(struct exchange *exchange, const char *path, co
         size_t grown = exchange->body.end + *size;
         if (!exchange->token || grown > LINE_LIMIT)
             return MHD_NO;
-        if (!room_reserve_body(exchange, grown))
+        if (!quota_reserve_body(exchange, grown))
             return MHD_NO;
         bytes_add(&exchange->body, data, *size);
         *size = 0;

@@ -1,5 +1,5 @@
 /* Writes the HTTP server's log as lines of JSON. No line holds a command, output or a token. */
-#include "door.h"
+#include "http_server.h"
 
 #include "../printable.h"
 
@@ -49,7 +49,7 @@ void log_exchange(const struct exchange *exchange)
     if (!equal(exchange->path, "/mcp"))
         return;
     json_object *line = entry("info", "request");
-    put_text(line, "client", exchange->visitor->address);
+    put_text(line, "client", exchange->connection->address);
     cleanup_text char *method = must(printable(exchange->method, strlen(exchange->method)));
     put_text(line, "method", method);
     put_number(line, "status", exchange->status);

@@ -1,5 +1,5 @@
 /* Serves /metrics in Prometheus's text format. No metric holds a command, output or a token. */
-#include "door.h"
+#include "http_server.h"
 
 #include <inttypes.h>
 
@@ -16,16 +16,16 @@ static void gauge(FILE *out, const char *name, const char *help, size_t value)
 
 enum MHD_Result serve_metrics(struct exchange *exchange)
 {
-    const struct door *door = exchange->door;
-    const struct server *server = door->server;
+    const struct http_server *http = exchange->http;
+    const struct mcp_server *server = http->server;
     cleanup_text char *text = NULL;
     size_t size, sessions = 0;
     FILE *out = must(open_memstream(&text, &size));
     declare(out, "http_responses_total", "counter", "Responses, by status.");
     for (unsigned status = 1; status < STATUSES; status++)
-        if (door->responses[status])
+        if (http->responses[status])
             fprintf(out, "sbx_http_responses_total{status=\"%u\"} %" PRIu64 "\n", status,
-                    door->responses[status]);
+                    http->responses[status]);
     declare(out, "commands_total", "counter", "Commands that have ended, by outcome.");
     for (sbx_outcome outcome = SBX_EXITED; outcome <= SBX_EXEC_FAILED; outcome++)
         fprintf(out, "sbx_commands_total{outcome=\"%s\"} %" PRIu64 "\n", sbx_outcome_name(outcome),
@@ -37,7 +37,7 @@ enum MHD_Result serve_metrics(struct exchange *exchange)
     gauge(out, "sandboxes", "Sandboxes in use.", sandboxes_in_use(server, false));
     gauge(out, "sessions", "Open sessions.", sessions);
     gauge(out, "queued_calls", "Calls that wait for room.", tasks_queued(server));
-    gauge(out, "http_connections", "Open connections.", door->visitor_count);
+    gauge(out, "http_connections", "Open connections.", http->connection_count);
     fclose(out);
     return exchange_reply(exchange, MHD_HTTP_OK, "text/plain; version=0.0.4", must(text));
 }

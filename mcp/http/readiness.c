@@ -1,27 +1,27 @@
 /* Serves /readyz, by running an empty command in a sandbox. */
-#include "door.h"
+#include "http_server.h"
 
 /* Anybody may ask, so an answer is used again for this long. */
 #define PROBE_LIFE (2 * SECOND)
 
-static void note_probe(struct door *door, const char *failure)
+static void note_probe(struct http_server *http, const char *failure)
 {
-    if (failure && !equal(failure, door->probe_failure))
+    if (failure && !equal(failure, http->probe_failure))
         log_event("error", "not ready", failure);
-    free(door->probe_failure);
-    door->probe_failure = failure ? must(strdup(failure)) : NULL;
-    door->probed_at = now();
-    door->probing = false;
+    free(http->probe_failure);
+    http->probe_failure = failure ? must(strdup(failure)) : NULL;
+    http->probed_at = now();
+    http->probing = false;
 }
 
 /* It does not queue: a busy replica is still a working one. */
 static void spawn_probe(void *argument)
 {
-    struct door *door = argument;
-    sbx_command *command = must(sbx_command_new_script(door->server->options.shell, ":"));
+    struct http_server *http = argument;
+    sbx_command *command = must(sbx_command_new_script(http->server->options.shell, ":"));
     sbx_command_capture(command, 1024, 0);
     sbx_command_set_timeout(command, 10 * SECOND);
-    door->probe = sbx_pool_spawn(door->server->pool, command, &door->probe_error);
+    http->probe = sbx_pool_spawn(http->server->pool, command, &http->probe_error);
     sbx_command_free(command);
 }
 
@@ -30,61 +30,61 @@ static size_t watch_process(struct waits *waits, sbx_process *process)
     return process ? waits_add(waits, sbx_process_fd(process), POLLIN) : 0;
 }
 
-void probe_prepare(struct door *door, struct waits *waits)
+void probe_prepare(struct http_server *http, struct waits *waits)
 {
-    door->probe_ticket = door->prober.busy ? 0 : watch_process(waits, door->probe);
-    door->last_probe_ticket = watch_process(waits, door->last_probe);
+    http->probe_ticket = http->prober.busy ? 0 : watch_process(waits, http->probe);
+    http->last_probe_ticket = watch_process(waits, http->last_probe);
 }
 
-void probe_step(struct door *door, const struct waits *waits)
+void probe_step(struct http_server *http, const struct waits *waits)
 {
-    if (waits_got(waits, door->last_probe_ticket)) {
-        sbx_process_free(door->last_probe);
-        door->last_probe = NULL;
+    if (waits_got(waits, http->last_probe_ticket)) {
+        sbx_process_free(http->last_probe);
+        http->last_probe = NULL;
     }
-    if (!door->probing || !worker_idle(&door->prober))
+    if (!http->probing || !worker_idle(&http->prober))
         return;
-    if (!door->probe) {
-        note_probe(door, sbx_error_message(door->probe_error));
+    if (!http->probe) {
+        note_probe(http, sbx_error_message(http->probe_error));
         return;
     }
     const sbx_report *report =
-        waits_got(waits, door->probe_ticket) ? sbx_process_step(door->probe) : NULL;
+        waits_got(waits, http->probe_ticket) ? sbx_process_step(http->probe) : NULL;
     if (!report)
         return;
     const char *why = sbx_report_message(report);
     if (sbx_report_exit_code(report) == 0)
-        note_probe(door, NULL);
+        note_probe(http, NULL);
     else
-        note_probe(door, why ? why : "the shell failed");
-    sbx_process_free(door->last_probe);
-    door->last_probe = door->probe;
-    door->probe = NULL;
-    door->server->fill_at = now();
+        note_probe(http, why ? why : "the shell failed");
+    sbx_process_free(http->last_probe);
+    http->last_probe = http->probe;
+    http->probe = NULL;
+    http->server->fill_at = now();
 }
 
-void probe_stop(struct door *door)
+void probe_stop(struct http_server *http)
 {
-    worker_wait(&door->prober);
-    sbx_process_free(door->probe);
-    sbx_process_free(door->last_probe);
-    sbx_error_free(door->probe_error);
+    worker_wait(&http->prober);
+    sbx_process_free(http->probe);
+    sbx_process_free(http->last_probe);
+    sbx_error_free(http->probe_error);
 }
 
 enum MHD_Result serve_readiness(struct exchange *exchange)
 {
-    struct door *door = exchange->door;
-    if (door->closes_at != NEVER)
+    struct http_server *http = exchange->http;
+    if (http->closes_at != NEVER)
         return exchange_reply(exchange, MHD_HTTP_SERVICE_UNAVAILABLE, "text/plain", "draining\n");
-    bool is_stale = !door->probed_at || now() - door->probed_at > PROBE_LIFE;
-    if (is_stale && !door->probing) {
-        door->probing = true;
-        server_offload(door->server, &door->prober, spawn_probe, door);
+    bool is_stale = !http->probed_at || now() - http->probed_at > PROBE_LIFE;
+    if (is_stale && !http->probing) {
+        http->probing = true;
+        server_offload(http->server, &http->prober, spawn_probe, http);
     }
-    exchange->awaits_probe = door->probing;
+    exchange->awaits_probe = http->probing;
     if (exchange->awaits_probe)
         return exchange_suspend(exchange);
     return exchange_reply(
-        exchange, door->probe_failure ? MHD_HTTP_SERVICE_UNAVAILABLE : MHD_HTTP_OK, "text/plain",
-        door->probe_failure ? "no sandbox starts; see the log\n" : "ready\n");
+        exchange, http->probe_failure ? MHD_HTTP_SERVICE_UNAVAILABLE : MHD_HTTP_OK, "text/plain",
+        http->probe_failure ? "no sandbox starts; see the log\n" : "ready\n");
 }

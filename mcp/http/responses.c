@@ -1,10 +1,10 @@
 /* Sends the answer to an HTTP request, as one body or as a stream of events. */
-#include "door.h"
+#include "http_server.h"
 
 static enum MHD_Result queue_response(struct exchange *exchange, unsigned status, const char *type,
                                       struct MHD_Response *response)
 {
-    const struct door *door = exchange->door;
+    const struct http_server *http = exchange->http;
     bool later = status == MHD_HTTP_TOO_MANY_REQUESTS || status == MHD_HTTP_SERVICE_UNAVAILABLE;
     const char *headers[][2] = {
         {"Content-Type", type},
@@ -15,17 +15,17 @@ static enum MHD_Result queue_response(struct exchange *exchange, unsigned status
         {"Allow", status != MHD_HTTP_METHOD_NOT_ALLOWED ? NULL
                   : equal(exchange->path, "/mcp")       ? "POST"
                                                         : "GET"},
-        {"Connection", door->closes_at != NEVER ? "close" : NULL},
+        {"Connection", http->closes_at != NEVER ? "close" : NULL},
         {"Mcp-Session-Id", equal(exchange->method, "initialize") && status == MHD_HTTP_OK
                                ? exchange->peer.conversation
                                : NULL}};
     must(response);
     for (size_t i = 0; i < COUNT(headers); i++)
         if (headers[i][1])
-            door->mhd.MHD_add_response_header(response, headers[i][0], headers[i][1]);
+            http->mhd.MHD_add_response_header(response, headers[i][0], headers[i][1]);
     exchange->status = status;
-    enum MHD_Result result = door->mhd.MHD_queue_response(exchange->connection, status, response);
-    door->mhd.MHD_destroy_response(response);
+    enum MHD_Result result = http->mhd.MHD_queue_response(exchange->handle, status, response);
+    http->mhd.MHD_destroy_response(response);
     return result;
 }
 
@@ -33,7 +33,7 @@ enum MHD_Result exchange_reply(struct exchange *exchange, unsigned status, const
                                const char *text)
 {
     return queue_response(exchange, status, type,
-                          exchange->door->mhd.MHD_create_response_from_buffer(
+                          exchange->http->mhd.MHD_create_response_from_buffer(
                               strlen(text), (void *)text, MHD_RESPMEM_MUST_COPY));
 }
 
@@ -43,7 +43,7 @@ enum MHD_Result exchange_refuse_with(struct exchange *exchange, unsigned status,
     cleanup_json json_object *owned = response;
     if (!member(response, "id"))
         json_object_object_del(response, "id");
-    return exchange_reply(exchange, status, JSON,
+    return exchange_reply(exchange, status, JSON_TYPE,
                           json_object_to_json_string_ext(owned, JSON_C_TO_STRING_NOSLASHESCAPE));
 }
 
@@ -55,7 +55,7 @@ enum MHD_Result exchange_refuse(struct exchange *exchange, unsigned status, cons
 enum MHD_Result exchange_suspend(struct exchange *exchange)
 {
     exchange->suspended = true;
-    exchange->door->mhd.MHD_suspend_connection(exchange->connection);
+    exchange->http->mhd.MHD_suspend_connection(exchange->handle);
     return MHD_YES;
 }
 
@@ -103,10 +103,10 @@ enum MHD_Result exchange_respond(struct exchange *exchange, bool waited)
     if (peer->open && !*lines)
         return exchange_suspend(exchange);
     if (!peer->open && *lines && !strchr(lines, '\n')[1])
-        return exchange_reply(exchange, status_of(peer), JSON, lines);
+        return exchange_reply(exchange, status_of(peer), JSON_TYPE, lines);
     if (!*lines && !waited)
         return exchange_reply(exchange, MHD_HTTP_ACCEPTED, NULL, "");
     return queue_response(exchange, MHD_HTTP_OK, "text/event-stream",
-                          exchange->door->mhd.MHD_create_response_from_callback(
+                          exchange->http->mhd.MHD_create_response_from_callback(
                               MHD_SIZE_UNKNOWN, 16384, read_events, exchange, NULL));
 }

@@ -1,5 +1,5 @@
 /* Starts libmicrohttpd, and runs it in the server's own loop. */
-#include "door.h"
+#include "http_server.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -38,61 +38,60 @@ static char *listen_on(const char *where, int *fd)
     return problem;
 }
 
-static void note_connection(void *context, struct MHD_Connection *connection, void **own,
+static void note_connection(void *context, struct MHD_Connection *handle, void **own,
                             enum MHD_ConnectionNotificationCode code)
 {
-    struct door *door = context;
+    struct http_server *http = context;
     if (code == MHD_CONNECTION_NOTIFY_STARTED) {
-        struct visitor *visitor = must(malloc(sizeof *visitor));
-        *visitor = (struct visitor){
-            .next = door->visitors,
-            .fd = door->mhd.MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)
+        struct http_connection *connection = must(malloc(sizeof *connection));
+        *connection = (struct http_connection){
+            .next = http->connections,
+            .fd = http->mhd.MHD_get_connection_info(handle, MHD_CONNECTION_INFO_CONNECTION_FD)
                       ->connect_fd,
-            .deadline = now() + HEADER_PATIENCE,
+            .deadline = now() + HEADER_TIMEOUT,
             .idle_since = now()};
-        getnameinfo(
-            door->mhd.MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)
-                ->client_addr,
-            sizeof(struct sockaddr_in6), visitor->address, sizeof visitor->address, NULL, 0,
-            NI_NUMERICHOST);
-        *own = visitor;
-        door->visitors = visitor;
-        door->visitor_count++;
-        room_make_for(door, visitor);
+        getnameinfo(http->mhd.MHD_get_connection_info(handle, MHD_CONNECTION_INFO_CLIENT_ADDRESS)
+                        ->client_addr,
+                    sizeof(struct sockaddr_in6), connection->address, sizeof connection->address,
+                    NULL, 0, NI_NUMERICHOST);
+        *own = connection;
+        http->connections = connection;
+        http->connection_count++;
+        quota_evict_for(http, connection);
         return;
     }
-    struct visitor **link = &door->visitors;
+    struct http_connection **link = &http->connections;
     while (*link != *own)
         link = &(*link)->next;
     *link = (*link)->next;
     free(*own);
-    door->visitor_count--;
+    http->connection_count--;
 }
 
-static void *begin_exchange(void *context, const char *target, struct MHD_Connection *connection)
+static void *begin_exchange(void *context, const char *target, struct MHD_Connection *handle)
 {
-    struct door *door = context;
+    struct http_server *http = context;
     struct exchange *exchange = must(malloc(sizeof *exchange));
     (void)target;
     *exchange = (struct exchange){
-        .next = door->exchanges,
-        .door = door,
-        .connection = connection,
-        .visitor =
-            door->mhd.MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)
-                ->socket_context,
+        .next = http->exchanges,
+        .http = http,
+        .handle = handle,
+        .connection = http->mhd.MHD_get_connection_info(handle, MHD_CONNECTION_INFO_SOCKET_CONTEXT)
+                          ->socket_context,
         .peer = {.out = {.fd = -1, .keeps = true}},
         .began = now()};
-    exchange->visitor->deadline = earlier(exchange->visitor->deadline, now() + HEADER_PATIENCE);
-    door->exchanges = exchange;
+    exchange->connection->deadline =
+        earlier(exchange->connection->deadline, now() + HEADER_TIMEOUT);
+    http->exchanges = exchange;
     return exchange;
 }
 
-static enum MHD_Result advance(void *context, struct MHD_Connection *connection, const char *path,
+static enum MHD_Result advance(void *context, struct MHD_Connection *handle, const char *path,
                                const char *verb, const char *version, const char *data,
                                size_t *size, void **exchange)
 {
-    (void)context, (void)connection, (void)version;
+    (void)context, (void)handle, (void)version;
     return exchange_advance(*exchange, path, verb, data, size);
 }
 
@@ -101,30 +100,30 @@ static void drop(struct exchange *exchange)
 {
     exchange->dropped = true;
     if (exchange->peer.revision == REV_2026_07_28)
-        tasks_cancel(exchange->door->server, &exchange->peer, NULL);
+        tasks_cancel(exchange->http->server, &exchange->peer, NULL);
 }
 
-static void end_exchange(void *context, struct MHD_Connection *connection, void **own,
+static void end_exchange(void *context, struct MHD_Connection *handle, void **own,
                          enum MHD_RequestTerminationCode code)
 {
-    struct door *door = context;
+    struct http_server *http = context;
     struct exchange *exchange = *own;
-    (void)connection, (void)code;
+    (void)handle, (void)code;
     if (!exchange)
         return;
     drop(exchange);
-    exchange->visitor->deadline = now() + IDLE_PATIENCE;
-    exchange->visitor->idle_since = now();
-    exchange->visitor->busy = false;
-    exchange->connection = NULL;
-    door->responses[exchange->status]++;
+    exchange->connection->deadline = now() + IDLE_TIMEOUT;
+    exchange->connection->idle_since = now();
+    exchange->connection->busy = false;
+    exchange->handle = NULL;
+    http->responses[exchange->status]++;
     log_exchange(exchange);
 }
 
 static void resume(struct exchange *exchange)
 {
     if (exchange->suspended)
-        exchange->door->mhd.MHD_resume_connection(exchange->connection);
+        exchange->http->mhd.MHD_resume_connection(exchange->handle);
     exchange->suspended = false;
 }
 
@@ -137,32 +136,32 @@ static void parse_body(void *argument)
     exchange->body = (struct bytes){0};
 }
 
-static void finish_parsing(struct door *door)
+static void finish_parsing(struct http_server *http)
 {
-    worker_wait(&door->parser);
-    door->parsing->stage = STAGE_PARSED;
-    door->parsing = NULL;
+    worker_wait(&http->parser);
+    http->parsing->stage = STAGE_PARSED;
+    http->parsing = NULL;
 }
 
 /* The list has the newest first, and the oldest goes next. */
-static void start_parsing(struct door *door)
+static void start_parsing(struct http_server *http)
 {
-    for (struct exchange *exchange = door->exchanges; exchange; exchange = exchange->next)
-        if (exchange->stage == STAGE_PARSING && exchange->connection)
-            door->parsing = exchange;
-    if (door->parsing)
-        server_offload(door->server, &door->parser, parse_body, door->parsing);
+    for (struct exchange *exchange = http->exchanges; exchange; exchange = exchange->next)
+        if (exchange->stage == STAGE_PARSING && exchange->handle)
+            http->parsing = exchange;
+    if (http->parsing)
+        server_offload(http->server, &http->parser, parse_body, http->parsing);
 }
 
-static void tend_exchanges(struct door *door, const struct waits *waits)
+static void step_exchanges(struct http_server *http, const struct waits *waits)
 {
-    for (struct exchange **link = &door->exchanges, *exchange; (exchange = *link);) {
+    for (struct exchange **link = &http->exchanges, *exchange; (exchange = *link);) {
         if (exchange->suspended && waits_got(waits, exchange->ticket))
             drop(exchange);
         exchange->ticket = 0;
         if (exchange_can_go_on(exchange))
             resume(exchange);
-        bool needed = exchange->connection || exchange->peer.open || exchange == door->parsing;
+        bool needed = exchange->handle || exchange->peer.open || exchange == http->parsing;
         if (needed) {
             link = &exchange->next;
             continue;
@@ -176,114 +175,115 @@ static void tend_exchanges(struct door *door, const struct waits *waits)
     }
 }
 
-static void prepare(struct door *door, struct waits *waits)
+static void prepare(struct http_server *http, struct waits *waits)
 {
     MHD_UNSIGNED_LONG_LONG milliseconds;
     waits_add(waits,
-              door->mhd.MHD_get_daemon_info(door->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd,
+              http->mhd.MHD_get_daemon_info(http->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd,
               POLLIN);
-    if (door->mhd.MHD_get_timeout(door->daemon, &milliseconds) == MHD_YES)
+    if (http->mhd.MHD_get_timeout(http->daemon, &milliseconds) == MHD_YES)
         waits_until(waits, now() + milliseconds * 1000);
-    probe_prepare(door, waits);
+    probe_prepare(http, waits);
     log_prepare(waits);
-    for (struct visitor *visitor = door->visitors; visitor; visitor = visitor->next) {
-        if (now() >= visitor->deadline)
-            visitor_cut(visitor);
-        waits_until(waits, visitor->deadline);
+    for (struct http_connection *connection = http->connections; connection;
+         connection = connection->next) {
+        if (now() >= connection->deadline)
+            connection_shut_down(connection);
+        waits_until(waits, connection->deadline);
     }
     /* The library does not watch a suspended connection. */
-    for (struct exchange *exchange = door->exchanges; exchange; exchange = exchange->next) {
+    for (struct exchange *exchange = http->exchanges; exchange; exchange = exchange->next) {
         if (exchange->stage == STAGE_PARSING)
             continue;
         if (exchange->suspended && !exchange->dropped)
-            exchange->ticket = waits_add(waits, exchange->visitor->fd, POLLRDHUP);
+            exchange->ticket = waits_add(waits, exchange->connection->fd, POLLRDHUP);
         if (exchange->suspended ? exchange_can_go_on(exchange)
-                                : !exchange->connection && !exchange->peer.open)
+                                : !exchange->handle && !exchange->peer.open)
             waits_until(waits, 0);
     }
 }
 
-static char *load_tokens(struct door *door)
+static char *load_tokens(struct http_server *http)
 {
-    const struct options *options = &door->server->options;
+    const struct mcp_options *options = &http->server->options;
     const char *secrets[] = {options->token_file, options->tls_key};
     for (size_t i = 0; i < COUNT(secrets); i++)
-        if (secrets[i] && sbx_pool_shows(door->server->pool, secrets[i])) {
-            tokens_revoke(door->tokens);
+        if (secrets[i] && sbx_pool_shows(http->server->pool, secrets[i])) {
+            tokens_revoke(http->tokens);
             return format(
                 "commands could read %s (keep it outside the workspace, the volumes and /usr)",
                 secrets[i]);
         }
-    return tokens_load(&door->tokens, options->token_file);
+    return tokens_load(&http->tokens, options->token_file);
 }
 
-static void reload_tokens(struct door *door)
+static void reload_tokens(struct http_server *http)
 {
-    cleanup_text char *problem = load_tokens(door);
+    cleanup_text char *problem = load_tokens(http);
     if (!problem)
         log_event("info", "tokens read", NULL);
-    else if (tokens_any(door->tokens))
+    else if (tokens_any(http->tokens))
         log_event("error", "tokens kept as they were", problem);
     else
         log_event("error", "no token is valid, so nobody gets in", problem);
 }
 
-static void take_signal(struct door *door, int signals)
+static void take_signal(struct http_server *http, int signals)
 {
     struct signalfd_siginfo signal;
     if (read(signals, &signal, sizeof signal) != sizeof signal)
         return;
     if (signal.ssi_signo == SIGHUP) {
-        reload_tokens(door);
-    } else if (door->closes_at == NEVER) {
-        door->closes_at = now() + door->server->options.drain_delay;
+        reload_tokens(http);
+    } else if (http->closes_at == NEVER) {
+        http->closes_at = now() + http->server->options.drain_delay;
         log_event("info", "draining", NULL);
     } else {
-        door->closes_at = door->server->options.drain_timeout = 0;
+        http->closes_at = http->server->options.drain_timeout = 0;
     }
 }
 
-static void run(struct door *door)
+static void run(struct http_server *http)
 {
-    const struct options *options = &door->server->options;
+    const struct mcp_options *options = &http->server->options;
     struct waits waits = {0};
     int signals = catch_signals();
-    while (now() < door->closes_at ||
-           (door->exchanges && now() < door->closes_at + options->drain_timeout)) {
+    while (now() < http->closes_at ||
+           (http->exchanges && now() < http->closes_at + options->drain_timeout)) {
         waits.count = 0;
-        waits.deadline = door->closes_at + (now() < door->closes_at ? 0 : options->drain_timeout);
+        waits.deadline = http->closes_at + (now() < http->closes_at ? 0 : options->drain_timeout);
         size_t signalled = waits_add(&waits, signals, POLLIN);
-        prepare(door, &waits);
-        server_service.prepare(door->server, &waits);
+        prepare(http, &waits);
+        server_service.prepare(http->server, &waits);
         waits_wait(&waits);
         if (waits_got(&waits, signalled))
-            take_signal(door, signals);
-        probe_step(door, &waits);
-        server_service.step(door->server, &waits);
-        if (door->parsing && worker_idle(&door->parser))
-            finish_parsing(door);
-        tend_exchanges(door, &waits);
-        door->round_began = now();
-        door->mhd.MHD_run(door->daemon);
-        if (!door->parsing)
-            start_parsing(door);
+            take_signal(http, signals);
+        probe_step(http, &waits);
+        server_service.step(http->server, &waits);
+        if (http->parsing && worker_idle(&http->parser))
+            finish_parsing(http);
+        step_exchanges(http, &waits);
+        http->round_began = now();
+        http->mhd.MHD_run(http->daemon);
+        if (!http->parsing)
+            start_parsing(http);
     }
-    if (door->parsing)
-        finish_parsing(door);
-    probe_stop(door);
-    server_service.stop(door->server);
-    for (struct exchange *exchange = door->exchanges; exchange; exchange = exchange->next) {
+    if (http->parsing)
+        finish_parsing(http);
+    probe_stop(http);
+    server_service.stop(http->server);
+    for (struct exchange *exchange = http->exchanges; exchange; exchange = exchange->next) {
         exchange->dropped = true;
         resume(exchange);
     }
-    door->mhd.MHD_stop_daemon(door->daemon);
-    tend_exchanges(door, &waits);
+    http->mhd.MHD_stop_daemon(http->daemon);
+    step_exchanges(http, &waits);
     free(waits.fds);
 }
 
-static char *start(struct door *door, const char *certificate, const char *key)
+static char *start(struct http_server *http, const char *certificate, const char *key)
 {
-    const struct options *options = &door->server->options;
+    const struct mcp_options *options = &http->server->options;
     struct MHD_OptionItem tls[] = {
         {certificate ? MHD_OPTION_HTTPS_MEM_CERT : MHD_OPTION_END, 0, (void *)certificate},
         {MHD_OPTION_HTTPS_MEM_KEY, 0, (void *)key},
@@ -291,28 +291,28 @@ static char *start(struct door *door, const char *certificate, const char *key)
         {MHD_OPTION_END}};
     int listener = -1;
     char *problem;
-    if (sbx_pool_traits(door->server->pool) & SBX_REACHES_CALLER)
+    if (sbx_pool_traits(http->server->pool) & SBX_REACHES_CALLER)
         return format("commands could signal this server and each other (--runtime landlock needs "
                       "Linux 6.12 for --http)");
     if (options->tls_key && (!certificate || !key))
         return format("cannot read %s: %s", key ? options->tls_certificate : options->tls_key,
                       strerror(errno));
-    if ((problem = load_tokens(door)) || (problem = listen_on(options->http, &listener)))
+    if ((problem = load_tokens(http)) || (problem = listen_on(options->http, &listener)))
         return problem;
-    door->connections_max = room_for_connections();
+    http->connections_max = quota_connections_max();
     /* The library's own limit is higher, since it counts a connection that was cut for a while. */
-    door->daemon = door->mhd.MHD_start_daemon(
+    http->daemon = http->mhd.MHD_start_daemon(
         MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | (certificate ? MHD_USE_TLS : 0), 0, NULL, NULL,
-        advance, door, MHD_OPTION_LISTEN_SOCKET, listener, MHD_OPTION_CONNECTION_LIMIT,
-        (unsigned)(door->connections_max * 3 / 2), MHD_OPTION_CONNECTION_TIMEOUT,
-        (unsigned)(IDLE_PATIENCE / SECOND), MHD_OPTION_NOTIFY_CONNECTION, note_connection, door,
-        MHD_OPTION_URI_LOG_CALLBACK, begin_exchange, door, MHD_OPTION_NOTIFY_COMPLETED,
-        end_exchange, door, MHD_OPTION_ARRAY, tls, MHD_OPTION_END);
-    if (!door->daemon)
+        advance, http, MHD_OPTION_LISTEN_SOCKET, listener, MHD_OPTION_CONNECTION_LIMIT,
+        (unsigned)(http->connections_max * 3 / 2), MHD_OPTION_CONNECTION_TIMEOUT,
+        (unsigned)(IDLE_TIMEOUT / SECOND), MHD_OPTION_NOTIFY_CONNECTION, note_connection, http,
+        MHD_OPTION_URI_LOG_CALLBACK, begin_exchange, http, MHD_OPTION_NOTIFY_COMPLETED,
+        end_exchange, http, MHD_OPTION_ARRAY, tls, MHD_OPTION_END);
+    if (!http->daemon)
         return format("cannot start the HTTP server%s",
                       certificate ? " (--tls-cert and --tls-key must be a pair, in PEM)" : "");
     cleanup_text char *port =
-        format("%u", door->mhd.MHD_get_daemon_info(door->daemon, MHD_DAEMON_INFO_BIND_PORT)->port);
+        format("%u", http->mhd.MHD_get_daemon_info(http->daemon, MHD_DAEMON_INFO_BIND_PORT)->port);
     cleanup_text char *address =
         format("%s://%.*s:%s/mcp", certificate ? "https" : "http",
                (int)(strrchr(options->http, ':') - options->http), options->http, port);
@@ -320,11 +320,11 @@ static char *start(struct door *door, const char *certificate, const char *key)
     return NULL;
 }
 
-int http_serve(struct server *server)
+int http_serve(struct mcp_server *server)
 {
-    struct door door = {.server = server, .closes_at = NEVER};
+    struct http_server http = {.server = server, .closes_at = NEVER};
     log_set_notice(log_notice);
-    if (!load_library(&door.mhd)) {
+    if (!load_library(&http.mhd)) {
         fputs("sbx-mcp: --http needs libmicrohttpd (install the libmicrohttpd12 package)\n",
               stderr);
         return SBX_STATUS_FAILED;
@@ -332,13 +332,13 @@ int http_serve(struct server *server)
     cleanup_text char *certificate =
         server->options.tls_certificate ? secret_read(server->options.tls_certificate) : NULL;
     cleanup_text char *key = server->options.tls_key ? secret_read(server->options.tls_key) : NULL;
-    cleanup_text char *problem = start(&door, certificate, key);
+    cleanup_text char *problem = start(&http, certificate, key);
     if (problem)
         fprintf(stderr, "sbx-mcp: %s\n", problem);
     else
-        run(&door);
+        run(&http);
     log_finish();
-    tokens_free(door.tokens);
-    free(door.probe_failure);
+    tokens_free(http.tokens);
+    free(http.probe_failure);
     return problem ? SBX_STATUS_FAILED : 0;
 }

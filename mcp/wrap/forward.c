@@ -8,8 +8,8 @@
  */
 #include "forward.h"
 
-#include "../log.h"
 #include "../printable.h"
+#include "../stderr_log.h"
 
 #define VIOLATIONS_KEY "sbx/violations"
 #define RENAMED_KEY_PREFIX "wrapped."
@@ -19,31 +19,31 @@
 enum { EDITS_MAX = 4 };
 
 /* Puts `text` in the place of a span, which is empty for an insertion. */
-struct edit {
-    struct span place;
+struct text_edit {
+    struct json_span place;
     char *text;
 };
 
-struct edits {
-    struct edit items[EDITS_MAX];
+struct text_edits {
+    struct text_edit items[EDITS_MAX];
     size_t count;
 };
 
-static void replace(struct edits *edits, struct span place, char *text)
+static void replace(struct text_edits *edits, struct json_span place, char *text)
 {
     size_t at = edits->count++;
     for (; at && edits->items[at - 1].place.start > place.start; at--)
         edits->items[at] = edits->items[at - 1];
-    edits->items[at] = (struct edit){place, text};
+    edits->items[at] = (struct text_edit){place, text};
 }
 
 /* Inserts before the closing bracket or quote. */
-static void extend(struct edits *edits, struct span value, char *text)
+static void extend(struct text_edits *edits, struct json_span value, char *text)
 {
-    replace(edits, (struct span){value.end - 1, value.end - 1}, text);
+    replace(edits, (struct json_span){value.end - 1, value.end - 1}, text);
 }
 
-static void add_entry(struct edits *edits, struct span container, const char *entry)
+static void add_entry(struct text_edits *edits, struct json_span container, const char *entry)
 {
     extend(edits, container, format("%s%s", span_is_empty(container) ? "" : ",", entry));
 }
@@ -53,21 +53,21 @@ static const char *as_json(json_object *value)
     return must((void *)json_object_to_json_string_ext(value, JSON_C_TO_STRING_NOSLASHESCAPE));
 }
 
-static void add_text_block(struct edits *edits, struct span content, const char *text)
+static void add_text_block(struct text_edits *edits, struct json_span content, const char *text)
 {
     cleanup_json json_object *list = must(json_object_new_array());
     put_text_block(list, text);
     add_entry(edits, content, as_json(json_object_array_get_idx(list, 0)));
 }
 
-static void add_to_string(struct edits *edits, struct span string, const char *text)
+static void add_to_string(struct text_edits *edits, struct json_span string, const char *text)
 {
     cleanup_json json_object *value = must(json_object_new_string(text));
     const char *quoted = as_json(value);
     extend(edits, string, format("\\n%.*s", (int)strlen(quoted) - 2, quoted + 1));
 }
 
-static void add_violations(struct edits *edits, struct span result, struct span meta,
+static void add_violations(struct text_edits *edits, struct json_span result, struct json_span meta,
                            json_object *violations)
 {
     cleanup_text char *entry = format("\"" VIOLATIONS_KEY "\":%s", as_json(violations));
@@ -81,10 +81,10 @@ static void add_violations(struct edits *edits, struct span result, struct span 
     }
 }
 
-static bool uses_our_phrases(struct span value)
+static bool uses_our_phrases(struct json_span value)
 {
     static const char *const phrases[] = {"sandboxblocked", "sandboxviolation", "wrappedserver"};
-    for (struct span string = {0}; value.start && span_next_string(value, &string);)
+    for (struct json_span string = {0}; value.start && span_next_string(value, &string);)
         for (size_t i = 0; i < COUNT(phrases); i++)
             if (span_contains(string, phrases[i]))
                 return true;
@@ -92,7 +92,7 @@ static bool uses_our_phrases(struct span value)
 }
 
 /* A client may take -32005.0, -32005.5 or "-32005" for the same code. */
-static bool is_our_code(struct span code)
+static bool is_our_code(struct json_span code)
 {
     if (span_is(code, '"'))
         return span_contains(code, "32005");
@@ -101,7 +101,7 @@ static bool is_our_code(struct span code)
 }
 
 /* What sbx has to say after the server's text, or NULL. */
-static char *last_word(bool imitates, json_object *violations)
+static char *closing_note(bool imitates, json_object *violations)
 {
     char *text = NULL;
     if (imitates)
@@ -113,9 +113,9 @@ static char *last_word(bool imitates, json_object *violations)
     return text;
 }
 
-static bool plan_edits(struct edits *edits, struct span message, json_object *violations)
+static bool plan_edits(struct text_edits *edits, struct json_span message, json_object *violations)
 {
-    struct span result, error, content, meta, code, explanation;
+    struct json_span result, error, content, meta, code, explanation;
     bool repeats =
         span_members(message, (struct span_field[]){{"result", &result}, {"error", &error}, {0}});
     if (span_members(result, (struct span_field[]){{"content", &content}, {"_meta", &meta}, {0}}))
@@ -126,7 +126,7 @@ static bool plan_edits(struct edits *edits, struct span message, json_object *vi
         return false;
 
     bool imitates = is_our_code(code) || uses_our_phrases(error) || uses_our_phrases(content);
-    cleanup_text char *text = last_word(imitates, violations);
+    cleanup_text char *text = closing_note(imitates, violations);
     if (is_our_code(code))
         replace(edits, code, format(SERVER_ERROR_CODE));
     if (text && span_is(explanation, '"'))
@@ -138,14 +138,14 @@ static bool plan_edits(struct edits *edits, struct span message, json_object *vi
     return true;
 }
 
-struct copy {
+struct edited_copy {
     struct bytes *out;
     const char *at; /* All before this is done. */
-    const struct edits *edits;
+    const struct text_edits *edits;
     size_t edits_done;
 };
 
-static void copy_until(struct copy *copy, const char *end)
+static void copy_until(struct edited_copy *copy, const char *end)
 {
     if (copy->at >= end)
         return;
@@ -153,10 +153,10 @@ static void copy_until(struct copy *copy, const char *end)
     copy->at = end;
 }
 
-static void edit_until(struct copy *copy, const char *end)
+static void edit_until(struct edited_copy *copy, const char *end)
 {
     for (; copy->edits_done < copy->edits->count; copy->edits_done++) {
-        const struct edit *edit = &copy->edits->items[copy->edits_done];
+        const struct text_edit *edit = &copy->edits->items[copy->edits_done];
         if (edit->place.start >= end)
             break;
         copy_until(copy, edit->place.start);
@@ -166,13 +166,13 @@ static void edit_until(struct copy *copy, const char *end)
     copy_until(copy, end);
 }
 
-bool forward_message(struct bytes *out, struct span message, json_object *violations)
+bool forward_message(struct bytes *out, struct json_span message, json_object *violations)
 {
-    struct edits edits = {0};
+    struct text_edits edits = {0};
     if (!plan_edits(&edits, message, violations))
         return false;
-    struct copy copy = {.out = out, .at = message.start, .edits = &edits};
-    for (struct span string = {0}; span_next_string(message, &string);) {
+    struct edited_copy copy = {.out = out, .at = message.start, .edits = &edits};
+    for (struct json_span string = {0}; span_next_string(message, &string);) {
         if (!span_equals(string, VIOLATIONS_KEY) || !span_is_key(message, string))
             continue;
         edit_until(&copy, string.start + 1);

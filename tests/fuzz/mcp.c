@@ -2,14 +2,14 @@
  * nothing. */
 #include "fuzz.h"
 
-#include "../../mcp/http/rules.h"
-#include "../../mcp/incoming.h"
+#include "../../mcp/http/header_rules.h"
+#include "../../mcp/protocol.h"
 #include "../../mcp/wrap/forward.h"
 
 /* What a wrapped server said is still JSON after sbx's edits, and has lost sbx's key. */
 static void check_forwarding(const char *line)
 {
-    struct span whole, string = {0};
+    struct json_span whole, string = {0};
     struct bytes out = {0};
     size_t values;
     if (incoming_check(line, strlen(line), &whole, &values) || !forward_message(&out, whole, NULL))
@@ -31,9 +31,9 @@ static void fuzz_mcp(const char *data, size_t size)
         pool = must(sbx_pool_new(policy, NULL));
         sbx_policy_free(policy);
     }
-    struct server server = {.options = {.max_output = 1024, .http = ""},
-                            .pool = pool,
-                            .stdio.out = {.fd = -1, .keeps = true}};
+    struct mcp_server server = {.options = {.max_output = 1024, .http = ""},
+                                .pool = pool,
+                                .stdio.out = {.fd = -1, .keeps = true}};
     const char *earlier_line = NULL;
     cleanup_text char *copy = must(calloc(1, size + 1));
     char *rest = memcpy(copy, data, size);
@@ -52,7 +52,7 @@ static void fuzz_mcp(const char *data, size_t size)
     server_service.stop(&server);
     rest = server.stdio.out.held.data;
     for (char *line; (line = strsep(&rest, "\n")) && *line;) {
-        struct span answer;
+        struct json_span answer;
         size_t values;
         if (incoming_check(line, strlen(line), &answer, &values))
             abort();

@@ -1,5 +1,5 @@
 /* Checks JSON and finds values in it, without building a tree. */
-#include "span.h"
+#include "json_span.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -7,7 +7,7 @@
 
 enum { NESTING_MAX = 4096 };
 
-struct checker {
+struct json_checker {
     const char *at, *end;
     size_t values;
     const char *problem;
@@ -25,7 +25,7 @@ static const char *after_blanks(const char *at, const char *end)
     return at;
 }
 
-static bool take(struct checker *checker, const char *word)
+static bool take(struct json_checker *checker, const char *word)
 {
     size_t length = strlen(word);
     if ((size_t)(checker->end - checker->at) < length || memcmp(checker->at, word, length) != 0)
@@ -34,7 +34,7 @@ static bool take(struct checker *checker, const char *word)
     return true;
 }
 
-static bool take_one_of(struct checker *checker, const char *set)
+static bool take_one_of(struct json_checker *checker, const char *set)
 {
     if (checker->at == checker->end || !*checker->at || !strchr(set, *checker->at))
         return false;
@@ -42,7 +42,7 @@ static bool take_one_of(struct checker *checker, const char *set)
     return true;
 }
 
-static bool take_mark(struct checker *checker, char mark)
+static bool take_mark(struct json_checker *checker, char mark)
 {
     checker->at = after_blanks(checker->at, checker->end);
     if (checker->at == checker->end || *checker->at != mark)
@@ -51,7 +51,7 @@ static bool take_mark(struct checker *checker, char mark)
     return true;
 }
 
-static bool take_digits(struct checker *checker)
+static bool take_digits(struct json_checker *checker)
 {
     const char *start = checker->at;
     while (checker->at < checker->end && isdigit((unsigned char)*checker->at))
@@ -60,7 +60,7 @@ static bool take_digits(struct checker *checker)
 }
 
 /* Python writes NaN and Infinity, and json-c reads them. */
-static bool check_number(struct checker *checker)
+static bool check_number(struct json_checker *checker)
 {
     take(checker, "-");
     if (take(checker, "Infinity") || take(checker, "NaN"))
@@ -75,7 +75,7 @@ static bool check_number(struct checker *checker)
     return take_digits(checker);
 }
 
-static bool check_escape(struct checker *checker)
+static bool check_escape(struct json_checker *checker)
 {
     if (!take(checker, "u"))
         return take_one_of(checker, "\"\\/bfnrt");
@@ -86,7 +86,7 @@ static bool check_escape(struct checker *checker)
 }
 
 /* The opening quote has been taken. */
-static bool check_string(struct checker *checker)
+static bool check_string(struct json_checker *checker)
 {
     while (checker->at < checker->end) {
         char byte = *checker->at++;
@@ -100,16 +100,16 @@ static bool check_string(struct checker *checker)
     return false;
 }
 
-static bool check_key(struct checker *checker)
+static bool check_key(struct json_checker *checker)
 {
     if (!take_mark(checker, '"') || !check_string(checker))
         return false;
     return take_mark(checker, ':');
 }
 
-static bool check_value(struct checker *checker, unsigned depth);
+static bool check_value(struct json_checker *checker, unsigned depth);
 
-static bool check_container(struct checker *checker, char closing, unsigned depth)
+static bool check_container(struct json_checker *checker, char closing, unsigned depth)
 {
     if (depth > NESTING_MAX) {
         checker->problem = "nesting too deep";
@@ -126,7 +126,7 @@ static bool check_container(struct checker *checker, char closing, unsigned dept
     return take_mark(checker, closing);
 }
 
-static bool check_value(struct checker *checker, unsigned depth)
+static bool check_value(struct json_checker *checker, unsigned depth)
 {
     checker->values++;
     if (take_mark(checker, '{'))
@@ -140,11 +140,11 @@ static bool check_value(struct checker *checker, unsigned depth)
     return check_number(checker);
 }
 
-const char *span_check(const char *text, size_t length, struct span *whole, size_t *values)
+const char *span_check(const char *text, size_t length, struct json_span *whole, size_t *values)
 {
     const char *start = after_blanks(text, text + length);
-    struct checker checker = {.at = start, .end = text + length};
-    *whole = (struct span){0};
+    struct json_checker checker = {.at = start, .end = text + length};
+    *whole = (struct json_span){0};
     bool good = check_value(&checker, 0);
     *values = checker.values;
     if (checker.problem)
@@ -153,7 +153,7 @@ const char *span_check(const char *text, size_t length, struct span *whole, size
         return checker.at == checker.end ? "unexpected end of data" : "unexpected character";
     if (after_blanks(checker.at, checker.end) != checker.end)
         return "something follows the value";
-    *whole = (struct span){start, checker.at};
+    *whole = (struct json_span){start, checker.at};
     return NULL;
 }
 
@@ -168,7 +168,7 @@ static const char *after_string(const char *at)
 }
 
 /* The value at `start`, which lies inside a container. */
-static struct span value_at(const char *start)
+static struct json_span value_at(const char *start)
 {
     const char *at = start;
     for (size_t depth = 0; depth || (!is_blank(*at) && !strchr(",]}", *at));) {
@@ -178,11 +178,11 @@ static struct span value_at(const char *start)
             depth--;
         at = *at == '"' ? after_string(at) : at + 1;
     }
-    return (struct span){start, at};
+    return (struct json_span){start, at};
 }
 
 /* Where the entry after `previous` starts, or NULL. */
-static const char *next_entry(struct span container, struct span previous)
+static const char *next_entry(struct json_span container, struct json_span previous)
 {
     const char *at = container.start;
     if (previous.start)
@@ -191,7 +191,7 @@ static const char *next_entry(struct span container, struct span previous)
     return at < container.end - 1 ? at : NULL;
 }
 
-bool span_next_item(struct span list, struct span *item)
+bool span_next_item(struct json_span list, struct json_span *item)
 {
     const char *at = span_is(list, '[') ? next_entry(list, *item) : NULL;
     if (at)
@@ -199,21 +199,21 @@ bool span_next_item(struct span list, struct span *item)
     return at != NULL;
 }
 
-bool span_is_empty(struct span container)
+bool span_is_empty(struct json_span container)
 {
-    return !next_entry(container, (struct span){0});
+    return !next_entry(container, (struct json_span){0});
 }
 
-bool span_members(struct span object, const struct span_field *fields)
+bool span_members(struct json_span object, const struct span_field *fields)
 {
     bool repeated = false;
     for (const struct span_field *field = fields; field->key; field++)
-        *field->value = (struct span){0};
-    const char *at = span_is(object, '{') ? next_entry(object, (struct span){0}) : NULL;
+        *field->value = (struct json_span){0};
+    const char *at = span_is(object, '{') ? next_entry(object, (struct json_span){0}) : NULL;
     while (at) {
-        struct span key = {at, after_string(at)};
+        struct json_span key = {at, after_string(at)};
         const char *colon = after_blanks(key.end, object.end);
-        struct span value = value_at(after_blanks(colon + 1, object.end));
+        struct json_span value = value_at(after_blanks(colon + 1, object.end));
         for (const struct span_field *field = fields; field->key; field++) {
             if (!span_equals(key, field->key))
                 continue;
@@ -226,23 +226,23 @@ bool span_members(struct span object, const struct span_field *fields)
     return repeated;
 }
 
-struct span span_member(struct span object, const char *key)
+struct json_span span_member(struct json_span object, const char *key)
 {
-    struct span value;
+    struct json_span value;
     span_members(object, (struct span_field[]){{key, &value}, {0}});
     return value;
 }
 
-bool span_next_string(struct span value, struct span *string)
+bool span_next_string(struct json_span value, struct json_span *string)
 {
     const char *from = string->start ? string->end : value.start;
     const char *quote = memchr(from, '"', (size_t)(value.end - from));
     if (quote)
-        *string = (struct span){quote, after_string(quote)};
+        *string = (struct json_span){quote, after_string(quote)};
     return quote != NULL;
 }
 
-bool span_is_key(struct span value, struct span string)
+bool span_is_key(struct json_span value, struct json_span string)
 {
     const char *next = after_blanks(string.end, value.end);
     return next < value.end && *next == ':';
@@ -270,7 +270,7 @@ static int take_character(const char **at)
     return code < NOT_ASCII ? (int)code : NOT_ASCII;
 }
 
-bool span_equals(struct span string, const char *text)
+bool span_equals(struct json_span string, const char *text)
 {
     if (!span_is(string, '"'))
         return false;
@@ -297,7 +297,7 @@ static bool starts_with(const char *at, const char *text)
     return true;
 }
 
-bool span_contains(struct span string, const char *text)
+bool span_contains(struct json_span string, const char *text)
 {
     const char *at = string.start + 1;
     for (int first = take_character(&at); first != STRING_END; first = take_character(&at))

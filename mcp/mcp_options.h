@@ -3,7 +3,7 @@
 
 #include "common.h"
 
-struct options {
+struct mcp_options {
     const char *shell;
     uint64_t max_timeout, max_output, session_idle;
     uint64_t max_concurrent; /* 0: as many as fit in memory. */
@@ -15,10 +15,10 @@ struct options {
     uint64_t max_queue, drain_delay, drain_timeout;
 };
 
-extern const struct options options_default;
+extern const struct mcp_options options_default;
 extern const char options_usage[];
 
 /* Returns 1 if the word at *index was one of them, 0 if not, or -1 after saying what is wrong. */
-int options_take(struct options *options, char **argv, int *index);
+int options_take(struct mcp_options *options, char **argv, int *index);
 /* Why they do not go together, or NULL. */
-const char *options_conflict(const struct options *options, bool wrapping);
+const char *options_conflict(const struct mcp_options *options, bool wrapping);

@@ -1,5 +1,5 @@
 /* Keeps open requests in a list, for their order, and in a tree, to find them. */
-#include "requests.h"
+#include "open_requests.h"
 
 #include <search.h>
 

@@ -1,13 +1,13 @@
 /* The table of sbx-mcp's own options. */
-#include "options.h"
+#include "mcp_options.h"
 
-const struct options options_default = {.max_timeout = 600 * SECOND,
-                                        .max_output = 32768,
-                                        .max_sessions = 16,
-                                        .spares = 1,
-                                        .session_idle = 1800 * SECOND,
-                                        .max_queue = 256,
-                                        .drain_timeout = 30 * SECOND};
+const struct mcp_options options_default = {.max_timeout = 600 * SECOND,
+                                            .max_output = 32768,
+                                            .max_sessions = 16,
+                                            .spares = 1,
+                                            .session_idle = 1800 * SECOND,
+                                            .max_queue = 256,
+                                            .drain_timeout = 30 * SECOND};
 
 /* clang-format off */
 const char options_usage[] =
@@ -35,7 +35,7 @@ const char options_usage[] =
     "      --help, --version\n\n";
 /* clang-format on */
 
-int options_take(struct options *options, char **argv, int *index)
+int options_take(struct mcp_options *options, char **argv, int *index)
 {
     static const char duration[] = "a duration such as 90 or 10m";
     const struct {
@@ -83,7 +83,7 @@ int options_take(struct options *options, char **argv, int *index)
     return 0;
 }
 
-const char *options_conflict(const struct options *options, bool wrapping)
+const char *options_conflict(const struct mcp_options *options, bool wrapping)
 {
     if (!options->http)
         return options->token_file || options->tls_certificate || options->tls_key ||

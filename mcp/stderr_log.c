@@ -1,12 +1,12 @@
 /* A bounded queue in front of standard error. */
-#include "log.h"
+#include "stderr_log.h"
 
 #include <errno.h>
 #include <limits.h>
 #include <unistd.h>
 
 #define QUEUE_MAX MIB
-#define FINISH_PATIENCE SECOND
+#define FINISH_TIMEOUT SECOND
 
 static char *plain_notice(const char *text)
 {
@@ -79,7 +79,7 @@ void log_prepare(struct waits *waits)
 
 void log_finish(void)
 {
-    struct waits waits = {.deadline = now() + FINISH_PATIENCE};
+    struct waits waits = {.deadline = now() + FINISH_TIMEOUT};
     while (writer_backlog(&queue) && now() < waits.deadline) {
         waits.count = 0;
         waits_add(&waits, STDERR_FILENO, POLLOUT);

@@ -3,7 +3,7 @@
 
 #include "../http.h"
 #include "../incoming.h"
-#include "../log.h"
+#include "../stderr_log.h"
 #include "tokens.h"
 
 #include <microhttpd.h>
@@ -22,23 +22,23 @@ struct mhd {
     MHD_FUNCTIONS(MHD_FIELD)
 };
 
-#define JSON "application/json"
-#define HEADER_PATIENCE (10 * SECOND)
-#define BODY_PATIENCE (60 * SECOND)
-#define IDLE_PATIENCE (75 * SECOND)
+#define JSON_TYPE "application/json"
+#define HEADER_TIMEOUT (10 * SECOND)
+#define BODY_TIMEOUT (60 * SECOND)
+#define IDLE_TIMEOUT (75 * SECOND)
 /* A body up to this size needs no share of the memory for bodies. */
 #define SMALL_BODY (16 * (size_t)1024)
 enum { CONNECTIONS_MAX = 768, REQUESTS_MAX = 512, STATUSES = 600 };
 
 /* A connection. It is cut at its deadline, however steadily it drips. */
-struct visitor {
-    struct visitor *next;
+struct http_connection {
+    struct http_connection *next;
     int fd;
     char address[64];
     uint64_t deadline, idle_since;
-    bool known; /* It has shown a token. */
-    bool busy;  /* With a request that has a token. */
-    bool cut;   /* The library has yet to notice. */
+    bool authenticated; /* It has shown a token. */
+    bool busy;          /* With a request that has a token. */
+    bool is_shut_down;  /* The library has yet to notice. */
 };
 
 enum stage { STAGE_READING, STAGE_PARSING, STAGE_PARSED, STAGE_TAKEN };
@@ -46,9 +46,9 @@ enum stage { STAGE_READING, STAGE_PARSING, STAGE_PARSED, STAGE_TAKEN };
 /* A request. It outlives its connection until the server has answered it. */
 struct exchange {
     struct exchange *next;
-    struct door *door;
-    struct MHD_Connection *connection; /* NULL once that is done with it. */
-    struct visitor *visitor;
+    struct http_server *http;
+    struct MHD_Connection *handle; /* NULL once that is done with it. */
+    struct http_connection *connection;
     struct peer peer;
     enum stage stage;
     struct bytes body, events;
@@ -62,14 +62,14 @@ struct exchange {
     bool suspended, dropped, awaits_probe;
 };
 
-struct door {
-    struct server *server;
+struct http_server {
+    struct mcp_server *server;
     struct mhd mhd;
     struct MHD_Daemon *daemon;
     struct token *tokens;
-    struct visitor *visitors;
+    struct http_connection *connections;
     struct exchange *exchanges;
-    size_t visitor_count, connections_max;
+    size_t connection_count, connections_max;
     struct worker parser;
     struct exchange *parsing; /* Whose `body` and `incoming` the parser has to itself. */
     uint64_t round_began;
@@ -101,21 +101,21 @@ enum MHD_Result exchange_reply(struct exchange *exchange, unsigned status, const
                                const char *text);
 enum MHD_Result exchange_suspend(struct exchange *exchange);
 
-/* room.c */
-size_t room_for_connections(void);
+/* quotas.c */
+size_t quota_connections_max(void);
 /* If there are too many connections, cuts the idle one that matters least. */
-void room_make_for(struct door *door, const struct visitor *newcomer);
-bool room_for_request(const struct exchange *exchange);
+void quota_evict_for(struct http_server *http, const struct http_connection *newest);
+bool quota_allows_request(const struct exchange *exchange);
 /* Whether the body may grow to `size`. */
-bool room_reserve_body(struct exchange *exchange, size_t size);
-void visitor_cut(struct visitor *visitor);
+bool quota_reserve_body(struct exchange *exchange, size_t size);
+void connection_shut_down(struct http_connection *connection);
 
 /* operations.c */
 enum MHD_Result serve_readiness(struct exchange *exchange);
 enum MHD_Result serve_metrics(struct exchange *exchange);
-void probe_prepare(struct door *door, struct waits *waits);
-void probe_step(struct door *door, const struct waits *waits);
-void probe_stop(struct door *door);
+void probe_prepare(struct http_server *http, struct waits *waits);
+void probe_step(struct http_server *http, const struct waits *waits);
+void probe_stop(struct http_server *http);
 /* One JSON line on standard error. `detail` may be NULL. */
 void log_event(const char *level, const char *event, const char *detail);
 /* The line that says that others were dropped, to free. */

@@ -39,7 +39,7 @@ static int check_policy(const sbx_policy *policy, bool wrapping)
                : 0;
 }
 
-static size_t room_for_sandboxes(const struct options *options, const sbx_policy *policy,
+static size_t sandboxes_that_fit(const struct mcp_options *options, const sbx_policy *policy,
                                  const sbx_pool *pool)
 {
     uint64_t each = 0;
@@ -49,7 +49,7 @@ static size_t room_for_sandboxes(const struct options *options, const sbx_policy
     return options->max_concurrent ? SIZE_MAX : sbx_pool_capacity(pool);
 }
 
-static int serve(const sbx_policy *policy, struct options options, char **wrapped)
+static int serve(const sbx_policy *policy, struct mcp_options options, char **wrapped)
 {
     cleanup_error sbx_error *error = NULL;
 
@@ -58,7 +58,7 @@ static int serve(const sbx_policy *policy, struct options options, char **wrappe
         return SBX_STATUS_FAILED;
     if (options_conflict(&options, wrapped))
         return complain(options_conflict(&options, wrapped));
-    if (options.memory_budget && !room_for_sandboxes(&options, policy, NULL))
+    if (options.memory_budget && !sandboxes_that_fit(&options, policy, NULL))
         return complain("no sandbox fits in --memory-budget (give --memory a limit below it)");
     sbx_pool *pool = sbx_pool_new(policy, &error);
     if (!pool)
@@ -72,10 +72,10 @@ static int serve(const sbx_policy *policy, struct options options, char **wrappe
         sbx_parse_duration(sbx_policy_get(policy, "timeout"), &options.timeout, NULL);
 
     struct wrapper wrapper;
-    struct server server = {.options = options,
-                            .pool = pool,
-                            .stdio = {.out.fd = STDOUT_FILENO, .revision = REV_2025_11_25},
-                            .room = room_for_sandboxes(&options, policy, pool)};
+    struct mcp_server server = {.options = options,
+                                .pool = pool,
+                                .stdio = {.out.fd = STDOUT_FILENO, .revision = REV_2025_11_25},
+                                .sandboxes_max = sandboxes_that_fit(&options, policy, pool)};
     if (!options.max_concurrent)
         server.options.max_concurrent = CONCURRENT_MAX;
     struct line_writer *client = &server.stdio.out;
@@ -91,7 +91,7 @@ static int serve(const sbx_policy *policy, struct options options, char **wrappe
 static int dispatch(sbx_policy *policy, int argc, char **argv)
 {
     cleanup_error sbx_error *error = NULL;
-    struct options options = options_default;
+    struct mcp_options options = options_default;
     bool print_policy = false, dashes = false;
     int index = 1;
     for (int taken = 1; taken > 0 && index < argc;) {

@@ -1,5 +1,5 @@
 /* Host, Origin, and the MCP headers. */
-#include "rules.h"
+#include "header_rules.h"
 
 #include <arpa/inet.h>
 #include <strings.h>
@@ -35,7 +35,7 @@ bool origin_allowed(const char *origin, const char *host, const char *listed)
 }
 
 /* Whether a header, which may be wrapped as =?base64?...?=, says `wanted`. */
-static bool says(const char *header, const char *wanted)
+static bool header_equals(const char *header, const char *wanted)
 {
     static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/",
                       opening[] = "=?base64?";
@@ -65,11 +65,12 @@ static const char *mismatch(const struct mcp_headers *headers, json_object *mess
 {
     const char *method = member_text(message, "method"),
                *name = member_text(member(message, "params"), "name");
-    if (version && !says(headers->version, version))
+    if (version && !header_equals(headers->version, version))
         return "MCP-Protocol-Version";
-    if (method && !says(headers->method, method))
+    if (method && !header_equals(headers->method, method))
         return "Mcp-Method";
-    return equal(method, "tools/call") && name && !says(headers->name, name) ? "Mcp-Name" : NULL;
+    return equal(method, "tools/call") && name && !header_equals(headers->name, name) ? "Mcp-Name"
+                                                                                      : NULL;
 }
 
 int headers_check(const struct mcp_headers *headers, json_object *message, json_object **refusal)

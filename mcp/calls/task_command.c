@@ -40,7 +40,7 @@ static void set_variables(sbx_command *command, json_object *env)
 
 static sbx_command *make_command(const struct task *task)
 {
-    const struct options *options = &task->server->options;
+    const struct mcp_options *options = &task->server->options;
     const struct command_parts *parts = &task->parts;
     sbx_command *command =
         must(sbx_command_new_script(options->shell, json_object_get_string(parts->script)));

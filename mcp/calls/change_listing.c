@@ -21,7 +21,7 @@ static char *listing_text(const char *summary, const char *folder, size_t limit)
 
 static void make_listing(void *argument)
 {
-    struct listing *listing = argument;
+    struct change_listing *listing = argument;
     cleanup_error sbx_error *error = NULL;
     cleanup_text char *summary = sbx_changes_summary(listing->folder, &error);
     listing->failed = !summary && sbx_error_code(error) != ENOENT;
@@ -33,17 +33,17 @@ static void make_listing(void *argument)
         listing->text = format("No pending changes.");
 }
 
-void changes_add(struct server *server, struct request *request)
+void changes_add(struct mcp_server *server, struct request *request)
 {
     queue_add(server, &server->listing.waiting, task_new(request));
     changes_step(server);
 }
 
 /* Returns whether every call that the listing is fresh enough for has its answer. */
-static bool answer_some(struct server *server)
+static bool answer_some(struct mcp_server *server)
 {
     enum { ANSWERS_A_ROUND = 16 };
-    struct listing *listing = &server->listing;
+    struct change_listing *listing = &server->listing;
     for (int count = 0; count < ANSWERS_A_ROUND; count++) {
         if (!listing->waiting.first || listing->waiting.first->number >= listing->arrivals)
             return true;
@@ -57,9 +57,9 @@ static bool answer_some(struct server *server)
     return false;
 }
 
-void changes_step(struct server *server)
+void changes_step(struct mcp_server *server)
 {
-    struct listing *listing = &server->listing;
+    struct change_listing *listing = &server->listing;
     if (!worker_idle(&listing->worker))
         return;
     if (listing->text && !answer_some(server)) {
@@ -76,7 +76,7 @@ void changes_step(struct server *server)
     server_offload(server, &listing->worker, make_listing, listing);
 }
 
-void changes_stop(struct server *server)
+void changes_stop(struct mcp_server *server)
 {
     worker_wait(&server->listing.worker);
     queue_clear(server, &server->listing.waiting);
