@@ -25,7 +25,7 @@ apt-get indextargets --format 'deb $(REPO_URI) $(RELEASE) main' 'Origin: Debian'
 private='env'
 [ "$(id -u)" != 0 ] || private='unshare --mount'
 # shellcheck disable=SC2016
-$private mmdebstrap --quiet --variant=essential --include="libjson-c5 libnettle8 libmicrohttpd12 ca-certificates git procps python3 $*" \
+$private mmdebstrap --quiet --variant=essential --include="libjson-c5 libnettle8 libgit2-1.5 libmicrohttpd12 ca-certificates git procps python3 $*" \
     --aptopt='Acquire::Languages "none"' --dpkgopt=force-unsafe-io \
     --dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-include=/usr/share/doc/*/copyright' \
     --dpkgopt='path-exclude=/usr/share/locale/*' --dpkgopt='path-exclude=/usr/share/man/*' \

@@ -3,6 +3,9 @@ private_include = include_directories('.', 'include')
 
 # Only libarchive's headers are needed: the library is loaded when an image is imported.
 libarchive = dependency('libarchive', required: get_option('images'))
+# The same goes for zlib and libgit2, which are loaded for a patch or a review.
+cc.has_header('zlib.h', required: true)
+has_libgit2 = cc.has_header('git2.h', required: get_option('diffs'))
 has_guest_server = get_option('guests').require(
   cc.links('int main(void) { return 0; }', args: '-static', name: 'a static libc'),
   error_message: 'the guest server needs a static libc',
@@ -14,6 +17,7 @@ configure_file(
     'SBX_DATA_FOLDER': '"@0@"'.format(get_option('prefix') / get_option('datadir') / 'libsandbox'),
     'SBX_HAVE_GUEST_SERVER': has_guest_server.to_int(),
     'SBX_HAVE_LIBARCHIVE': libarchive.found().to_int(),
+    'SBX_HAVE_LIBGIT2': has_libgit2.to_int(),
   },
 )
 

@@ -11,6 +11,8 @@ libjson-c-dev json-c-devel json-c
 libseccomp-dev libseccomp-devel libseccomp
 nettle-dev nettle-devel nettle
 libarchive-dev libarchive-devel libarchive
+libgit2-dev libgit2-devel libgit2
+zlib1g-dev zlib-devel zlib
 libmicrohttpd-dev libmicrohttpd-devel libmicrohttpd
 libcap-dev libcap-devel libcap
 check check-devel check
@@ -70,7 +72,7 @@ list_missing() {
     for program in cc meson ninja pkg-config; do
         command -v "$program" >/dev/null || missing="$missing $program"
     done
-    for library in json-c libseccomp nettle; do
+    for library in json-c libseccomp nettle zlib; do
         pkg-config --exists "$library" 2>/dev/null || missing="$missing $library(headers)"
     done
     [ -z "$missing" ] || {

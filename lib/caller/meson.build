@@ -8,6 +8,7 @@ caller_sources = files(
   'changes/hunks_binary.c',
   'changes/hunks_text.c',
   'changes/layer.c',
+  'changes/libgit.c',
   'changes/outdated.c',
   'changes/owner.c',
   'changes/patch.c',

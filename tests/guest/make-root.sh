@@ -8,7 +8,7 @@ trap 'rm -rf --one-file-system "$work"' EXIT
 
 # shellcheck source=/dev/null
 suite=$(. /etc/os-release && echo "$VERSION_CODENAME")
-packages=systemd-sysv,dbus,libpam-systemd,kmod,procps,iproute2,python3-pytest,libjson-c5,libnettle8,git
+packages=systemd-sysv,dbus,libpam-systemd,kmod,procps,iproute2,python3-pytest,libjson-c5,libnettle8,libgit2-1.5,git
 packages=$packages,tiny-initramfs,linux-image-cloud-amd64
 if apt-cache show linux-image-6.12-cloud-amd64 >/dev/null 2>&1; then
     packages=$packages,linux-image-6.12-cloud-amd64

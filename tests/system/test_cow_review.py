@@ -86,6 +86,41 @@ def test_the_diff_of_many_lines_takes_memory_in_proportion(box):
     assert "-a\n+c\n" in done.stdout and "-b\n+d\n" in done.stdout and 40 << 20 < int(done.stdout.split()[-1]) < 41 << 20
 
 
+def test_edits_far_apart_in_a_long_file_are_shown_one_by_one(me):
+    me.host("seq 50000 > f")
+    cow(me, "seq -f new%g 1900 > /tmp/new; sed -i -e '0~3000s/^/x/' -e '10000r /tmp/new' -e 30500,31999d f")
+    marks = [line[0] for line in ctl(me, "diff", "--patch").stdout.splitlines()[4:]]
+    assert (marks.count("+"), marks.count("-")) == (16 + 1900, 16 + 1500)
+    assert patch_gives_what_apply_gives(me)
+
+
+def test_git_takes_the_patch_of_files_with_nothing_in_common(me):
+    me.host("seq 20000 > lines; head -c 5M /dev/zero | tr '\\0' a > line; head -c 200k /dev/urandom | tee binary > emptied")
+    cow(me, "seq -f x%g 30000 > lines; sed -i s/a/b/ line; head -c 300k /dev/urandom > binary; : > emptied")
+    assert patch_gives_what_apply_gives(me)
+
+
+def test_gits_configuration_and_attributes_do_not_reach_the_diff(me):
+    me.repository()
+    me.write("home/.gitconfig", "[diff]\nnoprefix = true\n")
+    me.host("echo old > f; echo '* -diff' > .gitattributes; git add f")
+    cow(me, "echo new > f")
+    assert "Binary files f and f differ" in me.host(f"echo new > f; HOME={me.home} git diff f; echo old > f")
+    done = me.call("sh", "-c", f"cd ws; HOME={me.home} {me.programs}/sbx-ctl diff ../changes --patch")
+    assert done.stdout.endswith("--- a/f\n+++ b/f\n@@ -1,1 +1,1 @@\n-old\n+new\n")
+
+
+def test_without_libgit2_the_diff_names_its_package_and_all_else_works(me):
+    release = me.host("pkg-config --modversion libgit2 | cut -d. -f1,2").strip()
+    me.write(f"broken/libgit2.so.{release}", "no library")
+    me.env["LD_LIBRARY_PATH"] = str(me.top / "broken")
+    cow(me, "echo new > f")
+    done = ctl(me, "diff")
+    assert done.returncode == 1 and f"the package libgit2-{release}" in done.stderr
+    assert "added    f" in ctl(me, "diff", "--summary").stdout
+    assert ctl(me, "apply").returncode == 0
+
+
 @pytest.mark.parametrize("seed", range(20 // SHRINK))
 def test_git_takes_the_hunks_of_random_edits(me, seed):
     chance = random.Random(seed)

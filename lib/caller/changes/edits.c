@@ -1,39 +1,68 @@
-/* A line diff, by Myers's O(ND) algorithm. */
+/*
+ * Has libgit2 compare two texts, one window at a time.
+ *
+ * libgit2 keeps some 50 bytes for each line, and its time is quadratic for lines that were chosen
+ * to collide in its hash table. A command could use either to stall whoever reads the diff. So
+ * libgit2 sees only a bounded window, which starts at the next line that differs.
+ */
 #include "caller/changes/edits.h"
 
-/* Past either bound, all from the first difference to the last is one edit, which is as correct. */
-enum { STEPS_MAX = 2000, PASSES_MAX = 64 };
-#define BYTES_ALWAYS_ALLOWED (256 * MIB)
-#define UNREACHED SIZE_MAX
+#include "common/base/clock.h"
 
-struct search {
+enum { WINDOW_LINES = 4096 };
+#define WINDOW_BYTES (4 * MIB)
+
+/* Past either bound, the rest of the file becomes one edit. That is longer to read, but correct. */
+enum { EDITS_MAX = 100000 };
+#define CPU_TIME_MAX (5 * SECOND)
+
+struct edit_finder {
+    struct libgit *git;
+    struct arena *arena;
     const struct buf *old, *new;
-    struct edit span; /* What is left without the lines that both texts start and end with. */
-    /* reach[steps][removed]: how far that many added or removed lines get. */
-    struct position **reach;
-    uint64_t bytes_read;
+    struct line_edit rest; /* What has not been compared yet. */
+    edit_list *edits;
 };
 
-size_t edits_line_end(const struct buf *text, size_t at)
+/* The part of one text that libgit2 sees. */
+struct text_window {
+    const struct buf *text;
+    size_t start, end;
+    bool is_cut;         /* More of the text waits to be compared after it. */
+    size_t line, offset; /* The line that was last looked up, and where it starts. */
+};
+
+size_t edits_skip_lines(const struct buf *text, size_t at, size_t count)
 {
-    const char *newline = memchr(buf_text(text) + at, '\n', text->length - at);
-    return newline ? (size_t)(newline - text->data) + 1 : text->length;
+    for (size_t i = 0; i < count; i++) {
+        const char *newline = memchr(buf_text(text) + at, '\n', text->length - at);
+        if (!newline)
+            return text->length;
+        at = (size_t)(newline - text->data) + 1;
+    }
+    return at;
 }
 
-static struct position skip_common_lines(struct search *search, struct position from)
+static void skip_common_start(struct edit_finder *finder)
 {
-    const char *old = buf_text(search->old) + from.old, *new = buf_text(search->new) + from.new;
-    size_t old_left = search->span.end.old - from.old, new_left = search->span.end.new - from.new;
-    size_t limit = smaller(old_left, new_left), same = 0, whole_lines = 0;
+    struct line_edit *rest = &finder->rest;
+    const char *old = buf_text(finder->old) + rest->start.old;
+    const char *new = buf_text(finder->new) + rest->start.new;
+    size_t old_left = rest->end.old - rest->start.old;
+    size_t new_left = rest->end.new - rest->start.new;
+    size_t limit = smaller(old_left, new_left);
+    size_t same = 0;
+    size_t whole_lines = 0;
     while (same < limit && old[same] == new[same]) {
         same++;
         if (old[same - 1] == '\n')
             whole_lines = same;
     }
-    search->bytes_read += same;
-    if (same == old_left && same == new_left)
-        return search->span.end;
-    return (struct position){from.old + whole_lines, from.new + whole_lines};
+    /* The last line needs no newline. */
+    if (same == larger(old_left, new_left))
+        whole_lines = same;
+    rest->start.old += whole_lines;
+    rest->start.new += whole_lines;
 }
 
 static bool starts_line(const struct buf *text, size_t at)
@@ -41,103 +70,137 @@ static bool starts_line(const struct buf *text, size_t at)
     return at == 0 || text->data[at - 1] == '\n';
 }
 
-static void trim_common_end(struct search *search)
+static void skip_common_end(struct edit_finder *finder)
 {
-    struct edit *span = &search->span;
-    struct position at = span->end;
-    while (at.old > span->start.old && at.new > span->start.new) {
-        at.old--;
-        at.new --;
-        if (search->old->data[at.old] != search->new->data[at.new])
+    struct line_edit *rest = &finder->rest;
+    const struct position end = rest->end;
+    size_t limit = smaller(end.old - rest->start.old, end.new - rest->start.new);
+    for (size_t same = 1; same <= limit; same++) {
+        struct position at = {end.old - same, end.new - same};
+        if (finder->old->data[at.old] != finder->new->data[at.new])
             return;
-        if (starts_line(search->old, at.old) && starts_line(search->new, at.new))
-            span->end = at;
+        if (starts_line(finder->old, at.old) && starts_line(finder->new, at.new))
+            rest->end = at;
     }
 }
 
-/* The one added or removed line by which reach[steps][removed] is best entered. */
-static struct edit last_step(struct search *search, size_t steps, size_t removed)
+static bool same_position(struct position a, struct position b)
 {
-    const struct position *previous = search->reach[steps - 1], *end = &search->span.end;
-    struct edit best = {.end = {UNREACHED, UNREACHED}};
-    if (removed > 0 && previous[removed - 1].old < end->old) {
-        best = (struct edit){previous[removed - 1], previous[removed - 1]};
-        best.end.old = edits_line_end(search->old, best.start.old);
-        search->bytes_read += best.end.old - best.start.old;
-    }
-    if (removed == steps || previous[removed].new >= end->new)
-        return best;
-    if (best.end.old == UNREACHED || previous[removed].old >= best.end.old) {
-        best = (struct edit){previous[removed], previous[removed]};
-        best.end.new = edits_line_end(search->new, best.start.new);
-        search->bytes_read += best.end.new - best.start.new;
-    }
-    return best;
+    return a.old == b.old && a.new == b.new;
 }
 
-static bool same_position(const struct position *a, const struct position *b)
+static void add_edit(struct edit_finder *finder, struct line_edit edit)
 {
-    return a->old == b->old && a->new == b->new;
+    edit_list *edits = finder->edits;
+    finder->rest.start = edit.end;
+    if (edits->count && same_position(edits->items[edits->count - 1].end, edit.start))
+        edits->items[edits->count - 1].end = edit.end;
+    else
+        *vec_push(finder->arena, edits) = edit;
 }
 
-static edit_list trace_back(struct arena *arena, struct search *search, size_t steps,
-                            size_t removed)
+static struct text_window open_window(const struct buf *text, size_t start, size_t limit)
 {
-    edit_list backwards = {0}, edits = {0};
-    for (; steps > 0; steps--) {
-        struct edit step = last_step(search, steps, removed);
-        struct edit *next = backwards.count ? &backwards.items[backwards.count - 1] : NULL;
-        if (step.end.old > step.start.old)
-            removed--;
-        if (next && same_position(&next->start, &step.end))
-            next->start = step.start;
-        else
-            *vec_push(arena, &backwards) = step;
-    }
-    for (size_t i = backwards.count; i-- > 0;)
-        *vec_push(arena, &edits) = backwards.items[i];
-    return edits;
-}
-
-/* Returns no edits if it reaches a bound. */
-static edit_list find_shortest(struct arena *arena, struct search *search)
-{
-    uint64_t budget =
-        BYTES_ALWAYS_ALLOWED + PASSES_MAX * (search->old->length + search->new->length);
-    struct position *reach[STEPS_MAX] = {&search->span.start};
-    edit_list edits = {0};
-    search->reach = reach;
-    for (size_t steps = 1; steps < STEPS_MAX && !edits.count; steps++) {
-        reach[steps] = arena_alloc(arena, (steps + 1) * sizeof **reach);
-        if (!reach[steps] || search->bytes_read > budget)
+    size_t end = start;
+    for (size_t lines = 0; lines < WINDOW_LINES && end < limit; lines++) {
+        end = edits_skip_lines(text, end, 1);
+        if (end - start >= WINDOW_BYTES)
             break;
-        for (size_t removed = 0; removed <= steps && search->bytes_read <= budget; removed++) {
-            struct position at = last_step(search, steps, removed).end;
-            if (at.old != UNREACHED)
-                at = skip_common_lines(search, at);
-            reach[steps][removed] = at;
-            if (same_position(&at, &search->span.end)) {
-                edits = trace_back(arena, search, steps, removed);
-                break;
-            }
-        }
     }
-    search->reach = NULL;
-    return edits;
+    return (struct text_window){
+        .text = text, .start = start, .end = end, .is_cut = end < limit, .offset = start};
 }
 
-edit_list edits_find(struct arena *arena, const struct buf *old, const struct buf *new)
+static struct libgit_text window_text(const struct text_window *window)
 {
-    struct search search = {.old = old, .new = new, .span.end = {old->length, new->length}};
-    struct edit *span = &search.span;
-    edit_list edits = {0};
-    span->start = skip_common_lines(&search, span->start);
-    if (same_position(&span->start, &span->end))
-        return edits;
-    trim_common_end(&search);
-    if (span->start.old < span->end.old && span->start.new < span->end.new)
-        edits = find_shortest(arena, &search);
-    if (!edits.count)
-        *vec_push(arena, &edits) = *span;
-    return edits;
+    return (struct libgit_text){window->text->data + window->start, window->end - window->start};
+}
+
+/* Lines must be looked up in rising order. */
+static size_t offset_of_line(struct text_window *window, size_t line)
+{
+    window->offset = edits_skip_lines(window->text, window->offset, line - window->line);
+    window->line = line;
+    return window->offset;
+}
+
+/* A line near the cut may seem added or removed only because its match lies beyond the cut. */
+static bool is_near_cut(const struct text_window *window, size_t offset)
+{
+    return window->is_cut && offset - window->start > window->end - offset;
+}
+
+static struct line_edit locate(struct text_window *old, struct text_window *new,
+                               const struct libgit_difference *difference)
+{
+    struct line_edit edit;
+    edit.start.old = offset_of_line(old, difference->old_first);
+    edit.start.new = offset_of_line(new, difference->new_first);
+    edit.end.old = offset_of_line(old, difference->old_first + difference->old_count);
+    edit.end.new = offset_of_line(new, difference->new_first + difference->new_count);
+    return edit;
+}
+
+/* Adds at least one edit. The first lines of the two windows differ. */
+static int compare_next_window(struct edit_finder *finder, sbx_error **err)
+{
+    cleanup_arena struct arena arena = {0};
+    const struct line_edit *rest = &finder->rest;
+    struct text_window old = open_window(finder->old, rest->start.old, rest->end.old);
+    struct text_window new = open_window(finder->new, rest->start.new, rest->end.new);
+    libgit_differences differences = {0};
+    if (libgit_compare(finder->git, &arena, window_text(&old), window_text(&new), &differences,
+                       err) < 0)
+        return -1;
+    /* libgit2 has given up in silence. A change must never go unshown for that. */
+    if (!differences.count) {
+        add_edit(finder, (struct line_edit){rest->start, {old.end, new.end}});
+        return 0;
+    }
+    add_edit(finder, locate(&old, &new, &differences.items[0]));
+    for (size_t i = 1; i < differences.count; i++) {
+        struct line_edit edit = locate(&old, &new, &differences.items[i]);
+        if (is_near_cut(&old, edit.start.old) || is_near_cut(&new, edit.start.new))
+            break;
+        add_edit(finder, edit);
+    }
+    return 0;
+}
+
+static uint64_t thread_cpu_time(void)
+{
+    struct timespec used = {0};
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    return (uint64_t)used.tv_sec * SECOND + (uint64_t)used.tv_nsec / 1000;
+}
+
+static bool has_lines_on_both_sides(const struct line_edit *edit)
+{
+    return edit->start.old < edit->end.old && edit->start.new < edit->end.new;
+}
+
+int edits_find(struct libgit *git, struct arena *arena, const struct buf *old,
+               const struct buf *new, edit_list *edits, sbx_error **err)
+{
+    struct edit_finder finder = {.git = git,
+                                 .arena = arena,
+                                 .old = old,
+                                 .new = new,
+                                 .rest.end = {old->length, new->length},
+                                 .edits = edits};
+    skip_common_start(&finder);
+    skip_common_end(&finder);
+    uint64_t deadline = thread_cpu_time() + CPU_TIME_MAX;
+    while (has_lines_on_both_sides(&finder.rest)) {
+        if (edits->count >= EDITS_MAX || thread_cpu_time() > deadline)
+            break;
+        if (compare_next_window(&finder, err) < 0)
+            return -1;
+        skip_common_start(&finder);
+    }
+    if (!same_position(finder.rest.start, finder.rest.end))
+        add_edit(&finder, finder.rest);
+    if (arena->failed)
+        return fail_memory(err);
+    return 0;
 }

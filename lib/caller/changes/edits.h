@@ -1,8 +1,7 @@
-/* Finds the lines in which two texts differ. It keeps nothing for each line. */
+/* Finds the lines in which two texts differ, in bounded time and memory. */
 #pragma once
 
-#include "common/base/arena.h"
-#include "common/base/buf.h"
+#include "caller/changes/libgit.h"
 
 /* A byte offset into each of the two texts, both at the start of a line or at the end. */
 struct position {
@@ -10,13 +9,14 @@ struct position {
 };
 
 /* The old lines between two positions give way to the new lines between them. */
-struct edit {
+struct line_edit {
     struct position start, end;
 };
 
-typedef VEC(struct edit) edit_list;
+typedef VEC(struct line_edit) edit_list;
 
 /* The edits are in order, and no two touch. */
-edit_list edits_find(struct arena *arena, const struct buf *old, const struct buf *new);
-/* The offset just past the line that starts at `at`. */
-size_t edits_line_end(const struct buf *text, size_t at);
+int edits_find(struct libgit *git, struct arena *arena, const struct buf *old,
+               const struct buf *new, edit_list *edits, sbx_error **err);
+/* The offset just past the `count` lines that start at `at`, or the end of the text. */
+size_t edits_skip_lines(const struct buf *text, size_t at, size_t count);

@@ -1,126 +1,79 @@
-/* Git's binary hunks: a zlib stream (RFC 1950, stored blocks) in base 85, and SHA-1 blob names. */
+/*
+ * Prints git's binary hunks: a zlib stream, in lines of base 85.
+ *
+ * libgit2 can print such a hunk too, but only after it has built all of it in memory, several times
+ * the size of the file. So zlib is called here, a piece at a time.
+ */
 #include "caller/changes/hunks.h"
+#include "common/base/dynamic.h"
 
 #include <endian.h>
+#define ZLIB_CONST
+#include <zlib.h>
 
-enum { STORED_MAX = 65535, LINE_BYTES = 52, ADLER_MODULUS = 65521 };
+#define FUNCTIONS(X) X(deflateInit_) X(deflate) X(deflateEnd)
 
-struct base85 {
-    struct printer *out;
-    char bytes[LINE_BYTES]; /* For the next line. */
-    size_t count;
+enum { LINE_BYTES = 52, LINES_PER_PIECE = 256, GROUP_BYTES = 4, GROUP_DIGITS = 5 };
+
+struct zlib_calls {
+    FUNCTIONS(DYNAMIC_FIELD)
 };
 
-static void print_line(struct base85 *encoder)
+/* A line's first letter gives its number of bytes: A to Z, then a to z. */
+static void print_line(struct printer *out, const unsigned char *bytes, size_t count)
 {
     static const char digits[] = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
                                  "!#$%&()*+-;<=>?@^_`{|}~";
-    /* The first letter gives the count: A to Z, then a to z. */
-    char line[1 + LINE_BYTES / 4 * 5] = {digits[9 + encoder->count]};
+    const char *letters = digits + 10;
+    char line[1 + LINE_BYTES / GROUP_BYTES * GROUP_DIGITS] = {letters[count - 1]};
     size_t length = 1;
-    for (size_t done = 0; done < encoder->count; done += 4) {
-        uint32_t word = 0;
-        memcpy(&word, encoder->bytes + done, smaller(4, encoder->count - done));
-        word = be32toh(word);
-        for (size_t i = 5; i-- > 0; word /= 85)
-            line[length + i] = digits[word % 85];
-        length += 5;
+    for (size_t done = 0; done < count; done += GROUP_BYTES) {
+        uint32_t group = 0;
+        memcpy(&group, bytes + done, smaller(GROUP_BYTES, count - done));
+        group = be32toh(group);
+        for (size_t place = GROUP_DIGITS; place > 0; place--) {
+            line[length + place - 1] = digits[group % 85];
+            group /= 85;
+        }
+        length += GROUP_DIGITS;
     }
-    printer_line(encoder->out, "", line, length);
-    encoder->count = 0;
+    printer_line(out, "", line, length);
 }
 
-static void encode(struct base85 *encoder, const void *data, size_t size)
+static int print_stream(struct printer *out, const struct zlib_calls *zlib, z_stream *stream,
+                        sbx_error **err)
 {
-    for (size_t at = 0; at < size;) {
-        if (encoder->count == LINE_BYTES)
-            print_line(encoder);
-        size_t taken = smaller(LINE_BYTES - encoder->count, size - at);
-        memcpy(encoder->bytes + encoder->count, (const char *)data + at, taken);
-        encoder->count += taken;
-        at += taken;
+    unsigned char piece[LINES_PER_PIECE * LINE_BYTES];
+    int status = Z_OK;
+    while (status == Z_OK && !out->code) {
+        stream->next_out = piece;
+        stream->avail_out = sizeof piece;
+        status = zlib->deflate(stream, Z_FINISH);
+        if (status != Z_OK && status != Z_STREAM_END)
+            return fail(err, EIO, "zlib cannot encode a file (status %d)", status);
+        size_t size = sizeof piece - stream->avail_out;
+        for (size_t at = 0; at < size; at += LINE_BYTES)
+            print_line(out, piece + at, smaller(LINE_BYTES, size - at));
     }
+    return 0;
 }
 
-static uint32_t adler32(const struct buf *contents)
+int hunks_binary(struct printer *out, const struct buf *contents, sbx_error **err)
 {
-    uint32_t low = 1, high = 0;
-    for (size_t at = 0; at < contents->length; at++) {
-        low = (low + (unsigned char)contents->data[at]) % ADLER_MODULUS;
-        high = (high + low) % ADLER_MODULUS;
-    }
-    return high << 16 | low;
-}
-
-void hunks_binary(struct printer *out, const struct buf *contents)
-{
-    struct base85 encoder = {.out = out};
-    size_t at = 0;
+    static const char *const names[] = {FUNCTIONS(DYNAMIC_NAME) NULL};
+    struct zlib_calls zlib;
+    /* view_read refuses a file whose length would not fit. */
+    z_stream stream = {.next_in = (const Bytef *)buf_text(contents),
+                       .avail_in = (uInt)contents->length};
+    if (dynamic_load("libz.so.1", names, &zlib, err) < 0)
+        return fail_advice(err, "a patch to a binary file needs the package zlib1g");
+    /* Compressing would take a minute for the largest file that a command can put in a patch. */
+    if (zlib.deflateInit_(&stream, Z_NO_COMPRESSION, ZLIB_VERSION, sizeof stream) != Z_OK)
+        return fail_memory(err);
     printer_format(out, "GIT binary patch");
     printer_format(out, "literal %zu", contents->length);
-    encode(&encoder, "\x78\x01", 2);
-    do {
-        size_t size = smaller(STORED_MAX, contents->length - at);
-        uint16_t lengths[] = {htole16((uint16_t)size), htole16((uint16_t)~size)};
-        encode(&encoder, at + size == contents->length ? "\1" : "\0", 1);
-        encode(&encoder, lengths, sizeof lengths);
-        encode(&encoder, buf_text(contents) + at, size);
-        at += size;
-    } while (at < contents->length && !out->code);
-    encode(&encoder, &(uint32_t){htobe32(adler32(contents))}, 4);
-    print_line(&encoder);
+    int result = print_stream(out, &zlib, &stream, err);
     printer_line(out, "", "", 0);
-}
-
-static uint32_t rotate_left(uint32_t word, int by)
-{
-    return word << by | word >> (32 - by);
-}
-
-static void sha1_block(uint32_t state[5], const char *block)
-{
-    static const uint32_t constants[] = {0x5a827999, 0x6ed9eba1, 0x8f1bbcdc, 0xca62c1d6};
-    uint32_t w[80], v[5];
-    memcpy(w, block, 64);
-    memcpy(v, state, sizeof v);
-    for (int t = 0; t < 80; t++) {
-        w[t] = t < 16 ? be32toh(w[t]) : rotate_left(w[t - 3] ^ w[t - 8] ^ w[t - 14] ^ w[t - 16], 1);
-        uint32_t mixed = t / 20 == 0   ? (v[1] & v[2]) | (~v[1] & v[3])
-                         : t / 20 == 2 ? (v[1] & v[2]) | (v[1] & v[3]) | (v[2] & v[3])
-                                       : v[1] ^ v[2] ^ v[3];
-        uint32_t next = rotate_left(v[0], 5) + mixed + v[4] + constants[t / 20] + w[t];
-        v[4] = v[3], v[3] = v[2], v[2] = rotate_left(v[1], 30), v[1] = v[0], v[0] = next;
-    }
-    for (int i = 0; i < 5; i++)
-        state[i] += v[i];
-}
-
-struct sha1 {
-    uint32_t state[5];
-    uint64_t length;
-    char block[64];
-};
-
-static void sha1_add(struct sha1 *hash, const void *data, size_t size)
-{
-    for (size_t at = 0; at < size; at++) {
-        hash->block[hash->length++ % 64] = ((const char *)data)[at];
-        if (hash->length % 64 == 0)
-            sha1_block(hash->state, hash->block);
-    }
-}
-
-void hunks_blob_name(struct buf *out, const struct buf *contents)
-{
-    static const char padding[64] = {(char)0x80};
-    struct sha1 hash = {.state = {0x67452301, 0xefcdab89, 0x98badcfe, 0x10325476, 0xc3d2e1f0}};
-    char header[32];
-    snprintf(header, sizeof header, "blob %zu", contents->length);
-    sha1_add(&hash, header, strlen(header) + 1);
-    sha1_add(&hash, contents->data, contents->length);
-    uint64_t bits = htobe64(hash.length * 8);
-    sha1_add(&hash, padding, 64 - (hash.length + sizeof bits) % 64);
-    sha1_add(&hash, &bits, sizeof bits);
-    for (size_t i = 0; i < COUNT(hash.state); i++)
-        buf_printf(out, "%08x", hash.state[i]);
+    zlib.deflateEnd(&stream);
+    return result;
 }

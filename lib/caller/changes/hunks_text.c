@@ -14,16 +14,9 @@ struct hunks {
 static size_t count_lines(const struct buf *text, size_t from, size_t to)
 {
     size_t count = 0;
-    for (size_t at = from; at < to; at = edits_line_end(text, at))
+    for (size_t at = from; at < to; at = edits_skip_lines(text, at, 1))
         count++;
     return count;
-}
-
-static size_t lines_forward(const struct buf *text, size_t at, int count)
-{
-    for (int i = 0; i < count; i++)
-        at = edits_line_end(text, at);
-    return at;
 }
 
 static size_t lines_back(const struct buf *text, size_t at, int count)
@@ -39,7 +32,7 @@ static void print_lines(struct printer *out, const char *mark, const struct buf 
                         size_t to)
 {
     while (from < to && !out->code) {
-        size_t end = edits_line_end(text, from);
+        size_t end = edits_skip_lines(text, from, 1);
         if (text->data[end - 1] == '\n') {
             printer_line(out, mark, text->data + from, end - from - 1);
         } else {
@@ -56,7 +49,7 @@ static size_t first_line(size_t lines_before, size_t count)
     return count ? lines_before + 1 : lines_before;
 }
 
-static void print_range(struct hunks *hunks, const struct edit *range)
+static void print_range(struct hunks *hunks, const struct line_edit *range)
 {
     size_t skipped = count_lines(hunks->old, hunks->printed.old, range->start.old);
     size_t old_count = count_lines(hunks->old, range->start.old, range->end.old);
@@ -69,15 +62,16 @@ static void print_range(struct hunks *hunks, const struct edit *range)
     hunks->printed = range->end;
 }
 
-static void print_hunk(struct hunks *hunks, const struct edit *first, const struct edit *last)
+static void print_hunk(struct hunks *hunks, const struct line_edit *first,
+                       const struct line_edit *last)
 {
     size_t lead = first->start.old - lines_back(hunks->old, first->start.old, CONTEXT);
-    size_t tail = lines_forward(hunks->old, last->end.old, CONTEXT) - last->end.old;
-    struct edit range = {{first->start.old - lead, first->start.new - lead},
-                         {last->end.old + tail, last->end.new + tail}};
+    size_t tail = edits_skip_lines(hunks->old, last->end.old, CONTEXT) - last->end.old;
+    struct line_edit range = {{first->start.old - lead, first->start.new - lead},
+                              {last->end.old + tail, last->end.new + tail}};
     size_t at = range.start.old;
     print_range(hunks, &range);
-    for (const struct edit *edit = first; edit <= last; edit++) {
+    for (const struct line_edit *edit = first; edit <= last; edit++) {
         print_lines(hunks->out, " ", hunks->old, at, edit->start.old);
         print_lines(hunks->out, "-", hunks->old, edit->start.old, edit->end.old);
         print_lines(hunks->out, "+", hunks->new, edit->start.new, edit->end.new);
@@ -86,21 +80,21 @@ static void print_hunk(struct hunks *hunks, const struct edit *first, const stru
     print_lines(hunks->out, " ", hunks->old, at, range.end.old);
 }
 
-void hunks_text(struct printer *out, const struct buf *before, const struct buf *after)
+int hunks_text(struct printer *out, struct libgit *git, const struct buf *before,
+               const struct buf *after, sbx_error **err)
 {
     cleanup_arena struct arena arena = {0};
     struct hunks hunks = {.out = out, .old = before, .new = after};
-    edit_list edits = edits_find(&arena, before, after);
-    if (arena.failed) {
-        out->code = ENOMEM;
-        return;
-    }
+    edit_list edits = {0};
+    if (edits_find(git, &arena, before, after, &edits, err) < 0)
+        return -1;
     size_t first = 0;
     for (size_t last = 0; last < edits.count; last++) {
-        size_t shared_context = lines_forward(before, edits.items[last].end.old, 2 * CONTEXT);
+        size_t shared_context = edits_skip_lines(before, edits.items[last].end.old, 2 * CONTEXT);
         if (last + 1 < edits.count && edits.items[last + 1].start.old <= shared_context)
             continue;
         print_hunk(&hunks, &edits.items[first], &edits.items[last]);
         first = last + 1;
     }
+    return 0;
 }

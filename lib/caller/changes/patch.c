@@ -61,49 +61,58 @@ static void add_header(struct buf *out, const struct change *change)
         buf_printf(out, "old mode %o\nnew mode %o\n", old, new);
 }
 
-static void add_blob_name(struct buf *out, mode_t mode, const struct buf *contents)
+static int add_blob_name(struct buf *out, struct libgit *git, mode_t mode,
+                         const struct buf *contents, sbx_error **err)
 {
     if (mode)
-        hunks_blob_name(out, contents);
-    else
-        buf_puts(out, NO_BLOB);
+        return libgit_add_blob_name(git, out, contents, err);
+    buf_puts(out, NO_BLOB);
+    return 0;
 }
 
-static void add_index(struct buf *out, const struct change *change, const struct versions *versions)
+/* `git apply` checks these names before it applies a binary hunk. */
+static int add_index(struct buf *out, struct libgit *git, const struct change *change,
+                     const struct versions *versions, sbx_error **err)
 {
     buf_puts(out, "index ");
-    add_blob_name(out, change->before, &versions->before);
+    if (add_blob_name(out, git, change->before, &versions->before, err) < 0)
+        return -1;
     buf_puts(out, "..");
-    add_blob_name(out, change->after, &versions->after);
+    if (add_blob_name(out, git, change->after, &versions->after, err) < 0)
+        return -1;
     if (git_mode(change->before) == git_mode(change->after))
         buf_printf(out, " %o", git_mode(change->after));
     buf_puts(out, "\n");
+    return 0;
 }
 
-static void print_change(struct printer *out, const struct change *change,
-                         const struct versions *versions)
+static bool same_contents(const struct buf *a, const struct buf *b)
+{
+    return a->length == b->length && memcmp(buf_text(a), buf_text(b), a->length) == 0;
+}
+
+static int print_change(struct printer *out, struct libgit *git, const struct change *change,
+                        const struct versions *versions, sbx_error **err)
 {
     cleanup_buf struct buf header = {0};
-    const struct buf *before = &versions->before, *after = &versions->after;
-    bool same = before->length == after->length &&
-                memcmp(buf_text(before), buf_text(after), after->length) == 0;
-    if (same && git_mode(change->before) == git_mode(change->after))
-        return;
+    const struct buf *before = &versions->before;
+    const struct buf *after = &versions->after;
     add_header(&header, change);
-    if (same) {
-        printer_lines(out, &header);
-        return;
+    if (same_contents(before, after)) {
+        if (git_mode(change->before) != git_mode(change->after))
+            printer_lines(out, &header);
+        return 0;
     }
-    add_index(&header, change, versions);
+    if (add_index(&header, git, change, versions, err) < 0)
+        return -1;
     if (needs_encoding(before) || needs_encoding(after)) {
         printer_lines(out, &header);
-        hunks_binary(out, after);
-        return;
+        return hunks_binary(out, after, err);
     }
     add_side(&header, "--- ", "a/", change->path, change->before);
     add_side(&header, "+++ ", "b/", change->path, change->after);
     printer_lines(out, &header);
-    hunks_text(out, before, after);
+    return hunks_text(out, git, before, after, err);
 }
 
 /* Git skips the lines between two files' patches. */
@@ -158,8 +167,8 @@ int sbx_changes_write_patch(const char *folder, int fd, sbx_error **err)
         if (why_not) {
             print_omission(&out, change->path, why_not);
             missing++;
-        } else {
-            print_change(&out, change, &versions);
+        } else if (print_change(&out, &view.git, change, &versions, err) < 0) {
+            return -1;
         }
     }
     if (printer_flush(&out) < 0)

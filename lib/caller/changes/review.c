@@ -49,8 +49,7 @@ static int print_contents(struct printer *out, struct view *view, const struct c
         printer_format(out, "! in place of %zu binary bytes", versions.before.length);
         buf_truncate(&versions.before, 0);
     }
-    hunks_text(out, &versions.before, &versions.after);
-    return 0;
+    return hunks_text(out, &view->git, &versions.before, &versions.after, err);
 }
 
 int sbx_changes_write_review(const char *folder, int fd, sbx_error **err)

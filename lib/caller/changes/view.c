@@ -21,6 +21,7 @@ int view_open(struct view *view, const char *folder, sbx_error **err)
 
 void view_close(struct view *view)
 {
+    libgit_close(&view->git);
     survey_free(&view->survey);
     changes_close(&view->changes);
 }

@@ -1,11 +1,13 @@
 /* What the summary, the patch and the review share. */
 #pragma once
 
+#include "caller/changes/libgit.h"
 #include "caller/changes/survey.h"
 
 struct view {
     struct changes changes;
     struct survey survey;
+    struct libgit git;
 };
 
 /* Surveys a changes folder without its lock. Close the view even if this fails. */
