@@ -43,12 +43,13 @@ endforeach
 pytest = find_program('pytest-3', 'pytest', required: false)
 if pytest.found()
   # The two lanes run side by side. conftest.py says which cases are in the second.
-  foreach name, marks : {'system': 'not second_lane', 'system-second-lane': 'second_lane'}
+  lanes = {'system': ['not second_lane', '54321'], 'system-second-lane': ['second_lane', '54322']}
+  foreach name, lane : lanes
     test(
       name, pytest,
-      args: ['-q', 'system', '-m', marks],
+      args: ['-q', 'system', '-m', lane[0]],
       workdir: meson.current_source_dir(),
-      env: {'SBX_BUILD': meson.project_build_root(), 'PYTHONDONTWRITEBYTECODE': '1'},
+      env: {'SBX_BUILD': meson.project_build_root(), 'SBX_TEST_UID': lane[1], 'PYTHONDONTWRITEBYTECODE': '1'},
       depends: [sbx_run, sbx_ctl, sbx_mcp, probe],
       timeout: 2400,
     )

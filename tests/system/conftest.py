@@ -20,7 +20,8 @@ PYTHON = "/usr/bin/python3"
 PATH = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"
 IN_GUEST = os.path.exists("/in-a-guest")
 SLOWNESS = 20 if IN_GUEST else 1
-ORDINARY = 54321
+ORDINARY = int(os.environ.get("SBX_TEST_UID", 54321))  # Each lane has its own, since some limits count all of a user's processes.
+SECOND_LANE_UID = 54322
 SHRINK = 1 if os.environ.get("SBX_FULL_SIZE") else 10  # The long tests have their full size only in ./dev soak.
 SANITIZED = b"__asan_init" in (BUILD / "cli/sbx-run").read_bytes()
 
@@ -36,7 +37,8 @@ def pytest_collection_modifyitems(items):
     who = "user" if os.getuid() == 0 else "root"
     for item in items:
         parameters = item.callspec.params if hasattr(item, "callspec") else {}
-        if item.path.name.startswith(files) and who in (parameters.get("box"), parameters.get("guest")):
+        has_guest = parameters.get("tier") in ("runsc", "qemu")
+        if (item.path.name.startswith(files) or has_guest) and who in (parameters.get("box"), parameters.get("guest")):
             item.add_marker("second_lane")
 
 
@@ -59,6 +61,11 @@ def eventually(condition, seconds=5):
             return False
         time.sleep(0.002)
     return True
+
+
+def longer_and_longer(seconds):
+    """Time limits for a command that must get somewhere before its limit. A test takes the next only if the machine was too slow for that."""
+    return [seconds * factor for factor in (1, 4, 16)]
 
 
 def processes(marker):
@@ -198,6 +205,28 @@ class Box:
             process.wait()
         subprocess.run(["chmod", "-R", "u+rwX", self.top], stderr=subprocess.DEVNULL)
         shutil.rmtree(self.top)
+
+
+class Gate:
+    """Holds a command at one point until the test lets it go on. The sandbox needs `flags`, and the script `wait`."""
+
+    def __init__(self, box, name="gate"):
+        self.path = box.top / name / "fifo"
+        self.path.parent.mkdir()
+        os.mkfifo(self.path)
+        box.own(self.path.parent)
+        self.flags = ["-v", f"{self.path.parent}:{self.path.parent}:ro"]
+        self.wait = f": < {self.path}"
+
+    def _has_let_go(self):
+        try:
+            os.close(os.open(self.path, os.O_WRONLY | os.O_NONBLOCK))
+        except OSError:
+            return False
+        return True
+
+    def open(self):
+        assert eventually(self._has_let_go, 30), "no command came to the gate"
 
 
 @pytest.fixture(params=["root", "user"])

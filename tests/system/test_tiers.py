@@ -1,4 +1,7 @@
-"""The same cases on every tier. Each yields a cell, which must be the one in the table of docs/tiers.md."""
+"""The same cases on every tier. Each yields a cell, which must be the one in the table of docs/tiers.md.
+
+A case returns what it got and what it wanted. Its cell is "yes" if the two are equal.
+"""
 import json
 import os
 import platform
@@ -11,7 +14,7 @@ import time
 from pathlib import Path
 
 import pytest
-from conftest import SOURCE, descendants, eventually, groups, landlock_abi, need, processes
+from conftest import SECOND_LANE_UID, SOURCE, descendants, eventually, groups, landlock_abi, longer_and_longer, need, processes
 from mcp_client import Client, texts
 
 TIERS = {"native": "native", "landlock": "landlock", "runsc": "gvisor-runsc", "qemu": "microvm-qemu",
@@ -26,6 +29,7 @@ class Refused(Exception):
 class Tier:
     def __init__(self, box, name, request):
         self.box, self.name = box, name
+        self.last_run = ""
         self.flags = ["--runtime", name] + ["--host-root"] * (name == "landlock")
         if name == "runsc":
             need("runsc")
@@ -40,6 +44,7 @@ class Tier:
 
     def sh(self, script, *flags, **how):
         done = self.box.run(*self.flags, *flags, "sh", "-c", script, **how)
+        self.last_run = f"; the last run said {done.stderr!r} and reported {done.report}"
         if done.returncode == 125 and "cannot honour" in done.stderr:
             raise Refused
         assert done.returncode != 125, done.stderr
@@ -57,22 +62,27 @@ def streams(t):
     done = t.sh("cat; echo e >&2; exit 7", input=data, text=False)
     assert (done.returncode, done.stderr, done.stdout == data) == (7, b"e\n", True)
     missing = t.box.run(*t.flags, "no-such-program")
-    return (missing.returncode, missing.report["outcome"]) == (127, "exec_failed")
+    return (missing.returncode, missing.report["outcome"]), (127, "exec_failed")
 
 
 @case("Signals")
 def signals(t):
-    process = t.box.start("sbx-run", *t.flags, "sh", "-c", "trap 'exit 9' TERM; echo up; sleep 30 & wait")
+    process = t.box.start("sbx-run", *t.flags, "sh", "-c", "trap 'exit 9' TERM; echo up; sleep 300 & wait")
     assert process.stdout.readline() == "up\n"
     process.send_signal(signal.SIGTERM)
-    return process.wait(20) == 9
+    return process.wait(100), 9
 
 
 @case("Timeouts")
 def timeouts(t):
-    done = t.sh("echo a > kept; echo before; setsid sleep 60 & sleep 60", "--timeout", 2, "--workspace", t.box.ws)
+    # Under emulation the start alone takes about a second. Either trace shows that the command got past its first two steps.
+    script = "echo a > kept; echo before; : > reached; setsid sleep 600 & sleep 600"
+    for seconds in longer_and_longer(2):
+        done = t.sh(script, "--timeout", seconds, "--workspace", t.box.ws)
+        if done.stdout or (t.box.ws / "reached").exists():
+            break
     assert (t.box.ws / "kept").read_text() == "a\n"
-    return (done.returncode, done.stdout, done.report["outcome"]) == (124, "before\n", "timeout")
+    return (done.returncode, done.stdout, done.report["outcome"]), (124, "before\n", "timeout")
 
 
 @case("Memory limit")
@@ -80,23 +90,23 @@ def memory(t):
     script = "head -c 100M /dev/zero | tail -c 100M | { sleep 1; wc -c; }"
     assert t.sh(script, "--cpus", 0).stdout == f"{100 << 20}\n"
     done = t.sh(script, "--memory", "48m", "--cpus", 0)
-    return (done.returncode, done.report["outcome"]) == (137, "oom")
+    return (done.returncode, done.report["outcome"]), (137, "oom")
 
 
 @case("Process limit")
 def pids(t):
-    script = f"for i in {' '.join(map(str, range(1, 21)))}; do sleep 30 & echo $i; done; sleep 0.3"
+    script = f"for i in {' '.join(map(str, range(1, 21)))}; do sleep 600 & echo $i; done; sleep 0.3"
     assert t.sh(script).report["limits_hit"] == []
     done = t.sh(script, "--pids-limit", 10)
     # Init and the shell are the other two. Without a user namespace, the user's other processes blur the count.
     assert t.name == "landlock" or done.stdout.split()[-1] == "8"
-    return done.report["limits_hit"] == ["pids"]
+    return done.report["limits_hit"], ["pids"]
 
 
 @case("CPU time limit")
 def cpu_time(t):
     done = t.sh("timeout 20 sh -c 'while :; do :; done'", "--cpu-time", "0.3")
-    return (done.returncode, done.report["limits_hit"]) == (124, ["cpu-time"])
+    return (done.returncode, done.report["limits_hit"]), (124, ["cpu-time"])
 
 
 @case("Sessions")
@@ -107,7 +117,7 @@ def sessions(t):
     assert "timed out" in client.text("sleep 60", session=session, timeout_seconds=1)
     t.box.write("ws/later", "from the host")
     assert client.text(f"cat {t.box.ws}/later", session=session) == "from the host"
-    return client.text("kill -0 $(cat pid) && echo $A $(cat f)", session=session) == "1 x"
+    return client.text("kill -0 $(cat pid) && echo $A $(cat f)", session=session), "1 x"
 
 
 @case("A writable workspace, and read-only volumes")
@@ -118,7 +128,7 @@ def workspace(t):
                 "--workspace", t.box.ws, "-v", f"{volume}:{volume}:ro")
     assert done.stdout == f"{t.box.uid}\nvolume\n" and (volume / "v").read_text() == "volume\n"
     assert (t.box.ws / "x").stat().st_uid == t.box.uid
-    return t.box.host("cat l f/c; ls; test -x x") == "old\nnew\nc\nd\nf\nl\nx\n"
+    return t.box.host("cat l f/c; ls; test -x x"), "old\nnew\nc\nd\nf\nl\nx\n"
 
 
 @case("A `cow` workspace")
@@ -127,7 +137,7 @@ def cow(t):
     t.sh("echo new > a; rm b; mkdir d; echo c > d/c", "--workspace", f"{t.box.ws}:cow", "--changes", "changes")
     assert t.box.host("cat a b; ls") == "old\nb\na\nb\n"
     assert t.box.call("sbx-ctl", "apply", "changes").returncode == 0
-    return t.box.host("cat a d/c; ls") == "new\nc\na\nd\n"
+    return t.box.host("cat a d/c; ls"), "new\nc\na\nd\n"
 
 
 @case("Protected files stay read-only")
@@ -136,13 +146,13 @@ def protected(t):
     before = (t.box.ws / ".git/config").read_text()
     t.sh("echo x >> .git/config; echo x > .git/hooks/pre-commit; echo y > file", "--workspace", t.box.ws)
     assert (t.box.ws / "file").read_text() == "y\n"
-    return (t.box.ws / ".git/config").read_text() == before and not (t.box.ws / ".git/hooks/pre-commit").exists()
+    return ((t.box.ws / ".git/config").read_text(), (t.box.ws / ".git/hooks/pre-commit").exists()), (before, False)
 
 
 @case("`--hide`")
 def hidden(t):
     t.box.host("echo SECRET > a.key; echo open > b")
-    return t.sh("cat a.key b", "--workspace", t.box.ws, "--hide", "*.key").stdout == "open\n"
+    return t.sh("cat a.key b", "--workspace", t.box.ws, "--hide", "*.key").stdout, "open\n"
 
 
 @case("Your files, variables and listeners are out of reach")
@@ -152,16 +162,16 @@ def containment(t):
         script = (f"cat {secret}; echo $TOKEN; touch {t.box.home}/made; "
                   f"bash -c ': > /dev/tcp/127.0.0.1/{server.getsockname()[1]} && echo SECRET'")
         inside = t.sh(script, env={"TOKEN": "SECRET"}).stdout
-        untouched = not (t.box.home / "made").exists()
+        touched = (t.box.home / "made").exists()
         assert t.box.call("sh", "-c", script, env={"TOKEN": "SECRET"}).stdout == "SECRET\n" * 3
-    return "SECRET" not in inside and untouched
+    return {"secrets read": inside.count("SECRET"), "home written": touched}, {"secrets read": 0, "home written": False}
 
 
 @case("No capability, nested namespace or setuid file")
 def privileges(t):
     t.box.host("unshare -U true; touch control; chmod u+s control")
     done = t.sh("grep CapEff /proc/self/status; unshare -U echo nested; touch s; chmod u+s s", "--workspace", t.box.ws)
-    return done.stdout == "CapEff:\t" + "0" * 16 + "\n" and not (t.box.ws / "s").stat().st_mode & 0o4000
+    return (done.stdout, (t.box.ws / "s").stat().st_mode & 0o4000), ("CapEff:\t" + "0" * 16 + "\n", 0)
 
 
 @case("The host's processes are invisible")
@@ -169,31 +179,32 @@ def processes_hidden(t):
     t.box.start("sleep", f"30{t.box.marker}")
     script = f"grep -l '30{t.box.marker[:-1]}[{t.box.marker[-1]}]' /proc/[0-9]*/cmdline || true"
     assert t.box.host(script)
-    return not t.sh(script).stdout
+    return t.sh(script).stdout, ""
 
 
 @case("A blocked connection is reported, with its address")
 def connection(t):
     # Should every wall fail, this network namespace still has no route.
     t.box.prefix = ["unshare", "-n"] if os.getuid() == 0 else ["unshare", "-cn"]
-    done = t.sh("bash -c ': > /dev/tcp/198.51.100.7/80'; sleep 1", "--on-violation", "error")
+    done = t.sh("bash -c ': > /dev/tcp/198.51.100.7/80'; sleep 30", "--on-violation", "error")
     assert (done.returncode, done.report["violations"][0]["sandbox_tier"]) == (159, TIERS[t.name])
-    return done.report["violations"][0].get("destination_ip") == "198.51.100.7"
+    return done.report["violations"][0].get("destination_ip"), "198.51.100.7"
 
 
 @case("Other refused calls are reported")
 def refusals(t):
-    return [one["syscall"] for one in t.sh("unshare -U true").report["violations"]] == ["sys_unshare"]
+    return [one["syscall"] for one in t.sh("unshare -U true").report["violations"]], ["sys_unshare"]
 
 
 @case("`--allow-host`, `-p`, `--network host`, `-t`")
 def network(t):
-    return t.sh("test -t 1", "--allow-host", "localhost:1", "-t").returncode == 0
+    return t.sh("test -t 1", "--allow-host", "localhost:1", "-t").returncode, 0
 
 
 @case("A kernel of its own")
 def kernel(t):
-    return t.sh("uname -rv").stdout != f"{platform.release()} {platform.version()}\n"
+    is_the_hosts = t.sh("uname -rv").stdout == f"{platform.release()} {platform.version()}\n"
+    return {"the host's kernel": is_the_hosts}, {"the host's kernel": False}
 
 
 def documented(title, tier):
@@ -208,11 +219,13 @@ def documented(title, tier):
 def test_the_manuals_table_holds(box, request, tier, title):
     if tier == "qemu" and box.uid == 0 and CASES[title] not in (workspace, cow, sessions):
         pytest.skip("under emulation, root repeats only the cases that depend on the user")
+    subject = Tier(box, tier, request)
     try:
-        cell = "yes" if CASES[title](Tier(box, tier, request)) else "no"
+        got, wanted = CASES[title](subject)
+        cell, details = "yes" if got == wanted else "no", f"got {got!r} and wanted {wanted!r}"
     except Refused:
-        cell = "refused"
-    assert cell == documented(title, tier)
+        cell, details = "refused", "refused"
+    assert cell == documented(title, tier), details + subject.last_run
 
 
 @pytest.mark.parametrize("victim", ["caller", "keeper"])
@@ -222,7 +235,8 @@ def test_a_kill_at_any_moment_leaves_nothing(me, request, tier, victim):
     places = [me.top, "/tmp", "/run", me.env.get("XDG_CACHE_HOME", me.top)]
 
     def files():
-        found = subprocess.run(["find", *places, "-maxdepth", "3", "-xdev"], capture_output=True, text=True).stdout
+        found = subprocess.run(["find", *places, "-maxdepth", "3", "-xdev", "!", "-uid", str(SECOND_LANE_UID)],
+                               capture_output=True, text=True).stdout
         return {name for name in found.splitlines() if "runsc" in name or "sbx" in Path(name).name or ".img" in name}
     before, groups_before = files(), groups()
     for delay in (0.003, 0.01, 0.03, 0.08, 0.3, 1.5):
