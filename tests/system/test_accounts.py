@@ -1,6 +1,6 @@
 """The limits count what a command really uses, blame the right one, and leave a session usable. Every load is bounded."""
 import pytest
-from conftest import PYTHON, SLOWNESS, eventually, processes
+from conftest import PYTHON, SLOWNESS, Gate, eventually, processes
 from mcp_client import Client, texts
 
 HOME = "/home/sandbox"
@@ -61,9 +61,11 @@ def test_a_session_recovers_when_empty_files_have_filled_its_memory(box):
 
 
 def test_a_session_recovers_when_a_background_process_has_filled_its_memory(box):
-    session = Session(box, "-m", "64m")
-    session.ok(f"sh -c 'sleep 0.1; head -c 120M /dev/zero > ~/a; : {box.marker}' &")
-    assert eventually(lambda: not processes(box.marker))
+    gate = Gate(box)
+    session = Session(box, "-m", "64m", *gate.flags)
+    session.ok(f"sh -c '{gate.wait}; head -c 120M /dev/zero > ~/a; : {box.marker}' &")
+    gate.open()
+    assert eventually(lambda: not processes(box.marker), 30)
     assert f"files in {HOME} (" in session.ok("ls ~")
     session.ok("rm ~/a")
 
@@ -73,9 +75,9 @@ def test_running_out_of_memory_names_the_folder_that_took_it(box):
     assert done.report["outcome"] == "oom" and f"files in {HOME} (" in done.stderr
 
 
-def burner(box):
+def burner(box, first=":"):
     """Uses 10 s of CPU time at most."""
-    return f"sh -c 'ulimit -t 10; while :; do :; done' {box.marker}"
+    return f"sh -c 'ulimit -t 10; {first}; while :; do :; done' {box.marker}"
 
 
 @pytest.mark.parametrize("how", ["", "setsid"])
@@ -89,9 +91,12 @@ def test_cpu_time_ends_a_busy_background_process_and_not_the_next_command(box, h
 
 
 def test_cpu_time_holds_for_a_background_process_while_the_session_is_idle(box):
-    session = Session(box, "--cpu-time", 0.3)
-    session.ok(f"{burner(box)} &")
-    assert eventually(lambda: processes(box.marker)) and eventually(lambda: not processes(box.marker), 8)
+    gate = Gate(box)
+    session = Session(box, "--cpu-time", 0.3, *gate.flags)
+    session.ok(f"{burner(box, gate.wait)} &")
+    assert eventually(lambda: processes(box.marker))
+    gate.open()
+    assert eventually(lambda: not processes(box.marker), 8)
     assert "left running in the background was killed" in session.ok("true")
 
 

@@ -9,7 +9,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from conftest import SHRINK, SOURCE, eventually, need, processes
+from conftest import SHRINK, SOURCE, Gate, eventually, need, processes
 from http_client import OTHER_TOKEN, TOKEN, Http, Replica, call, message
 
 CLIENTS = SOURCE / "tests/clients"
@@ -111,11 +111,14 @@ def test_handles_belong_to_their_token_and_their_replica(me):
     assert mine.text(command="echo here", session=session) == "here" and "running" in str(mine.tool("control_job", job=job))
 
 
-def test_progress_comes_as_events(replica):
+def test_progress_comes_as_events(me):
+    gate = Gate(me)
     request = message("tools/call", {"name": "run_sandboxed_command", "_meta": {"progressToken": 7},
-                                     "arguments": {"command": "echo one; sleep 0.6; echo two"}})
-    response = replica.client().post(request)
-    events = [json.loads(line[6:]) for line in response.text.split("\n\n") if line]
+                                     "arguments": {"command": f"echo one; {gate.wait}; echo two"}})
+    response = Replica(me, *gate.flags).client().send(request).connection.getresponse()
+    first_line = response.readline()
+    gate.open()
+    events = [json.loads(line[6:]) for line in (first_line + response.read()).decode().split("\n\n") if line]
     assert response.getheader("Content-Type") == "text/event-stream"
     assert events[0]["params"]["message"] == "one" and events[-1]["result"]["content"][0]["text"] == "one\ntwo"
 
@@ -125,7 +128,7 @@ def test_a_dropped_connection_cancels_only_in_the_stateless_revision(me, replica
     client = replica.client().send(call(command=f"sleep 9{me.marker}", revision=revision))
     assert eventually(lambda: processes(me.marker))
     client.connection.close()
-    assert eventually(lambda: not processes(me.marker), 1) == cancels
+    assert eventually(lambda: not processes(me.marker), 5 if cancels else 1) == cancels
 
 
 def test_a_cancellation_reaches_only_its_own_conversation(me, replica):
@@ -139,13 +142,19 @@ def test_a_cancellation_reaches_only_its_own_conversation(me, replica):
 
 
 def test_overload_is_told_to_come_back(me):
-    replica = Replica(me, "--max-concurrent", 1, "--max-queue", 1)
-    waiting = [replica.client().send(call(command="sleep 1")) for _ in range(2)]
+    gate = Gate(me)
+    replica = Replica(me, "--max-concurrent", 1, "--max-queue", 1, *gate.flags)
+    waiting = [replica.client().send(call(command=f"{gate.wait}; : {me.marker}"))]
+    assert eventually(lambda: processes(me.marker))
+    waiting.append(replica.client().send(call(command="true")))
     assert eventually(lambda: "sbx_queued_calls 1" in replica.client().get("/metrics").text)
     refused = replica.client().post(call(command="true"))
     assert (refused.status, refused.getheader("Retry-After")) == (429, "1")
     assert replica.client().get("/readyz").status == 200
-    assert replica.client(OTHER_TOKEN).text(command="echo not shut out") == "not shut out"
+    other = replica.client(OTHER_TOKEN).send(call(command="echo not shut out"))
+    assert eventually(lambda: "sbx_queued_calls 2" in replica.client().get("/metrics").text)
+    gate.open()
+    assert json.loads(other.answer().text)["result"]["content"][0]["text"] == "not shut out"
     assert [client.answer().status for client in waiting] == [200, 200]
 
 
@@ -165,12 +174,15 @@ def test_readiness_needs_a_real_sandbox(me, replica):
     assert 'sbx_commands_total{outcome="exited"} 1\n' in replica.client().get("/metrics").text
 
 
-def test_draining_finishes_calls_and_takes_no_more(me, replica):
-    client = replica.client().send(call(command=f"sleep 1{me.marker[1:]}; echo done"))
-    assert eventually(lambda: processes(me.marker[1:]))
+def test_draining_finishes_calls_and_takes_no_more(me):
+    gate = Gate(me)
+    replica = Replica(me, *gate.flags)
+    client = replica.client().send(call(command=f"{gate.wait}; echo done; : {me.marker}"))
+    assert eventually(lambda: processes(me.marker))
     replica.process.terminate()
     assert eventually(lambda: replica.client().get("/readyz").status == 503)
     assert replica.client().post(call(command="true")).status == 503
+    gate.open()
     assert "done" in client.answer().text and replica.process.wait(5) == 0
 
 

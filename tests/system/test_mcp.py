@@ -6,14 +6,15 @@ import signal
 import time
 
 import pytest
-from conftest import PYTHON, SHRINK, descendants, eventually, groups, processes, shared_file
+from conftest import PYTHON, SHRINK, Gate, descendants, eventually, groups, longer_and_longer, processes, shared_file
 from mcp_client import META, REVISIONS, Client, texts
 
 
 @pytest.mark.parametrize("revision", REVISIONS)
 def test_each_revision_has_just_its_own_fields(me, revision):
     shared_file(f"mcp-schema/{revision}.json")
-    client, rank = Client(me, revision=revision), REVISIONS.index(revision)
+    gate = Gate(me)
+    client, rank = Client(me, *gate.flags, revision=revision), REVISIONS.index(revision)
     if rank < 4:
         assert client.greeting["protocolVersion"] == revision
         assert client.greeting["serverInfo"]["name"] == "safe-shell-sandbox"
@@ -24,9 +25,14 @@ def test_each_revision_has_just_its_own_fields(me, revision):
     listing = client.request("tools/list")
     tool = listing["tools"][0]
     assert ("annotations" in tool, "title" in tool, "ttlMs" in listing) == (rank >= 1, rank >= 2, rank >= 4)
-    result = client.request("tools/call", {
-        "name": tool["name"], "arguments": {"command": "echo one; sleep 0.5; echo two"},
+    sent = client.post("tools/call", {
+        "name": tool["name"], "arguments": {"command": f"echo one; {gate.wait}; echo two"},
         "_meta": {"progressToken": "p"}})
+    assert eventually(lambda: not client.lines.empty(), 30)
+    gate.open()
+    answer = client.receive()
+    assert answer["id"] == sent
+    result = answer["result"]
     assert ("structuredContent" in result, "resultType" in result) == (rank >= 2, rank >= 4)
     assert client.notifications[0]["params"].get("message") == ("one" if rank >= 1 else None)
     bad = client.tool(tool["name"], command=5)
@@ -191,10 +197,15 @@ def test_protection_is_renewed_for_each_command_of_a_session(box):
 
 
 def test_sessions_are_capped_and_expire(me):
-    client = Client(me, "--pool", 0, "--max-sessions", 1, "--session-idle", "0.5")
-    session = client.session()
-    assert "close_session" in texts(client.tool("open_session"))[0]
-    assert eventually(lambda: not descendants(client.process.pid))
+    for seconds in longer_and_longer(0.5):
+        client = Client(me, "--pool", 0, "--max-sessions", 1, "--session-idle", seconds)
+        began = time.monotonic()
+        session = client.session()
+        refusal = texts(client.tool("open_session"))[0]
+        if time.monotonic() - began < seconds:
+            break
+    assert "close_session" in refusal
+    assert eventually(lambda: not descendants(client.process.pid), seconds + 5)
     assert "open_session" in client.text("true", session=session)
 
 
@@ -205,7 +216,7 @@ def test_a_dev_server_runs_as_a_job(box):
     def start(command):
         return client.run(command, session=session, background=True)["structuredContent"]["job"]
     server = start(f"{PYTHON} -u -m http.server 8000")
-    assert eventually(lambda: "Serving" in texts(client.tool("control_job", job=server))[0])
+    assert eventually(lambda: "Serving" in texts(client.tool("control_job", job=server))[0], 30)
     assert texts(client.tool("control_job", job=server))[0] == "No new output."
     assert client.text(f"{PYTHON} -c \"import urllib.request as r; print(r.urlopen('http://localhost:8000').status)\"",
                        session=session) == "200"

@@ -161,7 +161,7 @@ def test_node_runs_under_strict(box):
     ("cp /bin/true /tmp/a && /tmp/a", "/tmp is noexec"),
     ("head -c 70M /dev/zero > /tmp/x", "--tmpfs /tmp:size"),
     ("getent hosts example.org", "--allow-host example.org"),
-    ("for i in $(seq 80); do sleep 5 & done", "--pids-limit"),
+    ("for i in $(seq 80); do sleep 60 & done", "--pids-limit"),
 ])
 def test_a_failure_gets_one_hint_and_success_none(box, script, hint):
     box.write("other", "x")

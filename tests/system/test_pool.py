@@ -44,7 +44,15 @@ def test_an_idle_pool_uses_no_cpu(box):
 
     def wakings():
         return [Path(f"/proc/{pid}/schedstat").read_text().split()[2] for pid in everybody]
-    time.sleep(0.2)
+
+    def all_asleep():
+        return all("State:\tS" in Path(f"/proc/{pid}/status").read_text() for pid in everybody)
+
+    def has_settled():
+        earlier = wakings()
+        time.sleep(0.2)
+        return all_asleep() and wakings() == earlier
+    assert eventually(has_settled)
     before = wakings()
     time.sleep(1)
     assert wakings() == before

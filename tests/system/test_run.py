@@ -4,9 +4,10 @@ import re
 import signal
 import socket
 import time
+from pathlib import Path
 
 import pytest
-from conftest import PYTHON, SANITIZED, descendants, eventually, groups, need, processes
+from conftest import PYTHON, SANITIZED, descendants, eventually, groups, longer_and_longer, need, processes
 
 REPORT_KEYS = {"version", "outcome", "exit_code", "signal", "wall_ms", "cpu_ms", "degraded",
                "peak_memory_bytes", "sandbox_tier", "enforcement", "limits_hit", "violations"}
@@ -140,17 +141,22 @@ def test_every_ending_takes_the_whole_tree(box, ending, runtime):
 
 
 def test_the_deadline_holds_while_the_caller_is_suspended(box):
-    child = box.start("sbx-run", "--timeout", "0.5", "sh", "-c", f"echo; exec sleep 60{box.marker}")
-    child.stdout.readline()
-    inside = descendants(child.pid)[-1]
-    child.send_signal(signal.SIGSTOP)
-    assert eventually(lambda: not os.path.exists(f"/proc/{inside}"))
+    for seconds in longer_and_longer(0.5):
+        began = time.monotonic()
+        child = box.start("sbx-run", "--timeout", seconds, "sh", "-c", f"echo; exec sleep 60{box.marker}")
+        child.stdout.readline()
+        tree = descendants(child.pid)
+        child.send_signal(signal.SIGSTOP)
+        if time.monotonic() - began < seconds:
+            break
+        child.send_signal(signal.SIGCONT)
+    assert eventually(lambda: not os.path.exists(f"/proc/{tree[-1]}"), seconds + 5)
     child.send_signal(signal.SIGCONT)
     assert child.wait() == 124
 
 
 def test_orphans_are_reaped(box):
-    out = box.ok("(true &); sleep 0.3; cat /proc/[0-9]*/stat")
+    out = box.ok("orphan=$(true & echo $!); for _ in $(seq 500); do test -e /proc/$orphan || break; sleep 0.01; done; cat /proc/[0-9]*/stat")
     assert ") Z " not in out and "(sbx-init)" in out
 
 
@@ -183,14 +189,16 @@ def test_a_private_terminal_has_job_control_and_is_restored(box, terminal):
     terminal.type("tty; stty size", "Enter")
     terminal.shows("/dev/pts/0\n30 90")
     terminal.tmux("resize-window", "-x", "100", "-y", "40")
-    time.sleep(0.2)
-    terminal.type("stty size; sleep 50", "Enter")
+    terminal.type(f"while stty size | grep -q '^30 90'; do sleep 0.01; done; stty size; sleep 50{box.marker}", "Enter")
     terminal.shows("40 100")
-    time.sleep(0.2)
+
+    def job_is_asleep():
+        return any("State:\tS" in Path(f"/proc/{pid}/status").read_text() for pid in processes(f"sleep\00050{box.marker}"))
+    assert eventually(job_is_asleep)
     terminal.type("C-z")
     terminal.shows("Stopped")
     terminal.type("fg", "Enter")
-    time.sleep(0.3)
+    assert eventually(job_is_asleep)
     terminal.type("C-c")
     terminal.type("echo status $?", "Enter")
     terminal.shows("status 130")
