@@ -35,6 +35,9 @@ common_sources = files(
   'protect/backups.c',
   'protect/glob.c',
   'protect/protected.c',
+  'protect/protected_names.c',
+  'protect/set_aside.c',
+  'protect/tree_walk.c',
   'wire/messages.c',
 )
 

@@ -1,4 +1,4 @@
-/* Reads git's configuration and its pointer files. */
+/* Reads git's configuration and its pointer files. A command may have written any of them. */
 #include "common/host/git.h"
 
 #include "common/base/file.h"
@@ -8,56 +8,111 @@
 #include <ctype.h>
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-"
+#define BLANKS " \t"
+#define BLANKS_AND_LINE_ENDS " \t\r\n"
+#define CONFIG_SIZE_MAX (4 * MIB)
 
+static const char *skip(const char *text, const char *characters)
+{
+    return text + strspn(text, characters);
+}
+
+/* A value lasts until the end of its line, or until a comment outside quotes. */
+static bool ends_value(char character, bool quoted)
+{
+    if (character == '\0' || character == '\n')
+        return true;
+    return !quoted && strchr("#;", character);
+}
+
+/* Adds what a backslash and `character` stand for. With a newline, they only join two lines. */
+static void add_escaped(struct buf *value, char character)
+{
+    if (character == 'n')
+        buf_puts(value, "\n");
+    else if (character == 't')
+        buf_puts(value, "\t");
+    else if (character != '\n')
+        buf_add(value, &character, 1);
+}
+
+/* Returns the value at *cursor, without the blanks around it, and moves *cursor past it. */
 static const char *parse_value(struct arena *arena, const char **cursor)
 {
     cleanup_buf struct buf value = {0};
-    const char *at = *cursor + strspn(*cursor, " \t");
-    size_t significant = 0;
-    for (bool quoted = false; *at && *at != '\n' && (quoted || !strchr("#;", *at)); at++) {
-        bool escaped = *at == '\\' && at[1];
-        at += escaped;
-        if (!escaped && *at == '"')
+    const char *at = skip(*cursor, BLANKS);
+    size_t trimmed_length = 0;
+    bool quoted = false;
+    for (; !ends_value(*at, quoted); at++) {
+        bool is_blank = !quoted && isspace((unsigned char)*at);
+        if (*at == '\\' && at[1]) {
+            at++;
+            add_escaped(&value, *at);
+        } else if (*at == '"') {
             quoted = !quoted;
-        else if (*at != '\n')
-            buf_add(&value, escaped && *at == 'n' ? "\n" : escaped && *at == 't' ? "\t" : at, 1);
-        if (quoted || escaped || !isspace((unsigned char)*at))
-            significant = value.length;
+        } else {
+            buf_add(&value, at, 1);
+        }
+        if (!is_blank)
+            trimmed_length = value.length;
     }
     *cursor = at;
-    return arena_slice(arena, buf_text(&value), significant);
+    return arena_slice(arena, buf_text(&value), trimmed_length);
+}
+
+/* Returns the name in the header `[name "subsection"]` at *cursor, and moves *cursor past it. */
+static const char *parse_section(struct arena *arena, const char **cursor)
+{
+    const char *name = *cursor + 1;
+    *cursor += strcspn(*cursor, "]\n");
+    if (**cursor == ']')
+        (*cursor)++;
+    return arena_slice(arena, name, strspn(name, NAME_CHARACTERS));
+}
+
+static const char *make_key(struct arena *arena, const char *section, const char *name,
+                            size_t name_length)
+{
+    char key[128]; /* Every key that sbx looks for is far shorter. */
+    snprintf(key, sizeof key, "%s.%.*s", section, (int)name_length, name);
+    for (char *letter = key; *letter; letter++)
+        *letter = (char)tolower((unsigned char)*letter);
+    return arena_copy(arena, key);
+}
+
+/* Adds the line at *cursor if it has the form "name = value", and moves *cursor to its end. */
+static void parse_setting(struct arena *arena, const char *section, const char **cursor,
+                          git_settings *settings)
+{
+    const char *name = *cursor;
+    size_t name_length = strspn(name, NAME_CHARACTERS);
+    const char *at = skip(name + name_length, BLANKS);
+    if (name_length && *at == '=') {
+        at++;
+        const char *key = make_key(arena, section, name, name_length);
+        const char *value = parse_value(arena, &at);
+        *vec_push(arena, settings) = (struct git_setting){key, value};
+    }
+    *cursor = at + strcspn(at, "\n");
 }
 
 void git_config_parse(struct arena *arena, const char *text, git_settings *settings)
 {
     const char *section = "";
-    for (const char *at = text; *(at += strspn(at, " \t\r\n"));) {
-        if (*at == '[') {
-            section = arena_slice(arena, at + 1, strspn(at + 1, NAME_CHARACTERS));
-            at += strcspn(at, "]\n");
-            at += *at == ']';
-            continue;
-        }
-        int length = (int)strspn(at, NAME_CHARACTERS);
-        char key[128];
-        snprintf(key, sizeof key, "%s.%.*s", section, length, at);
-        for (char *letter = key; *letter; letter++)
-            *letter = (char)tolower((unsigned char)*letter);
-        at += length;
-        at += strspn(at, " \t");
-        if (length && *at == '=') {
-            at++;
-            struct git_setting setting = {arena_copy(arena, key), parse_value(arena, &at)};
-            *vec_push(arena, settings) = setting;
-        }
-        at += strcspn(at, "\n");
+    const char *at = skip(text, BLANKS_AND_LINE_ENDS);
+    while (*at) {
+        if (*at == '[')
+            section = parse_section(arena, &at);
+        else
+            parse_setting(arena, section, &at, settings);
+        at = skip(at, BLANKS_AND_LINE_ENDS);
     }
 }
 
 void git_config_read(struct arena *arena, const char *path, git_settings *settings)
 {
     cleanup_buf struct buf text = {0};
-    if (file_read(AT_FDCWD, path, &text, 4 * MIB) == 0)
+    if (file_read(AT_FDCWD, path, &text, CONFIG_SIZE_MAX) == 0)
         git_config_parse(arena, buf_text(&text), settings);
 }
 
@@ -72,43 +127,74 @@ const char *git_config_get(const git_settings *settings, const char *key)
 
 bool git_is_repository(struct arena *arena, const char *folder)
 {
-    return file_exists(AT_FDCWD, path_join(arena, folder, "HEAD")) &&
-           file_exists(AT_FDCWD, path_join(arena, folder, "objects")) &&
-           file_exists(AT_FDCWD, path_join(arena, folder, "refs"));
+    for (const char *const *name = WORDS("HEAD", "objects", "refs"); *name; name++)
+        if (!file_exists(AT_FDCWD, path_join(arena, folder, *name)))
+            return false;
+    return true;
 }
 
-static const char *resolve(struct arena *arena, const char *base, const char *path)
+static const char *real_path_from(struct arena *arena, const char *base, const char *path)
 {
-    return path ? path_real(arena, *path == '/' ? path : path_join(arena, base, path)) : NULL;
+    if (*path == '/')
+        return path_real(arena, path);
+    return path_real(arena, path_join(arena, base, path));
 }
 
 const char *git_pointer(struct arena *arena, const char *file, const char *prefix)
 {
     cleanup_buf struct buf text = {0};
-    if (file_read(AT_FDCWD, file, &text, PATH_MAX) < 0 || !after(buf_text(&text), prefix))
+    if (file_read(AT_FDCWD, file, &text, PATH_MAX) < 0)
         return NULL;
-    return resolve(arena, path_parent(arena, file),
-                   text_trim(arena, after(buf_text(&text), prefix)));
+    const char *target = after(buf_text(&text), prefix);
+    if (!target)
+        return NULL;
+    return real_path_from(arena, path_parent(arena, file), text_trim(arena, target));
 }
 
 /*
- * The ".git" file is in the command's hands, so it is believed only if the other end agrees. The
- * shared repository is taken from the layout, REPOSITORY/worktrees/NAME, and never from a file.
+ * The repository of a worktree whose own folder, REPOSITORY/worktrees/NAME, points back at
+ * `dot_git`. It is taken from that layout and never from the "commondir" file.
+ */
+static const char *worktree_repository(struct arena *arena, const char *folder, const char *dot_git)
+{
+    const char *worktrees = path_parent(arena, folder);
+    const char *repository = path_parent(arena, worktrees);
+    if (!equal(path_name(worktrees), "worktrees"))
+        return NULL;
+    if (!git_is_repository(arena, repository))
+        return NULL;
+    if (!equal(git_pointer(arena, path_join(arena, folder, "gitdir"), ""), dot_git))
+        return NULL;
+    return repository;
+}
+
+/* Whether `folder` is a repository whose core.worktree is `workspace`, as a submodule's is. */
+static bool is_repository_of(struct arena *arena, const char *folder, const char *workspace)
+{
+    git_settings settings = {0};
+    git_config_read(arena, path_join(arena, folder, "config"), &settings);
+    const char *tree = git_config_get(&settings, "core.worktree");
+    if (!tree)
+        return false;
+    if (!equal(real_path_from(arena, folder, tree), workspace))
+        return false;
+    return git_is_repository(arena, folder);
+}
+
+/*
+ * A command could point the ".git" file at any repository of the user's, to have that mounted in
+ * the next run. So the file is believed only if the other end points back.
  */
 const char *git_outer_repository(struct arena *arena, const char *workspace)
 {
-    const char *file = path_join(arena, workspace, ".git");
-    const char *folder = git_pointer(arena, file, "gitdir:");
+    const char *dot_git = path_join(arena, workspace, ".git");
+    const char *folder = git_pointer(arena, dot_git, "gitdir:");
     if (!folder || path_within(folder, workspace))
         return NULL;
-    const char *list = path_parent(arena, folder), *shared = path_parent(arena, list);
-    if (equal(path_name(list), "worktrees") && git_is_repository(arena, shared) &&
-        equal(git_pointer(arena, path_join(arena, folder, "gitdir"), ""), file))
-        return shared;
-
-    git_settings settings = {0};
-    git_config_read(arena, path_join(arena, folder, "config"), &settings);
-    bool points_back =
-        equal(resolve(arena, folder, git_config_get(&settings, "core.worktree")), workspace);
-    return points_back && git_is_repository(arena, folder) ? folder : NULL;
+    const char *repository = worktree_repository(arena, folder, dot_git);
+    if (repository)
+        return repository;
+    if (is_repository_of(arena, folder, workspace))
+        return folder;
+    return NULL;
 }

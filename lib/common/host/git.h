@@ -1,4 +1,4 @@
-/* Just enough of git's files to know which of them matter. Git itself is never run. */
+/* Reads just enough of git's files to know which of them matter. Git itself is never run. */
 #pragma once
 
 #include "common/base/arena.h"
@@ -13,8 +13,10 @@ typedef VEC(struct git_setting) git_settings;
 void git_config_parse(struct arena *arena, const char *text, git_settings *settings);
 /* A file that is missing or unreadable has no settings. */
 void git_config_read(struct arena *arena, const char *path, git_settings *settings);
+/* The last value of `key`, or NULL. */
 const char *git_config_get(const git_settings *settings, const char *key);
 
+/* Whether git would take `folder` itself for a repository, as it does ".git". */
 bool git_is_repository(struct arena *arena, const char *folder);
 /* The real path that a one-line file such as ".git" or "commondir" leads to, or NULL. */
 const char *git_pointer(struct arena *arena, const char *file, const char *prefix);

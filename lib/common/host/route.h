@@ -9,9 +9,9 @@ struct route {
     bool exists;
     /* A folder on the way that could not be searched, or NULL. */
     const char *blocked;
-    /* The links, and the folders that ".." left again. Without one, the path leads elsewhere. */
+    /* The links, and the folders that ".." left again. Replacing any of them changes `end`. */
     strings waypoints;
-    /* The path as it read at each link, with no link before that one. */
+    /* For each link, another name of `end`: the link's real place, then the rest of the path. */
     strings spellings;
 };
 

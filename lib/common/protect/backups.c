@@ -10,11 +10,11 @@
 /* What may follow a suffix: a number, a date, or another suffix. */
 #define FILLER SEPARATORS "0123456789:~"
 
-/* A word comes before those that it starts with. */
+/* The first match is taken, so "original" stands before "orig". */
 static const char *const words[] = {"backup", "bak",   "bkp",  "old", "original",
                                     "orig",   "saved", "save", "copy"};
 
-/* What follows the word with which `text` starts, or NULL. */
+/* If `text` starts with one of those words, returns what follows the word. Else NULL. */
 static const char *after_word(const char *text)
 {
     for (size_t i = 0; i < COUNT(words); i++)
@@ -29,19 +29,42 @@ static bool is_swap_suffix(const char *suffix)
     return index_of(WORDS(".swp", ".swo", ".swn", ".un~", ".kate-swp"), suffix) >= 0;
 }
 
+/* Whether `suffix` has at least one of the words, and besides them only filler. */
+static bool is_made_of_words(const char *suffix)
+{
+    suffix += strspn(suffix, FILLER);
+    do {
+        suffix = after_word(suffix);
+        if (!suffix)
+            return false;
+        suffix += strspn(suffix, FILLER);
+    } while (*suffix);
+    return true;
+}
+
 static bool is_backup_suffix(const char *suffix)
 {
-    if (equal(suffix, "~") || equal(suffix, ".tmp") || is_swap_suffix(suffix))
+    if (equal(suffix, "~"))
         return true;
     if (!strchr(SEPARATORS, *suffix))
         return false;
-    /* Numbered backups, and what is left of a file that was being replaced. */
-    if (fnmatch(".~[0-9]*~", suffix, 0) == 0 || fnmatch(".*.tmp", suffix, 0) == 0)
+    if (is_swap_suffix(suffix))
         return true;
-    do {
-        suffix = after_word(suffix + strspn(suffix, FILLER));
-    } while (suffix && suffix[strspn(suffix, FILLER)]);
-    return suffix != NULL;
+    /* What is left of a file that was being replaced. */
+    if (equal(suffix, ".tmp") || fnmatch(".*.tmp", suffix, 0) == 0)
+        return true;
+    /* The numbered backups of cp and Emacs. */
+    if (fnmatch(".~[0-9]*~", suffix, 0) == 0)
+        return true;
+    return is_made_of_words(suffix);
+}
+
+/* Emacs saves NAME as #NAME# on its own. */
+static bool is_auto_save(const char *name, size_t length)
+{
+    if (length <= 2)
+        return false;
+    return name[0] == '#' && name[length - 1] == '#';
 }
 
 /* The names of which `name` could be a backup. Most names have none. */
@@ -49,13 +72,16 @@ static strings originals_of(struct arena *arena, const char *name)
 {
     strings originals = {0};
     size_t length = strlen(name);
-    if (length > 2 && name[0] == '#' && name[length - 1] == '#')
+    if (is_auto_save(name, length))
         *vec_push(arena, &originals) = arena_slice(arena, name + 1, length - 2);
     for (size_t end = 1; end < length; end++) {
-        if (!strchr(SEPARATORS "~", name[end]) || !is_backup_suffix(name + end))
+        if (!strchr(SEPARATORS "~", name[end]))
+            continue;
+        if (!is_backup_suffix(name + end))
             continue;
         *vec_push(arena, &originals) = arena_slice(arena, name, end);
-        if (name[0] == '.' && end > 1 && is_swap_suffix(name + end))
+        bool has_dot_in_front = name[0] == '.' && end > 1;
+        if (has_dot_in_front && is_swap_suffix(name + end))
             *vec_push(arena, &originals) = arena_slice(arena, name + 1, end - 1);
     }
     return originals;
@@ -106,5 +132,7 @@ int backups_find(struct glob_search *search, strings *originals, strings *found,
             if (backs_up_any(arena, *folder, *name, originals))
                 *vec_push(arena, found) = path_join(arena, *folder, *name);
     }
-    return arena->failed ? fail_memory(err) : 0;
+    if (arena->failed)
+        return fail_memory(err);
+    return 0;
 }

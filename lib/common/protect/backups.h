@@ -1,4 +1,4 @@
-/* The copies that editors, people and `sbx-ctl setup` leave beside a file or folder. */
+/* Finds the copies that editors, people and `sbx-ctl setup` leave beside a file or folder. */
 #pragma once
 
 #include "common/protect/glob.h"
@@ -7,7 +7,7 @@
 bool is_backup_name(const char *name);
 
 /*
- * Adds the backups of the absolute paths in `originals`, which need not exist, and which it sorts.
- * It reads each of their folders once.
+ * Adds to `found` the backups of the absolute paths in `originals`, which need not exist. Sorts
+ * `originals`, and reads each of their folders once.
  */
 int backups_find(struct glob_search *search, strings *originals, strings *found, sbx_error **err);

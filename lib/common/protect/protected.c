@@ -1,40 +1,31 @@
 /*
- * The search for protected files. It reads the top of each project, its folders one level down,
- * and what git's own files lead to, so that its cost does not grow with the project.
+ * Searches the writable mounts for protected files. It reads only the top of each project, its
+ * folders one level down, and what git's own files lead to, so that its cost does not grow with the
+ * project.
  */
 #include "common/protect/protected.h"
 
 #include "common/base/file.h"
 #include "common/base/path.h"
-#include "common/base/quote.h"
-#include "common/base/random.h"
 #include "common/data/data.h"
 #include "common/host/git.h"
 
-#include <fnmatch.h>
-
+/* Without these bounds, a command could make the search last for as long as it likes. */
 enum { FOLDERS_MAX = 256, ENTRIES_MAX = 4096, DEPTH_MAX = 12 };
 
-struct search {
+enum { OWNER_MAY_LIST = S_IRUSR | S_IXUSR };
+
+/* What happens to a protected file that turns out to be new: see struct protected_file. */
+enum if_new { REPORT_IF_NEW, SET_ASIDE_IF_NEW };
+
+struct protected_search {
     struct arena *arena;
     const struct plan *plan;
     protected_list found;
     strings visited;
 };
 
-/* The writable host folder that holds `path`, or NULL. */
-static const struct mount *writable_around(const struct plan *plan, const char *path,
-                                           unsigned flags)
-{
-    flags |= MOUNT_WRITABLE;
-    each (mount, plan->mounts)
-        if (mount->kind == MOUNT_BIND && (mount->flags & (flags | MOUNT_OVERLAID)) == flags &&
-            path_within(path, mount->source))
-            return mount;
-    return NULL;
-}
-
-static bool listed(const protected_list *files, const char *path)
+bool protected_is_listed(const protected_list *files, const char *path)
 {
     each (file, *files)
         if (equal(file->path, path))
@@ -42,22 +33,56 @@ static bool listed(const protected_list *files, const char *path)
     return false;
 }
 
-/* A command could take the search permission off a folder to hide what is in it. */
-static int look(struct search *search, const char *path, struct stat *status)
+/* Whether a command's writes in this mount reach the host. */
+static bool writes_through(const struct mount *mount)
+{
+    if (mount->kind != MOUNT_BIND)
+        return false;
+    return (mount->flags & MOUNT_WRITABLE) && !(mount->flags & MOUNT_OVERLAID);
+}
+
+/* The mount with all of `flags` through which a command can write the host's `path`, or NULL. */
+static const struct mount *writable_around(const struct plan *plan, const char *path,
+                                           unsigned flags)
+{
+    each (mount, plan->mounts) {
+        if (!writes_through(mount) || (mount->flags & flags) != flags)
+            continue;
+        if (path_within(path, mount->source))
+            return mount;
+    }
+    return NULL;
+}
+
+static int look(struct protected_search *search, const char *path, struct stat *status);
+
+/* Only a folder that a command could have locked is touched. */
+static int unlock_folder(struct protected_search *search, const char *folder)
+{
+    struct stat status;
+    if (!writable_around(search->plan, folder, 0))
+        return -1;
+    if (look(search, folder, &status) < 0)
+        return -1;
+    if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid())
+        return -1;
+    return file_set_mode(AT_FDCWD, folder, status.st_mode | OWNER_MAY_LIST);
+}
+
+/* As lstat, but a command cannot hide a file by taking the search permission off its folder. */
+static int look(struct protected_search *search, const char *path, struct stat *status)
 {
     if (file_look(AT_FDCWD, path, status) == 0)
         return 0;
     if (errno != EACCES)
         return -1;
-    const char *parent = path_parent(search->arena, path);
-    if (!writable_around(search->plan, parent, 0) || look(search, parent, status) < 0 ||
-        !S_ISDIR(status->st_mode) || status->st_uid != geteuid() ||
-        file_set_mode(AT_FDCWD, parent, status->st_mode | 0500) < 0)
+    if (unlock_folder(search, path_parent(search->arena, path)) < 0)
         return -1;
     return file_look(AT_FDCWD, path, status);
 }
 
-static bool is_lifted(const struct search *search, const char *path)
+/* Whether --unprotect names `path` or a folder above it. */
+static bool is_lifted(const struct protected_search *search, const char *path)
 {
     each (lifted, search->plan->protection.lifted)
         if (path_within(path, *lifted))
@@ -65,7 +90,8 @@ static bool is_lifted(const struct search *search, const char *path)
     return false;
 }
 
-static bool holds_lifted(const struct search *search, const char *path)
+/* Whether --unprotect names something below `path`. */
+static bool holds_lifted(const struct protected_search *search, const char *path)
 {
     each (lifted, search->plan->protection.lifted)
         if (path_below(*lifted, path))
@@ -73,191 +99,309 @@ static bool holds_lifted(const struct search *search, const char *path)
     return false;
 }
 
-static void protect(struct search *search, const char *path, bool redirects)
+static bool is_listed_or_lifted(const struct protected_search *search, const char *path)
+{
+    return protected_is_listed(&search->found, path) || is_lifted(search, path);
+}
+
+static void add_found(struct protected_search *search, const char *path, enum if_new if_new)
+{
+    *vec_push(search->arena, &search->found) =
+        (struct protected_file){.path = path, .redirects = if_new == SET_ASIDE_IF_NEW};
+}
+
+static bool is_link(const char *path)
+{
+    struct stat status;
+    if (file_look(AT_FDCWD, path, &status) < 0)
+        return false;
+    return S_ISLNK(status.st_mode);
+}
+
+static void protect(struct protected_search *search, const char *path, enum if_new if_new);
+
+static void protect_in(struct protected_search *search, const char *folder, const char *name,
+                       enum if_new if_new)
+{
+    protect(search, path_join(search->arena, folder, name), if_new);
+}
+
+static void protect_each_entry(struct protected_search *search, const char *folder)
+{
+    strings names = {0};
+    (void)dir_names(search->arena, AT_FDCWD, folder, &names);
+    each (name, names)
+        protect_in(search, folder, *name, REPORT_IF_NEW);
+}
+
+/* Lists `path` if it exists and a command could write it, together with what it leads to. */
+static void protect(struct protected_search *search, const char *path, enum if_new if_new)
 {
     struct arena *arena = search->arena;
     struct stat status;
-    if (look(search, path, &status) < 0 || listed(&search->found, path) ||
-        is_lifted(search, path) || !writable_around(search->plan, path, 0))
+    if (look(search, path, &status) < 0)
         return;
-    const char *parent = path_parent(arena, path), *real_parent = path_real(arena, parent);
-    strings names = {0};
+    if (is_listed_or_lifted(search, path) || !writable_around(search->plan, path, 0))
+        return;
+
+    const char *parent = path_parent(arena, path);
+    const char *real_parent = path_real(arena, parent);
     if (!equal(real_parent, parent)) {
-        /* The link on the way must not be swapped either. */
-        if (file_look(AT_FDCWD, parent, &status) == 0 && S_ISLNK(status.st_mode))
-            *vec_push(arena, &search->found) = (struct protected_file){parent, false};
+        /* A command could replace the link on the way, and so lead the host to its own file. */
+        if (is_link(parent))
+            add_found(search, parent, REPORT_IF_NEW);
         if (real_parent)
-            protect(search, path_join(arena, real_parent, path_name(path)), redirects);
-    } else if (S_ISDIR(status.st_mode) && holds_lifted(search, path)) {
-        (void)dir_names(arena, AT_FDCWD, path, &names);
-        each (name, names)
-            protect(search, path_join(arena, path, *name), false);
-    } else {
-        *vec_push(arena, &search->found) = (struct protected_file){path, redirects};
-        const char *real = S_ISLNK(status.st_mode) ? path_real(arena, path) : NULL;
-        if (real)
-            protect(search, real, false);
+            protect_in(search, real_parent, path_name(path), if_new);
+        return;
     }
+    if (S_ISDIR(status.st_mode) && holds_lifted(search, path)) {
+        protect_each_entry(search, path);
+        return;
+    }
+    add_found(search, path, if_new);
+    if (!S_ISLNK(status.st_mode))
+        return;
+    const char *target = path_real(arena, path);
+    if (target)
+        protect(search, target, REPORT_IF_NEW);
 }
 
-static bool first_visit(struct search *search, const char *folder, int depth)
+/* Returns true only once for each path in a project, so that pointers in a circle end. */
+static bool first_visit(struct protected_search *search, const char *path, int depth)
 {
-    if (depth > DEPTH_MAX || strings_have(&search->visited, folder) ||
-        !writable_around(search->plan, folder, MOUNT_PROJECT))
+    if (depth > DEPTH_MAX || strings_have(&search->visited, path))
         return false;
-    strings_add(search->arena, &search->visited, folder);
+    if (!writable_around(search->plan, path, MOUNT_PROJECT))
+        return false;
+    strings_add(search->arena, &search->visited, path);
     return true;
 }
 
-static void search_project(struct search *search, const char *folder, int depth);
-static void search_repository(struct search *search, const char *folder, const char *tree,
-                              int depth);
-
-static void follow_config(struct search *search, const char *file, const char *tree, int depth)
-{
-    struct arena *arena = search->arena;
-    const char *folder = path_parent(arena, file);
-    git_settings settings = {0};
-    if (depth <= DEPTH_MAX)
-        git_config_read(arena, file, &settings);
-    each (setting, settings) {
-        const char *value = setting->value;
-        if (equal(setting->key, "core.worktree")) {
-            tree = path_real(arena, path_clean(arena, folder, value));
-            search_project(search, tree, depth + 1);
-        } else if (equal(setting->key, "core.hookspath") && tree && *value) {
-            protect(search, path_clean(arena, tree, value), false);
-        } else if (equal(setting->key, "include.path") || equal(setting->key, "includeif.path")) {
-            const char *included = path_clean(arena, folder, value);
-            bool known = listed(&search->found, included);
-            protect(search, included, true);
-            if (!known && listed(&search->found, included))
-                follow_config(search, included, tree, depth + 1);
-        }
-    }
-}
-
-static strings subfolders(struct search *search, const char *folder)
+static strings subfolders(struct protected_search *search, const char *folder)
 {
     struct stat status;
     strings found = {0};
-    if (look(search, folder, &status) < 0 || !S_ISDIR(status.st_mode))
+    if (look(search, folder, &status) < 0)
         return found;
-    if ((status.st_mode & 0500) != 0500 && status.st_uid == geteuid())
-        (void)file_set_mode(AT_FDCWD, folder, status.st_mode | 0500);
+    if (!S_ISDIR(status.st_mode))
+        return found;
+    bool is_locked = (status.st_mode & OWNER_MAY_LIST) != OWNER_MAY_LIST;
+    if (is_locked && status.st_uid == geteuid())
+        (void)file_set_mode(AT_FDCWD, folder, status.st_mode | OWNER_MAY_LIST);
     cleanup_dir DIR *listing = dir_open(AT_FDCWD, folder);
     size_t entries = 0;
     each_entry (entry, listing) {
-        if (++entries > ENTRIES_MAX || found.count == FOLDERS_MAX)
+        if (entries == ENTRIES_MAX || found.count == FOLDERS_MAX)
             break;
+        entries++;
         if (entry_is_folder(listing, entry))
             *vec_push(search->arena, &found) = path_join(search->arena, folder, entry->d_name);
     }
     return found;
 }
 
-/* A submodule's name may have several parts, each a folder. */
-static void search_modules(struct search *search, const char *folder, int depth)
+/* In what follows, `tree` is the working tree of a repository, or NULL if it is not known. */
+static void search_project(struct protected_search *search, const char *folder, int depth);
+static void search_repository(struct protected_search *search, const char *folder, const char *tree,
+                              int depth);
+static void follow_config(struct protected_search *search, const char *file, const char *tree,
+                          int depth);
+
+static void follow_include(struct protected_search *search, const char *file, const char *tree,
+                           int depth)
 {
-    strings modules = depth <= DEPTH_MAX ? subfolders(search, folder) : (strings){0};
+    bool was_listed = protected_is_listed(&search->found, file);
+    protect(search, file, SET_ASIDE_IF_NEW);
+    if (!was_listed && protected_is_listed(&search->found, file))
+        follow_config(search, file, tree, depth + 1);
+}
+
+/* Protects the files to which one of git's configuration files points. */
+static void follow_config(struct protected_search *search, const char *file, const char *tree,
+                          int depth)
+{
+    struct arena *arena = search->arena;
+    git_settings settings = {0};
+    if (depth > DEPTH_MAX)
+        return;
+    const char *folder = path_parent(arena, file);
+    git_config_read(arena, file, &settings);
+    each (setting, settings) {
+        const char *value = setting->value;
+        if (equal(setting->key, "core.worktree")) {
+            tree = path_real(arena, path_clean(arena, folder, value));
+            search_project(search, tree, depth + 1);
+        } else if (equal(setting->key, "core.hookspath")) {
+            if (tree && *value)
+                protect(search, path_clean(arena, tree, value), REPORT_IF_NEW);
+        } else if (equal(setting->key, "include.path") || equal(setting->key, "includeif.path")) {
+            follow_include(search, path_clean(arena, folder, value), tree, depth);
+        }
+    }
+}
+
+static bool has_config_file(struct protected_search *search, const char *folder)
+{
     struct stat status;
-    each (module, modules)
-        if (look(search, path_join(search->arena, *module, "config"), &status) == 0 &&
-            !S_ISDIR(status.st_mode))
+    if (look(search, path_join(search->arena, folder, "config"), &status) < 0)
+        return false;
+    return !S_ISDIR(status.st_mode);
+}
+
+/* A submodule's name may have several parts, each a folder. */
+static void search_modules(struct protected_search *search, const char *folder, int depth)
+{
+    if (depth > DEPTH_MAX)
+        return;
+    strings modules = subfolders(search, folder);
+    each (module, modules) {
+        if (has_config_file(search, *module))
             search_repository(search, *module, NULL, depth + 1);
         else
             search_modules(search, *module, depth + 1);
+    }
 }
 
-static void search_repository(struct search *search, const char *folder, const char *tree,
+/* `folder` is REPOSITORY/worktrees/NAME. */
+static void search_worktree(struct protected_search *search, const char *folder,
+                            const char *repository, int depth)
+{
+    struct arena *arena = search->arena;
+    const char *commondir = path_join(arena, folder, "commondir");
+    const char *gitdir = path_join(arena, folder, "gitdir");
+    if (equal(git_pointer(arena, commondir, ""), repository))
+        protect(search, commondir, REPORT_IF_NEW);
+    else
+        protect(search, commondir, SET_ASIDE_IF_NEW);
+    protect(search, gitdir, REPORT_IF_NEW);
+    protect_in(search, folder, "config.worktree", SET_ASIDE_IF_NEW);
+    const char *dot_git = git_pointer(arena, gitdir, "");
+    if (dot_git)
+        search_project(search, path_parent(arena, dot_git), depth + 1);
+}
+
+static void search_repository(struct protected_search *search, const char *folder, const char *tree,
                               int depth)
 {
     struct arena *arena = search->arena;
+    /* A bare repository is also visited as a project, so this visit goes by another path. */
     if (!first_visit(search, path_join(arena, folder, "HEAD"), depth))
         return;
-    protect(search, path_join(arena, folder, "config"), false);
-    protect(search, path_join(arena, folder, "hooks"), false);
-    protect(search, path_join(arena, folder, "commondir"), true);
-    protect(search, path_join(arena, folder, "config.worktree"), true);
+    protect_in(search, folder, "config", REPORT_IF_NEW);
+    protect_in(search, folder, "hooks", REPORT_IF_NEW);
+    protect_in(search, folder, "commondir", SET_ASIDE_IF_NEW);
+    protect_in(search, folder, "config.worktree", SET_ASIDE_IF_NEW);
     follow_config(search, path_join(arena, folder, "config"), tree, depth);
 
     strings worktrees = subfolders(search, path_join(arena, folder, "worktrees"));
-    each (worktree, worktrees) {
-        const char *common = path_join(arena, *worktree, "commondir");
-        protect(search, common, !equal(git_pointer(arena, common, ""), folder));
-        protect(search, path_join(arena, *worktree, "gitdir"), false);
-        protect(search, path_join(arena, *worktree, "config.worktree"), true);
-        const char *pointer = git_pointer(arena, path_join(arena, *worktree, "gitdir"), "");
-        if (pointer)
-            search_project(search, path_parent(arena, pointer), depth + 1);
-    }
+    each (worktree, worktrees)
+        search_worktree(search, *worktree, folder, depth);
     search_modules(search, path_join(arena, folder, "modules"), depth);
 }
 
-static void search_git(struct search *search, const char *folder, int depth)
+/* The folder to which a ".git" leads, be it a folder, a link or a pointer file; or NULL. */
+static const char *target_of(struct arena *arena, const char *dot_git)
+{
+    if (is_folder(dot_git))
+        return path_real(arena, dot_git);
+    return git_pointer(arena, dot_git, "gitdir:");
+}
+
+/* `git worktree add` and `git submodule` make such files, though never at the top of a project. */
+static bool is_usual_pointer(const char *target, int depth)
+{
+    if (depth == 0 || !target)
+        return false;
+    return strstr(target, "/.git/worktrees/") || strstr(target, "/.git/modules/");
+}
+
+/* A ".git" that is no folder can lead git to a repository with a command's own hooks. */
+static void protect_pointer(struct protected_search *search, const char *dot_git, mode_t mode,
+                            const char *target, int depth)
+{
+    if (S_ISLNK(mode) && !is_listed_or_lifted(search, dot_git))
+        add_found(search, dot_git, SET_ASIDE_IF_NEW);
+    if (is_usual_pointer(target, depth))
+        protect(search, dot_git, REPORT_IF_NEW);
+    else
+        protect(search, dot_git, SET_ASIDE_IF_NEW);
+}
+
+static void search_git(struct protected_search *search, const char *folder, int depth)
 {
     struct arena *arena = search->arena;
-    const char *git = path_join(arena, folder, ".git");
+    const char *dot_git = path_join(arena, folder, ".git");
     struct stat status;
-    if (look(search, git, &status) < 0) {
+    if (look(search, dot_git, &status) < 0) {
         if (git_is_repository(arena, folder))
             search_repository(search, folder, NULL, depth);
         return;
     }
-    /* If ".git" is damaged, git takes a folder that looks like a repository for one. */
+    /* A command could damage ".git", and git would then take this folder for the repository. */
     if (git_is_repository(arena, folder))
-        protect(search, path_join(arena, folder, "HEAD"), true);
-    const char *target =
-        is_folder(git) ? path_real(arena, git) : git_pointer(arena, git, "gitdir:");
-    if (!S_ISDIR(status.st_mode)) {
-        /* `git worktree add` and `git submodule` make such files, pointing into the repository. */
-        bool regular = depth > 0 && target &&
-                       (strstr(target, "/.git/worktrees/") || strstr(target, "/.git/modules/"));
-        if (S_ISLNK(status.st_mode) && !listed(&search->found, git) && !is_lifted(search, git))
-            *vec_push(arena, &search->found) = (struct protected_file){git, true};
-        protect(search, git, !regular);
-    }
-    if (target && !equal(path_name(path_parent(arena, target)), "worktrees"))
+        protect_in(search, folder, "HEAD", SET_ASIDE_IF_NEW);
+    const char *target = target_of(arena, dot_git);
+    if (!S_ISDIR(status.st_mode))
+        protect_pointer(search, dot_git, status.st_mode, target, depth);
+    if (!target)
+        return;
+    /* A worktree's folder is searched together with its repository. */
+    if (!equal(path_name(path_parent(arena, target)), "worktrees"))
         search_repository(search, target, folder, depth);
 }
 
-static void search_project(struct search *search, const char *folder, int depth)
+static void search_project(struct protected_search *search, const char *folder, int depth)
 {
     if (!folder || !first_visit(search, folder, depth))
         return;
     each_line (name, search->arena, data_protected)
-        protect(search, path_join(search->arena, folder, name), false);
+        protect_in(search, folder, name, REPORT_IF_NEW);
     search_git(search, folder, depth);
+}
+
+/* Searches a mounted folder, and the projects directly in it. */
+static void search_mount(struct protected_search *search, const char *top)
+{
+    struct arena *arena = search->arena;
+    if (!first_visit(search, path_join(arena, top, "."), 0))
+        return;
+    search_project(search, top, 0);
+    strings folders = subfolders(search, top);
+    each (folder, folders) {
+        struct stat status;
+        protect_in(search, *folder, ".envrc", REPORT_IF_NEW);
+        if (look(search, path_join(arena, *folder, ".git"), &status) == 0)
+            search_project(search, *folder, 1);
+    }
+}
+
+/* One of sbx's own files or folders stays writable if the operator mounted exactly that path. */
+static void protect_own_file(struct protected_search *search, const char *path)
+{
+    const struct mount *around = writable_around(search->plan, path, 0);
+    if (!around || !path_below(path, around->source))
+        return;
+    if (strings_have(&search->plan->protection.planted, path))
+        protect(search, path, SET_ASIDE_IF_NEW);
+    else
+        protect(search, path, REPORT_IF_NEW);
 }
 
 protected_list protected_find(struct arena *arena, const struct plan *plan)
 {
-    struct search search = {.arena = arena, .plan = plan};
-    struct stat status;
-    each (mount, plan->mounts) {
-        if (!(mount->flags & MOUNT_PROJECT) || !(mount->flags & MOUNT_IS_FOLDER) ||
-            !first_visit(&search, path_join(arena, mount->source, "."), 0))
-            continue;
-        search_project(&search, mount->source, 0);
-        strings folders = subfolders(&search, mount->source);
-        each (folder, folders) {
-            protect(&search, path_join(arena, *folder, ".envrc"), false);
-            if (look(&search, path_join(arena, *folder, ".git"), &status) == 0)
-                search_project(&search, *folder, 1);
-        }
-    }
-    /* A folder of sbx's that the operator mounted by name is theirs to write. */
-    each (file, plan->protection.own_files) {
-        const struct mount *around = writable_around(plan, *file, 0);
-        if (around && path_below(*file, around->source))
-            protect(&search, *file, strings_have(&plan->protection.planted, *file));
-    }
+    struct protected_search search = {.arena = arena, .plan = plan};
+    each (mount, plan->mounts)
+        if ((mount->flags & MOUNT_PROJECT) && (mount->flags & MOUNT_IS_FOLDER))
+            search_mount(&search, mount->source);
+    each (file, plan->protection.own_files)
+        protect_own_file(&search, *file);
     return search.found;
 }
 
 strings protected_inside(struct arena *arena, const struct plan *plan, const protected_list *files)
 {
-    strings inside = {0}, aliases = {0};
+    strings aliases = {0};
+    strings inside = {0};
     each (file, *files)
         plan_aliases(arena, plan, file->path, MOUNT_WRITABLE, &aliases);
     each (alias, aliases) {
@@ -267,72 +411,4 @@ strings protected_inside(struct arena *arena, const struct plan *plan, const pro
     }
     strings_sort(&inside);
     return inside;
-}
-
-/* By descriptor and without links, since another command may be changing the tree. */
-static const char *set_aside(struct arena *arena, const char *path)
-{
-    const char *name;
-    char token[7] = "";
-    cleanup_fd int root = open("/", O_PATH | O_CLOEXEC);
-    cleanup_fd int parent = open_parent(root, path, &name);
-    struct stat status;
-    (void)random_token(token, sizeof token);
-    const char *moved = arena_printf(arena, "%s.sbx-set-aside-%s", name, token);
-    if (fstat(parent, &status) == 0 && !(status.st_mode & S_IWUSR))
-        (void)file_set_mode(parent, ".", status.st_mode | S_IWUSR);
-    return renameat(parent, name, parent, moved) == 0 ? moved : NULL;
-}
-
-protected_list protected_review(struct arena *arena, const struct plan *plan,
-                                const protected_list *before, bool report_new, strings *notes)
-{
-    protected_list found = protected_find(arena, plan), kept = {0};
-    each (file, found) {
-        bool is_new = !listed(before, file->path);
-        const char *moved = is_new && file->redirects ? set_aside(arena, file->path) : NULL;
-        if (moved) {
-            strings_add(arena, notes,
-                        arena_printf(arena,
-                                     "set aside the new %s as %s, because it would redirect "
-                                     "git or sbx on the host (--unprotect keeps it)",
-                                     quote_word(arena, file->path), quote_word(arena, moved)));
-            continue;
-        }
-        if (is_new && report_new)
-            strings_add(arena, notes,
-                        arena_printf(arena,
-                                     "new protected file %s: the host may run it on its "
-                                     "own, so read it first",
-                                     quote_word(arena, file->path)));
-        *vec_push(arena, &kept) = *file;
-    }
-    return kept;
-}
-
-static bool matches_anywhere(const char *pattern, const char *path)
-{
-    for (const char *at = path; at; at = strchr(at, '/')) {
-        at += *at == '/';
-        if (fnmatch(pattern, at, FNM_LEADING_DIR) == 0)
-            return true;
-    }
-    return false;
-}
-
-bool protected_name(const char *path)
-{
-    cleanup_arena struct arena arena = {0};
-    const char *name = path_name(path);
-    each_line (line, &arena, data_protected)
-        if (matches_anywhere(line, path))
-            return true;
-    if (equal(name, ".git") || equal(path, "HEAD"))
-        return true;
-    if (!matches_anywhere("*.git", path) || matches_anywhere("*.git/refs", path) ||
-        matches_anywhere("*.git/logs", path))
-        return arena.failed;
-    return (matches_anywhere("hooks", path) && !ends_with(name, ".sample")) ||
-           index_of(WORDS("config", "config.worktree", "commondir", "gitdir", "git-rebase-todo"),
-                    name) >= 0;
 }

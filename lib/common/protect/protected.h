@@ -5,13 +5,14 @@
 
 struct protected_file {
     const char *path; /* On the host. */
-    bool redirects;   /* If it is new, it would lead git or sbx astray. */
+    bool redirects;   /* A command that creates this file makes git or sbx obey other files. */
 };
 
 typedef VEC(struct protected_file) protected_list;
 
+bool protected_is_listed(const protected_list *files, const char *path);
 protected_list protected_find(struct arena *arena, const struct plan *plan);
-/* Where those files appear inside. */
+/* The sorted paths at which a command could write those files. */
 strings protected_inside(struct arena *arena, const struct plan *plan, const protected_list *files);
 /*
  * As protected_find, but sets aside each redirecting file that is not in `before`, with a note.
