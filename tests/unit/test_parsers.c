@@ -122,6 +122,35 @@ TEST(decoded_text_is_always_utf8_and_its_readers_take_anything)
     }
 }
 
+TEST(utf16_is_decoded_and_its_first_damaged_line_is_named)
+{
+    static const struct {
+        const char *bytes;
+        size_t size;
+        const char *text_or_error;
+    } cases[] = {
+        {"\xff\xfe\xe9\0\r\0\n\0\x3d\xd8\0\xde", 12, "\xc3\xa9\n\xf0\x9f\x98\x80"},
+        {"\xfe\xff\x20\xac\0\r", 6, "\xe2\x82\xac\n"},
+        {"a\0z\0", 4, "az"},
+        {"\0a\0z", 4, "az"},
+        {"\xff\xfe", 2, ""},
+        {"a\0\n\0\x3d\xd8z\0", 8, "line 2 is neither"}, /* Half of a surrogate pair. */
+        {"a\0\n\0\n\0\0\xde", 8, "line 3 is neither"},  /* The other half. */
+        {"a\0\n\0z", 5, "line 2 is neither"},           /* An odd length. */
+        {"a\0\0\0", 4, "line 1 is neither"},            /* A NUL. */
+    };
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        cleanup_buf struct buf text = {0};
+        cleanup_error sbx_error *error = NULL;
+        if (text_decode(cases[i].bytes, cases[i].size, &text, &error) == 0)
+            ck_assert_str_eq(buf_text(&text), cases[i].text_or_error);
+        else
+            ck_assert_msg(after(cases[i].text_or_error, "line ") &&
+                              after(error_message(error), cases[i].text_or_error),
+                          "%zu: %s", i, error_message(error));
+    }
+}
+
 TEST(git_values_are_unquoted)
 {
     cleanup_arena struct arena arena = {0};

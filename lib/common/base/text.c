@@ -4,6 +4,9 @@
 #include "common/base/file.h"
 
 #include <ctype.h>
+#include <iconv.h>
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 int utf8_length(const char *text, size_t size)
 {
@@ -50,57 +53,78 @@ void utf8_add_repaired(struct buf *out, const char *text, size_t size)
     }
 }
 
-static void add_code_point(struct buf *out, uint32_t point)
+/* UTF-16 shows itself by a byte order mark, or by the zero half of an ASCII first character. */
+static const char *utf16_variant(const char *data, size_t size)
 {
-    static const unsigned char leads[] = {0, 0xc0, 0xe0, 0xf0};
-    int more = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
-    unsigned char bytes[4] = {(unsigned char)(leads[more] | point >> (6 * more))};
-    for (int i = 1; i <= more; i++)
-        bytes[i] = (unsigned char)(0x80 | ((point >> (6 * (more - i))) & 0x3f));
-    buf_add(out, bytes, (size_t)more + 1);
+    if (size < 2)
+        return NULL;
+    if (memcmp(data, "\xff\xfe", 2) == 0)
+        return "UTF-16LE";
+    if (memcmp(data, "\xfe\xff", 2) == 0)
+        return "UTF-16BE";
+    if (data[0] && !data[1])
+        return "UTF-16LE";
+    if (!data[0] && data[1])
+        return "UTF-16BE";
+    return NULL;
 }
 
-/* An unpaired surrogate comes out as invalid UTF-8, which the caller refuses. */
-static void add_utf16(struct buf *out, const unsigned char *data, size_t size, bool big)
+/* At damaged input the result ends in a byte that is not UTF-8, so the caller can name the line. */
+static int add_as_utf8(struct buf *out, const char *encoding, const char *data, size_t size,
+                       sbx_error **err)
 {
-    for (size_t at = 0; at + 1 < size; at += 2) {
-        uint32_t unit = (uint32_t)data[at + !big] << 8 | data[at + big];
-        uint32_t next = at + 3 < size ? (uint32_t)data[at + 2 + !big] << 8 | data[at + 2 + big] : 0;
-        if ((unit & 0xfc00) == 0xd800 && (next & 0xfc00) == 0xdc00) {
-            unit = 0x10000 + ((unit & 0x3ff) << 10 | (next & 0x3ff));
-            at += 2;
-        }
-        add_code_point(out, unit);
+    size_t room = 2 * size; /* Two bytes of UTF-16 become at most three of UTF-8. */
+    char *start = buf_reserve(out, room);
+    if (!start)
+        return fail_memory(err);
+    iconv_t converter = iconv_open("UTF-8", encoding);
+    if ((intptr_t)converter == -1) {
+        error_set_errno(err, "cannot load the C library's converter for %s", encoding);
+        return fail_advice(err, "save the file as UTF-8");
     }
-    if (size % 2)
+    char *input = (char *)data;
+    char *end = start;
+    size_t result = iconv(converter, &input, &size, &end, &room);
+    iconv_close(converter);
+    buf_commit(out, (size_t)(end - start));
+    if (result == (size_t)-1)
         buf_puts(out, "\xff");
+    return 0;
+}
+
+/* Appends `text` with LF for each CR LF and each lone CR. Returns how many lines it ended. */
+static size_t add_with_plain_line_ends(struct buf *out, const char *text, size_t size)
+{
+    size_t line_ends = 0;
+    for (size_t at = 0; at < size; at++) {
+        if (text[at] == '\r' && text[at + 1] == '\n')
+            continue;
+        if (text[at] == '\r' || text[at] == '\n') {
+            buf_puts(out, "\n");
+            line_ends++;
+        } else {
+            buf_add(out, text + at, 1);
+        }
+    }
+    return line_ends;
 }
 
 int text_decode(const char *data, size_t size, struct buf *out, sbx_error **err)
 {
-    const unsigned char *bytes = (const unsigned char *)data;
-    cleanup_buf struct buf plain = {0};
-    if (size >= 2 && ((bytes[0] == 0xff && bytes[1] == 0xfe) || (bytes[0] && !bytes[1])))
-        add_utf16(&plain, bytes, size, false);
-    else if (size >= 2 && ((bytes[0] == 0xfe && bytes[1] == 0xff) || (!bytes[0] && bytes[1])))
-        add_utf16(&plain, bytes, size, true);
-    else
-        buf_add(&plain, data, size);
-    while (after(buf_text(&plain), "\xef\xbb\xbf"))
-        buf_drop(&plain, 3);
+    cleanup_buf struct buf utf8 = {0};
+    const char *encoding = utf16_variant(data, size);
+    if (!encoding)
+        buf_add(&utf8, data, size);
+    else if (add_as_utf8(&utf8, encoding, data, size, err) < 0)
+        return -1;
+    while (after(buf_text(&utf8), BYTE_ORDER_MARK))
+        buf_drop(&utf8, strlen(BYTE_ORDER_MARK));
 
-    const char *text = buf_text(&plain);
-    size_t good = valid_prefix(text, plain.length), line = 1;
-    for (size_t at = 0; at < good; at++) {
-        if (text[at] == '\r' && text[at + 1] == '\n')
-            continue;
-        char byte = (char)(text[at] == '\r' ? '\n' : text[at]);
-        line += byte == '\n';
-        buf_add(out, &byte, 1);
-    }
-    if (plain.failed || out->failed)
+    size_t valid = valid_prefix(buf_text(&utf8), utf8.length);
+    size_t line = 1 + add_with_plain_line_ends(out, buf_text(&utf8), valid);
+    if (utf8.failed || out->failed)
         return fail_memory(err);
-    if (good < plain.length)
+    if (valid < utf8.length)
         return fail(err, EILSEQ, "line %zu is neither UTF-8 nor UTF-16 text (save it as UTF-8)",
                     line);
     return 0;
