@@ -13,6 +13,14 @@ endforeach
 subdir('bench')
 subdir('fuzz')
 
+test('libseccomp', executable(
+  'libseccomp-tests', 'unit/main.c', 'unit/reference_filter.c', 'unit/test_filter_libseccomp.c',
+  c_args: '-DSOURCE_DIR="@0@"'.format(meson.project_source_root()),
+  include_directories: private_include,
+  link_with: [caller_code, common_code],
+  dependencies: [check, system_libraries, dependency('libseccomp')],
+), suite: 'unit', timeout: 300)
+
 test('unit', executable(
   'unit-tests', 'unit/main.c', 'unit/test_filter.c', 'unit/test_net.c', 'unit/test_parsers.c',
   c_args: '-DSOURCE_DIR="@0@"'.format(meson.project_source_root()),
