@@ -45,6 +45,35 @@ def test_cpu_is_throttled(box):
     assert 0 < report["cpu_ms"] / report["wall_ms"] < 0.3
 
 
+JOBS_OF_PARENTS_THAT_EXIT = """
+import os
+ballast = b"x" * (200 << 20)  # It makes each parent's exit slow.
+for _ in range(40):
+    job_input, question = os.pipe()
+    answer, job_output = os.pipe()
+    if os.fork() == 0:
+        streams = [(os.POSIX_SPAWN_DUP2, job_input, 0), (os.POSIX_SPAWN_DUP2, job_output, 1)]
+        os.posix_spawn("/bin/cat", ["cat"], {}, setpgroup=0, file_actions=streams)
+        os._exit(0)
+    os.close(job_output)
+    os.wait()
+    os.write(question, b"alive")
+    print(os.read(answer, 5).decode() or "dead")
+    for end in job_input, question, answer:
+        os.close(end)
+"""
+
+
+def test_throttling_kills_no_job_whose_parent_exits(box):
+    done = box.py(JOBS_OF_PARENTS_THAT_EXIT, "--cpus", "0.3")
+    assert done.stdout.split() == ["alive"] * 40, done.stderr
+
+
+def test_a_job_in_a_group_of_its_own_is_throttled(box):
+    report = box.run(*box.with_probe, "--cpus", "0.2", "sh", "-c", f"timeout 100 {box.probe} spin 4 2; true").report
+    assert 0 < report["cpu_ms"] / report["wall_ms"] < 0.3
+
+
 def test_cpu_time_is_a_budget_for_the_tree(box):
     done = probe(box, "spin", 4, 30, flags=["--cpu-time", 1, "--cpus", 0])
     assert (done.returncode, done.report["limits_hit"]) == (124, ["cpu-time"])

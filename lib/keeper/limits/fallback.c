@@ -134,6 +134,53 @@ static void resume(struct watchdog *dog)
     arena_free(&dog->stopped_arena);
 }
 
+static bool is_stopped(const struct process_facts *process)
+{
+    return process->state == 'T' || process->state == 't';
+}
+
+/*
+ * Linux sends SIGHUP to a stopped job whose parent exits, and SIGSTOP does not hold a parent that
+ * has begun to exit. The parent has been sent its SIGSTOP, so it is read afresh.
+ */
+static bool would_be_hung_up(const struct process_facts *process)
+{
+    struct process_facts parent;
+    if (process_read(process->parent, &parent) < 0 || is_stopped(&parent))
+        return false;
+    /* An exiting process lets go of its memory first. */
+    if (!parent.resident)
+        return true;
+    /* In vfork, a parent cannot stop until its child goes on. */
+    if (parent.state == 'D')
+        return false;
+    bool same_session = getsid(process->pid) == getsid(parent.pid);
+    return same_session && getpgid(process->pid) != getpgid(parent.pid);
+}
+
+static bool is_listed(const process_list *list, pid_t pid)
+{
+    each (process, *list)
+        if (process->pid == pid)
+            return true;
+    return false;
+}
+
+/* Parents come before their children. What is unsafe to stop now is left to the next sample. */
+static void stop_tree(struct watchdog *dog, const process_list *tree)
+{
+    cleanup_arena struct arena scratch = {0};
+    process_list later = {0};
+    each (process, *tree) {
+        if (!process_alive(process) || is_stopped(process))
+            continue;
+        if (is_listed(&later, process->parent) || would_be_hung_up(process))
+            *vec_push(&scratch, &later) = *process;
+        else if (process_signal_listed(process, SIGSTOP) == 0)
+            *vec_push(&dog->stopped_arena, &dog->stopped) = *process;
+    }
+}
+
 static void hold_cpu(struct limiter *limiter, const process_list *tree, uint64_t spent)
 {
     struct watchdog *dog = limiter->watchdog;
@@ -143,14 +190,10 @@ static void hold_cpu(struct limiter *limiter, const process_list *tree, uint64_t
     dog->credit += (int64_t)earned - (int64_t)spent;
     if (dog->credit > (int64_t)quota || !quota)
         dog->credit = (int64_t)quota;
-    if (dog->credit >= 0) {
+    if (dog->credit >= 0)
         resume(dog);
-        return;
-    }
-    each (process, *tree)
-        if (process_alive(process) && process->state != 'T' && process->state != 't' &&
-            process_signal_listed(process, SIGSTOP) == 0)
-            *vec_push(&dog->stopped_arena, &dog->stopped) = *process;
+    else
+        stop_tree(dog, tree);
 }
 
 static void sample(struct limiter *limiter)
