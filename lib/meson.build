@@ -30,10 +30,10 @@ internal = {
 }
 
 subdir('common')
+subdir('caller')
 subdir('init')
 subdir('relay')
 subdir('keeper')
-subdir('caller')
 subdir('tiers')
 subdir('admin')
 

@@ -3,10 +3,8 @@
 #include "common/base/file.h"
 #include "common/base/units.h"
 #include "common/base/user.h"
+#include "common/host/spare_ids.h"
 
-/* A range that neither distributions nor systemd hand out. Each caller takes its own id in it. */
-#define SPARE_IDS 1879048192U
-#define NOBODY 65534U
 #define ID_MAX (UINT32_MAX - 1)
 
 /* Translates an id through the caller's uid_map; false if it is not mapped. */
