@@ -13,20 +13,25 @@ static int check_conflicts(struct survey *survey, sbx_error **err)
     const char *previous = NULL;
     size_t count = 0;
     each (change, survey->changes) {
+        /* A change of type is two changes to one path. */
         if (!change->conflict || equal(previous, change->path))
             continue;
         previous = change->path;
-        if (count++ < CONFLICTS_NAMED) {
-            buf_puts(&names, names.length ? ", " : "");
-            buf_puts(&names, quote_word(&survey->arena, change->path));
-        }
+        count++;
+        if (count > CONFLICTS_NAMED)
+            continue;
+        if (count > 1)
+            buf_puts(&names, ", ");
+        buf_puts(&names, quote_word(&survey->arena, change->path));
     }
     if (!count)
         return 0;
+    if (count > CONFLICTS_NAMED)
+        buf_puts(&names, " and more");
     return fail(err, EEXIST,
-                "conflict: %s%s changed on the host meanwhile, so nothing was applied (see "
+                "conflict: %s changed on the host meanwhile, so nothing was applied (see "
                 "sbx-ctl diff; --force overwrites)",
-                buf_text(&names), count > CONFLICTS_NAMED ? " and more" : "");
+                buf_text(&names));
 }
 
 static int check_protected(struct survey *survey, sbx_confirm *confirm, void *context,
@@ -57,11 +62,13 @@ static int mark_applying(const struct changes *changes)
         return 0;
     if (!changes_out_of_room(errno))
         return -1;
-    /* A mount point that is not in use serves as well, and needs no room. */
-    return renameat(changes->lock, "merged", changes->lock, CHANGES_APPLYING) < 0 ? -1 : 1;
+    /* The disk is full. Renaming an idle mount point makes a marker that needs no room. */
+    if (renameat(changes->lock, "merged", changes->lock, CHANGES_APPLYING) < 0)
+        return -1;
+    return 1;
 }
 
-static int write_changes(struct writer *writer, sbx_error **err)
+static int write_changes(struct workspace_writer *writer, sbx_error **err)
 {
     const struct changes *changes = writer->changes;
     int is_first = mark_applying(changes);
@@ -70,8 +77,9 @@ static int write_changes(struct writer *writer, sbx_error **err)
     if (writer_sweep(writer->survey, err) < 0)
         return -1;
     if (writer_stage(writer, err) < 0) {
-        /* The workspace is as it was, so commands may run again, say to remove a huge file. */
-        if (writer_unstage(writer) == 0 && is_first)
+        /* If the workspace is as it was, commands may run again, say to remove a huge file. */
+        bool is_restored = writer_unstage(writer) == 0;
+        if (is_restored && is_first)
             (void)remove_tree(changes->lock, CHANGES_APPLYING);
         return -1;
     }
@@ -80,6 +88,14 @@ static int write_changes(struct writer *writer, sbx_error **err)
         return -1;
     }
     return 0;
+}
+
+static bool has_work(const struct changes *changes, const struct survey *survey)
+{
+    if (survey->upper < 0)
+        return false;
+    /* An earlier `apply` may have been killed with nothing left to do but its last flush. */
+    return survey->changes.count || file_exists(changes->lock, CHANGES_APPLYING);
 }
 
 /* What was left out may be the only copy of a file that the command moved there. */
@@ -101,7 +117,7 @@ int sbx_changes_apply(const char *folder, unsigned flags, sbx_confirm *confirm, 
 {
     cleanup_changes struct changes changes = {.lock = -1};
     cleanup_survey struct survey survey = SURVEY_NONE;
-    struct writer writer = {
+    struct workspace_writer writer = {
         .changes = &changes, .survey = &survey, .force = flags & SBX_APPLY_FORCE};
     if (changes_open(&changes, folder, CHANGES_OWN, err) < 0)
         return -1;
@@ -116,9 +132,7 @@ int sbx_changes_apply(const char *folder, unsigned flags, sbx_confirm *confirm, 
         return -1;
     if (check_protected(&survey, confirm, context, err) < 0)
         return -1;
-    /* An earlier `apply` may have been killed with nothing left to do but its last flush. */
-    bool has_work = survey.changes.count || file_exists(changes.lock, CHANGES_APPLYING);
-    if (survey.upper >= 0 && has_work && write_changes(&writer, err) < 0)
+    if (has_work(&changes, &survey) && write_changes(&writer, err) < 0)
         return fail_advice(err, "nothing is lost: mend that and apply again");
     if (survey.omissions.count)
         return keep_omissions(&changes, &survey, err);
@@ -127,15 +141,24 @@ int sbx_changes_apply(const char *folder, unsigned flags, sbx_confirm *confirm, 
     return (int)smaller(survey.changes.count, INT_MAX);
 }
 
+/* Removes from the workspace what an `apply` that was cut short has staged there. */
+static int remove_leftovers(const struct changes *changes, sbx_error **err)
+{
+    cleanup_survey struct survey survey = SURVEY_NONE;
+    if (!file_exists(changes->lock, CHANGES_APPLYING))
+        return 0;
+    /* Discarding must work even when the workspace is gone, so the survey may fail. */
+    if (survey_make(&survey, changes, NULL) < 0)
+        return 0;
+    return writer_sweep(&survey, err);
+}
+
 int sbx_changes_discard(const char *folder, sbx_error **err)
 {
     cleanup_changes struct changes changes = {.lock = -1};
-    cleanup_survey struct survey survey = SURVEY_NONE;
     if (changes_open(&changes, folder, CHANGES_OWN, err) < 0)
         return -1;
-    /* Discarding must work even when the workspace is gone, so the survey may fail. */
-    bool was_applying = file_exists(changes.lock, CHANGES_APPLYING);
-    if (was_applying && survey_make(&survey, &changes, NULL) == 0 && writer_sweep(&survey, err) < 0)
+    if (remove_leftovers(&changes, err) < 0)
         return -1;
     return changes_clear(&changes, err);
 }

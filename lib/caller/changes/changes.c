@@ -1,4 +1,4 @@
-/* The life of a changes folder. */
+/* Opens, locks and empties a changes folder, and readies it for each run. */
 #include "caller/changes/changes.h"
 
 #include "caller/changes/run_start.h"
@@ -13,7 +13,7 @@
 #include <sys/file.h>
 
 #define DESCRIPTION "changes.json"
-#define LOCK_PATIENCE SECOND
+#define LOCK_TIMEOUT SECOND
 enum { CHANGES_VERSION = 1 };
 
 void changes_close(struct changes *changes)
@@ -25,8 +25,8 @@ void changes_close(struct changes *changes)
 /* A run that has just ended may hold the lock a moment longer. */
 static int lock(const struct changes *changes, sbx_error **err)
 {
-    for (uint64_t deadline = clock_now() + LOCK_PATIENCE;
-         flock(changes->lock, LOCK_EX | LOCK_NB) < 0;) {
+    uint64_t deadline = clock_now() + LOCK_TIMEOUT;
+    while (flock(changes->lock, LOCK_EX | LOCK_NB) < 0) {
         if (errno != EWOULDBLOCK)
             return fail_errno(err, "cannot lock %s", changes->name);
         if (clock_now() > deadline)
@@ -49,7 +49,10 @@ static int open_folder(struct changes *changes, const char *folder, sbx_error **
     return 0;
 }
 
-/* The description's time is the same for each `apply`, needs no room, and is hidden from commands.
+/*
+ * The prefix comes from the description's modification time. That time is the same for each
+ * `apply`, takes no room on a full disk, and cannot be read by a command that wants to plant such a
+ * name.
  */
 static int choose_staging_prefix(struct changes *changes, sbx_error **err)
 {
@@ -59,18 +62,22 @@ static int choose_staging_prefix(struct changes *changes, sbx_error **err)
     changes->staging_prefix =
         arena_printf(&changes->arena, ".sbx-apply-%llx%08lx-",
                      (unsigned long long)status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
-    return changes->arena.failed ? fail_memory(err) : 0;
+    if (changes->arena.failed)
+        return fail_memory(err);
+    return 0;
 }
 
 static int read_description(struct changes *changes, sbx_error **err)
 {
     cleanup_buf struct buf text = {0};
-    if (file_read(changes->lock, DESCRIPTION, &text, MIB) < 0)
-        return errno == ENOENT ? fail(err, ENOENT,
-                                      "%s is not a changes folder (give the folder of "
-                                      "--changes; a new one must be empty)",
-                                      changes->name)
-                               : fail_errno(err, "cannot read %s/" DESCRIPTION, changes->name);
+    if (file_read(changes->lock, DESCRIPTION, &text, MIB) < 0) {
+        if (errno != ENOENT)
+            return fail_errno(err, "cannot read %s/" DESCRIPTION, changes->name);
+        return fail(err, ENOENT,
+                    "%s is not a changes folder (give the folder of --changes; a new one must be "
+                    "empty)",
+                    changes->name);
+    }
     cleanup_json json_object *root = json_parse(buf_text(&text), err);
     if (!root || json_check_version(root, CHANGES_VERSION, err) < 0)
         return fail_context(err, "%s/" DESCRIPTION, changes->name);
@@ -83,12 +90,15 @@ static int read_description(struct changes *changes, sbx_error **err)
 int changes_end_run(struct changes *changes, sbx_error **err)
 {
     struct stat marker;
-    if (fstatat(changes->lock, CHANGES_RUNNING, &marker, 0) < 0)
-        return errno == ENOENT ? 0 : fail_errno(err, "cannot look in %s", changes->name);
+    if (fstatat(changes->lock, CHANGES_RUNNING, &marker, 0) < 0) {
+        if (errno == ENOENT)
+            return 0;
+        return fail_errno(err, "cannot look in %s", changes->name);
+    }
     int result = survey_record(changes, SURVEY_AFTER_RUN, err);
     if (result < 0)
         return -1;
-    /* Only now, or on a full disk the records would take the room that the next mount needs. */
+    /* On a full disk, removing this earlier would let the records take the next mount's room. */
     if (remove_tree(changes->lock, "work") < 0)
         return fail_errno(err, "cannot tidy %s", changes->name);
     if (result > 0)
@@ -126,7 +136,8 @@ static bool is_unused(const struct changes *changes)
     return listing && errno == 0;
 }
 
-/* Nothing is ever written into this mount point, and it goes when the changes do. */
+/* The mount point "lower" is made by the first run, never written to, and removed with the changes.
+ */
 struct timespec changes_began(const struct changes *changes)
 {
     struct stat status;
@@ -152,17 +163,27 @@ const char *changes_set_aside(struct changes *changes, sbx_error **err)
         error_set_errno(err, "cannot set the changes in %s aside", changes->name);
         return NULL;
     }
-    return changes_clear(changes, err) < 0 ? NULL : name;
+    if (changes_clear(changes, err) < 0)
+        return NULL;
+    return name;
+}
+
+/* One rename ends the changes, so a kill never leaves half of them pending. */
+static int drop_upper_layer(const struct changes *changes)
+{
+    (void)file_set_mode(changes->lock, "upper", 0700);
+    if (remove_tree(changes->lock, "dropped") < 0)
+        return -1;
+    if (renameat(changes->lock, "upper", changes->lock, "dropped") < 0 && errno != ENOENT)
+        return -1;
+    return 0;
 }
 
 int changes_clear(struct changes *changes, sbx_error **err)
 {
-    /* One rename ends the changes, so a kill never leaves half of them pending. */
     static const char *const leftovers[] = {CHANGES_BASE, CHANGES_APPLYING, CHANGES_RUNNING, "work",
                                             "lower",      "merged",         "dropped"};
-    (void)file_set_mode(changes->lock, "upper", 0700);
-    if (remove_tree(changes->lock, "dropped") < 0 ||
-        (renameat(changes->lock, "upper", changes->lock, "dropped") < 0 && errno != ENOENT))
+    if (drop_upper_layer(changes) < 0)
         return fail_errno(err, "cannot drop the changes in %s", changes->name);
     for (size_t i = 0; i < COUNT(leftovers); i++)
         if (remove_tree(changes->lock, leftovers[i]) < 0)
@@ -170,32 +191,48 @@ int changes_clear(struct changes *changes, sbx_error **err)
     return 0;
 }
 
-static int describe(struct changes *changes, const char *workspace, sbx_error **err)
+/* Fails with errno. */
+static int store_description(int folder, const char *workspace)
 {
     sticky_error_reset();
     cleanup_json json_object *root = json_object_new_object();
     json_put(root, "version", json_object_new_int(CHANGES_VERSION));
     json_put(root, "workspace", json_object_new_string(workspace));
     cleanup_free char *text = json_print(root, true);
-    if (!text || sticky_error_check("", NULL) < 0 ||
-        file_replace(changes->lock, DESCRIPTION, text, strlen(text), 0600) < 0)
+    if (!text)
+        return -1;
+    if (sticky_error_check("", NULL) < 0)
+        return -1;
+    return file_replace(folder, DESCRIPTION, text, strlen(text), 0600);
+}
+
+static int describe(struct changes *changes, const char *workspace, sbx_error **err)
+{
+    if (store_description(changes->lock, workspace) < 0)
         return fail_errno(err, "cannot write %s/" DESCRIPTION, changes->name);
     changes->workspace = arena_copy(&changes->arena, workspace);
     return choose_staging_prefix(changes, err);
 }
 
-/* Returns 1 if the disk is too full for the records. */
-static int adopt(struct changes *changes, const char *workspace, sbx_error **err)
+/* A folder with nothing pending may serve any workspace. */
+static int reuse_empty(struct changes *changes, const char *workspace, sbx_error **err)
+{
+    if (changes_clear(changes, err) < 0)
+        return -1;
+    if (equal(changes->workspace, workspace))
+        return 0;
+    return describe(changes, workspace, err);
+}
+
+/* Ties the folder to the workspace. Returns 1 if the disk is too full for the records. */
+static int bind_to_workspace(struct changes *changes, const char *workspace, sbx_error **err)
 {
     if (is_unused(changes))
         return describe(changes, workspace, err);
     if (read_description(changes, err) < 0)
         return -1;
-    if (changes_empty(changes)) {
-        if (changes_clear(changes, err) < 0)
-            return -1;
-        return equal(changes->workspace, workspace) ? 0 : describe(changes, workspace, err);
-    }
+    if (changes_empty(changes))
+        return reuse_empty(changes, workspace, err);
     if (!equal(changes->workspace, workspace))
         return fail(err, EINVAL,
                     "%s holds changes to %s (apply or discard them, or give another "
@@ -232,7 +269,7 @@ static int prepare(struct changes *changes, const char *folder, const char *work
         return -1;
     if (lock(changes, err) < 0)
         return -1;
-    int unrecorded = adopt(changes, workspace, err);
+    int unrecorded = bind_to_workspace(changes, workspace, err);
     if (unrecorded < 0)
         return -1;
     if (make_layers(changes) < 0)

@@ -1,4 +1,4 @@
-/* Opens, locks and empties a changes folder, and readies it for each run. */
+/* A changes folder holds what commands wrote to a `cow` workspace, until it is applied. */
 #pragma once
 
 /* clang-format off */
@@ -7,7 +7,7 @@
  *
  *   changes.json      {"version": 1, "workspace": PATH}
  *   upper/            overlayfs's upper layer, which holds the pending changes
- *   base              what the host had at each changed path (path_lists.h, fingerprint.h)
+ *   base              what the host had at each changed path (path_records.h, fingerprint.h)
  *   running           exists from the start of a run until `base` covers that run (run_start.h)
  *   applying          exists while `apply` is under way
  *   unapplied-TOKEN/  a former upper layer, of which `apply` had to leave something out
@@ -25,7 +25,7 @@
 
 struct changes {
     struct arena arena;
-    int lock;         /* The folder. */
+    int lock;         /* A descriptor of the folder. */
     const char *name; /* The folder's path, quoted for messages. */
     const char *workspace;
     const char *staging_prefix; /* Starts the names that `apply` first writes under. */
@@ -45,11 +45,11 @@ void changes_close(struct changes *changes);
 int changes_begin_run(struct changes *changes, const char *folder, const char *workspace,
                       sbx_error **err);
 /*
- * After the unmount. On a full disk it returns 1: the run's marker then stays and does the work of
- * the records, so nothing is lost.
+ * Records what a run has changed. Call it after the unmount. It returns 1 if the disk is too full
+ * for the records. The run's marker then stays, so that conflicts are still found.
  */
 int changes_end_run(struct changes *changes, sbx_error **err);
-/* When the first of the runs began whose changes are pending. Zero if that is not known. */
+/* The start of the first run whose changes are pending, or zero if that is not known. */
 struct timespec changes_began(const struct changes *changes);
 bool changes_empty(const struct changes *changes);
 /* Ends the changes but keeps their files. Returns the name that they get in the folder, or NULL. */

@@ -17,7 +17,8 @@ static inline void file_clock_pass(const struct timespec *recent)
 {
     const uint64_t longest_tick = 20 * MILLISECOND;
     struct timespec now;
-    for (uint64_t deadline = clock_now() + longest_tick; clock_now() < deadline;) {
+    uint64_t deadline = clock_now() + longest_tick;
+    while (clock_now() < deadline) {
         clock_gettime(CLOCK_REALTIME_COARSE, &now);
         if (file_clock_is_later(&now, recent))
             return;

@@ -21,15 +21,18 @@ static int compare_times(const void *a, const void *b)
     const struct timespec *second = &((const struct file_time *)b)->modified;
     if (file_clock_is_later(first, second))
         return 1;
-    return file_clock_is_later(second, first) ? -1 : 0;
+    if (file_clock_is_later(second, first))
+        return -1;
+    return 0;
 }
 
 int file_times_select(struct survey *survey, const struct changes *changes, file_times *times)
 {
-    struct timespec began = changes_began(changes), now, first_replaced;
-    file_times others = {0};
+    const struct timespec began = changes_began(changes);
+    file_times others = {0}; /* Written by a command, but with no content of the host's replaced. */
+    struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
-    first_replaced = now;
+    struct timespec first_replaced = now;
     for (size_t i = 0; i < survey->changes.count; i++) {
         const struct change *change = &survey->changes.items[i];
         struct file_time file = {i, change->modified};
@@ -46,10 +49,8 @@ int file_times_select(struct survey *survey, const struct changes *changes, file
     each (file, others)
         if (!file_clock_is_later(&first_replaced, &file->modified))
             *vec_push(&survey->arena, times) = *file;
-    if (survey->arena.failed) {
-        errno = ENOMEM;
-        return -1;
-    }
+    if (survey->arena.failed)
+        return fail_with(ENOMEM);
     if (times->count)
         qsort(times->items, times->count, sizeof *times->items, compare_times);
     return 0;
@@ -58,7 +59,8 @@ int file_times_select(struct survey *survey, const struct changes *changes, file
 void file_times_renew(file_times *times)
 {
     enum { NANOSECONDS = 1000 * 1000 * 1000 };
-    struct timespec next, previous = {0};
+    struct timespec next;
+    struct timespec previous = {0};
     if (!times->count)
         return;
     clock_gettime(CLOCK_REALTIME, &next);

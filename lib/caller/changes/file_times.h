@@ -1,7 +1,8 @@
 /*
  * The modification times that `apply` gives. The host may have built from a file's old content
- * after the command replaced it, so the new content must look as if it were written now. What the
- * command wrote after it moves along, in its order, or it would look stale.
+ * after the command replaced it, so the new content must look as if it were written now. Files that
+ * the command wrote later get new times too, in the same order, or a build would take them for
+ * stale.
  */
 #pragma once
 

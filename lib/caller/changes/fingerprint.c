@@ -4,8 +4,10 @@
 #include "caller/changes/layer.h"
 #include "common/base/sha256.h"
 
+#define NO_DIGEST "-"
 enum { STAMP_SIZE = 96 };
 
+/* A stamp changes with each write to a file, even one that leaves the same bytes. */
 static void format_stamp(const struct stat *status, char stamp[STAMP_SIZE])
 {
     snprintf(stamp, STAMP_SIZE, "%llu:%lld:%lld.%ld", (unsigned long long)status->st_ino,
@@ -13,14 +15,22 @@ static void format_stamp(const struct stat *status, char stamp[STAMP_SIZE])
              status->st_ctim.tv_nsec);
 }
 
+static int hash_file(int root, const char *path, char hex[SHA256_HEX_SIZE])
+{
+    cleanup_fd int fd = layer_open(root, path);
+    if (fd < 0)
+        return -1;
+    return sha256_of_fd(fd, hex);
+}
+
 static int hash_entry(int root, const char *path, mode_t mode, char hex[SHA256_HEX_SIZE])
 {
     cleanup_buf struct buf text = {0};
-    if (S_ISREG(mode)) {
-        cleanup_fd int fd = layer_open(root, path);
-        return fd < 0 ? -1 : sha256_of_fd(fd, hex);
-    }
-    if (!S_ISLNK(mode) || layer_read(root, path, mode, &text, PATH_MAX) < 0)
+    if (S_ISREG(mode))
+        return hash_file(root, path, hex);
+    if (!S_ISLNK(mode))
+        return -1;
+    if (layer_read(root, path, mode, &text, PATH_MAX) < 0)
         return -1;
     return sha256_of(text.data, text.length, hex);
 }
@@ -36,7 +46,9 @@ static int digest(int root, const char *path, const struct stat *status, char he
         return -1;
     format_stamp(status, before);
     format_stamp(&afterwards, now);
-    return equal(before, now) ? 0 : -1;
+    if (!equal(before, now))
+        return -1;
+    return 0;
 }
 
 const char *fingerprint_of_folder(struct arena *arena, mode_t mode)
@@ -47,10 +59,13 @@ const char *fingerprint_of_folder(struct arena *arena, mode_t mode)
 const char *fingerprint_of_file(struct arena *arena, int root, const char *path,
                                 const struct stat *status, bool with_digest)
 {
-    char hex[SHA256_HEX_SIZE], stamp[STAMP_SIZE];
-    bool has_digest = with_digest && digest(root, path, status, hex) == 0;
+    char hex[SHA256_HEX_SIZE];
+    char stamp[STAMP_SIZE];
+    const char *stored_digest = NO_DIGEST;
+    if (with_digest && digest(root, path, status, hex) == 0)
+        stored_digest = hex;
     format_stamp(status, stamp);
-    return arena_printf(arena, "f %o %s %s", status->st_mode, has_digest ? hex : "-", stamp);
+    return arena_printf(arena, "f %o %s %s", status->st_mode, stored_digest, stamp);
 }
 
 mode_t fingerprint_type(const char *fingerprint)
@@ -77,7 +92,9 @@ bool fingerprint_is_current(const char *fingerprint, const struct stat *status)
 bool fingerprint_matches(const char *fingerprint, int root, const char *path,
                          const struct stat *status)
 {
-    char start[32], stamp[STAMP_SIZE], hex[SHA256_HEX_SIZE];
+    char start[32];
+    char stamp[STAMP_SIZE];
+    char hex[SHA256_HEX_SIZE];
     if (!status->st_mode)
         return equal(fingerprint, FINGERPRINT_NOTHING);
     if (S_ISDIR(status->st_mode)) {
@@ -86,13 +103,18 @@ bool fingerprint_matches(const char *fingerprint, int root, const char *path,
     }
     snprintf(start, sizeof start, "f %o ", status->st_mode);
     const char *known_digest = after(fingerprint, start);
-    if (!known_digest || !strchr(known_digest, ' '))
+    if (!known_digest)
         return false;
-    const char *known_stamp = strchr(known_digest, ' ') + 1;
+    const char *space = strchr(known_digest, ' ');
+    if (!space)
+        return false;
+    const char *known_stamp = space + 1;
     format_stamp(status, stamp);
     if (equal(known_stamp, stamp))
         return true;
-    if (*known_digest == '-' || !stamp_has_size(known_stamp, status->st_size))
+    if (after(known_digest, NO_DIGEST) || !stamp_has_size(known_stamp, status->st_size))
         return false;
-    return digest(root, path, status, hex) == 0 && after(known_digest, hex);
+    if (digest(root, path, status, hex) < 0)
+        return false;
+    return after(known_digest, hex) != NULL;
 }

@@ -15,7 +15,8 @@ const char *fingerprint_of_file(struct arena *arena, int root, const char *path,
                                 const struct stat *status, bool with_digest);
 /* The S_IFMT bits, or 0 for nothing or unknown. */
 mode_t fingerprint_type(const char *fingerprint);
-/* Whether it was taken of this very version, which has not even been touched since. */
+/* Whether the fingerprint is of this very version, which has not even been touched since. */
 bool fingerprint_is_current(const char *fingerprint, const struct stat *status);
+/* Whether the path has the fingerprint's mode and contents. It may read the file. */
 bool fingerprint_matches(const char *fingerprint, int root, const char *path,
                          const struct stat *status);

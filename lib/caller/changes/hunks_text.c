@@ -7,8 +7,8 @@ enum { CONTEXT = 3 };
 struct hunks {
     struct printer *out;
     const struct buf *old, *new;
-    struct position printed;     /* Where the last hunk ended, */
-    size_t old_lines, new_lines; /* and how many lines lie before that. */
+    struct position printed;     /* Where the last hunk ended. */
+    size_t old_lines, new_lines; /* The number of lines before `printed`. */
 };
 
 static size_t count_lines(const struct buf *text, size_t from, size_t to)
@@ -23,7 +23,9 @@ static size_t lines_back(const struct buf *text, size_t at, int count)
 {
     for (int i = 0; i < count && at > 0; i++) {
         const char *newline = memrchr(text->data, '\n', at - 1);
-        at = newline ? (size_t)(newline - text->data) + 1 : 0;
+        if (!newline)
+            return 0;
+        at = (size_t)(newline - text->data) + 1;
     }
     return at;
 }
@@ -46,7 +48,9 @@ static void print_lines(struct printer *out, const char *mark, const struct buf 
 /* An empty range is named by the line before it. */
 static size_t first_line(size_t lines_before, size_t count)
 {
-    return count ? lines_before + 1 : lines_before;
+    if (count == 0)
+        return lines_before;
+    return lines_before + 1;
 }
 
 static void print_range(struct hunks *hunks, const struct line_edit *range)
@@ -80,6 +84,15 @@ static void print_hunk(struct hunks *hunks, const struct line_edit *first,
     print_lines(hunks->out, " ", hunks->old, at, range.end.old);
 }
 
+/* Two edits share a hunk if their lines of context would touch. */
+static bool shares_hunk_with_next(const struct buf *old, const edit_list *edits, size_t index)
+{
+    if (index + 1 == edits->count)
+        return false;
+    size_t reach = edits_skip_lines(old, edits->items[index].end.old, 2 * (size_t)CONTEXT);
+    return edits->items[index + 1].start.old <= reach;
+}
+
 int hunks_text(struct printer *out, struct libgit *git, const struct buf *before,
                const struct buf *after, sbx_error **err)
 {
@@ -90,8 +103,7 @@ int hunks_text(struct printer *out, struct libgit *git, const struct buf *before
         return -1;
     size_t first = 0;
     for (size_t last = 0; last < edits.count; last++) {
-        size_t shared_context = edits_skip_lines(before, edits.items[last].end.old, 2 * CONTEXT);
-        if (last + 1 < edits.count && edits.items[last + 1].start.old <= shared_context)
+        if (shares_hunk_with_next(before, &edits, last))
             continue;
         print_hunk(&hunks, &edits.items[first], &edits.items[last]);
         first = last + 1;

@@ -8,7 +8,7 @@
 
 enum { CHUNK = 16 * 1024 };
 
-struct opening {
+struct open_request {
     int root;
     const char *path;
     int flags;
@@ -16,18 +16,26 @@ struct opening {
 
 static int try_open(void *context)
 {
-    const struct opening *opening = context;
+    const struct open_request *opening = context;
     return open_beneath(opening->root, opening->path, opening->flags | O_NOFOLLOW);
 }
 
 static int open_entry(int root, const char *path, int flags)
 {
-    return as_owner(try_open, &(struct opening){root, path, flags});
+    return as_owner(try_open, &(struct open_request){root, path, flags});
 }
 
+/* Call it after a failure. A path behind a link or a file counts as missing. */
 static int zero_if_missing(void)
 {
-    return errno == ENOENT || errno == ENOTDIR || errno == ELOOP ? 0 : -1;
+    switch (errno) {
+    case ENOENT:
+    case ENOTDIR:
+    case ELOOP:
+        return 0;
+    default:
+        return -1;
+    }
 }
 
 int layer_look(int root, const char *path, struct stat *status)
@@ -64,24 +72,30 @@ static int try_read_opaque(void *context)
         return zero_if_missing();
     if (fgetxattr(folder, LAYER_OPAQUE, &mark, 1) >= 0)
         return mark == 'y';
-    return errno == ENODATA || errno == EOPNOTSUPP ? 0 : -1;
+    if (errno == ENODATA || errno == EOPNOTSUPP)
+        return 0;
+    return -1;
 }
 
 int layer_is_opaque(int root, const char *path)
 {
-    return as_owner(try_read_opaque, &(struct opening){root, path, O_RDONLY | O_DIRECTORY});
+    return as_owner(try_read_opaque, &(struct open_request){root, path, O_RDONLY | O_DIRECTORY});
 }
 
 /*
  * Overlayfs ties a copy to the inode that it came from. If the host then renames that file, a later
- * mount gives ESTALE for one of the two names. And it drops a folder's mark when it is first
- * listed, which tar takes for a change.
+ * mount gives ESTALE for one of the two names. Overlayfs also drops a folder's "impure" mark when
+ * the folder is first listed, and tar takes that for a change.
  */
 void layer_forget_origin(int root, const char *path, mode_t mode)
 {
     cleanup_fd int fd = open_beneath(root, path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
-    if (fd >= 0)
-        (void)fremovexattr(fd, S_ISDIR(mode) ? "user.overlay.impure" : "user.overlay.origin");
+    if (fd < 0)
+        return;
+    if (S_ISDIR(mode))
+        (void)fremovexattr(fd, "user.overlay.impure");
+    else
+        (void)fremovexattr(fd, "user.overlay.origin");
 }
 
 int layer_open(int root, const char *path)
@@ -92,10 +106,8 @@ int layer_open(int root, const char *path)
         return -1;
     if (fstat(fd, &status) < 0)
         return -1;
-    if (!S_ISREG(status.st_mode)) {
-        errno = EINVAL;
-        return -1;
-    }
+    if (!S_ISREG(status.st_mode))
+        return fail_with(EINVAL);
     return fd_take(&fd);
 }
 
@@ -109,7 +121,9 @@ static int read_link(int root, const char *path, struct buf *out)
     if (length < 0)
         return -1;
     buf_add(out, text, (size_t)length);
-    return out->failed ? -1 : 0;
+    if (out->failed)
+        return fail_with(ENOMEM);
+    return 0;
 }
 
 int layer_read(int root, const char *path, mode_t mode, struct buf *out, size_t limit)
@@ -128,17 +142,21 @@ static off_t skip_hole(int fd, off_t at, off_t size)
     off_t data = lseek(fd, at, SEEK_DATA);
     if (data >= 0)
         return data;
-    return errno == ENXIO ? size : at;
+    if (errno == ENXIO)
+        return size;
+    return at;
 }
 
 static bool same_bytes(int first, int second, off_t size)
 {
-    char ours[CHUNK], theirs[CHUNK];
+    char first_chunk[CHUNK], second_chunk[CHUNK];
     for (off_t at = 0; at < size;) {
-        ssize_t got = pread(first, ours, sizeof ours, at);
-        if (got <= 0 || pread(second, theirs, sizeof theirs, at) != got)
+        ssize_t got = pread(first, first_chunk, sizeof first_chunk, at);
+        if (got <= 0)
             return false;
-        if (memcmp(ours, theirs, (size_t)got) != 0)
+        if (pread(second, second_chunk, sizeof second_chunk, at) != got)
+            return false;
+        if (memcmp(first_chunk, second_chunk, (size_t)got) != 0)
             return false;
         at += got;
         if (at < size)
@@ -165,5 +183,7 @@ bool layer_same(int first_root, int second_root, const char *path, const struct 
         return same_link(first_root, second_root, path);
     cleanup_fd int first = layer_open(first_root, path);
     cleanup_fd int second = layer_open(second_root, path);
-    return first >= 0 && second >= 0 && same_bytes(first, second, status->st_size);
+    if (first < 0 || second < 0)
+        return false;
+    return same_bytes(first, second, status->st_size);
 }

@@ -11,12 +11,11 @@
 
 /* A path that is missing, or lies behind a link or a file, gets a mode of 0. */
 int layer_look(int root, const char *path, struct stat *status);
-/* The sorted names in a folder. One that has just gone has none. */
+/* The sorted names in a folder. A folder that has just been removed has none. */
 int layer_list(struct arena *arena, int root, const char *path, strings *names);
 /* 1 if the folder was removed and made again, so that it hides all of the host's; otherwise 0. */
 int layer_is_opaque(int root, const char *path);
-/* Drops overlayfs's notes of where a file, or those in a new folder, came from. Only if unmounted.
- */
+/* Drops overlayfs's notes of where a copy came from. The layer must not be mounted. */
 void layer_forget_origin(int root, const char *path, mode_t mode);
 /* Opens a regular file for reading. */
 int layer_open(int root, const char *path);

@@ -10,7 +10,7 @@
 #include <sys/xattr.h>
 
 /* One operation on one name in the upper layer. */
-struct edit {
+struct upper_edit {
     int (*operation)(int parent, const char *name, mode_t mode);
     int root;
     const char *path;
@@ -19,7 +19,7 @@ struct edit {
 
 static int try_edit(void *context)
 {
-    const struct edit *edit = context;
+    const struct upper_edit *edit = context;
     const char *name;
     cleanup_fd int parent = open_parent(edit->root, edit->path, &name);
     if (parent < 0)
@@ -30,15 +30,18 @@ static int try_edit(void *context)
 static int edit_upper(const struct survey *survey, const char *path, mode_t mode,
                       int (*operation)(int parent, const char *name, mode_t mode))
 {
-    return as_owner(try_edit, &(struct edit){operation, survey->upper, path, mode});
+    return as_owner(try_edit, &(struct upper_edit){operation, survey->upper, path, mode});
 }
 
-/* A folder is taken only after all that is in it. */
+/* A folder is empty by now, since the list has its contents first. */
 static int remove_copy(int parent, const char *name, mode_t mode)
 {
-    return unlinkat(parent, name, S_ISDIR(mode) ? AT_REMOVEDIR : 0);
+    if (S_ISDIR(mode))
+        return unlinkat(parent, name, AT_REMOVEDIR);
+    return unlinkat(parent, name, 0);
 }
 
+/* A mode of 0 means that the whiteout does not exist yet. */
 static int make_whiteout(int parent, const char *name, mode_t mode)
 {
     struct stat folder;
@@ -46,7 +49,7 @@ static int make_whiteout(int parent, const char *name, mode_t mode)
         return -1;
     if (geteuid() != 0)
         return 0;
-    /* The command could not replace one of root's. */
+    /* A command could not replace a whiteout that belongs to root. */
     if (fstat(parent, &folder) < 0)
         return -1;
     return fchownat(parent, name, folder.st_uid, folder.st_gid, AT_SYMLINK_NOFOLLOW);
@@ -56,14 +59,18 @@ static int make_opaque(int parent, const char *name, mode_t mode)
 {
     (void)mode;
     cleanup_fd int folder = open_beneath(parent, name, O_RDONLY | O_DIRECTORY);
-    return folder < 0 ? -1 : fsetxattr(folder, LAYER_OPAQUE, "y", 1, 0);
+    if (folder < 0)
+        return -1;
+    return fsetxattr(folder, LAYER_OPAQUE, "y", 1, 0);
 }
 
 static int make_transparent(int parent, const char *name, mode_t mode)
 {
     (void)mode;
     cleanup_fd int folder = open_beneath(parent, name, O_RDONLY | O_DIRECTORY);
-    return folder < 0 ? -1 : fremovexattr(folder, LAYER_OPAQUE);
+    if (folder < 0)
+        return -1;
+    return fremovexattr(folder, LAYER_OPAQUE);
 }
 
 static int hide_host_entry(const struct survey *survey, const char *path)
@@ -91,14 +98,12 @@ static int split_opaque(const struct survey *survey, const char *folder)
     each (name, names) {
         const char *path = path_join(&arena, folder, *name);
         if (arena.failed)
-            break;
+            return fail_with(ENOMEM);
         if (hide_host_entry(survey, path) < 0)
             return -1;
     }
-    if (arena.failed) {
-        errno = ENOMEM;
-        return -1;
-    }
+    if (arena.failed)
+        return fail_with(ENOMEM);
     return edit_upper(survey, folder, S_IFDIR, make_transparent);
 }
 

@@ -7,7 +7,7 @@
 #include "caller/changes/survey.h"
 
 /*
- * Lets the host's versions of the survey's outdated paths show again. Only if unmounted. No step
- * alters what is pending, so a kill is harmless.
+ * Lets the host's versions of the survey's outdated paths show again. The layer must not be
+ * mounted. No step alters what is pending, so a kill is harmless.
  */
 int outdated_drop(struct survey *survey, sbx_error **err);

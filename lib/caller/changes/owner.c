@@ -1,4 +1,6 @@
 /*
+ * Repeats a file operation in a user namespace, if a mode stood in its way.
+ *
  * A command may leave a file or folder with mode 000. A chmod to get at it would be seen by running
  * commands, and would stay after a kill. In a user namespace of its own, a process overrides the
  * modes of its user's files, and of nobody else's.
@@ -14,17 +16,18 @@
 
 #define STACK_SIZE (256 * KIB)
 
-struct attempt {
+struct owner_attempt {
     owner_action *action;
     void *context;
     uid_t uid;
     gid_t gid;
-    int result, code;
+    int result;
+    int code; /* The action's errno. */
 };
 
 static int attempt_in_namespace(void *argument)
 {
-    struct attempt *attempt = argument;
+    struct owner_attempt *attempt = argument;
     if (file_printf(AT_FDCWD, "/proc/self/setgroups", "deny") < 0)
         return 1;
     if (file_printf(AT_FDCWD, "/proc/self/uid_map", "%u %u 1", attempt->uid, attempt->uid) < 0)
@@ -37,7 +40,7 @@ static int attempt_in_namespace(void *argument)
 }
 
 /* The child shares memory and descriptors, and this thread sleeps until it has ended. */
-static void run_child(struct attempt *attempt, char *stack)
+static void run_child(struct owner_attempt *attempt, char *stack)
 {
     sigset_t all, previous;
     sigfillset(&all);
@@ -54,7 +57,12 @@ int as_owner(owner_action *action, void *context)
     int result = action(context);
     if (result >= 0 || errno != EACCES)
         return result;
-    struct attempt attempt = {action, context, geteuid(), getegid(), -1, EACCES};
+    struct owner_attempt attempt = {.action = action,
+                                    .context = context,
+                                    .uid = geteuid(),
+                                    .gid = getegid(),
+                                    .result = -1,
+                                    .code = EACCES};
     char *stack = malloc(STACK_SIZE);
     if (!stack)
         return -1;

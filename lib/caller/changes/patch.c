@@ -1,6 +1,6 @@
 /* Writes pending changes as a patch for `git apply`. */
 #include "caller/changes/hunks.h"
-#include "caller/changes/view.h"
+#include "caller/changes/summary.h"
 #include "common/base/path.h"
 #include "common/base/quote.h"
 
@@ -17,18 +17,27 @@ static unsigned git_mode(mode_t mode)
         return GIT_SUBMODULE;
     if (S_ISLNK(mode))
         return GIT_LINK;
-    return mode & S_IXUSR ? GIT_PROGRAM : GIT_FILE;
+    if (mode & S_IXUSR)
+        return GIT_PROGRAM;
+    return GIT_FILE;
 }
 
 /* A pipe may end at a pager, where an escape, a backspace or a lone CR could hide a line. */
 static bool needs_encoding(const struct buf *contents)
 {
     for (size_t at = 0; at < contents->length; at++) {
-        char byte = contents->data[at];
-        if (byte == '\0' || byte == '\033' || byte == '\b')
+        switch (contents->data[at]) {
+        case '\0':
+        case '\033':
+        case '\b':
             return true;
-        if (byte == '\r' && contents->data[at + 1] != '\n')
-            return true;
+        case '\r':
+            if (contents->data[at + 1] != '\n')
+                return true;
+            break;
+        default:
+            break;
+        }
     }
     return false;
 }
@@ -42,12 +51,16 @@ static void add_side(struct buf *out, const char *mark, const char *prefix, cons
         return;
     }
     quote_path(out, prefix, path);
-    buf_puts(out, strchr(path, ' ') ? "\t\n" : "\n");
+    /* Git ends a name that has a space with a tab. */
+    if (strchr(path, ' '))
+        buf_puts(out, "\t");
+    buf_puts(out, "\n");
 }
 
 static void add_header(struct buf *out, const struct change *change)
 {
-    unsigned old = git_mode(change->before), new = git_mode(change->after);
+    unsigned old = git_mode(change->before);
+    unsigned new = git_mode(change->after);
     buf_puts(out, "diff --git ");
     quote_path(out, "a/", change->path);
     buf_puts(out, " ");
@@ -120,7 +133,7 @@ static void print_omission(struct printer *out, const char *path, const char *re
 {
     cleanup_buf struct buf line = {0};
     buf_puts(&line, "# left out ");
-    view_add_name(&line, path);
+    summary_add_name(&line, path);
     buf_printf(&line, " (%s)\n", reason);
     printer_lines(out, &line);
 }
@@ -142,10 +155,14 @@ static bool is_empty_folder_in_the_way(const struct survey *survey, const struct
 /* A patch has no folders or special files, and git takes none that touches a repository. */
 static bool fits_patch(const struct survey *survey, const struct change *change)
 {
-    mode_t mode = change->after ? change->after : change->before;
+    mode_t mode = change->after;
+    if (!mode)
+        mode = change->before;
     if (view_in_repository(change->path))
         return false;
-    return S_ISREG(mode) || S_ISLNK(mode) || is_empty_folder_in_the_way(survey, change);
+    if (S_ISREG(mode) || S_ISLNK(mode))
+        return true;
+    return is_empty_folder_in_the_way(survey, change);
 }
 
 int sbx_changes_write_patch(const char *folder, int fd, sbx_error **err)
@@ -160,7 +177,9 @@ int sbx_changes_write_patch(const char *folder, int fd, sbx_error **err)
     each (change, view.survey.changes) {
         cleanup_versions struct versions versions = {0};
         const char *why_not = NULL;
-        if (out.code || !fits_patch(&view.survey, change))
+        if (out.code)
+            break;
+        if (!fits_patch(&view.survey, change))
             continue;
         if (view_read(&view, change, &versions, &why_not, err) < 0)
             return -1;

@@ -7,9 +7,9 @@
 
 #include <stdarg.h>
 
-enum { FLUSH_AT = 64 * 1024, TAB_STOP = 8, PIECE = 4096 };
+enum { FLUSH_AT = 64 * 1024, TAB_STOP = 8, PIECE = 4096, CONTINUATION_BYTES_MAX = 3 };
 /* Starts the rest of a folded line. */
-#define CONTINUATION ">"
+#define FOLD_MARK ">"
 
 int printer_flush(struct printer *printer)
 {
@@ -19,8 +19,9 @@ int printer_flush(struct printer *printer)
     if (!printer->code && fd_write_all(printer->fd, pending->data, pending->length) < 0)
         printer->code = errno;
     buf_truncate(pending, 0);
-    errno = printer->code;
-    return printer->code ? -1 : 0;
+    if (printer->code)
+        return fail_with(printer->code);
+    return 0;
 }
 
 void printer_free(struct printer *printer)
@@ -37,12 +38,14 @@ static void put(struct printer *printer, const char *data, size_t size)
     }
 }
 
-/* Never less than a terminal takes. */
+/* The most columns that a terminal may give a character. */
 static size_t columns_of(char first_byte, size_t column)
 {
     if (first_byte == '\t')
         return TAB_STOP - column % TAB_STOP;
-    return (unsigned char)first_byte < 0x80 ? 1 : 2;
+    if ((unsigned char)first_byte < 0x80)
+        return 1;
+    return 2;
 }
 
 /* If the terminal wrapped a long line, the command would choose what the next row starts with. */
@@ -51,10 +54,12 @@ static void put_folded(struct printer *printer, const struct buf *text, size_t *
     for (size_t at = 0; at < text->length;) {
         const char *character = text->data + at;
         int length = utf8_length(character, text->length - at);
-        size_t size = length > 0 ? (size_t)length : 1;
+        size_t size = 1;
+        if (length > 0)
+            size = (size_t)length;
         if (*column + columns_of(*character, *column) > printer->width) {
-            put(printer, "\n" CONTINUATION, 1 + strlen(CONTINUATION));
-            *column = strlen(CONTINUATION);
+            put(printer, "\n" FOLD_MARK, 1 + strlen(FOLD_MARK));
+            *column = strlen(FOLD_MARK);
         }
         put(printer, character, size);
         *column += columns_of(*character, *column);
@@ -62,11 +67,17 @@ static void put_folded(struct printer *printer, const struct buf *text, size_t *
     }
 }
 
+static bool continues_character(char byte)
+{
+    return (byte & 0xc0) == 0x80;
+}
+
 /* The length of a bounded start of `text` that does not end inside a character. */
 static size_t next_piece(const char *text, size_t size)
 {
     size_t length = smaller(size, PIECE);
-    while (length < size && length < PIECE + 3 && (text[length] & 0xc0) == 0x80)
+    size_t limit = smaller(size, PIECE + CONTINUATION_BYTES_MAX);
+    while (length < limit && continues_character(text[length]))
         length++;
     return length;
 }

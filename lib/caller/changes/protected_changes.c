@@ -3,6 +3,7 @@
 #include "common/base/path.h"
 #include "common/protect/protected.h"
 
+/* Whether `path`, which is relative to the workspace, is one of `files` or lies below one. */
 static bool is_among(const protected_list *files, const char *workspace, const char *path)
 {
     each (file, *files) {
@@ -29,10 +30,12 @@ int survey_mark_protected(struct survey *survey, const struct changes *changes, 
     if (sticky_error_check("search for the protected files", err) < 0)
         return -1;
     each (change, survey->changes) {
-        if (S_ISDIR(change->before) || S_ISDIR(change->after))
+        if (change_is_to_folder(change))
             continue;
         change->is_protected =
             protected_name(change->path) || is_among(&files, changes->workspace, change->path);
     }
-    return arena.failed ? fail_memory(err) : 0;
+    if (arena.failed)
+        return fail_memory(err);
+    return 0;
 }

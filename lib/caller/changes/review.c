@@ -1,19 +1,21 @@
 /* Shows pending changes to a person: each change's line from the summary, then its hunks. */
 #include "caller/changes/hunks.h"
-#include "caller/changes/view.h"
+#include "caller/changes/summary.h"
 #include "common/base/text.h"
 
 #include <sandbox/sandbox.h>
 #include <sys/ioctl.h>
 
 enum { USUAL_WIDTH = 80, NARROWEST = 16 };
-/* A NUL does not stop an interpreter, so only past this size does it keep a file from view. */
+/* A shell runs a script that has a NUL in it, so a NUL must not hide a small file from review. */
 #define BINARY_SHOWN_MAX (64 * KIB)
 
 static size_t width_of(int fd)
 {
     struct winsize size;
-    if (ioctl(fd, TIOCGWINSZ, &size) < 0 || size.ws_col == 0)
+    if (ioctl(fd, TIOCGWINSZ, &size) < 0)
+        return USUAL_WIDTH;
+    if (size.ws_col == 0)
         return USUAL_WIDTH;
     return larger(size.ws_col, NARROWEST);
 }
@@ -37,12 +39,14 @@ static int print_contents(struct printer *out, struct view *view, const struct c
     const char *why_not = NULL;
     if (view_read(view, change, &versions, &why_not, err) < 0)
         return -1;
-    const struct buf *subject = change->after ? &versions.after : &versions.before;
+    const struct buf *subject = &versions.after;
+    if (!change->after)
+        subject = &versions.before;
     if (!why_not && is_unfit_to_show(change, subject))
         why_not = "it is binary";
     if (why_not) {
         printer_format(out, "! not shown, because %s (%lld bytes -> %lld bytes)", why_not,
-                       change->before ? (long long)change->host.size : 0, (long long)change->size);
+                       (long long)change_old_size(change), (long long)change->size);
         return 1;
     }
     if (is_unfit_to_show(change, &versions.before)) {
@@ -63,7 +67,7 @@ int sbx_changes_write_review(const char *folder, int fd, sbx_error **err)
     if (survey_mark_protected(&view.survey, &view.changes, err) < 0)
         return -1;
     each (change, view.survey.changes) {
-        view_add_change(&lines, change);
+        summary_add_change(&lines, change);
         printer_lines(&out, &lines);
         buf_truncate(&lines, 0);
         if (out.code)
@@ -71,11 +75,14 @@ int sbx_changes_write_review(const char *folder, int fd, sbx_error **err)
         int result = print_contents(&out, &view, change, err);
         if (result < 0)
             return -1;
-        unshown += (size_t)result;
+        if (result > 0)
+            unshown++;
     }
-    view_add_ending(&lines, &view);
+    summary_add_ending(&lines, &view);
     printer_lines(&out, &lines);
     if (unshown)
         printer_format(&out, "! the contents of %zu of them are not shown", unshown);
-    return printer_flush(&out) < 0 ? fail_errno(err, "cannot write the review") : 0;
+    if (printer_flush(&out) < 0)
+        return fail_errno(err, "cannot write the review");
+    return 0;
 }

@@ -1,4 +1,6 @@
 /*
+ * Marks the start of a run, and tells afterwards what the host has changed since.
+ *
  * A file that the host writes or moves gets a new ctime. The files in a folder that it moves do
  * not: only that folder and its parent do, just as if a file had been added to each. The folder's
  * inode number tells the two apart.
@@ -12,44 +14,44 @@
 /* Starting must not cost in proportion to the workspace, so only this much of it is read. */
 enum { FOLDERS_MAX = 128, ENTRIES_MAX = 1024 };
 
-struct census {
+struct folder_scan {
     struct arena *arena;
     int top;
     path_records folders;
-    strings parents; /* Those of them that may hold folders. */
+    strings parents; /* The listed folders that may hold more folders. */
     size_t entries;
 };
 
-static void note_folder(struct census *census, const char *path)
+static void note_folder(struct folder_scan *scan, const char *path)
 {
     struct stat status;
-    if (fstatat(census->top, path, &status, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) < 0)
+    if (fstatat(scan->top, path, &status, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) < 0)
         return;
     if (!S_ISDIR(status.st_mode))
         return;
     const char *fingerprint =
-        arena_printf(census->arena, "%llu %o", (unsigned long long)status.st_ino, status.st_mode);
-    *vec_push(census->arena, &census->folders) =
+        arena_printf(scan->arena, "%llu %o", (unsigned long long)status.st_ino, status.st_mode);
+    *vec_push(scan->arena, &scan->folders) =
         (struct path_record){.path = path, .fingerprint = fingerprint};
     /* Each subfolder adds a link. A file system that does not count them says 1. */
     if (status.st_nlink != 2)
-        strings_add(census->arena, &census->parents, path);
+        strings_add(scan->arena, &scan->parents, path);
 }
 
-static bool has_room(const struct census *census)
+static bool has_room(const struct folder_scan *scan)
 {
-    return census->folders.count < FOLDERS_MAX && census->entries < ENTRIES_MAX;
+    return scan->folders.count < FOLDERS_MAX && scan->entries < ENTRIES_MAX;
 }
 
-static void note_subfolders(struct census *census, const char *path)
+static void note_subfolders(struct folder_scan *scan, const char *path)
 {
-    cleanup_dir DIR *listing = dir_open(census->top, *path ? path : ".");
+    cleanup_dir DIR *listing = dir_open(scan->top, *path ? path : ".");
     each_entry (entry, listing) {
-        if (!has_room(census))
+        if (!has_room(scan))
             return;
-        census->entries++;
+        scan->entries++;
         if (entry_is_folder(listing, entry))
-            note_folder(census, path_join(census->arena, path, entry->d_name));
+            note_folder(scan, path_join(scan->arena, path, entry->d_name));
     }
 }
 
@@ -59,11 +61,11 @@ static void write_folders(int marker, const char *workspace)
     cleanup_arena struct arena arena = {0};
     cleanup_buf struct buf text = {0};
     cleanup_fd int top = open(workspace, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    struct census census = {.arena = &arena, .top = top};
-    note_folder(&census, "");
-    for (size_t i = 0; i < census.parents.count && has_room(&census); i++)
-        note_subfolders(&census, census.parents.items[i]);
-    path_records_encode(&text, &census.folders);
+    struct folder_scan scan = {.arena = &arena, .top = top};
+    note_folder(&scan, "");
+    for (size_t i = 0; i < scan.parents.count && has_room(&scan); i++)
+        note_subfolders(&scan, scan.parents.items[i]);
+    path_records_encode(&text, &scan.folders);
     if (!arena.failed)
         (void)fd_write_all(marker, text.data, text.length);
 }
@@ -71,8 +73,11 @@ static void write_folders(int marker, const char *workspace)
 int run_start_mark(struct changes *changes, bool distrust)
 {
     /* A run that could not be recorded has left its marker, whose earlier time covers both. */
-    if (mknodat(changes->lock, CHANGES_RUNNING, S_IFREG | 0600, 0) < 0)
-        return errno == EEXIST ? 0 : -1;
+    if (mknodat(changes->lock, CHANGES_RUNNING, S_IFREG | 0600, 0) < 0) {
+        if (errno == EEXIST)
+            return 0;
+        return -1;
+    }
     if (distrust)
         return utimensat(changes->lock, CHANGES_RUNNING, (struct timespec[2]){0}, 0);
     changes->has_new_marker = true;
@@ -110,8 +115,11 @@ int run_start_load(struct arena *arena, const struct changes *changes, struct ru
 {
     struct stat marker;
     *start = (struct run_start){0};
-    if (fstatat(changes->lock, CHANGES_RUNNING, &marker, 0) < 0)
-        return errno == ENOENT ? 0 : -1;
+    if (fstatat(changes->lock, CHANGES_RUNNING, &marker, 0) < 0) {
+        if (errno == ENOENT)
+            return 0;
+        return -1;
+    }
     start->time = marker.st_mtim;
     return path_records_load(arena, changes->lock, CHANGES_RUNNING, &start->folders);
 }
@@ -124,21 +132,27 @@ bool run_start_precedes(const struct run_start *start, const struct stat *status
     return file_clock_is_later(&status->st_ctim, &start->time);
 }
 
-enum whereabouts run_start_locate(const struct run_start *start, const char *path,
-                                  const struct stat *status)
+enum location run_start_locate(const struct run_start *start, const char *path,
+                               const struct stat *status)
 {
     const char *known = path_records_find(&start->folders, path);
     if (known) {
-        bool same = S_ISDIR(status->st_mode) && strtoull(known, NULL, 10) == status->st_ino;
-        return same ? PLACED_AS_BEFORE : PLACED_REPLACED;
+        if (S_ISDIR(status->st_mode) && strtoull(known, NULL, 10) == status->st_ino)
+            return LOCATION_SAME;
+        return LOCATION_REPLACED;
     }
-    /* The top's parent is not looked at, so its own time would prove nothing. */
-    bool may_have_moved = *path && S_ISDIR(status->st_mode) && run_start_precedes(start, status);
-    return may_have_moved ? PLACED_UNSURE : PLACED_AS_BEFORE;
+    /* The workspace's parent is not looked at, so the workspace's own time would prove nothing. */
+    if (!*path)
+        return LOCATION_SAME;
+    if (S_ISDIR(status->st_mode) && run_start_precedes(start, status))
+        return LOCATION_UNSURE;
+    return LOCATION_SAME;
 }
 
 mode_t run_start_folder_mode(const struct run_start *start, const char *path)
 {
     const char *known = path_records_find(&start->folders, path);
-    return known ? (mode_t)strtoul(strchrnul(known, ' '), NULL, 8) : 0;
+    if (!known)
+        return 0;
+    return (mode_t)strtoul(strchrnul(known, ' '), NULL, 8);
 }

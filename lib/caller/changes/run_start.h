@@ -5,18 +5,18 @@
 #pragma once
 
 #include "caller/changes/changes.h"
-#include "caller/changes/path_lists.h"
+#include "caller/changes/path_records.h"
 
 struct run_start {
     struct timespec time; /* Zero if no run is unrecorded: then all of the host's is new. */
     path_records folders; /* "INODE MODE" for the folders nearest the top. */
 };
 
-/* Whether a host path is where it was as the run began. Worse cases come later. */
-enum whereabouts {
-    PLACED_AS_BEFORE,
-    PLACED_UNSURE,  /* A folder may have been moved here, with its old files. */
-    PLACED_REPLACED /* The folder that was here is gone. */
+/* Whether a host path is where it was as the run began. */
+enum location {
+    LOCATION_SAME,
+    LOCATION_UNSURE,  /* A folder may have been moved here, with its old files. */
+    LOCATION_REPLACED /* The folder that was here is gone. */
 };
 
 /* Makes the marker. With `distrust`, all that the run changes on the host will be a conflict. */
@@ -27,9 +27,10 @@ int run_start_note_folders(const struct changes *changes);
 void run_start_settle(const struct changes *changes);
 int run_start_load(struct arena *arena, const struct changes *changes, struct run_start *start);
 
+/* Whether a file has changed, or may have, since the run began. */
 bool run_start_precedes(const struct run_start *start, const struct stat *status);
-/* Judges `path`, whose parent has changed since the start and was itself placed as before. */
-enum whereabouts run_start_locate(const struct run_start *start, const char *path,
-                                  const struct stat *status);
+/* Judges `path`, whose parent has changed since the start but has not moved. */
+enum location run_start_locate(const struct run_start *start, const char *path,
+                               const struct stat *status);
 /* The mode that a folder had, or 0 if that is not known. */
 mode_t run_start_folder_mode(const struct run_start *start, const char *path);

@@ -22,20 +22,34 @@ struct host_version {
 struct change {
     const char *path;
     mode_t before, after;
-    off_t size;               /* Afterwards. */
-    struct timespec modified; /* Afterwards. */
+    off_t size;               /* Of the new version. */
+    struct timespec modified; /* Of the new version. */
     struct host_version host;
     bool conflict;     /* The host changed it too. */
     bool makes_room;   /* A removal, at or below a path that gets another type. */
     bool is_protected; /* Set by survey_mark_protected. */
 };
 
+static inline bool change_is_to_folder(const struct change *change)
+{
+    return S_ISDIR(change->before) || S_ISDIR(change->after);
+}
+
+/* The size of the host's version, or 0 if the change adds the path. */
+static inline off_t change_old_size(const struct change *change)
+{
+    if (!change->before)
+        return 0;
+    return change->host.size;
+}
+
 /* A change that can be neither shown nor applied. */
 struct omission {
     const char *path, *reason;
 };
 
-/* What the upper layer has at a path that is no pending change, and that the host has changed. */
+/* An entry of the upper layer that is no pending change, but hides a newer version of the host's.
+ */
 struct outdated {
     const char *path;
     mode_t upper, lower;
@@ -52,10 +66,9 @@ struct survey {
     strings leftovers; /* What an `apply` that was cut short has staged in the workspace. */
 };
 
-#define SURVEY_NONE                                                                                \
-    {                                                                                              \
-        .upper = -1, .lower = -1                                                                   \
-    }
+/* clang-format off */
+#define SURVEY_NONE {.upper = -1, .lower = -1}
+/* clang-format on */
 
 /* Changes nothing and takes no lock, so commands may run meanwhile. */
 int survey_make(struct survey *survey, const struct changes *changes, sbx_error **err);

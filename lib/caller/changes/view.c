@@ -1,15 +1,13 @@
-/* Opens pending changes for showing, and words their summary. */
+/* Opens pending changes for showing, and reads the two versions of a changed file. */
 #include "caller/changes/view.h"
 
 #include "caller/changes/layer.h"
 #include "common/base/quote.h"
 
-#include <sandbox/sandbox.h>
 #include <strings.h>
 
 /* Both versions are held in memory, and git takes no patch of this size. */
 #define FILE_MAX GIB
-enum { UNWRAPPED_NAME_MAX = 70 };
 
 int view_open(struct view *view, const char *folder, sbx_error **err)
 {
@@ -42,11 +40,8 @@ static int read_version(int root, const char *path, mode_t mode, struct buf *out
 static int read_versions(const struct survey *survey, const struct change *change,
                          struct versions *versions)
 {
-    off_t old_size = change->before ? change->host.size : 0;
-    if (larger((uint64_t)old_size, (uint64_t)change->size) >= FILE_MAX) {
-        errno = EFBIG;
-        return -1;
-    }
+    if (larger((uint64_t)change_old_size(change), (uint64_t)change->size) >= FILE_MAX)
+        return fail_with(EFBIG);
     if (read_version(survey->lower, change->path, change->before, &versions->before) < 0)
         return -1;
     return read_version(survey->upper, change->path, change->after, &versions->after);
@@ -92,92 +87,4 @@ bool view_in_repository(const char *path)
         path += strspn(path, "/\\");
     }
     return false;
-}
-
-void view_add_name(struct buf *out, const char *path)
-{
-    cleanup_buf struct buf quoted = {0};
-    quote_path(&quoted, "", path);
-    bool needs_quotes = *buf_text(&quoted) != '"' && strpbrk(path, " (");
-    const char *quote = needs_quotes ? "\"" : "";
-    /* Where a terminal wraps a long name, spaces would let its rest pass for another line. */
-    const char *space = quoted.length > UNWRAPPED_NAME_MAX ? "\\040" : " ";
-    buf_puts(out, quote);
-    for (const char *rest = buf_text(&quoted); *rest;) {
-        size_t length = strcspn(rest, " ");
-        buf_add(out, rest, length);
-        rest += length;
-        if (*rest) {
-            buf_puts(out, space);
-            rest++;
-        }
-    }
-    buf_puts(out, quote);
-    out->failed |= quoted.failed;
-}
-
-static const char *verb_of(const struct change *change)
-{
-    if (!change->before)
-        return "added";
-    return change->after ? "modified" : "deleted";
-}
-
-static void add_mode(struct buf *out, const struct change *change)
-{
-    unsigned old = change->before & 07777, new = change->after & 07777;
-    unsigned usual = S_ISDIR(change->after) ? 0755 : 0644;
-    if (S_ISLNK(change->before) || S_ISLNK(change->after))
-        buf_puts(out, " (link)");
-    else if (change->before && change->after && old != new)
-        buf_printf(out, " (mode %03o -> %03o)", old, new);
-    else if (!change->before && new != usual)
-        buf_printf(out, " (mode %03o)", new);
-}
-
-void view_add_change(struct buf *out, const struct change *change)
-{
-    buf_printf(out, "%-9s", verb_of(change));
-    view_add_name(out, change->path);
-    if (S_ISDIR(change->before) || S_ISDIR(change->after))
-        buf_puts(out, "/");
-    add_mode(out, change);
-    if (change->is_protected)
-        buf_puts(out, " (protected)");
-    if (change->conflict)
-        buf_puts(out, " (conflict: changed on the host too)");
-    buf_puts(out, "\n");
-}
-
-void view_add_ending(struct buf *out, const struct view *view)
-{
-    size_t count = view->survey.changes.count;
-    each (omission, view->survey.omissions) {
-        buf_puts(out, "left out ");
-        view_add_name(out, omission->path);
-        buf_printf(out, " (%s)\n", omission->reason);
-    }
-    if (!count && !view->survey.omissions.count) {
-        buf_puts(out, "No pending changes.\n");
-        return;
-    }
-    buf_printf(out, "%zu pending change%s to ", count, count == 1 ? "" : "s");
-    view_add_name(out, view->changes.workspace);
-    buf_puts(out, "\n");
-}
-
-char *sbx_changes_summary(const char *folder, sbx_error **err)
-{
-    cleanup_view struct view view;
-    struct buf text = {0};
-    if (view_open(&view, folder, err) < 0)
-        return NULL;
-    if (survey_mark_protected(&view.survey, &view.changes, err) < 0)
-        return NULL;
-    each (change, view.survey.changes)
-        view_add_change(&text, change);
-    view_add_ending(&text, &view);
-    if (text.failed)
-        error_set(err, ENOMEM, "out of memory");
-    return buf_take(&text);
 }

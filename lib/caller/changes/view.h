@@ -1,4 +1,4 @@
-/* What the summary, the patch and the review share. */
+/* Pending changes, opened for the summary, the patch or the review. */
 #pragma once
 
 #include "caller/changes/libgit.h"
@@ -21,7 +21,7 @@ struct versions {
     struct buf before, after;
 };
 
-/* Returns 1 and sets *why_not if they are too large or may not be read. */
+/* Returns 1 and sets *why_not if the versions are too large or may not be read. */
 int view_read(struct view *view, const struct change *change, struct versions *versions,
               const char **why_not, sbx_error **err);
 void versions_free(struct versions *versions);
@@ -30,10 +30,3 @@ void versions_free(struct versions *versions);
 
 /* Whether git takes the path for a part of a repository, and so refuses a patch to it. */
 bool view_in_repository(const char *path);
-
-/* Appends a name so that no part of it can be taken for a remark that follows it. */
-void view_add_name(struct buf *out, const char *path);
-/* Appends the line for one change. */
-void view_add_change(struct buf *out, const struct change *change);
-/* Appends a line for each change that is left out, and the count of the others. */
-void view_add_ending(struct buf *out, const struct view *view);

@@ -7,7 +7,7 @@
 
 #include "caller/changes/survey.h"
 
-struct writer {
+struct workspace_writer {
     const struct changes *changes;
     struct survey *survey;
     bool force;          /* Do not look whether the host has changed a path since the survey. */
@@ -16,10 +16,10 @@ struct writer {
 };
 
 /* Writes each new version beside its place, and flushes it. Nothing of the host's is touched. */
-int writer_stage(struct writer *writer, sbx_error **err);
+int writer_stage(struct workspace_writer *writer, sbx_error **err);
 /* Moves the new versions into place, removes what is to go, and flushes the workspace. */
-int writer_commit(struct writer *writer, sbx_error **err);
+int writer_commit(struct workspace_writer *writer, sbx_error **err);
 /* Removes what this writer has staged and not committed. */
-int writer_unstage(struct writer *writer);
+int writer_unstage(struct workspace_writer *writer);
 /* Removes what an earlier writer has left. */
 int writer_sweep(struct survey *survey, sbx_error **err);

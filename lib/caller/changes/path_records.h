@@ -1,5 +1,5 @@
 /*
- * A file of records, each "FINGERPRINT\0PATH\0", as the changes folder keeps them. One
+ * A file of records, each "FINGERPRINT\0PATH\0", as the changes folder keeps them. A record
  * whose fingerprint starts with "x" has been struck out.
  */
 #pragma once
@@ -15,7 +15,7 @@ struct path_record {
 
 typedef VEC(struct path_record) path_records;
 
-/* Reads and sorts the records. A missing file has none, and one that is cut short is dropped. */
+/* Reads and sorts the records. A missing file has none. A cut-off record is dropped. */
 int path_records_load(struct arena *arena, int dir, const char *name, path_records *records);
 /* The fingerprint of `path` among sorted records, or NULL. */
 const char *path_records_find(const path_records *records, const char *path);

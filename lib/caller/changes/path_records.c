@@ -1,5 +1,5 @@
 /* Reads and writes lists of paths with their fingerprints. */
-#include "caller/changes/path_lists.h"
+#include "caller/changes/path_records.h"
 
 #include "common/base/file.h"
 
@@ -24,8 +24,11 @@ static const char *take_field(struct arena *arena, const struct buf *text, size_
 int path_records_load(struct arena *arena, int dir, const char *name, path_records *records)
 {
     cleanup_buf struct buf text = {0};
-    if (file_read(dir, name, &text, 4 * GIB) < 0)
-        return errno == ENOENT ? 0 : -1;
+    if (file_read(dir, name, &text, 4 * GIB) < 0) {
+        if (errno == ENOENT)
+            return 0;
+        return -1;
+    }
     for (size_t at = 0;;) {
         size_t offset = at;
         const char *fingerprint = take_field(arena, &text, &at);
@@ -36,10 +39,8 @@ int path_records_load(struct arena *arena, int dir, const char *name, path_recor
             *vec_push(arena, records) =
                 (struct path_record){.path = path, .fingerprint = fingerprint, .offset = offset};
     }
-    if (arena->failed) {
-        errno = ENOMEM;
-        return -1;
-    }
+    if (arena->failed)
+        return fail_with(ENOMEM);
     if (records->count)
         qsort(records->items, records->count, sizeof *records->items, compare_paths);
     return 0;
@@ -56,7 +57,9 @@ static struct path_record *find(const path_records *records, const char *path)
 const char *path_records_find(const path_records *records, const char *path)
 {
     const struct path_record *found = find(records, path);
-    return found ? found->fingerprint : NULL;
+    if (!found)
+        return NULL;
+    return found->fingerprint;
 }
 
 void path_records_need(path_records *records, const char *path, bool is_needed)
@@ -72,7 +75,8 @@ int path_records_strike(int dir, const char *name, path_records *records)
     size_t kept = 0;
     each (record, *records) {
         if (record->is_needed) {
-            records->items[kept++] = *record;
+            records->items[kept] = *record;
+            kept++;
             continue;
         }
         if (file < 0)

@@ -1,0 +1,110 @@
+/* Words the summary of pending changes, which has one line for each. */
+#include "caller/changes/summary.h"
+
+#include "common/base/quote.h"
+
+#include <sandbox/sandbox.h>
+
+enum { UNWRAPPED_NAME_MAX = 70 };
+
+static void add_with_escaped_spaces(struct buf *out, const char *text)
+{
+    for (const char *at = text; *at; at++) {
+        if (*at == ' ')
+            buf_puts(out, "\\040");
+        else
+            buf_add(out, at, 1);
+    }
+}
+
+void summary_add_name(struct buf *out, const char *path)
+{
+    cleanup_buf struct buf quoted = {0};
+    quote_path(&quoted, "", path);
+    bool needs_quotes = *buf_text(&quoted) != '"' && strpbrk(path, " (");
+    if (needs_quotes)
+        buf_puts(out, "\"");
+    /* Where a terminal wraps a long name, spaces would let its rest pass for another line. */
+    if (quoted.length > UNWRAPPED_NAME_MAX)
+        add_with_escaped_spaces(out, buf_text(&quoted));
+    else
+        buf_puts(out, buf_text(&quoted));
+    if (needs_quotes)
+        buf_puts(out, "\"");
+    if (quoted.failed)
+        out->failed = true;
+}
+
+static const char *verb_of(const struct change *change)
+{
+    if (!change->before)
+        return "added";
+    if (!change->after)
+        return "deleted";
+    return "modified";
+}
+
+static unsigned usual_permissions(mode_t mode)
+{
+    return S_ISDIR(mode) ? 0755 : 0644;
+}
+
+static void add_mode(struct buf *out, const struct change *change)
+{
+    unsigned old = change->before & 07777;
+    unsigned new = change->after & 07777;
+    bool is_modified = change->before && change->after;
+    if (S_ISLNK(change->before) || S_ISLNK(change->after))
+        buf_puts(out, " (link)");
+    else if (is_modified && old != new)
+        buf_printf(out, " (mode %03o -> %03o)", old, new);
+    else if (!change->before && new != usual_permissions(change->after))
+        buf_printf(out, " (mode %03o)", new);
+}
+
+void summary_add_change(struct buf *out, const struct change *change)
+{
+    buf_printf(out, "%-9s", verb_of(change));
+    summary_add_name(out, change->path);
+    if (change_is_to_folder(change))
+        buf_puts(out, "/");
+    add_mode(out, change);
+    if (change->is_protected)
+        buf_puts(out, " (protected)");
+    if (change->conflict)
+        buf_puts(out, " (conflict: changed on the host too)");
+    buf_puts(out, "\n");
+}
+
+void summary_add_ending(struct buf *out, const struct view *view)
+{
+    size_t count = view->survey.changes.count;
+    each (omission, view->survey.omissions) {
+        buf_puts(out, "left out ");
+        summary_add_name(out, omission->path);
+        buf_printf(out, " (%s)\n", omission->reason);
+    }
+    if (!count && !view->survey.omissions.count) {
+        buf_puts(out, "No pending changes.\n");
+        return;
+    }
+    buf_printf(out, "%zu pending change%s to ", count, plural(count));
+    summary_add_name(out, view->changes.workspace);
+    buf_puts(out, "\n");
+}
+
+char *sbx_changes_summary(const char *folder, sbx_error **err)
+{
+    cleanup_view struct view view;
+    struct buf text = {0};
+    if (view_open(&view, folder, err) < 0)
+        return NULL;
+    if (survey_mark_protected(&view.survey, &view.changes, err) < 0)
+        return NULL;
+    each (change, view.survey.changes)
+        summary_add_change(&text, change);
+    summary_add_ending(&text, &view);
+    if (text.failed)
+        error_set(err, ENOMEM, "out of memory");
+    return buf_take(&text);
+}
