@@ -34,10 +34,21 @@ subdir('caller')
 subdir('init')
 subdir('relay')
 subdir('keeper')
-subdir('tiers')
 subdir('admin')
 
-keeper_parts = [keeper_code, tier_keeper_code, relay_code, init_code, rights_code, common_code]
+# Each folder's library, and those that it may call. The tiers add theirs.
+boundaries = {
+  'common': {'code': common_code, 'may_call': []},
+  'rights': {'code': rights_code, 'may_call': ['common']},
+  'init': {'code': init_code, 'may_call': ['rights', 'common']},
+  'relay': {'code': relay_code, 'may_call': ['rights', 'common']},
+  'keeper': {'code': keeper_code, 'may_call': ['relay', 'init', 'rights', 'common']},
+  'caller': {'code': caller_code, 'may_call': ['common']},
+  'admin': {'code': admin_code, 'may_call': ['vm-caller', 'caller', 'common']},
+}
+subdir('tiers')
+
+keeper_parts = [keeper_code, tiers_for_keeper, relay_code, init_code, rights_code, common_code]
 
 # The guest server runs in any root, so it is static. No sanitizer can be, so then it is compiled apart.
 embedded_guest = files('tiers/guest/no_server.c')
@@ -51,7 +62,7 @@ if has_guest_server
     )
   endif
   guest_server = executable(
-    'sbx-guest', 'tiers/guest/server/boot.c', 'tiers/guest/server/sbx-guest.c', 'tiers/guest/server/no_resolver.c',
+    'sbx-guest', guest_server_sources,
     include_directories: private_include,
     link_with: guest_code,
     link_args: '-static-pie',
@@ -80,7 +91,7 @@ embedded_keeper = custom_target(
 )
 
 embedded_code = static_library('embedded', embedded_guest, embedded_keeper, kwargs: internal)
-library_parts = [admin_code, caller_code, tier_caller_code, embedded_code, common_code]
+library_parts = [admin_code, caller_code, tiers_for_caller, embedded_code, common_code]
 
 system_libraries = [json_c, threads, cc.find_library('dl', required: false)]
 

@@ -41,7 +41,7 @@ static int give_up_privileges(struct inside *inside, sbx_error **err)
 {
     if (seal(inside, err) < 0)
         return -1;
-    cleanup_fd int listener = inside->plan->shared_filter ? spawn_share_filter(inside) : -1;
+    cleanup_fd int listener = inside->plan->init.shares_filter ? spawn_share_filter(inside) : -1;
     if (listener >= 0 &&
         channel_send_blocking(
             &inside->keeper,
@@ -54,7 +54,7 @@ static int give_up_privileges(struct inside *inside, sbx_error **err)
 static int activate(struct inside *inside, const struct launch *launch,
                     const struct message *message, sbx_error **err)
 {
-    if (plan_has_mounts(inside->plan) &&
+    if (inside->plan->guards == GUARDS_BY_INIT &&
         guards_apply(&launch->read_only, launch_hidden(launch, inside->plan), err) < 0)
         return -1;
     for (size_t i = 0; i < message->fd_count; i++)
@@ -124,7 +124,7 @@ static struct event describe_exit(const struct plan *plan, uint32_t id, int stat
         waitid(P_ALL, 0, &other, WEXITED | WNOHANG | WNOWAIT | __WALL) < 0 && errno == ECHILD;
     (void)getrusage(RUSAGE_CHILDREN, &used);
     /* A session's total must agree with the fallback's samples, which count init. */
-    if (plan->lasting)
+    if (plan->init.counts_own_cpu)
         (void)getrusage(RUSAGE_SELF, &own);
     event.cpu = cpu_time(&used) + cpu_time(&own);
     event.peak_memory = (uint64_t)used.ru_maxrss * KIB;
@@ -214,7 +214,7 @@ int init_prepare(struct inside *inside, setup_function *setup, sbx_error **err)
     if (close_range(0, (unsigned)channel - 1, 0) < 0 ||
         close_range((unsigned)channel + 1, INT_MAX, 0) < 0)
         return fail_errno(err, "cannot close the keeper's descriptors");
-    if (inside->plan->lasting)
+    if (inside->plan->init.avoids_oom_kill)
         inside->oom_score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
     inside->children = signalfd(-1, &child, SFD_CLOEXEC | SFD_NONBLOCK);
     if (inside->children < 0)
@@ -245,7 +245,7 @@ _Noreturn void init_exit(struct inside *inside, const sbx_error *error)
     if (error)
         (void)send_last_failure(&inside->keeper, error);
     /* With a pid namespace, the kernel does this. */
-    if (inside->plan->shares_host)
+    if (inside->kills_at_exit)
         scope_kill(inside->plan, 0);
     _exit(SBX_STATUS_FAILED);
 }
@@ -257,7 +257,7 @@ _Noreturn void init_main(const struct plan *plan, int channel, setup_function *s
     sbx_error *error = NULL;
     if (init_prepare(&init.inside, setup, &error) == 0 &&
         init_announce(&init.inside, &error) == 0 &&
-        (!plan->sealed_early || give_up_privileges(&init.inside, &error) == 0))
+        (plan->guards != GUARDS_BY_KEEPER || give_up_privileges(&init.inside, &error) == 0))
         serve(&init, &error);
     init_exit(&init.inside, error);
 }

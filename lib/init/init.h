@@ -10,16 +10,15 @@ struct inside {
     struct channel keeper;
     struct ruleset ruleset;
     struct ready ready;
-    VEC(int) handover; /* The descriptors that go with `ready`. */
-    int oom_score;     /* Init's own oom_score_adj, in a session; else -1. */
-    int children;      /* A signalfd for SIGCHLD. */
+    VEC(int) handover;  /* The descriptors that go with `ready`. */
+    int oom_score;      /* Init's own oom_score_adj, in a session; else -1. */
+    int children;       /* A signalfd for SIGCHLD. */
+    bool kills_at_exit; /* No pid namespace would end the commands with init. */
     bool sealed, filtered;
 };
 
 /* A tier's steps, from a fresh process to a sandbox that only lacks its command. */
 typedef int setup_function(struct inside *inside, sbx_error **err);
-
-setup_function setup_namespaces, setup_shared_host, setup_in_gvisor;
 
 /* Takes a fresh process through `setup`. */
 int init_prepare(struct inside *inside, setup_function *setup, sbx_error **err);

@@ -1,6 +1,7 @@
 /* Sockets made in the sandbox's network namespace. */
 #include "init/loopback.h"
 
+#include "common/base/proc.h"
 #include "init/userns.h"
 
 #include <linux/sockios.h>
@@ -90,8 +91,9 @@ void network_begin(struct inside *inside, struct network_maker *maker)
     const struct plan *plan = inside->plan;
     /* Once a process has shared its memory, each change of its oom_score_adj visits every process
      * of the host. A session's init makes two for each command. */
-    char *stack =
-        plan->host_network || plan->old_mount_api || plan->lasting ? NULL : malloc(STACK_SIZE);
+    char *stack = plan->host_network || plan->kernel.old_mount_api || plan->init.avoids_oom_kill
+                      ? NULL
+                      : malloc(STACK_SIZE);
     *maker = (struct network_maker){-1, -1};
     if (stack)
         maker->pid = process_clone(make_network, stack + STACK_SIZE,

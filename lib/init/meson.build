@@ -1,5 +1,6 @@
 # What runs inside the sandbox.
 init_sources = files(
+  'cpus.c',
   'guards.c',
   'init.c',
   'loopback.c',
@@ -9,7 +10,6 @@ init_sources = files(
   'privileges.c',
   'ruleset.c',
   'scope.c',
-  'setup_namespaces.c',
   'spawn.c',
   'userns.c',
 )

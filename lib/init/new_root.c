@@ -2,6 +2,7 @@
 #include "init/new_root.h"
 
 #include "common/base/file.h"
+#include "common/base/proc.h"
 #include "common/base/path.h"
 #include "init/mount_api.h"
 
@@ -32,7 +33,7 @@ static int begin_with_old_api(struct root *root, sbx_error **err)
 
 int root_begin(struct root *root, sbx_error **err)
 {
-    if (root->inside->plan->old_mount_api)
+    if (root->inside->plan->kernel.old_mount_api)
         return begin_with_old_api(root, err);
     if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
         return fail_errno(err, "cannot make the mounts private");
@@ -212,7 +213,7 @@ static int add(struct root *root, const struct mount *mount, sbx_error **err)
     }
     if (mount->kind == MOUNT_FOLDER || mount->kind == MOUNT_FILE || mount->kind == MOUNT_LINK)
         return 0;
-    bool old = root->inside->plan->old_mount_api;
+    bool old = root->inside->plan->kernel.old_mount_api;
     cleanup_fd int tree = old ? attach_with_old_api(root, mount, parent, name)
                               : make_tree(root, mount, parent, name, err);
     if (tree < 0 || (!old && tree_attach(tree, parent, name) < 0))
@@ -259,10 +260,11 @@ static int add_hosts_system(struct root *root, sbx_error **err)
 int root_add_planned(struct root *root, sbx_error **err)
 {
     const struct plan *plan = root->inside->plan;
-    if (!plan->old_mount_api && add_hosts_system(root, err) < 0)
+    if (!plan->kernel.old_mount_api && add_hosts_system(root, err) < 0)
         return -1;
     each (mount, plan->mounts)
-        if ((plan->old_mount_api || !is_hosts_system(mount)) && root_add(root, mount, err) < 0)
+        if ((plan->kernel.old_mount_api || !is_hosts_system(mount)) &&
+            root_add(root, mount, err) < 0)
             return -1;
     return 0;
 }
@@ -284,13 +286,14 @@ int root_add(struct root *root, const struct mount *mount, sbx_error **err)
     if (code == ENOENT && !may_create(root, mount->target))
         return fail_advice(err, "it lies in a mounted folder, where sbx makes nothing: create it "
                                 "there first");
-    return mount->option ? fail_advice(err, "check %s", mount->option) : -1;
+    return mount->origin != ORIGIN_SBX ? fail_advice(err, "check %s", origin_option(mount->origin))
+                                       : -1;
 }
 
 static int freeze(const struct root *root, int tree)
 {
-    return (root->inside->plan->old_mount_api ? old_restrict : tree_restrict)(tree, false,
-                                                                              MOUNT_ATTR_RDONLY);
+    return (root->inside->plan->kernel.old_mount_api ? old_restrict : tree_restrict)(
+        tree, false, MOUNT_ATTR_RDONLY);
 }
 
 static int freeze_read_only_folders(const struct root *root)

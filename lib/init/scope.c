@@ -68,7 +68,7 @@ uint32_t scope_of(pid_t pid)
 static bool kill_round(const struct plan *plan, uint32_t id)
 {
     cleanup_arena struct arena arena = {0};
-    process_list tree = process_tree(&arena, getpid(), plan_in_gvisor(plan));
+    process_list tree = process_tree(&arena, getpid(), plan->kernel.lacks_subreapers);
     bool found = false;
     for (size_t i = 1; i < tree.count; i++) {
         const struct process_facts *process = &tree.items[i];

@@ -7,6 +7,7 @@
 #include "init/spawn.h"
 
 #include "common/base/file.h"
+#include "common/base/proc.h"
 #include "common/base/path.h"
 #include "common/base/quote.h"
 #include "common/plan/environment.h"
@@ -90,7 +91,7 @@ static enum step execute(struct birth *birth)
         if (setrlimit((__rlimit_resource_t)limit->resource,
                       &(struct rlimit){limit->soft, limit->hard}) < 0)
             return STEP_ULIMIT;
-    if (birth->plan->lasting && scope_mark(birth->id) < 0)
+    if (birth->plan->init.marks_commands && scope_mark(birth->id) < 0)
         return STEP_SESSION;
     enum step failed = load_filter(birth);
     if (failed)
@@ -322,7 +323,7 @@ int spawn_command(struct inside *inside, const struct launch *launch, struct mes
     birth.path = find_program(&arena, launch);
     if (!birth.path)
         return cannot_execute(name, false, child, err);
-    if (inside->plan->lasting && is_leased(birth.path)) {
+    if (inside->plan->init.refuses_leased_programs && is_leased(birth.path)) {
         child->status = SBX_STATUS_CANNOT_EXECUTE;
         return fail(err, EWOULDBLOCK, "cannot execute %s: another process holds a lease on it",
                     name);

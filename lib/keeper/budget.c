@@ -78,7 +78,7 @@ void budget_begin(struct keeper *keeper, struct run *run)
 {
     struct limiter *limiter = &keeper->limiter;
     keeper->cpu_time = run->cpu_time;
-    if (keeper->plan.lasting && run->cpu_time)
+    if (plan_is_session(&keeper->plan) && run->cpu_time)
         limiter->accounts.command_of = scope_of;
     /* What a waiting sandbox, or an earlier command, has used is not this command's. */
     if (keeper->state == SANDBOX_READY && !limiter->init_alone) {
@@ -131,7 +131,7 @@ void budget_check(struct keeper *keeper)
     else
         memory_folders_thaw_early(&keeper->folders);
     /* In a session the victim may be anybody's, so there a command's own status decides. */
-    bool whole = !keeper->plan.lasting || keeper->init.channel.fd < 0;
+    bool whole = !plan_is_session(&keeper->plan) || keeper->init.channel.fd < 0;
     each_run (run, keeper) {
         if (run->state >= RUN_ENDING)
             continue;

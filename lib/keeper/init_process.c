@@ -1,7 +1,7 @@
 /* The birth of init, which both tiers share. */
 #include "common/base/file.h"
 #include "init/userns.h"
-#include "tiers/tier.h"
+#include "keeper/tier.h"
 
 #include <grp.h>
 #include <linux/sched.h>

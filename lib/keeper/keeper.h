@@ -8,8 +8,8 @@
 #include "common/protect/protected.h"
 #include "keeper/memory_folders.h"
 #include "keeper/streams.h"
+#include "keeper/tier.h"
 #include "relay/relay.h"
-#include "tiers/tier.h"
 
 /* Seen only if the caller is there after all. */
 #define LOST_CALLER "the sandbox's keeper could not hear from its caller"
@@ -64,6 +64,9 @@ struct run_rules {
     const char *cut_short; /* The note for that, or NULL. */
     void (*cleared)(struct keeper *keeper, struct run *run, const struct event *event,
                     const char *note);
+    /* For MSG_ENDED and MSG_VIOLATION, which init never sends; else NULL. */
+    void (*ended)(struct keeper *keeper, struct run *run, const struct message *message);
+    void (*violation)(struct keeper *keeper, const struct message *message);
 };
 
 enum sandbox_state { SANDBOX_STARTING, SANDBOX_READY, SANDBOX_DYING, SANDBOX_GONE };
@@ -100,7 +103,7 @@ struct keeper {
 };
 
 /* serve.c: the whole life of a keeper whose caller is at KEEPER_CHANNEL_FD. */
-int keeper_main(void);
+int keeper_main(tier_finder *find_tier);
 
 /* sandbox.c */
 int sandbox_start(struct keeper *keeper, sbx_error **err);
@@ -136,11 +139,6 @@ void leftovers_begin(const struct keeper *keeper, struct run *run, const struct 
 void leftovers_watch(const struct run *run, struct watch *watch);
 /* True once, when the command's exit is to be taken. */
 bool leftovers_settled(const struct keeper *keeper, struct run *run);
-
-/* guest_runs.c: how a command ends that a guest kernel runs. */
-struct run_rules guest_run_rules(const struct plan *plan);
-void guest_run_ended(struct keeper *keeper, struct run *run, const struct message *message);
-void guest_violation(struct keeper *keeper, const struct message *message);
 
 /* budget.c */
 void budget_watch(struct keeper *keeper, struct watch *watch);

@@ -20,11 +20,12 @@ static enum presence look(const struct keeper *keeper, const struct run *run)
 {
     cleanup_arena struct arena arena = {0};
     enum presence found = NONE_LEFT;
-    process_list tree = process_tree(&arena, keeper->init.pid, plan_in_gvisor(&keeper->plan));
+    process_list tree =
+        process_tree(&arena, keeper->init.pid, keeper->plan.kernel.lacks_subreapers);
     each (process, tree) {
         if (process->pid == keeper->init.pid || !process_alive(process))
             continue;
-        if (keeper->plan.lasting && scope_of(process->pid) != run->id)
+        if (plan_is_session(&keeper->plan) && scope_of(process->pid) != run->id)
             continue;
         if (process_busy(process))
             return SOME_BUSY;
@@ -35,7 +36,7 @@ static enum presence look(const struct keeper *keeper, const struct run *run)
 
 void leftovers_begin(const struct keeper *keeper, struct run *run, const struct event *exit)
 {
-    uint64_t patience = keeper->plan.lasting ? PATIENCE_IN_SESSION : PATIENCE_BEFORE_KILL;
+    uint64_t patience = plan_is_session(&keeper->plan) ? PATIENCE_IN_SESSION : PATIENCE_BEFORE_KILL;
     run->leftovers =
         (struct leftovers){.awaited = true,
                            .exit = *exit,
@@ -62,7 +63,7 @@ bool leftovers_settled(const struct keeper *keeper, struct run *run)
     if (worth_waiting && clock_now() < leftovers->give_up_at)
         return false;
     /* After a failure, the note would only distract from its cause. */
-    bool worth_saying = !keeper->plan.lasting && leftovers->exit.status == 0;
+    bool worth_saying = !plan_is_session(&keeper->plan) && leftovers->exit.status == 0;
     if (worth_saying && found == SOME_BUSY)
         run->result.findings.flags |= FOUND_LEFTOVERS_KILLED;
     if (worth_saying && found == ALL_IDLE)

@@ -32,7 +32,7 @@ static int start_relay(struct keeper *keeper, sbx_error **err)
 {
     const struct plan *plan = &keeper->plan;
     cleanup_message struct message message = {0};
-    if (plan->host_network || plan->shares_host || plan_has_guest(plan))
+    if (!plan->keeper.serves_network)
         return 0;
     if ((plan->allowed.count || plan->published.count) &&
         expect_message(&keeper->caller, MSG_NETWORK, "the caller", &message, err) < 0)
@@ -52,26 +52,20 @@ static void allow_more_descriptors(void)
 int sandbox_start(struct keeper *keeper, sbx_error **err)
 {
     struct limiter *limiter = &keeper->limiter;
-    static const struct tier_ops *const outside[] = {[TIER_NATIVE] = &native_ops,
-                                                     [TIER_LANDLOCK] = &landlock_ops,
-                                                     [TIER_RUNSC] = &runsc_ops,
-                                                     [TIER_QEMU] = &qemu_ops,
-                                                     [TIER_FIRECRACKER] = &firecracker_ops};
     const struct plan *plan = &keeper->plan;
-    keeper->tier =
-        plan_in_gvisor(plan) ? &in_gvisor_ops : outside[plan->in_guest ? TIER_NATIVE : plan->tier];
-    keeper->rules = plan_has_guest(plan) ? guest_run_rules(plan) : init_run_rules(plan);
+    keeper->rules = init_run_rules(plan);
+    if (keeper->tier->choose_run_rules)
+        keeper->tier->choose_run_rules(plan, &keeper->rules);
     limiter_init(limiter, plan, &keeper->arena, &keeper->degraded);
     keeper->folders = (struct memory_folders){.limiter = limiter, .namespaces = keeper->namespaces};
-    /* The CPU limit is the command's, so a guest starts without it. */
-    limiter->paused_quota = plan_has_guest(plan) || plan->in_guest;
+    limiter->paused_quota = plan->keeper.starts_unthrottled;
     if (limiter->ops->before_init && limiter->ops->before_init(limiter, err) < 0)
         return -1;
     if (keeper->tier->start(&keeper->plan, limiter, &keeper->init, err) < 0 ||
         send_limits(keeper, err) < 0 ||
         (keeper->tier->attach && keeper->tier->attach(plan, limiter, &keeper->init, err) < 0))
         return -1;
-    if (plan->lasting)
+    if (plan_is_session(plan))
         allow_more_descriptors();
     return start_relay(keeper, err);
 }
@@ -93,12 +87,12 @@ static void finish(struct keeper *keeper)
         fd_close(folder);
     if (keeper->relay)
         relay_wind_down(keeper->relay);
-    if (keeper->failure && (keeper->plan.lasting || !keeper->last_id))
+    if (keeper->failure && (plan_is_session(&keeper->plan) || !keeper->last_id))
         (void)send_failure(&keeper->caller, keeper->failure);
     each_run (run, keeper)
         run_cleared(keeper, run);
     /* For what a session's background processes did after its last command. */
-    if (keeper->plan.lasting && keeper->activated)
+    if (plan_is_session(&keeper->plan) && keeper->activated)
         (void)protection_review(keeper, NULL, false, NULL);
 }
 
@@ -138,7 +132,7 @@ static void take_ready(struct keeper *keeper, struct message *message)
         *vec_push(&keeper->arena, &keeper->limiter.memory_folders) = folder;
     keeper->state = SANDBOX_READY;
     limiter_pause_quota(&keeper->limiter, false);
-    if (keeper->plan.lasting || keeper->plan.in_guest)
+    if (keeper->plan.keeper.announces_ready)
         (void)channel_post(&keeper->caller, &(struct outgoing){.type = MSG_READY});
 }
 
@@ -154,7 +148,8 @@ static void lose_init(struct keeper *keeper)
 {
     channel_close(&keeper->init.channel);
     budget_check(keeper);
-    if ((keeper->state == SANDBOX_STARTING || (keeper->plan.sealed_early && !keeper->last_id)) &&
+    if ((keeper->state == SANDBOX_STARTING ||
+         (keeper->plan.guards == GUARDS_BY_KEEPER && !keeper->last_id)) &&
         !keeper->failure)
         error_set(&keeper->failure, EPIPE, "the sandbox's init died while it was setting up");
     sandbox_end(keeper, keeper->failure ? SBX_SETUP_FAILED : SBX_SIGNALED,
@@ -175,8 +170,8 @@ static void hear_init(struct keeper *keeper)
             take_ready(keeper, &message);
         else if (received && message.type == MSG_LISTENER)
             keeper->listener = message_take_fd(&message);
-        else if (received && message.type == MSG_VIOLATION)
-            guest_violation(keeper, &message);
+        else if (received && message.type == MSG_VIOLATION && keeper->rules.violation)
+            keeper->rules.violation(keeper, &message);
         else if (received && message.type == MSG_CONNECT)
             take_connection(keeper, &message);
         else if (received)

@@ -100,7 +100,7 @@ static bool judge_destination(struct keeper *keeper, struct run *run,
 /* A process that an ended command left behind belongs to none. */
 static struct run *owner_of(struct keeper *keeper, pid_t pid)
 {
-    if (!keeper->plan.lasting)
+    if (!plan_is_session(&keeper->plan))
         return keeper->runs;
     uint32_t id = scope_of(pid);
     return id ? run_find(keeper, id) : NULL;

@@ -17,7 +17,7 @@ static int enter_overlay(struct message *message, sbx_error **err)
 }
 
 /* Returns 1 with a plan, or 0 if the keeper was wanted for something else. */
-static int receive_plan(struct keeper *keeper, sbx_error **err)
+static int receive_plan(struct keeper *keeper, tier_finder *find_tier, sbx_error **err)
 {
     for (;;) {
         cleanup_message struct message message = {0};
@@ -32,7 +32,8 @@ static int receive_plan(struct keeper *keeper, sbx_error **err)
         }
         if (message_decode(&message, plan_codec, &keeper->plan, &keeper->arena) < 0)
             return fail_errno(err, "cannot read the plan");
-        if (plan_has_guest(&keeper->plan))
+        keeper->tier = find_tier(&keeper->plan);
+        if (keeper->tier->takes_payload)
             keeper->init.payload = message_take_fd(&message);
         keeper->caller_pidfd = message_take_fd(&message);
         return 1;
@@ -73,7 +74,8 @@ static void notice_death(struct keeper *keeper, const struct watch *watch)
 
 static bool finished(const struct keeper *keeper)
 {
-    bool expects_command = keeper->caller.fd >= 0 && !keeper->last_id && !keeper->plan.lasting;
+    bool expects_command =
+        keeper->caller.fd >= 0 && !keeper->last_id && !plan_is_session(&keeper->plan);
     return keeper->state == SANDBOX_GONE && !keeper->runs && !expects_command;
 }
 
@@ -127,7 +129,7 @@ static int watch_signals(void)
     return signalfd(-1, &stopping, SFD_CLOEXEC);
 }
 
-int keeper_main(void)
+int keeper_main(tier_finder *find_tier)
 {
     static struct keeper keeper = {.caller = {.fd = KEEPER_CHANNEL_FD},
                                    .caller_pidfd = -1,
@@ -137,7 +139,7 @@ int keeper_main(void)
     prctl(PR_SET_NAME, "sbx-keeper", 0, 0, 0);
     int signals = watch_signals();
     int planned = signals < 0 ? fail_errno(&keeper.failure, "cannot watch for signals")
-                              : receive_plan(&keeper, &keeper.failure);
+                              : receive_plan(&keeper, find_tier, &keeper.failure);
     if (planned <= 0) {
         if (keeper.failure)
             (void)send_last_failure(&keeper.caller, keeper.failure);

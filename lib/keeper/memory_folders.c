@@ -125,12 +125,12 @@ static void thaw(struct memory_folders *folders)
 static uint64_t crowded_at(const struct plan *plan)
 {
     uint64_t limit = plan->limits.memory;
-    return limit - smaller(MARGIN, plan_in_gvisor(plan) ? limit / 2 : limit / 8);
+    return limit - smaller(MARGIN, plan->kernel.counts_mappings ? limit / 2 : limit / 8);
 }
 
 static bool can_freeze(const struct plan *plan)
 {
-    return plan->lasting && plan->limits.memory && !plan_has_guest(plan);
+    return plan->keeper.freezes_folders && plan->limits.memory;
 }
 
 void memory_folders_review(struct memory_folders *folders)

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "common/wire/messages.h"
+#include "keeper/limits/limiter.h"
 
 /* GNU rm holds up to 100,000 names of a folder at a time, which takes about 30 MiB. */
 #define MEMORY_RESERVE (40 * MIB)

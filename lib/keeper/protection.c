@@ -10,7 +10,7 @@ int protection_review(struct keeper *keeper, struct run *run, bool report_new, s
 {
     struct arena arena = {0};
     strings notes = {0};
-    if (keeper->plan.in_guest)
+    if (!keeper->plan.keeper.protects_files)
         return 0;
     sticky_error_reset();
     protected_list now =
@@ -45,7 +45,8 @@ static int guard_from_outside(const struct keeper *keeper, const struct launch *
 int protection_renew(const struct keeper *keeper, const struct launch *launch, sbx_error **err)
 {
     int pair[2];
-    if (!plan_has_mounts(&keeper->plan) || (!launch->read_only.count && !keeper->plan.hidden.count))
+    if (keeper->plan.guards == GUARDS_NONE ||
+        (!launch->read_only.count && !keeper->plan.hidden.count))
         return 0;
     if (channel_pair(pair) < 0)
         return fail_errno(err, "cannot renew the protection");

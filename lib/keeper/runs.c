@@ -16,8 +16,9 @@ static void take_cleared(struct keeper *keeper, struct run *run, const struct ev
 
 struct run_rules init_run_rules(const struct plan *plan)
 {
-    return (struct run_rules){
-        .asks = plan->lasting, .clearing = plan->lasting ? 5 * SECOND : 0, .cleared = take_cleared};
+    return (struct run_rules){.asks = plan_is_session(plan),
+                              .clearing = plan_is_session(plan) ? 5 * SECOND : 0,
+                              .cleared = take_cleared};
 }
 
 static uint64_t clearing_deadline(const struct keeper *keeper)
@@ -61,7 +62,8 @@ void run_conclude(struct keeper *keeper, struct run *run, sbx_outcome outcome, c
 
 static void kill_processes(struct keeper *keeper, const struct run *run)
 {
-    if (!keeper->rules.asks || (!keeper->plan.lasting && run->result.outcome == SBX_SETUP_FAILED)) {
+    if (!keeper->rules.asks ||
+        (!plan_is_session(&keeper->plan) && run->result.outcome == SBX_SETUP_FAILED)) {
         sandbox_end(keeper, run->result.outcome, NULL);
         return;
     }
@@ -133,7 +135,7 @@ static int launch_run(struct keeper *keeper, struct run *run, struct message *me
     if (sticky_error_check("list the files to protect", err) < 0)
         return -1;
     launch.read_only = run->result.read_only;
-    if ((keeper->activated || keeper->plan.sealed_early) &&
+    if ((keeper->activated || keeper->plan.guards == GUARDS_BY_KEEPER) &&
         protection_renew(keeper, &launch, err) < 0)
         return -1;
     budget_begin(keeper, run);
@@ -162,7 +164,7 @@ static void refuse(struct keeper *keeper, struct run *run, int status, const cha
     if (status != SBX_STATUS_FAILED)
         run->result.outcome = SBX_EXEC_FAILED;
     run->result.exit_code = status;
-    if (keeper->plan.lasting || keeper->state == SANDBOX_GONE)
+    if (plan_is_session(&keeper->plan) || keeper->state == SANDBOX_GONE)
         run_cleared(keeper, run);
     else
         kill_processes(keeper, run);
@@ -172,7 +174,7 @@ static void launch_when_possible(struct keeper *keeper, struct run *run)
 {
     cleanup_error sbx_error *error = NULL;
     if (run->state != RUN_WAITING ||
-        (keeper->plan.sealed_early && keeper->state == SANDBOX_STARTING))
+        (keeper->plan.guards == GUARDS_BY_KEEPER && keeper->state == SANDBOX_STARTING))
         return;
     run->state = RUN_STARTING;
     if (launch_run(keeper, run, &run->request, &error) < 0)
@@ -198,7 +200,7 @@ void run_begin(struct keeper *keeper, struct message *message)
     memmove(message->fds, message->fds + 1, --message->fd_count * sizeof *message->fds);
     run->request = *message;
     *message = (struct message){0};
-    streams_init(&run->streams, plan_has_guest(&keeper->plan));
+    streams_init(&run->streams, keeper->rules.delegates);
     keeper->runs = run;
     launch_when_possible(keeper, run);
 }
@@ -209,7 +211,7 @@ static void take_start(struct keeper *keeper, struct run *run, const struct even
     if (event->has_listener)
         run->listener = message_take_fd(message);
     else if (keeper->plan.filter.count && keeper->listener < 0 && !keeper->rules.delegates &&
-             !plan_in_gvisor(&keeper->plan))
+             !keeper->plan.kernel.lacks_listener)
         strings_add(
             &run->arena, &run->result.degraded,
             "violations: blocked calls are not reported, because no seccomp listener could be had");
@@ -228,9 +230,9 @@ static void take_exit(struct keeper *keeper, struct run *run, const struct event
     /* A name that it looked up last, or a limit that it hit, comes before its own status. */
     if (keeper->relay)
         relay_answer_lookups(keeper->relay);
-    /* gVisor gives orphans to process 1, so there init does not know of them. */
+    /* Where orphans go to another process, init does not know of them. */
     keeper->limiter.init_alone =
-        event->last && run->id == keeper->last_id && !plan_in_gvisor(&keeper->plan);
+        event->last && run->id == keeper->last_id && !keeper->plan.kernel.lacks_subreapers;
     keeper->limiter.cpu_so_far = event->cpu;
     budget_check(keeper);
     if (run->state >= RUN_ENDING)
@@ -246,13 +248,13 @@ static void take_exit(struct keeper *keeper, struct run *run, const struct event
     result->exit_code = status;
     begin_ending(keeper, run, event->time);
     /* The fallback samples, so it misses a short command and the last moments of any. */
-    if (keeper->plan.placement.enforcement == ENFORCE_FALLBACK && !keeper->plan.lasting) {
+    if (keeper->plan.placement.enforcement == ENFORCE_FALLBACK && !plan_is_session(&keeper->plan)) {
         result->cpu = larger(result->cpu, event->cpu);
         result->peak_memory = larger(result->peak_memory, event->peak_memory);
     }
     /* The relay and a scratch folder have work left that the caller must not outrun. */
-    if (keeper->plan.lasting || (event->last && !keeper->plan.allowed.count &&
-                                 !keeper->plan.published.count && !keeper->plan.scratch))
+    if (plan_is_session(&keeper->plan) || (event->last && !keeper->plan.allowed.count &&
+                                           !keeper->plan.published.count && !keeper->plan.scratch))
         run_cleared(keeper, run);
     else
         kill_processes(keeper, run);
@@ -261,7 +263,7 @@ static void take_exit(struct keeper *keeper, struct run *run, const struct event
 /* A command that was killed has lost its work anyway. */
 static void hear_exit(struct keeper *keeper, struct run *run, const struct event *event)
 {
-    bool alone = event->last && !plan_in_gvisor(&keeper->plan);
+    bool alone = event->last && !keeper->plan.kernel.lacks_subreapers;
     if (alone || WIFSIGNALED(event->status))
         take_exit(keeper, run, event);
     else
@@ -279,8 +281,8 @@ void run_event(struct keeper *keeper, struct message *message)
             continue;
         if (message->type == MSG_STARTED)
             take_start(keeper, run, &event, message);
-        else if (message->type == MSG_ENDED)
-            guest_run_ended(keeper, run, message);
+        else if (message->type == MSG_ENDED && keeper->rules.ended)
+            keeper->rules.ended(keeper, run, message);
         else if (message->type == MSG_CLEARED)
             keeper->rules.cleared(keeper, run, &event, message->body.data + sizeof event);
         else if (message->type == MSG_EXITED && run->state < RUN_ENDING)
@@ -311,7 +313,7 @@ static void report(struct keeper *keeper, struct run *run)
             &run->caller,
             &(struct outgoing){.type = MSG_RESULT, .codec = result_codec, .data = result}) < 0)
         channel_close(&run->caller);
-    if (keeper->plan.lasting) {
+    if (plan_is_session(&keeper->plan)) {
         /* The run itself stays while a background process has its pipes. */
         *result = (struct result){0};
         arena_free(&run->arena);

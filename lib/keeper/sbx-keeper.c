@@ -3,5 +3,5 @@
 
 int main(void)
 {
-    return keeper_main();
+    return keeper_main(tier_on_host);
 }

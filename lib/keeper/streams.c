@@ -3,6 +3,7 @@
 
 #include "common/base/file.h"
 
+#include <signal.h>
 #include <sys/ioctl.h>
 
 void streams_init(struct streams *streams, bool for_guest)

@@ -16,6 +16,7 @@
 #include "relay/dns.h"
 #include "relay/hello.h"
 #include "tiers/guest/bridge.h"
+#include "tiers/gvisor/gvisor_log.h"
 
 #define require(condition) ((condition) ? (void)0 : abort())
 
@@ -206,7 +207,7 @@ static void fuzz_text(const char *data, size_t size)
     (void)text_decode(data, size, &decoded, NULL);
     (void)environment_parse(&arena, &(strings){0}, data, NULL);
     (void)recipes_parse(&arena, data, &(recipe_list){0}, NULL);
-    (void)log_parse_connection(data, &violation, ip);
+    (void)gvisor_parse_connection(data, &violation, ip);
     if (proxy_parse(&arena, data, data, &proxy, NULL) == 0)
         (void)proxy_applies(&proxy, "example.org", 443);
 }

@@ -155,7 +155,7 @@ int plan_hidden_stores(struct planner *planner)
     struct store_search search = {.planner = planner, .arena = arena};
     strings homes = {0};
     each (mount, planner->plan->mounts)
-        if ((mount->flags & MOUNT_CALLERS) && mount->option)
+        if ((mount->flags & MOUNT_CALLERS) && mount->origin != ORIGIN_SBX)
             *vec_push(arena, &search.mounts) = mount;
     const char *account = user_account_home(arena);
     if (planner->resolved->caller_home)

@@ -193,7 +193,7 @@ static void spare_mounts(struct planner *planner)
 {
     struct arena *arena = planner->arena;
     each (mount, planner->plan->mounts) {
-        if (!mount->option)
+        if (mount->origin == ORIGIN_SBX)
             continue;
         for (const char *path = mount->target; strlen(path) > 1; path = path_parent(arena, path))
             if (is_backup_name(path_name(path)))
@@ -233,11 +233,23 @@ int plan_masks(struct planner *planner)
         return -1;
     if (plan_hidden_tool_secrets(planner) < 0)
         return -1;
-    if (planner->plan->hidden.count && !planner->plan->shares_host)
+    if (planner->plan->hidden.count && planner->tier->has_mounts)
         spare_mounts(planner);
     planner->plan->protection.own_files = resolved->own_files;
     planner->plan->protection.planted = resolved->planted;
     if (strings_have(&planner->plan->hidden, "/"))
         return fail(planner->err, EINVAL, "cannot hide the whole root (check --hide)");
     return 0;
+}
+
+int find_on_host(struct planner *planner, const char *pattern, strings *found)
+{
+    struct glob_search search = {.arena = planner->arena};
+    strings candidates = {0};
+    if (glob_find(&search, pattern, &(strings){0}, &candidates, planner->err) < 0)
+        return -1;
+    each (path, candidates)
+        if (access(*path, F_OK) == 0 || errno == EACCES)
+            *vec_push(planner->arena, found) = *path;
+    return backups_find(&search, &candidates, found, planner->err);
 }

@@ -10,7 +10,28 @@
 #include "common/bpf/syscalls.h"
 #include "common/host/landlock.h"
 #include "common/plan/environment.h"
-#include "tiers/traits.h"
+
+static int check_tier(const sbx_policy *policy, const struct resolved_policy *resolved,
+                      sbx_error **err)
+{
+    const struct tier *tier = resolved_tier(resolved);
+    for (const char *const *option = tier->lacks; option && *option; option++)
+        if (policy_departs(policy, *option))
+            return fail(err, ENOTSUP,
+                        "--runtime %s cannot honour --%s (drop it, or use --runtime native)",
+                        tier->runtime, *option);
+    if (tier->check)
+        return tier->check(resolved, err);
+    return 0;
+}
+
+static int resolve_tier(struct resolved_policy *resolved, sbx_error **err)
+{
+    const struct tier *tier = resolved_tier(resolved);
+    if (tier->resolve)
+        return tier->resolve(resolved, err);
+    return 0;
+}
 
 static int resolve_root(struct resolved_policy *resolved, sbx_error **err)
 {
@@ -128,7 +149,7 @@ static int resolve_recipes(const sbx_policy *policy, struct resolved_policy *res
 {
     const struct settings *settings = &resolved->settings;
     /* The preset's "auto" would show the host's toolchains in a root that cannot run them. */
-    bool other_root = resolved->root || resolved->vm.folder;
+    bool other_root = resolved->root || resolved_tier(resolved)->has_own_root;
     bool shows_tools =
         settings->toolchains.count && (!other_root || policy_departs(policy, "toolchain"));
     if (!shows_tools && !settings->workspace && !settings->volumes.count && !settings->home)
@@ -144,7 +165,7 @@ static int resolve_recipes(const sbx_policy *policy, struct resolved_policy *res
 static int check_enforcement(const struct resolved_policy *resolved, sbx_error **err)
 {
     const struct placement *placement = &resolved->placement;
-    if (!resolved->settings.require_cgroup || resolved->vm.folder)
+    if (!resolved->settings.require_cgroup || resolved_tier(resolved)->has_own_limits)
         return 0;
     if (placement->enforcement == ENFORCE_FALLBACK)
         return fail(err, ENOTSUP,
@@ -170,11 +191,12 @@ int resolved_make(const sbx_policy *policy, struct resolved_policy *resolved, sb
     resolved->caller_cwd = arena_copy(arena, getcwd(current, sizeof current));
     resolved->landlock_abi = landlock_abi();
     resolved->old_mount_api = syscall(SYS_mount_setattr, -1, "", 0, NULL, 0) < 0 && errno == ENOSYS;
-    if (tier_check(policy, settings, resolved->landlock_abi, err) < 0 ||
-        resolve_root(resolved, err) < 0 || resolve_workspace(resolved, err) < 0 ||
-        resolve_identity(resolved, err) < 0 || resolve_monitor(resolved, err) < 0 ||
+    if (check_tier(policy, resolved, err) < 0 || resolve_root(resolved, err) < 0 ||
+        resolve_workspace(resolved, err) < 0 || resolve_identity(resolved, err) < 0 ||
+        resolve_tier(resolved, err) < 0 ||
         resolve_profile(resolved, cache ? path_join(arena, cache, "seccomp") : NULL, err) < 0 ||
-        environment_given(settings, &resolved->variables, err) < 0)
+        environment_given(arena, &settings->env_files, &settings->env, &resolved->variables, err) <
+            0)
         return -1;
     if (resolve_recipes(policy, resolved, err) < 0)
         return -1;

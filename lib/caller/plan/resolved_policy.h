@@ -3,10 +3,10 @@
 
 #include "caller/images/store.h"
 #include "caller/plan/index.h"
+#include "caller/plan/tier.h"
 #include "caller/policy/policy.h"
 #include "caller/policy/recipes.h"
 #include "common/plan/plan.h"
-#include "tiers/vm/vm_files.h"
 
 struct resolved_policy {
     struct settings settings;
@@ -21,13 +21,17 @@ struct resolved_policy {
     recipe_list known_recipes; /* All, if the sandbox sees any of the caller's files. */
     const char *root;          /* Another root's folder, or NULL. */
     struct image image;
-    const char *monitor, *jailer; /* The programs of a tier with a kernel of its own. */
-    struct vm_files vm;
+    void *tier_files; /* What the tier has found on this host, in a form of its own. */
     bool old_mount_api;
     const char *workspace, *changes; /* Real paths. */
     strings own_files, planted;
     struct name_index *index; /* For globs with "**", or NULL. It has a lock of its own. */
 };
+
+static inline const struct tier *resolved_tier(const struct resolved_policy *resolved)
+{
+    return tier_table[resolved->settings.tier];
+}
 
 /* Fills all but `settings` and `placement`, which must be there already. */
 int resolved_make(const sbx_policy *policy, struct resolved_policy *resolved, sbx_error **err);
@@ -44,9 +48,9 @@ int resolved_make_index(struct resolved_policy *resolved, sbx_error **err);
 int resolved_hidden_now(struct arena *arena, const struct resolved_policy *resolved,
                         const struct plan *plan, strings *hidden, sbx_error **err);
 
-/* For a tier with a kernel of its own: the sandbox of the monitor that carries out `inner`. */
-int plan_for_monitor(struct arena *arena, const struct resolved_policy *resolved,
-                     const struct plan *inner, struct plan *outer, sbx_error **err);
 /* The plan of one sandbox, as the host is now. */
 int plan_make(struct arena *arena, const struct resolved_policy *resolved, enum sandbox_use use,
               struct plan *plan, sbx_error **err);
+/* The plan to send to the keeper. It is `plan` itself, unless the tier runs that in a guest. */
+int plan_for_keeper(struct arena *arena, const struct resolved_policy *resolved,
+                    const struct plan *plan, struct plan *out, sbx_error **err);

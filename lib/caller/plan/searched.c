@@ -79,9 +79,8 @@ static bool mirrors_host(const struct expansion *expansion, const struct mount *
     if (!(mount->flags & MOUNT_IS_FOLDER))
         return false;
     if (mount->kind == MOUNT_CACHE)
-        return !expansion->plan->lasting;
-    /* A VM has a root of its own. */
-    if ((mount->flags & MOUNT_SYSTEM) && expansion->resolved->vm.folder)
+        return !plan_is_session(expansion->plan);
+    if ((mount->flags & MOUNT_SYSTEM) && resolved_tier(expansion->resolved)->has_own_root)
         return false;
     return mount->kind == MOUNT_BIND;
 }
@@ -217,7 +216,7 @@ int plan_searched(struct planner *planner)
     if (expand_all(expansion, &hidden) < 0)
         return -1;
     /* A session keeps its globs. Its commands find the index up to date, and watching. */
-    if (!plan->lasting)
+    if (!plan_is_session(plan))
         plan->hidden = hidden;
     return 0;
 }

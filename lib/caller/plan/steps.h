@@ -1,4 +1,4 @@
-/* The steps of making a plan. Only this folder uses them. */
+/* The steps of making a plan, for this folder and the tiers. */
 #pragma once
 
 #include "caller/plan/resolved_policy.h"
@@ -9,6 +9,7 @@ struct planner {
     struct arena *arena;
     const struct resolved_policy *resolved;
     const struct settings *settings;
+    const struct tier *tier;
     struct plan *plan;
     sbx_error **err;
     strings tool_path; /* Folders of toolchains for PATH. */
@@ -20,30 +21,28 @@ static inline void add_mount(struct planner *planner, struct mount mount)
 {
     plan_add_mount(planner->arena, planner->plan, mount);
 }
+
+static inline void add_shortfall(struct planner *planner, const char *text)
+{
+    strings_add(planner->arena, &planner->plan->degraded, text);
+}
+
 /* Adds a mount of the caller's file or folder `source`, which must be a real path. */
 int add_callers_mount(struct planner *planner, const char *source, const char *target,
-                      unsigned flags, const char *option);
+                      unsigned flags, enum mount_origin origin);
 /* Refuses a `path`, which may be NULL, that a link in a writable mount has led out to `real`. */
 int check_stays_inside(struct planner *planner, const char *path, const char *real,
                        const char *option);
-/* Reads a file of the other root, following its links within it. */
-int root_read(const char *root, const char *path, struct buf *out);
 
 int resolve_identity(struct resolved_policy *resolved, sbx_error **err);
 int plan_user_mounts(struct planner *planner);
 int plan_toolchains(struct planner *planner);
 void plan_generated_files(struct planner *planner);
-/* guest.c: finds the tier's monitor, and what it boots. */
-int resolve_monitor(struct resolved_policy *resolved, sbx_error **err);
-/* Each fills in outer->monitor, and adds the mounts that the monitor needs. */
-void plan_runsc(struct planner *outer, const struct plan *inner);
-void plan_qemu(struct planner *outer, const struct plan *inner);
-void plan_firecracker(struct planner *outer, const struct plan *inner);
-/* Shows a file or folder of the host to the monitor, and returns its path there. */
-const char *monitor_show(struct planner *outer, const char *source, const char *name);
-/* A VM's memory in MiB, and its CPUs, for these limits. */
-uint64_t vm_memory(const struct limits *limits);
-uint64_t vm_cpus(const struct limits *limits);
+/* Sets `use`, and the duties that follow from it. */
+void plan_set_use(struct plan *plan, enum sandbox_use use);
+int plan_filter(struct planner *planner);
+void plan_environment(struct planner *planner);
+int plan_mounts(struct planner *planner);
 int plan_masks(struct planner *planner);
 /* masks.c: the host's path behind a path inside, or NULL. */
 const char *path_behind(struct planner *planner, const char *path);
@@ -60,7 +59,5 @@ int check_route(struct planner *planner, const struct route *route);
 int plan_searched(struct planner *planner);
 /* stores.c: hides the credential stores that the mounts take in. */
 int plan_hidden_stores(struct planner *planner);
-/* Recasts the mounts as plain permissions on the host's own tree. */
-int plan_without_mounts(struct planner *planner);
-/* no_mounts.c: adds a glob's matches on the host, those that cannot be seen, and their backups. */
+/* masks.c: adds a glob's matches on the host, those that cannot be seen, and their backups. */
 int find_on_host(struct planner *planner, const char *pattern, strings *found);

@@ -13,8 +13,8 @@ static bool shown_already(const struct planner *planner, const char *path)
 {
     const struct mount *around = plan_mount_at(planner->plan, path);
     return (path_within(path, "/usr") && !planner->resolved->root) ||
-           (around && around->kind == MOUNT_BIND && !equal(around->option, "--toolchain") &&
-            !equal(around->option, "--home"));
+           (around && around->kind == MOUNT_BIND && around->origin != ORIGIN_TOOLCHAIN &&
+            around->origin != ORIGIN_HOME);
 }
 
 /* A recipe's globs for one of its paths: the relative ones, and the absolute ones that lie in it.
@@ -66,7 +66,7 @@ static int show_parts_without(struct planner *planner, const char *folder, const
             continue;
         if (holds_any(part, secrets))
             leave_out(planner, part);
-        else if (add_callers_mount(planner, source, part, 0, "--toolchain") < 0)
+        else if (add_callers_mount(planner, source, part, 0, ORIGIN_TOOLCHAIN) < 0)
             return -1;
     }
     return 0;
@@ -84,7 +84,7 @@ static int show_paths(struct planner *planner, const struct recipe *recipe, bool
         strings secrets = folder ? secrets_in(planner->arena, recipe, *path) : (strings){0};
         strings unhidden = {0};
         each (pattern, secrets)
-            if (!shown && planner->plan->shares_host &&
+            if (!shown && !planner->tier->has_mounts &&
                 find_on_host(planner, *pattern, &unhidden) < 0)
                 return -1;
         if (unhidden.count) {
@@ -98,15 +98,15 @@ static int show_paths(struct planner *planner, const struct recipe *recipe, bool
             strings_add_once(planner->arena, &planner->tool_secrets, *pattern);
         if (shown)
             continue;
-        if (caches && folder && !planner->plan->shares_host)
+        if (caches && folder && planner->tier->has_mounts)
             add_mount(planner,
                       (struct mount){.kind = MOUNT_CACHE,
                                      .flags = MOUNT_WRITABLE | MOUNT_IS_FOLDER | MOUNT_CALLERS,
                                      .source = real,
                                      .target = *path,
-                                     .option = "--toolchain",
+                                     .origin = ORIGIN_TOOLCHAIN,
                                      .size = 2 * planner->plan->limits.memory});
-        else if (add_callers_mount(planner, real, *path, 0, "--toolchain") < 0)
+        else if (add_callers_mount(planner, real, *path, 0, ORIGIN_TOOLCHAIN) < 0)
             return -1;
     }
     return 0;
@@ -138,8 +138,8 @@ static bool is_taken_in(struct planner *planner, const char *folder)
     struct route route = route_find(planner->arena, "/", folder);
     strings_add(planner->arena, &route.spellings, route.end);
     each (mount, planner->plan->mounts) {
-        if (!(mount->flags & MOUNT_CALLERS) || !mount->option ||
-            equal(mount->option, "--toolchain"))
+        if (!(mount->flags & MOUNT_CALLERS) || mount->origin == ORIGIN_SBX ||
+            mount->origin == ORIGIN_TOOLCHAIN)
             continue;
         each (name, route.spellings)
             if (path_within(*name, mount_shows(mount)) || path_within(mount_shows(mount), *name))
@@ -195,7 +195,7 @@ int plan_hidden_tool_secrets(struct planner *planner)
 static bool in_toolchain(const struct planner *planner, const char *folder)
 {
     const struct mount *around = plan_mount_at(planner->plan, folder);
-    return around && equal(around->option, "--toolchain");
+    return around && around->origin == ORIGIN_TOOLCHAIN;
 }
 
 /* The caller's own PATH decides the order, and so the version; the recipes add what it lacks. */

@@ -5,12 +5,12 @@
 #include "common/host/git.h"
 
 int add_callers_mount(struct planner *planner, const char *source, const char *target,
-                      unsigned flags, const char *option)
+                      unsigned flags, enum mount_origin origin)
 {
     struct stat status;
     if (stat(source, &status) < 0) {
         error_set_errno(planner->err, "cannot mount %s", source);
-        return fail_advice(planner->err, "check %s", option);
+        return fail_advice(planner->err, "check %s", origin_option(origin));
     }
     if (S_ISDIR(status.st_mode))
         flags |= MOUNT_IS_FOLDER;
@@ -21,7 +21,7 @@ int add_callers_mount(struct planner *planner, const char *source, const char *t
                                       .flags = flags,
                                       .source = source,
                                       .target = target,
-                                      .option = option});
+                                      .origin = origin});
     return 0;
 }
 
@@ -32,7 +32,7 @@ static int add_repository(struct planner *planner, bool writable)
     if (!repository)
         return 0;
     return add_callers_mount(planner, repository, repository,
-                             writable ? MOUNT_WRITABLE | MOUNT_PROJECT : 0, "--workspace");
+                             writable ? MOUNT_WRITABLE | MOUNT_PROJECT : 0, ORIGIN_WORKSPACE);
 }
 
 static int add_workspace(struct planner *planner)
@@ -52,10 +52,10 @@ static int add_workspace(struct planner *planner)
                                    .source = path_join(planner->arena, resolved->changes, "merged"),
                                    .target = targets[i],
                                    .text = folder,
-                                   .option = "--workspace"});
+                                   .origin = ORIGIN_WORKSPACE});
         else if (add_callers_mount(planner, folder, targets[i],
                                    mode == WORKSPACE_RW ? MOUNT_WRITABLE | MOUNT_PROJECT : 0,
-                                   "--workspace") < 0)
+                                   ORIGIN_WORKSPACE) < 0)
             return -1;
     }
     /* Where the workspace was named through a link, that spelling works too. */
@@ -104,7 +104,7 @@ int plan_user_mounts(struct planner *planner)
             path_real_so_far(planner->arena, volume->source);
         if (add_callers_mount(planner, source, volume->target,
                               volume->writable ? MOUNT_WRITABLE | MOUNT_PROJECT : 0,
-                              "--volume") < 0)
+                              ORIGIN_VOLUME) < 0)
             return -1;
     }
     for (size_t i = 0; i < sources.count; i++)

@@ -4,6 +4,7 @@
 #include "caller/policy/values.h"
 #include "common/base/text.h"
 #include "common/data/data.h"
+#include "tiers/tier_names.h"
 
 #include <sandbox/sandbox.h>
 
@@ -18,7 +19,7 @@ const struct option options[] = {
     {"policy", 0, "FILE", LIST | PATH, value_list, AT(policy_files),
      "read options from a JSON file; flags outrank it"},
     {"runtime", 0, "NAME", 0, value_runtime, 0,
-     "the tier: native, landlock, runsc, qemu or firecracker"},
+     "the tier: " TIER_NAMES_IN_WORDS},
 
     {"memory", 'm', "SIZE", 0, value_memory, 0,
      "memory limit (512m); 0 lifts it"},

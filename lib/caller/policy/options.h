@@ -1,7 +1,7 @@
 /* The one table of options. Flags, file keys, sbx_policy_set and --help all come from it. */
 #pragma once
 
-#include "common/plan/settings.h"
+#include "caller/policy/settings.h"
 
 enum option_trait {
     OPTION_REPEATS = 1,

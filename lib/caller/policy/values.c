@@ -4,6 +4,7 @@
 #include "common/base/buf.h"
 #include "common/base/path.h"
 #include "common/base/units.h"
+#include "tiers/tier_names.h"
 
 #include <sandbox/sandbox.h>
 #include <sched.h>
@@ -84,10 +85,10 @@ PARSER(value_preset)
 
 PARSER(value_runtime)
 {
-    int choice = choose(value, WORDS("native", "landlock", "runsc", "qemu", "firecracker"), err);
+    int choice = choose(value, WORDS(TIER_NAMES), err);
     if (choice < 0)
         return -1;
-    settings->tier = (enum tier_kind)choice;
+    settings->tier = (unsigned)choice;
     return 0;
 }
 

@@ -4,7 +4,6 @@
 #include "common/base/clock.h"
 #include "common/base/quote.h"
 #include "common/base/units.h"
-#include "tiers/traits.h"
 
 #include <signal.h>
 
@@ -67,7 +66,7 @@ static const char *blocked(const struct hinter *hinter, const struct violation *
 {
     return arena_printf(
         hinter->arena, "blocked %s (%s)", violation_describe(hinter->arena, violation),
-        violation_remedy(hinter->arena, violation, tier_traits[hinter->plan->tier].name));
+        violation_remedy(hinter->arena, violation, tier_table[hinter->plan->tier]->name));
 }
 
 static const char *explain_end(const struct hinter *hinter)

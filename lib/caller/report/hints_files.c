@@ -125,7 +125,7 @@ static const char *last_path(const struct hinter *hinter, const strings *words)
 
 static bool is_read_only_workspace(const struct mount *mount)
 {
-    return mount && equal(mount->option, "--workspace") && !(mount->flags & MOUNT_WRITABLE);
+    return mount && mount->origin == ORIGIN_WORKSPACE && !(mount->flags & MOUNT_WRITABLE);
 }
 
 /* Only a path of the sandbox's own root is named: the advice must not lead to a file of the host.
@@ -206,7 +206,8 @@ void hint_missing(const struct hinter *hinter)
     const char *const *absent =
         WORDS("No such file", "ENOENT", "not exist", "not found", "cannot open", "can't open");
     const char *const *denied = WORDS("Permission denied", "EACCES");
-    strings words = words_near(hinter, hinter->plan->shares_host ? denied : absent);
+    strings words =
+        words_near(hinter, !tier_table[hinter->plan->tier]->has_mounts ? denied : absent);
     size_t tried = 0;
     each (word, words) {
         const char *path = absolute(hinter, *word);
@@ -221,7 +222,7 @@ void hint_missing(const struct hinter *hinter)
 
 void hint_forgotten(const struct hinter *hinter)
 {
-    if (!hinter->seen || !hinter->evidence->is_script || hinter->plan->lasting)
+    if (!hinter->seen || !hinter->evidence->is_script || plan_is_session(hinter->plan))
         return;
     strings words = words_near(hinter, WORDS("No such file", "ENOENT"));
     each (word, words) {

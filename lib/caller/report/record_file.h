@@ -1,8 +1,8 @@
 /* The file, pipe or terminal that a record goes to. No call waits for what a command can hold. */
 #pragma once
 
+#include "caller/policy/settings.h"
 #include "common/base/buf.h"
-#include "common/plan/settings.h"
 
 enum record_kind {
     RECORD_LATEST, /* A file that holds only the last line. */

@@ -127,7 +127,7 @@ static void warn_of_open_log(const struct writer *writer)
     static const char warning[] = "audit-log: commands can write to it, because this tier protects "
                                   "no file in a mount (keep --audit-log outside the mounts)";
     sbx_report *report = writer->report;
-    if (!writer->records->audit.exposed || writer->resolved->settings.tier != TIER_LANDLOCK)
+    if (!writer->records->audit.exposed || resolved_tier(writer->resolved)->has_mounts)
         return;
     strings_add(&report->arena, &report->result.degraded, warning);
     strings_add(&report->arena, &report->result.notes, warning);

@@ -4,7 +4,6 @@
 #include "common/base/path.h"
 #include "common/base/units.h"
 #include "common/host/landlock.h"
-#include "tiers/traits.h"
 
 unsigned sbx_pool_traits(const sbx_pool *pool)
 {
@@ -12,7 +11,7 @@ unsigned sbx_pool_traits(const sbx_pool *pool)
     unsigned traits = pool->resolved.changes ? SBX_KEEPS_CHANGES : 0;
     if (plan->host_network || plan->allowed.count)
         traits |= SBX_REACHES_NETWORK;
-    if (plan->shares_host && plan->landlock_abi < LANDLOCK_SCOPES)
+    if (!tier_table[plan->tier]->has_mounts && plan->landlock_abi < LANDLOCK_SCOPES)
         traits |= SBX_REACHES_CALLER;
     each (mount, plan->mounts)
         if (mount->kind == MOUNT_BIND && (mount->flags & MOUNT_CALLERS) &&
@@ -54,7 +53,7 @@ static void describe_files(struct buf *text, struct arena *arena, const sbx_pool
         buf_printf(text, "The workspace %s (the working directory) %s. ", plan->workspace,
                    modes[settings->workspace_mode]);
     each (mount, plan->mounts) {
-        if (equal(mount->option, "--volume") || equal(mount->option, "--home"))
+        if (mount->origin == ORIGIN_VOLUME || mount->origin == ORIGIN_HOME)
             strings_add(arena, mount->flags & MOUNT_WRITABLE ? &writable : &readable,
                         mount->target);
         else if (mount->kind == MOUNT_TMPFS && (mount->flags & MOUNT_WRITABLE))
@@ -73,13 +72,13 @@ static void describe_files(struct buf *text, struct arena *arena, const sbx_pool
         add_list(text, "Writable and thrown away: ", &temporary, ". ");
         add_list(text, "Toolchains: ", &toolchains, ". ");
         add_list(text, "Hidden: ", &settings->hide, ". ");
-        if (settings->workspace_mode == WORKSPACE_RW && !plan->shares_host)
+        if (settings->workspace_mode == WORKSPACE_RW && tier_table[plan->tier]->has_mounts)
             buf_puts(text,
                      "Git's hooks and config, and editor and agent settings, are read-only. ");
     }
     buf_printf(text, "%s read-only; no other host files are %s. ",
                pool->resolved.root ? "The root is a separate image, and" : "System programs are",
-               plan->shares_host ? "readable" : "visible");
+               !tier_table[plan->tier]->has_mounts ? "readable" : "visible");
 }
 
 static void describe_network(struct buf *text, struct arena *arena, const struct settings *settings)
@@ -142,7 +141,7 @@ char *sbx_pool_describe(const sbx_pool *pool, bool full)
     describe_limits(&text, &arena, settings);
     if (full) {
         buf_printf(&text, "Tier: %s, with the %s syscall filter; a blocked call %s. ",
-                   tier_traits[settings->tier].name,
+                   tier_table[settings->tier]->name,
                    *settings->seccomp == '/' ? "operator's" : settings->seccomp,
                    settings->stop_on_violation ? "ends the sandbox" : "fails and is reported");
         describe_shortfalls(&text, &arena, &pool->sample);

@@ -1,7 +1,6 @@
 /* From the keeper's result to the finished report. */
 #include "caller/report/hints.h"
 #include "caller/run/process.h"
-#include "tiers/traits.h"
 
 #include <signal.h>
 
@@ -9,9 +8,9 @@ enum { EVIDENCE_SIZE = 4096 };
 
 static void name_conditions(const sbx_pool *pool, sbx_report *report)
 {
-    report->tier = tier_traits[pool->resolved.settings.tier].name;
+    report->tier = tier_table[pool->resolved.settings.tier]->name;
     report->enforcement = pool->resolved.placement.enforcement;
-    if (tier_traits[pool->resolved.settings.tier].kernel == KERNEL_VM)
+    if (tier_table[pool->resolved.settings.tier]->has_own_limits)
         report->enforcement = ENFORCE_VM;
 }
 
@@ -21,7 +20,7 @@ void ending_lose_keeper(sbx_process *process)
     cleanup_error sbx_error *error = NULL;
     sbx_report *report = &process->report;
     errno = EPIPE;
-    if (!process->sandbox->plan.lasting)
+    if (!plan_is_session(&process->sandbox->plan))
         (void)sandbox_unreachable(process->sandbox, &error);
     if (error && error_code(error) != EPIPE) {
         report->result = (struct result){
@@ -75,7 +74,7 @@ void ending_gather(sbx_process *process)
 static bool must_dismiss_first(const sbx_process *process)
 {
     const struct sandbox *sandbox = process->sandbox;
-    if (sandbox->plan.lasting)
+    if (plan_is_session(&sandbox->plan))
         return false;
     return sandbox->uses_overlay || sandbox->plan.scratch || process->remains < 0;
 }

@@ -103,7 +103,7 @@ static int pass_descriptors(sbx_process *process, struct parcel *parcel, const s
             pass(parcel, script_files[i],
                  (struct passed_fd){.number = SCRIPT_FIRST_FD + i, .as_is = true});
     for (size_t i = 0; i < COUNT(process->outputs); i++)
-        if (process->outputs[i] >= 0 && process->sandbox->plan.lasting)
+        if (process->outputs[i] >= 0 && plan_is_session(&process->sandbox->plan))
             pass(parcel, process->outputs[i], (struct passed_fd){.orphan = true});
     return 0;
 }
@@ -170,7 +170,7 @@ static int send_command(sbx_process *process, const struct parcel *parcel, sbx_e
     int queued = sandbox_post(sandbox, &message);
     if (queued < 0)
         return sandbox_unreachable(sandbox, err);
-    if (queued && sandbox->plan.lasting)
+    if (queued && plan_is_session(&sandbox->plan))
         worker_start(&process->worker, process->events, send_rest, sandbox);
     else if (queued)
         sandbox_flush(sandbox);
@@ -181,7 +181,7 @@ static int send_command(sbx_process *process, const struct parcel *parcel, sbx_e
 static int renew_hidden(struct parcel *parcel, const struct sandbox *sandbox, sbx_error **err)
 {
     const struct resolved_policy *resolved = &sandbox->pool->resolved;
-    if (!sandbox->plan.lasting || !resolved->index)
+    if (!plan_is_session(&sandbox->plan) || !resolved->index)
         return 0;
     return resolved_hidden_now(&parcel->arena, resolved, &sandbox->plan, &parcel->launch.hidden,
                                err);

@@ -1,6 +1,5 @@
 /* Resolves a policy into a pool. */
 #include "caller/run/pool.h"
-#include "tiers/guest/payload.h"
 
 #include "common/base/file.h"
 #include "common/base/path.h"
@@ -46,9 +45,12 @@ static int prepare_host(sbx_pool *pool, sbx_error **err)
     each (port, settings->published)
         if (publish(pool, &port->host, err) < 0)
             return -1;
-    if (pool->resolved.monitor &&
-        (pool->payload = payload_open(pool->resolved.vm.modules, err)) < 0)
-        return -1;
+    const struct tier *tier = resolved_tier(&pool->resolved);
+    if (tier->open_payload) {
+        pool->payload = tier->open_payload(&pool->resolved, err);
+        if (pool->payload < 0)
+            return -1;
+    }
     if (settings->home && make_folders(settings->home, 0700) < 0) {
         error_set_errno(err, "cannot make %s", settings->home);
         return fail_advice(err, "check --home");

@@ -3,7 +3,6 @@
 
 #include "common/base/file.h"
 #include "common/base/watch.h"
-#include "tiers/traits.h"
 
 #include <signal.h>
 #include <sys/epoll.h>
@@ -101,7 +100,7 @@ static void begin_reporting(sbx_process *process, bool may_wait)
         (void)epoll_ctl(process->events, EPOLL_CTL_DEL, process->keeper.fd, NULL);
         return;
     }
-    if (!process->sandbox->plan.lasting)
+    if (!plan_is_session(&process->sandbox->plan))
         process->remains = fd_duplicate(process->sandbox->keeper.pidfd);
     ending_gather(process);
     process->state = PROCESS_REPORTING;
@@ -213,7 +212,7 @@ char *sbx_process_take_violations(sbx_process *process)
     if (!process->violations.count)
         return NULL;
     cleanup_json json_object *list =
-        violations_as_json(&process->violations, tier_traits[process->sandbox->plan.tier].name);
+        violations_as_json(&process->violations, tier_table[process->sandbox->plan.tier]->name);
     process->violations = (violation_list){0};
     arena_free(&process->violations_arena);
     return json_print(list, false);

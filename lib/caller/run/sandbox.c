@@ -4,7 +4,6 @@
 #include "common/base/proc.h"
 #include "common/base/watch.h"
 #include "common/network/proxy.h"
-#include "tiers/traits.h"
 
 /* In a file, so that the keeper need not read it before init is born. */
 static int send_network(struct sandbox *sandbox)
@@ -49,14 +48,9 @@ static int start(struct sandbox *sandbox, enum sandbox_use use, sbx_error **err)
         sandbox->uses_overlay = true;
     }
     sandbox->plan.sweep = !atomic_exchange(&pool->swept, true);
-    /* Under a guest kernel the keeper runs a monitor, and passes the real plan on. */
-    const struct plan *plan = &sandbox->plan;
-    struct plan outer;
-    if (tier_traits[plan->tier].kernel != KERNEL_HOST) {
-        if (plan_for_monitor(&sandbox->arena, &pool->resolved, plan, &outer, err) < 0)
-            return -1;
-        plan = &outer;
-    }
+    struct plan plan;
+    if (plan_for_keeper(&sandbox->arena, &pool->resolved, &sandbox->plan, &plan, err) < 0)
+        return -1;
     cleanup_fd int self = process_open(getpid());
     int fds[] = {pool->payload, self};
     bool has_payload = pool->payload >= 0;
@@ -64,7 +58,7 @@ static int start(struct sandbox *sandbox, enum sandbox_use use, sbx_error **err)
         channel_send_blocking(
             channel, &(struct outgoing){.type = MSG_PLAN,
                                         .codec = plan_codec,
-                                        .data = plan,
+                                        .data = &plan,
                                         .fds = fds + !has_payload,
                                         .fd_count = (size_t)has_payload + (self >= 0)}) < 0 ||
         send_network(sandbox) < 0)

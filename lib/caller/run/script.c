@@ -25,7 +25,7 @@
 static const char *choose_shell(const struct resolved_policy *resolved)
 {
     static const char *const shells[] = {"/bin/bash", "/usr/bin/bash", "/usr/local/bin/bash"};
-    if (resolved->vm.folder && !resolved->root)
+    if (resolved_tier(resolved)->has_own_root && !resolved->root)
         return shells[0];
     cleanup_fd int root = resolved->root ? open(resolved->root, O_PATH | O_CLOEXEC) : -1;
     for (size_t i = 0; i < COUNT(shells); i++) {
@@ -248,7 +248,7 @@ int script_prepare(struct arena *arena, struct sandbox *sandbox, const sbx_comma
 {
     cleanup_buf struct buf text = {0};
     size_t length = strlen(command->script);
-    bool in_session = sandbox->plan.lasting;
+    bool in_session = plan_is_session(&sandbox->plan);
     bool in_file = length > ARGUMENT_MAX;
     if (in_session && prepare_session(arena, sandbox, command, launch, &text, files, err) < 0)
         return -1;

@@ -2,7 +2,6 @@
 #include "caller/run/process.h"
 #include "common/base/watch.h"
 #include "common/base/worker.h"
-#include "tiers/traits.h"
 
 #include <sys/epoll.h>
 
@@ -82,7 +81,7 @@ static void begin_ending(sbx_session *session)
 
 static bool holds_copies(const sbx_session *session)
 {
-    if (tier_traits[session->pool->resolved.settings.tier].kernel != KERNEL_VM)
+    if (!tier_table[session->pool->resolved.settings.tier]->copies_files)
         return false;
     return sbx_pool_traits(session->pool) & (SBX_WRITES_HOST | SBX_KEEPS_CHANGES);
 }

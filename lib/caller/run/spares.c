@@ -23,8 +23,9 @@ static bool shows_more_than_system(const struct plan *plan)
  */
 static bool can_wait(const sbx_pool *pool)
 {
-    return !pool->resolved.changes && !pool->published.count && !pool->sample.shares_host &&
-           !(pool->sample.old_mount_api && shows_more_than_system(&pool->sample)) &&
+    return !pool->resolved.changes && !pool->published.count &&
+           resolved_tier(&pool->resolved)->has_mounts &&
+           !(pool->sample.kernel.old_mount_api && shows_more_than_system(&pool->sample)) &&
            pool->mount_table >= 0;
 }
 

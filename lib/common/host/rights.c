@@ -81,6 +81,21 @@ int rights_keep_only(uint64_t kept)
     return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
 }
 
+int rights_raise_permitted(void)
+{
+    cleanup_capabilities cap_t held = cap_get_proc();
+    if (!held)
+        return -1;
+    for (cap_value_t number = 0; number < CAPABILITY_BITS; number++) {
+        cap_flag_value_t permitted;
+        if (cap_get_flag(held, number, CAP_PERMITTED, &permitted) < 0)
+            return -1;
+        if (cap_set_flag(held, CAP_EFFECTIVE, 1, &number, permitted) < 0)
+            return -1;
+    }
+    return cap_set_proc(held);
+}
+
 int rights_load_filter(const program *filter)
 {
     cleanup_arena struct arena arena = {0};

@@ -23,5 +23,7 @@ int rights_narrow_bounding_set(uint64_t kept);
  * has not, no_new_privs keeps any program from gaining what is left in it.
  */
 int rights_keep_only(uint64_t kept);
+/* Makes each permitted capability effective again, after a change of uid or fsuid. */
+int rights_raise_permitted(void);
 /* Loads a filter that has no listener. no_new_privs must be set. */
 int rights_load_filter(const program *filter);

@@ -109,17 +109,18 @@ int environment_parse(struct arena *arena, strings *environment, const char *tex
     return 0;
 }
 
-int environment_given(const struct settings *settings, strings *environment, sbx_error **err)
+int environment_given(struct arena *arena, const strings *files, const strings *assignments,
+                      strings *environment, sbx_error **err)
 {
-    each (path, settings->env_files) {
+    each (path, *files) {
         cleanup_buf struct buf text = {0};
         if (text_load(*path, &text, err) < 0)
             return fail_advice(err, "check --env-file");
-        if (environment_parse(settings->arena, environment, buf_text(&text), err) < 0)
+        if (environment_parse(arena, environment, buf_text(&text), err) < 0)
             return fail_context(err, "%s", *path);
     }
-    each (assignment, settings->env)
-        environment_add(settings->arena, environment, *assignment);
-    environment_drop_repeats(settings->arena, environment);
+    each (assignment, *assignments)
+        environment_add(arena, environment, *assignment);
+    environment_drop_repeats(arena, environment);
     return 0;
 }

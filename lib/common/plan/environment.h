@@ -1,7 +1,7 @@
 /* Lists of NAME=VALUE. */
 #pragma once
 
-#include "common/plan/settings.h"
+#include "common/base/arena.h"
 
 /* Sets or replaces one NAME=VALUE. It searches the list; for many, use the next two. */
 void environment_set(struct arena *arena, strings *environment, const char *assignment);
@@ -13,4 +13,5 @@ const char *environment_get(const strings *environment, const char *name);
 /* Adds the lines of an env file in Docker's format. */
 int environment_parse(struct arena *arena, strings *environment, const char *text, sbx_error **err);
 /* What the operator passes in: each --env-file, then each --env. */
-int environment_given(const struct settings *settings, strings *environment, sbx_error **err);
+int environment_given(struct arena *arena, const strings *files, const strings *assignments,
+                      strings *environment, sbx_error **err);

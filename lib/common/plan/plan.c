@@ -14,7 +14,7 @@ void mount_codec(struct codec *codec, void *structure)
     codec_text(codec, &mount->source);
     codec_text(codec, &mount->target);
     codec_text(codec, &mount->text);
-    codec_text(codec, &mount->option);
+    codec_value(codec, mount->origin);
 }
 
 static void rule_codec(struct codec *codec, void *structure)
@@ -32,23 +32,18 @@ static void monitor_codec(struct codec *codec, struct monitor *monitor)
     codec_strings(codec, &monitor->argv);
     codec_bytes(codec, &monitor->guest_plan, &monitor->guest_plan_size);
     codec_strings(codec, &monitor->mirrored);
-    codec_text(codec, &monitor->vm_folder);
-    codec_text(codec, &monitor->vm_root);
-    codec_text(codec, &monitor->jail);
-    codec_text(codec, &monitor->jail_root);
-    codec_text(codec, &monitor->jail_config);
+    codec_strings(codec, &monitor->details);
 }
 
 void plan_codec(struct codec *codec, void *structure)
 {
     struct plan *plan = structure;
     codec_value(codec, plan->tier);
-    codec_value(codec, plan->shares_host);
-    codec_value(codec, plan->lasting);
-    codec_value(codec, plan->sealed_early);
-    codec_value(codec, plan->shared_filter);
-    codec_value(codec, plan->in_guest);
-    codec_value(codec, plan->old_mount_api);
+    codec_value(codec, plan->use);
+    codec_value(codec, plan->guards);
+    codec_value(codec, plan->kernel);
+    codec_value(codec, plan->init);
+    codec_value(codec, plan->keeper);
     codec_value(codec, plan->sweep);
     codec_value(codec, plan->stop_on_violation);
     codec_value(codec, plan->identity);
@@ -100,6 +95,30 @@ void plan_sort_mounts(struct plan *plan)
         qsort(plan->mounts.items, plan->mounts.count, sizeof *plan->mounts.items, compare_targets);
 }
 
+const char *origin_option(enum mount_origin origin)
+{
+    static const char *const options[] = {[ORIGIN_WORKSPACE] = "--workspace",
+                                          [ORIGIN_VOLUME] = "--volume",
+                                          [ORIGIN_HOME] = "--home",
+                                          [ORIGIN_TMPFS] = "--tmpfs",
+                                          [ORIGIN_TOOLCHAIN] = "--toolchain"};
+    return options[origin];
+}
+
+unsigned mount_mode(const struct mount *mount)
+{
+    if (mount->mode)
+        return mount->mode;
+    return 0700;
+}
+
+unsigned mount_source_flags(const struct mount *mount)
+{
+    if (mount->kind == MOUNT_CACHE)
+        return 0;
+    return mount->flags;
+}
+
 const char *mount_shows(const struct mount *mount)
 {
     return mount->flags & MOUNT_OVERLAID ? mount->text : mount->source;
@@ -108,6 +127,14 @@ const char *mount_shows(const struct mount *mount)
 bool mount_in_memory(const struct mount *mount)
 {
     return mount->kind == MOUNT_TMPFS || mount->kind == MOUNT_CACHE;
+}
+
+bool plan_has_mount_with(const struct plan *plan, unsigned flags)
+{
+    each (mount, plan->mounts)
+        if ((mount->flags & flags) == flags)
+            return true;
+    return false;
 }
 
 const struct mount *plan_mount_at(const struct plan *plan, const char *path)

@@ -4,7 +4,7 @@
 #include "common/base/codec.h"
 #include "common/bpf/program.h"
 #include "common/host/placement.h"
-#include "common/plan/settings.h"
+#include "common/network/host_rules.h"
 
 /* The stub resolver's address inside, and the empty file that stands in for hidden ones. */
 #define RESOLVER_ADDRESS "127.0.0.53"
@@ -12,7 +12,36 @@
 /* Where a monitor finds its files. A guest has a /dev of its own, so it sees none of them. */
 #define MONITOR_FOLDER "/dev/.sbx"
 /* The descriptors that a monitor starts with, besides its log. */
-enum { MONITOR_LINK_FD = 0, MONITOR_SCRATCH_FD = 3, GUEST_VSOCK_PORT = 5000 };
+enum { MONITOR_LINK_FD = 0, MONITOR_SCRATCH_FD = 3 };
+
+#define ONE_CPU UINT64_C(1000000)
+
+/* Zero lifts a limit. */
+struct limits {
+    uint64_t memory, pids;
+    uint64_t cpus; /* In millionths. */
+};
+
+static inline bool has_any_limit(const struct limits *limits)
+{
+    return limits->memory || limits->pids || limits->cpus;
+}
+
+/* The CPU limit, rounded up. */
+static inline uint64_t whole_cpus(const struct limits *limits)
+{
+    return (limits->cpus + ONE_CPU - 1) / ONE_CPU;
+}
+
+struct ulimit {
+    int resource;
+    uint64_t soft, hard;
+};
+
+struct published_port {
+    struct endpoint host;
+    uint16_t port;
+};
 
 enum mount_kind {
     MOUNT_BIND,  /* `source` of the host. */
@@ -40,12 +69,22 @@ enum mount_flag {
     MOUNT_SYSTEM = 1 << 10   /* Part of the read-only root. It lies in no other mount. */
 };
 
+/* Which option asked for a mount. ORIGIN_SBX is one that every sandbox of its kind has. */
+enum mount_origin {
+    ORIGIN_SBX,
+    ORIGIN_WORKSPACE,
+    ORIGIN_VOLUME,
+    ORIGIN_HOME,
+    ORIGIN_TMPFS,
+    ORIGIN_TOOLCHAIN
+};
+
 struct mount {
     enum mount_kind kind;
     unsigned flags, mode;
     uint64_t size, inodes;
     const char *source, *target, *text;
-    const char *option; /* The flag to name if it fails. */
+    enum mount_origin origin;
 };
 
 typedef VEC(struct mount) mount_list;
@@ -69,8 +108,7 @@ struct monitor {
     const char *guest_plan; /* Encoded; for the keeper in the guest. */
     size_t guest_plan_size;
     strings mirrored; /* A VM shares no files: these mounts are copied in, and back if writable. */
-    const char *vm_folder, *vm_root;
-    const char *jail, *jail_root, *jail_config; /* Firecracker's. */
+    strings details;  /* What else the tier tells its own code in the keeper. */
 };
 
 /* An entry of a plan's `hidden` is a glob of paths inside, unless it starts with one of these. */
@@ -85,15 +123,51 @@ enum hidden_mark {
 
 enum sandbox_use { USE_AT_ONCE, USE_AS_SPARE, USE_AS_SESSION };
 
+/* Who mounts the guards over protected and hidden files for the first command. */
+enum guard_layer {
+    GUARDS_NONE,     /* Init makes no mounts. */
+    GUARDS_BY_INIT,  /* It keeps its privileges until that command comes. */
+    GUARDS_BY_KEEPER /* Init gives them up at once. For later commands it is always the keeper. */
+};
+
+/* How the kernel under a sandbox differs from Linux 5.15 and later, for which all are zero. */
+struct kernel_quirks {
+    bool old_mount_api;          /* It has only mount(2). */
+    bool lacks_subreapers;       /* Orphans go to process 1, which is not init. */
+    bool lacks_listener;         /* A filter cannot notify the keeper. */
+    bool counts_mappings;        /* A process seems to use all the memory that it maps. */
+    unsigned processes_withheld; /* RLIMIT_NPROC allows this many fewer than it says. */
+};
+
+/* What init does besides starting commands. The planner chooses by the tier and the use. */
+struct init_duties {
+    bool shares_filter;           /* It loads the filter, once, and commands inherit it. */
+    bool hands_over_namespaces;   /* To the keeper, whose helpers enter them. */
+    bool marks_commands;          /* So that their processes can be told apart: init/scope.h. */
+    bool avoids_oom_kill;         /* It has the kernel take any command before it. */
+    bool counts_own_cpu;          /* In the totals that it reports, as the keeper's samples do. */
+    bool spreads_over_cpus;       /* The CPU that it starts on says nothing of later commands. */
+    bool refuses_leased_programs; /* Waiting for a lease would hold up the other commands. */
+};
+
+/* The same for the keeper. */
+struct keeper_duties {
+    bool serves_network;       /* The sandbox has a network of its own, behind the relay. */
+    bool protects_files;       /* It searches the mounts for files that the host runs. */
+    bool freezes_folders;      /* When their files fill the memory: keeper/memory_folders.h. */
+    bool announces_ready;      /* Its caller waits for MSG_READY. */
+    bool starts_unthrottled;   /* The CPU limit is for commands, and not for a boot. */
+    bool counts_users_threads; /* With no user namespace, RLIMIT_NPROC counts all of them. */
+};
+
 struct plan {
-    enum tier_kind tier;
-    bool shares_host;  /* The tier has no namespaces. */
-    bool lasting;      /* A session: it outlives its commands. */
-    bool sealed_early; /* Before a command comes, as in a spare: so guards are laid from outside. */
-    bool shared_filter; /* Init loads the filter, once, and commands inherit it. */
-    bool in_guest;      /* It is carried out under gVisor or in a VM. */
-    bool old_mount_api; /* The kernel has only mount(2), as gVisor does. */
-    bool sweep;         /* Also remove the groups of killed keepers. */
+    unsigned tier; /* Its row in the table of tiers. */
+    enum sandbox_use use;
+    enum guard_layer guards;
+    struct kernel_quirks kernel;
+    struct init_duties init;
+    struct keeper_duties keeper;
+    bool sweep; /* Also remove the groups of killed keepers. */
     bool stop_on_violation;
     struct identity identity;
     struct limits limits;
@@ -125,34 +199,33 @@ struct plan {
 void mount_codec(struct codec *codec, void *structure);
 void plan_codec(struct codec *codec, void *structure);
 
-static inline bool plan_has_guest(const struct plan *plan)
+/* A session outlives its commands. */
+static inline bool plan_is_session(const struct plan *plan)
 {
-    return plan->monitor.argv.count > 0;
-}
-
-/* There the mounts were made outside, and orphans go to the guest server. */
-static inline bool plan_in_gvisor(const struct plan *plan)
-{
-    return plan->in_guest && plan->tier == TIER_RUNSC;
-}
-
-/* Whether init makes the mounts. */
-static inline bool plan_has_mounts(const struct plan *plan)
-{
-    return !plan->shares_host && !plan_in_gvisor(plan);
+    return plan->use == USE_AS_SESSION;
 }
 
 /* Adds a mount, in place of an earlier one with the same target. */
 void plan_add_mount(struct arena *arena, struct plan *plan, struct mount mount);
 /* Puts each mount after those that it lies in. */
 void plan_sort_mounts(struct plan *plan);
-/* root.c: adds the read-only root around the other mounts. With NULL, the host's allow-list. */
+/* root_mounts.c: reads a file of a root, following its links within it. */
+int root_read(const char *root, const char *path, struct buf *out);
+/* Adds the read-only root around the other mounts. With NULL, the host's allow-list. */
 int plan_add_root(struct arena *arena, struct plan *plan, const char *root, sbx_error **err);
 
+/* The flag to name in a message, or NULL for ORIGIN_SBX. */
+const char *origin_option(enum mount_origin origin);
+/* The mode of a tmpfs's top folder. */
+unsigned mount_mode(const struct mount *mount);
+/* The flags to mount its source with. The writes to a cache must not reach it. */
+unsigned mount_source_flags(const struct mount *mount);
 /* The host's path that a mount shows, or NULL. For an overlay, that is the folder below it. */
 const char *mount_shows(const struct mount *mount);
 /* Whether it is made of a tmpfs of its own. */
 bool mount_in_memory(const struct mount *mount);
+/* Whether any mount has all of `flags`. */
+bool plan_has_mount_with(const struct plan *plan, unsigned flags);
 /* The mount that a path inside belongs to, or NULL for the bare root. */
 const struct mount *plan_mount_at(const struct plan *plan, const char *path);
 /* Adds each path inside at which the host's `path` appears through a mount with all of `flags`. */

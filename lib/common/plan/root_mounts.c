@@ -1,8 +1,8 @@
 /* The read-only root: an allow-list of the host, or all of another root. */
-#include "caller/plan/steps.h"
 #include "common/base/file.h"
 #include "common/base/path.h"
 #include "common/data/data.h"
+#include "common/plan/plan.h"
 
 #include <fnmatch.h>
 #include <linux/openat2.h>

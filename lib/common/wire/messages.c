@@ -1,6 +1,8 @@
 /* The layout of each message. */
 #include "common/wire/messages.h"
 
+#include <signal.h>
+
 enum { VIOLATIONS_MAX = 64 };
 
 void launch_codec(struct codec *codec, void *structure)

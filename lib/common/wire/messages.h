@@ -8,7 +8,6 @@
 
 #include "common/base/channel.h"
 #include "common/plan/plan.h"
-#include "keeper/limits/limiter.h"
 
 #include <sandbox/sandbox.h>
 
@@ -92,6 +91,12 @@ struct event {
 /* Its descriptors: the resolver, the relay's two listeners, two namespaces, then each tmpfs. */
 struct ready {
     bool has_resolver, has_listener4, has_listener6, has_namespaces;
+};
+
+/* What init must do so that the limits hold and runtimes can see them. */
+struct limits_inside {
+    mount_list view;
+    uint64_t process_rlimit; /* For RLIMIT_NPROC, or 0. */
 };
 
 struct overlay_request {

@@ -27,9 +27,10 @@ static int configure(struct limiter *limiter, sbx_error **err)
 {
     const struct plan *plan = limiter->plan;
     /* A session survives its commands, so there the kernel takes single processes, never init. */
-    if (plan->limits.memory && (group_set(limiter, 0, "memory.max", plan->limits.memory, err) < 0 ||
-                                group_forbid_swap(limiter, "memory.swap.max", 0, err) < 0 ||
-                                group_set(limiter, 0, "memory.oom.group", !plan->lasting, err) < 0))
+    if (plan->limits.memory &&
+        (group_set(limiter, 0, "memory.max", plan->limits.memory, err) < 0 ||
+         group_forbid_swap(limiter, "memory.swap.max", 0, err) < 0 ||
+         group_set(limiter, 0, "memory.oom.group", !plan_is_session(plan), err) < 0))
         return -1;
     if (plan->limits.pids && group_set(limiter, 0, "pids.max", limiter_pids(limiter), err) < 0)
         return -1;

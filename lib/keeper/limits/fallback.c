@@ -50,11 +50,11 @@ static int configure(struct limiter *limiter, sbx_error **err)
     limiter->watchdog = arena_alloc(limiter->arena, sizeof *limiter->watchdog);
     if (!limiter->watchdog)
         return fail_memory(err);
-    /* gVisor refuses one process sooner than Linux does. */
     if (plan->limits.pids)
         limiter->inside.process_rlimit =
-            limiter_pids(limiter) +
-            (plan->shares_host ? threads_of_user(limiter) : plan_in_gvisor(plan));
+            limiter_pids(limiter) + (plan->keeper.counts_users_threads
+                                         ? threads_of_user(limiter)
+                                         : plan->kernel.processes_withheld);
     /* Node reads these files without checking what file system they are on. */
     if (plan->limits.memory) {
         const char *bytes = arena_printf(limiter->arena, "%" PRIu64 "\n", plan->limits.memory);
@@ -83,7 +83,7 @@ static void kill_largest(struct limiter *limiter, const process_list *tree)
         dog->victim_started = largest->started;
         process_signal_listed(largest, SIGKILL);
     }
-    limiter->usage.oom_kills += largest || !limiter->plan->lasting;
+    limiter->usage.oom_kills += largest || !plan_is_session(limiter->plan);
 }
 
 static void search_open_files(struct watchdog *dog, const process_list *tree)

@@ -29,7 +29,7 @@ process_list limiter_processes(const struct limiter *limiter, struct arena *aren
     if (!limiter->init)
         return tree;
     if (!limiter->init_alone)
-        return process_tree(arena, limiter->init, plan_in_gvisor(limiter->plan));
+        return process_tree(arena, limiter->init, limiter->plan->kernel.lacks_subreapers);
     vec_push(arena, &tree)->reaped_cpu = limiter->cpu_so_far;
     return tree;
 }

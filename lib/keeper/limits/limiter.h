@@ -1,19 +1,13 @@
 /* The ways of enforcing limits on one sandbox, behind one table of functions. */
 #pragma once
 
-#include "common/plan/plan.h"
+#include "common/wire/messages.h"
 #include "keeper/limits/cpu_accounts.h"
 
 /* Totals since the sandbox began. */
 struct usage {
     uint64_t cpu, peak_memory;
     uint64_t oom_kills, pids_refusals;
-};
-
-/* What init must do so that the limits hold and runtimes can see them. */
-struct limits_inside {
-    mount_list view;
-    uint64_t process_rlimit; /* For RLIMIT_NPROC, or 0. */
 };
 
 /* A file of a group that stays open, because it is read for every command. */

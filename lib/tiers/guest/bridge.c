@@ -50,17 +50,11 @@ static void note_lost_output(void *context, uint32_t id, int stream)
         add_note(command, NOTE_LOSS, error_message(error));
 }
 
-static void pass_violation(void *context, const struct violation *violation)
+void bridge_pass_violation(struct bridge *bridge, const struct violation *violation)
 {
-    struct bridge *bridge = context;
     (void)channel_send_blocking(
         &bridge->inside.keeper,
         &(struct outgoing){.type = MSG_VIOLATION, .codec = violation_codec, .data = violation});
-}
-
-static void read_log(struct bridge *bridge)
-{
-    log_read(&bridge->log, bridge->inside.plan->tier == TIER_RUNSC ? pass_violation : NULL, bridge);
 }
 
 /* Only a file that was sealed against growing takes anything back. */
@@ -106,7 +100,7 @@ static int take_result(struct bridge *bridge, const struct message *message)
     return_files(command, &told.files);
     tunnel_close(&bridge->tunnel, command->id, STDIN_FILENO);
     /* gVisor logs a call before it returns, so by now the log has all of the command's. */
-    read_log(bridge);
+    log_read(&bridge->log);
     return tell(bridge, MSG_ENDED, (struct event){.id = command->id}, &told.result, "");
 }
 
@@ -166,7 +160,7 @@ int bridge_hear(struct bridge *bridge, const struct message *message)
     case MSG_VIOLATION:
         if (check_violation(message, &arena, &violation) < 0)
             return -1;
-        pass_violation(bridge, &violation);
+        bridge_pass_violation(bridge, &violation);
         return 0;
     case LINK_STARTED:
         return take_started(bridge, message);
@@ -378,7 +372,7 @@ static void serve(struct bridge *bridge)
         tunnel_watch(&bridge->tunnel, &watch);
         if (watch_wait(&watch) < 0)
             return;
-        read_log(bridge);
+        log_read(&bridge->log);
         tunnel_step(&bridge->tunnel, &watch);
         if (step(bridge) < 0)
             return;
@@ -397,7 +391,7 @@ static int greet(struct bridge *bridge)
     each (path, plan->monitor.mirrored)
         *vec_push(&bridge->inside.arena, &bridge->mirror.trees) =
             (struct mirrored_tree){*path, true, plan_mount_at(plan, *path)->flags & MOUNT_WRITABLE};
-    bridge->mirror.peer_retries = plan->lasting;
+    bridge->mirror.peer_retries = plan_is_session(plan);
     if (guest_staging_folder(plan))
         bridge->mirror.staging_folder = MONITOR_STAGING;
     clock_gettime(CLOCK_REALTIME, &hello.time);
@@ -410,7 +404,8 @@ static int greet(struct bridge *bridge)
     return 0;
 }
 
-_Noreturn void bridge_main(const struct plan *plan, int channel)
+_Noreturn void bridge_main(const struct plan *plan, int channel, setup_function *setup,
+                           monitor_starter *start_monitor)
 {
     static struct bridge bridge = {
         .inside = {.oom_score = -1, .children = -1},
@@ -420,8 +415,8 @@ _Noreturn void bridge_main(const struct plan *plan, int channel)
         .mirror = {.link = &bridge.link, .flush = flush_link, .context = &bridge}};
     bridge.inside.plan = plan;
     bridge.inside.keeper.fd = channel;
-    if (init_prepare(&bridge.inside, setup_namespaces, &bridge.error) == 0 &&
-        monitor_start(&bridge, &bridge.error) == 0 && greet(&bridge) == 0)
+    if (init_prepare(&bridge.inside, setup, &bridge.error) == 0 &&
+        start_monitor(&bridge, &bridge.error) == 0 && greet(&bridge) == 0)
         serve(&bridge);
     init_exit(&bridge.inside, bridge.error);
 }

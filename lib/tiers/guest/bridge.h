@@ -4,7 +4,7 @@
 #include "init/init.h"
 #include "tiers/guest/mirror/mirror.h"
 #include "tiers/guest/monitor_log.h"
-#include "tiers/guest/monitor_plan.h"
+#include "tiers/guest/staging.h"
 #include "tiers/guest/tunnel.h"
 
 enum { CARRIED_MAX = 3 };
@@ -46,9 +46,16 @@ struct bridge {
     sbx_error *error;
 };
 
-_Noreturn void bridge_main(const struct plan *plan, int channel);
+/* A tier's step that starts its monitor, or takes one that runs already. It sets `link` and `log`.
+ */
+typedef int monitor_starter(struct bridge *bridge, sbx_error **err);
+
+/* Sets up as init does, starts the monitor, and serves the keeper on `channel`. */
+_Noreturn void bridge_main(const struct plan *plan, int channel, setup_function *setup,
+                           monitor_starter *start_monitor);
 /* Acts on one message of the guest. Fails if it breaks the rules. */
 int bridge_hear(struct bridge *bridge, const struct message *message);
+void bridge_pass_violation(struct bridge *bridge, const struct violation *violation);
 
-/* monitor.c: starts the monitor, or takes one that runs already, and sets `link` and `log`. */
-int monitor_start(struct bridge *bridge, sbx_error **err);
+/* monitor_spawn.c: runs the plan's monitor. It takes `scratch`, a drive's file, which may be -1. */
+int monitor_spawn(struct bridge *bridge, int scratch, sbx_error **err);

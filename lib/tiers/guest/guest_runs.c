@@ -1,11 +1,13 @@
 /* The end of a command that a guest kernel ran. The bridge has checked what the guest said. */
+#include "tiers/guest/guest_runs.h"
+
 #include "common/base/quote.h"
 #include "keeper/keeper.h"
 #include "tiers/guest/bridge.h"
 
 #define CUT_SHORT "the guest was ended before it had finished, so output or changes may be missing"
 
-void guest_violation(struct keeper *keeper, const struct message *message)
+static void guest_violation(struct keeper *keeper, const struct message *message)
 {
     cleanup_arena struct arena arena = {0};
     struct violation violation = {0};
@@ -71,7 +73,7 @@ static void withdraw_loss(struct keeper *keeper, struct run *run, int status)
         result->exit_code = status;
 }
 
-void guest_run_ended(struct keeper *keeper, struct run *run, const struct message *message)
+static void guest_run_ended(struct keeper *keeper, struct run *run, const struct message *message)
 {
     struct result told = {0}, *result = &run->result;
     bool guest_decides = run->state < RUN_ENDING;
@@ -113,7 +115,7 @@ static void take_cleared(struct keeper *keeper, struct run *run, const struct ev
         else if (**line == NOTE_PLAIN)
             strings_add(&run->arena, &run->result.notes, *line + 1);
     }
-    if (keeper->plan.lasting && !run->result.sandbox_ended) {
+    if (plan_is_session(&keeper->plan) && !run->result.sandbox_ended) {
         run_cleared(keeper, run);
         return;
     }
@@ -122,13 +124,16 @@ static void take_cleared(struct keeper *keeper, struct run *run, const struct ev
 }
 
 /* A guest is asked to end a command, because it holds output and changes that must come back. */
-struct run_rules guest_run_rules(const struct plan *plan)
+void guest_choose_run_rules(const struct plan *plan, struct run_rules *rules)
 {
-    return (struct run_rules){.asks = true,
-                              .delegates = true,
-                              .grace = 5 * SECOND,
-                              .starting = 600 * SECOND,
-                              .clearing = plan->monitor.mirrored.count ? 120 * SECOND : 5 * SECOND,
-                              .cut_short = CUT_SHORT,
-                              .cleared = take_cleared};
+    *rules =
+        (struct run_rules){.asks = true,
+                           .delegates = true,
+                           .grace = 5 * SECOND,
+                           .starting = 600 * SECOND,
+                           .clearing = plan->monitor.mirrored.count ? 120 * SECOND : 5 * SECOND,
+                           .cut_short = CUT_SHORT,
+                           .cleared = take_cleared,
+                           .ended = guest_run_ended,
+                           .violation = guest_violation};
 }

@@ -1,23 +1,29 @@
-/* The folders that a monitor's plan names. */
+/*
+ * A tier with a kernel of its own takes two plans. The outer one is a native sandbox with the
+ * policy's mounts, in which the monitor runs. The other goes to a keeper in the guest.
+ */
 #pragma once
 
-#include "common/base/path.h"
-#include "common/plan/plan.h"
+#include "caller/plan/steps.h"
 
-/* A volume that is a single file has no folder beside it, so its new content is staged here. */
-#define MONITOR_STAGING MONITOR_FOLDER "/staging"
+/* A guest is reached through one stream of bytes, which carries no terminal, socket or network. */
+#define NEEDS_HOST_KERNEL "tty", "keep-fd", "network", "allow-host", "publish"
 
-/* The folder of helper programs that newer releases of gVisor keep beside `runsc`. */
-static inline const char *gvisor_programs(struct arena *arena, const char *runsc)
-{
-    return path_join(arena, path_parent(arena, runsc), "gvisor-bin");
-}
+/* What a monitor needs for itself, besides what its guest uses. */
+#define MONITOR_MEMORY (192 * MIB)
+enum { MONITOR_THREADS = 128 };
 
-/* The host's path of MONITOR_STAGING, or NULL if the plan has no use for one. */
-static inline const char *guest_staging_folder(const struct plan *plan)
-{
-    each (mount, plan->mounts)
-        if (equal(mount->target, MONITOR_STAGING))
-            return mount->source;
-    return NULL;
-}
+/* The host's paths that a command may write, or may have written in an earlier run. */
+strings monitor_unsafe_places(const struct resolved_policy *resolved);
+/* Finds a program that lies in none of those. The error says to install `package`. */
+const char *monitor_find_program(const struct resolved_policy *resolved, const char *name,
+                                 const char *package, sbx_error **err);
+
+/* Starts the outer plan, which is the planner's, and the guest's. The outer has no limits yet. */
+void monitor_plan_begin(struct planner *outer, const struct plan *inner, struct plan *guest);
+/* Shows a file or folder of the host to the monitor, and returns its path there. */
+const char *monitor_show(struct planner *outer, const char *source, const char *name);
+/* Appends a NULL-terminated list to the monitor's command line. */
+void monitor_add_arguments(struct planner *outer, const char *const *words);
+/* Puts the guest's plan into the outer one. */
+int monitor_plan_end(struct planner *outer, struct plan *guest);

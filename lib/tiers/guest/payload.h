@@ -1,10 +1,9 @@
-/* The payload: what a guest kernel starts first. */
+/* The payload: what a guest kernel starts first. Each function returns a memory file, or -1. */
 #pragma once
 
 #include "common/base/error.h"
 
-/*
- * Returns a memory file with the guest server. With `modules`, the path of a cpio archive, it is an
- * initramfs that holds both.
- */
-int payload_open(const char *modules, sbx_error **err);
+/* The guest server as it is. */
+int payload_open_program(sbx_error **err);
+/* An initramfs with the cpio archive at `modules`, and the guest server as its /init. */
+int payload_open_initramfs(const char *modules, sbx_error **err);

@@ -1,105 +1,151 @@
-/* A plan as an OCI bundle for gVisor. Its root is the monitor's own, where the guards lie already.
- */
-#include "caller/plan/steps.h"
+/* The gVisor tier, for the caller: runsc is the monitor, and shares the monitor's mounts. */
+#include "caller/plan/host_program.h"
 #include "common/base/file.h"
-#include "common/base/json.h"
 #include "common/base/path.h"
+#include "common/base/quote.h"
 #include "tiers/guest/monitor_plan.h"
+#include "tiers/guest/payload.h"
+#include "tiers/gvisor/gvisor_bundle.h"
 
-#include <inttypes.h>
+#define STATE_FOLDER MONITOR_FOLDER "/state"
+/* Each process of the guest takes several threads of the host. */
+enum { THREADS_FOR_A_PROCESS = 16 };
 
-#define STATE MONITOR_FOLDER "/state"
+struct gvisor_files {
+    const char *runsc;
+    const char *helpers; /* The folder of programs that newer releases keep beside runsc. */
+};
 
-static void put_words(json_object *object, const char *key, const char *const *words)
+static int check_helpers(const struct resolved_policy *resolved, const char *folder,
+                         sbx_error **err)
 {
-    json_object *list = json_put(object, key, json_object_new_array());
-    for (; *words; words++)
-        json_put(list, NULL, json_new_text(*words));
+    struct arena *arena = resolved->settings.arena;
+    if (!is_folder(folder))
+        return 0;
+    strings places = monitor_unsafe_places(resolved);
+    const char *place = place_on_the_way(arena, folder, &places);
+    if (!place)
+        return 0;
+    return fail(err, EPERM,
+                "will not run the programs in %s: it is reached through %s, which a sandboxed "
+                "command may have written (install gVisor elsewhere)",
+                quote_word(arena, folder), quote_word(arena, place));
 }
 
-static void put_mount(json_object *mounts, const char *type, const char *target,
-                      const char *const *flags)
+static int resolve(struct resolved_policy *resolved, sbx_error **err)
 {
-    json_object *entry = json_put(mounts, NULL, json_object_new_object());
-    json_put(entry, "destination", json_new_text(target));
-    json_put(entry, "type", json_new_text(type));
-    json_put(entry, "source", json_new_text(equal(type, "bind") ? target : type));
-    put_words(entry, "options", flags);
+    struct arena *arena = resolved->settings.arena;
+    struct gvisor_files *files = arena_alloc(arena, sizeof *files);
+    if (!files)
+        return fail_memory(err);
+    resolved->tier_files = files;
+    files->runsc = monitor_find_program(resolved, "runsc", "the runsc package", err);
+    if (!files->runsc)
+        return -1;
+    files->helpers = path_join(arena, path_parent(arena, files->runsc), "gvisor-bin");
+    return check_helpers(resolved, files->helpers, err);
 }
 
-static void put_mounts(struct arena *arena, json_object *mounts, const struct plan *inner)
+static int open_payload(const struct resolved_policy *resolved, sbx_error **err)
 {
-    put_mount(mounts, "bind", MONITOR_FOLDER "/payload", WORDS("bind", "ro"));
-    each (mount, inner->mounts) {
-        const struct mount *around = plan_mount_at(inner, path_parent(arena, mount->target));
-        const char *access = mount->flags & MOUNT_WRITABLE ? "rw" : "ro";
-        /* As mounts of their own, the caller's files are not cached, so the host's edits show. */
-        bool own_mount = ((mount->flags & MOUNT_CALLERS) && !(mount->flags & MOUNT_SYSTEM)) ||
-                         (mount->kind == MOUNT_FILE && around && around->kind == MOUNT_TMPFS);
-        if (mount->kind == MOUNT_TMPFS)
-            put_mount(
-                mounts, "tmpfs", mount->target,
-                WORDS(access, mount->flags & MOUNT_NOEXEC ? "noexec" : "exec",
-                      arena_printf(arena, "mode=%o", mount->mode ? mount->mode : 0700),
-                      mount->size ? arena_printf(arena, "size=%" PRIu64, mount->size) : NULL));
-        else if (own_mount)
-            put_mount(mounts, "bind", mount->target, WORDS("rbind", "rslave", access));
-    }
+    (void)resolved;
+    return payload_open_program(err);
 }
 
-static const char *bundle(struct arena *arena, const struct plan *inner)
+static void list_shortfalls(struct planner *planner)
 {
-    cleanup_json json_object *config = json_object_new_object();
-    json_put(config, "ociVersion", json_new_text("1.0.2"));
-    json_put(config, "hostname", json_new_text(inner->hostname));
-    json_object *root = json_put(config, "root", json_object_new_object());
-    json_put(root, "path", json_new_text("/"));
-    json_put(root, "readonly", json_object_new_boolean(true));
-
-    /* The guest server's rights, in gVisor's own terms. Commands get none of them. */
-    json_object *process = json_put(config, "process", json_object_new_object());
-    json_object *capabilities = json_put(process, "capabilities", json_object_new_object());
-    for (const char *const *set = WORDS("bounding", "effective", "permitted"); *set; set++)
-        put_words(capabilities, *set,
-                  WORDS("CAP_SETUID", "CAP_SETGID", "CAP_SETFCAP", "CAP_KILL", "CAP_DAC_OVERRIDE",
-                        "CAP_FOWNER", "CAP_SYS_PTRACE", "CAP_SYS_RESOURCE"));
-    put_words(process, "args", WORDS(MONITOR_FOLDER "/payload", "stdio"));
-    json_put(process, "cwd", json_new_text("/"));
-    json_put(process, "noNewPrivileges", json_object_new_boolean(true));
-    json_put(process, "user", json_tokener_parse("{\"uid\": 0, \"gid\": 0}"));
-    put_mounts(arena, json_put(config, "mounts", json_object_new_array()), inner);
-    json_put(config, "linux",
-             json_tokener_parse(
-                 "{\"rootfsPropagation\": \"rslave\", \"namespaces\": [{\"type\": \"network\"}]}"));
-    cleanup_free char *text = json_print(config, false);
-    arena->failed |= !text;
-    return arena_copy(arena, text);
+    const struct plan *plan = planner->plan;
+    if (plan->stop_on_violation)
+        add_shortfall(planner, "violations: under gVisor only a blocked connection ends the "
+                               "sandbox; other refused calls just fail");
+    else
+        add_shortfall(
+            planner, "violations: gVisor reports blocked connections, but not other refused calls");
+    if (plan->limits.pids)
+        add_shortfall(planner,
+                      "pids: approximate, because gVisor's processes are counted every 20 ms");
 }
 
-void plan_runsc(struct planner *outer, const struct plan *inner)
+/* The guest's keeper holds memory and processes. The host's limits bound a guest gone bad. */
+static void share_limits(const struct limits *asked, struct plan *monitor, struct plan *guest)
 {
-    struct arena *arena = outer->arena;
-    struct plan *plan = outer->plan;
-    const char *sidecars = gvisor_programs(arena, outer->resolved->monitor);
-    /* runsc mounts, and makes namespaces: it is root of this one, with no filter or Landlock. */
-    plan->identity.uid = plan->identity.gid = 0;
-    plan->filter = (program){0};
-    plan->landlock_abi = 0;
+    if (monitor->placement.enforcement == ENFORCE_FALLBACK)
+        return;
+    if (asked->memory)
+        monitor->limits.memory = asked->memory + MONITOR_MEMORY;
+    if (asked->pids)
+        monitor->limits.pids = THREADS_FOR_A_PROCESS * asked->pids + MONITOR_THREADS;
+    monitor->limits.cpus = asked->cpus;
+    if (!monitor->placement.lacks_cpu)
+        guest->limits.cpus = 0;
+}
+
+static void adapt_guest(struct plan *guest)
+{
+    guest->kernel = (struct kernel_quirks){.old_mount_api = true,
+                                           .lacks_subreapers = true,
+                                           .lacks_listener = true,
+                                           .counts_mappings = true,
+                                           .processes_withheld = 1};
+    guest->landlock_abi = 0;
+    /* The bundle makes the mounts, and the guards lie in the monitor's sandbox. */
+    guest->guards = GUARDS_NONE;
+    guest->init.shares_filter = false;
+    /* Violations show only in runsc's log, so it is the host's keeper that acts on them. */
+    guest->stop_on_violation = false;
+}
+
+/* runsc mounts and makes namespaces, so it is root of its sandbox, with no filter or Landlock. */
+static void adapt_monitor(struct plan *monitor)
+{
+    monitor->identity.uid = 0;
+    monitor->identity.gid = 0;
+    monitor->filter = (program){0};
+    monitor->landlock_abi = 0;
+}
+
+static void plan_runsc(struct planner *outer, const struct plan *inner)
+{
+    const struct gvisor_files *files = outer->resolved->tier_files;
     add_mount(outer, (struct mount){.kind = MOUNT_FILE,
                                     .target = MONITOR_FOLDER "/config.json",
-                                    .text = bundle(arena, inner)});
+                                    .text = gvisor_bundle(outer->arena, inner)});
     add_mount(outer, (struct mount){.kind = MOUNT_TMPFS,
                                     .flags = MOUNT_IS_FOLDER | MOUNT_WRITABLE,
-                                    .target = STATE,
+                                    .target = STATE_FOLDER,
                                     .size = 16 * MIB});
-    if (is_folder(sidecars))
-        monitor_show(outer, sidecars, "gvisor-bin");
+    if (is_folder(files->helpers))
+        monitor_show(outer, files->helpers, "gvisor-bin");
+    const char *runsc = monitor_show(outer, files->runsc, "runsc");
+    monitor_add_arguments(outer, WORDS(runsc, "--root=" STATE_FOLDER, "--rootless",
+                                       "--network=none", "--ignore-cgroups", "--overlay2=none"));
     /* The syscall log is how a blocked connection is seen. */
-    const char *const *argv =
-        WORDS(monitor_show(outer, outer->resolved->monitor, "runsc"), "--root=" STATE, "--rootless",
-              "--network=none", "--ignore-cgroups", "--overlay2=none", "--strace",
-              "--strace-syscalls=connect,sendto", "--strace-log-size=1", "--debug-log=/dev/stderr",
-              "--debug-command=boot", "run", "--bundle=" MONITOR_FOLDER, "sbx");
-    for (; *argv; argv++)
-        strings_add(arena, &plan->monitor.argv, *argv);
+    monitor_add_arguments(outer, WORDS("--strace", "--strace-syscalls=connect,sendto",
+                                       "--strace-log-size=1", "--debug-log=/dev/stderr",
+                                       "--debug-command=boot"));
+    monitor_add_arguments(outer, WORDS("run", "--bundle=" MONITOR_FOLDER, "sbx"));
 }
+
+static int wrap_plan(struct planner *outer, const struct plan *inner)
+{
+    struct plan guest;
+    monitor_plan_begin(outer, inner, &guest);
+    share_limits(&inner->limits, outer->plan, &guest);
+    adapt_guest(&guest);
+    adapt_monitor(outer->plan);
+    plan_runsc(outer, inner);
+    return monitor_plan_end(outer, &guest);
+}
+
+const struct tier runsc_tier = {
+    .runtime = "runsc",
+    .name = "gvisor-runsc",
+    .lacks = WORDS(NEEDS_HOST_KERNEL),
+    .has_mounts = true,
+    .has_own_kernel = true,
+    .needs_tcp_sockets = true,
+    .resolve = resolve,
+    .open_payload = open_payload,
+    .list_shortfalls = list_shortfalls,
+    .wrap_plan = wrap_plan,
+};

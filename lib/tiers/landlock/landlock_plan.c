@@ -1,74 +1,24 @@
-/* The plan for a tier without a mount namespace, where every path is the host's own. */
+/*
+ * The landlock tier, for the caller. It serves hosts that deny user namespaces. With no mount
+ * namespace every path is the host's own, so the plan's mounts are recast as rights on those paths.
+ */
 #include "caller/plan/steps.h"
 #include "common/base/file.h"
 #include "common/base/path.h"
 #include "common/base/random.h"
-#include "common/protect/backups.h"
+#include "common/host/landlock.h"
 
-static void grant(struct planner *planner, const char *path, unsigned flags)
+static int check(const struct resolved_policy *resolved, sbx_error **err)
 {
-    add_mount(planner,
-              (struct mount){.kind = MOUNT_BIND, .flags = flags, .source = path, .target = path});
-}
-
-/* With no mapping of owners, a root caller's command can use a folder only by being its owner. */
-static int take_owner(struct planner *planner, const struct mount *mount, bool *taken)
-{
-    struct identity *identity = &planner->plan->identity;
-    struct stat status;
-    if (!identity->remapped || !(mount->flags & MOUNT_CALLERS) ||
-        file_follow(mount->source, &status) < 0)
-        return 0;
-    if (status.st_uid != 0 && (!*taken || status.st_uid == identity->host_uid)) {
-        identity->host_uid = status.st_uid;
-        identity->host_gid = status.st_gid ? status.st_gid : identity->host_gid;
-        *taken = true;
-    } else if ((mount->flags & MOUNT_WRITABLE) || !(status.st_mode & S_IROTH)) {
-        return fail(planner->err, EPERM,
-                    "the landlock tier cannot give an unprivileged command the "
-                    "use of %s (--host-root keeps uid 0)",
-                    mount->source);
-    }
+    if (resolved->settings.workspace_mode == WORKSPACE_COW)
+        return fail(err, ENOTSUP,
+                    "--runtime landlock cannot honour --workspace DIR:cow (use ro or rw, or "
+                    "--runtime native)");
+    if (resolved->landlock_abi < LANDLOCK_USABLE)
+        return fail(err, ENOTSUP,
+                    "--runtime landlock needs Landlock ABI 2 (Linux 5.19, with landlock in "
+                    "the lsm= list)");
     return 0;
-}
-
-static int keep_binds(struct planner *planner, const mount_list *mounts)
-{
-    bool taken = false;
-    each (mount, *mounts) {
-        if (mount->kind != MOUNT_BIND)
-            continue;
-        if (equal(mount->option, "--volume") &&
-            !equal(path_real(planner->arena, mount->target), mount->source))
-            return fail(planner->err, ENOTSUP,
-                        "the landlock tier cannot show %s at another path "
-                        "(give --volume the same path twice)",
-                        mount->source);
-        each (outer, *mounts)
-            if (!(mount->flags & MOUNT_WRITABLE) && equal(mount->option, "--volume") &&
-                (outer->flags & MOUNT_WRITABLE) && outer->source &&
-                path_within(mount->source, outer->source))
-                return fail(planner->err, ENOTSUP,
-                            "the landlock tier cannot keep %s read-only inside "
-                            "the writable %s (check --volume)",
-                            mount->source, outer->source);
-        if (take_owner(planner, mount, &taken) < 0)
-            return -1;
-        grant(planner, mount->source, mount->flags);
-    }
-    return 0;
-}
-
-int find_on_host(struct planner *planner, const char *pattern, strings *found)
-{
-    struct glob_search search = {.arena = planner->arena};
-    strings candidates = {0};
-    if (glob_find(&search, pattern, &(strings){0}, &candidates, planner->err) < 0)
-        return -1;
-    each (path, candidates)
-        if (access(*path, F_OK) == 0 || errno == EACCES)
-            *vec_push(planner->arena, found) = *path;
-    return backups_find(&search, &candidates, found, planner->err);
 }
 
 static int check_nothing_to_hide(struct planner *planner)
@@ -85,15 +35,139 @@ static int check_nothing_to_hide(struct planner *planner)
     return 0;
 }
 
-int plan_without_mounts(struct planner *planner)
+static void grant(struct planner *planner, const char *path, unsigned flags)
 {
-    static const char *const facts[] = {"/etc/passwd", "/etc/group", "/etc/nsswitch.conf",
+    add_mount(planner,
+              (struct mount){.kind = MOUNT_BIND, .flags = flags, .source = path, .target = path});
+}
+
+/*
+ * With no mapping of owners, a root caller's command can use a folder only by being its owner. The
+ * first owner other than root is taken; *taken says that one has been.
+ */
+static int take_owner(struct planner *planner, const struct mount *mount, bool *taken)
+{
+    struct identity *identity = &planner->plan->identity;
+    struct stat status;
+    if (!identity->remapped || !(mount->flags & MOUNT_CALLERS))
+        return 0;
+    if (file_follow(mount->source, &status) < 0)
+        return 0;
+    bool has_other_owner = *taken && status.st_uid != identity->host_uid;
+    if (status.st_uid != 0 && !has_other_owner) {
+        identity->host_uid = status.st_uid;
+        if (status.st_gid != 0)
+            identity->host_gid = status.st_gid;
+        *taken = true;
+        return 0;
+    }
+    if ((mount->flags & MOUNT_WRITABLE) || !(status.st_mode & S_IROTH))
+        return fail(planner->err, EPERM,
+                    "the landlock tier cannot give an unprivileged command the "
+                    "use of %s (--host-root keeps uid 0)",
+                    mount->source);
+    return 0;
+}
+
+/* Rights only add up: a path has those of every folder above it. */
+static int check_volume(struct planner *planner, const struct mount *volume,
+                        const mount_list *mounts)
+{
+    if (!equal(path_real(planner->arena, volume->target), volume->source))
+        return fail(planner->err, ENOTSUP,
+                    "the landlock tier cannot show %s at another path "
+                    "(give --volume the same path twice)",
+                    volume->source);
+    if (volume->flags & MOUNT_WRITABLE)
+        return 0;
+    each (outer, *mounts) {
+        if (!(outer->flags & MOUNT_WRITABLE) || !outer->source)
+            continue;
+        if (path_within(volume->source, outer->source))
+            return fail(planner->err, ENOTSUP,
+                        "the landlock tier cannot keep %s read-only inside "
+                        "the writable %s (check --volume)",
+                        volume->source, outer->source);
+    }
+    return 0;
+}
+
+static int grant_binds(struct planner *planner, const mount_list *mounts)
+{
+    bool owner_taken = false;
+    each (mount, *mounts) {
+        if (mount->kind != MOUNT_BIND)
+            continue;
+        if (mount->origin == ORIGIN_VOLUME && check_volume(planner, mount, mounts) < 0)
+            return -1;
+        if (take_owner(planner, mount, &owner_taken) < 0)
+            return -1;
+        grant(planner, mount->source, mount->flags);
+    }
+    return 0;
+}
+
+/* The other tiers write or mount their own. */
+static void grant_system_facts(struct planner *planner)
+{
+    static const char *const paths[] = {"/etc/passwd", "/etc/group", "/etc/nsswitch.conf",
                                         "/etc/hosts",  "/proc",      "/sys/devices/system/cpu"};
+    for (size_t i = 0; i < COUNT(paths); i++)
+        grant(planner, paths[i], MOUNT_OPTIONAL | MOUNT_NOEXEC);
+}
+
+static void set_variable(struct planner *planner, const char *name, const char *value)
+{
+    strings_add(planner->arena, &planner->tool_variables,
+                arena_printf(planner->arena, "%s=%s", name, value));
+}
+
+/* Folders in the scratch folder stand in for the /tmp and the home of `mounted`. */
+static void plan_scratch_folders(struct planner *planner, const struct plan *mounted)
+{
+    struct plan *plan = planner->plan;
+    const char *temporary = path_join(planner->arena, plan->scratch, "tmp");
+    const struct mount *tmp = plan_mount_at(mounted, "/tmp");
+    unsigned flags = MOUNT_WRITABLE;
+    if (tmp)
+        flags |= tmp->flags & MOUNT_NOEXEC;
+    grant(planner, temporary, flags);
+    set_variable(planner, "TMPDIR", temporary);
+
+    plan->home = path_join(planner->arena, plan->scratch, "home");
+    grant(planner, plan->home, MOUNT_WRITABLE);
+    if (planner->settings->home)
+        plan->home = path_real_so_far(planner->arena, planner->settings->home);
+}
+
+/* Git stops if its system configuration exists and cannot be read, so it is given another. */
+static void plan_git_config(struct planner *planner, const struct plan *mounted)
+{
+    const struct mount *generated = plan_mount_at(mounted, "/etc/gitconfig");
+    struct mount config = {.kind = MOUNT_FILE, .text = ""};
+    config.target = path_join(planner->arena, planner->plan->scratch, "gitconfig");
+    if (generated && generated->kind == MOUNT_FILE)
+        config.text = generated->text;
+    add_mount(planner, config);
+    set_variable(planner, "GIT_CONFIG_SYSTEM", config.target);
+}
+
+static void drop_namespaces(struct plan *plan)
+{
+    plan->identity.uid = plan->identity.host_uid;
+    plan->identity.gid = plan->identity.host_gid;
+    plan->guards = GUARDS_NONE;
+    /* Init could not work under this tier's filter. */
+    plan->init.shares_filter = false;
+    plan->keeper.serves_network = false;
+    plan->keeper.counts_users_threads = true;
+}
+
+static int adapt_plan(struct planner *planner)
+{
     struct arena *arena = planner->arena;
     struct plan *plan = planner->plan;
-    const struct mount *tmp = plan_mount_at(plan, "/tmp"),
-                       *git = plan_mount_at(plan, "/etc/gitconfig");
-    mount_list mounts = plan->mounts;
+    const struct plan mounted = *plan;
     char token[17];
     if (check_nothing_to_hide(planner) < 0)
         return -1;
@@ -102,26 +176,40 @@ int plan_without_mounts(struct planner *planner)
 
     plan->mounts = (mount_list){0};
     plan->hidden = (strings){0};
-    if (keep_binds(planner, &mounts) < 0)
+    if (grant_binds(planner, &mounted.mounts) < 0)
         return -1;
-    for (size_t i = 0; i < COUNT(facts); i++)
-        grant(planner, facts[i], MOUNT_OPTIONAL | MOUNT_NOEXEC);
-
+    grant_system_facts(planner);
     plan->scratch = arena_printf(arena, "%s/sbx-%s", path_real_so_far(arena, "/tmp"), token);
-    const char *temporary = path_join(arena, plan->scratch, "tmp"),
-               *home = path_join(arena, plan->scratch, "home");
-    grant(planner, temporary, MOUNT_WRITABLE | (tmp ? tmp->flags & MOUNT_NOEXEC : 0));
-    grant(planner, home, MOUNT_WRITABLE);
-    plan->home = planner->settings->home ? path_real_so_far(arena, planner->settings->home) : home;
-    strings_add(arena, &planner->tool_variables, arena_printf(arena, "TMPDIR=%s", temporary));
-    /* Git stops if its system configuration exists and cannot be read. */
-    const char *config = path_join(arena, plan->scratch, "gitconfig");
-    add_mount(planner, (struct mount){.kind = MOUNT_FILE,
-                                      .target = config,
-                                      .text = git && git->kind == MOUNT_FILE ? git->text : ""});
-    strings_add(arena, &planner->tool_variables,
-                arena_printf(arena, "GIT_CONFIG_SYSTEM=%s", config));
-    plan->identity.uid = plan->identity.host_uid;
-    plan->identity.gid = plan->identity.host_gid;
+    plan_scratch_folders(planner, &mounted);
+    plan_git_config(planner, &mounted);
+    drop_namespaces(plan);
     return 0;
 }
+
+static void list_shortfalls(struct planner *planner)
+{
+    const struct plan *plan = planner->plan;
+    add_shortfall(planner, "namespaces: the host's processes and file names are visible, and the "
+                           "modes and times of the user's files can be changed");
+    add_shortfall(planner,
+                  "tmp-size: $TMPDIR and $HOME lie in the host's /tmp, with no size limit");
+    if (plan_has_mount_with(plan, MOUNT_PROJECT))
+        add_shortfall(planner, "protected-files: writable; new ones are still reported");
+    if (plan->landlock_abi < LANDLOCK_TRUNCATION)
+        add_shortfall(planner,
+                      "truncation: the user's files can be emptied (needs Landlock ABI 3)");
+    if (plan->landlock_abi < LANDLOCK_SCOPES)
+        add_shortfall(
+            planner, "signals: the user's other processes can be signalled (needs Landlock ABI 6)");
+}
+
+const struct tier landlock_tier = {
+    .runtime = "landlock",
+    .name = "landlock",
+    .lacks = WORDS("tmpfs", "hide", "rootfs", "image", "user", "hostname", "tty", "network",
+                   "allow-host", "publish"),
+    .filter_parts = WORDS("pairs-only", "shared-host"),
+    .check = check,
+    .adapt_plan = adapt_plan,
+    .list_shortfalls = list_shortfalls,
+};

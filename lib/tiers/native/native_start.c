@@ -1,53 +1,59 @@
-/* The native tier: namespaces, with Landlock as a second wall. */
-#include "init/init.h"
+/* The native tier, in the keeper: starts init in new namespaces. */
 #include "init/userns.h"
-#include "tiers/tier.h"
+#include "tiers/native/native.h"
 
 #include <sched.h>
 
-/* Only the keeper has the right to map a mount's owner. Init asks for them in this order. */
+#define NAMESPACES (CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS)
+
+/* A failure to send is left to init: if it has gone away, it has said why. */
+static void send_tree(struct init_process *init, int tree)
+{
+    struct outgoing message = {.type = MSG_TREE, .fds = &tree, .fd_count = 1};
+    (void)channel_post(&init->channel, &message);
+}
+
+static bool needs_mapped_owner(const struct plan *plan, const struct mount *mount)
+{
+    return plan->identity.remapped && (mount->flags & MOUNT_CALLERS);
+}
+
+/* Only the keeper has the right to map a mount's owner. Init asks for the trees in this order. */
 static int send_trees(const struct plan *plan, struct init_process *init, sbx_error **err)
 {
-    struct channel *channel = &init->channel;
     cleanup_owner_map struct owner_map map = {.userns = -1};
     each (mount, plan->mounts) {
         if (mount->kind == MOUNT_PAYLOAD)
-            (void)channel_post(
-                channel,
-                &(struct outgoing){.type = MSG_TREE, .fds = &init->payload, .fd_count = 1});
-        if (!plan->identity.remapped || !(mount->flags & MOUNT_CALLERS))
+            send_tree(init, init->payload);
+        if (!needs_mapped_owner(plan, mount))
             continue;
         cleanup_fd int tree =
-            tree_clone_owned(mount->source, mount->kind == MOUNT_CACHE ? 0 : mount->flags,
-                             &plan->identity, &map, err);
+            tree_clone_owned(mount->source, mount_source_flags(mount), &plan->identity, &map, err);
         if (tree < 0)
             return -1;
-        /* If init has failed, it has said why. */
-        (void)channel_post(channel,
-                           &(struct outgoing){.type = MSG_TREE, .fds = &tree, .fd_count = 1});
+        send_tree(init, tree);
     }
     return 0;
 }
 
 int namespaces_start(const struct plan *plan, const struct limiter *limiter,
-                     struct init_process *init, void (*first)(const struct plan *plan, int channel),
-                     sbx_error **err)
+                     struct init_process *init, first_process *first, sbx_error **err)
 {
     int channel;
-    pid_t pid =
-        init_fork(plan, CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS,
-                  limiter, init, &channel, err);
+    pid_t pid = init_fork(plan, NAMESPACES, limiter, init, &channel, err);
+    if (pid < 0)
+        return -1;
     if (pid == 0)
         first(plan, channel);
-    if (pid < 0 || userns_map(pid, &plan->identity, err) < 0)
+    if (userns_map(pid, &plan->identity, err) < 0)
         return -1;
-    /* Before init may go on: it reads its own affinity. */
+    /* This must come before init may go on, because init reads its own affinity. */
     process_send_away(pid);
     (void)channel_post(&init->channel, &(struct outgoing){.type = MSG_MAPPED});
     return send_trees(plan, init, err);
 }
 
-static void be_init(const struct plan *plan, int channel)
+static void run_init(const struct plan *plan, int channel)
 {
     init_main(plan, channel, setup_namespaces);
 }
@@ -55,7 +61,7 @@ static void be_init(const struct plan *plan, int channel)
 static int start(const struct plan *plan, const struct limiter *limiter, struct init_process *init,
                  sbx_error **err)
 {
-    return namespaces_start(plan, limiter, init, be_init, err);
+    return namespaces_start(plan, limiter, init, run_init, err);
 }
 
-const struct tier_ops native_ops = {start, NULL, NULL};
+const struct tier_ops native_ops = {.start = start};

@@ -13,10 +13,13 @@ int vm_name_files(struct arena *arena, const struct image *image, struct vm_file
         return fail(err, ENOENT, "there is no home to keep the VM's files in (set XDG_CACHE_HOME)");
     files->folder = path_real_so_far(arena, path_join(arena, cache, "vm-1"));
     files->modules = path_join(arena, files->folder, "modules.cpio");
-    files->root = image->root
-                      ? arena_printf(arena, "%s/root-%s.img", files->folder, path_name(image->root))
-                      : path_join(arena, files->folder, "root.img");
-    return arena->failed ? fail_memory(err) : 0;
+    if (image->root)
+        files->root = arena_printf(arena, "%s/root-%s.img", files->folder, path_name(image->root));
+    else
+        files->root = path_join(arena, files->folder, "root.img");
+    if (arena->failed)
+        return fail_memory(err);
+    return 0;
 }
 
 int vm_find(struct arena *arena, const struct image *image, const char *name,
@@ -24,8 +27,10 @@ int vm_find(struct arena *arena, const struct image *image, const char *name,
 {
     if (vm_name_files(arena, image, files, err) < 0)
         return -1;
-    if (!file_exists(AT_FDCWD, files->root) || !file_exists(AT_FDCWD, files->modules))
-        return fail(err, ENOENT, "there is no VM to boot yet (run sbx-ctl vm prepare%s%s)",
-                    name ? " --image " : "", name ? name : "");
-    return 0;
+    if (file_exists(AT_FDCWD, files->root) && file_exists(AT_FDCWD, files->modules))
+        return 0;
+    if (name)
+        return fail(err, ENOENT, "there is no VM to boot yet (run sbx-ctl vm prepare --image %s)",
+                    name);
+    return fail(err, ENOENT, "there is no VM to boot yet (run sbx-ctl vm prepare)");
 }

@@ -1,143 +1,152 @@
-/* One guest for two monitors: a kernel, the guest server, a read-only root, a scratch drive, and no
- * network device. */
-#include "caller/plan/steps.h"
-#include "common/base/clock.h"
-#include "common/base/json.h"
-#include "common/base/path.h"
+/* Sizes a VM, and plans the copies that stand in for the caller's files in it. */
+#include "tiers/vm/vm_plan.h"
 
-#include <inttypes.h>
+#include "common/base/random.h"
+#include "tiers/guest/payload.h"
+#include "tiers/guest/staging.h"
 
-#define KERNEL_OPTIONS                                                                             \
-    "console=ttyS0 quiet loglevel=3 panic=-1 reboot=t pci=off swiotlb=noforce cryptomgr.notests"
-#define JAIL_ID "sbx"
+/* A VM's kernel and server need 80 MiB, so a limit of 176m gives a VM of the smallest size. */
+#define VM_SMALLEST (256 * MIB)
+#define VM_OWN_NEEDS (80 * MIB)
+/* The guest's kernel also keeps a record of each page, which takes up to this share. */
+enum { PAGE_RECORDS_SHARE = 32 };
+enum { VM_CPUS_MAX = 32 };
 
-static void add_words(struct planner *outer, const char *const *words)
+struct vm_programs *vm_resolve_monitor(struct resolved_policy *resolved, const char *name,
+                                       const char *package, sbx_error **err)
 {
-    for (; *words; words++)
-        strings_add(outer->arena, &outer->plan->monitor.argv, *words);
+    struct vm_programs *programs = arena_alloc(resolved->settings.arena, sizeof *programs);
+    if (!programs) {
+        error_set(err, ENOMEM, "out of memory");
+        return NULL;
+    }
+    resolved->tier_files = programs;
+    programs->monitor = monitor_find_program(resolved, name, package, err);
+    if (!programs->monitor)
+        return NULL;
+    return programs;
 }
 
-/* A root caller's monitor has no groups, so it takes the device's. */
-static bool offer_kvm(struct planner *outer)
+int vm_resolve_files(struct resolved_policy *resolved, sbx_error **err)
 {
-    struct stat device;
-    if (access("/dev/kvm", R_OK | W_OK) < 0 || stat("/dev/kvm", &device) < 0)
-        return false;
-    if (outer->plan->identity.remapped && !(device.st_mode & S_IWOTH)) {
-        if (!device.st_gid || !(device.st_mode & S_IWGRP))
-            return false;
-        outer->plan->identity.host_gid = device.st_gid;
-    }
+    const struct settings *settings = &resolved->settings;
+    struct vm_programs *programs = resolved->tier_files;
+    return vm_find(settings->arena, &resolved->image, settings->image, &programs->files, err);
+}
+
+int vm_open_payload(const struct resolved_policy *resolved, sbx_error **err)
+{
+    const struct vm_programs *programs = resolved->tier_files;
+    return payload_open_initramfs(programs->files.modules, err);
+}
+
+static uint64_t memory_needed(const struct limits *limits)
+{
+    if (!limits->memory)
+        return placement_memory() / 2;
+    uint64_t needed = limits->memory + VM_OWN_NEEDS;
+    if (limits->memory > VM_SMALLEST)
+        needed += limits->memory / PAGE_RECORDS_SHARE;
+    return needed;
+}
+
+/* It is rounded up to an even number, for pages of 2 MiB. */
+uint64_t vm_memory_mib(const struct limits *limits)
+{
+    uint64_t mib = larger(memory_needed(limits), VM_SMALLEST) / MIB;
+    return mib + mib % 2;
+}
+
+uint64_t vm_cpus(const struct limits *limits)
+{
+    uint64_t count = larger((uint64_t)sysconf(_SC_NPROCESSORS_ONLN), 1);
+    if (limits->cpus)
+        count = smaller(count, whole_cpus(limits));
+    return smaller(count, VM_CPUS_MAX);
+}
+
+/* The keeper makes the folder, and removes it again unless something had to stay in it. */
+static int add_staging_folder(struct planner *outer)
+{
+    char token[13];
+    if (random_token(token, sizeof token) < 0)
+        return fail_errno(outer->err, "cannot name a folder for the VM's changes");
+    const struct vm_programs *programs = outer->resolved->tier_files;
+    const char *folder = arena_printf(outer->arena, "%s/kept-%s", programs->files.folder, token);
     add_mount(outer, (struct mount){.kind = MOUNT_BIND,
-                                    .flags = MOUNT_DEVICE | MOUNT_NOEXEC,
-                                    .source = "/dev/kvm",
-                                    .target = "/dev/kvm"});
-    return true;
-}
-
-/* An emulated kernel often fails to time its counter, and then hangs. The counter is the host's
- * own. */
-static uint64_t counter_kilohertz(void)
-{
-#ifdef __x86_64__
-    uint64_t best[2][2] = {{0}};
-    for (size_t end = 0; end < 2; end++) {
-        clock_sleep(end * 2 * MILLISECOND);
-        for (uint64_t tries = 0, narrowest = NEVER; tries < 5; tries++) {
-            uint64_t before = __builtin_ia32_rdtsc(), now = clock_now(),
-                     gap = __builtin_ia32_rdtsc() - before;
-            if (gap < narrowest) {
-                narrowest = gap;
-                best[end][0] = before;
-                best[end][1] = now;
-            }
-        }
-    }
-    return (best[1][0] - best[0][0]) * MILLISECOND / larger(best[1][1] - best[0][1], 1);
-#else
+                                    .flags = MOUNT_CALLERS | MOUNT_IS_FOLDER | MOUNT_WRITABLE |
+                                             MOUNT_NOEXEC,
+                                    .source = folder,
+                                    .target = MONITOR_STAGING});
     return 0;
-#endif
 }
 
-void plan_qemu(struct planner *outer, const struct plan *inner)
+/* The number of a mount's copy. A folder that is shown twice, with one access, is copied once. */
+static size_t number_copy(struct planner *outer, const struct mount *mount, strings *copied)
 {
-    struct arena *arena = outer->arena;
-    const struct vm_files *vm = &outer->resolved->vm;
-    bool kvm = offer_kvm(outer);
-    add_words(outer,
-              WORDS(outer->resolved->monitor, "-nodefaults", "-no-user-config", "-no-reboot",
-                    "-display", "none", "-machine", "microvm,acpi=on,usb=off", "-sandbox",
-                    "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny", "-m",
-                    arena_printf(arena, "%" PRIu64, vm_memory(&inner->limits)), "-smp",
-                    arena_printf(arena, "%" PRIu64, vm_cpus(&inner->limits))));
-    add_words(outer, kvm ? WORDS("-accel", "kvm", "-cpu", "max")
-                         : WORDS("-cpu", "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt"));
-
-    add_words(
-        outer,
-        WORDS("-accel", "tcg,tb-size=96", "-append",
-              arena_printf(arena,
-                           KERNEL_OPTIONS " no_timer_check tsc=reliable tsc_early_khz=%" PRIu64
-                                          " -- port",
-                           counter_kilohertz()),
-              "-kernel", monitor_show(outer, path_join(arena, vm->folder, "vmlinux"), "vmlinux"),
-              "-initrd", MONITOR_FOLDER "/payload", "-chardev", "file,id=log,path=/dev/stderr",
-              "-serial", "chardev:log", "-chardev",
-              arena_printf(arena, "socket,id=link,fd=%d", MONITOR_LINK_FD), "-device",
-              "virtio-serial-device,max_ports=2", "-device", "virtserialport,chardev=link",
-              "-drive",
-              arena_printf(arena, "id=root,if=none,format=raw,readonly=on,file.locking=off,file=%s",
-                           monitor_show(outer, vm->root, "root.img")),
-              "-device", "virtio-blk-device,drive=root", "-add-fd",
-              arena_printf(arena, "fd=%d,set=1", MONITOR_SCRATCH_FD), "-drive",
-              "id=scratch,if=none,format=raw,cache=unsafe,auto-read-only=off,file=/dev/fdset/1",
-              "-device", "virtio-blk-device,drive=scratch"));
+    const char *key =
+        arena_printf(outer->arena, "%u%s", mount->flags & MOUNT_WRITABLE, mount->source);
+    size_t count = copied->count;
+    for (size_t number = 0; number < count; number++)
+        if (equal(copied->items[number], key))
+            return number;
+    strings_add(outer->arena, copied, key);
+    strings_add(outer->arena, &outer->plan->monitor.mirrored, mount->target);
+    return count;
 }
 
-static void put_drive(json_object *drives, const char *name, const char *file, bool read_only)
+static bool is_writable_single_file(const struct mount *mount)
 {
-    json_object *drive = json_put(drives, NULL, json_object_new_object());
-    json_put(drive, "drive_id", json_new_text(name));
-    json_put(drive, "path_on_host", json_new_text(file));
-    json_put(drive, "is_root_device", json_object_new_boolean(false));
-    json_put(drive, "is_read_only", json_object_new_boolean(read_only));
+    unsigned flags = mount->flags & (MOUNT_CALLERS | MOUNT_WRITABLE | MOUNT_IS_FOLDER);
+    return flags == (MOUNT_CALLERS | MOUNT_WRITABLE);
 }
 
-/* Its paths are those within the jail, which tiers/vm/jail.c fills. */
-static const char *configuration(struct arena *arena, const struct limits *limits)
+/* Gives the guest mounts of copies in /scratch. It adds its own system when it has booted. */
+static int mirror_mounts(struct planner *outer, struct plan *guest)
 {
-    cleanup_json json_object *config = json_object_new_object();
-    json_object *boot = json_put(config, "boot-source", json_object_new_object());
-    json_put(boot, "kernel_image_path", json_new_text("vmlinux"));
-    json_put(boot, "initrd_path", json_new_text("initrd"));
-    json_put(boot, "boot_args", json_new_text(KERNEL_OPTIONS " -- vsock"));
-    json_object *drives = json_put(config, "drives", json_object_new_array());
-    put_drive(drives, "root", "root.img", true);
-    put_drive(drives, "scratch", "scratch.img", false);
-    json_object *machine = json_put(config, "machine-config", json_object_new_object());
-    json_put(machine, "vcpu_count", json_object_new_uint64(vm_cpus(limits)));
-    json_put(machine, "mem_size_mib", json_object_new_uint64(vm_memory(limits)));
-    json_object *vsock = json_put(config, "vsock", json_object_new_object());
-    json_put(vsock, "guest_cid", json_object_new_int(3));
-    json_put(vsock, "uds_path", json_new_text("vsock"));
-    cleanup_free char *text = json_print(config, false);
-    arena->failed |= !text;
-    return arena_copy(arena, text);
+    strings copied = {0};
+    mount_list mounts = {0};
+    bool needs_staging = false;
+    each (mount, guest->mounts) {
+        struct mount copy = *mount;
+        if (mount->flags & MOUNT_SYSTEM)
+            continue;
+        if (mount->origin != ORIGIN_SBX && (mount->flags & (MOUNT_SOCKET | MOUNT_DEVICE)))
+            return fail(outer->err, ENOTSUP, "a VM cannot share the socket or device %s (check %s)",
+                        mount->source, origin_option(mount->origin));
+        if (mount->flags & MOUNT_CALLERS) {
+            size_t number = number_copy(outer, mount, &copied);
+            copy.source = arena_printf(outer->arena, "/scratch/%zu", number);
+            copy.flags &= MOUNT_WRITABLE | MOUNT_IS_FOLDER | MOUNT_CALLERS | MOUNT_OURS;
+        }
+        if (is_writable_single_file(mount))
+            needs_staging = true;
+        *vec_push(outer->arena, &mounts) = copy;
+    }
+    guest->mounts = mounts;
+    if (needs_staging)
+        return add_staging_folder(outer);
+    return 0;
 }
 
-void plan_firecracker(struct planner *outer, const struct plan *inner)
+int vm_plan_begin(struct planner *outer, const struct plan *inner, uint64_t extra_memory,
+                  struct plan *guest)
 {
-    struct arena *arena = outer->arena;
-    const struct resolved_policy *resolved = outer->resolved;
-    struct monitor *monitor = &outer->plan->monitor;
-    monitor->jail = path_join(arena, resolved->vm.folder, "jail");
-    monitor->jail_root =
-        arena_printf(arena, "%s/%s/" JAIL_ID "/root", monitor->jail, path_name(resolved->monitor));
-    monitor->jail_config = configuration(arena, &inner->limits);
-    /* With version 1 and no --cgroup, the jailer leaves it in the groups that sbx made for it. */
-    add_words(outer, WORDS(resolved->jailer, "--id", JAIL_ID, "--exec-file", resolved->monitor,
-                           "--uid", arena_printf(arena, "%u", inner->identity.host_uid), "--gid",
-                           arena_printf(arena, "%u", inner->identity.host_gid), "--chroot-base-dir",
-                           monitor->jail, "--cgroup-version", "1", "--", "--no-api",
-                           "--config-file", "config.json"));
+    const struct vm_programs *programs = outer->resolved->tier_files;
+    struct plan *monitor = outer->plan;
+    monitor_plan_begin(outer, inner, guest);
+
+    /* The guest's cgroups hold the limits exactly. The host's only bound a guest gone bad. */
+    guest->placement = (struct placement){ENFORCE_CGROUP2, {"/sys/fs/cgroup"}};
+    if (monitor->placement.enforcement != ENFORCE_FALLBACK) {
+        monitor->limits.memory =
+            vm_memory_mib(&inner->limits) * MIB + MONITOR_MEMORY + extra_memory;
+        monitor->limits.pids = MONITOR_THREADS;
+    }
+    /* The guest's own keeper acts on violations, so that the changes are sent back first. */
+    monitor->stop_on_violation = false;
+    /* In the order of enum vm_detail. */
+    strings_add(outer->arena, &monitor->monitor.details, programs->files.folder);
+    strings_add(outer->arena, &monitor->monitor.details, programs->files.root);
+    return mirror_mounts(outer, guest);
 }

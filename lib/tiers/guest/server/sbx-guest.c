@@ -1,11 +1,9 @@
 /* Between the link and the guest's keeper. */
 #include "common/base/file.h"
 #include "keeper/keeper.h"
+#include "tiers/guest/guest_kernel.h"
 #include "tiers/guest/mirror/mirror.h"
-#include "tiers/guest/server/boot.h"
 #include "tiers/guest/tunnel.h"
-
-#include <sys/reboot.h>
 
 struct guest_command {
     uint32_t id; /* 0 marks a free slot. */
@@ -14,6 +12,7 @@ struct guest_command {
 };
 
 struct guest_server {
+    const struct guest_kernel *kernel;
     struct arena arena;
     struct channel link, keeper;
     struct tunnel tunnel;
@@ -219,7 +218,8 @@ static int start_keeper(struct guest_server *server, const struct plan *plan, sb
     pid_t pid = channel_pair(pair) < 0 ? -1 : fork();
     if (pid == 0)
         _exit(dup2(pair[1], KEEPER_CHANNEL_FD) < 0 ||
-              close_range(KEEPER_CHANNEL_FD + 1, INT_MAX, 0) < 0 || keeper_main());
+              close_range(KEEPER_CHANNEL_FD + 1, INT_MAX, 0) < 0 ||
+              keeper_main(server->kernel->find_tier));
     if (pid < 0)
         return fail_errno(err, "cannot start the keeper");
     fd_close(&pair[1]);
@@ -231,7 +231,7 @@ static int start_keeper(struct guest_server *server, const struct plan *plan, sb
     return expect_message(&server->keeper, MSG_READY, "the keeper", &ready, err);
 }
 
-static int prepare(struct guest_server *server, bool in_vm, sbx_error **err)
+static int prepare(struct guest_server *server, sbx_error **err)
 {
     cleanup_message struct message greeting = {0};
     struct link_hello hello = {0};
@@ -247,7 +247,8 @@ static int prepare(struct guest_server *server, bool in_vm, sbx_error **err)
             tree.sends |= equal(mount->source, tree.path) && (mount->flags & MOUNT_WRITABLE);
         *vec_push(&server->arena, &server->mirror.trees) = tree;
     }
-    if ((in_vm && boot_vm_finish(&hello, &server->arena, &plan, err) < 0) ||
+    if ((server->kernel->complete_plan &&
+         server->kernel->complete_plan(&hello, &server->arena, &plan, err) < 0) ||
         start_keeper(server, &plan, err) < 0)
         return -1;
     /* The mount points that the keeper has made in the copies are no command's work. */
@@ -269,20 +270,18 @@ int main(int argc, char **argv)
                                                     .flush = flush_link,
                                                     .context = &server.link}};
     sbx_error *error = NULL;
-    const char *kind = argv[argc - 1];
-    bool in_vm = !equal(kind, "stdio");
+    server.kernel = guest_kernel_find(argv[argc - 1]);
     /* It mounts over the root, so it must be sure that the machine is its own. */
-    if (getpid() != 1)
+    if (getpid() != 1 || !server.kernel)
         return SBX_STATUS_FAILED;
     signal(SIGPIPE, SIG_IGN);
     signal(SIGCHLD, SIG_IGN);
-    server.link.fd = in_vm ? boot_vm(kind, &error) : boot_gvisor(&error);
-    if (server.link.fd >= 0 && prepare(&server, in_vm, &error) == 0)
+    server.link.fd = server.kernel->boot(&error);
+    if (server.link.fd >= 0 && prepare(&server, &error) == 0)
         serve(&server);
     if (error && send_last_failure(&server.link, error) < 0)
         fprintf(stderr, "%s\n", error_message(error));
-    /* If it just ended, the kernel's panic would bury those words. */
-    if (in_vm && tcdrain(STDERR_FILENO) == 0)
-        reboot(RB_AUTOBOOT);
+    if (server.kernel->shut_down)
+        server.kernel->shut_down();
     return SBX_STATUS_FAILED;
 }

@@ -1,4 +1,7 @@
-/* How the keeper starts and ends a sandbox, for each tier. */
+/*
+ * A tier, as the keeper sees it: how its sandbox is started and ended. Each tier defines one in its
+ * folder of lib/tiers. caller/plan/tier.h is its other half.
+ */
 #pragma once
 
 #include "common/base/channel.h"
@@ -6,34 +9,34 @@
 
 /* The sandbox's first process, as the keeper holds it. */
 struct init_process {
-    pid_t pid;    /* 0 before its birth and once it is reaped. */
+    pid_t pid;    /* 0 before it starts, and once it is reaped. */
     pid_t helper; /* A second child that the tier has started, or 0. */
-    int payload;  /* What a guest kernel starts first, or -1. */
+    int payload;  /* The file that came with the plan, or -1. */
     struct channel channel;
 };
 
+struct run_rules;
+
+/* All but `start` may be NULL. */
 struct tier_ops {
     /* Starts init and sends it all that it needs before its limits. */
     int (*start)(const struct plan *plan, const struct limiter *limiter, struct init_process *init,
                  sbx_error **err);
-    /* Sends it what it needs after them. May be NULL, as may `finish`. */
+    /* Sends init what it needs after its limits. */
     int (*attach)(const struct plan *plan, const struct limiter *limiter, struct init_process *init,
                   sbx_error **err);
     /* Runs when init has been reaped, or never started: ends and removes whatever is left. */
     void (*finish)(const struct plan *plan, struct init_process *init);
+    /* Replaces the rules for commands that init runs itself. */
+    void (*choose_run_rules)(const struct plan *plan, struct run_rules *rules);
+    bool takes_payload;
 };
 
-extern const struct tier_ops native_ops, landlock_ops, runsc_ops, qemu_ops, firecracker_ops,
-    in_gvisor_ops;
+/* Returns the tier that carries out a plan. A keeper's program chooses which function it is. */
+typedef const struct tier_ops *tier_finder(const struct plan *plan);
 
-/* The native tier's start, with another program than init as the first process. */
-int namespaces_start(const struct plan *plan, const struct limiter *limiter,
-                     struct init_process *init, void (*first)(const struct plan *plan, int channel),
-                     sbx_error **err);
-/* jail.c: starts Firecracker, and sends init its link and its log. */
-int jail_attach(const struct plan *plan, const struct limiter *limiter, struct init_process *init,
-                sbx_error **err);
-void jail_finish(const struct plan *plan, struct init_process *init);
+/* For a keeper on the host: by the table of lib/tiers. */
+tier_finder tier_on_host;
 
 /* Starts a child in new `namespaces` and in the limiter's group. Like fork, it returns twice. */
 pid_t init_fork(const struct plan *plan, unsigned long namespaces, const struct limiter *limiter,

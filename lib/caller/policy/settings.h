@@ -1,23 +1,9 @@
 /* A policy's options as checked, typed values. */
 #pragma once
 
-#include "common/network/host_rules.h"
+#include "common/plan/plan.h"
 
-#define ONE_CPU UINT64_C(1000000)
-
-enum tier_kind { TIER_NATIVE, TIER_LANDLOCK, TIER_RUNSC, TIER_QEMU, TIER_FIRECRACKER };
 enum workspace_mode { WORKSPACE_UNSAID, WORKSPACE_RW, WORKSPACE_RO, WORKSPACE_COW };
-
-/* Zero lifts a limit. */
-struct limits {
-    uint64_t memory, pids;
-    uint64_t cpus; /* In millionths. */
-};
-
-struct ulimit {
-    int resource;
-    uint64_t soft, hard;
-};
 
 struct volume {
     const char *source, *target;
@@ -29,11 +15,6 @@ struct tmpfs {
     uint64_t size, inodes; /* 0 leaves the choice to sbx. */
     unsigned mode;
     bool executable, read_only;
-};
-
-struct published_port {
-    struct endpoint host;
-    uint16_t port;
 };
 
 struct settings {
@@ -64,5 +45,5 @@ struct settings {
     const char *preset, *report, *audit_log;
     strings policy_files;
     bool stop_on_violation;
-    enum tier_kind tier;
+    unsigned tier; /* Its row in the table of tiers. */
 };

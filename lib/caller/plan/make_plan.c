@@ -1,0 +1,161 @@
+/* Makes a plan: the steps, in their order. */
+#include "caller/plan/steps.h"
+#include "common/base/path.h"
+
+#include <sched.h>
+
+/* A runtime starts about this many threads for each CPU that it sees. */
+enum { THREADS_FOR_A_CPU = 8 };
+
+/* What each use asks of init and the keeper. A tier may change these afterwards. */
+static const struct {
+    enum guard_layer guards;
+    struct init_duties init;
+    struct keeper_duties keeper;
+} uses[] = {
+    [USE_AT_ONCE] = {.guards = GUARDS_BY_INIT},
+    [USE_AS_SPARE] = {.guards = GUARDS_BY_KEEPER,
+                      .init = {.shares_filter = true, .hands_over_namespaces = true}},
+    [USE_AS_SESSION] = {.guards = GUARDS_BY_INIT,
+                        .init = {.shares_filter = true,
+                                 .hands_over_namespaces = true,
+                                 .marks_commands = true,
+                                 .avoids_oom_kill = true,
+                                 .counts_own_cpu = true,
+                                 .spreads_over_cpus = true,
+                                 .refuses_leased_programs = true},
+                        .keeper = {.freezes_folders = true, .announces_ready = true}},
+};
+
+void plan_set_use(struct plan *plan, enum sandbox_use use)
+{
+    plan->use = use;
+    plan->guards = uses[use].guards;
+    plan->init = uses[use].init;
+    plan->keeper = uses[use].keeper;
+    plan->keeper.serves_network = !plan->host_network;
+    plan->keeper.protects_files = true;
+}
+
+/* Threads count against the process limit, so with no CPU limit that one decides. 0 means all. */
+static unsigned visible_cpus(const struct limits *limits)
+{
+    uint64_t count = CPU_SETSIZE;
+    if (limits->cpus)
+        count = whole_cpus(limits);
+    else if (limits->pids)
+        count = larger(limits->pids / THREADS_FOR_A_CPU, 1);
+    if (count >= CPU_SETSIZE)
+        return 0;
+    return (unsigned)count;
+}
+
+static struct plan copy_settings(const struct resolved_policy *resolved)
+{
+    const struct settings *settings = &resolved->settings;
+    return (struct plan){
+        .tier = settings->tier,
+        .kernel.old_mount_api = resolved->old_mount_api,
+        .stop_on_violation = settings->stop_on_violation,
+        .identity = resolved->identity,
+        .limits = settings->limits,
+        .placement = resolved->placement,
+        .ulimits = {settings->ulimits.items, settings->ulimits.count},
+        .visible_cpus = visible_cpus(&settings->limits),
+        .landlock_abi = resolved->landlock_abi,
+        .hostname = text_or(settings->hostname, "sandbox"),
+        .host_network = settings->host_network,
+        .allowed = settings->allowed,
+        .published = {settings->published.items, settings->published.count},
+    };
+}
+
+static const char *default_workdir(const struct planner *planner)
+{
+    if (planner->plan->workspace)
+        return planner->plan->workspace;
+    if (planner->resolved->image.workdir)
+        return planner->resolved->image.workdir;
+    if (planner->settings->image)
+        return "/";
+    return planner->plan->home;
+}
+
+static void plan_workdir(struct planner *planner)
+{
+    struct plan *plan = planner->plan;
+    plan->workdir = default_workdir(planner);
+    if (planner->settings->workdir)
+        plan->workdir = path_clean(planner->arena, plan->workdir, planner->settings->workdir);
+}
+
+static void list_limit_shortfalls(struct planner *planner)
+{
+    const struct placement *placement = &planner->plan->placement;
+    const struct limits *limits = &planner->plan->limits;
+    if (placement->obstacle && has_any_limit(limits))
+        add_shortfall(planner, arena_printf(planner->arena, "limits: approximate, because %s",
+                                            placement->obstacle));
+    if (placement->lacks_cpu && limits->cpus)
+        add_shortfall(planner,
+                      "cpu: --cpus is not enforced, because the cpu controller is not delegated");
+}
+
+static int take_steps(struct planner *planner)
+{
+    const struct tier *tier = planner->tier;
+    if (plan_mounts(planner) < 0)
+        return -1;
+    if (plan_masks(planner) < 0)
+        return -1;
+    if (tier->adapt_plan && tier->adapt_plan(planner) < 0)
+        return -1;
+    if (plan_filter(planner) < 0)
+        return -1;
+    plan_environment(planner);
+    plan_workdir(planner);
+    if (!tier->has_own_limits)
+        list_limit_shortfalls(planner);
+    if (tier->list_shortfalls)
+        tier->list_shortfalls(planner);
+    return 0;
+}
+
+static struct planner new_planner(struct arena *arena, const struct resolved_policy *resolved,
+                                  struct plan *plan, sbx_error **err)
+{
+    return (struct planner){.arena = arena,
+                            .resolved = resolved,
+                            .settings = &resolved->settings,
+                            .tier = resolved_tier(resolved),
+                            .plan = plan,
+                            .err = err};
+}
+
+int plan_make(struct arena *arena, const struct resolved_policy *resolved, enum sandbox_use use,
+              struct plan *plan, sbx_error **err)
+{
+    struct planner planner = new_planner(arena, resolved, plan, err);
+    *plan = copy_settings(resolved);
+    plan_set_use(plan, use);
+    sticky_error_reset();
+    int result = take_steps(&planner);
+    /* Without memory a step sees empty strings, and its own error would mislead. */
+    if (arena->failed)
+        return fail_memory(err);
+    if (result < 0)
+        return -1;
+    if (sticky_error_check("look at the files to show and to hide", err) < 0)
+        return -1;
+    return plan_searched(&planner);
+}
+
+int plan_for_keeper(struct arena *arena, const struct resolved_policy *resolved,
+                    const struct plan *plan, struct plan *out, sbx_error **err)
+{
+    struct planner planner = new_planner(arena, resolved, out, err);
+    if (planner.tier->wrap_plan)
+        return planner.tier->wrap_plan(&planner, plan);
+    *out = *plan;
+    return 0;
+}
