@@ -136,3 +136,20 @@ import('pkgconfig').generate(
   subdirs: '.',
   libraries_private: '-ljson-c',
 )
+
+# A call across a boundary must fail to link. So each folder is also linked on its own, with only
+# the folders that it may call, and with nothing left out as unused.
+foreach name, boundary : boundaries
+  allowed = [embedded_code]
+  foreach other : boundary['may_call']
+    allowed += boundaries[other]['code']
+  endforeach
+  shared_library(
+    'boundary-' + name, '../tools/boundary.c',
+    link_whole: boundary['code'],
+    link_with: allowed,
+    link_args: '-Wl,--no-gc-sections',
+    dependencies: [system_libraries, libcap.partial_dependency(link_args: true)],
+    build_by_default: get_option('b_sanitize') == 'none' and not get_option('b_coverage'),
+  )
+endforeach

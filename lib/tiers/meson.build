@@ -22,7 +22,7 @@ foreach folder : tier_folders
   tier_keeper_sources += tier['keeper']
   tier_caller_code += {folder: static_library(folder + '-caller', tier['caller'], kwargs: internal)}
   tier_keeper_code += {folder: static_library(folder + '-keeper', tier['keeper'], kwargs: internal)}
-  may_call = {'caller': ['caller', 'common'], 'keeper': ['keeper', 'init', 'rights', 'common']}
+  may_call = {'caller': ['caller', 'common'], 'keeper': ['keeper'] + boundaries['keeper']['may_call']}
   foreach side, code : {'caller': tier_caller_code, 'keeper': tier_keeper_code}
     allowed = may_call[side]
     foreach other : tier.get('uses', [])

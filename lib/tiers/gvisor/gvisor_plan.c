@@ -64,10 +64,13 @@ static void list_shortfalls(struct planner *planner)
     if (plan->limits.pids)
         add_shortfall(planner,
                       "pids: approximate, because gVisor's processes are counted every 20 ms");
+    if (plan->placement.enforcement == ENFORCE_FALLBACK && plan->limits.cpus % ONE_CPU)
+        add_shortfall(planner, "limits: --cpus is rounded up to whole CPUs, because gVisor needs a "
+                               "cgroup for a quota");
 }
 
 /* The guest's keeper holds memory and processes. The host's limits bound a guest gone bad. */
-static void share_limits(const struct limits *asked, struct plan *monitor, struct plan *guest)
+static void limit_monitor(const struct limits *asked, struct plan *monitor)
 {
     if (monitor->placement.enforcement == ENFORCE_FALLBACK)
         return;
@@ -76,8 +79,17 @@ static void share_limits(const struct limits *asked, struct plan *monitor, struc
     if (asked->pids)
         monitor->limits.pids = THREADS_FOR_A_PROCESS * asked->pids + MONITOR_THREADS;
     monitor->limits.cpus = asked->cpus;
-    if (!monitor->placement.lacks_cpu)
-        guest->limits.cpus = 0;
+}
+
+/*
+ * The watchdog must not stop processes inside gVisor, which sends SIGHUP to a process group with a
+ * stopped member whenever another member is reaped. Without a quota, whole CPUs are the limit.
+ */
+static void hold_cpus_from_outside(struct plan *monitor, struct plan *guest)
+{
+    guest->limits.cpus = 0;
+    if (monitor->placement.enforcement == ENFORCE_FALLBACK || monitor->placement.lacks_cpu)
+        monitor->visible_cpus = guest->visible_cpus;
 }
 
 static void adapt_guest(struct plan *guest)
@@ -130,7 +142,9 @@ static int wrap_plan(struct planner *outer, const struct plan *inner)
 {
     struct plan guest;
     monitor_plan_begin(outer, inner, &guest);
-    share_limits(&inner->limits, outer->plan, &guest);
+    limit_monitor(&inner->limits, outer->plan);
+    if (inner->limits.cpus)
+        hold_cpus_from_outside(outer->plan, &guest);
     adapt_guest(&guest);
     adapt_monitor(outer->plan);
     plan_runsc(outer, inner);
