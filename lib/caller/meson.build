@@ -57,6 +57,7 @@ caller_sources = files(
   'report/hints_programs.c',
   'report/matcher.c',
   'report/record_file.c',
+  'report/record_write.c',
   'report/records.c',
   'report/redact.c',
   'report/report.c',

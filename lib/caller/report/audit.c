@@ -8,21 +8,21 @@
 
 enum { AUDIT_VERSION = 1 };
 
-struct variable {
+struct audited_variable {
     const char *name, *value, *origin;
     bool runs_code;
 };
 
-/* A string of the line that may hold a value, and its JSON pointer. */
-struct text {
+/* A string in the audit line that may hold a variable's value. `place` is its JSON pointer. */
+struct audited_text {
     json_object *string;
     const char *place;
 };
 
 struct auditor {
     struct arena *arena;
-    VEC(struct variable) variables;
-    VEC(struct text) texts;
+    VEC(struct audited_variable) variables;
+    VEC(struct audited_text) texts;
 };
 
 /*
@@ -50,14 +50,14 @@ static void add_variables(struct auditor *auditor, const strings *assignments, c
         if (*value == '=')
             value++;
         *vec_push(auditor->arena, &auditor->variables) =
-            (struct variable){name, value, origin, runs_code(name)};
+            (struct audited_variable){name, value, origin, runs_code(name)};
     }
 }
 
 static void add_text(struct auditor *auditor, json_object *string, const char *place)
 {
     if (json_text(string))
-        *vec_push(auditor->arena, &auditor->texts) = (struct text){string, place};
+        *vec_push(auditor->arena, &auditor->texts) = (struct audited_text){string, place};
 }
 
 /* Adds each item of a list or, with a `key`, that member of each item. */
@@ -117,7 +117,7 @@ static json_object *traffic_as_json(const traffic_list *traffic)
     return list;
 }
 
-static int redact_text(struct redactor *redactor, const struct text *text)
+static int redact_text(struct redactor *redactor, const struct audited_text *text)
 {
     cleanup_buf struct buf redacted = {0};
     redactor_apply(redactor, text->place, json_text(text->string), &redacted);
@@ -125,11 +125,13 @@ static int redact_text(struct redactor *redactor, const struct text *text)
         return -1;
     if (equal(buf_text(&redacted), json_text(text->string)))
         return 0;
-    return json_object_set_string(text->string, buf_text(&redacted)) ? 0 : -1;
+    if (!json_object_set_string(text->string, buf_text(&redacted)))
+        return -1;
+    return 0;
 }
 
 static int add_redaction(json_object *list, const struct redactor *redactor, size_t number,
-                         const struct variable *variable)
+                         const struct audited_variable *variable)
 {
     json_object *item = json_put(list, NULL, json_object_new_object());
     json_put(item, "variable", json_new_text(variable->name));
@@ -147,12 +149,23 @@ static int add_redaction(json_object *list, const struct redactor *redactor, siz
     return 0;
 }
 
+/* One text for each variable, in order. It is empty where the value is logged on purpose. */
+static strings list_secrets(const struct auditor *auditor)
+{
+    strings secrets = {0};
+    each (variable, auditor->variables) {
+        const char *secret = variable->value;
+        if (variable->runs_code)
+            secret = "";
+        *vec_push(auditor->arena, &secrets) = secret;
+    }
+    return secrets;
+}
+
 /* A value that was passed in may also turn up in the command, a message or a looked-up name. */
 static int redact(struct auditor *auditor, json_object *line)
 {
-    strings secrets = {0};
-    each (variable, auditor->variables)
-        *vec_push(auditor->arena, &secrets) = variable->runs_code ? "" : variable->value;
+    strings secrets = list_secrets(auditor);
     list_texts(auditor, line);
     if (auditor->arena->failed)
         return -1;
@@ -185,7 +198,7 @@ static json_object *time_as_json(void)
     return json_new_text(text);
 }
 
-/* Redaction changes the line, so each needs a copy of its own. */
+/* A line owns all that is put into it, so each line gets its own copy of the policy. */
 static json_object *copy_of(json_object *value)
 {
     json_object *copy = NULL;

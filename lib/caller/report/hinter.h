@@ -5,17 +5,20 @@
 #include "caller/report/screen.h"
 
 struct hinter {
-    struct arena *arena; /* For work. Only the notes outlive it. */
+    struct arena *arena; /* Scratch memory. The hints are copied out of it at the end. */
     struct screen *screen;
     const struct evidence *evidence;
     const struct plan *plan;
     const struct result *result;
     strings *hints;
-    const char *text; /* What the command said, or else what it was. Never to be trusted. */
-    bool seen;        /* It is what the command said. */
+    const char *text; /* The end of standard error, or else the command line. Never trusted. */
+    bool seen;        /* `text` is the end of standard error. */
 };
 
-/* A word of `text` gets here only if quote_is_word holds, and a path only through the screen. */
+/*
+ * A reader may follow a hint, so a command must not choose what it says. Put a word of `text` into
+ * a hint only if quote_is_word holds, and a path only if screen.h lets it pass.
+ */
 #define add_hint(hinter, ...)                                                                      \
     strings_add_once((hinter)->arena, (hinter)->hints, arena_printf((hinter)->arena, __VA_ARGS__))
 
@@ -32,8 +35,9 @@ static inline bool command_said(const struct hinter *hinter, const char *const *
     return hinter->seen && mentions(hinter->text, phrases);
 }
 
-/* hints_files.c. hint_protected says whether it gave a hint. */
+/* hints_files.c */
 bool is_hidden(const struct hinter *hinter, const char *path);
+/* Returns whether it gave a hint. */
 bool hint_protected(const struct hinter *hinter);
 void hint_read_only(const struct hinter *hinter);
 void hint_missing(const struct hinter *hinter);

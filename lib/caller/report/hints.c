@@ -22,7 +22,8 @@ static void hint_keys(const struct hinter *hinter)
 static void hint_network(const struct hinter *hinter)
 {
     const struct plan *plan = hinter->plan;
-    if (hinter->result->violations.count || plan->host_network || plan->allowed.count)
+    bool has_network = plan->host_network || plan->allowed.count;
+    if (has_network || hinter->result->violations.count)
         return;
     if (command_said(hinter, WORDS("Network is unreachable", "Could not resolve", "name resolution",
                                    "ENETUNREACH")))
@@ -35,7 +36,7 @@ static void hint_filter(const struct hinter *hinter)
         add_hint(hinter, "the seccomp profile killed the command (see --security-opt seccomp)");
 }
 
-/* RLIMIT_NPROC keeps no count of its refusals, so the command's word has to do. */
+/* RLIMIT_NPROC keeps no count of its refusals, so the command's messages are the only sign. */
 static bool seems_out_of_processes(const struct hinter *hinter)
 {
     const struct plan *plan = hinter->plan;
@@ -95,10 +96,14 @@ static const char *command_line(struct arena *arena, const strings *argv)
     return text;
 }
 
-/* These mean that an option which was asked for has no effect. */
+/* A shortfall is worth a note if it means that an option which was asked for has no effect. */
 static bool is_worth_a_note(const char *shortfall)
 {
-    return after(shortfall, "cpu: ") || after(shortfall, "swap: ") || after(shortfall, "hide: ");
+    static const char *const topics[] = {"cpu: ", "swap: ", "hide: "};
+    for (size_t i = 0; i < COUNT(topics); i++)
+        if (after(shortfall, topics[i]))
+            return true;
+    return false;
 }
 
 static void hint_any_end(const struct hinter *hinter)
@@ -110,7 +115,8 @@ static void hint_any_end(const struct hinter *hinter)
     if ((result->limits_hit & SBX_LIMIT_MEMORY) && result->outcome != SBX_OOM)
         add_hint(hinter, "a process was killed: %s", out_of_memory(hinter));
     /* Git reports a file that it could not replace, and succeeds all the same. */
-    if (result->exit_code == 0 && hinter->seen && result->read_only.count)
+    bool succeeded_with_errors = result->exit_code == 0 && hinter->seen;
+    if (succeeded_with_errors && result->read_only.count)
         hint_protected(hinter);
 }
 
@@ -137,12 +143,17 @@ static void hint_failure(const struct hinter *hinter)
 
 static bool needs_explaining(const struct result *result)
 {
-    if (result->exit_code == 0 || result->outcome == SBX_CANCELLED)
+    switch (result->outcome) {
+    case SBX_CANCELLED:
+    case SBX_SETUP_FAILED:
+    case SBX_VIOLATION:
         return false;
-    return result->outcome != SBX_SETUP_FAILED && result->outcome != SBX_VIOLATION;
+    default:
+        return result->exit_code != 0;
+    }
 }
 
-/* Whoever wrote them, and whatever it forgot to quote, none can end its line or move the cursor. */
+/* Every note is quoted once more here, so that none can forge a line or move the cursor. */
 static void quote_notes(struct arena *arena, struct result *result)
 {
     if (result->message)

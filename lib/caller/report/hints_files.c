@@ -1,6 +1,8 @@
 /*
- * The kernel does not count refused files. So the end of standard error is matched against the
- * plan; on a terminal, the command line has to do.
+ * Hints about files that were read-only, missing, hidden or full.
+ *
+ * The kernel does not report refused files, so the paths at the end of standard error are looked up
+ * in the plan. On a terminal sbx does not see standard error, and uses the command line.
  */
 #include "caller/report/hinter.h"
 #include "common/base/path.h"
@@ -27,7 +29,8 @@ static void add_words(struct arena *arena, const char *line, strings *words)
 /* The words, which may be paths, of the lines that have one of `phrases`. */
 static strings words_near(const struct hinter *hinter, const char *const *phrases)
 {
-    strings lines = strings_split(hinter->arena, hinter->text, '\n'), words = {0};
+    strings lines = strings_split(hinter->arena, hinter->text, '\n');
+    strings words = {0};
     each (line, lines)
         if (!hinter->seen || mentions(*line, phrases))
             add_words(hinter->arena, *line, &words);
@@ -43,7 +46,9 @@ static const char *absolute(const struct hinter *hinter, const char *word)
 static const struct mount *tmpfs_at(const struct hinter *hinter, const char *word)
 {
     const struct mount *mount = plan_mount_at(hinter->plan, absolute(hinter, word));
-    return mount && mount->kind == MOUNT_TMPFS ? mount : NULL;
+    if (mount && mount->kind == MOUNT_TMPFS)
+        return mount;
+    return NULL;
 }
 
 bool is_hidden(const struct hinter *hinter, const char *path)
@@ -63,8 +68,24 @@ static bool hint_hidden(const struct hinter *hinter, const char *path)
     return true;
 }
 
-/* Lifting a project's file is often needed. Lifting sbx's own, or the home's, is not suggested. */
-static bool may_suggest_lifting(const struct hinter *hinter, const char *file)
+static bool is_dotfile_of(const char *home, const char *path)
+{
+    if (!home)
+        return false;
+    const char *in_home = path_within(path, home);
+    return in_home && after(in_home, "/.");
+}
+
+/* A hint is meant to be pasted into a shell, so a path that needs quotes is left out of it. */
+static const char *as_argument(const char *folder)
+{
+    if (quote_is_word(folder))
+        return folder;
+    return "DIR";
+}
+
+/* --unprotect is suggested for a project's file, but not for sbx's own or a dotfile of the home. */
+static bool may_suggest_unprotect(const struct hinter *hinter, const char *file)
 {
     const struct resolved_policy *resolved = hinter->evidence->resolved;
     const struct mount *mount = plan_mount_at(hinter->plan, file);
@@ -77,18 +98,17 @@ static bool may_suggest_lifting(const struct hinter *hinter, const char *file)
             return false;
     if (is_hidden(hinter, file))
         return false;
-    const char *in_home =
-        resolved->caller_home ? path_within(on_host, resolved->caller_home) : NULL;
-    return !in_home || !after(in_home, "/.");
+    return !is_dotfile_of(resolved->caller_home, on_host);
 }
 
 static void explain_protection(const struct hinter *hinter, const char *file)
 {
-    const char *workspace = hinter->plan->workspace, *shown = file;
+    const char *workspace = hinter->plan->workspace;
+    const char *shown = file;
     if (workspace && path_below(file, workspace))
         shown = path_within(file, workspace) + 1;
-    /* An earlier command may have named the folders above it. */
-    if (!may_suggest_lifting(hinter, file) || !quote_is_word(shown))
+    /* An earlier command may have chosen the names of the folders above the file. */
+    if (!may_suggest_unprotect(hinter, file) || !quote_is_word(shown))
         add_hint(hinter, "that path is protected, because the host or sbx runs or obeys it");
     else
         add_hint(hinter,
@@ -116,7 +136,9 @@ bool hint_protected(const struct hinter *hinter)
 /* The last absolute path, or NULL. A message's first word is the program that complains. */
 static const char *last_path(const struct hinter *hinter, const strings *words)
 {
-    size_t first = words->count > 1 ? 1 : 0;
+    size_t first = 0;
+    if (words->count > 1)
+        first = 1;
     for (size_t i = words->count; i > first; i--)
         if (words->items[i - 1][0] == '/')
             return absolute(hinter, words->items[i - 1]);
@@ -128,10 +150,11 @@ static bool is_read_only_workspace(const struct mount *mount)
     return mount && mount->origin == ORIGIN_WORKSPACE && !(mount->flags & MOUNT_WRITABLE);
 }
 
-/* Only a path of the sandbox's own root is named: the advice must not lead to a file of the host.
- */
+/* Only a path of the sandbox's own root is named, so the advice leads to no file of the host. */
 static const char *name_read_only(const struct hinter *hinter, const char *path)
 {
+    if (!path)
+        return "that path";
     const struct mount *mount = plan_mount_at(hinter->plan, path);
     if (!mount || !(mount->flags & MOUNT_SYSTEM))
         return "that path";
@@ -143,22 +166,23 @@ static const char *name_read_only(const struct hinter *hinter, const char *path)
 void hint_read_only(const struct hinter *hinter)
 {
     const char *const *phrases = WORDS("Read-only file system", "EROFS");
-    if (hint_protected(hinter) || !command_said(hinter, phrases))
+    if (hint_protected(hinter))
+        return;
+    if (!command_said(hinter, phrases))
         return;
     strings words = words_near(hinter, phrases);
     const char *printed = last_path(hinter, &words);
-    const char *path = printed ? printed : absolute(hinter, ".");
+    const char *path = text_or(printed, absolute(hinter, "."));
     if (hint_hidden(hinter, path))
         return;
     if (is_read_only_workspace(plan_mount_at(hinter->plan, path))) {
-        const char *workspace = hinter->plan->workspace;
         add_hint(hinter, "the workspace is read-only (use --workspace %s:rw, or :cow)",
-                 quote_is_word(workspace) ? workspace : "DIR");
+                 as_argument(hinter->plan->workspace));
         return;
     }
+    const char *workspace_option = hinter->plan->workspace ? "" : "--workspace DIR, ";
     add_hint(hinter, "%s is read-only (write in $HOME or /tmp, or add %s-v SRC:DST or --tmpfs DST)",
-             printed ? name_read_only(hinter, printed) : "that path",
-             hinter->plan->workspace ? "" : "--workspace DIR, ");
+             name_read_only(hinter, printed), workspace_option);
 }
 
 /* Whether the host might have something at `path` that the sandbox does not show. */
@@ -175,8 +199,7 @@ static bool is_left_out(const struct hinter *hinter, const char *path)
     return mount->kind == MOUNT_TMPFS && !hinter->evidence->is_script;
 }
 
-/* A script's hints go to a model, which must learn nothing of the host. So the host is not asked.
- */
+/* A script's hints go to a model, so they must not depend on which files the host has. */
 static enum screening screen_missing(const struct hinter *hinter, const char *path)
 {
     if (!hinter->evidence->is_script)
@@ -215,7 +238,10 @@ void hint_missing(const struct hinter *hinter)
             return;
         if (**word != '/' || !is_left_out(hinter, path))
             continue;
-        if (hint_left_out(hinter, path) || ++tried == MISSING_PATHS_MAX)
+        if (hint_left_out(hinter, path))
+            return;
+        tried++;
+        if (tried == MISSING_PATHS_MAX)
             return;
     }
 }
@@ -240,38 +266,50 @@ void hint_noexec(const struct hinter *hinter)
         return;
     strings words = words_near(hinter, phrases);
     each (word, words) {
-        const struct mount *mount = strchr(*word, '/') ? tmpfs_at(hinter, *word) : NULL;
+        if (!strchr(*word, '/'))
+            continue;
+        const struct mount *mount = tmpfs_at(hinter, *word);
         if (!mount || !(mount->flags & MOUNT_NOEXEC))
             continue;
         add_hint(
             hinter,
             "%s is noexec (run programs from $HOME or the workspace, or use --tmpfs %s:exec or "
             "--preset build)",
-            mount->target, quote_is_word(mount->target) ? mount->target : "DIR");
+            mount->target, as_argument(mount->target));
         return;
     }
+}
+
+/* The last tmpfs that an absolute path names in a line with one of `phrases`, or NULL. */
+static const struct mount *last_tmpfs_near(const struct hinter *hinter, const char *const *phrases)
+{
+    const struct mount *last = NULL;
+    strings words = words_near(hinter, phrases);
+    each (word, words) {
+        if (**word != '/')
+            continue;
+        const struct mount *mount = tmpfs_at(hinter, *word);
+        if (mount)
+            last = mount;
+    }
+    return last;
 }
 
 void hint_full(const struct hinter *hinter)
 {
     const char *const *phrases = WORDS("No space left", "ENOSPC");
     const struct mount *full = NULL;
-    /* The keeper has said why they are full, and a larger size would not help. */
+    /* The keeper has said why the folders are full, and a larger size would not help. */
     if (hinter->result->findings.flags & FOUND_FOLDERS_FROZEN)
         return;
     /* A guest may have chosen the name, so only the plan's own is shown. */
     if (hinter->result->full_folders.count)
         full = tmpfs_at(hinter, hinter->result->full_folders.items[0]);
-    if (!full && hinter->seen) {
-        strings words = words_near(hinter, phrases);
-        each (word, words)
-            if (**word == '/' && tmpfs_at(hinter, *word))
-                full = tmpfs_at(hinter, *word);
-    }
+    if (!full && hinter->seen)
+        full = last_tmpfs_near(hinter, phrases);
     if (full)
         add_hint(hinter, "%s is full at %s (raise it with --tmpfs %s:size=SIZE)", full->target,
-                 format_size(hinter->arena, full->size),
-                 quote_is_word(full->target) ? full->target : "DIR");
+                 format_size(hinter->arena, full->size), as_argument(full->target));
     else if (command_said(hinter, phrases))
         add_hint(hinter, "a folder filled up: either a disk of the host is full, or /tmp or "
                          "/dev/shm, which are small (raise one with --tmpfs /tmp:size=SIZE)");

@@ -8,23 +8,28 @@
 
 enum { NAMES_MAX = 8 };
 
-static const char *toolchain_of(struct arena *arena, const char *path)
+static const char *recipe_showing(const recipe_list *recipes, const char *path)
 {
-    recipe_list recipes = {0};
-    (void)recipes_load(arena, &recipes, NULL);
-    const char *real = path_real_so_far(arena, path);
-    each (recipe, recipes)
+    each (recipe, *recipes)
         each (shown, recipe->programs)
             if (path_within(path, *shown))
-                return recipe->names.items[0];
-    each (recipe, recipes)
-        each (shown, recipe->programs)
-            if (path_within(real, *shown))
                 return recipe->names.items[0];
     return NULL;
 }
 
-/* The command can see this file already. A link is not followed, since it may have made it. */
+/* The name of the toolchain that holds `path` or what it links to, or NULL. */
+static const char *toolchain_of(struct arena *arena, const char *path)
+{
+    recipe_list recipes = {0};
+    (void)recipes_load(arena, &recipes, NULL);
+    const char *name = recipe_showing(&recipes, path);
+    if (name)
+        return name;
+    return recipe_showing(&recipes, path_real_so_far(arena, path));
+}
+
+/* Whether the sandbox shows this program already. No link is followed: the command may have made
+ * one. */
 static bool is_mounted_program(const struct hinter *hinter, const char *path)
 {
     const struct mount *mount = plan_mount_at(hinter->plan, path);
@@ -32,7 +37,9 @@ static bool is_mounted_program(const struct hinter *hinter, const char *path)
         return false;
     cleanup_fd int fd = open_resolved(AT_FDCWD, path, O_PATH | O_NOFOLLOW, RESOLVE_NO_SYMLINKS);
     struct stat status;
-    if (fd < 0 || fstat(fd, &status) < 0)
+    if (fd < 0)
+        return false;
+    if (fstat(fd, &status) < 0)
         return false;
     if (screen_is_store(hinter->screen, path) || is_hidden(hinter, path))
         return false;
@@ -65,11 +72,19 @@ static void explain_outside(const struct hinter *hinter, const char *name, const
         add_hint(hinter, "%s is on your PATH, outside the sandbox (show it with -v)", name);
 }
 
+static bool is_program_name(const char *name)
+{
+    /* A PATH may hold the home, where a name with a dot is no program but a settings file. */
+    if (*name == '.')
+        return false;
+    return quote_is_word(name) && !strpbrk(name, "/:");
+}
+
+/* Returns whether it gave a hint. */
 static bool hint_program(const struct hinter *hinter, const char *name)
 {
     const char *search = hinter->evidence->resolved->caller_path;
-    /* A PATH may hold the home, where a name with a dot is no program but a settings file. */
-    if (!search || !quote_is_word(name) || strpbrk(name, "/:") || *name == '.')
+    if (!search || !is_program_name(name))
         return false;
     strings folders = strings_split(hinter->arena, search, ':');
     each (folder, folders) {
@@ -94,7 +109,8 @@ static bool hint_program(const struct hinter *hinter, const char *name)
 
 static bool looks_like_image(const char *name)
 {
-    if (!quote_is_word(name) || strchr("/.", *name) || strstr(name, "/."))
+    bool is_path = strchr("/.", *name) || strstr(name, "/.");
+    if (is_path || !quote_is_word(name))
         return false;
     if (strpbrk(name, ":/"))
         return true;
@@ -118,8 +134,12 @@ static const char *missing_program(struct arena *arena, const char *line)
 static void hint_own_program(const struct hinter *hinter)
 {
     const strings *argv = hinter->evidence->argv;
-    const char *name = argv->count ? argv->items[0] : "";
-    if (hint_program(hinter, name) || !looks_like_image(name))
+    if (!argv->count)
+        return;
+    const char *name = argv->items[0];
+    if (hint_program(hinter, name))
+        return;
+    if (!looks_like_image(name))
         return;
     add_hint(hinter, "if %s is an image, write --image %s (after sbx-ctl image pull %s)", name,
              name, name);
@@ -133,7 +153,10 @@ static void hint_printed_program(const struct hinter *hinter)
         const char *name = missing_program(hinter->arena, *line);
         if (!name)
             continue;
-        if (hint_program(hinter, name) || ++tried == NAMES_MAX)
+        if (hint_program(hinter, name))
+            return;
+        tried++;
+        if (tried == NAMES_MAX)
             return;
     }
 }

@@ -14,7 +14,7 @@ struct matcher_node {
 };
 
 /* A word that is longer than the level being built, and the node that it has reached. */
-struct cursor {
+struct word_cursor {
     uint32_t word, node;
 };
 
@@ -51,7 +51,8 @@ static uint32_t add_child(struct matcher_node *nodes, uint32_t *count, uint32_t 
     uint32_t fallback = ROOT;
     if (parent != ROOT)
         fallback = follow(nodes, nodes[parent].fallback, byte);
-    uint32_t child = (*count)++;
+    uint32_t child = *count;
+    *count += 1;
     nodes[child] =
         (struct matcher_node){.fallback = fallback, .found = nodes[fallback].found, .byte = byte};
     if (nodes[parent].child_count == 0)
@@ -60,25 +61,27 @@ static uint32_t add_child(struct matcher_node *nodes, uint32_t *count, uint32_t 
     return child;
 }
 
-static void add_levels(struct matcher *matcher, struct cursor *cursors, size_t unfinished)
+static void add_levels(struct matcher *matcher, struct word_cursor *cursors, size_t unfinished)
 {
     struct matcher_node *nodes = matcher->nodes;
     uint32_t count = 1;
     for (size_t depth = 0; unfinished > 0; depth++) {
         size_t kept = 0;
         for (size_t i = 0; i < unfinished; i++) {
-            struct cursor cursor = cursors[i];
+            struct word_cursor cursor = cursors[i];
             const struct matcher_word *word = &matcher->words[cursor.word];
             uint8_t byte = (uint8_t)word->text[depth];
             uint32_t child = find_child(nodes, cursor.node, byte);
-            /* A word sorts before those that it starts, so it has an old node only as a repeat. */
+            /* A word sorts before its extensions, so only a repeated word ends at an old node. */
             bool is_new = child == ROOT;
             if (is_new)
                 child = add_child(nodes, &count, cursor.node, byte);
-            if (word->length > depth + 1)
-                cursors[kept++] = (struct cursor){cursor.word, child};
-            else if (is_new)
+            if (word->length > depth + 1) {
+                cursors[kept] = (struct word_cursor){cursor.word, child};
+                kept++;
+            } else if (is_new) {
                 nodes[child].found = cursor.word + 1;
+            }
         }
         unfinished = kept;
     }
@@ -86,7 +89,8 @@ static void add_levels(struct matcher *matcher, struct cursor *cursors, size_t u
 
 static int compare_words(const void *first, const void *second)
 {
-    const struct matcher_word *a = first, *b = second;
+    const struct matcher_word *a = first;
+    const struct matcher_word *b = second;
     int order = strcmp(a->text, b->text);
     if (order != 0)
         return order;
@@ -98,19 +102,17 @@ int matcher_build(struct matcher *matcher, matcher_words *words)
     size_t most_nodes = 1;
     each (word, *words)
         most_nodes += word->length;
-    if (most_nodes > UINT32_MAX) {
-        errno = ENOMEM;
-        return -1;
-    }
+    if (most_nodes > UINT32_MAX)
+        return fail_with(ENOMEM);
     if (words->count)
         qsort(words->items, words->count, sizeof *words->items, compare_words);
     matcher->words = words->items;
     matcher->nodes = calloc(most_nodes, sizeof *matcher->nodes);
-    cleanup_free struct cursor *cursors = calloc(words->count + 1, sizeof *cursors);
+    cleanup_free struct word_cursor *cursors = calloc(words->count + 1, sizeof *cursors);
     if (!matcher->nodes || !cursors)
         return -1;
     for (uint32_t i = 0; i < words->count; i++)
-        cursors[i] = (struct cursor){i, ROOT};
+        cursors[i] = (struct word_cursor){i, ROOT};
     add_levels(matcher, cursors, words->count);
     return 0;
 }
@@ -119,7 +121,9 @@ const struct matcher_word *matcher_step(const struct matcher *matcher, uint32_t 
 {
     *state = follow(matcher->nodes, *state, (uint8_t)byte);
     uint32_t found = matcher->nodes[*state].found;
-    return found ? &matcher->words[found - 1] : NULL;
+    if (!found)
+        return NULL;
+    return &matcher->words[found - 1];
 }
 
 void matcher_free(struct matcher *matcher)

@@ -4,6 +4,9 @@
 #include "caller/policy/settings.h"
 #include "common/base/buf.h"
 
+/* How long a FIFO's reader, or the holder of a lease, may keep a run waiting. */
+enum { RECORD_WAIT_SECONDS = 5, RECORD_RETRY_MILLISECONDS = 5 };
+
 enum record_kind {
     RECORD_LATEST, /* A file that holds only the last line. */
     RECORD_LOG,    /* A file that lines are added to, perhaps by several processes. */
@@ -28,10 +31,4 @@ int record_file_open(struct record_file *file, const struct settings *settings, 
  * opened again.
  */
 int record_file_check(struct record_file *file, bool *tampered, sbx_error **err);
-/* Fails if it is known that a log cannot take `size` more bytes. */
-int record_file_reserve(struct record_file *file, size_t size, sbx_error **err);
-/* After a failure, a file holds no part of the line. */
-int record_file_write(struct record_file *file, const struct buf *line, sbx_error **err);
-/* Takes an earlier command's line out of a RECORD_LATEST, where this one's cannot be made. */
-void record_file_clear(const struct record_file *file);
 void record_file_close(struct record_file *file);

@@ -1,6 +1,7 @@
 /* Writes a run's two records in an order that lets each tell of the other's failure. */
 #include "caller/report/records.h"
 
+#include "caller/report/record_write.h"
 #include "common/base/quote.h"
 
 /* One of a run's records. */
@@ -11,7 +12,7 @@ struct record {
     struct buf line; /* Empty until it is made, and again when the report changes. */
 };
 
-struct writer {
+struct record_writer {
     const struct records *records;
     const struct resolved_policy *resolved;
     const struct audited *command;
@@ -55,7 +56,7 @@ int records_open(struct records *records, const sbx_policy *policy, const struct
     return -1;
 }
 
-static void fail_run(struct writer *writer, const char *message)
+static void fail_run(struct record_writer *writer, const char *message)
 {
     sbx_report *report = writer->report;
     result_fail(&report->arena, &report->result, quote_line(&report->arena, message));
@@ -63,14 +64,15 @@ static void fail_run(struct writer *writer, const char *message)
     buf_free(&writer->audit_record.line);
 }
 
-static void give_up(struct writer *writer, struct record *record, sbx_error **error)
+static void give_up(struct record_writer *writer, struct record *record, sbx_error **error)
 {
-    error_advise(error, "check %s", record->is_audit ? "--audit-log" : "--report");
+    const char *option = record->is_audit ? "--audit-log" : "--report";
+    error_advise(error, "check %s", option);
     record->pending = false;
     fail_run(writer, error_message(*error));
 }
 
-static json_object *as_json(const struct writer *writer, const struct record *record)
+static json_object *as_json(const struct record_writer *writer, const struct record *record)
 {
     if (!record->is_audit)
         return report_as_json(writer->report);
@@ -79,7 +81,7 @@ static json_object *as_json(const struct writer *writer, const struct record *re
 }
 
 /* Returns NULL rather than a record from which json-c, short of memory, has left pieces out. */
-static char *as_text(const struct writer *writer, const struct record *record)
+static char *as_text(const struct record_writer *writer, const struct record *record)
 {
     errno = 0;
     sticky_error_reset();
@@ -89,7 +91,7 @@ static char *as_text(const struct writer *writer, const struct record *record)
     return json_print(value, false);
 }
 
-static int make_line(const struct writer *writer, struct record *record, sbx_error **err)
+static int make_line(const struct record_writer *writer, struct record *record, sbx_error **err)
 {
     if (record->line.length)
         return 0;
@@ -97,15 +99,15 @@ static int make_line(const struct writer *writer, struct record *record, sbx_err
     if (text) {
         quote_json(&record->line, text);
         buf_puts(&record->line, "\n");
+        if (!record->line.failed)
+            return 0;
     }
-    if (text && !record->line.failed)
-        return 0;
     record_file_clear(record->file);
     return fail(err, ENOMEM, "cannot write %s: out of memory", record->file->path);
 }
 
 /* A report that was tampered with is simply written anew, but a log has lost lines. */
-static void check_file(struct writer *writer, struct record *record)
+static void check_file(struct record_writer *writer, struct record *record)
 {
     if (!record->pending)
         return;
@@ -122,7 +124,7 @@ static void check_file(struct writer *writer, struct record *record)
 }
 
 /* Lines that a command adds cannot be told from another server's, so the risk is said aloud. */
-static void warn_of_open_log(const struct writer *writer)
+static void warn_of_open_log(const struct record_writer *writer)
 {
     static const char warning[] = "audit-log: commands can write to it, because this tier protects "
                                   "no file in a mount (keep --audit-log outside the mounts)";
@@ -133,7 +135,7 @@ static void warn_of_open_log(const struct writer *writer)
     strings_add(&report->arena, &report->result.notes, warning);
 }
 
-static void reserve(struct writer *writer, struct record *record)
+static void reserve(struct record_writer *writer, struct record *record)
 {
     if (!record->pending)
         return;
@@ -147,7 +149,7 @@ static void reserve(struct writer *writer, struct record *record)
 }
 
 /* Returns -1 if the record failed just now. */
-static int write_record(struct writer *writer, struct record *record)
+static int write_record(struct record_writer *writer, struct record *record)
 {
     if (!record->pending)
         return 0;
@@ -165,12 +167,13 @@ static int write_record(struct writer *writer, struct record *record)
 
 /*
  * If the second record fails, the first is written again, with the new status. That replaces a
- * report file, but a stream then has two lines. So a log file, whose space can be reserved, goes
- * second, and so does a report stream when nothing can be known of the log beforehand.
+ * report file, but a stream then has two lines. So the log goes second, with its space reserved
+ * first. Only if both are streams, where nothing can be reserved, does the report go second.
  */
-static void write_both(struct writer *writer)
+static void write_both(struct record_writer *writer)
 {
-    struct record *first = &writer->report_record, *second = &writer->audit_record;
+    struct record *first = &writer->report_record;
+    struct record *second = &writer->audit_record;
     if (first->file->kind == RECORD_STREAM && second->file->kind == RECORD_STREAM) {
         first = &writer->audit_record;
         second = &writer->report_record;
@@ -187,7 +190,7 @@ void records_write(struct records *records, const struct resolved_policy *resolv
 {
     if (!records_wanted(records))
         return;
-    struct writer writer = {
+    struct record_writer writer = {
         .records = records,
         .resolved = resolved,
         .command = command,

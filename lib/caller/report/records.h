@@ -13,10 +13,9 @@ struct records {
     json_object *audited_policy;
 };
 
-#define RECORDS_NONE                                                                               \
-    {                                                                                              \
-        .lock = PTHREAD_MUTEX_INITIALIZER, .report.fd = -1, .audit.fd = -1                         \
-    }
+/* clang-format off */
+#define RECORDS_NONE {.lock = PTHREAD_MUTEX_INITIALIZER, .report.fd = -1, .audit.fd = -1}
+/* clang-format on */
 
 /* Keeps pointers into `settings`. */
 int records_open(struct records *records, const sbx_policy *policy, const struct settings *settings,
@@ -24,8 +23,9 @@ int records_open(struct records *records, const sbx_policy *policy, const struct
 /* Whether there is anything to write. */
 bool records_wanted(const struct records *records);
 /*
- * Writes --report and --audit-log. One that cannot be written fails `report`, as the other then
- * says. It may wait for a disk, and a few seconds for a pipe. Any thread may call it.
+ * Writes --report and --audit-log. If one cannot be written, `report` becomes a failure, and the
+ * other record says so. The call may wait for a disk, and a few seconds for a pipe. Any thread may
+ * call it.
  */
 void records_write(struct records *records, const struct resolved_policy *resolved,
                    const struct audited *command, sbx_report *report);

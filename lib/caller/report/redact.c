@@ -1,5 +1,7 @@
-/* Replaces values by a marker, in two passes over a text: where the markers go, then whose they
- * are. */
+/*
+ * Replaces the values of variables in a text by a marker. One pass finds where the markers go, and
+ * a second one notes which values each marker stands for.
+ */
 #include "caller/report/redact.h"
 
 #include "common/base/text.h"
@@ -12,10 +14,10 @@ enum { VALUE_LENGTH_MIN = 6 };
 /* Kept as JSON text, because a tree of a million numbers would take ten times the memory. */
 struct redacted_places {
     struct buf json;
-    size_t last_text, last_marker;
+    size_t last_text, last_marker; /* Where the value was last seen, or 0. */
 };
 
-struct span {
+struct covered_range {
     size_t start, end;
 };
 
@@ -39,32 +41,30 @@ int redactor_init(struct redactor *redactor, const strings *values, size_t longe
     redactor->places = arena_alloc(&redactor->arena, values->count * sizeof *redactor->places);
     for (size_t i = 0; i < values->count; i++)
         add_value(redactor, values->items[i], i, longest_text);
-    if (redactor->arena.failed) {
-        errno = ENOMEM;
-        return -1;
-    }
+    if (redactor->arena.failed)
+        return fail_with(ENOMEM);
     redactor->count = values->count;
     return matcher_build(&redactor->matcher, &redactor->values);
 }
 
-/* Fills `spans` with the runs of bytes that values cover, in order. */
-static void find_spans(const struct redactor *redactor, const char *text, struct buf *spans)
+/* Fills `ranges` with the runs of bytes that values cover, in order. */
+static void find_ranges(const struct redactor *redactor, const char *text, struct buf *ranges)
 {
     uint32_t state = 0;
-    for (size_t at = 0; text[at] && !spans->failed; at++) {
+    for (size_t at = 0; text[at] && !ranges->failed; at++) {
         const struct matcher_word *value = matcher_step(&redactor->matcher, &state, text[at]);
         if (!value)
             continue;
-        struct span span = {at + 1 - value->length, at + 1};
-        while (spans->length > 0) {
-            struct span last;
-            memcpy(&last, spans->data + spans->length - sizeof last, sizeof last);
-            if (last.end <= span.start)
+        struct covered_range range = {at + 1 - value->length, at + 1};
+        while (ranges->length > 0) {
+            struct covered_range last;
+            memcpy(&last, ranges->data + ranges->length - sizeof last, sizeof last);
+            if (last.end <= range.start)
                 break;
-            span.start = smaller(span.start, last.start);
-            buf_truncate(spans, spans->length - sizeof last);
+            range.start = smaller(range.start, last.start);
+            buf_truncate(ranges, ranges->length - sizeof last);
         }
-        buf_add(spans, &span, sizeof span);
+        buf_add(ranges, &range, sizeof range);
     }
 }
 
@@ -84,11 +84,11 @@ static void note_place(const struct redactor *redactor, struct redacted_places *
 }
 
 static void add_marker(struct redactor *redactor, const char *place, const char *text,
-                       struct span span, struct buf *out)
+                       struct covered_range range, struct buf *out)
 {
     uint32_t state = 0;
     redactor->markers++;
-    for (size_t at = span.start; at < span.end; at++) {
+    for (size_t at = range.start; at < range.end; at++) {
         const struct matcher_word *value = matcher_step(&redactor->matcher, &state, text[at]);
         if (value)
             note_place(redactor, &redactor->places[value->number], place, out->length);
@@ -98,20 +98,20 @@ static void add_marker(struct redactor *redactor, const char *place, const char 
 
 void redactor_apply(struct redactor *redactor, const char *place, const char *text, struct buf *out)
 {
-    cleanup_buf struct buf spans = {0};
-    find_spans(redactor, text, &spans);
-    if (spans.failed) {
+    cleanup_buf struct buf ranges = {0};
+    find_ranges(redactor, text, &ranges);
+    if (ranges.failed) {
         out->failed = true;
         return;
     }
     redactor->texts++;
     size_t copied = 0;
-    for (size_t at = 0; at < spans.length; at += sizeof(struct span)) {
-        struct span span;
-        memcpy(&span, spans.data + at, sizeof span);
-        buf_add(out, text + copied, span.start - copied);
-        add_marker(redactor, place, text, span, out);
-        copied = span.end;
+    for (size_t at = 0; at < ranges.length; at += sizeof(struct covered_range)) {
+        struct covered_range range;
+        memcpy(&range, ranges.data + at, sizeof range);
+        buf_add(out, text + copied, range.start - copied);
+        add_marker(redactor, place, text, range, out);
+        copied = range.end;
     }
     buf_puts(out, text + copied);
 }

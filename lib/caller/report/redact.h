@@ -13,7 +13,7 @@ struct redactor {
     size_t texts, markers; /* How many there have been, which gives each a number. */
 };
 
-/* Values are known by their index. One that is short, or longer than `longest_text`, is let be. */
+/* Values are known by their index. One that is short, or longer than `longest_text`, is ignored. */
 int redactor_init(struct redactor *redactor, const strings *values, size_t longest_text);
 /*
  * Appends `text`, which is UTF-8, with "[redacted]" for each value, or run of overlapping values.

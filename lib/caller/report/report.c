@@ -10,7 +10,9 @@ const char *sbx_outcome_name(sbx_outcome outcome)
 {
     static const char *const names[] = {"exited",    "signaled",  "timeout",      "oom",
                                         "violation", "cancelled", "setup_failed", "exec_failed"};
-    return (size_t)outcome < COUNT(names) ? names[outcome] : "unknown";
+    if ((size_t)outcome >= COUNT(names))
+        return "unknown";
+    return names[outcome];
 }
 
 sbx_outcome sbx_report_outcome(const sbx_report *report)
@@ -55,7 +57,9 @@ const char *sbx_report_message(const sbx_report *report)
 
 const char *sbx_report_note(const sbx_report *report, size_t index)
 {
-    return index < report->result.notes.count ? report->result.notes.items[index] : NULL;
+    if (index >= report->result.notes.count)
+        return NULL;
+    return report->result.notes.items[index];
 }
 
 static json_object *milliseconds(uint64_t microseconds)
@@ -66,25 +70,40 @@ static json_object *milliseconds(uint64_t microseconds)
     return json_object_new_double_s((double)tenths / 10, text);
 }
 
+/* json-c stands for JSON's null by NULL. */
+static json_object *signal_as_json(int number)
+{
+    if (!number)
+        return NULL;
+    return json_object_new_int(number);
+}
+
+static json_object *limits_as_json(unsigned limits_hit)
+{
+    /* In the order of the SBX_LIMIT_ bits. */
+    static const char *const names[] = {"memory", "pids", "cpu-time", "output"};
+    json_object *list = json_object_new_array();
+    for (size_t i = 0; i < COUNT(names); i++)
+        if (limits_hit & (1U << i))
+            json_put(list, NULL, json_new_text(names[i]));
+    return list;
+}
+
 json_object *report_as_json(const sbx_report *report)
 {
-    static const char *const limits[] = {"memory", "pids", "cpu-time", "output"};
     static const char *const enforcements[] = {"fallback", "cgroup1", "cgroup2", "vm"};
     const struct result *result = &report->result;
     json_object *root = json_object_new_object();
     json_put(root, "version", json_object_new_int(REPORT_VERSION));
     json_put(root, "outcome", json_new_text(sbx_outcome_name(result->outcome)));
     json_put(root, "exit_code", json_object_new_int(result->exit_code));
-    json_put(root, "signal", result->signal ? json_object_new_int(result->signal) : NULL);
+    json_put(root, "signal", signal_as_json(result->signal));
     json_put(root, "wall_ms", milliseconds(result->wall));
     json_put(root, "cpu_ms", milliseconds(result->cpu));
     json_put(root, "peak_memory_bytes", json_object_new_uint64(result->peak_memory));
     json_put(root, "sandbox_tier", json_new_text(report->tier));
     json_put(root, "enforcement", json_new_text(enforcements[report->enforcement]));
-    json_object *hit = json_put(root, "limits_hit", json_object_new_array());
-    for (size_t i = 0; i < COUNT(limits); i++)
-        if (result->limits_hit >> i & 1)
-            json_put(hit, NULL, json_new_text(limits[i]));
+    json_put(root, "limits_hit", limits_as_json(result->limits_hit));
     json_put(root, "degraded", json_new_strings(&result->degraded));
     json_put(root, "violations", violations_as_json(&result->violations, report->tier));
     if (result->message)

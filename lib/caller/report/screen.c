@@ -1,4 +1,6 @@
 /*
+ * Screens the paths that a hint might name.
+ *
  * A command can print any path, and whoever reads the hint may follow it. So a path is refused
  * unless it is plainly ordinary: in no store, above none, no dotfile, no socket, and readable by
  * everybody.
@@ -32,12 +34,15 @@ static bool take_component(const char **path, char name[NAME_MAX + 1])
 static bool is_backup_of(const char *name, const char *original)
 {
     const char *suffix = after(name, original);
-    return suffix && (*suffix == '.' || *suffix == '~');
+    if (!suffix)
+        return false;
+    return *suffix == '.' || *suffix == '~';
 }
 
 static enum relation relate(const char *path, const char *store)
 {
-    char name[NAME_MAX + 1], pattern[NAME_MAX + 1];
+    char name[NAME_MAX + 1];
+    char pattern[NAME_MAX + 1];
     while (take_component(&store, pattern)) {
         if (!take_component(&path, name))
             return ABOVE;
@@ -49,17 +54,25 @@ static enum relation relate(const char *path, const char *store)
     return INSIDE;
 }
 
-static bool is_related(const char *path, const strings *stores, enum relation relation)
+static bool is_inside(const char *path, const strings *stores)
 {
     each (store, *stores)
-        if (relate(path, *store) == relation)
+        if (relate(path, *store) == INSIDE)
             return true;
     return false;
 }
 
 static bool is_apart(const char *path, const strings *stores)
 {
-    return !is_related(path, stores, INSIDE) && !is_related(path, stores, ABOVE);
+    each (store, *stores)
+        if (relate(path, *store) != APART)
+            return false;
+    return true;
+}
+
+static bool is_named_as_socket(const char *path)
+{
+    return ends_with(path, ".sock") || ends_with(path, ".socket");
 }
 
 static bool has_dotfile(const char *path)
@@ -77,13 +90,15 @@ static const char *trace(struct arena *arena, const char *path, strings *steps)
     char name[NAME_MAX + 1];
     const char *here = "/";
     bool exists = true;
-    for (int links = 0; take_component(&path, name);) {
+    int links = 0;
+    while (take_component(&path, name)) {
         if (links > LINKS_MAX || steps->count == STEPS_MAX)
             return NULL;
         const char *next = path_clean(arena, here, name);
         *vec_push(arena, steps) = next;
         struct stat status;
-        exists = exists && lstat(next, &status) == 0;
+        if (exists)
+            exists = lstat(next, &status) == 0;
         if (!exists || !S_ISLNK(status.st_mode)) {
             here = next;
             continue;
@@ -121,12 +136,20 @@ static const strings *linked_stores(struct screen *screen)
     return &screen->linked_stores;
 }
 
-/* What is harmless there now, the command can turn into a link before the advice is followed. */
+/* If memory ran out, a store may be missing from the list, so no path is known to be harmless. */
+static bool is_list_incomplete(const struct screen *screen)
+{
+    return screen->arena->failed;
+}
+
+/* A command could swap a harmless file there for a link to a secret before the hint is followed. */
 static bool commands_can_change(const struct plan *plan, const char *path)
 {
     each (mount, plan->mounts) {
         const char *source = mount_shows(mount);
-        if (source && (mount->flags & MOUNT_WRITABLE) && path_within(path, source))
+        if (!(mount->flags & MOUNT_WRITABLE))
+            continue;
+        if (source && path_within(path, source))
             return true;
     }
     return false;
@@ -137,18 +160,20 @@ static const char *reach(struct screen *screen, const char *path, struct stat *s
 {
     strings steps = {0};
     const char *real = trace(screen->arena, path, &steps);
-    if (!real || lstat(real, status) < 0)
+    if (!real)
+        return NULL;
+    if (lstat(real, status) < 0)
         return NULL;
     each (step, steps) {
         /* Debian reaches many programs through these links. */
         if (strcmp(*step, "/etc") == 0 || path_within(*step, "/etc/alternatives"))
             continue;
-        if (is_related(*step, linked_stores(screen), INSIDE))
+        if (is_inside(*step, linked_stores(screen)))
             return NULL;
         if (commands_can_change(screen->plan, *step))
             return NULL;
     }
-    if (!is_apart(real, linked_stores(screen)) || screen->arena->failed)
+    if (!is_apart(real, linked_stores(screen)) || is_list_incomplete(screen))
         return NULL;
     return real;
 }
@@ -173,7 +198,9 @@ static enum screening screen_folder(int parent, const char *name, int depth, siz
             return SCREEN_UNNAMED;
         *entries += 1;
         struct stat status;
-        if (file_look(dirfd(dir), entry->d_name, &status) < 0 || S_ISLNK(status.st_mode))
+        if (file_look(dirfd(dir), entry->d_name, &status) < 0)
+            continue;
+        if (S_ISLNK(status.st_mode))
             continue;
         if (!is_public(&status))
             return SCREEN_REFUSED;
@@ -190,16 +217,20 @@ static enum screening screen_folder(int parent, const char *name, int depth, siz
 
 bool screen_is_store(struct screen *screen, const char *path)
 {
-    return is_related(path, linked_stores(screen), INSIDE) || screen->arena->failed;
+    if (is_inside(path, linked_stores(screen)))
+        return true;
+    return is_list_incomplete(screen);
 }
 
 bool screen_text(struct screen *screen, const char *path)
 {
-    if (has_dotfile(path) || ends_with(path, ".sock") || ends_with(path, ".socket"))
+    if (has_dotfile(path) || is_named_as_socket(path))
         return false;
     if (!is_apart(path, stores(screen)))
         return false;
-    return !protected_name(path + 1) && !screen->arena->failed;
+    if (protected_name(path + 1))
+        return false;
+    return !is_list_incomplete(screen);
 }
 
 enum screening screen_mount(struct screen *screen, const char *path)
@@ -208,7 +239,9 @@ enum screening screen_mount(struct screen *screen, const char *path)
         return SCREEN_REFUSED;
     struct stat status;
     const char *real = reach(screen, path, &status);
-    if (!real || !screen_text(screen, real) || !is_public(&status))
+    if (!real)
+        return SCREEN_REFUSED;
+    if (!screen_text(screen, real) || !is_public(&status))
         return SCREEN_REFUSED;
     enum screening result = SCREEN_NAMED;
     size_t entries = 0;
@@ -223,5 +256,7 @@ bool screen_program(struct screen *screen, const char *path)
 {
     struct stat status;
     const char *real = reach(screen, path, &status);
-    return real && S_ISREG(status.st_mode) && access(real, X_OK) == 0;
+    if (!real || !S_ISREG(status.st_mode))
+        return false;
+    return access(real, X_OK) == 0;
 }

@@ -1,5 +1,7 @@
-/* Decides which of the paths that a command printed may appear in a hint. Paths are absolute and
- * clean. */
+/*
+ * Decides which of the paths that a command printed may appear in a hint. Paths are absolute and
+ * clean. A "store" is a place that may hold credentials: see sensitive_paths.h.
+ */
 #pragma once
 
 #include "caller/plan/resolved_policy.h"
@@ -17,11 +19,11 @@ enum screening {
     SCREEN_NAMED
 };
 
-/* Whether it is, or lies in, a store or what a store is linked to. */
+/* Whether the path is, or lies in, a store or what a store is linked to. */
 bool screen_is_store(struct screen *screen, const char *path);
 /* Whether the text of a path is harmless. The answer does not depend on the host's files. */
 bool screen_text(struct screen *screen, const char *path);
 /* Whether a hint may advise mounting this file or folder of the host. */
 enum screening screen_mount(struct screen *screen, const char *path);
-/* Whether it is a program that a hint may advise mounting. */
+/* Whether the path is a program that a hint may advise mounting. */
 bool screen_program(struct screen *screen, const char *path);

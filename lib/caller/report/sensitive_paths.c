@@ -40,7 +40,7 @@ static void add_in_homes(struct arena *arena, strings *stores, const strings *ho
         if (below)
             add_under_variable(arena, stores, movable[i].variable, below);
     }
-    /* Other users have stores too. No hint names a dotfile, so one of those stands for all. */
+    /* Other users have stores too. No hint names a dotfile, so .ssh can stand for them all. */
     if (after(rest, "/.") && !equal(rest, "/.ssh"))
         return;
     add_path(arena, stores, path_join(arena, "/root", rest));

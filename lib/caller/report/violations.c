@@ -1,5 +1,7 @@
-/* A violation in words and as JSON. The command chose the destination, so it is quoted and
- * screened. */
+/*
+ * Puts a violation into words and into JSON. The command chose the destination, so the destination
+ * is quoted, and --allow-host is suggested only for an ordinary host.
+ */
 #include "caller/report/report.h"
 #include "common/base/quote.h"
 
@@ -7,7 +9,7 @@ enum { DOCKER_PORT = 2375, DOCKER_TLS_PORT = 2376 };
 
 static const char *host_of(const struct violation *violation)
 {
-    return violation->host ? violation->host : violation->ip;
+    return text_or(violation->host, violation->ip);
 }
 
 static const char *destination(struct arena *arena, const struct violation *violation)
@@ -15,7 +17,9 @@ static const char *destination(struct arena *arena, const struct violation *viol
     const char *host = quote_word(arena, host_of(violation));
     if (!violation->port)
         return host;
-    return arena_printf(arena, strchr(host, ':') ? "[%s]:%u" : "%s:%u", host, violation->port);
+    if (strchr(host, ':'))
+        return arena_printf(arena, "[%s]:%u", host, violation->port);
+    return arena_printf(arena, "%s:%u", host, violation->port);
 }
 
 const char *violation_describe(struct arena *arena, const struct violation *violation)
@@ -43,7 +47,9 @@ static bool is_ordinary_address(struct arena *arena, const struct address *addre
 static bool is_ordinary_name(const char *host)
 {
     char name[HOST_NAME_SIZE];
-    if (!quote_is_word(host) || !name_normalize(host, strlen(host), name))
+    if (!quote_is_word(host))
+        return false;
+    if (!name_normalize(host, strlen(host), name))
         return false;
     return !equal(name, "localhost") && !ends_with(name, ".localhost");
 }
@@ -93,7 +99,7 @@ const char *violation_remedy(struct arena *arena, const struct violation *violat
     return "allow it in a profile given with --security-opt seccomp=FILE";
 }
 
-/* The relay puts "?" for each byte that no name has. A field needs no quotes for that. */
+/* The relay puts "?" for each byte that no name may have. In JSON, such a name needs no quoting. */
 static const char *host_field(struct arena *arena, const char *host)
 {
     static const char of_a_name[] = "-.0123456789?_abcdefghijklmnopqrstuvwxyz";
@@ -109,8 +115,8 @@ json_object *violations_as_json(const violation_list *violations, const char *ti
     json_object *list = json_object_new_array();
     each (violation, *violations) {
         json_object *item = json_put(list, NULL, json_object_new_object());
-        json_put(item, "violation_type",
-                 json_new_text(violation->host ? "BLOCKED_HOST" : "BLOCKED_SYSCALL"));
+        const char *type = violation->host ? "BLOCKED_HOST" : "BLOCKED_SYSCALL";
+        json_put(item, "violation_type", json_new_text(type));
         if (violation->syscall)
             json_put(item, "syscall",
                      json_new_text(
