@@ -67,6 +67,7 @@ caller_sources = files(
   'run/capture.c',
   'run/command.c',
   'run/describe.c',
+  'run/embedded_program.c',
   'run/ending.c',
   'run/input.c',
   'run/keeper_process.c',

@@ -1,4 +1,4 @@
-/* Starts a keeper. */
+/* A keeper, as the caller that started it sees it. */
 #pragma once
 
 #include "common/base/channel.h"
@@ -13,7 +13,7 @@ struct keeper_process {
 /* Opens the keeper's executable. */
 int keeper_open(sbx_error **err);
 int keeper_spawn(int executable, struct keeper_process *keeper, sbx_error **err);
-/* Tells it to end its sandbox, and waits until it has. */
+/* Tells the keeper to end its sandbox, and waits until the keeper has exited. */
 void keeper_dismiss(struct keeper_process *keeper);
 
 #define cleanup_keeper __attribute__((cleanup(keeper_dismiss)))
