@@ -16,7 +16,6 @@ configure_file(
     'SBX_BUILD_VERSION': '"@0@"'.format(meson.project_version()),
     'SBX_DATA_FOLDER': '"@0@"'.format(get_option('prefix') / get_option('datadir') / 'libsandbox'),
     'SBX_HAVE_GUEST_SERVER': has_guest_server.to_int(),
-    'SBX_HAVE_LIBARCHIVE': libarchive.found().to_int(),
     'SBX_HAVE_LIBGIT2': has_libgit2.to_int(),
   },
 )
@@ -24,7 +23,7 @@ configure_file(
 embed = find_program('../tools/embed.sh')
 internal = {
   'include_directories': private_include,
-  'dependencies': [nettle, json_c.partial_dependency(compile_args: true), libarchive.partial_dependency(compile_args: true)],
+  'dependencies': [nettle, json_c.partial_dependency(compile_args: true)],
   'gnu_symbol_visibility': 'hidden',
   'pic': true,
 }
@@ -35,6 +34,7 @@ subdir('init')
 subdir('relay')
 subdir('keeper')
 subdir('admin')
+subdir('unpack')
 
 # Each folder's library, and those that it may call. The tiers add theirs.
 boundaries = {
@@ -90,7 +90,7 @@ embedded_keeper = custom_target(
   capture: true,
 )
 
-embedded_code = static_library('embedded', embedded_guest, embedded_keeper, kwargs: internal)
+embedded_code = static_library('embedded', embedded_guest, embedded_keeper, embedded_unpack, kwargs: internal)
 library_parts = [admin_code, caller_code, tiers_for_caller, embedded_code, common_code]
 
 system_libraries = [json_c, threads, cc.find_library('dl', required: false)]

@@ -7,6 +7,7 @@ endif
 probe = executable('probe', 'probe.c', dependencies: libcap, override_options: 'b_sanitize=none')
 executable('inject', 'inject.c')
 shared_module('failing-malloc', 'failing-malloc.c', name_prefix: '', override_options: 'b_sanitize=none')
+shared_module('hostile-archive', 'hostile-archive.c', name_prefix: '', override_options: 'b_sanitize=none')
 foreach name : ['run', 'event-loop', 'judge']
   executable('example-' + name, '../examples' / name + '.c', dependencies: libsandbox_dep)
 endforeach

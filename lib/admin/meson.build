@@ -9,7 +9,7 @@ admin_sources = files(
   'images/import.c',
   'images/pull.c',
   'images/tool.c',
-  'images/unpack.c',
+  'images/unpacker.c',
   'images/vm_prepare.c',
 )
 admin_code = static_library('admin', admin_sources, kwargs: internal)

@@ -3,14 +3,19 @@ import gzip
 import hashlib
 import io
 import json
+import os
 import platform
+import re
+import select
 import shutil
+import signal
 import socket
 import subprocess
 import tarfile
+from pathlib import Path
 
 import pytest
-from conftest import PATH, eventually, need
+from conftest import BUILD, PATH, PYTHON, descendants, eventually, landlock_abi, need
 from mcp_client import Client
 
 
@@ -128,6 +133,122 @@ def test_no_entry_lands_outside_the_store(box, busybox):
         store(box, "import", box.write("evil.tar", tar(*busybox, *entries)), "evil")
         assert [path.name for path in outside.iterdir()] == ["precious"]
     assert not box.host("find ../home -type f -perm /6000")
+
+
+def roots(box):
+    return list((box.home / ".local/share/libsandbox/roots").iterdir())
+
+
+def status_of(pid):
+    return {name: value.strip() for name, value in (line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())}
+
+
+@pytest.fixture
+def held_import(box):
+    """An import that has unpacked a file from a FIFO and waits for more: the caller, the unpacker's pid, and the FIFO."""
+    os.mkfifo(box.top / "fifo")
+    box.own(box.top)
+    with open(box.top / "fifo", "r+b", buffering=0) as fifo, open(box.write("secret", "x")) as secret:
+        caller = box.start("sbx-ctl", "image", "import", "fifo", "held", env={"SECRET": "x"}, pass_fds=[secret.fileno()])
+        fifo.write(tar(("bin/a", b"1"))[:1024] * 40)
+        assert eventually(lambda: list(box.home.glob(".local/share/libsandbox/roots/*/bin/a")), seconds=30)
+        [unpacker] = descendants(caller.pid)
+        yield caller, unpacker, fifo
+
+
+def test_an_archive_is_read_by_a_process_without_rights(box, held_import):
+    caller, unpacker, fifo = held_import
+    [root] = roots(box)
+    status = status_of(unpacker)
+    assert (status["Name"], status["NoNewPrivs"], status["Seccomp"]) == ("sbx-unpack", "1", "2")
+    assert {int(status[name], 16) for name in ("CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb")} == {0}
+    assert os.readlink(f"/proc/{unpacker}/root") == str(root)
+    assert Path(f"/proc/{unpacker}/environ").read_bytes() == b""
+    held = {re.sub(r":\[\d+\]", "", os.path.realpath(fd).replace(f"/proc/{unpacker}/fd/", "")) for fd in Path(f"/proc/{unpacker}/fd").iterdir()}
+    assert {name for name in held if not name.startswith(str(root))} == {"socket", str(box.top / "fifo")}
+
+    # The control: the caller has all that the unpacker lacks, and has not loaded libarchive.
+    assert int(status_of(caller.pid)["Seccomp_filters"]) == int(status["Seccomp_filters"]) - 1
+    assert bool(int(status_of(caller.pid)["CapEff"], 16)) == (box.uid == 0)
+    assert b"SECRET=x" in Path(f"/proc/{caller.pid}/environ").read_bytes()
+    assert str(box.top / "secret") in map(os.readlink, Path(f"/proc/{caller.pid}/fd").iterdir())
+    assert ["libarchive" in Path(f"/proc/{pid}/maps").read_text() for pid in (caller.pid, unpacker)] == [False, True]
+
+    fifo.write(bytes(1024))
+    fifo.close()
+    assert caller.wait() == 0 and "held:latest" in store(box, "list").stdout
+
+
+def test_an_import_fails_whole_if_the_unpacker_dies(box, held_import):
+    caller, unpacker, _ = held_import
+    os.kill(unpacker, signal.SIGKILL)
+    assert caller.wait() == 1 and "the unpacker was ended by signal 9 (nothing was stored" in caller.stderr.read()
+    assert store(box, "list").stdout == "" and not roots(box)
+
+
+def test_the_unpacker_ends_with_its_caller(held_import):
+    caller, unpacker, _ = held_import
+    pidfd = os.pidfd_open(unpacker)
+    caller.kill()
+    assert eventually(lambda: select.select([pidfd], [], [], 0)[0], seconds=30)
+    os.close(pidfd)
+
+
+def without(box, *calls):
+    """A prefix under which these system calls fail, as on a host that lacks them."""
+    if not calls:
+        return []
+    need("strace")
+    box.env["ASAN_OPTIONS"] = "detect_leaks=0"
+    return ["strace", "-f", "-o", "/dev/null", f"--inject={','.join(calls)}:error=ENOSYS"]
+
+
+@pytest.fixture(params=[(), ("landlock_create_ruleset",), ("chroot",)], ids=["both", "changed root", "Landlock"])
+def walls(request, box):
+    if "chroot" in request.param and landlock_abi() < 3:
+        pytest.skip("this kernel's Landlock is not enough alone")
+    return without(box, *request.param)
+
+
+def with_hostile_libarchive(box):
+    """A prefix that puts tests/hostile-archive.c in libarchive's place, in a private mount namespace."""
+    if os.getuid() != 0:
+        pytest.skip("not running as root")
+    shutil.copy(BUILD / "tests/hostile-archive.so", box.top)
+    listed = subprocess.check_output(["ldconfig", "-p"], text=True, env={"PATH": PATH})
+    real = re.search(r"libarchive\.so\.13 .*=> (.*)", listed)[1]
+    return ["unshare", "-m", "sh", "-ec", f'mount --bind {box.top}/hostile-archive.so {real}; exec "$@"', "sh"]
+
+
+def test_an_unpacker_that_is_taken_over_reaches_nothing(box, walls):
+    precious = box.write("precious", "kept", 0o600)
+    archive = box.write("archive", str(precious), 0o600)
+    box.prefix = walls
+    assert store(box, "import", box.write("good.tar", tar(("bin/a", b"1"))), "good").returncode == 0
+    box.prefix = with_hostile_libarchive(box) + walls
+    assert store(box, "import", archive, "evil").stderr.endswith(" achieved: input\n")
+    assert precious.read_text() == "kept" and precious.stat().st_mode == archive.stat().st_mode == 0o100600
+
+    box.prefix = []
+    control = box.call(PYTHON, "-c", "import ctypes, os; fake = ctypes.CDLL('./hostile-archive.so');"
+                       "fake.archive_read_open_fd(None, os.open('archive', os.O_RDONLY), 0);"
+                       "fake.archive_read_new.restype = ctypes.c_char_p; print(fake.archive_read_new().decode())")
+    assert control.stdout == "achieved: input read write chmod touch truncate unlink chmod-input chmod-input-copy socket signal\n"
+
+
+def test_what_an_unpacker_answers_is_bounded_and_quoted(box):
+    box.prefix = with_hostile_libarchive(box)
+    done = store(box, "import", box.write("archive", str(box.top / "forge")), "evil")
+    assert done.returncode == 1 and "\\033[2K\\012sbx-ctl: run this" in done.stderr
+    assert done.stderr.count("\n") == 1 and "\x1b" not in done.stderr and len(done.stderr) < 2100 and not roots(box)
+
+
+def test_no_archive_is_read_where_the_unpacker_cannot_be_confined(box):
+    source = box.write("good.tar", tar(("bin/a", b"1")))
+    box.prefix = without(box, "chroot", "landlock_create_ruleset")
+    done = store(box, "import", source, "app")
+    assert done.returncode == 1 and "cannot confine the unpacker" in done.stderr and "allow user namespaces" in done.stderr
+    assert not roots(box)
 
 
 def test_pulling_from_a_registry(box, image):

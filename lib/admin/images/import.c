@@ -1,9 +1,10 @@
 /* Reads OCI layouts, `docker save` archives and root tarballs into the store. */
-#include "admin/images/unpack.h"
+#include "admin/images/unpacker.h"
 #include "caller/images/store.h"
 #include "common/base/file.h"
 #include "common/base/path.h"
 #include "common/base/quote.h"
+#include "common/base/sha256.h"
 #include "common/base/text.h"
 #include "common/bpf/syscalls.h"
 
@@ -134,19 +135,16 @@ static int read_docker_save(struct importer *importer, json_object *manifest)
     return importer->config ? 0 : -1;
 }
 
-static int check_unpacked(struct importer *importer, int file, size_t index)
+/* A layer that has no digest of its own must match the configuration's, once it is uncompressed. */
+static const char *uncompressed_digest(const struct importer *importer, size_t index)
 {
-    char hex[SHA256_HEX_SIZE];
     json_object *digests = json_member(json_member(importer->config, "rootfs"), "diff_ids");
-    const char *expected = index < json_length(digests)
-                               ? hex_of(json_text(json_object_array_get_idx(digests, index)))
-                               : NULL;
-    if (unpack_digest(file, hex, importer->err) < 0)
-        return -1;
-    return equal(hex, expected)
-               ? 0
-               : fail(importer->err, EBADMSG,
-                      "it does not match its digest: it is cut short or was changed");
+    if (importer->layers.items[index].digest)
+        return NULL;
+    /* No layer matches an empty digest. */
+    if (index >= json_length(digests))
+        return "";
+    return text_or(hex_of(json_text(json_object_array_get_idx(digests, index))), "");
 }
 
 static int unpack_layers(struct importer *importer, const char *name)
@@ -166,8 +164,8 @@ static int unpack_layers(struct importer *importer, const char *name)
                                             importer->layers.count),
                                importer->context);
         cleanup_fd int file = open_part(importer, layer->path, layer->digest);
-        if (file < 0 || (!layer->digest && check_unpacked(importer, file, i) < 0) ||
-            unpack(file, staging.fd, &bytes, importer->err) < 0)
+        if (file < 0 || unpacker_run(file, uncompressed_digest(importer, i), staging.fd, &bytes,
+                                     importer->err) < 0)
             return fail_context(importer->err, "layer %zu", i + 1);
     }
     return staging_commit(&staging, name, json_member(importer->config, "config"), bytes,
@@ -196,7 +194,7 @@ static int import_archive(struct importer *importer, int file, const char *name)
     cleanup_staging struct staging staging = {.fd = -1};
     uint64_t bytes = 0;
     if (staging_begin(&staging, importer->err) < 0 ||
-        unpack(file, staging.fd, &bytes, importer->err) < 0)
+        unpacker_run(file, NULL, staging.fd, &bytes, importer->err) < 0)
         return -1;
     importer->source = staging.fd;
     if (file_exists(staging.fd, "bin") || file_exists(staging.fd, "usr"))
