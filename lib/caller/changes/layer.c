@@ -8,7 +8,7 @@
 
 enum { CHUNK = 16 * 1024 };
 
-struct open_request {
+struct layer_opening {
     int root;
     const char *path;
     int flags;
@@ -16,13 +16,13 @@ struct open_request {
 
 static int try_open(void *context)
 {
-    const struct open_request *opening = context;
+    const struct layer_opening *opening = context;
     return open_beneath(opening->root, opening->path, opening->flags | O_NOFOLLOW);
 }
 
 static int open_entry(int root, const char *path, int flags)
 {
-    return as_owner(try_open, &(struct open_request){root, path, flags});
+    return as_owner(try_open, &(struct layer_opening){root, path, flags});
 }
 
 /* Call it after a failure. A path behind a link or a file counts as missing. */
@@ -79,7 +79,7 @@ static int try_read_opaque(void *context)
 
 int layer_is_opaque(int root, const char *path)
 {
-    return as_owner(try_read_opaque, &(struct open_request){root, path, O_RDONLY | O_DIRECTORY});
+    return as_owner(try_read_opaque, &(struct layer_opening){root, path, O_RDONLY | O_DIRECTORY});
 }
 
 /*

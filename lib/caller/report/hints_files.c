@@ -147,7 +147,9 @@ static const char *last_path(const struct hinter *hinter, const strings *words)
 
 static bool is_read_only_workspace(const struct mount *mount)
 {
-    return mount && mount->origin == ORIGIN_WORKSPACE && !(mount->flags & MOUNT_WRITABLE);
+    if (!mount)
+        return false;
+    return mount->origin == ORIGIN_WORKSPACE && !(mount->flags & MOUNT_WRITABLE);
 }
 
 /* Only a path of the sandbox's own root is named, so the advice leads to no file of the host. */
@@ -224,13 +226,18 @@ static bool hint_left_out(const struct hinter *hinter, const char *path)
     return screening != SCREEN_REFUSED;
 }
 
+/* A tier with no mounts cannot leave a path out, so there the path is denied instead. */
+static strings words_near_missing(const struct hinter *hinter)
+{
+    if (!tier_table[hinter->plan->tier]->has_mounts)
+        return words_near(hinter, WORDS("Permission denied", "EACCES"));
+    return words_near(hinter, WORDS("No such file", "ENOENT", "not exist", "not found",
+                                    "cannot open", "can't open"));
+}
+
 void hint_missing(const struct hinter *hinter)
 {
-    const char *const *absent =
-        WORDS("No such file", "ENOENT", "not exist", "not found", "cannot open", "can't open");
-    const char *const *denied = WORDS("Permission denied", "EACCES");
-    strings words =
-        words_near(hinter, !tier_table[hinter->plan->tier]->has_mounts ? denied : absent);
+    strings words = words_near_missing(hinter);
     size_t tried = 0;
     each (word, words) {
         const char *path = absolute(hinter, *word);
@@ -248,7 +255,8 @@ void hint_missing(const struct hinter *hinter)
 
 void hint_forgotten(const struct hinter *hinter)
 {
-    if (!hinter->seen || !hinter->evidence->is_script || plan_is_session(hinter->plan))
+    bool is_single_call = hinter->evidence->is_script && !plan_is_session(hinter->plan);
+    if (!hinter->seen || !is_single_call)
         return;
     strings words = words_near(hinter, WORDS("No such file", "ENOENT"));
     each (word, words) {
