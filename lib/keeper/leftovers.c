@@ -25,7 +25,7 @@ static enum presence look(const struct keeper *keeper, const struct run *run)
     each (process, tree) {
         if (process->pid == keeper->init.pid || !process_alive(process))
             continue;
-        if (plan_is_session(&keeper->plan) && scope_of(process->pid) != run->id)
+        if (keeper->plan.keeper.keeps_leftovers && scope_of(process->pid) != run->id)
             continue;
         if (process_busy(process))
             return SOME_BUSY;
@@ -36,7 +36,8 @@ static enum presence look(const struct keeper *keeper, const struct run *run)
 
 void leftovers_begin(const struct keeper *keeper, struct run *run, const struct event *exit)
 {
-    uint64_t patience = plan_is_session(&keeper->plan) ? PATIENCE_IN_SESSION : PATIENCE_BEFORE_KILL;
+    uint64_t patience =
+        keeper->plan.keeper.keeps_leftovers ? PATIENCE_IN_SESSION : PATIENCE_BEFORE_KILL;
     run->leftovers =
         (struct leftovers){.awaited = true,
                            .exit = *exit,
@@ -63,7 +64,7 @@ bool leftovers_settled(const struct keeper *keeper, struct run *run)
     if (worth_waiting && clock_now() < leftovers->give_up_at)
         return false;
     /* After a failure, the note would only distract from its cause. */
-    bool worth_saying = !plan_is_session(&keeper->plan) && leftovers->exit.status == 0;
+    bool worth_saying = !keeper->plan.keeper.keeps_leftovers && leftovers->exit.status == 0;
     if (worth_saying && found == SOME_BUSY)
         run->result.findings.flags |= FOUND_LEFTOVERS_KILLED;
     if (worth_saying && found == ALL_IDLE)

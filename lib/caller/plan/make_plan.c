@@ -24,7 +24,11 @@ static const struct {
                                  .counts_own_cpu = true,
                                  .spreads_over_cpus = true,
                                  .refuses_leased_programs = true},
-                        .keeper = {.freezes_folders = true, .announces_ready = true}},
+                        .keeper = {.survives_oom = true,
+                                   .keeps_leftovers = true,
+                                   .retries_copy_back = true,
+                                   .freezes_folders = true,
+                                   .announces_ready = true}},
 };
 
 void plan_set_use(struct plan *plan, enum sandbox_use use)

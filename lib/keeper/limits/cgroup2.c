@@ -30,7 +30,7 @@ static int configure(struct limiter *limiter, sbx_error **err)
     if (plan->limits.memory &&
         (group_set(limiter, 0, "memory.max", plan->limits.memory, err) < 0 ||
          group_forbid_swap(limiter, "memory.swap.max", 0, err) < 0 ||
-         group_set(limiter, 0, "memory.oom.group", !plan_is_session(plan), err) < 0))
+         group_set(limiter, 0, "memory.oom.group", !plan->keeper.survives_oom, err) < 0))
         return -1;
     if (plan->limits.pids && group_set(limiter, 0, "pids.max", limiter_pids(limiter), err) < 0)
         return -1;

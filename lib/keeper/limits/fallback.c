@@ -83,7 +83,7 @@ static void kill_largest(struct limiter *limiter, const process_list *tree)
         dog->victim_started = largest->started;
         process_signal_listed(largest, SIGKILL);
     }
-    limiter->usage.oom_kills += largest || !plan_is_session(limiter->plan);
+    limiter->usage.oom_kills += largest || !limiter->plan->keeper.survives_oom;
 }
 
 static void search_open_files(struct watchdog *dog, const process_list *tree)

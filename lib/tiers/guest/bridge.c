@@ -391,7 +391,7 @@ static int greet(struct bridge *bridge)
     each (path, plan->monitor.mirrored)
         *vec_push(&bridge->inside.arena, &bridge->mirror.trees) =
             (struct mirrored_tree){*path, true, plan_mount_at(plan, *path)->flags & MOUNT_WRITABLE};
-    bridge->mirror.peer_retries = plan_is_session(plan);
+    bridge->mirror.peer_retries = plan->keeper.retries_copy_back;
     if (guest_staging_folder(plan))
         bridge->mirror.staging_folder = MONITOR_STAGING;
     clock_gettime(CLOCK_REALTIME, &hello.time);
