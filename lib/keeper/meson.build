@@ -11,6 +11,7 @@ keeper_sources = files(
   'limits/fallback.c',
   'limits/groups.c',
   'limits/limiter.c',
+  'limits/limiter_queries.c',
   'limits/memory_use.c',
   'listener.c',
   'loop.c',

@@ -8,6 +8,7 @@ tier = {
     'mirror/mirror_file.c',
     'mirror/mirror_known.c',
     'mirror/mirror_notes.c',
+    'mirror/mirror_paths.c',
     'mirror/mirror_receive.c',
     'mirror/mirror_send.c',
     'mirror/mirror_stage.c',

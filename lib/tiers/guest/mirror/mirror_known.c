@@ -105,12 +105,3 @@ bool sighting_changed(struct mirror *mirror, const char *path, const struct stat
     bool hard_linked = known->marks.links > 1 || now.links > 1;
     return !hard_linked && known->marks.changed != now.changed;
 }
-
-void mirror_close(struct mirror *mirror)
-{
-    arriving_close(&mirror->turn.file);
-    arena_free(&mirror->turn.arena);
-    mirror->turn = (struct mirror_turn){0};
-    tdestroy(mirror->known, free);
-    mirror->known = NULL;
-}

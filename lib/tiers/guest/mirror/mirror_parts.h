@@ -68,13 +68,15 @@ int mirror_post(struct mirror *mirror, struct outgoing message);
 int mirror_post_path(struct mirror *mirror, uint32_t type, uint32_t tree, const char *path,
                      int code);
 
-/* mirror_stage.c */
+/* mirror_paths.c */
 /* Opens the folder that holds an absolute path, through no link, and points *name at the rest. */
 int open_folder_of(const char *path, const char **name);
 /* `path` with MIRROR_ASIDE and `token`. A long name is cut to leave room for them. */
 const char *aside_path(struct arena *arena, const char *path, const char *token);
 /* Renames within one folder, and fails with EEXIST rather than replace anything. */
 int rename_to_new(int dir, const char *from, const char *to);
+
+/* mirror_stage.c */
 /* Keeps a change for the commit, with copies of its paths. */
 void pending_add(struct mirror *mirror, struct pending pending);
 /* Notes errno as a problem with a path that arrived. */

@@ -3,6 +3,8 @@
 #include "common/base/random.h"
 #include "tiers/guest/mirror/mirror_parts.h"
 
+#include <search.h>
+
 enum { ERRNO_MAX = 255 };
 
 static bool is_plain_path(const char *path)
@@ -143,4 +145,13 @@ int mirror_receive(struct mirror *mirror, const struct message *message)
     else if (take_path(mirror, message) < 0)
         return -1;
     return mirror->turn.arena.failed ? -1 : 0;
+}
+
+void mirror_close(struct mirror *mirror)
+{
+    arriving_close(&mirror->turn.file);
+    arena_free(&mirror->turn.arena);
+    mirror->turn = (struct mirror_turn){0};
+    tdestroy(mirror->known, free);
+    mirror->known = NULL;
 }

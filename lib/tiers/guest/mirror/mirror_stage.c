@@ -9,7 +9,7 @@
 /* Bounds the memory that one turn of a guest can take on the host. */
 #define PENDING_BYTES_MAX (256 * MIB)
 
-enum { NAME_KEPT = 200, ATTRIBUTE_MAX = 64 * 1024 };
+enum { ATTRIBUTE_MAX = 64 * 1024 };
 
 /* Where a path arrives: at itself, or within a staged folder that stands in for a missing one. */
 struct arrival {
@@ -26,50 +26,6 @@ static void arrival_close(struct arrival *arrival)
 }
 
 #define cleanup_arrival __attribute__((cleanup(arrival_close)))
-
-int open_folder_of(const char *path, const char **name)
-{
-    char folder[PATH_MAX];
-    *name = path_name(path);
-    if (strlen(path) >= sizeof folder) {
-        errno = ENAMETOOLONG;
-        return -1;
-    }
-    snprintf(folder, sizeof folder, "%.*s", (int)(*name - path), path);
-    return open_resolved(AT_FDCWD, folder, O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
-}
-
-/* Keeps apart two long names that start alike. If it does not, the second fails with EEXIST. */
-static uint32_t name_hash(const char *name)
-{
-    uint32_t hash = 0;
-    for (; *name; name++)
-        hash = hash * 131 + (unsigned char)*name;
-    return hash;
-}
-
-const char *aside_path(struct arena *arena, const char *path, const char *token)
-{
-    const char *name = path_name(path);
-    if (strlen(name) <= NAME_KEPT)
-        return arena_printf(arena, "%s" MIRROR_ASIDE "%s", path, token);
-    return arena_printf(arena, "%.*s" MIRROR_ASIDE "%s%08x", (int)(name - path) + NAME_KEPT, path,
-                        token, name_hash(name));
-}
-
-int rename_to_new(int dir, const char *from, const char *to)
-{
-    if (renameat2(dir, from, dir, to, RENAME_NOREPLACE) == 0)
-        return 0;
-    /* NFS lacks that flag. */
-    if (errno != EINVAL)
-        return -1;
-    if (file_exists(dir, to)) {
-        errno = EEXIST;
-        return -1;
-    }
-    return renameat(dir, from, dir, to);
-}
 
 void pending_add(struct mirror *mirror, struct pending pending)
 {
