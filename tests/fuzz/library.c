@@ -142,14 +142,14 @@ static void fuzz_guest(const char *data, size_t size)
         (struct mirrored_tree){arena_printf(arena, "%s/guest/rw", scratch), true, true};
     *vec_push(arena, &bridge.mirror.trees) =
         (struct mirrored_tree){arena_printf(arena, "%s/guest/ro", scratch), true, false};
-    *vec_push(arena, &bridge.commands) = (struct crossing){.id = 1, .files = {-1, -1, -1}};
+    *vec_push(arena, &bridge.commands) = (struct bridged_command){.id = 1, .files = {-1, -1, -1}};
     for (int stream = 0; stream < 2; stream++)
         tunnel_add(&bridge.tunnel, 1, stream, fd_duplicate(bridge.link.fd), stream == 0);
     for (size_t at = 0, length; at + 2 <= size; at += 2 + length) {
         cleanup_message struct message message = {.type = (uint8_t)data[at]};
         buf_add(&message.body, data + at + 2,
                 length = smaller((uint8_t)data[at + 1], size - at - 2));
-        if (bridge_hear(&bridge, &message) < 0)
+        if (bridge_handle_message(&bridge, &message) < 0)
             break;
     }
     (void)mirror_commit(&bridge.mirror);

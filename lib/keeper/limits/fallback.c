@@ -68,53 +68,53 @@ static int configure(struct limiter *limiter, sbx_error **err)
 
 static void kill_largest(struct limiter *limiter, const process_list *tree)
 {
-    struct watchdog *dog = limiter->watchdog;
+    struct watchdog *watchdog = limiter->watchdog;
     const struct process_facts *largest = NULL;
     each (process, *tree) {
         if (!process_alive(process))
             continue;
-        if (process->pid == dog->victim && process->started == dog->victim_started)
+        if (process->pid == watchdog->victim && process->started == watchdog->victim_started)
             return;
         if (!largest || process->resident > largest->resident)
             largest = process;
     }
     if (largest) {
-        dog->victim = largest->pid;
-        dog->victim_started = largest->started;
+        watchdog->victim = largest->pid;
+        watchdog->victim_started = largest->started;
         process_signal_listed(largest, SIGKILL);
     }
     limiter->usage.oom_kills += largest || !limiter->plan->keeper.survives_oom;
 }
 
-static void search_open_files(struct watchdog *dog, const process_list *tree)
+static void search_open_files(struct watchdog *watchdog, const process_list *tree)
 {
     uint64_t start = clock_now();
-    dog->in_open_files = memory_in_open_files(tree);
-    dog->next_file_search = start + (clock_now() - start) * FILE_SEARCH_SHARE;
+    watchdog->in_open_files = memory_in_open_files(tree);
+    watchdog->next_file_search = start + (clock_now() - start) * FILE_SEARCH_SHARE;
 }
 
-static void hold_memory(struct limiter *limiter, const process_list *tree)
+static void enforce_memory(struct limiter *limiter, const process_list *tree)
 {
-    struct watchdog *dog = limiter->watchdog;
+    struct watchdog *watchdog = limiter->watchdog;
     uint64_t limit = UINT64_MAX;
     if (limiter->plan->limits.memory)
         limit = limiter->plan->limits.memory + limiter->memory_reserve;
     uint64_t in_folders = limiter_memory_in_folders(limiter);
     uint64_t used = in_folders + memory_resident(tree);
     /* Nothing is killed on the strength of an old search. */
-    bool may_decide = dog->in_open_files && used + dog->in_open_files > limit;
-    if (may_decide || !tree->count || clock_now() >= dog->next_file_search)
-        search_open_files(dog, tree);
-    used += dog->in_open_files;
+    bool may_decide = watchdog->in_open_files && used + watchdog->in_open_files > limit;
+    if (may_decide || !tree->count || clock_now() >= watchdog->next_file_search)
+        search_open_files(watchdog, tree);
+    used += watchdog->in_open_files;
     if (used > limit)
-        used = memory_exact(tree, in_folders + dog->in_open_files);
+        used = memory_exact(tree, in_folders + watchdog->in_open_files);
     limiter->usage.peak_memory = larger(limiter->usage.peak_memory, used);
     if (used > limit)
         kill_largest(limiter, tree);
 }
 
 /* Host uid 0 is exempt from RLIMIT_NPROC, so any excess is killed here, the newest first. */
-static void hold_processes(struct limiter *limiter, const process_list *tree)
+static void enforce_processes(struct limiter *limiter, const process_list *tree)
 {
     uint64_t threads = 1, limit = limiter_pids(limiter);
     each (process, *tree) {
@@ -127,11 +127,11 @@ static void hold_processes(struct limiter *limiter, const process_list *tree)
 }
 
 /* Children go on before their parents, so that no shell sees a job stop. */
-static void resume(struct watchdog *dog)
+static void resume(struct watchdog *watchdog)
 {
-    while (dog->stopped.count)
-        process_signal_listed(&dog->stopped.items[--dog->stopped.count], SIGCONT);
-    arena_free(&dog->stopped_arena);
+    while (watchdog->stopped.count)
+        process_signal_listed(&watchdog->stopped.items[--watchdog->stopped.count], SIGCONT);
+    arena_free(&watchdog->stopped_arena);
 }
 
 static bool is_stopped(const struct process_facts *process)
@@ -167,7 +167,7 @@ static bool is_listed(const process_list *list, pid_t pid)
 }
 
 /* Parents come before their children. What is unsafe to stop now is left to the next sample. */
-static void stop_tree(struct watchdog *dog, const process_list *tree)
+static void stop_tree(struct watchdog *watchdog, const process_list *tree)
 {
     cleanup_arena struct arena scratch = {0};
     process_list later = {0};
@@ -177,23 +177,23 @@ static void stop_tree(struct watchdog *dog, const process_list *tree)
         if (is_listed(&later, process->parent) || would_be_hung_up(process))
             *vec_push(&scratch, &later) = *process;
         else if (process_signal_listed(process, SIGSTOP) == 0)
-            *vec_push(&dog->stopped_arena, &dog->stopped) = *process;
+            *vec_push(&watchdog->stopped_arena, &watchdog->stopped) = *process;
     }
 }
 
-static void hold_cpu(struct limiter *limiter, const process_list *tree, uint64_t spent)
+static void enforce_cpu(struct limiter *limiter, const process_list *tree, uint64_t spent)
 {
-    struct watchdog *dog = limiter->watchdog;
+    struct watchdog *watchdog = limiter->watchdog;
     uint64_t quota = limiter_quota(limiter), now = clock_now();
-    uint64_t earned = smaller(now - dog->sampled_at, 10 * SECOND) * quota / QUOTA_PERIOD;
-    dog->sampled_at = now;
-    dog->credit += (int64_t)earned - (int64_t)spent;
-    if (dog->credit > (int64_t)quota || !quota)
-        dog->credit = (int64_t)quota;
-    if (dog->credit >= 0)
-        resume(dog);
+    uint64_t earned = smaller(now - watchdog->sampled_at, 10 * SECOND) * quota / QUOTA_PERIOD;
+    watchdog->sampled_at = now;
+    watchdog->credit += (int64_t)earned - (int64_t)spent;
+    if (watchdog->credit > (int64_t)quota || !quota)
+        watchdog->credit = (int64_t)quota;
+    if (watchdog->credit >= 0)
+        resume(watchdog);
     else
-        stop_tree(dog, tree);
+        stop_tree(watchdog, tree);
 }
 
 static void sample(struct limiter *limiter)
@@ -210,9 +210,9 @@ static void sample(struct limiter *limiter)
 
     process_list commands = {tree.items + 1, tree.count - 1};
     limiter->wants_ticks = commands.count > 0;
-    hold_memory(limiter, &commands);
-    hold_processes(limiter, &commands);
-    hold_cpu(limiter, &commands, spent);
+    enforce_memory(limiter, &commands);
+    enforce_processes(limiter, &commands);
+    enforce_cpu(limiter, &commands, spent);
 }
 
 static void release(struct limiter *limiter)

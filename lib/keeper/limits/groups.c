@@ -95,8 +95,8 @@ void groups_remove(struct limiter *limiter)
     }
     *limiter->name = '\0';
     fd_close(&limiter->alarm);
-    while (limiter->gauges.count)
-        fd_close(&limiter->gauges.items[--limiter->gauges.count].fd);
+    while (limiter->counters.count)
+        fd_close(&limiter->counters.items[--limiter->counters.count].fd);
     for (size_t which = 0; which < CG_COUNT; which++)
         fd_close(&limiter->groups[which]);
 }
@@ -129,14 +129,14 @@ int group_set(const struct limiter *limiter, enum controller which, const char *
     return 0;
 }
 
-static int open_gauge(struct limiter *limiter, enum controller which, const char *file)
+static int counter_fd(struct limiter *limiter, enum controller which, const char *file)
 {
-    each (gauge, limiter->gauges)
-        if (equal(gauge->file, file))
-            return gauge->fd;
+    each (counter, limiter->counters)
+        if (equal(counter->file, file))
+            return counter->fd;
     int fd = openat(limiter->groups[which], file, O_RDONLY | O_CLOEXEC);
     if (fd >= 0)
-        *vec_push(limiter->arena, &limiter->gauges) = (struct gauge){file, fd};
+        *vec_push(limiter->arena, &limiter->counters) = (struct open_counter){file, fd};
     return fd;
 }
 
@@ -144,7 +144,7 @@ uint64_t group_get(struct limiter *limiter, enum controller which, const char *f
                    const char *key)
 {
     char text[512] = "";
-    int fd = open_gauge(limiter, which, file);
+    int fd = counter_fd(limiter, which, file);
     return fd < 0 || pread(fd, text, sizeof text - 1, 0) < 0 ? 0 : keyed_number(text, key);
 }
 

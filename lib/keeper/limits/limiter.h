@@ -11,7 +11,7 @@ struct usage {
 };
 
 /* A file of a group that stays open, because it is read for every command. */
-struct gauge {
+struct open_counter {
     const char *file;
     int fd;
 };
@@ -27,7 +27,7 @@ struct limiter {
     int groups[CG_COUNT]; /* Their folders. */
     int init_group;       /* The group to be born in, for CLONE_INTO_CGROUP, or -1. */
     VEC(int) joins;       /* Files that init writes "0" to, to enter the groups. */
-    VEC(struct gauge) gauges;
+    VEC(struct open_counter) counters;
     struct limits_inside inside;
     VEC(int) memory_folders; /* Its tmpfs mounts, in the plan's order. */
     uint64_t memory_reserve; /* Allowed above the memory limit, for now. */

@@ -5,12 +5,12 @@
 #include "common/base/quote.h"
 #include "common/base/random.h"
 
-#define BOOT_PATIENCE (60 * SECOND)
-#define FLUSH_PATIENCE (100 * MILLISECOND)
+#define BOOT_TIMEOUT (60 * SECOND)
+#define FLUSH_TIMEOUT (100 * MILLISECOND)
 /* Past this, a guest that talks and does not listen is not listened to either. */
 #define BACKLOG_MAX (32 * MIB)
 
-static struct crossing *find(struct bridge *bridge, uint32_t id)
+static struct bridged_command *bridge_find(struct bridge *bridge, uint32_t id)
 {
     each (command, bridge->commands)
         if (command->id == id)
@@ -18,8 +18,8 @@ static struct crossing *find(struct bridge *bridge, uint32_t id)
     return NULL;
 }
 
-static int tell(struct bridge *bridge, uint32_t type, struct event event, struct result *result,
-                const char *notes)
+static int bridge_send_event(struct bridge *bridge, uint32_t type, struct event event,
+                             struct result *result, const char *notes)
 {
     cleanup_buf struct buf body = {0};
     event.time = clock_now();
@@ -34,20 +34,20 @@ static int tell(struct bridge *bridge, uint32_t type, struct event event, struct
         &(struct outgoing){.type = type, .data = body.data, .size = body.length});
 }
 
-static void add_note(struct crossing *command, enum note_kind kind, const char *text)
+static void bridge_add_note(struct bridged_command *command, enum note_kind kind, const char *text)
 {
     if (*text)
         buf_printf(&command->notes, "%c%s\n", kind, text);
 }
 
-static void note_lost_output(void *context, uint32_t id, int stream)
+static void bridge_note_lost_output(void *context, uint32_t id, int stream)
 {
     cleanup_error sbx_error *error = NULL;
     error_set_errno(&error, "cannot write the command's standard %s",
                     stream == STDERR_FILENO ? "error" : "output");
-    struct crossing *command = find(context, id);
+    struct bridged_command *command = bridge_find(context, id);
     if (command)
-        add_note(command, NOTE_LOSS, error_message(error));
+        bridge_add_note(command, NOTE_LOSS, error_message(error));
 }
 
 void bridge_pass_violation(struct bridge *bridge, const struct violation *violation)
@@ -58,10 +58,10 @@ void bridge_pass_violation(struct bridge *bridge, const struct violation *violat
 }
 
 /* Only a file that was sealed against growing takes anything back. */
-static void return_files(const struct crossing *command, const carried_files *files)
+static void return_files(const struct bridged_command *command, const script_files *files)
 {
     each (file, *files)
-        for (size_t i = 0; i < CARRIED_MAX; i++)
+        for (size_t i = 0; i < SCRIPT_FILES_MAX; i++)
             if (command->files[i] >= 0 && command->numbers[i] == file->number &&
                 (fcntl(command->files[i], F_GET_SEALS) & F_SEAL_GROW) &&
                 pwrite(command->files[i], file->text, strlen(file->text), 0) < 0)
@@ -69,8 +69,8 @@ static void return_files(const struct crossing *command, const carried_files *fi
 }
 
 /* The guest has taken the host's changes, or has failed to, and then has not run the command. */
-static void end_starting_turn(struct bridge *bridge, struct crossing *command, struct arena *arena,
-                              struct result *refusal)
+static void end_starting_turn(struct bridge *bridge, struct bridged_command *command,
+                              struct arena *arena, struct result *refusal)
 {
     struct mirror *mirror = &bridge->mirror;
     if (bridge->turn != TURN_STARTING || bridge->turn_id != command->id)
@@ -81,27 +81,29 @@ static void end_starting_turn(struct bridge *bridge, struct crossing *command, s
             arena_printf(arena, "the command was not run, because the VM's copy is not whole: %s",
                          mirror_describe_problem(arena, mirror));
     mirror->problem.count = 0;
-    add_note(command, NOTE_PLAIN, mirror_describe_turn(arena, mirror, NULL));
+    bridge_add_note(command, NOTE_PLAIN, mirror_describe_turn(arena, mirror, NULL));
     mirror_clear_notes(mirror);
 }
 
 static int take_result(struct bridge *bridge, const struct message *message)
 {
     cleanup_arena struct arena arena = {0};
-    struct guest_result told;
-    struct crossing *command =
-        check_result(message, &arena, &told) < 0 || !told.id ? NULL : find(bridge, told.id);
+    struct guest_result reported;
+    struct bridged_command *command = check_result(message, &arena, &reported) < 0 || !reported.id
+                                          ? NULL
+                                          : bridge_find(bridge, reported.id);
     if (!command || command->ended)
         return -1;
     command->ended = true;
-    command->cut_short |= told.result.outcome == SBX_TIMEOUT;
-    command->status = told.result.exit_code;
-    end_starting_turn(bridge, command, &arena, &told.result);
-    return_files(command, &told.files);
+    command->cut_short |= reported.result.outcome == SBX_TIMEOUT;
+    command->status = reported.result.exit_code;
+    end_starting_turn(bridge, command, &arena, &reported.result);
+    return_files(command, &reported.files);
     tunnel_close(&bridge->tunnel, command->id, STDIN_FILENO);
     /* gVisor logs a call before it returns, so by now the log has all of the command's. */
     log_read(&bridge->log);
-    return tell(bridge, MSG_ENDED, (struct event){.id = command->id}, &told.result, "");
+    return bridge_send_event(bridge, MSG_ENDED, (struct event){.id = command->id}, &reported.result,
+                             "");
 }
 
 /* Whether a message is the one that ends this turn. */
@@ -118,8 +120,8 @@ static int take_started(struct bridge *bridge, const struct message *message)
     cleanup_arena struct arena arena = {0};
     if (!ends_turn(bridge, message, TURN_STARTING))
         return -1;
-    end_starting_turn(bridge, find(bridge, bridge->turn_id), &arena, NULL);
-    return tell(bridge, MSG_STARTED, (struct event){.id = bridge->turn_id}, NULL, "");
+    end_starting_turn(bridge, bridge_find(bridge, bridge->turn_id), &arena, NULL);
+    return bridge_send_event(bridge, MSG_STARTED, (struct event){.id = bridge->turn_id}, NULL, "");
 }
 
 /* The guest may write only when it is asked to. Before the first command, no guard is laid. */
@@ -143,7 +145,7 @@ static int take_mirrored(struct bridge *bridge, const struct message *message)
                 "file was replaced or removed");
 }
 
-int bridge_hear(struct bridge *bridge, const struct message *message)
+int bridge_handle_message(struct bridge *bridge, const struct message *message)
 {
     cleanup_arena struct arena arena = {0};
     struct violation violation;
@@ -187,7 +189,7 @@ int bridge_hear(struct bridge *bridge, const struct message *message)
     }
 }
 
-static int hear_guest(struct bridge *bridge)
+static int bridge_read_guest(struct bridge *bridge)
 {
     /* A bounded turn, so that a flood does not keep the keeper's orders waiting. */
     for (int count = 0; count < 64 || bridge->link.in.length > 0; count++) {
@@ -200,7 +202,7 @@ static int hear_guest(struct bridge *bridge)
             return log_explain(
                 &bridge->log, bridge->ready ? "the guest ended unasked" : "the guest did not start",
                 &bridge->error);
-        if (bridge->link.out.length > BACKLOG_MAX || bridge_hear(bridge, &message) < 0)
+        if (bridge->link.out.length > BACKLOG_MAX || bridge_handle_message(bridge, &message) < 0)
             return bridge->error
                        ? -1
                        : fail(&bridge->error, EBADMSG, "the guest broke the rules of its channel");
@@ -208,12 +210,12 @@ static int hear_guest(struct bridge *bridge)
     return 0;
 }
 
-static int flush_link(void *context)
+static int bridge_flush_link(void *context)
 {
     struct bridge *bridge = context;
     while (bridge->link.out.length) {
         fd_ready(bridge->link.fd, POLLIN | POLLOUT, NEVER);
-        if (hear_guest(bridge) < 0)
+        if (bridge_read_guest(bridge) < 0)
             return -1;
     }
     return 0;
@@ -221,18 +223,18 @@ static int flush_link(void *context)
 
 /* The standard streams come first, in order. Anything after them is a script's memory file. */
 static int take_descriptors(struct bridge *bridge, struct arena *arena, struct guest_launch *wanted,
-                            struct message *message, struct crossing *command)
+                            struct message *message, struct bridged_command *command)
 {
     wanted->merged = fd_same_file(message->fds[1], message->fds[2]);
     for (int stream = 0; stream < 3 - wanted->merged; stream++)
         if (tunnel_add(&bridge->tunnel, command->id, stream, fd_take(&message->fds[stream]),
                        stream == STDIN_FILENO) < 0)
             return -1;
-    for (size_t i = 0; i < CARRIED_MAX && i + 3 < message->fd_count; i++) {
+    for (size_t i = 0; i < SCRIPT_FILES_MAX && i + 3 < message->fd_count; i++) {
         command->files[i] = fd_take(&message->fds[i + 3]);
         command->numbers[i] = wanted->launch.fds.items[i + 3].number;
         *vec_push(arena, &wanted->files) =
-            carry_file(arena, command->files[i], command->numbers[i]);
+            script_file_read(arena, command->files[i], command->numbers[i]);
     }
     return arena->failed ? -1 : 0;
 }
@@ -241,13 +243,13 @@ static int start(struct bridge *bridge, struct message *message)
 {
     cleanup_arena struct arena arena = {0};
     struct guest_launch wanted = {0};
-    struct crossing *command = find(bridge, 0);
+    struct bridged_command *command = bridge_find(bridge, 0);
     if (!command)
         command = vec_push(&bridge->inside.arena, &bridge->commands);
     if (message_decode(message, launch_codec, &wanted.launch, &arena) < 0 ||
         bridge->inside.arena.failed)
         return fail_errno(&bridge->error, "cannot read the command");
-    *command = (struct crossing){.id = wanted.launch.id, .files = {-1, -1, -1}};
+    *command = (struct bridged_command){.id = wanted.launch.id, .files = {-1, -1, -1}};
     if (mirror_send(&bridge->mirror) < 0 ||
         take_descriptors(bridge, &arena, &wanted, message, command) < 0 ||
         channel_post(&bridge->link, &(struct outgoing){.type = LINK_START,
@@ -259,7 +261,7 @@ static int start(struct bridge *bridge, struct message *message)
     return 0;
 }
 
-static int hear_keeper(struct bridge *bridge)
+static int bridge_read_keeper(struct bridge *bridge)
 {
     while (bridge->turn == TURN_FREE) {
         cleanup_message struct message message = {0};
@@ -272,8 +274,9 @@ static int hear_keeper(struct bridge *bridge)
                 return -1;
             continue;
         }
-        struct crossing *command =
-            message_value(&message, &order, sizeof order) < 0 ? NULL : find(bridge, order.id);
+        struct bridged_command *command = message_value(&message, &order, sizeof order) < 0
+                                              ? NULL
+                                              : bridge_find(bridge, order.id);
         if (command) {
             command->cut_short |= message.type == MSG_CANCEL;
             (void)channel_post(
@@ -293,12 +296,13 @@ static int commit_fetched(struct bridge *bridge)
     if (mirror_commit(mirror) < 0)
         return bridge->error ? -1
                              : fail(&bridge->error, EBADMSG, "the guest left a file unfinished");
-    struct crossing *command = find(bridge, bridge->turn_id);
-    add_note(command, mirror->problem.count ? NOTE_LOSS : NOTE_PLAIN,
-             mirror_describe_turn(&arena, mirror, guest_staging_folder(bridge->inside.plan)));
+    struct bridged_command *command = bridge_find(bridge, bridge->turn_id);
+    bridge_add_note(
+        command, mirror->problem.count ? NOTE_LOSS : NOTE_PLAIN,
+        mirror_describe_turn(&arena, mirror, guest_staging_folder(bridge->inside.plan)));
     mirror_clear_notes(mirror);
     command->done = true;
-    command->give_up_at = clock_now() + FLUSH_PATIENCE;
+    command->give_up_at = clock_now() + FLUSH_TIMEOUT;
     bridge->turn = TURN_FREE;
     return arena.failed ? fail_memory(&bridge->error) : 0;
 }
@@ -327,14 +331,15 @@ static int clear_finished(struct bridge *bridge)
         if (!tunnel_delivered(&bridge->tunnel, command->id)) {
             if (!command->cut_short || clock_now() < command->give_up_at)
                 continue;
-            add_note(command, NOTE_LOSS, "the end of the command's output was not read in time");
+            bridge_add_note(command, NOTE_LOSS,
+                            "the end of the command's output was not read in time");
         }
         if (command->notes.failed)
             return fail_memory(&bridge->error);
         struct event event = {.id = command->id, .status = command->status};
-        if (tell(bridge, MSG_CLEARED, event, NULL, buf_text(&command->notes)) < 0)
+        if (bridge_send_event(bridge, MSG_CLEARED, event, NULL, buf_text(&command->notes)) < 0)
             return -1;
-        for (size_t i = 0; i < CARRIED_MAX; i++)
+        for (size_t i = 0; i < SCRIPT_FILES_MAX; i++)
             fd_close(&command->files[i]);
         buf_free(&command->notes);
         command->id = 0;
@@ -345,7 +350,7 @@ static int clear_finished(struct bridge *bridge)
 /* The keeper comes last: orders that it sent during a turn have been read, and wake nobody. */
 static int step(struct bridge *bridge)
 {
-    if (hear_guest(bridge) < 0)
+    if (bridge_read_guest(bridge) < 0)
         return -1;
     if (commit_fetched(bridge) < 0)
         return -1;
@@ -353,12 +358,12 @@ static int step(struct bridge *bridge)
         return -1;
     if (fetch_next(bridge) < 0)
         return -1;
-    return hear_keeper(bridge);
+    return bridge_read_keeper(bridge);
 }
 
 static void serve(struct bridge *bridge)
 {
-    uint64_t boot_deadline = clock_now() + BOOT_PATIENCE;
+    uint64_t boot_deadline = clock_now() + BOOT_TIMEOUT;
     for (struct watch watch = {0};;) {
         watch_reset(&watch);
         if (bridge->turn == TURN_FREE)
@@ -411,8 +416,8 @@ _Noreturn void bridge_main(const struct plan *plan, int channel, setup_function 
         .inside = {.oom_score = -1, .children = -1},
         .link = {.fd = -1, .bulk = true},
         .log = {.fd = -1},
-        .tunnel = {.link = &bridge.link, .lost = note_lost_output, .context = &bridge},
-        .mirror = {.link = &bridge.link, .flush = flush_link, .context = &bridge}};
+        .tunnel = {.link = &bridge.link, .lost = bridge_note_lost_output, .context = &bridge},
+        .mirror = {.link = &bridge.link, .flush = bridge_flush_link, .context = &bridge}};
     bridge.inside.plan = plan;
     bridge.inside.keeper.fd = channel;
     if (init_prepare(&bridge.inside, setup, &bridge.error) == 0 &&

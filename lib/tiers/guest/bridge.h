@@ -7,14 +7,14 @@
 #include "tiers/guest/staging.h"
 #include "tiers/guest/tunnel.h"
 
-enum { CARRIED_MAX = 3 };
+enum { SCRIPT_FILES_MAX = 3 };
 
 /* A loss is output or a change that did not reach the host. It fails the run. */
 enum note_kind { NOTE_PLAIN = ' ', NOTE_LOSS = '!' };
 
-struct crossing {
+struct bridged_command {
     uint32_t id; /* 0 marks a free slot. */
-    int files[CARRIED_MAX], numbers[CARRIED_MAX];
+    int files[SCRIPT_FILES_MAX], numbers[SCRIPT_FILES_MAX];
     bool ended, cut_short;
     bool done;           /* Its changes have been fetched. */
     int status;          /* Its exit status in the guest. */
@@ -39,7 +39,7 @@ struct bridge {
     struct monitor_log log;
     struct tunnel tunnel;
     struct mirror mirror;
-    VEC(struct crossing) commands;
+    VEC(struct bridged_command) commands;
     enum bridge_turn turn;
     uint32_t turn_id; /* The command that the turn is for. */
     bool ready;
@@ -54,7 +54,7 @@ typedef int monitor_starter(struct bridge *bridge, sbx_error **err);
 _Noreturn void bridge_main(const struct plan *plan, int channel, setup_function *setup,
                            monitor_starter *start_monitor);
 /* Acts on one message of the guest. Fails if it breaks the rules. */
-int bridge_hear(struct bridge *bridge, const struct message *message);
+int bridge_handle_message(struct bridge *bridge, const struct message *message);
 void bridge_pass_violation(struct bridge *bridge, const struct violation *violation);
 
 /* monitor_spawn.c: runs the plan's monitor. It takes `scratch`, a drive's file, which may be -1. */

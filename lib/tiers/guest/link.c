@@ -18,7 +18,7 @@ void hello_codec(struct codec *codec, void *structure)
 
 static void file_codec(struct codec *codec, void *structure)
 {
-    struct carried_file *file = structure;
+    struct script_file *file = structure;
     codec_value(codec, file->number);
     codec_value(codec, file->size);
     codec_text(codec, &file->text);
@@ -41,13 +41,13 @@ void guest_result_codec(struct codec *codec, void *structure)
     codec_vec(codec, ended->files, file_codec);
 }
 
-struct carried_file carry_file(struct arena *arena, int fd, int number)
+struct script_file script_file_read(struct arena *arena, int fd, int number)
 {
     cleanup_buf struct buf text = {0};
     buf_add_file_text(&text, fd);
     arena->failed |= text.failed;
-    return (struct carried_file){number, (uint64_t)lseek(fd, 0, SEEK_END),
-                                 arena_copy(arena, buf_text(&text))};
+    return (struct script_file){number, (uint64_t)lseek(fd, 0, SEEK_END),
+                                arena_copy(arena, buf_text(&text))};
 }
 
 static const char *check_text(struct arena *arena, const char *text)
@@ -76,7 +76,7 @@ static strings check_degraded(struct arena *arena, strings texts)
 }
 
 /* A guest has no say in the remedy: that is advice to the user. */
-static bool tame_violation(struct arena *arena, struct violation *violation)
+static bool sanitize_violation(struct arena *arena, struct violation *violation)
 {
     *violation = (struct violation){check_text(arena, violation->syscall),
                                     check_text(arena, violation->host),
@@ -90,29 +90,30 @@ static bool tame_violation(struct arena *arena, struct violation *violation)
 int check_violation(const struct message *message, struct arena *arena, struct violation *out)
 {
     *out = (struct violation){0};
-    return message_decode(message, violation_codec, out, arena) == 0 && tame_violation(arena, out)
+    return message_decode(message, violation_codec, out, arena) == 0 &&
+                   sanitize_violation(arena, out)
                ? 0
                : -1;
 }
 
 int check_result(const struct message *message, struct arena *arena, struct guest_result *out)
 {
-    struct guest_result told = {0};
-    const struct result *result = &told.result;
+    struct guest_result reported = {0};
+    const struct result *result = &reported.result;
     unsigned char ended;
     if (message->body.length > RESULT_SIZE_MAX ||
-        message_decode(message, guest_result_codec, &told, arena) < 0 ||
+        message_decode(message, guest_result_codec, &reported, arena) < 0 ||
         (unsigned)result->outcome > SBX_EXEC_FAILED || (unsigned)result->exit_code > UINT8_MAX ||
         (unsigned)result->signal >= NSIG || result->violations.count > LIST_MAX)
         return -1;
     each (violation, result->violations)
-        if (!tame_violation(arena, violation))
+        if (!sanitize_violation(arena, violation))
             return -1;
-    told.result.full_folders.count = smaller(result->full_folders.count, LIST_MAX);
+    reported.result.full_folders.count = smaller(result->full_folders.count, LIST_MAX);
     memcpy(&ended, &result->sandbox_ended, sizeof ended);
     *out = (struct guest_result){
-        .id = told.id,
-        .files = told.files,
+        .id = reported.id,
+        .files = reported.files,
         .result = {.outcome = result->outcome,
                    .exit_code = result->exit_code,
                    .signal = result->signal,

@@ -44,30 +44,30 @@ struct link_hello {
 };
 
 /* A memory file of a script. What the command writes into its spare room comes back. */
-struct carried_file {
+struct script_file {
     int number;
     uint64_t size;
     const char *text;
 };
 
-typedef VEC(struct carried_file) carried_files;
+typedef VEC(struct script_file) script_files;
 
 struct guest_launch {
     struct launch launch;
-    carried_files files;
+    script_files files;
     bool merged; /* Standard error is standard output. */
 };
 
 struct guest_result {
     uint32_t id;
     struct result result;
-    carried_files files;
+    script_files files;
 };
 
 codec_function hello_codec, guest_launch_codec, guest_result_codec;
 
 /* Reads a memory file up to its first NUL. */
-struct carried_file carry_file(struct arena *arena, int fd, int number);
+struct script_file script_file_read(struct arena *arena, int fd, int number);
 
 /* Each decodes what a guest sent, and leaves only values and texts that are safe to act on and
  * print. */

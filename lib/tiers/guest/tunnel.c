@@ -21,7 +21,7 @@ struct stream {
 };
 
 /* What follows it in LINK_DATA is the data. */
-struct label {
+struct stream_header {
     uint32_t run;
     int32_t number;
     uint32_t credit;
@@ -42,17 +42,18 @@ int tunnel_add(struct tunnel *tunnel, uint32_t run, int number, int fd, bool sen
     return 0;
 }
 
-static void tell(struct tunnel *tunnel, uint32_t type, const struct stream *stream, uint32_t credit)
+static void post_control(struct tunnel *tunnel, uint32_t type, const struct stream *stream,
+                         uint32_t credit)
 {
-    struct label label = {stream->run, stream->number, credit};
+    struct stream_header header = {stream->run, stream->number, credit};
     (void)channel_post(tunnel->link,
-                       &(struct outgoing){.type = type, .data = &label, .size = sizeof label});
+                       &(struct outgoing){.type = type, .data = &header, .size = sizeof header});
 }
 
 static void end(struct tunnel *tunnel, struct stream *stream)
 {
     if (stream->fd >= 0 && !stream->ending)
-        tell(tunnel, LINK_CLOSE, stream, 0);
+        post_control(tunnel, LINK_CLOSE, stream, 0);
     fd_close(&stream->fd);
     buf_free(&stream->held);
 }
@@ -61,7 +62,7 @@ static void end(struct tunnel *tunnel, struct stream *stream)
 static size_t send_some(struct tunnel *tunnel, struct stream *stream)
 {
     struct {
-        struct label label;
+        struct stream_header header;
         char data[CHUNK];
     } packet;
     if (stream->fd < 0 || !fd_ready(stream->fd, POLLIN, 0))
@@ -71,11 +72,12 @@ static size_t send_some(struct tunnel *tunnel, struct stream *stream)
         end(tunnel, stream);
     if (got <= 0)
         return 0;
-    packet.label = (struct label){stream->run, stream->number, 0};
+    packet.header = (struct stream_header){stream->run, stream->number, 0};
     stream->credit -= got;
-    (void)channel_post(tunnel->link, &(struct outgoing){.type = LINK_DATA,
-                                                        .data = &packet,
-                                                        .size = sizeof packet.label + (size_t)got});
+    (void)channel_post(tunnel->link,
+                       &(struct outgoing){.type = LINK_DATA,
+                                          .data = &packet,
+                                          .size = sizeof packet.header + (size_t)got});
     return (size_t)got;
 }
 
@@ -96,7 +98,7 @@ static void deliver(struct tunnel *tunnel, struct stream *stream)
     if (broken || (stream->ending && !stream->held.length))
         end(tunnel, stream);
     else if (done)
-        tell(tunnel, LINK_CREDIT, stream, (uint32_t)done);
+        post_control(tunnel, LINK_CREDIT, stream, (uint32_t)done);
 }
 
 void tunnel_watch(const struct tunnel *tunnel, struct watch *watch)
@@ -137,17 +139,17 @@ static struct stream *find(const struct tunnel *tunnel, uint32_t run, int number
 
 int tunnel_receive(struct tunnel *tunnel, const struct message *message)
 {
-    struct label label;
-    if (message->body.length < sizeof label)
+    struct stream_header header;
+    if (message->body.length < sizeof header)
         return -1;
-    memcpy(&label, message->body.data, sizeof label);
-    size_t size = message->body.length - sizeof label;
+    memcpy(&header, message->body.data, sizeof header);
+    size_t size = message->body.length - sizeof header;
     /* What was on its way when a stream closed is dropped. */
-    struct stream *stream = find(tunnel, label.run, label.number);
+    struct stream *stream = find(tunnel, header.run, header.number);
     if (!stream)
         return 0;
     if (message->type == LINK_CREDIT) {
-        stream->credit += label.credit;
+        stream->credit += header.credit;
         return stream->credit > WINDOW ? -1 : 0;
     }
     if (message->type == LINK_CLOSE) {
@@ -155,7 +157,7 @@ int tunnel_receive(struct tunnel *tunnel, const struct message *message)
     } else {
         if (stream->sending || stream->held.length + size > HELD_MAX)
             return -1;
-        buf_add(&stream->held, message->body.data + sizeof label, size);
+        buf_add(&stream->held, message->body.data + sizeof header, size);
         if (stream->held.failed)
             return -1;
     }

@@ -68,7 +68,7 @@ struct mirror {
     int (*flush)(void *context);
     void *context;
 
-    void *known; /* A search tree of struct sighting. */
+    void *known; /* A search tree of struct known_path. */
     uint64_t round;
     struct mirror_turn turn;
 
@@ -107,8 +107,8 @@ int mirror_receive(struct mirror *mirror, const struct message *message);
 int mirror_commit(struct mirror *mirror);
 
 /*
- * mirror_words.c: the notes as a message, or "". `staging` is the staging folder as the user finds
- * it.
+ * mirror_describe.c: the notes as a message, or "". `staging` is the staging folder as the user
+ * finds it.
  */
 const char *mirror_describe_problem(struct arena *arena, const struct mirror *mirror);
 const char *mirror_describe_turn(struct arena *arena, const struct mirror *mirror,

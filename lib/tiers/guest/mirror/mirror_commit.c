@@ -7,118 +7,118 @@
 #include <linux/openat2.h>
 
 /* What this end has at a path now. */
-struct spot {
+struct local_entry {
     int dir; /* -1 if its folder is gone. */
     const char *name;
     bool exists;
     struct stat status;
 };
 
-static void spot_close(struct spot *spot)
+static void local_close(struct local_entry *local)
 {
-    fd_close(&spot->dir);
+    fd_close(&local->dir);
 }
 
-#define cleanup_spot __attribute__((cleanup(spot_close)))
+#define cleanup_local __attribute__((cleanup(local_close)))
 
-static int spot_open(struct spot *spot, const char *path)
+static int local_open(struct local_entry *local, const char *path)
 {
-    spot->dir = open_folder_of(path, &spot->name);
-    if (spot->dir >= 0)
-        spot->exists = file_look(spot->dir, spot->name, &spot->status) == 0;
-    if (spot->exists)
+    local->dir = open_folder_of(path, &local->name);
+    if (local->dir >= 0)
+        local->exists = file_look(local->dir, local->name, &local->status) == 0;
+    if (local->exists)
         return 0;
     bool missing = errno == ENOENT || errno == ENOTDIR || errno == ELOOP;
     return missing ? 0 : -1;
 }
 
-static bool spot_is_folder(const struct spot *spot)
+static bool local_is_folder(const struct local_entry *local)
 {
-    return spot->exists && S_ISDIR(spot->status.st_mode);
+    return local->exists && S_ISDIR(local->status.st_mode);
 }
 
-static bool spot_changed(struct mirror *mirror, const struct spot *spot, const char *path)
+static bool local_changed(struct mirror *mirror, const struct local_entry *local, const char *path)
 {
-    return sighting_changed(mirror, path, spot->exists ? &spot->status : NULL);
+    return known_changed(mirror, path, local->exists ? &local->status : NULL);
 }
 
-static int spot_remove(const struct spot *spot)
+static int local_remove(const struct local_entry *local)
 {
-    return unlinkat(spot->dir, spot->name, spot_is_folder(spot) ? AT_REMOVEDIR : 0);
+    return unlinkat(local->dir, local->name, local_is_folder(local) ? AT_REMOVEDIR : 0);
 }
 
 /* The guest's version gets a name that no end knows, so it travels to the host as a new file. */
-static int spot_move_aside(const struct spot *spot)
+static int local_move_aside(const struct local_entry *local)
 {
     cleanup_arena struct arena arena = {0};
     char token[MIRROR_TOKEN_SIZE];
     if (random_token(token, sizeof token) < 0)
         return -1;
-    return rename_to_new(spot->dir, spot->name, aside_path(&arena, spot->name, token));
+    return rename_to_new(local->dir, local->name, aside_path(&arena, local->name, token));
 }
 
 enum verdict { VERDICT_FAILED, VERDICT_KEPT, VERDICT_FREE };
 
 /* The host keeps what it changed. A guest makes way. */
 static enum verdict resolve_conflict(struct mirror *mirror, const struct pending *change,
-                                     const struct spot *spot)
+                                     const struct local_entry *local)
 {
     note_add(&mirror->conflict, change->tree, change->path);
     if (!mirror->in_guest)
         return VERDICT_KEPT;
-    if (spot->exists && spot_move_aside(spot) < 0)
+    if (local->exists && local_move_aside(local) < 0)
         return VERDICT_FAILED;
     return VERDICT_FREE;
 }
 
 /* A folder goes only if it is empty: what is left in it, the other end never knew. */
-static enum verdict vacate(struct mirror *mirror, const struct pending *change,
-                           const struct spot *spot)
+static enum verdict free_path(struct mirror *mirror, const struct pending *change,
+                              const struct local_entry *local)
 {
-    if (spot_changed(mirror, spot, change->path))
-        return resolve_conflict(mirror, change, spot);
-    if (!spot->exists || spot_remove(spot) == 0)
+    if (local_changed(mirror, local, change->path))
+        return resolve_conflict(mirror, change, local);
+    if (!local->exists || local_remove(local) == 0)
         return VERDICT_FREE;
-    return errno == ENOTEMPTY ? resolve_conflict(mirror, change, spot) : VERDICT_FAILED;
+    return errno == ENOTEMPTY ? resolve_conflict(mirror, change, local) : VERDICT_FAILED;
 }
 
 static enum verdict remove_path(struct mirror *mirror, const struct pending *change)
 {
-    cleanup_spot struct spot spot = {.dir = -1};
-    if (spot_open(&spot, change->path) < 0)
+    cleanup_local struct local_entry local = {.dir = -1};
+    if (local_open(&local, change->path) < 0)
         return VERDICT_FAILED;
-    enum verdict verdict = spot.exists ? vacate(mirror, change, &spot) : VERDICT_FREE;
+    enum verdict verdict = local.exists ? free_path(mirror, change, &local) : VERDICT_FREE;
     if (verdict == VERDICT_FREE)
-        sighting_forget(mirror, change->path);
+        known_forget(mirror, change->path);
     return verdict;
 }
 
 static enum verdict replace_path(struct mirror *mirror, const struct pending *change)
 {
-    cleanup_spot struct spot spot = {.dir = -1};
+    cleanup_local struct local_entry local = {.dir = -1};
     const char *staged = path_name(change->place);
     struct stat placed;
-    if (spot_open(&spot, change->path) < 0)
+    if (local_open(&local, change->path) < 0)
         return VERDICT_FAILED;
     /* Its folder was moved since, with the staged file in it. */
-    if (spot.dir < 0 || !file_exists(spot.dir, staged)) {
+    if (local.dir < 0 || !file_exists(local.dir, staged)) {
         note_add(&mirror->conflict, change->tree, change->path);
         return VERDICT_KEPT;
     }
-    bool has_folder = spot_is_folder(&spot) || S_ISDIR(change->marks.mode);
-    if (spot.exists && !has_folder && !spot_changed(mirror, &spot, change->path)) {
-        if (renameat(spot.dir, staged, spot.dir, spot.name) < 0)
+    bool has_folder = local_is_folder(&local) || S_ISDIR(change->fingerprint.mode);
+    if (local.exists && !has_folder && !local_changed(mirror, &local, change->path)) {
+        if (renameat(local.dir, staged, local.dir, local.name) < 0)
             return VERDICT_FAILED;
     } else {
-        enum verdict verdict = vacate(mirror, change, &spot);
+        enum verdict verdict = free_path(mirror, change, &local);
         if (verdict != VERDICT_FREE)
             return verdict;
-        if (rename_to_new(spot.dir, staged, spot.name) < 0)
+        if (rename_to_new(local.dir, staged, local.name) < 0)
             return VERDICT_FAILED;
     }
-    if (file_look(spot.dir, spot.name, &placed) < 0)
+    if (file_look(local.dir, local.name, &placed) < 0)
         return VERDICT_KEPT;
-    sighting_agree_placed(mirror, change->tree, change->path, change->marks, &placed);
+    known_agree_placed(mirror, change->tree, change->path, change->fingerprint, &placed);
     return VERDICT_FREE;
 }
 
@@ -128,7 +128,7 @@ static int remove_staged(const struct pending *change)
     cleanup_fd int dir = open_folder_of(change->place, &name);
     if (dir < 0)
         return -1;
-    return unlinkat(dir, name, S_ISDIR(change->marks.mode) ? AT_REMOVEDIR : 0);
+    return unlinkat(dir, name, S_ISDIR(change->fingerprint.mode) ? AT_REMOVEDIR : 0);
 }
 
 static int open_plain(const char *path, int flags)
@@ -146,7 +146,7 @@ static enum verdict overwrite_path(struct mirror *mirror, const struct pending *
     if (fstat(to, &status) < 0)
         return VERDICT_FAILED;
     /* With no link left, the host has put another file at that path, and this one is lost. */
-    if (status.st_nlink == 0 || sighting_changed(mirror, change->path, &status)) {
+    if (status.st_nlink == 0 || known_changed(mirror, change->path, &status)) {
         errno = EBUSY;
         return mirror->in_guest ? VERDICT_FAILED : VERDICT_KEPT;
     }
@@ -159,7 +159,7 @@ static enum verdict overwrite_path(struct mirror *mirror, const struct pending *
         return VERDICT_FAILED;
     if (fstat(to, &status) < 0)
         return VERDICT_FAILED;
-    sighting_agree(mirror, change->tree, change->path, marks_of(&status));
+    known_agree(mirror, change->tree, change->path, fingerprint_of(&status));
     (void)remove_staged(change);
     return VERDICT_FREE;
 }
@@ -174,7 +174,7 @@ static void carry_out(struct mirror *mirror, struct pending *change)
     if (change->role == PENDING_MISSING)
         return;
     /* Its folder may be the one that could not be moved into place. */
-    if (change->role == PENDING_CARRIED && mirror->in_guest && mirror->problem.count)
+    if (change->role == PENDING_WITH_FOLDER && mirror->in_guest && mirror->problem.count)
         return;
     if (change->role == PENDING_REMOVAL)
         verdict = remove_path(mirror, change);
@@ -182,15 +182,15 @@ static void carry_out(struct mirror *mirror, struct pending *change)
         verdict = replace_path(mirror, change);
     else if (change->role == PENDING_OVERWRITE)
         verdict = overwrite_path(mirror, change);
-    else if (change->role == PENDING_CARRIED)
-        sighting_agree(mirror, change->tree, change->path, change->marks);
+    else if (change->role == PENDING_WITH_FOLDER)
+        known_agree(mirror, change->tree, change->path, change->fingerprint);
 
     if (verdict == VERDICT_FAILED)
         note_add(&mirror->problem, change->tree, change->path);
     if (verdict == VERDICT_FAILED && mirror->in_guest)
         return;
     if (verdict != VERDICT_FREE)
-        sighting_mark_unsent(mirror, change->tree, change->path);
+        known_mark_unsent(mirror, change->tree, change->path);
     if (verdict != VERDICT_FREE && change->role == PENDING_OVERWRITE)
         note_add(&mirror->stranded, change->tree, change->path);
     change->role = PENDING_DONE;
@@ -258,7 +258,7 @@ static void keep_the_rest(struct mirror *mirror)
             note_add(&mirror->stranded, change->tree, change->path);
 }
 
-static int tell_host(struct mirror *mirror, uint32_t type, const struct mirror_note *note)
+static int report_to_host(struct mirror *mirror, uint32_t type, const struct mirror_note *note)
 {
     if (!mirror->in_guest || !note->count)
         return 0;
@@ -282,7 +282,7 @@ int mirror_commit(struct mirror *mirror)
         return -1;
     arena_free(&mirror->turn.arena);
     mirror->turn = (struct mirror_turn){0};
-    if (tell_host(mirror, LINK_PROBLEM, &mirror->problem) < 0)
+    if (report_to_host(mirror, LINK_PROBLEM, &mirror->problem) < 0)
         return -1;
-    return tell_host(mirror, LINK_CONFLICT, &mirror->conflict);
+    return report_to_host(mirror, LINK_CONFLICT, &mirror->conflict);
 }

@@ -9,19 +9,19 @@ static uint64_t nanoseconds(struct timespec time)
 }
 
 /* A folder's times change with its entries, and those speak for themselves. */
-struct marks marks_of(const struct stat *status)
+struct fingerprint fingerprint_of(const struct stat *status)
 {
     if (S_ISDIR(status->st_mode))
-        return (struct marks){.mode = status->st_mode};
-    return (struct marks){.mode = status->st_mode,
-                          .inode = status->st_ino,
-                          .size = (uint64_t)status->st_size,
-                          .links = status->st_nlink,
-                          .written = nanoseconds(status->st_mtim),
-                          .changed = nanoseconds(status->st_ctim)};
+        return (struct fingerprint){.mode = status->st_mode};
+    return (struct fingerprint){.mode = status->st_mode,
+                                .inode = status->st_ino,
+                                .size = (uint64_t)status->st_size,
+                                .links = status->st_nlink,
+                                .written = nanoseconds(status->st_mtim),
+                                .changed = nanoseconds(status->st_ctim)};
 }
 
-static bool same_content(const struct marks *a, const struct marks *b)
+static bool same_content(const struct fingerprint *a, const struct fingerprint *b)
 {
     if (a->mode != b->mode || a->inode != b->inode)
         return false;
@@ -30,24 +30,24 @@ static bool same_content(const struct marks *a, const struct marks *b)
 
 static int compare(const void *a, const void *b)
 {
-    return strcmp(((const struct sighting *)a)->path, ((const struct sighting *)b)->path);
+    return strcmp(((const struct known_path *)a)->path, ((const struct known_path *)b)->path);
 }
 
-struct sighting *sighting_find(struct mirror *mirror, const char *path)
+struct known_path *known_find(struct mirror *mirror, const char *path)
 {
-    struct sighting **found = tfind(&(struct sighting){.path = path}, &mirror->known, compare);
+    struct known_path **found = tfind(&(struct known_path){.path = path}, &mirror->known, compare);
     return found ? *found : NULL;
 }
 
-struct sighting *sighting_get(struct mirror *mirror, uint32_t tree, const char *path)
+struct known_path *known_get(struct mirror *mirror, uint32_t tree, const char *path)
 {
-    struct sighting *known = sighting_find(mirror, path);
+    struct known_path *known = known_find(mirror, path);
     if (known)
         return known;
     known = malloc(sizeof *known + strlen(path) + 1);
     if (known) {
         char *copy = strcpy((char *)(known + 1), path);
-        *known = (struct sighting){.path = copy, .tree = tree, .state = SIGHTING_UNSENT};
+        *known = (struct known_path){.path = copy, .tree = tree, .state = KNOWN_UNSENT};
         if (tsearch(known, &mirror->known, compare))
             return known;
     }
@@ -57,51 +57,52 @@ struct sighting *sighting_get(struct mirror *mirror, uint32_t tree, const char *
     return NULL;
 }
 
-void sighting_forget(struct mirror *mirror, const char *path)
+void known_forget(struct mirror *mirror, const char *path)
 {
-    struct sighting *known = sighting_find(mirror, path);
+    struct known_path *known = known_find(mirror, path);
     if (known)
         tdelete(known, &mirror->known, compare);
     free(known);
 }
 
-void sighting_agree(struct mirror *mirror, uint32_t tree, const char *path, struct marks marks)
+void known_agree(struct mirror *mirror, uint32_t tree, const char *path,
+                 struct fingerprint fingerprint)
 {
-    struct sighting *known = sighting_get(mirror, tree, path);
+    struct known_path *known = known_get(mirror, tree, path);
     if (known) {
-        known->state = SIGHTING_AGREED;
-        known->marks = marks;
+        known->state = KNOWN_AGREED;
+        known->fingerprint = fingerprint;
     }
 }
 
-void sighting_agree_placed(struct mirror *mirror, uint32_t tree, const char *path,
-                           struct marks staged, const struct stat *now)
+void known_agree_placed(struct mirror *mirror, uint32_t tree, const char *path,
+                        struct fingerprint staged, const struct stat *now)
 {
-    struct marks marks = marks_of(now);
-    if (same_content(&staged, &marks))
-        sighting_agree(mirror, tree, path, marks);
+    struct fingerprint fingerprint = fingerprint_of(now);
+    if (same_content(&staged, &fingerprint))
+        known_agree(mirror, tree, path, fingerprint);
     else
-        sighting_mark_unsent(mirror, tree, path);
+        known_mark_unsent(mirror, tree, path);
 }
 
-void sighting_mark_unsent(struct mirror *mirror, uint32_t tree, const char *path)
+void known_mark_unsent(struct mirror *mirror, uint32_t tree, const char *path)
 {
-    struct sighting *known = sighting_get(mirror, tree, path);
+    struct known_path *known = known_get(mirror, tree, path);
     if (known)
-        known->state = SIGHTING_UNSENT;
+        known->state = KNOWN_UNSENT;
 }
 
-bool sighting_changed(struct mirror *mirror, const char *path, const struct stat *status)
+bool known_changed(struct mirror *mirror, const char *path, const struct stat *status)
 {
-    const struct sighting *known = sighting_find(mirror, path);
-    if (!known || known->state == SIGHTING_REMOVED)
+    const struct known_path *known = known_find(mirror, path);
+    if (!known || known->state == KNOWN_REMOVED)
         return status != NULL;
-    if (!status || known->state == SIGHTING_UNSENT)
+    if (!status || known->state == KNOWN_UNSENT)
         return true;
-    struct marks now = marks_of(status);
-    if (!same_content(&known->marks, &now))
+    struct fingerprint now = fingerprint_of(status);
+    if (!same_content(&known->fingerprint, &now))
         return true;
     /* ctime shows a write that put mtime back, but it also moves when another hard link does. */
-    bool hard_linked = known->marks.links > 1 || now.links > 1;
-    return !hard_linked && known->marks.changed != now.changed;
+    bool hard_linked = known->fingerprint.links > 1 || now.links > 1;
+    return !hard_linked && known->fingerprint.changed != now.changed;
 }

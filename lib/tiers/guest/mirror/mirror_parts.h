@@ -7,29 +7,29 @@
 enum { FILES_SYNCED_SINGLY = 16 };
 
 /* Enough of a file's status to tell that it has changed. */
-struct marks {
+struct fingerprint {
     uint64_t mode, inode, size, links, written, changed;
 };
 
-enum sighting_state {
-    SIGHTING_AGREED,
-    SIGHTING_UNSENT, /* The other end has something else, whatever the marks say. */
-    SIGHTING_REMOVED /* Kept for one round, in case the other end refuses the removal. */
+enum known_state {
+    KNOWN_AGREED,
+    KNOWN_UNSENT, /* The other end has something else, whatever the fingerprint say. */
+    KNOWN_REMOVED /* Kept for one round, in case the other end refuses the removal. */
 };
 
-struct sighting {
+struct known_path {
     const char *path;
     uint32_t tree;
-    enum sighting_state state;
+    enum known_state state;
     uint64_t round, queued_round; /* When it was last seen, and last found changed. */
-    struct marks marks;
+    struct fingerprint fingerprint;
 };
 
 enum pending_role {
     PENDING_MISSING, /* It did not arrive, and must be sent again. */
     PENDING_REMOVAL,
     PENDING_REPLACEMENT, /* Staged beside its path. */
-    PENDING_CARRIED,     /* Inside a staged folder, with which it moves. */
+    PENDING_WITH_FOLDER, /* Inside a staged folder, with which it moves. */
     PENDING_OVERWRITE,   /* In the staging folder, for a tree that is a single file. */
     PENDING_DONE
 };
@@ -40,25 +40,26 @@ struct pending {
     uint32_t tree;
     const char *path;
     const char *place; /* Where it is staged, or NULL. */
-    struct marks marks;
+    struct fingerprint fingerprint;
     bool waits; /* For the commit's second pass. */
 };
 
 /* mirror_known.c */
-struct marks marks_of(const struct stat *status);
-struct sighting *sighting_find(struct mirror *mirror, const char *path);
+struct fingerprint fingerprint_of(const struct stat *status);
+struct known_path *known_find(struct mirror *mirror, const char *path);
 /* Finds it, or adds it as unsent. Returns NULL if memory ran out. */
-struct sighting *sighting_get(struct mirror *mirror, uint32_t tree, const char *path);
-void sighting_forget(struct mirror *mirror, const char *path);
-/* Both ends now have the file that `marks` describe. */
-void sighting_agree(struct mirror *mirror, uint32_t tree, const char *path, struct marks marks);
+struct known_path *known_get(struct mirror *mirror, uint32_t tree, const char *path);
+void known_forget(struct mirror *mirror, const char *path);
+/* Both ends now have the file that `fingerprint` describe. */
+void known_agree(struct mirror *mirror, uint32_t tree, const char *path,
+                 struct fingerprint fingerprint);
 /* The same for a file that had `staged` before it got its name, unless it was changed since. */
-void sighting_agree_placed(struct mirror *mirror, uint32_t tree, const char *path,
-                           struct marks staged, const struct stat *now);
+void known_agree_placed(struct mirror *mirror, uint32_t tree, const char *path,
+                        struct fingerprint staged, const struct stat *now);
 /* This end's state of the path travels on its next turn. */
-void sighting_mark_unsent(struct mirror *mirror, uint32_t tree, const char *path);
+void known_mark_unsent(struct mirror *mirror, uint32_t tree, const char *path);
 /* Whether this end has changed a path since both agreed. `status` is NULL if nothing is there. */
-bool sighting_changed(struct mirror *mirror, const char *path, const struct stat *status);
+bool known_changed(struct mirror *mirror, const char *path, const struct stat *status);
 
 /* mirror_notes.c */
 /* Counts a path, and keeps it and errno if it is the first. */

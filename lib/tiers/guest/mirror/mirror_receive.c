@@ -91,8 +91,8 @@ static int take_path(struct mirror *mirror, const struct message *message)
         note_add(&mirror->conflict, entry.tree, path);
         return 0;
     case LINK_REFUSED:
-        if (sighting_find(mirror, path))
-            sighting_mark_unsent(mirror, entry.tree, path);
+        if (known_find(mirror, path))
+            known_mark_unsent(mirror, entry.tree, path);
         return 0;
     default:
         return -1;

@@ -9,10 +9,10 @@
 
 enum { CHUNK = 64 * 1024, TICK_WAITS = 12 };
 
-struct survey {
+struct scan {
     struct mirror *mirror;
     struct arena arena;
-    VEC(struct sighting *) changed, unseen;
+    VEC(struct known_path *) changed, unseen;
     uint64_t newest; /* The latest ctime among the changed. */
 };
 
@@ -37,29 +37,30 @@ static void note_unless_harmless(struct mirror *mirror, uint32_t tree, const cha
         note_add(&mirror->problem, tree, path);
 }
 
-/* Returns its sighting if it is a folder. */
-static struct sighting *look_at(struct survey *survey, uint32_t tree, int dir, const char *name,
-                                const char *path)
+/* Returns its record if it is a folder. */
+static struct known_path *look_at(struct scan *scan, uint32_t tree, int dir, const char *name,
+                                  const char *path)
 {
-    struct mirror *mirror = survey->mirror;
+    struct mirror *mirror = scan->mirror;
     struct stat status;
     if (file_look(dir, name, &status) < 0) {
         note_unless_harmless(mirror, tree, path);
         return NULL;
     }
     bool travels = S_ISDIR(status.st_mode) || S_ISREG(status.st_mode) || S_ISLNK(status.st_mode);
-    struct sighting *known = travels ? sighting_get(mirror, tree, path) : NULL;
+    struct known_path *known = travels ? known_get(mirror, tree, path) : NULL;
     if (!known)
         return NULL;
-    struct marks marks = marks_of(&status);
-    bool news = known->state != SIGHTING_AGREED || memcmp(&known->marks, &marks, sizeof marks) != 0;
-    known->state = SIGHTING_AGREED;
-    known->marks = marks;
+    struct fingerprint fingerprint = fingerprint_of(&status);
+    bool changed = known->state != KNOWN_AGREED ||
+                   memcmp(&known->fingerprint, &fingerprint, sizeof fingerprint) != 0;
+    known->state = KNOWN_AGREED;
+    known->fingerprint = fingerprint;
     known->round = mirror->round;
-    if (news && known->queued_round != mirror->round) {
+    if (changed && known->queued_round != mirror->round) {
         known->queued_round = mirror->round;
-        *vec_push(&survey->arena, &survey->changed) = known;
-        survey->newest = larger(survey->newest, marks.changed);
+        *vec_push(&scan->arena, &scan->changed) = known;
+        scan->newest = larger(scan->newest, fingerprint.changed);
     }
     return S_ISDIR(status.st_mode) ? known : NULL;
 }
@@ -73,9 +74,9 @@ static bool is_a_tree(const struct mirror *mirror, const char *path)
 }
 
 /* Adds the folders in `folder` to `folders`. */
-static void list_folder(struct survey *survey, uint32_t tree, const char *folder, strings *folders)
+static void list_folder(struct scan *scan, uint32_t tree, const char *folder, strings *folders)
 {
-    struct mirror *mirror = survey->mirror;
+    struct mirror *mirror = scan->mirror;
     cleanup_dir DIR *listing = dir_open(AT_FDCWD, folder);
     each_entry (entry, listing) {
         char path[PATH_MAX];
@@ -83,40 +84,40 @@ static void list_folder(struct survey *survey, uint32_t tree, const char *folder
             errno = ENAMETOOLONG;
             note_add(&mirror->problem, tree, folder);
         } else if (!is_a_tree(mirror, path)) {
-            struct sighting *below = look_at(survey, tree, dirfd(listing), entry->d_name, path);
+            struct known_path *below = look_at(scan, tree, dirfd(listing), entry->d_name, path);
             if (below)
-                *vec_push(&survey->arena, folders) = below->path;
+                *vec_push(&scan->arena, folders) = below->path;
         }
     }
     if (errno)
         note_unless_harmless(mirror, tree, folder);
 }
 
-static void walk(struct survey *survey, uint32_t tree)
+static void walk(struct scan *scan, uint32_t tree)
 {
-    const char *top = survey->mirror->trees.items[tree].path;
+    const char *top = scan->mirror->trees.items[tree].path;
     strings folders = {0};
-    if (look_at(survey, tree, AT_FDCWD, top, top))
-        *vec_push(&survey->arena, &folders) = top;
+    if (look_at(scan, tree, AT_FDCWD, top, top))
+        *vec_push(&scan->arena, &folders) = top;
     for (size_t i = 0; i < folders.count; i++)
-        list_folder(survey, tree, folders.items[i], &folders);
+        list_folder(scan, tree, folders.items[i], &folders);
 }
 
-static void walk_senders(struct survey *survey)
+static void walk_sending_trees(struct scan *scan)
 {
-    for (uint32_t tree = 0; tree < survey->mirror->trees.count; tree++)
-        if (survey->mirror->trees.items[tree].sends)
-            walk(survey, tree);
+    for (uint32_t tree = 0; tree < scan->mirror->trees.count; tree++)
+        if (scan->mirror->trees.items[tree].sends)
+            walk(scan, tree);
 }
 
 static void collect_unseen(const void *node, VISIT visit, void *context)
 {
-    struct survey *survey = context;
-    struct sighting *known = *(struct sighting *const *)node;
+    struct scan *scan = context;
+    struct known_path *known = *(struct known_path *const *)node;
     if (visit != postorder && visit != leaf)
         return;
-    if (known->round != survey->mirror->round && survey->mirror->trees.items[known->tree].sends)
-        *vec_push(&survey->arena, &survey->unseen) = known;
+    if (known->round != scan->mirror->round && scan->mirror->trees.items[known->tree].sends)
+        *vec_push(&scan->arena, &scan->unseen) = known;
 }
 
 /* Before Linux 6.13, a second write within one tick of the clock leaves a file's times alone. */
@@ -131,7 +132,7 @@ static void let_tick_pass(uint64_t newest)
     }
 }
 
-static int post_entry(struct mirror *mirror, const struct sighting *known,
+static int post_entry(struct mirror *mirror, const struct known_path *known,
                       struct mirror_entry entry)
 {
     entry.tree = known->tree;
@@ -141,10 +142,10 @@ static int post_entry(struct mirror *mirror, const struct sighting *known,
 }
 
 /* Has the other end drop what it has of the file. */
-static int abandon(struct mirror *mirror, struct sighting *known)
+static int abandon(struct mirror *mirror, struct known_path *known)
 {
     int code = errno;
-    known->state = SIGHTING_UNSENT;
+    known->state = KNOWN_UNSENT;
     note_add(&mirror->problem, known->tree, known->path);
     return mirror_post_path(mirror, LINK_PROBLEM, known->tree, known->path, code);
 }
@@ -159,7 +160,7 @@ static int post_hole(struct mirror *mirror, off_t start, off_t end)
 }
 
 /* A file that grows meanwhile is sent up to `size`, and again on the next turn. */
-static int send_content(struct mirror *mirror, struct sighting *known, int file, off_t size)
+static int send_content(struct mirror *mirror, struct known_path *known, int file, off_t size)
 {
     char chunk[CHUNK];
     off_t data_end = 0;
@@ -185,17 +186,17 @@ static int send_content(struct mirror *mirror, struct sighting *known, int file,
 }
 
 /* As unsent, it is tried again, and a file of its name from the other end is a conflict. */
-static int skip(struct mirror *mirror, struct sighting *known)
+static int skip(struct mirror *mirror, struct known_path *known)
 {
     bool left_out = is_left_out(mirror);
-    known->state = SIGHTING_UNSENT;
+    known->state = KNOWN_UNSENT;
     if (left_out && !is_a_tree(mirror, known->path))
         return post_entry(mirror, known, (struct mirror_entry){.kind = ENTRY_GONE});
     note_unless_harmless(mirror, known->tree, known->path);
     return 0;
 }
 
-static int send_file(struct mirror *mirror, struct sighting *known)
+static int send_file(struct mirror *mirror, struct known_path *known)
 {
     struct stat status;
     cleanup_fd int file =
@@ -215,7 +216,7 @@ static int send_file(struct mirror *mirror, struct sighting *known)
     return send_content(mirror, known, file, status.st_size);
 }
 
-static int send_link(struct mirror *mirror, struct sighting *known)
+static int send_link(struct mirror *mirror, struct known_path *known)
 {
     cleanup_arena struct arena arena = {0};
     const char *target = path_link(&arena, AT_FDCWD, known->path);
@@ -230,9 +231,9 @@ static int send_link(struct mirror *mirror, struct sighting *known)
     return skip(mirror, known);
 }
 
-static int send_changed(struct mirror *mirror, struct sighting *known)
+static int send_changed(struct mirror *mirror, struct known_path *known)
 {
-    mode_t mode = (mode_t)known->marks.mode;
+    mode_t mode = (mode_t)known->fingerprint.mode;
     if (S_ISREG(mode))
         return send_file(mirror, known);
     if (S_ISLNK(mode))
@@ -241,40 +242,40 @@ static int send_changed(struct mirror *mirror, struct sighting *known)
 }
 
 /* Backwards, so that a folder is empty when its turn comes. */
-static int send_removals(struct survey *survey)
+static int send_removals(struct scan *scan)
 {
-    struct mirror *mirror = survey->mirror;
-    for (size_t i = survey->unseen.count; i-- > 0;) {
-        struct sighting *known = survey->unseen.items[i];
+    struct mirror *mirror = scan->mirror;
+    for (size_t i = scan->unseen.count; i-- > 0;) {
+        struct known_path *known = scan->unseen.items[i];
         if (known->round == mirror->round)
             continue;
-        if (known->state == SIGHTING_REMOVED) {
-            sighting_forget(mirror, known->path);
+        if (known->state == KNOWN_REMOVED) {
+            known_forget(mirror, known->path);
             continue;
         }
-        known->state = SIGHTING_REMOVED;
+        known->state = KNOWN_REMOVED;
         if (post_entry(mirror, known, (struct mirror_entry){.kind = ENTRY_GONE}) < 0)
             return -1;
     }
     return 0;
 }
 
-static int send_survey(struct survey *survey)
+static int scan_and_send(struct scan *scan)
 {
-    struct mirror *mirror = survey->mirror;
-    walk_senders(survey);
+    struct mirror *mirror = scan->mirror;
+    walk_sending_trees(scan);
     /* A file that could not be looked at must not pass for one that was removed. */
     if (!mirror->problem.count)
-        twalk_r(mirror->known, collect_unseen, survey);
+        twalk_r(mirror->known, collect_unseen, scan);
     /* A file that was moved during the walk may have been missed at both of its names. */
-    if (survey->unseen.count)
-        walk_senders(survey);
-    if (survey->arena.failed)
+    if (scan->unseen.count)
+        walk_sending_trees(scan);
+    if (scan->arena.failed)
         return -1;
-    let_tick_pass(survey->newest);
-    if (send_removals(survey) < 0)
+    let_tick_pass(scan->newest);
+    if (send_removals(scan) < 0)
         return -1;
-    each (known, survey->changed)
+    each (known, scan->changed)
         if (send_changed(mirror, *known) < 0)
             return -1;
     const struct mirror_note *problem = &mirror->problem;
@@ -285,20 +286,20 @@ static int send_survey(struct survey *survey)
 
 int mirror_send(struct mirror *mirror)
 {
-    struct survey survey = {.mirror = mirror};
+    struct scan scan = {.mirror = mirror};
     mirror->round++;
-    int result = send_survey(&survey);
-    arena_free(&survey.arena);
+    int result = scan_and_send(&scan);
+    arena_free(&scan.arena);
     return result;
 }
 
 int mirror_adopt(struct mirror *mirror)
 {
-    struct survey survey = {.mirror = mirror};
+    struct scan scan = {.mirror = mirror};
     mirror->round++;
     for (uint32_t tree = 0; tree < mirror->trees.count; tree++)
-        walk(&survey, tree);
-    bool failed = survey.arena.failed || mirror->problem.count;
-    arena_free(&survey.arena);
+        walk(&scan, tree);
+    bool failed = scan.arena.failed || mirror->problem.count;
+    arena_free(&scan.arena);
     return failed ? -1 : 0;
 }

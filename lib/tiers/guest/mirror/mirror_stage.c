@@ -53,7 +53,7 @@ static bool is_top(const struct mirror *mirror, uint32_t tree, const char *path)
     return strcmp(mirror->trees.items[tree].path, path) == 0;
 }
 
-static bool is_carried(const struct arrival *arrival)
+static bool in_staged_folder(const struct arrival *arrival)
 {
     return strcmp(arrival->path, arrival->place) != 0;
 }
@@ -63,31 +63,31 @@ typedef int entry_maker(int dir, const char *name, void *what);
 
 /* Records an entry that was made at `place`. If it was a file, `staged` is how it was written. */
 static int record(struct mirror *mirror, const struct arrival *arrival, const char *place,
-                  const struct marks *staged)
+                  const struct fingerprint *staged)
 {
     struct stat status;
     if (file_look(arrival->dir, path_name(place), &status) < 0)
         return -1;
-    struct marks marks = marks_of(&status);
+    struct fingerprint fingerprint = fingerprint_of(&status);
     if (strcmp(place, arrival->path) == 0) {
-        sighting_agree_placed(mirror, arrival->tree, place, staged ? *staged : marks, &status);
+        known_agree_placed(mirror, arrival->tree, place, staged ? *staged : fingerprint, &status);
         return 0;
     }
-    enum pending_role role = is_carried(arrival) ? PENDING_CARRIED : PENDING_REPLACEMENT;
+    enum pending_role role = in_staged_folder(arrival) ? PENDING_WITH_FOLDER : PENDING_REPLACEMENT;
     if (is_top(mirror, arrival->tree, arrival->path))
         role = PENDING_OVERWRITE;
-    pending_add(mirror, (struct pending){role, arrival->tree, arrival->path, place, marks});
+    pending_add(mirror, (struct pending){role, arrival->tree, arrival->path, place, fingerprint});
     return 0;
 }
 
 /* A path that neither end had is made at once. Any other is made beside its place. */
 static int make_entry(struct mirror *mirror, struct arrival *arrival, entry_maker *make, void *what,
-                      const struct marks *staged)
+                      const struct fingerprint *staged)
 {
-    if (is_carried(arrival) || !sighting_changed(mirror, arrival->path, NULL)) {
+    if (in_staged_folder(arrival) || !known_changed(mirror, arrival->path, NULL)) {
         if (make(arrival->dir, path_name(arrival->place), what) == 0)
             return record(mirror, arrival, arrival->place, staged);
-        if (errno != EEXIST || is_carried(arrival))
+        if (errno != EEXIST || in_staged_folder(arrival))
             return -1;
     }
     const char *aside = aside_path(&arrival->arena, arrival->place, mirror->turn.token);
@@ -147,8 +147,9 @@ static bool find_folder(struct mirror *mirror, struct arrival *arrival, const ch
 /* Moves arrival->dir down into the folder at arrival->place. A missing one is staged. */
 static int enter_folder(struct mirror *mirror, struct arrival *arrival)
 {
-    const struct sighting *known = sighting_find(mirror, arrival->path);
-    mode_t mode = known && S_ISDIR(known->marks.mode) ? (mode_t)known->marks.mode & 0777 : 0700;
+    const struct known_path *known = known_find(mirror, arrival->path);
+    mode_t mode =
+        known && S_ISDIR(known->fingerprint.mode) ? (mode_t)known->fingerprint.mode & 0777 : 0700;
     const char *folder;
     if (!find_folder(mirror, arrival, &folder)) {
         if (make_entry(mirror, arrival, make_folder, &mode, NULL) < 0)
@@ -305,6 +306,6 @@ int stage_file_finish(struct mirror *mirror)
     arrival.dir = fd_duplicate(file->dir);
     if (arrival.dir < 0)
         return -1;
-    struct marks staged = marks_of(&status);
+    struct fingerprint staged = fingerprint_of(&status);
     return make_entry(mirror, &arrival, make_file, file, &staged);
 }

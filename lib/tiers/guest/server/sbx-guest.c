@@ -25,7 +25,7 @@ static int flush_link(void *link)
     return channel_flush_blocking(link);
 }
 
-static int tell(struct guest_server *server, uint32_t type, uint32_t id)
+static int post_id(struct guest_server *server, uint32_t type, uint32_t id)
 {
     return channel_post(&server->link,
                         &(struct outgoing){.type = type, .data = &id, .size = sizeof id});
@@ -36,7 +36,8 @@ static int finish(struct guest_server *server, struct guest_command *command, st
     cleanup_arena struct arena arena = {0};
     struct guest_result ended = {command->id, result};
     if (command->file >= 0)
-        *vec_push(&arena, &ended.files) = carry_file(&arena, command->file, command->file_number);
+        *vec_push(&arena, &ended.files) =
+            script_file_read(&arena, command->file, command->file_number);
     fd_close(&command->file);
     channel_close(&command->keeper);
     command->id = 0;
@@ -54,7 +55,7 @@ static int send_changes(struct guest_server *server, const struct message *messa
     if (mirror_send(&server->mirror) < 0)
         return -1;
     mirror_clear_notes(&server->mirror);
-    return tell(server, LINK_DONE, id);
+    return post_id(server, LINK_DONE, id);
 }
 
 static void pass(struct arena *arena, struct launch *launch, struct message *fds, int fd,
@@ -85,15 +86,15 @@ static int make_descriptors(struct guest_server *server, struct arena *arena,
     }
     if (wanted->merged)
         pass(arena, &wanted->launch, fds, fd_duplicate(ends[1]), STDERR_FILENO);
-    each (carried, wanted->files) {
-        int file = memory_file("sbx-script", carried->text, strlen(carried->text));
-        pass(arena, &wanted->launch, fds, file, carried->number);
-        if (file < 0 || ftruncate(file, (off_t)carried->size) < 0 ||
+    each (script, wanted->files) {
+        int file = memory_file("sbx-script", script->text, strlen(script->text));
+        pass(arena, &wanted->launch, fds, file, script->number);
+        if (file < 0 || ftruncate(file, (off_t)script->size) < 0 ||
             fcntl(file, F_ADD_SEALS, F_SEAL_GROW) < 0)
             return -1;
-        if (carried->size > strlen(carried->text)) {
+        if (script->size > strlen(script->text)) {
             command->file = fd_duplicate(file);
-            command->file_number = carried->number;
+            command->file_number = script->number;
         }
     }
     return 0;
@@ -140,14 +141,14 @@ static int start(struct guest_server *server, const struct message *message)
     if (!copy_is_whole)
         return finish(server, command, refusal);
     if (pass_to_keeper(server, &arena, &wanted, command) == 0)
-        return tell(server, LINK_STARTED, command->id);
+        return post_id(server, LINK_STARTED, command->id);
     error_set_errno(&error, "cannot start the command");
     refusal.message = error_message(error);
     refusal.sandbox_ended = true;
     return finish(server, command, refusal);
 }
 
-static int obey(struct guest_server *server, const struct message *message)
+static int handle_message(struct guest_server *server, const struct message *message)
 {
     struct order order;
     if (message->type == LINK_START)
@@ -167,7 +168,7 @@ static int obey(struct guest_server *server, const struct message *message)
     return 0;
 }
 
-static int follow(struct guest_server *server, struct guest_command *command)
+static int read_keeper(struct guest_server *server, struct guest_command *command)
 {
     while (command->id) {
         cleanup_arena struct arena arena = {0};
@@ -194,7 +195,7 @@ static void serve(struct guest_server *server)
             cleanup_message struct message message = {0};
             received =
                 channel_flush(&server->link) < 0 ? -1 : channel_receive(&server->link, &message);
-            if (received < 0 || (received && obey(server, &message) < 0))
+            if (received < 0 || (received && handle_message(server, &message) < 0))
                 return;
         }
         watch_reset(&watch);
@@ -206,7 +207,7 @@ static void serve(struct guest_server *server)
             return;
         tunnel_step(&server->tunnel, &watch);
         each (command, server->commands)
-            if (watch_got(&watch, command->keeper.fd) && follow(server, command) < 0)
+            if (watch_got(&watch, command->keeper.fd) && read_keeper(server, command) < 0)
                 return;
     }
 }
