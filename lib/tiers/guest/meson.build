@@ -2,6 +2,10 @@ tier = {
   'caller': files('monitor_plan.c', 'payload.c'),
   'keeper': files(
     'bridge.c',
+    'bridge_commands.c',
+    'bridge_finish.c',
+    'bridge_from_guest.c',
+    'bridge_from_keeper.c',
     'guest_runs.c',
     'link.c',
     'mirror/mirror_commit.c',

@@ -1,0 +1,170 @@
+/* Acts on the guest's messages. The guest may be hostile, so each must come in its turn. */
+#include "common/base/quote.h"
+#include "tiers/guest/bridge_parts.h"
+
+/* Past this, a guest that talks and does not listen is not listened to either. */
+#define BACKLOG_MAX (32 * MIB)
+
+/* Only a file that was sealed against growing takes anything back. */
+static void return_files(const struct bridged_command *command, const script_files *files)
+{
+    each (file, *files)
+        for (size_t i = 0; i < SCRIPT_FILES_MAX; i++)
+            if (command->files[i] >= 0 && command->numbers[i] == file->number &&
+                (fcntl(command->files[i], F_GET_SEALS) & F_SEAL_GROW) &&
+                pwrite(command->files[i], file->text, strlen(file->text), 0) < 0)
+                break;
+}
+
+/* The guest has taken the host's changes, or has failed to, and then has not run the command. */
+static void end_starting_turn(struct bridge *bridge, struct bridged_command *command,
+                              struct arena *arena, struct result *refusal)
+{
+    struct mirror *mirror = &bridge->mirror;
+    if (bridge->turn != TURN_STARTING || bridge->turn_id != command->id)
+        return;
+    bridge->turn = TURN_FREE;
+    if (refusal && mirror->problem.count)
+        refusal->message =
+            arena_printf(arena, "the command was not run, because the VM's copy is not whole: %s",
+                         mirror_describe_problem(arena, mirror));
+    mirror->problem.count = 0;
+    bridge_add_note(command, NOTE_PLAIN, mirror_describe_turn(arena, mirror, NULL));
+    mirror_clear_notes(mirror);
+}
+
+static int take_result(struct bridge *bridge, const struct message *message)
+{
+    cleanup_arena struct arena arena = {0};
+    struct guest_result reported;
+    struct bridged_command *command = check_result(message, &arena, &reported) < 0 || !reported.id
+                                          ? NULL
+                                          : bridge_find(bridge, reported.id);
+    if (!command || command->ended)
+        return -1;
+    command->ended = true;
+    command->cut_short |= reported.result.outcome == SBX_TIMEOUT;
+    command->status = reported.result.exit_code;
+    end_starting_turn(bridge, command, &arena, &reported.result);
+    return_files(command, &reported.files);
+    tunnel_close(&bridge->tunnel, command->id, STDIN_FILENO);
+    /* gVisor logs a call before it returns, so by now the log has all of the command's. */
+    log_read(&bridge->log);
+    return bridge_send_event(bridge, MSG_ENDED, (struct event){.id = command->id}, &reported.result,
+                             "");
+}
+
+/* Whether a message is the one that ends this turn. */
+static bool ends_turn(const struct bridge *bridge, const struct message *message,
+                      enum bridge_turn turn)
+{
+    uint32_t id = 0;
+    return message_value(message, &id, sizeof id) == 0 && bridge->turn == turn &&
+           bridge->turn_id == id;
+}
+
+static int take_started(struct bridge *bridge, const struct message *message)
+{
+    cleanup_arena struct arena arena = {0};
+    if (!ends_turn(bridge, message, TURN_STARTING))
+        return -1;
+    end_starting_turn(bridge, bridge_find(bridge, bridge->turn_id), &arena, NULL);
+    return bridge_send_event(bridge, MSG_STARTED, (struct event){.id = bridge->turn_id}, NULL, "");
+}
+
+/* The guest may write only when it is asked to. Before the first command, no guard is laid. */
+static bool is_in_turn(const struct bridge *bridge, uint32_t type)
+{
+    if (type == LINK_REFUSED || type == LINK_CONFLICT)
+        return bridge->turn == TURN_STARTING;
+    if (type == LINK_PROBLEM && bridge->turn == TURN_STARTING)
+        return true;
+    return bridge->turn == TURN_FETCHING;
+}
+
+static int take_mirrored(struct bridge *bridge, const struct message *message)
+{
+    if (mirror_receive(&bridge->mirror, message) == 0)
+        return 0;
+    if (!bridge->mirror.turn.arena.failed)
+        return -1;
+    return fail(&bridge->error, ENOMEM,
+                "the list of the command's changes outgrew memory or its bound of 256 MiB, so no "
+                "file was replaced or removed");
+}
+
+int bridge_handle_message(struct bridge *bridge, const struct message *message)
+{
+    cleanup_arena struct arena arena = {0};
+    struct violation violation;
+    switch (message->type) {
+    case MSG_FAILED:
+        failure_from(message, &bridge->error);
+        return fail(&bridge->error, EIO, "the guest failed, and says %s",
+                    quote_word(&arena, error_message(bridge->error)));
+    case MSG_READY:
+        if (bridge->ready)
+            return -1;
+        bridge->ready = true;
+        return init_announce(&bridge->inside, &bridge->error);
+    case MSG_VIOLATION:
+        if (check_violation(message, &arena, &violation) < 0)
+            return -1;
+        bridge_pass_violation(bridge, &violation);
+        return 0;
+    case LINK_STARTED:
+        return take_started(bridge, message);
+    case LINK_DONE:
+        if (!ends_turn(bridge, message, TURN_FETCHING))
+            return -1;
+        bridge->turn = TURN_FETCHED;
+        return 0;
+    case LINK_ENDED:
+        return take_result(bridge, message);
+    case LINK_DATA:
+    case LINK_CREDIT:
+    case LINK_CLOSE:
+        return tunnel_receive(&bridge->tunnel, message);
+    case LINK_ENTRY:
+    case LINK_CONTENT:
+    case LINK_HOLE:
+    case LINK_PROBLEM:
+    case LINK_REFUSED:
+    case LINK_CONFLICT:
+        return is_in_turn(bridge, message->type) ? take_mirrored(bridge, message) : -1;
+    default:
+        return -1;
+    }
+}
+
+int bridge_read_guest(struct bridge *bridge)
+{
+    /* A bounded turn, so that a flood does not keep the keeper's orders waiting. */
+    for (int count = 0; count < 64 || bridge->link.in.length > 0; count++) {
+        cleanup_message struct message message = {0};
+        int received =
+            channel_flush(&bridge->link) < 0 ? -1 : channel_receive(&bridge->link, &message);
+        if (received == 0)
+            break;
+        if (received < 0)
+            return log_explain(
+                &bridge->log, bridge->ready ? "the guest ended unasked" : "the guest did not start",
+                &bridge->error);
+        if (bridge->link.out.length > BACKLOG_MAX || bridge_handle_message(bridge, &message) < 0)
+            return bridge->error
+                       ? -1
+                       : fail(&bridge->error, EBADMSG, "the guest broke the rules of its channel");
+    }
+    return 0;
+}
+
+int bridge_flush_link(void *context)
+{
+    struct bridge *bridge = context;
+    while (bridge->link.out.length) {
+        fd_ready(bridge->link.fd, POLLIN | POLLOUT, NEVER);
+        if (bridge_read_guest(bridge) < 0)
+            return -1;
+    }
+    return 0;
+}
