@@ -42,7 +42,7 @@ boundaries = {
   'rights': {'code': rights_code, 'may_call': ['common']},
   'init': {'code': init_code, 'may_call': ['rights', 'common']},
   'relay': {'code': relay_code, 'may_call': ['rights', 'common']},
-  'keeper': {'code': keeper_code, 'may_call': ['relay', 'init', 'rights', 'common']},
+  'keeper': {'code': keeper_code, 'may_call': ['init', 'rights', 'common']},
   'caller': {'code': caller_code, 'may_call': ['common']},
   'admin': {'code': admin_code, 'may_call': ['vm-caller', 'caller', 'common']},
 }

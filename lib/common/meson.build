@@ -29,6 +29,8 @@ common_sources = files(
   'host/route.c',
   'network/host_rules.c',
   'network/proxy.c',
+  'network/sockets.c',
+  'network/traffic.c',
   'plan/environment.c',
   'plan/plan.c',
   'plan/root_mounts.c',

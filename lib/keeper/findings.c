@@ -39,6 +39,14 @@ void findings_explain(const struct plan *plan, struct arena *arena, struct resul
         strings_add(arena, &result->notes,
                     "processes that the command left at work were killed with its sandbox (end "
                     "the command with `wait`, or use a session)");
+    if (findings->flags & FOUND_RELAY_LOST)
+        strings_add(arena, &result->notes,
+                    "the network is closed, because the sandbox's relay died: lookups, connections "
+                    "and published ports fail (start a new sandbox or session)");
+    else if (findings->flags & FOUND_RELAY_LATE)
+        strings_add(arena, &result->notes,
+                    "the sandbox's network relay did not answer in time, so blocked hosts and "
+                    "connections may be missing from this report");
     const char *folders = name_folders(plan, arena, findings);
     if (!*folders)
         return;

@@ -1,15 +1,15 @@
 /*
  * The keeper: one small process outside each sandbox. It owns the deadlines, the violation
- * listener, the relay and the clean-up, so that they work while the caller is busy, suspended or
- * dead. It ends with its sandbox.
+ * listener, the relay's life and the clean-up, so that they work while the caller is busy,
+ * suspended or dead. It ends with its sandbox.
  */
 #pragma once
 
 #include "common/protect/protected.h"
 #include "keeper/memory_folders.h"
+#include "keeper/network/network.h"
 #include "keeper/streams.h"
 #include "keeper/tier.h"
-#include "relay/relay.h"
 
 /* Seen only if the caller is there after all. */
 #define LOST_CALLER "the sandbox's keeper could not hear from its caller"
@@ -45,6 +45,9 @@ struct run {
     uint64_t timeout, cpu_time;
     uint64_t started, deadline; /* The deadline is that of the present state. */
     struct leftovers leftovers;
+    struct event exit;              /* While `exit_wait` is under way. */
+    struct network_wait exit_wait;  /* For violations that came before its exit. */
+    struct network_wait count_wait; /* For the counts of its traffic. */
     struct usage before;
     uint64_t charged_before; /* To all commands' accounts, when it began. */
     uint64_t own_cpu;        /* Its own account, which may be gone before it is. */
@@ -97,8 +100,8 @@ struct keeper {
     struct arena protected_arena;
     protected_list protected_files; /* As they were last seen. */
 
-    struct relay *relay;
-    struct run *runs; /* The newest first. */
+    struct network *network; /* NULL if the sandbox has no network namespace to serve. */
+    struct run *runs;        /* The newest first. */
     uint32_t last_id;
 };
 
@@ -160,8 +163,8 @@ void listener_step(struct keeper *keeper, struct run *run, const struct watch *w
 void violation_record(struct keeper *keeper, struct run *run, const struct violation *violation);
 /* The command with this id; with 0, the newest that still runs. */
 struct run *run_find(struct keeper *keeper, uint32_t id);
-/* The relay's ways of reporting back; their context is the keeper. */
-extern const struct relay_hooks keeper_relay_hooks;
+/* The network's ways of reporting back; their context is the keeper. */
+extern const struct network_hooks keeper_network_hooks;
 
 /* overlay.c: mounts a cow workspace in namespaces of its own, and sends those to the caller. */
 int overlay_serve(struct channel *caller, const struct message *request, sbx_error **err);

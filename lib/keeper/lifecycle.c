@@ -28,7 +28,7 @@ static int send_limits(struct keeper *keeper, sbx_error **err)
 }
 
 /* After init's birth, so that the proxy's credentials were never in its memory. */
-static int start_relay(struct keeper *keeper, sbx_error **err)
+static int open_network(struct keeper *keeper, sbx_error **err)
 {
     const struct plan *plan = &keeper->plan;
     cleanup_message struct message message = {0};
@@ -37,8 +37,8 @@ static int start_relay(struct keeper *keeper, sbx_error **err)
     if ((plan->allowed.count || plan->published.count) &&
         expect_message(&keeper->caller, MSG_NETWORK, "the caller", &message, err) < 0)
         return -1;
-    keeper->relay = relay_new(plan, &keeper_relay_hooks, keeper, &message, err);
-    return keeper->relay ? 0 : -1;
+    keeper->network = network_new(plan, &keeper_network_hooks, keeper, &message, err);
+    return keeper->network ? 0 : -1;
 }
 
 /* Each command of a session takes some. Init has started already, and keeps the caller's limit. */
@@ -67,7 +67,7 @@ int sandbox_start(struct keeper *keeper, sbx_error **err)
         return -1;
     if (plan_is_session(plan))
         allow_more_descriptors();
-    return start_relay(keeper, err);
+    return open_network(keeper, err);
 }
 
 /* A result waits for this unless init was alone: no process can touch the workspace after it. */
@@ -85,8 +85,7 @@ static void finish(struct keeper *keeper)
     limiter_call(&keeper->limiter, destroy);
     each (folder, keeper->limiter.memory_folders)
         fd_close(folder);
-    if (keeper->relay)
-        relay_wind_down(keeper->relay);
+    network_wind_down(keeper->network);
     if (keeper->failure && (plan_is_session(&keeper->plan) || !keeper->last_id))
         (void)send_failure(&keeper->caller, keeper->failure);
     each_run (run, keeper)
@@ -124,8 +123,7 @@ static void take_ready(struct keeper *keeper, struct message *message)
     int resolver = ready.has_resolver ? message_take_fd(message) : -1;
     int listener4 = ready.has_listener4 ? message_take_fd(message) : -1;
     int listener6 = ready.has_listener6 ? message_take_fd(message) : -1;
-    if (keeper->relay)
-        relay_attach(keeper->relay, resolver, listener4, listener6);
+    network_attach(keeper->network, resolver, listener4, listener6);
     for (size_t i = 0; ready.has_namespaces && i < COUNT(keeper->namespaces); i++)
         keeper->namespaces[i] = message_take_fd(message);
     for (int folder; (folder = message_take_fd(message)) >= 0;)
@@ -139,8 +137,8 @@ static void take_ready(struct keeper *keeper, struct message *message)
 static void take_connection(struct keeper *keeper, struct message *message)
 {
     uint16_t port;
-    if (keeper->relay && message_value(message, &port, sizeof port) == 0)
-        relay_connected_inside(keeper->relay, port, message_take_fd(message));
+    if (message_value(message, &port, sizeof port) == 0)
+        network_connected_inside(keeper->network, port, message_take_fd(message));
 }
 
 /* Init went away by itself. Under cgroup v2 that is how running out of memory looks. */
@@ -184,8 +182,7 @@ void sandbox_watch(struct keeper *keeper, struct watch *watch)
     watch_add(watch, keeper->listener, POLLIN);
     if (keeper->state < SANDBOX_DYING)
         watch_add(watch, keeper->init.channel.fd, channel_events(&keeper->init.channel));
-    if (keeper->relay)
-        relay_watch(keeper->relay, watch);
+    network_watch(keeper->network, watch);
 }
 
 void sandbox_check_init(struct keeper *keeper)
@@ -206,6 +203,5 @@ void sandbox_step(struct keeper *keeper, const struct watch *watch)
     if (watch_got(watch, keeper->init.channel.fd))
         hear_init(keeper);
     listener_step(keeper, NULL, watch);
-    if (keeper->relay)
-        relay_step(keeper->relay, watch);
+    network_step(keeper->network, watch);
 }

@@ -6,7 +6,7 @@
 #include "common/bpf/syscalls.h"
 #include "init/scope.h"
 #include "keeper/keeper.h"
-#include "relay/borrowed_socket.h"
+#include "keeper/network/borrowed_socket.h"
 
 #include <linux/netlink.h>
 #include <sys/ioctl.h>
@@ -74,7 +74,7 @@ static bool judge_destination(struct keeper *keeper, struct run *run,
     bool connecting = equal(name, "connect");
     struct endpoint destination;
     char ip[INET6_ADDRSTRLEN];
-    if (!keeper->relay || !read_destination(notice, connecting ? 1 : 4, &destination) ||
+    if (!keeper->network || !read_destination(notice, connecting ? 1 : 4, &destination) ||
         (address_is_local(&destination.address) &&
          !rules_allow_localhost(&keeper->plan.allowed, destination.port)))
         return false;
@@ -86,9 +86,11 @@ static bool judge_destination(struct keeper *keeper, struct run *run,
     /* Connecting a datagram socket sends nothing: libraries do it to learn their own address. */
     if (connecting && protocol == IPPROTO_UDP)
         return false;
-    if (connecting && protocol == IPPROTO_TCP && keeper->plan.allowed.count)
-        return relay_connect(keeper->relay, &socket, &destination,
-                             (struct relay_call){run ? run->id : UINT32_MAX, notice->id});
+    if (connecting && protocol == IPPROTO_TCP && keeper->plan.allowed.count) {
+        network_connect(keeper->network, &socket, &destination,
+                        (struct network_call){run ? run->id : UINT32_MAX, notice->id});
+        return true;
+    }
     if (!address_is_local(&destination.address))
         violation_record(keeper, run,
                          &(struct violation){.syscall = name,
@@ -157,11 +159,16 @@ static void relay_refused(void *keeper, uint32_t run, const struct violation *vi
     violation_record(keeper, run_find(keeper, run), violation);
 }
 
-static void relay_answered(void *context, struct relay_call call, int code)
+static void relay_answered(void *context, struct network_call call, int code)
 {
     struct keeper *keeper = context;
-    if (keeper->state < SANDBOX_DYING)
-        answer(listener_of(keeper, run_find(keeper, call.run)), call.notice, code, 0);
+    int listener = listener_of(keeper, run_find(keeper, call.run));
+    if (keeper->state >= SANDBOX_DYING)
+        return;
+    if (code == CALL_CONTINUES)
+        answer(listener, call.notice, 0, SECCOMP_USER_NOTIF_FLAG_CONTINUE);
+    else
+        answer(listener, call.notice, code, 0);
 }
 
 static void relay_wants_inside(void *context, uint16_t port)
@@ -171,4 +178,5 @@ static void relay_wants_inside(void *context, uint16_t port)
                        &(struct outgoing){.type = MSG_CONNECT, .data = &port, .size = sizeof port});
 }
 
-const struct relay_hooks keeper_relay_hooks = {relay_refused, relay_answered, relay_wants_inside};
+const struct network_hooks keeper_network_hooks = {relay_refused, relay_answered,
+                                                   relay_wants_inside};

@@ -150,6 +150,7 @@ int keeper_main(tier_finder *find_tier)
     /* The command may have come with the plan. */
     hear_caller(&keeper);
     serve(&keeper, signals);
+    network_stop(keeper.network);
     if (keeper.plan.sweep)
         groups_sweep(&keeper.plan.placement);
     return 0;

@@ -228,8 +228,11 @@ static void take_exit(struct keeper *keeper, struct run *run, const struct event
 {
     struct result *result = &run->result;
     /* A name that it looked up last, or a limit that it hit, comes before its own status. */
-    if (keeper->relay)
-        relay_answer_lookups(keeper->relay);
+    if (!network_caught_up(keeper->network, &run->exit_wait, result)) {
+        run->exit = *event;
+        run->deadline = NEVER;
+        return;
+    }
     /* Where orphans go to another process, init does not know of them. */
     keeper->limiter.init_alone =
         event->last && run->id == keeper->last_id && !keeper->plan.kernel.lacks_subreapers;
@@ -298,8 +301,7 @@ static void report(struct keeper *keeper, struct run *run)
 
     each (text, keeper->degraded)
         *vec_push(&run->arena, &result->degraded) = *text;
-    if (keeper->relay)
-        relay_take_traffic(keeper->relay, &run->arena, &result->traffic);
+    network_report(keeper->network, &run->arena, result);
     if (run->streams.sees_errors)
         result->error_tail = buf_text(&run->streams.error_tail);
     result->sandbox_ended = keeper->state >= SANDBOX_DYING;
@@ -323,6 +325,13 @@ static void report(struct keeper *keeper, struct run *run)
     if (keeper->state == SANDBOX_READY && keeper->limiter.init_alone && !run->caller.out.length)
         (void)fd_ready(keeper->caller.fd, POLLRDHUP, MILLISECOND);
     sandbox_end(keeper, result->outcome, NULL);
+}
+
+static void report_once_counted(struct keeper *keeper, struct run *run)
+{
+    run->deadline = NEVER;
+    if (network_caught_up(keeper->network, &run->count_wait, &run->result))
+        report(keeper, run);
 }
 
 static void take_signal(struct keeper *keeper, struct run *run, const struct message *message)
@@ -377,7 +386,7 @@ static void pass_deadline(struct keeper *keeper, struct run *run)
 
 static bool is_flushed(const struct keeper *keeper, const struct run *run)
 {
-    bool sending = keeper->state == SANDBOX_GONE && keeper->relay && relay_sending(keeper->relay);
+    bool sending = network_is_draining(keeper->network);
     return run->state == RUN_FLUSHING &&
            (run->caller.fd < 0 || (streams_settled(&run->streams) && !sending));
 }
@@ -391,9 +400,11 @@ static void step(struct keeper *keeper, struct run *run, const struct watch *wat
     streams_step(&run->streams, watch);
     if (leftovers_settled(keeper, run))
         take_exit(keeper, run, &run->leftovers.exit);
+    else if (run->exit_wait.begun && run->state < RUN_ENDING)
+        take_exit(keeper, run, &run->exit);
     bool late = clock_now() >= run->deadline;
-    if (is_flushed(keeper, run) || (late && run->state == RUN_FLUSHING))
-        report(keeper, run);
+    if (run->state == RUN_FLUSHING && (late || run->count_wait.begun || is_flushed(keeper, run)))
+        report_once_counted(keeper, run);
     else if (late)
         pass_deadline(keeper, run);
     if (run->state == RUN_REPORTED && run->caller.fd < 0)
@@ -416,7 +427,7 @@ void runs_watch(struct keeper *keeper, struct watch *watch)
         watch_until(watch, run->deadline);
         streams_watch(&run->streams, watch);
         leftovers_watch(run, watch);
-        if (is_flushed(keeper, run))
+        if (is_flushed(keeper, run) && !run->count_wait.begun)
             watch_until(watch, 0);
     }
 }

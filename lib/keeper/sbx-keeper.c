@@ -1,7 +1,10 @@
-/* The keeper's executable. */
+/* The keeper's executable, which is also the relay's. */
 #include "keeper/keeper.h"
+#include "relay/relay.h"
 
-int main(void)
+int main(int argc, char **argv)
 {
+    if (argc > 0 && equal(argv[0], RELAY_NAME))
+        relay_main();
     return keeper_main(tier_on_host);
 }

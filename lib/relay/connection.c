@@ -1,157 +1,218 @@
 /*
- * Copies an open connection both ways.
+ * Keeps the list of connections, and copies each open one both ways.
  *
  * Bytes are peeked, sent, and only then taken off the source. So a slow peer holds the other back
  * as it would directly, and a connection needs no buffer of its own.
  */
 #include "relay/connection.h"
 
-#include "relay/borrowed_socket.h"
+#include "common/network/sockets.h"
+#include "relay/tell_keeper.h"
 
 #include <netinet/tcp.h>
 #include <sys/epoll.h>
 
-enum { ROUNDS = 8, DESTINATIONS_MAX = 256 };
+enum { CHUNKS_IN_A_TURN = 8 };
 
-struct link *link_new(struct relay *relay)
+struct connection *connection_new(struct relay *relay)
 {
-    if (!relay->chunk)
-        relay->chunk = malloc(LINK_CHUNK);
-    struct link *link = relay->chunk && relay->link_count < LINKS_MAX ? malloc(sizeof *link) : NULL;
-    if (!link)
+    if (relay->connection_count >= relay->connections_max)
         return NULL;
-    *link = (struct link){.next = relay->links,
-                          .inside = -1,
-                          .outside = -1,
-                          .borrowed = -1,
-                          .answer_by = NEVER,
-                          .retry_at = NEVER};
-    relay->links = link;
-    relay->link_count++;
-    return link;
+    struct connection *connection = malloc(sizeof *connection);
+    if (!connection)
+        return NULL;
+    *connection = (struct connection){.next = relay->connections,
+                                      .inside = -1,
+                                      .outside = -1,
+                                      .answer_by = NEVER,
+                                      .retry_at = NEVER};
+    relay->connections = connection;
+    relay->connection_count++;
+    return connection;
 }
 
-static int arm(const struct relay *relay, struct link *link, int fd, int operation)
+static int arm(const struct relay *relay, struct connection *connection, int socket, int operation)
 {
     struct epoll_event interest = {.events = EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET,
-                                   .data.ptr = link};
-    return epoll_ctl(relay->events, operation, fd, &interest);
+                                   .data.ptr = connection};
+    return epoll_ctl(relay->events, operation, socket, &interest);
 }
 
-int link_watch(struct relay *relay, struct link *link, int fd)
+int connection_watch(struct relay *relay, struct connection *connection, int socket)
 {
     /* The command's own socket decides whether small writes wait. */
-    (void)setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    return arm(relay, link, fd, EPOLL_CTL_ADD);
+    int on = 1;
+    (void)setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+    return arm(relay, connection, socket, EPOLL_CTL_ADD);
 }
 
-void link_close(struct link *link, bool reset)
+static void close_in_order(struct connection *connection)
 {
-    int *sockets[] = {&link->inside, &link->outside};
-    for (size_t i = 0; i < COUNT(sockets); i++) {
-        if (reset && *sockets[i] >= 0)
-            (void)setsockopt(*sockets[i], SOL_SOCKET, SO_LINGER, &(struct linger){1, 0},
-                             sizeof(struct linger));
-        fd_close(sockets[i]);
-    }
-    borrowed_close(&link->borrowed);
-    buf_free(&link->hello.passed);
-    link->state = LINK_CLOSED;
+    fd_close(&connection->inside);
+    fd_close(&connection->outside);
+    buf_free(&connection->hello.passed);
+    connection->state = CONNECTION_CLOSED;
 }
 
-void link_refuse(struct relay *relay, const struct link *link, const char *host, const char *reason)
+void connection_reset(struct connection *connection)
 {
-    relay->hooks->refused(relay->context, link->call.run,
-                          &(struct violation){.host = host,
-                                              .ip = link->named ? NULL : link->host,
-                                              .port = link->destination.port,
-                                              .reason = reason});
+    socket_reset(&connection->inside);
+    socket_reset(&connection->outside);
+    close_in_order(connection);
 }
 
-void link_count(struct relay *relay, struct link *link)
+static bool has_news_to_count(const struct connection *connection)
 {
-    if (!*link->host || (link->counted && !link->up.bytes && !link->down.bytes))
+    if (connection->target.kind == TARGET_PUBLISHED || connection->failed)
+        return false;
+    if (!connection->counted)
+        return true;
+    return connection->up.bytes > 0 || connection->down.bytes > 0;
+}
+
+void connection_count(struct relay *relay, struct connection *connection)
+{
+    if (!has_news_to_count(connection))
         return;
-    bool listed = relay->traffic.count < DESTINATIONS_MAX;
-    struct traffic *entry = NULL;
-    each (known, relay->traffic)
-        if ((equal(known->host, link->host) && known->port == link->destination.port) ||
-            (!entry && equal(known->host, "*")))
-            entry = known;
-    if (!entry) {
-        const char *host = listed ? arena_copy(&relay->traffic_arena, link->host) : "*";
-        entry = vec_push(&relay->traffic_arena, &relay->traffic);
-        *entry = (struct traffic){.host = host, .port = listed ? link->destination.port : 0};
+    struct traffic counts = {.host = connection->target.host,
+                             .port = connection->target.endpoint.port,
+                             .sent = connection->up.bytes,
+                             .received = connection->down.bytes};
+    if (!connection->counted)
+        counts.connections = 1;
+    traffic_add(&relay->traffic_arena, &relay->traffic, &counts);
+    connection->counted = true;
+    connection->up.bytes = 0;
+    connection->down.bytes = 0;
+}
+
+void connections_sweep(struct relay *relay)
+{
+    struct connection **place = &relay->connections;
+    while (*place) {
+        struct connection *connection = *place;
+        if (connection->state != CONNECTION_CLOSED) {
+            place = &connection->next;
+            continue;
+        }
+        connection_count(relay, connection);
+        *place = connection->next;
+        relay->connection_count--;
+        free(connection);
     }
-    entry->connections += !link->counted;
-    entry->sent += link->up.bytes;
-    entry->received += link->down.bytes;
-    link->counted = true;
-    link->up.bytes = link->down.bytes = 0;
+}
+
+bool connection_is_sending(const struct connection *connection)
+{
+    char byte;
+    if (connection->state == CONNECTION_CLOSED || connection->up.ended)
+        return false;
+    return recv(connection->inside, &byte, 1, MSG_PEEK | MSG_DONTWAIT) != 0;
+}
+
+/* One direction of a connection, with its two sockets. */
+struct direction {
+    struct flow *flow;
+    const struct flow *opposite;
+    int from, to;
+};
+
+/* A command could ask a shared server for another site, over a connection to an allowed name. */
+static bool needs_inspection(const struct connection *connection, const struct direction *direction)
+{
+    if (direction->flow != &connection->up)
+        return false;
+    return connection->target.kind == TARGET_NAME && !connection->inspected;
 }
 
 /* Returns whether the command's bytes may pass. */
-static bool inspect(struct relay *relay, struct link *link, size_t size, bool ended)
+static bool inspect(struct connection *connection, const uint8_t *data, size_t size, bool ended)
 {
-    char other[HOST_NAME_SIZE], reason[HOST_NAME_SIZE + 96];
-    enum hello verdict =
-        hello_judge(&link->hello, (const uint8_t *)relay->chunk, size, ended, link->host, other);
+    char other[HOST_NAME_SIZE];
+    const struct target *target = &connection->target;
+    enum hello verdict = hello_judge(&connection->hello, data, size, ended, target->host, other);
     if (verdict == HELLO_OTHER_HOST) {
-        snprintf(reason, sizeof reason,
-                 *other ? "it was named on a connection to %s, which may serve only that name"
-                        : "the first TLS hello or HTTP request to %s could not be read",
-                 link->host);
-        link_refuse(relay, link, *other ? other : link->host, reason);
-        link_close(link, true);
+        tell_refusal(*other ? REFUSED_OTHER_HOST : REFUSED_UNREADABLE, target, other, NULL);
+        connection_reset(connection);
+        return false;
     }
-    link->inspected = verdict == HELLO_FINE;
-    return verdict == HELLO_FINE || verdict == HELLO_UNDECIDED;
+    connection->inspected = verdict == HELLO_FINE;
+    return verdict != HELLO_INCOMPLETE;
 }
 
-static void copy(struct relay *relay, struct link *link, struct flow *flow, int from, int to)
+static void end_flow(struct connection *connection, const struct direction *direction, bool reset)
 {
-    for (int round = 0; !flow->ended && link->state == LINK_OPEN; round++) {
-        if (round == ROUNDS) {
-            /* Others get their turn; this makes the event come again. */
-            arm(relay, link, from, EPOLL_CTL_MOD);
-            return;
-        }
-        bool inspecting = flow == &link->up && link->named && !link->inspected;
-        /* This is asked first, since more bytes could arrive between the peek and the end. */
-        bool ended = inspecting && fd_ready(from, POLLRDHUP, 0);
-        ssize_t got = recv(from, relay->chunk, LINK_CHUNK, MSG_PEEK | MSG_DONTWAIT);
-        if (got < 0 && errno == EAGAIN)
-            return;
-        if (got <= 0) {
-            flow->ended = true;
-            if (got < 0 || (flow == &link->up ? link->down.broken : link->up.broken))
-                link_close(link, true);
-            else
-                shutdown(to, SHUT_WR);
-            return;
-        }
-        if (inspecting && !inspect(relay, link, (size_t)got, ended))
-            return;
-        ssize_t sent = send(to, relay->chunk, (size_t)got, MSG_DONTWAIT | MSG_NOSIGNAL);
-        if (sent < 0) {
-            /* What the broken side had already sent is still delivered, by the other flow. */
-            flow->ended = flow->broken = errno != EAGAIN;
-            return;
-        }
-        if (inspecting && !link->inspected)
-            hello_pass(&link->hello, (const uint8_t *)relay->chunk, (size_t)sent);
-        flow->bytes += (uint64_t)sent;
-        if (recv(from, relay->chunk, (size_t)sent, MSG_TRUNC | MSG_DONTWAIT) != sent)
-            link_close(link, true);
-    }
+    direction->flow->ended = true;
+    if (reset || direction->opposite->broken)
+        connection_reset(connection);
+    else
+        shutdown(direction->to, SHUT_WR);
 }
 
-void link_pump(struct relay *relay, struct link *link)
+/* Returns whether there may be more to copy at once. */
+static bool copy_chunk(struct relay *relay, struct connection *connection,
+                       const struct direction *direction)
 {
-    copy(relay, link, &link->up, link->inside, link->outside);
-    copy(relay, link, &link->down, link->outside, link->inside);
-    if (link->down.broken)
-        copy(relay, link, &link->up, link->inside, link->outside);
-    if (link->state == LINK_OPEN && link->up.ended && link->down.ended)
-        link_close(link, link->up.broken || link->down.broken);
+    struct flow *flow = direction->flow;
+    uint8_t *chunk = (uint8_t *)relay->chunk;
+    bool inspecting = needs_inspection(connection, direction);
+    /* This is asked first, since more bytes could arrive between the peek and the end. */
+    bool ended = inspecting && fd_ready(direction->from, POLLRDHUP, 0);
+    ssize_t got = recv(direction->from, chunk, CHUNK_SIZE, MSG_PEEK | MSG_DONTWAIT);
+    if (got < 0 && errno == EAGAIN)
+        return false;
+    if (got <= 0) {
+        end_flow(connection, direction, got < 0);
+        return false;
+    }
+    if (inspecting && !inspect(connection, chunk, (size_t)got, ended))
+        return false;
+
+    ssize_t sent = send(direction->to, chunk, (size_t)got, MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (sent < 0) {
+        /* What the broken side had already sent is still delivered, by the other flow. */
+        flow->broken = errno != EAGAIN;
+        flow->ended = flow->broken;
+        return false;
+    }
+    if (needs_inspection(connection, direction))
+        hello_pass(&connection->hello, chunk, (size_t)sent);
+    flow->bytes += (uint64_t)sent;
+    if (recv(direction->from, chunk, (size_t)sent, MSG_TRUNC | MSG_DONTWAIT) != sent) {
+        connection_reset(connection);
+        return false;
+    }
+    return true;
+}
+
+static void copy(struct relay *relay, struct connection *connection,
+                 const struct direction *direction)
+{
+    if (direction->flow->ended || connection->state != CONNECTION_OPEN)
+        return;
+    for (int count = 0; count < CHUNKS_IN_A_TURN; count++)
+        if (!copy_chunk(relay, connection, direction))
+            return;
+    /* Other connections get their turn. Arming the socket again makes its event come again. */
+    (void)arm(relay, connection, direction->from, EPOLL_CTL_MOD);
+}
+
+void connection_pump(struct relay *relay, struct connection *connection)
+{
+    struct flow *up = &connection->up;
+    struct flow *down = &connection->down;
+    struct direction outward = {up, down, connection->inside, connection->outside};
+    struct direction inward = {down, up, connection->outside, connection->inside};
+    copy(relay, connection, &outward);
+    copy(relay, connection, &inward);
+    if (down->broken)
+        copy(relay, connection, &outward);
+
+    bool both_ended = up->ended && down->ended;
+    if (connection->state != CONNECTION_OPEN || !both_ended)
+        return;
+    if (up->broken || down->broken)
+        connection_reset(connection);
+    else
+        close_in_order(connection);
 }

@@ -1,221 +1,357 @@
-/* Makes the real connection for a command's connect, and answers the call. */
-#include "relay/borrowed_socket.h"
-#include "relay/connection.h"
+/* Judges a destination, makes the real connection, and answers the command's connect. */
+#include "relay/dial.h"
 
-/*
- * The call waits for the far end, so that a refusal has its proper errno. But the thread of a
- * non-blocking socket has other work: after a moment its call succeeds, and a failure is a reset.
- */
-#define BLOCKING_WAIT (3 * SECOND)
-#define NONBLOCKING_WAIT (20 * MILLISECOND)
+#include "common/network/sockets.h"
+#include "relay/connection.h"
+#include "relay/resolver.h"
+#include "relay/tell_keeper.h"
+
 #define NEXT_ADDRESS_WAIT (2 * SECOND)
+/* Behind a proxy, the host may be unable to resolve anything. */
 #define LOOKUP_WAIT_WITH_PROXY SECOND
 
-static void give_up(struct relay *relay, struct link *link, int code)
+enum { PROXY_HEAD_MAX = 16 * 1024 };
+
+static void answer(struct connection *connection, int code)
 {
-    if (link->borrowed >= 0)
-        relay->hooks->answered(relay->context, link->call, code);
-    *link->host = '\0';
-    link_close(link, true);
+    if (connection->owes_answer)
+        tell_answer(connection->id, code);
+    connection->owes_answer = false;
+    connection->answer_by = NEVER;
 }
 
-/* Commands can reach the listener too. A connection that is not the expected one is dropped. */
-static int accept_from(int listener, int port)
+static void give_up(struct connection *connection, int code)
 {
-    for (uint64_t deadline = clock_now() + 20 * MILLISECOND; clock_now() < deadline;) {
-        struct endpoint peer;
-        cleanup_fd int fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-        if (fd >= 0 && socket_end(fd, true, &peer) && peer.port == port)
-            return fd_take(&fd);
-        if (fd < 0 && (errno != EAGAIN || !fd_ready(listener, POLLIN, 20 * MILLISECOND)))
-            return -1;
-    }
-    return errno = ETIMEDOUT, -1;
+    answer(connection, code);
+    connection->failed = true;
+    connection_reset(connection);
 }
 
-static void let_through(struct relay *relay, struct link *link)
+static bool is_listed(const host_rules *rules, const struct target *target)
 {
-    struct endpoint ours;
-    bool ipv6 = socket_option(link->borrowed, SO_DOMAIN) == AF_INET6 &&
-                !address_is_ipv4(&link->destination.address);
-    int listener = relay->listeners[ipv6];
-    int port = socket_end(listener, false, &ours) ? borrowed_connect(link->borrowed, &ours) : -1;
-    link->inside = port < 0 ? -1 : accept_from(listener, port);
-    link->answer_by = NEVER;
-    if (link->inside < 0 || link_watch(relay, link, link->inside) < 0) {
-        give_up(relay, link, errno == EBADF ? ENETUNREACH : errno);
-        return;
-    }
-    borrowed_close(&link->borrowed);
-    relay->hooks->answered(relay->context, link->call, 0);
+    uint16_t port = target->endpoint.port;
+    if (port == 0)
+        return false;
+    if (target->kind == TARGET_LOCALHOST)
+        return rules_allow_localhost(rules, port);
+    if (target->kind == TARGET_NAME)
+        return rules_allow_name(rules, target->host, port);
+    return rules_allow_address(rules, &target->endpoint);
 }
 
-static bool may_reach(struct relay *relay, const struct address *address)
+/* Whoever owns an allowed name can point it at the host, or at a private network behind it. */
+static bool may_reach(struct relay *relay, const struct address *address, uint16_t port)
 {
-    return rules_list_address(&relay->plan->allowed, address) ||
-           (address_is_public(address) && !lookups_is_own(&relay->lookups, address));
-}
-
-/* Keeps the addresses that may be reached. Returns false, having refused the link, if none may. */
-static bool vet(struct relay *relay, struct link *link)
-{
-    struct address_list *list = &link->addresses;
-    char text[INET6_ADDRSTRLEN], reason[160];
-    size_t kept = 0;
-    for (size_t i = 0; i < list->count; i++)
-        if (may_reach(relay, &list->items[i]) ||
-            (address_is_local(&list->items[i]) &&
-             rules_allow_localhost(&relay->plan->allowed, link->destination.port)))
-            list->items[kept++] = list->items[i];
-    if (kept || !list->count) {
-        list->count = kept;
+    if (rules_list_address(&relay->rules, address))
         return true;
-    }
-    snprintf(reason, sizeof reason,
-             "it leads to a private or local address; if you mean that, add --allow-host %s%s%s:%u",
-             address_is_ipv4(list->items) ? "" : "[", address_format(list->items, text),
-             address_is_ipv4(list->items) ? "" : "]", link->destination.port);
-    link_refuse(relay, link, link->host, reason);
-    give_up(relay, link, ENETUNREACH);
+    if (address_is_local(address))
+        return rules_allow_localhost(&relay->rules, port);
+    return address_is_public(address) && !lookups_is_own(&relay->lookups, address);
+}
+
+/* Keeps those of `found` that may be reached. Returns false, having refused, if that is none. */
+static bool vet(struct relay *relay, struct connection *connection,
+                const struct address_list *found)
+{
+    const struct target *target = &connection->target;
+    struct address_list *vetted = &connection->vetted;
+    vetted->count = 0;
+    for (size_t i = 0; i < found->count; i++)
+        if (may_reach(relay, &found->items[i], target->endpoint.port))
+            address_list_add(vetted, &found->items[i]);
+    if (vetted->count > 0 || found->count == 0)
+        return true;
+    enum refusal_kind kind = REFUSED_PRIVATE_ADDRESS;
+    if (target->kind == TARGET_NAME)
+        kind = REFUSED_PRIVATE_NAME;
+    tell_refusal(kind, target, NULL, &found->items[0]);
+    give_up(connection, ENETUNREACH);
     return false;
 }
 
-static void resolve(struct relay *relay, struct link *link)
+/* Returns false while the target's addresses are still worth waiting for. */
+static bool find_addresses(struct relay *relay, const struct connection *connection,
+                           struct address_list *found)
 {
-    if (link->local) {
-        link->addresses.count = 2;
-        address_parse("127.0.0.1", &link->addresses.items[0]);
-        address_parse("::1", &link->addresses.items[1]);
-    } else {
-        /* Behind a proxy, the host may be unable to resolve anything. */
-        if (!link->named)
-            link->addresses = (struct address_list){{link->destination.address}, 1};
-        else if (!lookups_get(&relay->lookups, link->host, &link->addresses) &&
-                 clock_now() < link->retry_at)
-            return;
-        if (!vet(relay, link))
-            return;
-        if (link->proxied && !lookups_get(&relay->lookups, relay->proxy.host, &link->addresses)) {
-            link->retry_at = clock_now() < link->retry_at ? link->retry_at : 0;
-            return;
-        }
+    const struct target *target = &connection->target;
+    if (target->kind == TARGET_ADDRESS) {
+        *found = (struct address_list){{target->endpoint.address}, 1};
+        return true;
     }
-    link->state = LINK_CONNECTING;
+    if (lookups_get(&relay->lookups, target->host, found))
+        return true;
+    return clock_now() >= connection->retry_at;
 }
 
-static void try_next_address(struct relay *relay, struct link *link, int code)
+static void resolve(struct relay *relay, struct connection *connection)
 {
-    for (fd_close(&link->outside); link->tried < link->addresses.count; fd_close(&link->outside)) {
-        struct endpoint far = {link->addresses.items[link->tried++],
-                               link->proxied ? relay->proxy.port : link->destination.port};
-        struct sockaddr_storage spelt;
-        socklen_t length = endpoint_to_socket(&far, false, &spelt);
-        link->retry_at =
-            link->tried < link->addresses.count ? clock_now() + NEXT_ADDRESS_WAIT : NEVER;
-        link->outside = socket(spelt.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-        if (link->outside >= 0 &&
-            (connect(link->outside, (struct sockaddr *)&spelt, length) == 0 ||
-             errno == EINPROGRESS) &&
-            link_watch(relay, link, link->outside) == 0)
-            return;
-        code = code == ECONNREFUSED ? code : errno;
+    struct address_list *addresses = &connection->addresses;
+    struct address_list found;
+    if (connection->target.kind == TARGET_LOCALHOST) {
+        addresses->count = 2;
+        address_parse("127.0.0.1", &addresses->items[0]);
+        address_parse("::1", &addresses->items[1]);
+        connection->state = CONNECTION_CONNECTING;
+        return;
     }
-    give_up(relay, link, code);
+    if (!find_addresses(relay, connection, &found))
+        return;
+    if (!vet(relay, connection, &found))
+        return;
+    if (!connection->proxied) {
+        *addresses = connection->vetted;
+    } else if (!lookups_get(&relay->lookups, relay->proxy.host, addresses)) {
+        /* The target has had its time. Only the end of a lookup wakes the connection now. */
+        if (clock_now() >= connection->retry_at)
+            connection->retry_at = 0;
+        return;
+    }
+    connection->state = CONNECTION_CONNECTING;
 }
 
-static void check_connection(struct relay *relay, struct link *link)
+static int start_connecting(struct relay *relay, struct connection *connection,
+                            const struct address *address)
+{
+    struct endpoint far = {*address, connection->target.endpoint.port};
+    struct sockaddr_storage spelt;
+    if (connection->proxied)
+        far.port = relay->proxy.port;
+    socklen_t length = endpoint_to_socket(&far, false, &spelt);
+    connection->outside = socket(spelt.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (connection->outside < 0)
+        return -1;
+    if (connect(connection->outside, (struct sockaddr *)&spelt, length) < 0 && errno != EINPROGRESS)
+        return -1;
+    return connection_watch(relay, connection, connection->outside);
+}
+
+/* `code` says why the last address failed. A refusal says more than any error after it. */
+static void try_next_address(struct relay *relay, struct connection *connection, int code)
+{
+    const struct address_list *addresses = &connection->addresses;
+    while (connection->tried < addresses->count) {
+        const struct address *address = &addresses->items[connection->tried];
+        connection->tried++;
+        connection->retry_at = NEVER;
+        if (connection->tried < addresses->count)
+            connection->retry_at = clock_now() + NEXT_ADDRESS_WAIT;
+        fd_close(&connection->outside);
+        if (start_connecting(relay, connection, address) == 0)
+            return;
+        if (code != ECONNREFUSED)
+            code = errno;
+    }
+    fd_close(&connection->outside);
+    give_up(connection, code);
+}
+
+/* A server may accept, send and reset before the relay looks. If this is false, errno says why. */
+static bool was_accepted(int socket)
+{
+    char byte;
+    if (socket_is_connected(socket))
+        return true;
+    if (recv(socket, &byte, 1, MSG_PEEK | MSG_DONTWAIT) > 0)
+        return true;
+    return errno == ECONNRESET;
+}
+
+static void ask_proxy(const struct relay *relay, struct connection *connection)
 {
     cleanup_buf struct buf request = {0};
-    struct endpoint far;
-    if (link->outside < 0) {
-        try_next_address(relay, link, EHOSTUNREACH);
-    } else if (!fd_ready(link->outside, POLLOUT, 0)) {
-        if (clock_now() >= link->retry_at)
-            try_next_address(relay, link, ETIMEDOUT);
-    } else if (!socket_end(link->outside, true, &far) &&
-               recv(link->outside, relay->chunk, 1, MSG_PEEK | MSG_DONTWAIT) <= 0 &&
-               errno != ECONNRESET) {
-        try_next_address(relay, link, errno);
-    } else {
-        link->retry_at = NEVER;
-        link->state = link->proxied ? LINK_ASKING_PROXY : LINK_OPEN;
-        link->up.broken = !socket_end(link->outside, true, &far);
-        if (link->proxied)
-            proxy_request(&relay->proxy, link->host, link->destination.port, &request);
-        if (link->proxied && send(link->outside, request.data, request.length, MSG_NOSIGNAL) !=
-                                 (ssize_t)request.length)
-            give_up(relay, link, ECONNREFUSED);
+    const struct target *target = &connection->target;
+    proxy_request(&relay->proxy, target->host, target->endpoint.port, &request);
+    connection->state = CONNECTION_ASKING_PROXY;
+    ssize_t sent = send(connection->outside, request.data, request.length, MSG_NOSIGNAL);
+    if (sent != (ssize_t)request.length)
+        give_up(connection, ECONNREFUSED);
+}
+
+static void check_connection(struct relay *relay, struct connection *connection)
+{
+    if (connection->outside < 0) {
+        try_next_address(relay, connection, EHOSTUNREACH);
+        return;
     }
+    if (!fd_ready(connection->outside, POLLOUT, 0)) {
+        if (clock_now() >= connection->retry_at)
+            try_next_address(relay, connection, ETIMEDOUT);
+        return;
+    }
+    if (!was_accepted(connection->outside)) {
+        try_next_address(relay, connection, errno);
+        return;
+    }
+    connection->retry_at = NEVER;
+    connection->up.broken = !socket_is_connected(connection->outside);
+    if (connection->proxied)
+        ask_proxy(relay, connection);
+    else
+        connection->state = CONNECTION_OPEN;
+}
+
+/* `got` is the result of a peek that found no whole head. */
+static bool proxy_may_say_more(int socket, ssize_t got)
+{
+    if (got < 0)
+        return errno == EAGAIN;
+    if (got == PROXY_HEAD_MAX)
+        return false;
+    return !fd_ready(socket, POLLRDHUP, 0);
+}
+
+/* The status line is "HTTP/1.1 200 OK" or the like. */
+static bool proxy_agrees(const char *head, size_t length)
+{
+    static const char version[] = "HTTP/1.";
+    if (length < strlen("HTTP/1.1 200") || memcmp(head, version, strlen(version)) != 0)
+        return false;
+    return head[strlen("HTTP/1.1 ")] == '2';
 }
 
 /* The proxy's answer stays outside, like the credentials that it may be about. */
-static void check_proxy(struct relay *relay, struct link *link)
+static void check_proxy(struct relay *relay, struct connection *connection)
 {
-    enum { HEAD_MAX = 16 * 1024 };
-    ssize_t got = recv(link->outside, relay->chunk, HEAD_MAX, MSG_PEEK | MSG_DONTWAIT);
-    const char *end = got > 0 ? memmem(relay->chunk, (size_t)got, "\r\n\r\n", 4) : NULL;
-    if (!end && got != HEAD_MAX &&
-        (got < 0 ? errno == EAGAIN : !fd_ready(link->outside, POLLRDHUP, 0)))
+    static const char end_of_head[] = "\r\n\r\n";
+    char *head = relay->chunk;
+    const char *end = NULL;
+    ssize_t got = recv(connection->outside, head, PROXY_HEAD_MAX, MSG_PEEK | MSG_DONTWAIT);
+    if (got > 0)
+        end = memmem(head, (size_t)got, end_of_head, strlen(end_of_head));
+    if (!end) {
+        if (!proxy_may_say_more(connection->outside, got))
+            give_up(connection, ECONNREFUSED);
         return;
-    ssize_t length = end ? end + 4 - relay->chunk : 0;
-    if (length < 12 || memcmp(relay->chunk, "HTTP/1.", 7) != 0 || relay->chunk[9] != '2' ||
-        recv(link->outside, relay->chunk, (size_t)length, MSG_DONTWAIT) != length)
-        give_up(relay, link, ECONNREFUSED);
-    else
-        link->state = LINK_OPEN;
-}
-
-void dial_advance(struct relay *relay, struct link *link)
-{
-    if (link->state == LINK_RESOLVING)
-        resolve(relay, link);
-    if (link->state == LINK_CONNECTING)
-        check_connection(relay, link);
-    if (link->state == LINK_ASKING_PROXY)
-        check_proxy(relay, link);
-    if (link->borrowed >= 0 && (link->state == LINK_OPEN || clock_now() >= link->answer_by))
-        let_through(relay, link);
-    if (link->state == LINK_OPEN)
-        link_pump(relay, link);
-}
-
-bool relay_connect(struct relay *relay, int *socket, const struct endpoint *destination,
-                   struct relay_call call)
-{
-    const host_rules *rules = &relay->plan->allowed;
-    const char *name = resolver_name(relay, &destination->address);
-    struct link wanted = {.destination = *destination,
-                          .call = call,
-                          .named = name != NULL,
-                          .local = address_is_local(&destination->address)};
-    if (name || wanted.local)
-        snprintf(wanted.host, sizeof wanted.host, "%s", name ? name : "localhost");
-    else
-        address_format(&destination->address, wanted.host);
-    /* A second connect on the same socket only asks how the first went. */
-    if (socket_end(*socket, true, &(struct endpoint){0})) {
-        relay->hooks->answered(relay->context, call, EISCONN);
-        return true;
     }
-    if (!destination->port || !(wanted.local ? rules_allow_localhost(rules, destination->port)
-                                : name       ? rules_allow_name(rules, name, destination->port)
-                                             : rules_allow_address(rules, destination))) {
-        link_refuse(relay, &wanted, wanted.host, NULL);
+    size_t length = (size_t)(end - head) + strlen(end_of_head);
+    if (!proxy_agrees(head, length)) {
+        give_up(connection, ECONNREFUSED);
+        return;
+    }
+    if (recv(connection->outside, head, length, MSG_DONTWAIT) != (ssize_t)length) {
+        give_up(connection, ECONNREFUSED);
+        return;
+    }
+    connection->state = CONNECTION_OPEN;
+}
+
+void dial_advance(struct relay *relay, struct connection *connection)
+{
+    if (connection->state == CONNECTION_RESOLVING)
+        resolve(relay, connection);
+    if (connection->state == CONNECTION_CONNECTING)
+        check_connection(relay, connection);
+    if (connection->state == CONNECTION_ASKING_PROXY)
+        check_proxy(relay, connection);
+
+    bool open = connection->state == CONNECTION_OPEN;
+    if (open || clock_now() >= connection->answer_by)
+        answer(connection, 0);
+    if (open && connection->inside >= 0)
+        connection_pump(relay, connection);
+}
+
+uint64_t dial_next_timer(const struct connection *connection)
+{
+    if (connection->retry_at == 0)
+        return connection->answer_by;
+    return smaller(connection->answer_by, connection->retry_at);
+}
+
+static struct target target_of(const struct relay *relay,
+                               const struct relay_destination *destination)
+{
+    const struct address *address = &destination->endpoint.address;
+    struct target target = {.endpoint = destination->endpoint, .run = destination->run};
+    const char *name = resolver_name(relay, address);
+    if (name) {
+        target.kind = TARGET_NAME;
+        snprintf(target.host, sizeof target.host, "%s", name);
+    } else if (address_is_local(address)) {
+        target.kind = TARGET_LOCALHOST;
+        snprintf(target.host, sizeof target.host, "localhost");
+    } else {
+        target.kind = TARGET_ADDRESS;
+        address_format(address, target.host);
+    }
+    return target;
+}
+
+void dial_begin(struct relay *relay, const struct relay_destination *destination)
+{
+    struct target target = target_of(relay, destination);
+    if (!is_listed(&relay->rules, &target)) {
+        enum refusal_kind kind = REFUSED_ADDRESS;
+        if (target.kind == TARGET_NAME)
+            kind = REFUSED_NAME;
+        tell_refusal(kind, &target, NULL, NULL);
+        tell_answer(destination->id, ANSWER_NOT_LISTED);
+        return;
+    }
+    struct connection *connection = connection_new(relay);
+    if (!connection) {
+        tell_answer(destination->id, ENOBUFS);
+        return;
+    }
+    connection->id = destination->id;
+    connection->target = target;
+    connection->owes_answer = true;
+    connection->answer_by = clock_now() + destination->patience;
+    if (target.kind != TARGET_LOCALHOST)
+        connection->proxied = proxy_applies(&relay->proxy, target.host, target.endpoint.port);
+    if (connection->proxied)
+        connection->retry_at = clock_now() + LOOKUP_WAIT_WITH_PROXY;
+    dial_advance(relay, connection);
+}
+
+static struct connection *find_awaiting_stream(const struct relay *relay, uint64_t id)
+{
+    each_connection(connection, relay)
+    {
+        if (connection->id != id)
+            continue;
+        if (connection->state != CONNECTION_CLOSED && connection->inside < 0)
+            return connection;
+    }
+    return NULL;
+}
+
+void dial_attach(struct relay *relay, uint64_t id, int stream)
+{
+    struct connection *connection = find_awaiting_stream(relay, id);
+    if (!connection) {
+        /* It has failed since the answer, and the command learns that from a reset. */
+        socket_reset(&stream);
+        return;
+    }
+    connection->inside = stream;
+    if (connection_watch(relay, connection, stream) < 0)
+        give_up(connection, ENETUNREACH);
+}
+
+static bool is_still_allowed(struct relay *relay, const struct connection *connection)
+{
+    const struct target *target = &connection->target;
+    if (target->kind == TARGET_PUBLISHED)
+        return true;
+    if (!is_listed(&relay->rules, target))
         return false;
-    }
-    struct link *link = link_new(relay);
-    if (!link) {
-        relay->hooks->answered(relay->context, call, ENOBUFS);
-        return true;
-    }
-    wanted.next = link->next;
-    wanted.inside = wanted.outside = -1;
-    wanted.proxied = !wanted.local && proxy_applies(&relay->proxy, wanted.host, destination->port);
-    wanted.answer_by =
-        clock_now() + (fcntl(*socket, F_GETFL) & O_NONBLOCK ? NONBLOCKING_WAIT : BLOCKING_WAIT);
-    wanted.retry_at = wanted.proxied ? clock_now() + LOOKUP_WAIT_WITH_PROXY : NEVER;
-    wanted.borrowed = fd_take(socket);
-    *link = wanted;
-    dial_advance(relay, link);
+    for (size_t i = 0; i < connection->vetted.count; i++)
+        if (!may_reach(relay, &connection->vetted.items[i], target->endpoint.port))
+            return false;
     return true;
+}
+
+/* The command has done nothing forbidden, so this is no violation. */
+void dial_enforce_rules(struct relay *relay)
+{
+    each_connection(connection, relay)
+    {
+        if (is_still_allowed(relay, connection))
+            continue;
+        if (connection->state < CONNECTION_OPEN)
+            give_up(connection, ENETUNREACH);
+        else
+            connection_reset(connection);
+    }
 }

@@ -1,4 +1,4 @@
-/* Name lookups with the host's own resolver, in threads, so that the keeper never waits for one. */
+/* Name lookups with the host's own resolver, in threads, so that the relay never waits for one. */
 #pragma once
 
 #include "common/network/host_rules.h"
@@ -11,6 +11,15 @@ struct address_list {
     struct address items[ADDRESSES_MAX];
     size_t count;
 };
+
+/* Addresses beyond ADDRESSES_MAX are left out. */
+static inline void address_list_add(struct address_list *list, const struct address *address)
+{
+    if (list->count == ADDRESSES_MAX)
+        return;
+    list->items[list->count] = *address;
+    list->count++;
+}
 
 struct lookups {
     struct lookup *all;

@@ -1,6 +1,11 @@
-# All that parses a command's network traffic.
+# The process that parses a command's network traffic. It calls only common/.
+relay_filters = custom_target(
+  input: relay_profiles,
+  output: 'relay_filters.c',
+  command: [make_filters, '--each', '@INPUT@'],
+  capture: true,
+)
 relay_sources = files(
-  'borrowed_socket.c',
   'connection.c',
   'dial.c',
   'dns.c',
@@ -8,6 +13,8 @@ relay_sources = files(
   'http_head.c',
   'lookup.c',
   'relay.c',
+  'relay_rights.c',
   'resolver.c',
-)
+  'tell_keeper.c',
+) + [relay_filters]
 relay_code = static_library('relay', relay_sources, kwargs: internal)

@@ -1,200 +1,283 @@
-/* The relay's loop, and published ports. */
+/* The relay's start, its loop, and the keeper's orders. */
+#include "relay/relay.h"
+
 #include "common/base/file.h"
+#include "common/base/proc.h"
 #include "relay/connection.h"
+#include "relay/dial.h"
+#include "relay/relay_rights.h"
+#include "relay/resolver.h"
+#include "relay/tell_keeper.h"
 
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 
-#define WIND_DOWN (2 * SECOND)
-#define PUBLISH_RETRY (25 * MILLISECOND)
+enum { EVENTS_IN_A_TURN = 128, SPARE_DESCRIPTORS = 256 };
 
-/* Other sandboxes may share a published socket. Only when none has taken a connection for this
- * many retries is it turned away. */
-enum { PUBLISH_RETRIES = 40 };
-
-static int take_network(struct relay *relay, struct message *network, sbx_error **err)
+/* An event names its descriptor's variable, or else a connection. */
+static int watch_variable(const struct relay *relay, int *fd)
 {
-    cleanup_buf struct buf settings = {0};
-    cleanup_fd int file = message_take_fd(network);
-    struct rlimit files;
-    if (fd_read_all(file, &settings, MIB) < 0 ||
-        codec_decode(proxy_codec, &relay->proxy, buf_text(&settings), settings.length,
-                     &relay->arena) < 0)
-        return fail_errno(err, "cannot read the proxy's settings");
-    each (port, relay->plan->published)
-        *vec_push(&relay->arena, &relay->published) =
-            (struct published){.listener = message_take_fd(network), .port = port->port};
-    relay->events = epoll_create1(EPOLL_CLOEXEC);
-    relay->lookups.signal = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (relay->events < 0 || relay->lookups.signal < 0)
-        return fail_errno(err, "cannot start the relay");
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-        (void)setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    struct epoll_event interest = {.events = EPOLLIN, .data.ptr = fd};
+    return epoll_ctl(relay->events, EPOLL_CTL_ADD, *fd, &interest);
+}
+
+static int take_rules(struct relay *relay, const struct message *order)
+{
+    arena_free(&relay->rules_arena);
+    relay->rules = (host_rules){0};
+    if (message_decode(order, host_rules_codec, &relay->rules, &relay->rules_arena) < 0)
+        return -1;
+    dial_enforce_rules(relay);
     return 0;
 }
 
-struct relay *relay_new(const struct plan *plan, const struct relay_hooks *hooks, void *context,
-                        struct message *network, sbx_error **err)
+static int take_resolver(struct relay *relay, struct message *order)
 {
-    struct relay *relay = malloc(sizeof *relay);
-    if (!relay) {
-        error_set(err, ENOMEM, "out of memory");
-        return NULL;
+    relay->resolver = message_take_fd(order);
+    return watch_variable(relay, &relay->resolver);
+}
+
+static int take_destination(struct relay *relay, const struct message *order)
+{
+    struct relay_destination destination;
+    if (message_value(order, &destination, sizeof destination) < 0)
+        return -1;
+    dial_begin(relay, &destination);
+    return 0;
+}
+
+static int take_stream(struct relay *relay, struct message *order)
+{
+    uint64_t id;
+    if (message_value(order, &id, sizeof id) < 0)
+        return -1;
+    dial_attach(relay, id, message_take_fd(order));
+    return 0;
+}
+
+static int join_streams(struct relay *relay, struct message *order)
+{
+    struct connection *connection = connection_new(relay);
+    if (!connection)
+        return 0;
+    connection->state = CONNECTION_OPEN;
+    connection->inside = message_take_fd(order);
+    connection->outside = message_take_fd(order);
+    if (connection_watch(relay, connection, connection->inside) < 0)
+        connection_reset(connection);
+    else if (connection_watch(relay, connection, connection->outside) < 0)
+        connection_reset(connection);
+    return 0;
+}
+
+static void begin_drain(struct relay *relay)
+{
+    relay->drain_until = clock_now() + RELAY_DRAIN_TIME;
+    each_connection(connection, relay) if (connection->inside < 0) connection_reset(connection);
+}
+
+static int obey(struct relay *relay, struct message *order)
+{
+    switch (order->type) {
+    case RELAY_RULES:
+        return take_rules(relay, order);
+    case RELAY_RESOLVER:
+        return take_resolver(relay, order);
+    case RELAY_CONNECT:
+        return take_destination(relay, order);
+    case RELAY_STREAM:
+        return take_stream(relay, order);
+    case RELAY_JOIN:
+        return join_streams(relay, order);
+    case RELAY_SYNC:
+        relay->syncs_owed++;
+        return 0;
+    case RELAY_DRAIN:
+        begin_drain(relay);
+        return 0;
+    default:
+        return fail_with(EBADMSG);
     }
-    *relay = (struct relay){.plan = plan,
-                            .hooks = hooks,
-                            .context = context,
-                            .resolver = -1,
-                            .listeners = {-1, -1},
-                            .events = -1,
-                            .lookups.signal = -1};
-    if (!network->fd_count || take_network(relay, network, err) == 0)
-        return relay;
-    arena_free(&relay->arena);
-    free(relay);
-    return NULL;
 }
 
-void relay_attach(struct relay *relay, int resolver, int listener4, int listener6)
+/* A relay that has missed an order could be holding old rules, so it ends. */
+static void hear_keeper(struct relay *relay)
 {
-    relay->resolver = resolver;
-    relay->listeners[0] = listener4;
-    relay->listeners[1] = listener6;
-}
-
-static uint64_t next_timer(const struct link *link)
-{
-    return smaller(link->answer_by, link->retry_at ? link->retry_at : NEVER);
-}
-
-void relay_watch(struct relay *relay, struct watch *watch)
-{
-    watch_add(watch, relay->resolver, POLLIN);
-    watch_add(watch, relay->events, POLLIN);
-    watch_add(watch, relay->lookups.signal, POLLIN);
-    for (const struct link *link = relay->links; link; link = link->next)
-        watch_until(watch, link->state == LINK_CLOSED ? 0 : next_timer(link));
-    if (relay_sending(relay))
-        watch_until(watch, relay->sending_until);
-    each (port, relay->published) {
-        if (port->retry_at)
-            watch_until(watch, port->retry_at);
-        else if (!port->asking && relay->resolver >= 0)
-            watch_add(watch, port->listener, POLLIN);
+    for (;;) {
+        cleanup_message struct message order = {0};
+        int received = channel_receive(&relay->orders, &order);
+        if (received == 0)
+            return;
+        if (received < 0)
+            _exit(EXIT_FAILURE);
+        if (obey(relay, &order) < 0)
+            _exit(EXIT_FAILURE);
     }
 }
 
-/* A connection is accepted only once something inside is known to listen for it. */
-static void step_published(struct relay *relay, struct published *port, const struct watch *watch)
+static void take_finished_lookups(struct relay *relay)
 {
-    bool waiting = watch_got(watch, port->listener);
-    if (port->retry_at && clock_now() >= port->retry_at) {
-        port->retry_at = 0;
-        waiting = fd_ready(port->listener, POLLIN, 0);
-        port->failures = waiting ? port->failures : 0;
-    }
-    if (waiting && !port->asking) {
-        port->asking = true;
-        relay->hooks->wants_inside(relay->context, port->port);
-    }
+    eventfd_t count;
+    (void)eventfd_read(relay->lookups.signal, &count);
+    each_connection(connection, relay) if (connection->state == CONNECTION_RESOLVING)
+        dial_advance(relay, connection);
 }
 
-void relay_connected_inside(struct relay *relay, uint16_t number, int socket)
+static void handle_event(struct relay *relay, void *source)
 {
-    cleanup_fd int inside = socket;
-    struct published *port = NULL;
-    each (candidate, relay->published)
-        if (!port && candidate->asking && candidate->port == number)
-            port = candidate;
-    if (!port)
-        return;
-    port->asking = false;
-    if (inside < 0 && ++port->failures < PUBLISH_RETRIES) {
-        port->retry_at = clock_now() + PUBLISH_RETRY;
-        return;
-    }
-    port->failures = 0;
-    cleanup_fd int outside = accept4(port->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    struct link *link = outside >= 0 ? link_new(relay) : NULL;
-    if (!link)
-        return;
-    link->inside = fd_take(&inside);
-    link->outside = fd_take(&outside);
-    link->state = LINK_OPEN;
-    if (link->inside < 0 || link_watch(relay, link, link->inside) < 0 ||
-        link_watch(relay, link, link->outside) < 0)
-        link_close(link, true);
+    if (source == &relay->orders.fd)
+        hear_keeper(relay);
+    else if (source == &relay->resolver)
+        resolver_answer(relay);
+    else if (source == &relay->lookups.signal)
+        take_finished_lookups(relay);
+    else
+        dial_advance(relay, source);
 }
 
-static void step_links(struct relay *relay, bool lookups_changed)
+static void handle_timers(struct relay *relay)
 {
     uint64_t now = clock_now();
-    for (struct link **place = &relay->links; *place;) {
-        struct link *link = *place;
-        if (link->state != LINK_CLOSED &&
-            (now >= next_timer(link) || (lookups_changed && link->state == LINK_RESOLVING)))
-            dial_advance(relay, link);
-        if (link->state != LINK_CLOSED) {
-            place = &link->next;
-            continue;
-        }
-        link_count(relay, link);
-        *place = link->next;
-        relay->link_count--;
-        free(link);
-    }
+    each_connection(connection, relay) if (now >= dial_next_timer(connection))
+        dial_advance(relay, connection);
 }
 
-void relay_step(struct relay *relay, const struct watch *watch)
+/* In milliseconds, as epoll_wait takes it. */
+static int time_to_wait(const struct relay *relay)
 {
-    struct epoll_event events[128];
-    eventfd_t finished = 0;
-    if (watch_got(watch, relay->resolver))
-        relay_answer_lookups(relay);
-    if (watch_got(watch, relay->lookups.signal))
-        (void)eventfd_read(relay->lookups.signal, &finished);
-    int count =
-        watch_got(watch, relay->events) ? epoll_wait(relay->events, events, COUNT(events), 0) : 0;
-    for (int i = 0; i < count; i++)
-        dial_advance(relay, events[i].data.ptr);
-    each (port, relay->published)
-        step_published(relay, port, watch);
-    step_links(relay, finished > 0);
+    if (relay->syncs_owed > 0)
+        return 0;
+    uint64_t deadline = relay->drain_until;
+    each_connection(connection, relay) deadline = smaller(deadline, dial_next_timer(connection));
+    if (deadline == NEVER)
+        return -1;
+    uint64_t now = clock_now();
+    if (deadline <= now)
+        return 0;
+    return (int)smaller((deadline - now + MILLISECOND - 1) / MILLISECOND, INT_MAX);
 }
 
-void relay_wind_down(struct relay *relay)
+static void send_counts(struct relay *relay)
 {
-    relay->sending_until = clock_now() + WIND_DOWN;
-    fd_close(&relay->resolver);
-    each (port, relay->published)
-        fd_close(&port->listener);
-    relay->published.count = 0;
-    for (struct link *link = relay->links; link; link = link->next)
-        if (link->borrowed >= 0)
-            link_close(link, true);
-}
-
-bool relay_sending(const struct relay *relay)
-{
-    char byte;
-    for (const struct link *link = relay->links; link && clock_now() < relay->sending_until;
-         link = link->next)
-        if (link->state != LINK_CLOSED && !link->up.ended &&
-            recv(link->inside, &byte, 1, MSG_PEEK | MSG_DONTWAIT) != 0)
-            return true;
-    return false;
-}
-
-void relay_take_traffic(struct relay *relay, struct arena *arena, traffic_list *traffic)
-{
-    for (struct link *link = relay->links; link; link = link->next)
-        if (link->state >= LINK_OPEN)
-            link_count(relay, link);
-    each (entry, relay->traffic) {
-        entry->host = arena_copy(arena, entry->host);
-        *vec_push(arena, traffic) = *entry;
-    }
+    each_connection(connection, relay) if (connection->state == CONNECTION_OPEN)
+        connection_count(relay, connection);
+    each (entry, relay->traffic)
+        tell_traffic(entry);
     arena_free(&relay->traffic_arena);
     relay->traffic = (traffic_list){0};
+}
+
+static void answer_sync(struct relay *relay)
+{
+    send_counts(relay);
+    relay->syncs_owed--;
+    tell_keeper(&(struct relay_report){.type = REPORT_SYNCED,
+                                       .open_connections = (uint32_t)relay->connection_count});
+}
+
+static bool is_drained(const struct relay *relay)
+{
+    if (relay->drain_until == NEVER)
+        return false;
+    if (clock_now() >= relay->drain_until)
+        return true;
+    each_connection(connection, relay) if (connection_is_sending(connection)) return false;
+    return true;
+}
+
+static void answer_drain(struct relay *relay)
+{
+    send_counts(relay);
+    relay->drain_until = NEVER;
+    tell_keeper(&(struct relay_report){.type = REPORT_DRAINED});
+}
+
+static void take_turn(struct relay *relay)
+{
+    struct epoll_event events[EVENTS_IN_A_TURN];
+    /* Only a turn that begins after the order is sure to see all that was sent before it. */
+    bool syncing = relay->syncs_owed > 0;
+    int count = epoll_wait(relay->events, events, EVENTS_IN_A_TURN, time_to_wait(relay));
+    if (count < 0 && errno != EINTR)
+        _exit(EXIT_FAILURE);
+    for (int i = 0; i < count; i++)
+        handle_event(relay, events[i].data.ptr);
+    handle_timers(relay);
+    connections_sweep(relay);
+    if (syncing)
+        answer_sync(relay);
+    if (is_drained(relay))
+        answer_drain(relay);
+}
+
+/* A connection takes two descriptors. Some must stay free, or an order's could not be received. */
+static int allow_descriptors(struct relay *relay)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
+        return -1;
+    if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}) == 0)
+        limit.rlim_cur = limit.rlim_max;
+    uint64_t spare = smaller(limit.rlim_cur / 4, SPARE_DESCRIPTORS);
+    relay->connections_max = smaller((limit.rlim_cur - spare) / 2, RELAY_CONNECTIONS_MAX);
+    return 0;
+}
+
+static int prepare(struct relay *relay)
+{
+    if (allow_descriptors(relay) < 0)
+        return -1;
+    relay->chunk = malloc(CHUNK_SIZE);
+    if (!relay->chunk)
+        return -1;
+    relay->events = epoll_create1(EPOLL_CLOEXEC);
+    if (relay->events < 0)
+        return -1;
+    relay->lookups.signal = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (relay->lookups.signal < 0)
+        return -1;
+    if (watch_variable(relay, &relay->lookups.signal) < 0)
+        return -1;
+    return watch_variable(relay, &relay->orders.fd);
+}
+
+static int read_proxy(struct relay *relay, int file)
+{
+    cleanup_buf struct buf settings = {0};
+    if (fd_read_all(file, &settings, MIB) < 0)
+        return -1;
+    return codec_decode(proxy_codec, &relay->proxy, buf_text(&settings), settings.length,
+                        &relay->arena);
+}
+
+static void start(struct relay *relay)
+{
+    cleanup_message struct message setup = {0};
+    enum relay_step failed_step;
+    if (prepare(relay) < 0)
+        tell_failure(STEP_SETUP);
+    if (channel_receive_blocking(&relay->orders, &setup) < 0)
+        tell_failure(STEP_SETUP);
+    bool connects_out = setup.fd_count > 0;
+    if (relay_give_up_rights(connects_out, &failed_step) < 0)
+        tell_failure(failed_step);
+    /* The proxy's password is read only now that no other process can look at this one's memory. */
+    if (connects_out && read_proxy(relay, setup.fds[0]) < 0)
+        tell_failure(STEP_SETUP);
+}
+
+void relay_main(void)
+{
+    static struct relay relay = {
+        .orders = {.fd = RELAY_ORDERS_FD}, .resolver = -1, .drain_until = NEVER};
+    prctl(PR_SET_NAME, RELAY_NAME, 0, 0, 0);
+    signals_reset();
+    signal(SIGPIPE, SIG_IGN);
+    start(&relay);
+    /* More orders may have been read together with the first. */
+    hear_keeper(&relay);
+    for (;;)
+        take_turn(&relay);
 }

@@ -7,11 +7,27 @@
 
 #include <arpa/inet.h>
 
-enum { IPV4_OFFSET = 12, IPV4_PREFIX = 96, LABEL_MAX = 63 };
+enum { IPV4_PREFIX = 96, LABEL_MAX = 63 };
 
 static const uint8_t mapped_prefix[IPV4_OFFSET] = {[10] = 0xff, [11] = 0xff};
 
-static struct address from_ipv4(const void *bytes)
+static void rule_codec(struct codec *codec, void *structure)
+{
+    struct host_rule *rule = structure;
+    codec_value(codec, rule->kind);
+    codec_text(codec, &rule->name);
+    codec_value(codec, rule->address);
+    codec_value(codec, rule->prefix);
+    codec_value(codec, rule->port);
+}
+
+void host_rules_codec(struct codec *codec, void *structure)
+{
+    host_rules *rules = structure;
+    codec_vec(codec, *rules, rule_codec);
+}
+
+struct address address_from_ipv4(const void *bytes)
 {
     struct address address;
     memcpy(address.bytes, mapped_prefix, IPV4_OFFSET);
@@ -24,7 +40,7 @@ bool address_parse(const char *text, struct address *address)
     struct in_addr ipv4;
     if (inet_pton(AF_INET, text, &ipv4) != 1)
         return inet_pton(AF_INET6, text, address->bytes) == 1;
-    *address = from_ipv4(&ipv4);
+    *address = address_from_ipv4(&ipv4);
     return true;
 }
 
@@ -91,7 +107,7 @@ bool address_is_public(const struct address *address)
     /* NAT64 and 6to4 carry an IPv4 address, which decides. */
     bool translated = in_any(address, WORDS("64:ff9b::/96"));
     if (translated || in_any(address, WORDS("2002::/16"))) {
-        struct address carried = from_ipv4(address->bytes + (translated ? IPV4_OFFSET : 2));
+        struct address carried = address_from_ipv4(address->bytes + (translated ? IPV4_OFFSET : 2));
         return address_is_public(&carried);
     }
     /* 168.63.129.16 is Azure's host agent, the one metadata service with a public address. */
@@ -113,7 +129,7 @@ bool endpoint_from_socket(const void *socket_address, size_t length, struct endp
     memcpy(&given, socket_address, smaller(length, sizeof given));
     *endpoint = (struct endpoint){.port = ntohs(given.ipv4.sin_port)};
     if (given.ipv4.sin_family == AF_INET && length >= sizeof given.ipv4)
-        endpoint->address = from_ipv4(&given.ipv4.sin_addr);
+        endpoint->address = address_from_ipv4(&given.ipv4.sin_addr);
     else if (given.ipv6.sin6_family == AF_INET6 &&
              length >= offsetof(struct sockaddr_in6, sin6_scope_id))
         memcpy(&endpoint->address, &given.ipv6.sin6_addr, sizeof endpoint->address);

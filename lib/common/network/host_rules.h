@@ -1,12 +1,12 @@
 /* The allow-list of destinations, and the classes of addresses. Pure functions. */
 #pragma once
 
-#include "common/base/arena.h"
+#include "common/base/codec.h"
 #include "common/base/error.h"
 
 #include <netinet/in.h>
 
-enum { HOST_NAME_SIZE = 254 };
+enum { HOST_NAME_SIZE = 254, IPV4_OFFSET = 12 };
 
 /* An IPv6 address, or an IPv4 one in its mapped form, so that each has one spelling. */
 struct address {
@@ -30,6 +30,10 @@ struct host_rule {
 
 typedef VEC(struct host_rule) host_rules;
 
+codec_function host_rules_codec;
+
+/* From four bytes in network order. */
+struct address address_from_ipv4(const void *bytes);
 bool address_parse(const char *text, struct address *address);
 bool address_is_ipv4(const struct address *address);
 const char *address_format(const struct address *address, char text[INET6_ADDRSTRLEN]);

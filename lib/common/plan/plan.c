@@ -17,16 +17,6 @@ void mount_codec(struct codec *codec, void *structure)
     codec_value(codec, mount->origin);
 }
 
-static void rule_codec(struct codec *codec, void *structure)
-{
-    struct host_rule *rule = structure;
-    codec_value(codec, rule->kind);
-    codec_text(codec, &rule->name);
-    codec_value(codec, rule->address);
-    codec_value(codec, rule->prefix);
-    codec_value(codec, rule->port);
-}
-
 static void monitor_codec(struct codec *codec, struct monitor *monitor)
 {
     codec_strings(codec, &monitor->argv);
@@ -68,7 +58,7 @@ void plan_codec(struct codec *codec, void *structure)
 
     codec_text(codec, &plan->hostname);
     codec_value(codec, plan->host_network);
-    codec_vec(codec, plan->allowed, rule_codec);
+    host_rules_codec(codec, &plan->allowed);
     codec_vec(codec, plan->published, NULL);
     monitor_codec(codec, &plan->monitor);
 }

@@ -126,7 +126,9 @@ enum finding_flag {
     FOUND_BACKGROUND_KILLED = 1 << 0, /* For the CPU time of the command that had left it there. */
     FOUND_FOLDERS_FROZEN = 1 << 1,    /* Their files fill the session's memory. */
     FOUND_LEFTOVERS_KILLED = 1 << 2,  /* A fresh sandbox ended with processes that were at work. */
-    FOUND_IDLE_LEFTOVERS = 1 << 3     /* The same with ones that only waited. */
+    FOUND_IDLE_LEFTOVERS = 1 << 3,    /* The same with ones that only waited. */
+    FOUND_RELAY_LOST = 1 << 4,        /* The network is closed. */
+    FOUND_RELAY_LATE = 1 << 5         /* The result did not wait for the relay any longer. */
 };
 
 struct folder_use {

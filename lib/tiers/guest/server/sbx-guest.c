@@ -1,6 +1,7 @@
 /* Between the link and the guest's keeper. */
 #include "common/base/file.h"
 #include "keeper/keeper.h"
+#include "relay/relay.h"
 #include "tiers/guest/guest_kernel.h"
 #include "tiers/guest/mirror/mirror.h"
 #include "tiers/guest/tunnel.h"
@@ -271,6 +272,8 @@ int main(int argc, char **argv)
                                                     .flush = flush_link,
                                                     .context = &server.link}};
     sbx_error *error = NULL;
+    if (equal(argv[0], RELAY_NAME))
+        relay_main();
     server.kernel = guest_kernel_find(argv[argc - 1]);
     /* It mounts over the root, so it must be sure that the machine is its own. */
     if (getpid() != 1 || !server.kernel)

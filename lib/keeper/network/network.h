@@ -1,0 +1,50 @@
+/*
+ * The keeper's end of the sandbox's network. It does what needs rights, and leaves every byte of a
+ * command's traffic to the relay, a process that it does not trust and never waits for.
+ *
+ * Where hosts are allowed, network_new starts the relay. Elsewhere the first lookup or published
+ * connection does, and that relay makes no socket. A keeper with uid 0 needs CAP_SETUID, CAP_SETGID
+ * and CAP_SETPCAP for the relay to leave root, and CAP_KILL to end it afterwards.
+ *
+ * Every function but network_new and network_connect does nothing with a NULL network.
+ */
+#pragma once
+
+#include "common/base/watch.h"
+#include "keeper/network/network_hooks.h"
+
+struct network;
+
+/* One command's wait for the relay to report all that it has seen. All zero is "not begun". */
+struct network_wait {
+    bool begun;
+    uint64_t sync;
+};
+
+/* `message` is the caller's MSG_NETWORK, or empty. */
+struct network *network_new(const struct plan *plan, const struct network_hooks *hooks,
+                            void *context, struct message *message, sbx_error **err);
+/* Takes the sockets that init made inside. Any may be -1. */
+void network_attach(struct network *network, int resolver, int listener4, int listener6);
+void network_watch(const struct network *network, struct watch *watch);
+void network_step(struct network *network, const struct watch *watch);
+
+/* Answers the call through the hooks, now or later. It may take *socket, which is borrowed. */
+void network_connect(struct network *network, int *socket, const struct endpoint *destination,
+                     struct network_call call);
+/* Takes `socket`, which is -1 if nothing listens on that port. */
+void network_connected_inside(struct network *network, uint16_t port, int socket);
+
+/*
+ * Begins `wait` if it is new. True once the relay has judged and counted all that was sent before
+ * that, or has had two seconds to. In the last case `result` says so.
+ */
+bool network_caught_up(struct network *network, struct network_wait *wait, struct result *result);
+/* Moves the counts since the last call into `result`, and says there if the network is closed. */
+void network_report(struct network *network, struct arena *arena, struct result *result);
+
+/* The sandbox is gone. What it sent last still gets a short time to leave. */
+void network_wind_down(struct network *network);
+bool network_is_draining(const struct network *network);
+/* Ends the relay and waits until it is gone, at the end of the keeper's life. */
+void network_stop(struct network *network);

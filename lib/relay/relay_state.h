@@ -1,0 +1,87 @@
+/* The relay's state, which the files of this folder share. */
+#pragma once
+
+#include "common/base/watch.h"
+#include "common/network/proxy.h"
+#include "common/network/relay_protocol.h"
+#include "common/network/traffic.h"
+#include "relay/hello.h"
+#include "relay/lookup.h"
+
+enum { CHUNK_SIZE = 256 * 1024 };
+
+enum connection_state {
+    CONNECTION_RESOLVING,
+    CONNECTION_CONNECTING,
+    CONNECTION_ASKING_PROXY,
+    CONNECTION_OPEN,
+    CONNECTION_CLOSED
+};
+
+enum target_kind {
+    TARGET_PUBLISHED, /* A client of a published port. No rule applies, and nothing is read. */
+    TARGET_NAME,
+    TARGET_ADDRESS,
+    TARGET_LOCALHOST
+};
+
+/* What a command wants to reach. */
+struct target {
+    enum target_kind kind;
+    char host[HOST_NAME_SIZE]; /* The name, or the address as text. */
+    struct endpoint endpoint;
+    uint32_t run;
+};
+
+/* One direction of a connection. */
+struct flow {
+    bool ended;
+    bool broken;    /* Its receiver is gone. */
+    uint64_t bytes; /* Not yet counted in the relay's traffic. */
+};
+
+struct connection {
+    struct connection *next;
+    enum connection_state state;
+    int inside, outside;
+    struct flow up, down;
+
+    /* The rest is for a connection that a command makes. */
+    uint64_t id;
+    struct target target;
+    bool proxied;
+    bool owes_answer;   /* The command's connect still waits. */
+    bool failed;        /* It was never made, so it is no traffic. */
+    bool counted;       /* It is among the traffic's connections. */
+    uint64_t answer_by; /* The connect then succeeds, whether or not the far end has answered. */
+    uint64_t retry_at;  /* For the present step. */
+    struct address_list vetted;    /* The target's addresses that may be reached. */
+    struct address_list addresses; /* Those to try: the vetted ones, or the proxy's. */
+    size_t tried;
+    bool inspected;
+    struct hello_stream hello;
+};
+
+struct relay {
+    struct channel orders;
+    int events; /* An epoll set. */
+    struct arena arena;
+    struct proxy proxy;
+    struct lookups lookups;
+
+    struct arena rules_arena;
+    host_rules rules;
+
+    int resolver;
+    strings names; /* The made-up address of each is its place in this list. */
+
+    struct connection *connections; /* The newest first. */
+    size_t connection_count, connections_max;
+    char *chunk; /* CHUNK_SIZE bytes, through which every connection copies. */
+
+    struct arena traffic_arena;
+    traffic_list traffic;
+
+    unsigned syncs_owed;
+    uint64_t drain_until; /* NEVER, unless the keeper waits for REPORT_DRAINED. */
+};
