@@ -75,7 +75,7 @@ caller_sources = files(
   'run/library.c',
   'run/pool.c',
   'run/process.c',
-  'run/sandbox.c',
+  'run/sandbox_handle.c',
   'run/script.c',
   'run/session.c',
   'run/shared_overlay.c',

@@ -5,7 +5,7 @@
 
 #include <termios.h>
 
-struct parcel {
+struct start_message {
     struct arena arena;
     struct launch launch;
     VEC(int) fds;    /* The command's channel, then one for each of launch.fds. */
@@ -13,32 +13,32 @@ struct parcel {
     size_t closing;
 };
 
-static void parcel_free(struct parcel *parcel)
+static void start_message_free(struct start_message *start)
 {
-    while (parcel->closing)
-        fd_close(&parcel->to_close[--parcel->closing]);
-    arena_free(&parcel->arena);
+    while (start->closing)
+        fd_close(&start->to_close[--start->closing]);
+    arena_free(&start->arena);
 }
 
-static int own(struct parcel *parcel, int fd)
+static int own(struct start_message *start, int fd)
 {
-    return parcel->to_close[parcel->closing++] = fd;
+    return start->to_close[start->closing++] = fd;
 }
 
-static void pass(struct parcel *parcel, int fd, struct passed_fd how)
+static void pass(struct start_message *start, int fd, struct passed_fd how)
 {
-    *vec_push(&parcel->arena, &parcel->launch.fds) = how;
-    *vec_push(&parcel->arena, &parcel->fds) = fd;
+    *vec_push(&start->arena, &start->launch.fds) = how;
+    *vec_push(&start->arena, &start->fds) = fd;
 }
 
 /* Returns the command's end; *ours does not block. */
-static int make_pipe(struct parcel *parcel, bool input, int *ours)
+static int make_pipe(struct start_message *start, bool input, int *ours)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
         return -1;
     *ours = ends[input];
-    own(parcel, ends[!input]);
+    own(start, ends[!input]);
     return fd_set_nonblocking(*ours) < 0 ? -1 : ends[!input];
 }
 
@@ -56,73 +56,73 @@ static bool is_inherited(int stream)
     return flags == 0 || (flags < 0 && errno != EBADF);
 }
 
-static int pass_stream(sbx_process *process, struct parcel *parcel, const sbx_command *command,
-                       int stream)
+static int pass_stream(sbx_process *process, struct start_message *start,
+                       const sbx_command *command, int stream)
 {
     int fd = command->streams[stream];
     struct passed_fd how = {.number = stream, .as_is = true};
     if (stream == STDIN_FILENO && command->has_input) {
-        fd = make_pipe(parcel, true, &process->input.writer);
+        fd = make_pipe(start, true, &process->input.writer);
         process->input.reader = fd < 0 ? -1 : fd_duplicate(fd);
         fd = process->input.reader < 0 ? -1 : fd;
     } else if (stream != STDIN_FILENO && command->captures && fd == STREAM_UNSET) {
         bool merged = stream == STDERR_FILENO && process->outputs[0] >= 0 &&
                       (command->capture_flags & SBX_CAPTURE_MERGED);
-        fd = merged ? parcel->fds.items[parcel->fds.count - 1]
-                    : make_pipe(parcel, false, &process->outputs[stream - 1]);
+        fd = merged ? start->fds.items[start->fds.count - 1]
+                    : make_pipe(start, false, &process->outputs[stream - 1]);
     } else if (fd == STREAM_NULL ||
                (fd == STREAM_UNSET && (command->captures || !is_inherited(stream)))) {
         /* A stream that is closed, or whose number one of our own descriptors has taken. */
-        fd = own(parcel, open("/dev/null", O_RDWR | O_CLOEXEC));
+        fd = own(start, open("/dev/null", O_RDWR | O_CLOEXEC));
     } else {
         how.as_is =
             fd == STREAM_UNSET && is_kept(&process->sandbox->pool->resolved.settings, stream);
         fd = fd == STREAM_UNSET ? stream : fd;
     }
-    pass(parcel, fd, how);
-    return fd < 0 || parcel->arena.failed ? -1 : 0;
+    pass(start, fd, how);
+    return fd < 0 || start->arena.failed ? -1 : 0;
 }
 
-static int pass_descriptors(sbx_process *process, struct parcel *parcel, const sbx_command *command,
-                            const int script_files[SCRIPT_FILES])
+static int pass_descriptors(sbx_process *process, struct start_message *start,
+                            const sbx_command *command, const int script_files[SCRIPT_FILES])
 {
     const struct settings *settings = &process->sandbox->pool->resolved.settings;
     int pair[2];
     if (channel_pair(pair) < 0)
         return -1;
     process->keeper.fd = pair[0];
-    *vec_push(&parcel->arena, &parcel->fds) = own(parcel, pair[1]);
+    *vec_push(&start->arena, &start->fds) = own(start, pair[1]);
     for (int stream = 0; stream <= STDERR_FILENO; stream++)
-        if (pass_stream(process, parcel, command, stream) < 0)
+        if (pass_stream(process, start, command, stream) < 0)
             return -1;
     each (fd, settings->keep_fds)
         if (*fd > STDERR_FILENO)
-            pass(parcel, *fd, (struct passed_fd){.number = *fd, .as_is = true});
+            pass(start, *fd, (struct passed_fd){.number = *fd, .as_is = true});
     for (int i = 0; i < SCRIPT_FILES; i++)
         if (script_files[i] >= 0)
-            pass(parcel, script_files[i],
+            pass(start, script_files[i],
                  (struct passed_fd){.number = SCRIPT_FIRST_FD + i, .as_is = true});
     for (size_t i = 0; i < COUNT(process->outputs); i++)
         if (process->outputs[i] >= 0 && plan_is_session(&process->sandbox->plan))
-            pass(parcel, process->outputs[i], (struct passed_fd){.orphan = true});
+            pass(start, process->outputs[i], (struct passed_fd){.orphan = true});
     return 0;
 }
 
 /* As in Docker, the arguments replace the image's command and follow its entrypoint. */
-static void describe(sbx_process *process, struct parcel *parcel, const sbx_command *command)
+static void describe(sbx_process *process, struct start_message *start, const sbx_command *command)
 {
     const struct resolved_policy *resolved = &process->sandbox->pool->resolved;
     const struct plan *plan = &process->sandbox->plan;
-    struct launch *launch = &parcel->launch;
+    struct launch *launch = &start->launch;
     const strings *parts[] = {&resolved->image.entrypoint,
                               command->argv.count ? &command->argv : &resolved->image.command};
     for (size_t i = 0; i < COUNT(parts) && !command->script; i++)
         each (word, *parts[i])
-            *vec_push(&parcel->arena, &launch->argv) = *word;
-    launch->environment = command_variables(&parcel->arena, command, &plan->environment);
+            *vec_push(&start->arena, &launch->argv) = *word;
+    launch->environment = command_variables(&start->arena, command, &plan->environment);
     launch->workdir = plan->workdir;
     if (command->workdir)
-        launch->workdir = path_clean(&parcel->arena, plan->workdir, command->workdir);
+        launch->workdir = path_clean(&start->arena, plan->workdir, command->workdir);
     process->timeout = command->timeout && resolved->settings.timeout
                            ? smaller(command->timeout, resolved->settings.timeout)
                            : command->timeout + resolved->settings.timeout;
@@ -159,14 +159,14 @@ static void send_rest(void *sandbox)
 }
 
 /* A session's keeper may be busy with another command, and its caller must not wait for that. */
-static int send_command(sbx_process *process, const struct parcel *parcel, sbx_error **err)
+static int send_command(sbx_process *process, const struct start_message *start, sbx_error **err)
 {
     struct sandbox *sandbox = process->sandbox;
     struct outgoing message = {.type = MSG_START,
                                .codec = launch_codec,
-                               .data = &parcel->launch,
-                               .fds = parcel->fds.items,
-                               .fd_count = parcel->fds.count};
+                               .data = &start->launch,
+                               .fds = start->fds.items,
+                               .fd_count = start->fds.count};
     int queued = sandbox_post(sandbox, &message);
     if (queued < 0)
         return sandbox_unreachable(sandbox, err);
@@ -178,46 +178,45 @@ static int send_command(sbx_process *process, const struct parcel *parcel, sbx_e
 }
 
 /* With the pool's matches for its "**" globs, a session has nothing to search for itself. */
-static int renew_hidden(struct parcel *parcel, const struct sandbox *sandbox, sbx_error **err)
+static int renew_hidden(struct start_message *start, const struct sandbox *sandbox, sbx_error **err)
 {
     const struct resolved_policy *resolved = &sandbox->pool->resolved;
     if (!plan_is_session(&sandbox->plan) || !resolved->index)
         return 0;
-    return resolved_hidden_now(&parcel->arena, resolved, &sandbox->plan, &parcel->launch.hidden,
-                               err);
+    return resolved_hidden_now(&start->arena, resolved, &sandbox->plan, &start->launch.hidden, err);
 }
 
 int process_launch(sbx_process *process, const sbx_command *command, sbx_error **err)
 {
-    __attribute__((cleanup(parcel_free))) struct parcel parcel = {0};
+    __attribute__((cleanup(start_message_free))) struct start_message start = {0};
     struct sandbox *sandbox = process->sandbox;
     int files[SCRIPT_FILES] = {-1, -1, -1};
-    describe(process, &parcel, command);
+    describe(process, &start, command);
     int result = command->script
-                     ? script_prepare(&parcel.arena, sandbox, command, &parcel.launch, files, err)
+                     ? script_prepare(&start.arena, sandbox, command, &start.launch, files, err)
                      : 0;
-    own(&parcel, files[SCRIPT_TEXT]);
-    own(&parcel, files[SCRIPT_PRELUDE]);
+    own(&start, files[SCRIPT_TEXT]);
+    own(&start, files[SCRIPT_PRELUDE]);
     process->shell_state = files[SCRIPT_NEW_STATE];
     if (result < 0)
         return -1;
-    process->command.workdir = arena_copy(&process->arena, parcel.launch.workdir);
+    process->command.workdir = arena_copy(&process->arena, start.launch.workdir);
     if (check_numbers(&sandbox->pool->resolved.settings, files, err) < 0)
         return -1;
-    if (renew_hidden(&parcel, sandbox, err) < 0)
+    if (renew_hidden(&start, sandbox, err) < 0)
         return -1;
-    if (!parcel.launch.argv.count && !parcel.arena.failed)
+    if (!start.launch.argv.count && !start.arena.failed)
         return fail(err, EINVAL, "there is no command to run (give one after the options)");
-    if (pass_descriptors(process, &parcel, command, files) < 0 && !parcel.arena.failed)
+    if (pass_descriptors(process, &start, command, files) < 0 && !start.arena.failed)
         return fail_errno(err, "cannot prepare the command's streams");
-    if (parcel.arena.failed || process->arena.failed || command->arena.failed ||
+    if (start.arena.failed || process->arena.failed || command->arena.failed ||
         command->input.failed)
         return fail_memory(err);
     /* Nothing may fail once the command is sent: the caller would believe that it did not run. */
     if (watch_command(process) < 0)
         return fail_errno(err, "cannot watch the command");
     /* The keeper is about to take the terminal. From the background, this stops us instead. */
-    if (parcel.launch.terminal)
-        (void)tcdrain(parcel.fds.items[1]);
-    return send_command(process, &parcel, err);
+    if (start.launch.terminal)
+        (void)tcdrain(start.fds.items[1]);
+    return send_command(process, &start, err);
 }

@@ -104,15 +104,8 @@ sbx_pool *sbx_pool_new(const sbx_policy *policy, sbx_error **err)
         pool->mount_table = open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC);
         return pool;
     }
-    sbx_pool_free(pool);
-    return NULL;
-}
-
-void sbx_pool_free(sbx_pool *pool)
-{
-    if (pool)
-        spares_drop(pool);
     pool_release(pool);
+    return NULL;
 }
 
 void pool_release(sbx_pool *pool)

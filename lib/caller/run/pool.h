@@ -58,9 +58,8 @@ void pool_release(sbx_pool *pool);
 
 /* spares.c: a waiting sandbox that is as good as a new one, or NULL. */
 struct sandbox *spares_take(sbx_pool *pool);
-void spares_drop(sbx_pool *pool);
 
-/* sandbox.c. `keeper` is one that was started ahead, or NULL. */
+/* sandbox_handle.c. `keeper` is one that was started ahead, or NULL. */
 struct sandbox *sandbox_create(sbx_pool *pool, enum sandbox_use use, struct keeper_process *keeper,
                                sbx_error **err);
 /* Sends a message to the keeper. Returns 1 if some of it is still queued, for sandbox_flush. */

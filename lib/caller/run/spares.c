@@ -56,13 +56,16 @@ static void release_all(struct sandbox *list)
     }
 }
 
-void spares_drop(sbx_pool *pool)
+void sbx_pool_free(sbx_pool *pool)
 {
+    if (!pool)
+        return;
     pthread_mutex_lock(&pool->lock);
     struct sandbox *all = pool->spares;
     pool->spares = NULL;
     pthread_mutex_unlock(&pool->lock);
     release_all(all);
+    pool_release(pool);
 }
 
 /* Asking clears the mark, so whoever learns of a change drops every spare. */
