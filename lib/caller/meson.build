@@ -65,6 +65,8 @@ caller_sources = files(
   'report/sensitive_paths.c',
   'report/violations.c',
   'run/capture.c',
+  'run/capture_ends.c',
+  'run/capture_lines.c',
   'run/command.c',
   'run/describe.c',
   'run/embedded_program.c',
@@ -74,14 +76,17 @@ caller_sources = files(
   'run/launch.c',
   'run/library.c',
   'run/pool.c',
+  'run/prelude.c',
   'run/process.c',
   'run/sandbox_handle.c',
   'run/script.c',
   'run/session.c',
   'run/shared_overlay.c',
+  'run/shell_state.c',
   'run/sources.c',
   'run/spares.c',
   'run/start.c',
+  'run/start_message.c',
 )
 
 # The built-in filters are compiled now, so that no run pays for them.

@@ -1,31 +1,39 @@
-/* Keeps the head and the tail of a stream, in bounded memory. */
+/* Keeps the head and the tail of a command's output, in bounded memory. */
 #pragma once
 
 #include "common/base/buf.h"
 
-enum escape_state { ESCAPE_NONE, ESCAPE_START, ESCAPE_CSI, ESCAPE_STRING, ESCAPE_STRING_END };
+/* How far into an escape sequence the output is. */
+enum escape_state {
+    ESCAPE_NONE,
+    ESCAPE_START,     /* After ESC. */
+    ESCAPE_CSI,       /* In a control sequence, such as one that sets a colour. */
+    ESCAPE_STRING,    /* In a string, such as a window's title. */
+    ESCAPE_STRING_END /* After the ESC that ends a string. */
+};
 
+/* Start with only `limit` and `text` set. */
 struct capture {
     size_t limit;
-    bool text;
+    bool text; /* Keep what a terminal would finally show, as UTF-8. */
     struct buf head, tail;
-    uint64_t dropped; /* Between the two. */
+    uint64_t dropped; /* The bytes that were left out between the head and the tail. */
     bool ever_cut;
 
-    /* For text. */
-    struct buf line; /* Not yet committed: a carriage return may still redraw it. */
+    /* The rest is only for text. */
+    struct buf line; /* Not yet kept, because a carriage return may still redraw it. */
     struct buf last_line;
-    bool redraw;
+    bool redraw; /* The next character replaces `line`. */
     enum escape_state escape;
     size_t escape_length;
     uint64_t binary; /* Bytes of binary data whose summary is still to be written. */
 };
 
 void capture_add(struct capture *capture, const char *data, size_t size);
-/* Empties it. With `final`, a character that is cut short is no longer held back. */
+/* Returns all that is kept, to free. Until `final`, a character that is cut short is held back. */
 char *capture_take(struct capture *capture, bool final, size_t *size);
 const char *capture_last_line(struct capture *capture);
-/* Appends the last bytes that it holds, without taking them. */
+/* Appends the last bytes of the capture to `out`, without taking them. */
 void capture_peek_tail(const struct capture *capture, struct buf *out, size_t limit);
 bool capture_was_cut(const struct capture *capture);
 void capture_free(struct capture *capture);

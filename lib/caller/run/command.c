@@ -1,4 +1,4 @@
-/* Builds commands. */
+/* Builds commands. A setter that runs out of memory leaves that for the start to report. */
 #include "caller/run/command.h"
 
 #include "common/base/error.h"
@@ -19,19 +19,19 @@ sbx_command *sbx_command_new(const char *const argv[])
 sbx_command *sbx_command_new_script(const char *shell, const char *script)
 {
     sbx_command *command = sbx_command_new(NULL);
-    if (command) {
-        command->shell = arena_copy(&command->arena, shell);
-        command->script = arena_copy(&command->arena, script ? script : "");
-    }
+    if (!command)
+        return NULL;
+    command->shell = arena_copy(&command->arena, shell);
+    command->script = arena_copy(&command->arena, text_or(script, ""));
     return command;
 }
 
 void sbx_command_free(sbx_command *command)
 {
-    if (command) {
-        arena_free(&command->arena);
-        buf_free(&command->input);
-    }
+    if (!command)
+        return;
+    arena_free(&command->arena);
+    buf_free(&command->input);
     free(command);
 }
 
@@ -44,7 +44,9 @@ bool command_is_variable_name(const char *name, size_t length)
 {
     static const char plain[] = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ_abcdefghijklmnopqrstuvwxyz";
     bool starts_with_digit = *name >= '0' && *name <= '9';
-    return length > 0 && !starts_with_digit && strspn(name, plain) >= length;
+    if (length == 0 || starts_with_digit)
+        return false;
+    return strspn(name, plain) >= length;
 }
 
 int sbx_command_set_env(sbx_command *command, const char *name, const char *value, sbx_error **err)
@@ -56,7 +58,9 @@ int sbx_command_set_env(sbx_command *command, const char *name, const char *valu
     }
     const char *variable = arena_printf(&command->arena, "%s=%s", name, value);
     *vec_push(&command->arena, &command->environment) = variable;
-    return command->arena.failed ? fail_memory(err) : 0;
+    if (command->arena.failed)
+        return fail_memory(err);
+    return 0;
 }
 
 strings command_variables(struct arena *arena, const sbx_command *command, const strings *base)
@@ -73,6 +77,7 @@ strings command_variables(struct arena *arena, const sbx_command *command, const
 
 void sbx_command_set_timeout(sbx_command *command, uint64_t microseconds)
 {
+    /* A deadline is the present time plus this, which must not overflow. */
     command->timeout = smaller(microseconds, UINT64_C(1) << 62);
 }
 

@@ -6,6 +6,7 @@
 
 #include <sandbox/sandbox.h>
 
+/* In place of a descriptor: /dev/null, or whatever follows from the other settings. */
 enum { STREAM_NULL = -1, STREAM_UNSET = -2 };
 
 struct sbx_command {
@@ -25,6 +26,6 @@ struct sbx_command {
 
 /* Whether a shell can use the first `length` bytes of `name` as a variable's name. */
 bool command_is_variable_name(const char *name, size_t length);
-/* `base`, then the command's variables. Each name stands once, where it came first, with its last
- * value. */
+/* `base`, then the command's variables. A name that repeats keeps its place, with the last value.
+ */
 strings command_variables(struct arena *arena, const sbx_command *command, const strings *base);

@@ -1,21 +1,31 @@
-/* A policy in words, for a model or a person. */
+/* Says what a pool's policy allows: as flags for a program, and in words for a model or a person.
+ */
 #include "caller/run/pool.h"
 #include "common/base/clock.h"
 #include "common/base/path.h"
 #include "common/base/units.h"
 #include "common/host/landlock.h"
 
+/* Through a socket, a command can have a server of the host write for it. */
+static bool lets_commands_write(const struct mount *mount)
+{
+    if (mount->kind != MOUNT_BIND || !(mount->flags & MOUNT_CALLERS))
+        return false;
+    return mount->flags & (MOUNT_WRITABLE | MOUNT_SOCKET);
+}
+
 unsigned sbx_pool_traits(const sbx_pool *pool)
 {
     const struct plan *plan = &pool->sample;
-    unsigned traits = pool->resolved.changes ? SBX_KEEPS_CHANGES : 0;
+    unsigned traits = 0;
+    if (pool->resolved.changes)
+        traits |= SBX_KEEPS_CHANGES;
     if (plan->host_network || plan->allowed.count)
         traits |= SBX_REACHES_NETWORK;
-    if (!tier_table[plan->tier]->has_mounts && plan->landlock_abi < LANDLOCK_SCOPES)
+    if (!resolved_tier(&pool->resolved)->has_mounts && plan->landlock_abi < LANDLOCK_SCOPES)
         traits |= SBX_REACHES_CALLER;
     each (mount, plan->mounts)
-        if (mount->kind == MOUNT_BIND && (mount->flags & MOUNT_CALLERS) &&
-            (mount->flags & (MOUNT_WRITABLE | MOUNT_SOCKET)))
+        if (lets_commands_write(mount))
             traits |= SBX_WRITES_HOST;
     return traits;
 }
@@ -30,55 +40,102 @@ bool sbx_pool_shows(const sbx_pool *pool, const char *path)
     return aliases.count || arena.failed;
 }
 
-static void add_list(struct buf *text, const char *opening, const strings *items,
-                     const char *closing)
+/* Appends the items with commas between them, as a sentence. An empty list adds nothing. */
+static void add_list(struct buf *text, const char *opening, const strings *items)
 {
-    each (item, *items)
-        buf_printf(text, "%s%s", item == items->items ? opening : ", ", *item);
+    const char *separator = opening;
+    each (item, *items) {
+        buf_printf(text, "%s%s", separator, *item);
+        separator = ", ";
+    }
     if (items->count)
-        buf_puts(text, closing);
+        buf_puts(text, ". ");
 }
 
-static void describe_files(struct buf *text, struct arena *arena, const sbx_pool *pool, bool full)
+static void describe_workspace(struct buf *text, const sbx_pool *pool)
 {
-    static const char *const modes[] = {[WORKSPACE_RW] = "is writable, and changes are real",
-                                        [WORKSPACE_RO] = "is read-only",
-                                        [WORKSPACE_COW] =
-                                            "is copy-on-write: changes last, but reach the real "
-                                            "files only when the operator applies them"};
-    const struct plan *plan = &pool->sample;
-    const struct settings *settings = &pool->resolved.settings;
-    strings writable = {0}, readable = {0}, temporary = {0}, toolchains = {0};
-    if (plan->workspace)
-        buf_printf(text, "The workspace %s (the working directory) %s. ", plan->workspace,
-                   modes[settings->workspace_mode]);
+    static const char *const modes[] = {
+        [WORKSPACE_RW] = "is writable, and changes are real",
+        [WORKSPACE_RO] = "is read-only",
+        [WORKSPACE_COW] = "is copy-on-write: changes last, but reach the real files only when the "
+                          "operator applies them",
+    };
+    if (pool->sample.workspace)
+        buf_printf(text, "The workspace %s (the working directory) %s. ", pool->sample.workspace,
+                   modes[pool->resolved.settings.workspace_mode]);
+}
+
+static bool is_volume_or_home(const struct mount *mount)
+{
+    return mount->origin == ORIGIN_VOLUME || mount->origin == ORIGIN_HOME;
+}
+
+static void describe_volumes(struct buf *text, struct arena *arena, const struct plan *plan)
+{
+    strings writable = {0};
+    strings read_only = {0};
     each (mount, plan->mounts) {
-        if (mount->origin == ORIGIN_VOLUME || mount->origin == ORIGIN_HOME)
-            strings_add(arena, mount->flags & MOUNT_WRITABLE ? &writable : &readable,
-                        mount->target);
-        else if (mount->kind == MOUNT_TMPFS && (mount->flags & MOUNT_WRITABLE))
-            strings_add(arena, &temporary,
-                        arena_printf(arena, "%s (%s%s)", mount->target,
-                                     equal(mount->target, plan->home) ? "$HOME"
-                                     : mount->size ? format_size(arena, mount->size)
-                                                   : "in memory",
-                                     mount->flags & MOUNT_NOEXEC ? ", noexec" : ""));
+        if (!is_volume_or_home(mount))
+            continue;
+        if (mount->flags & MOUNT_WRITABLE)
+            strings_add(arena, &writable, mount->target);
+        else
+            strings_add(arena, &read_only, mount->target);
     }
+    add_list(text, "Writable and kept: ", &writable);
+    add_list(text, "Read-only: ", &read_only);
+}
+
+static const char *name_memory_folder(struct arena *arena, const struct plan *plan,
+                                      const struct mount *mount)
+{
+    const char *detail = "in memory";
+    if (equal(mount->target, plan->home))
+        detail = "$HOME";
+    else if (mount->size)
+        detail = format_size(arena, mount->size);
+    const char *noexec = mount->flags & MOUNT_NOEXEC ? ", noexec" : "";
+    return arena_printf(arena, "%s (%s%s)", mount->target, detail, noexec);
+}
+
+static void describe_memory_folders(struct buf *text, struct arena *arena, const struct plan *plan)
+{
+    strings folders = {0};
+    each (mount, plan->mounts) {
+        if (is_volume_or_home(mount))
+            continue;
+        if (mount->kind == MOUNT_TMPFS && (mount->flags & MOUNT_WRITABLE))
+            strings_add(arena, &folders, name_memory_folder(arena, plan, mount));
+    }
+    add_list(text, "Writable and thrown away: ", &folders);
+}
+
+static void describe_toolchains(struct buf *text, struct arena *arena, const sbx_pool *pool)
+{
+    strings names = {0};
     each (recipe, pool->resolved.recipes)
-        strings_add(arena, &toolchains, recipe->names.items[0]);
-    add_list(text, "Writable and kept: ", &writable, ". ");
-    add_list(text, "Read-only: ", &readable, ". ");
-    if (full) {
-        add_list(text, "Writable and thrown away: ", &temporary, ". ");
-        add_list(text, "Toolchains: ", &toolchains, ". ");
-        add_list(text, "Hidden: ", &settings->hide, ". ");
-        if (settings->workspace_mode == WORKSPACE_RW && tier_table[plan->tier]->has_mounts)
-            buf_puts(text,
-                     "Git's hooks and config, and editor and agent settings, are read-only. ");
-    }
-    buf_printf(text, "%s read-only; no other host files are %s. ",
-               pool->resolved.root ? "The root is a separate image, and" : "System programs are",
-               !tier_table[plan->tier]->has_mounts ? "readable" : "visible");
+        strings_add(arena, &names, recipe->names.items[0]);
+    add_list(text, "Toolchains: ", &names);
+}
+
+static void describe_protection(struct buf *text, const sbx_pool *pool)
+{
+    const struct settings *settings = &pool->resolved.settings;
+    add_list(text, "Hidden: ", &settings->hide);
+    if (settings->workspace_mode == WORKSPACE_RW && resolved_tier(&pool->resolved)->has_mounts)
+        buf_puts(text, "Git's hooks and config, and editor and agent settings, are read-only. ");
+}
+
+static void describe_root(struct buf *text, const sbx_pool *pool)
+{
+    if (pool->resolved.root)
+        buf_puts(text, "The root is a separate image, and read-only; ");
+    else
+        buf_puts(text, "System programs are read-only; ");
+    if (resolved_tier(&pool->resolved)->has_mounts)
+        buf_puts(text, "no other host files are visible. ");
+    else
+        buf_puts(text, "no other host files are readable. ");
 }
 
 static void describe_network(struct buf *text, struct arena *arena, const struct settings *settings)
@@ -88,11 +145,20 @@ static void describe_network(struct buf *text, struct arena *arena, const struct
         buf_puts(text, "The host's whole network is reachable. ");
     else if (!settings->allowed.count)
         buf_puts(text, "No network. ");
-    add_list(text, "Network: only TCP to ", &settings->allowed_as_typed, ". ");
+    add_list(text, "Network: only TCP to ", &settings->allowed_as_typed);
     each (port, settings->published)
         strings_add(arena, &ports,
                     arena_printf(arena, "%u (the host's %u)", port->port, port->host.port));
-    add_list(text, "Ports that the user can open: ", &ports, ". ");
+    add_list(text, "Ports that the user can open: ", &ports);
+}
+
+/* Adds `value` / `scale` with its unit. A value of 0 is no limit. */
+static void add_limit(struct arena *arena, strings *limits, uint64_t value, uint64_t scale,
+                      const char *unit)
+{
+    if (value)
+        strings_add(arena, limits,
+                    arena_printf(arena, "%s %s", format_scaled(arena, value, scale), unit));
 }
 
 static void describe_limits(struct buf *text, struct arena *arena, const struct settings *settings)
@@ -102,23 +168,21 @@ static void describe_limits(struct buf *text, struct arena *arena, const struct 
         strings_add(arena, &limits,
                     arena_printf(arena, "%s MiB of memory",
                                  format_scaled(arena, settings->limits.memory / MIB, 1)));
-    if (settings->limits.cpus)
-        strings_add(
-            arena, &limits,
-            arena_printf(arena, "%s CPU", format_scaled(arena, settings->limits.cpus, ONE_CPU)));
-    if (settings->limits.pids)
-        strings_add(
-            arena, &limits,
-            arena_printf(arena, "%s processes", format_scaled(arena, settings->limits.pids, 1)));
-    if (settings->cpu_time)
-        strings_add(arena, &limits,
-                    arena_printf(arena, "%s s of CPU time",
-                                 format_scaled(arena, settings->cpu_time, SECOND)));
-    if (settings->timeout)
-        strings_add(
-            arena, &limits,
-            arena_printf(arena, "%s s a command", format_scaled(arena, settings->timeout, SECOND)));
-    add_list(text, "Limits: ", &limits, ". ");
+    add_limit(arena, &limits, settings->limits.cpus, ONE_CPU, "CPU");
+    add_limit(arena, &limits, settings->limits.pids, 1, "processes");
+    add_limit(arena, &limits, settings->cpu_time, SECOND, "s of CPU time");
+    add_limit(arena, &limits, settings->timeout, SECOND, "s a command");
+    add_list(text, "Limits: ", &limits);
+}
+
+static void describe_tier(struct buf *text, const struct settings *settings)
+{
+    const char *filter = settings->seccomp;
+    if (*filter == '/')
+        filter = "operator's";
+    const char *effect = settings->stop_on_violation ? "ends the sandbox" : "fails and is reported";
+    buf_printf(text, "Tier: %s, with the %s syscall filter; a blocked call %s. ",
+               tier_table[settings->tier]->name, filter, effect);
 }
 
 /* A --hide that matches nothing is the operator's slip, and says nothing of the host. */
@@ -128,7 +192,7 @@ static void describe_shortfalls(struct buf *text, struct arena *arena, const str
     each (shortfall, plan->degraded)
         if (!after(*shortfall, "hide: "))
             *vec_push(arena, &shortfalls) = *shortfall;
-    add_list(text, "Weaker on this host: ", &shortfalls, ". ");
+    add_list(text, "Weaker on this host: ", &shortfalls);
 }
 
 char *sbx_pool_describe(const sbx_pool *pool, bool full)
@@ -136,17 +200,24 @@ char *sbx_pool_describe(const sbx_pool *pool, bool full)
     cleanup_arena struct arena arena = {0};
     const struct settings *settings = &pool->resolved.settings;
     struct buf text = {0};
-    describe_files(&text, &arena, pool, full);
+    describe_workspace(&text, pool);
+    describe_volumes(&text, &arena, &pool->sample);
+    if (full) {
+        describe_memory_folders(&text, &arena, &pool->sample);
+        describe_toolchains(&text, &arena, pool);
+        describe_protection(&text, pool);
+    }
+    describe_root(&text, pool);
     describe_network(&text, &arena, settings);
     describe_limits(&text, &arena, settings);
     if (full) {
-        buf_printf(&text, "Tier: %s, with the %s syscall filter; a blocked call %s. ",
-                   tier_table[settings->tier]->name,
-                   *settings->seccomp == '/' ? "operator's" : settings->seccomp,
-                   settings->stop_on_violation ? "ends the sandbox" : "fails and is reported");
+        describe_tier(&text, settings);
         describe_shortfalls(&text, &arena, &pool->sample);
     }
-    buf_truncate(&text, text.length - (text.length > 0));
-    text.failed |= arena.failed;
+    /* Each sentence ends with a space, which the last does not need. */
+    if (text.length)
+        buf_truncate(&text, text.length - 1);
+    if (arena.failed)
+        text.failed = true;
     return buf_take(&text);
 }

@@ -1,16 +1,20 @@
-/* From the keeper's result to the finished report. */
+/* Turns the keeper's result into the finished report. */
+#include "caller/run/ending.h"
+
 #include "caller/report/hints.h"
-#include "caller/run/process.h"
+#include "caller/run/shell_state.h"
 
 #include <signal.h>
 
+/* Hints are drawn from so many of the last bytes of output. */
 enum { EVIDENCE_SIZE = 4096 };
 
-static void name_conditions(const sbx_pool *pool, sbx_report *report)
+static void name_tier_and_enforcement(const sbx_pool *pool, sbx_report *report)
 {
-    report->tier = tier_table[pool->resolved.settings.tier]->name;
+    const struct tier *tier = resolved_tier(&pool->resolved);
+    report->tier = tier->name;
     report->enforcement = pool->resolved.placement.enforcement;
-    if (tier_table[pool->resolved.settings.tier]->has_own_limits)
+    if (tier->has_own_limits)
         report->enforcement = ENFORCE_VM;
 }
 
@@ -19,6 +23,7 @@ void ending_lose_keeper(sbx_process *process)
 {
     cleanup_error sbx_error *error = NULL;
     sbx_report *report = &process->report;
+    /* The keeper of a fresh sandbox may have said, on the sandbox's channel, why it failed. */
     errno = EPIPE;
     if (!plan_is_session(&process->sandbox->plan))
         (void)sandbox_unreachable(process->sandbox, &error);
@@ -39,51 +44,62 @@ void ending_lose_keeper(sbx_process *process)
     report->result.sandbox_ended = true;
 }
 
-void ending_gather(sbx_process *process)
+static void gather_output(sbx_process *process)
 {
     sbx_report *report = &process->report;
-    struct result *result = &report->result;
     cleanup_buf struct buf tail = {0};
-    each (note, process->notes)
-        strings_add(&report->arena, &result->notes, *note);
-    if (process->shell_state >= 0 && !process->in_background)
-        script_keep_state(process->sandbox, process->shell_state, &report->arena, result);
-    fd_close(&process->shell_state);
-
-    for (size_t i = 0; i < COUNT(process->captures); i++) {
+    for (size_t i = 0; i < OUTPUT_COUNT; i++) {
         if (capture_was_cut(&process->captures[i]))
-            result->limits_hit |= SBX_LIMIT_OUTPUT;
+            report->result.limits_hit |= SBX_LIMIT_OUTPUT;
         capture_peek_tail(&process->captures[i], &tail, EVIDENCE_SIZE);
     }
-    if (!result->error_tail && process->captures[0].limit)
-        result->error_tail = arena_copy(&report->arena, buf_text(&tail));
-    each (shortfall, process->sandbox->plan.degraded)
-        strings_add(&report->arena, &result->degraded, *shortfall);
-    if (result->violations_unlisted)
-        strings_add(&report->arena, &result->degraded,
-                    arena_printf(&report->arena,
-                                 "violations: %llu more, of other kinds, are not listed",
-                                 (unsigned long long)result->violations_unlisted));
-    name_conditions(process->sandbox->pool, report);
+    if (!report->result.error_tail && process->captures[OUTPUT_STANDARD].limit)
+        report->result.error_tail = arena_copy(&report->arena, buf_text(&tail));
 }
 
-/*
- * The caller may use a cow workspace's changes as soon as it has the report. And without a pidfd,
- * nothing could tell it later that the keeper is gone.
- */
+static void gather_shortfalls(const struct plan *plan, struct arena *arena, struct result *result)
+{
+    each (shortfall, plan->degraded)
+        strings_add(arena, &result->degraded, *shortfall);
+    if (result->violations_unlisted)
+        strings_add(arena, &result->degraded,
+                    arena_printf(arena, "violations: %llu more, of other kinds, are not listed",
+                                 (unsigned long long)result->violations_unlisted));
+}
+
+void ending_gather(sbx_process *process)
+{
+    struct sandbox *sandbox = process->sandbox;
+    sbx_report *report = &process->report;
+    each (note, process->notes)
+        strings_add(&report->arena, &report->result.notes, *note);
+    if (process->new_shell_state >= 0 && !process->in_background)
+        shell_state_keep(sandbox, process->new_shell_state, &report->arena, &report->result);
+    fd_close(&process->new_shell_state);
+    gather_output(process);
+    gather_shortfalls(&sandbox->plan, &report->arena, &report->result);
+    name_tier_and_enforcement(sandbox->pool, report);
+}
+
+/* Whether the sandbox must be gone before the caller gets the report. */
 static bool must_dismiss_first(const sbx_process *process)
 {
     const struct sandbox *sandbox = process->sandbox;
     if (plan_is_session(&sandbox->plan))
         return false;
-    return sandbox->uses_overlay || sandbox->plan.scratch || process->remains < 0;
+    /* Without a pidfd, nothing could tell the caller later that the keeper is gone. */
+    if (process->keeper_pidfd < 0)
+        return true;
+    /* The caller may use the changes at once, and must not be left with the scratch folder. */
+    return sandbox->uses_overlay || sandbox->plan.scratch;
 }
 
-/* The hints on a failure look at the host's files. */
 bool ending_may_wait(const sbx_process *process)
 {
-    return must_dismiss_first(process) || records_wanted(&process->sandbox->pool->records) ||
-           process->report.result.exit_code != 0;
+    /* The hints on a failure look at the host's files. */
+    if (process->report.result.exit_code != 0)
+        return true;
+    return must_dismiss_first(process) || records_wanted(&process->sandbox->pool->records);
 }
 
 void ending_report(void *argument)
@@ -111,7 +127,7 @@ void ending_record_failure(sbx_pool *pool, const struct audited *command, const 
     sbx_report report = {.result = {.outcome = SBX_SETUP_FAILED,
                                     .exit_code = SBX_STATUS_FAILED,
                                     .message = error_message(error)}};
-    name_conditions(pool, &report);
+    name_tier_and_enforcement(pool, &report);
     records_write(&pool->records, &pool->resolved, command, &report);
     arena_free(&report.arena);
 }

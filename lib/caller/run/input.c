@@ -1,4 +1,4 @@
-/* The pipe to a command's standard input. */
+/* Writes to the pipe that is a command's standard input. */
 #include "caller/run/input.h"
 
 #include <sys/epoll.h>
@@ -43,6 +43,7 @@ int input_add(struct input *input, const void *data, size_t size, bool more, sbx
 {
     if (input->writer < 0 || !input->more)
         return fail(err, EPIPE, "the command's input is closed");
+    /* The first test keeps the sum from overflowing. */
     if (size > PENDING_MAX || unsent(input) + size > PENDING_MAX)
         return fail(err, ENOBUFS, "the command is not reading its input");
     /* Moving the rest only when it is the smaller part keeps the cost for each byte constant. */

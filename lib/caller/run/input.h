@@ -4,14 +4,14 @@
 #include "common/base/buf.h"
 
 struct input {
-    int writer; /* It does not block. -1 if the input is closed, or is not from memory. */
-    int reader; /* While we hold this too, writing never raises SIGPIPE. */
+    int writer; /* Non-blocking. -1 if the input is closed, or does not come from memory. */
+    int reader; /* With a reader in this process too, writing never raises SIGPIPE. */
     struct buf pending;
-    size_t sent; /* Of `pending`. */
-    bool more;   /* Do not close it when all is sent. */
+    size_t sent; /* How much at the front of `pending` is written already. */
+    bool more;   /* The pipe stays open when all is sent. */
 };
 
-/* Writes some of what is pending. While more is, the epoll descriptor `events` waits for room. */
+/* Writes some pending bytes. While any are left, the epoll descriptor `events` waits for room. */
 void input_feed(struct input *input, int events);
 /* Adds to what is pending. */
 int input_add(struct input *input, const void *data, size_t size, bool more, sbx_error **err);

@@ -7,14 +7,27 @@
 
 #include <arpa/inet.h>
 
+static int listen_at(const struct endpoint *where)
+{
+    struct sockaddr_storage address;
+    socklen_t length = endpoint_to_socket(where, false, &address);
+    cleanup_fd int fd = socket(address.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return -1;
+    if (setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0)
+        return -1;
+    if (bind(fd, (struct sockaddr *)&address, length) < 0)
+        return -1;
+    if (listen(fd, SOMAXCONN) < 0)
+        return -1;
+    return fd_take(&fd);
+}
+
 static int publish(sbx_pool *pool, const struct endpoint *where, sbx_error **err)
 {
-    struct sockaddr_storage spelt;
-    char text[INET6_ADDRSTRLEN];
-    socklen_t length = endpoint_to_socket(where, false, &spelt);
-    cleanup_fd int fd = socket(spelt.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0 ||
-        bind(fd, (struct sockaddr *)&spelt, length) < 0 || listen(fd, SOMAXCONN) < 0) {
+    cleanup_fd int fd = listen_at(where);
+    if (fd < 0) {
+        char text[INET6_ADDRSTRLEN];
         error_set_errno(err, "cannot listen on %s port %u", address_format(&where->address, text),
                         where->port);
         return fail_advice(err, "check --publish");
@@ -29,33 +42,52 @@ static int publish(sbx_pool *pool, const struct endpoint *where, sbx_error **err
 static const char *either_variable(struct arena *arena, const char *lower, const char *upper)
 {
     const char *value = secure_getenv(lower);
-    return arena_copy(arena, value && *value ? value : secure_getenv(upper));
+    if (!value || !*value)
+        value = secure_getenv(upper);
+    return arena_copy(arena, value);
+}
+
+/* Each sandbox parses the proxy's settings again. Here a bad one is refused before any starts. */
+static int find_proxy(sbx_pool *pool, sbx_error **err)
+{
+    struct proxy unused;
+    if (!pool->resolved.settings.allowed.count)
+        return 0;
+    pool->proxy_url = either_variable(&pool->arena, "https_proxy", "HTTPS_PROXY");
+    pool->proxy_exceptions = either_variable(&pool->arena, "no_proxy", "NO_PROXY");
+    return proxy_parse(&pool->arena, pool->proxy_url, NULL, &unused, err);
+}
+
+static int open_payload(sbx_pool *pool, sbx_error **err)
+{
+    const struct tier *tier = resolved_tier(&pool->resolved);
+    if (!tier->open_payload)
+        return 0;
+    pool->payload = tier->open_payload(&pool->resolved, err);
+    if (pool->payload < 0)
+        return -1;
+    return 0;
+}
+
+static int make_home(const char *home, sbx_error **err)
+{
+    if (!home || make_folders(home, 0700) == 0)
+        return 0;
+    error_set_errno(err, "cannot make %s", home);
+    return fail_advice(err, "check --home");
 }
 
 static int prepare_host(sbx_pool *pool, sbx_error **err)
 {
     const struct settings *settings = &pool->resolved.settings;
-    struct proxy checked;
-    if (settings->allowed.count) {
-        pool->proxy_url = either_variable(&pool->arena, "https_proxy", "HTTPS_PROXY");
-        pool->proxy_exceptions = either_variable(&pool->arena, "no_proxy", "NO_PROXY");
-        if (proxy_parse(&pool->arena, pool->proxy_url, NULL, &checked, err) < 0)
-            return -1;
-    }
+    if (find_proxy(pool, err) < 0)
+        return -1;
     each (port, settings->published)
         if (publish(pool, &port->host, err) < 0)
             return -1;
-    const struct tier *tier = resolved_tier(&pool->resolved);
-    if (tier->open_payload) {
-        pool->payload = tier->open_payload(&pool->resolved, err);
-        if (pool->payload < 0)
-            return -1;
-    }
-    if (settings->home && make_folders(settings->home, 0700) < 0) {
-        error_set_errno(err, "cannot make %s", settings->home);
-        return fail_advice(err, "check --home");
-    }
-    return 0;
+    if (open_payload(pool, err) < 0)
+        return -1;
+    return make_home(settings->home, err);
 }
 
 static int check_kept_fds(const struct settings *settings, sbx_error **err)
@@ -66,10 +98,33 @@ static int check_kept_fds(const struct settings *settings, sbx_error **err)
     return 0;
 }
 
+static int read_settings(sbx_pool *pool, const sbx_policy *policy, sbx_error **err)
+{
+    if (policy_resolve(policy, &pool->arena, &pool->resolved.settings, err) < 0)
+        return -1;
+    /* This comes before any descriptor is opened, which could take a missing one's number. */
+    return check_kept_fds(&pool->resolved.settings, err);
+}
+
+/* The records are opened even for a policy that is refused, so that they can tell of that. */
+static int read_settings_and_open_records(sbx_pool *pool, const sbx_policy *policy, sbx_error **err)
+{
+    const struct settings *settings = &pool->resolved.settings;
+    int result = read_settings(pool, policy, err);
+    if (pool->arena.failed)
+        return -1;
+    if (result < 0) {
+        (void)records_open(&pool->records, policy, settings, NULL);
+        return -1;
+    }
+    return records_open(&pool->records, policy, settings, err);
+}
+
 int pool_create(const sbx_policy *policy, sbx_pool **out, struct keeper_process *first,
                 sbx_error **err)
 {
-    sbx_pool *pool = *out = malloc(sizeof *pool);
+    sbx_pool *pool = malloc(sizeof *pool);
+    *out = pool;
     if (!pool)
         return fail_memory(err);
     *pool = (sbx_pool){.references = 1,
@@ -79,38 +134,40 @@ int pool_create(const sbx_policy *policy, sbx_pool **out, struct keeper_process 
                        .overlay = SHARED_OVERLAY_NONE,
                        .mount_table = -1,
                        .lock = PTHREAD_MUTEX_INITIALIZER};
-    const struct settings *settings = &pool->resolved.settings;
-    /* Before any descriptor is opened here, which could take a missing one's number. */
-    int result = policy_resolve(policy, &pool->arena, &pool->resolved.settings, err) < 0
-                     ? -1
-                     : check_kept_fds(settings, err);
-    if (pool->arena.failed ||
-        records_open(&pool->records, policy, settings, result < 0 ? NULL : err) < 0 || result < 0)
+    if (read_settings_and_open_records(pool, policy, err) < 0)
         return -1;
-    /* The caller may be moved among the cgroups, and the keeper must start where it ends up. */
+    /* This may move the caller to another cgroup, and the keeper must start there. */
     pool->resolved.placement = placement_find(&pool->arena);
     pool->executable = keeper_open(err);
-    /* The first keeper loads while the rest is resolved. */
-    if (pool->executable < 0 || (first && keeper_spawn(pool->executable, first, err) < 0))
+    if (pool->executable < 0)
         return -1;
-    return resolved_make(policy, &pool->resolved, err) < 0 ? -1 : prepare_host(pool, err);
+    /* The first keeper loads while the rest is resolved. */
+    if (first && keeper_spawn(pool->executable, first, err) < 0)
+        return -1;
+    if (resolved_make(policy, &pool->resolved, err) < 0)
+        return -1;
+    return prepare_host(pool, err);
 }
 
 sbx_pool *sbx_pool_new(const sbx_policy *policy, sbx_error **err)
 {
     sbx_pool *pool;
-    if (pool_create(policy, &pool, NULL, err) == 0 &&
-        plan_make(&pool->arena, &pool->resolved, USE_AT_ONCE, &pool->sample, err) == 0) {
-        pool->mount_table = open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC);
-        return pool;
+    int result = pool_create(policy, &pool, NULL, err);
+    if (result == 0)
+        result = plan_make(&pool->arena, &pool->resolved, USE_AT_ONCE, &pool->sample, err);
+    if (result < 0) {
+        pool_release(pool);
+        return NULL;
     }
-    pool_release(pool);
-    return NULL;
+    pool->mount_table = open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC);
+    return pool;
 }
 
 void pool_release(sbx_pool *pool)
 {
-    if (!pool || --pool->references > 0)
+    if (!pool)
+        return;
+    if (atomic_fetch_sub(&pool->references, 1) > 1)
         return;
     fd_close(&pool->executable);
     fd_close(&pool->payload);
@@ -126,7 +183,10 @@ void pool_release(sbx_pool *pool)
 size_t sbx_pool_capacity(const sbx_pool *pool)
 {
     uint64_t each_one = pool->resolved.settings.limits.memory;
-    return larger(1, placement_memory() / (each_one ? each_one : 512 * MIB));
+    /* A sandbox without a limit is counted as one with the default limit. */
+    if (!each_one)
+        each_one = 512 * MIB;
+    return larger(1, placement_memory() / each_one);
 }
 
 const char *sbx_pool_changes(const sbx_pool *pool)

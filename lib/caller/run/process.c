@@ -1,6 +1,7 @@
-/* The state machine behind a process's one pollable descriptor. */
+/* Takes a command from its start to its report, in steps that one pollable descriptor asks for. */
 #include "caller/run/process.h"
 
+#include "caller/run/ending.h"
 #include "common/base/file.h"
 #include "common/base/watch.h"
 
@@ -14,6 +15,21 @@
 #define DRAIN_MAX MIB
 enum { CHUNK = 64 * 1024, MESSAGES_A_STEP = 256 };
 
+sbx_process *process_new(struct sandbox *sandbox)
+{
+    sbx_process *process = malloc(sizeof *process);
+    if (!process)
+        return NULL;
+    *process = (sbx_process){.sandbox = sandbox,
+                             .keeper.fd = -1,
+                             .events = -1,
+                             .keeper_pidfd = -1,
+                             .new_shell_state = -1,
+                             .input = {.writer = -1, .reader = -1},
+                             .outputs = {-1, -1}};
+    return process;
+}
+
 int process_watch(const sbx_process *process, int fd)
 {
     struct epoll_event readable = {.events = EPOLLIN};
@@ -22,46 +38,61 @@ int process_watch(const sbx_process *process, int fd)
     return epoll_ctl(process->events, EPOLL_CTL_ADD, fd, &readable);
 }
 
-/* The keeper may hold a copy, which would keep a merely closed descriptor in the set. */
-static void drop_fd(const sbx_process *process, int *fd)
+static void stop_watching(const sbx_process *process, int fd)
 {
-    if (*fd >= 0)
-        (void)epoll_ctl(process->events, EPOLL_CTL_DEL, *fd, NULL);
+    if (fd >= 0)
+        (void)epoll_ctl(process->events, EPOLL_CTL_DEL, fd, NULL);
+}
+
+/* Closing alone would leave the descriptor in the epoll set while the keeper holds a copy. */
+static void close_watched(const sbx_process *process, int *fd)
+{
+    stop_watching(process, *fd);
     fd_close(fd);
 }
 
-/* Returns whether the pipe may hold more. */
-static bool read_output(sbx_process *process, size_t stream)
+/* Reads one chunk, and returns whether the pipe may hold more. */
+static bool read_output(sbx_process *process, size_t output)
 {
     char chunk[CHUNK];
+    int *reader = &process->outputs[output];
     bool draining = process->state == PROCESS_DRAINING;
-    if (process->outputs[stream] < 0)
+    if (*reader < 0)
         return false;
-    ssize_t got = TEMP_FAILURE_RETRY(read(process->outputs[stream], chunk, sizeof chunk));
-    if (got < 0 && errno == EAGAIN && !draining)
+    ssize_t got = TEMP_FAILURE_RETRY(read(*reader, chunk, sizeof chunk));
+    if (got <= 0) {
+        /* After the result, an empty pipe is done with, even if a background process holds it. */
+        bool is_empty = got < 0 && errno == EAGAIN;
+        if (draining || !is_empty)
+            close_watched(process, reader);
         return false;
-    if (got > 0) {
-        capture_add(&process->captures[stream], chunk, (size_t)got);
-        if (draining)
-            process->drained[stream] += (size_t)got;
-        if (process->drained[stream] <= DRAIN_MAX)
-            return true;
     }
-    drop_fd(process, &process->outputs[stream]);
-    return false;
+    capture_add(&process->captures[output], chunk, (size_t)got);
+    if (draining)
+        process->drained[output] += (size_t)got;
+    if (process->drained[output] > DRAIN_MAX) {
+        close_watched(process, reader);
+        return false;
+    }
+    return true;
 }
 
-static void collect(sbx_process *process)
+static void read_outputs(sbx_process *process)
 {
     uint64_t deadline = clock_now() + READING_A_STEP;
-    bool more_output = true, more_errors = true;
+    bool more_output = true;
+    bool more_errors = true;
     do {
-        more_output = more_output && read_output(process, 0);
-        more_errors = more_errors && read_output(process, 1);
-    } while ((more_output || more_errors) && clock_now() < deadline);
+        if (more_output)
+            more_output = read_output(process, OUTPUT_STANDARD);
+        if (more_errors)
+            more_errors = read_output(process, OUTPUT_ERRORS);
+        if (!more_output && !more_errors)
+            return;
+    } while (clock_now() < deadline);
 }
 
-/* Shut down, the channel stays readable, so the caller keeps stepping until the pipes are empty. */
+/* A channel that is shut down stays readable, so the caller steps until the pipes are empty. */
 static void begin_draining(sbx_process *process)
 {
     input_close(&process->input, process->events);
@@ -69,54 +100,75 @@ static void begin_draining(sbx_process *process)
     process->state = PROCESS_DRAINING;
 }
 
-static void hear_keeper(sbx_process *process)
+static void take_violation(sbx_process *process, const struct message *message)
 {
-    /* What has been read already would not make the descriptor readable again. */
-    for (int count = 0; count < MESSAGES_A_STEP || process->keeper.in.length; count++) {
-        cleanup_message struct message message = {0};
-        cleanup_arena struct arena scratch = {0};
-        struct violation violation = {0};
-        sbx_report *report = &process->report;
-        int received = channel_receive(&process->keeper, &message);
-        if (received == 0)
-            return;
-        if (received > 0 && message.type == MSG_VIOLATION) {
-            if (message_decode(&message, violation_codec, &violation, &scratch) == 0)
-                violations_add(&process->violations_arena, &process->violations, &violation);
-            continue;
-        }
-        if (received < 0 ||
-            message_decode(&message, result_codec, &report->result, &report->arena) < 0)
-            ending_lose_keeper(process);
-        begin_draining(process);
-        return;
-    }
+    cleanup_arena struct arena scratch = {0};
+    struct violation violation = {0};
+    if (message_decode(message, violation_codec, &violation, &scratch) == 0)
+        violations_add(&process->violations_arena, &process->violations, &violation);
 }
 
+static void take_result(sbx_process *process, const struct message *message)
+{
+    sbx_report *report = &process->report;
+    if (message_decode(message, result_codec, &report->result, &report->arena) < 0)
+        ending_lose_keeper(process);
+}
+
+/* The keeper sends any number of violations, and then the result. Returns true after a violation.
+ */
+static bool hear_one_message(sbx_process *process)
+{
+    cleanup_message struct message message = {0};
+    int received = channel_receive(&process->keeper, &message);
+    if (received == 0)
+        return false;
+    if (received > 0 && message.type == MSG_VIOLATION) {
+        take_violation(process, &message);
+        return true;
+    }
+    if (received > 0)
+        take_result(process, &message);
+    else
+        ending_lose_keeper(process);
+    begin_draining(process);
+    return false;
+}
+
+static void hear_keeper(sbx_process *process)
+{
+    /* Bytes that are read already would not wake the caller again, so none may be left over. */
+    for (int count = 0; count < MESSAGES_A_STEP || process->keeper.in.length; count++)
+        if (!hear_one_message(process))
+            return;
+}
+
+/* While a worker is busy, only its end wakes the caller: the keeper's channel is always readable.
+ */
 static void begin_reporting(sbx_process *process, bool may_wait)
 {
-    /* Its worker sends the session's whole queue, which may hold a later command too. */
+    /* The worker may still be sending the session's queue, which can hold a later command too. */
     if (!worker_idle(&process->worker)) {
-        (void)epoll_ctl(process->events, EPOLL_CTL_DEL, process->keeper.fd, NULL);
+        stop_watching(process, process->keeper.fd);
         return;
     }
     if (!plan_is_session(&process->sandbox->plan))
-        process->remains = fd_duplicate(process->sandbox->keeper.pidfd);
+        process->keeper_pidfd = fd_duplicate(process->sandbox->keeper.pidfd);
     ending_gather(process);
     process->state = PROCESS_REPORTING;
     if (may_wait || !ending_may_wait(process)) {
         ending_report(process);
         return;
     }
-    (void)epoll_ctl(process->events, EPOLL_CTL_DEL, process->keeper.fd, NULL);
+    stop_watching(process, process->keeper.fd);
     worker_start(&process->worker, process->events, ending_report, process);
 }
 
-/* From here on the descriptor is readable: for a fresh sandbox, once its keeper is gone. */
-static void end(sbx_process *process)
+/* Makes the caller's descriptor readable for good: for a fresh sandbox, once its keeper is gone. */
+static void finish(sbx_process *process)
 {
-    if (process->remains >= 0 && process_watch(process, process->remains) == 0)
-        drop_fd(process, &process->keeper.fd);
+    if (process->keeper_pidfd >= 0 && process_watch(process, process->keeper_pidfd) == 0)
+        close_watched(process, &process->keeper.fd);
     else
         (void)process_watch(process, process->keeper.fd);
     process->state = PROCESS_ENDED;
@@ -125,19 +177,22 @@ static void end(sbx_process *process)
 static const sbx_report *step(sbx_process *process, bool may_wait)
 {
     if (process->state == PROCESS_RUNNING) {
+        /* A worker that is done keeps the descriptor readable until it is asked. */
         (void)worker_idle(&process->worker);
         input_feed(&process->input, process->events);
-        collect(process);
+        read_outputs(process);
         hear_keeper(process);
     }
     if (process->state == PROCESS_DRAINING) {
-        collect(process);
-        if (process->outputs[0] < 0 && process->outputs[1] < 0)
+        read_outputs(process);
+        if (process->outputs[OUTPUT_STANDARD] < 0 && process->outputs[OUTPUT_ERRORS] < 0)
             begin_reporting(process, may_wait);
     }
     if (process->state == PROCESS_REPORTING && worker_idle(&process->worker))
-        end(process);
-    return process->state == PROCESS_ENDED ? &process->report : NULL;
+        finish(process);
+    if (process->state != PROCESS_ENDED)
+        return NULL;
+    return &process->report;
 }
 
 const sbx_report *sbx_process_step(sbx_process *process)
@@ -164,10 +219,8 @@ static int send_order(sbx_process *process, uint32_t type, int signal)
     if (process->state != PROCESS_RUNNING)
         return 0;
     /* A socket that is writable takes so short a message at once. */
-    if (!fd_ready(process->keeper.fd, POLLOUT, 0)) {
-        errno = EAGAIN;
-        return -1;
-    }
+    if (!fd_ready(process->keeper.fd, POLLOUT, 0))
+        return fail_with(EAGAIN);
     return channel_send_blocking(&process->keeper, &message);
 }
 
@@ -175,6 +228,7 @@ int sbx_process_signal(sbx_process *process, int signal, sbx_error **err)
 {
     if (signal <= 0 || signal >= NSIG)
         return fail(err, EINVAL, "there is no signal %d", signal);
+    /* EPIPE means that the command has just ended. */
     if (send_order(process, MSG_SIGNAL, signal) < 0 && errno != EPIPE)
         return fail_errno(err, "cannot signal the command");
     return 0;
@@ -199,12 +253,13 @@ int sbx_process_write(sbx_process *process, const void *data, size_t size, bool 
 char *sbx_process_take_output(sbx_process *process, int stream, size_t *size)
 {
     bool final = process->state >= PROCESS_REPORTING;
-    return capture_take(&process->captures[stream == STDERR_FILENO], final, size);
+    size_t output = stream == STDERR_FILENO ? OUTPUT_ERRORS : OUTPUT_STANDARD;
+    return capture_take(&process->captures[output], final, size);
 }
 
 const char *sbx_process_last_line(sbx_process *process)
 {
-    return capture_last_line(&process->captures[0]);
+    return capture_last_line(&process->captures[OUTPUT_STANDARD]);
 }
 
 char *sbx_process_take_violations(sbx_process *process)
@@ -221,14 +276,15 @@ char *sbx_process_take_violations(sbx_process *process)
 void process_release(sbx_process *process)
 {
     input_close(&process->input, process->events);
-    int *fds[] = {&process->events, &process->shell_state, &process->outputs[0],
-                  &process->outputs[1], &process->remains};
-    for (size_t i = 0; i < COUNT(fds); i++)
-        fd_close(fds[i]);
+    fd_close(&process->events);
+    fd_close(&process->new_shell_state);
+    fd_close(&process->keeper_pidfd);
+    for (size_t i = 0; i < OUTPUT_COUNT; i++) {
+        fd_close(&process->outputs[i]);
+        capture_free(&process->captures[i]);
+    }
     channel_close(&process->keeper);
     sandbox_release(process->sandbox);
-    capture_free(&process->captures[0]);
-    capture_free(&process->captures[1]);
     arena_free(&process->violations_arena);
     arena_free(&process->report.arena);
     arena_free(&process->arena);

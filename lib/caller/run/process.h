@@ -4,7 +4,7 @@
 #include "caller/report/report.h"
 #include "caller/run/capture.h"
 #include "caller/run/input.h"
-#include "caller/run/script.h"
+#include "caller/run/sandbox_handle.h"
 #include "common/base/worker.h"
 
 enum process_state {
@@ -14,13 +14,15 @@ enum process_state {
     PROCESS_ENDED
 };
 
+enum { OUTPUT_STANDARD, OUTPUT_ERRORS, OUTPUT_COUNT };
+
 struct sbx_process {
     enum process_state state;
     struct sandbox *sandbox;
     struct arena arena;
-    struct channel keeper;
-    int events;  /* The epoll descriptor that the caller polls. */
-    int remains; /* After the end, readable once the sandbox is gone too. */
+    struct channel keeper; /* This command's own channel to the keeper. */
+    int events;            /* The epoll descriptor that the caller polls. */
+    int keeper_pidfd; /* After a fresh sandbox's result: readable once the keeper is gone too. */
 
     /* First it sends the rest of a long command to a busy keeper; later it makes the report. */
     struct worker worker;
@@ -28,15 +30,15 @@ struct sbx_process {
     struct audited command;
     uint64_t timeout;
     bool is_script;
-    bool unrecorded;
-    bool in_background; /* It runs beside other scripts, so its state must not replace theirs. */
-    int shell_state;
-    strings notes; /* For the report, from before the start. */
+    bool unrecorded;     /* A command of sbx's own, which gets no hints and no records. */
+    bool in_background;  /* It runs beside other scripts, so its state must not replace theirs. */
+    int new_shell_state; /* The file to which a session's script writes its state, or -1. */
+    strings notes;       /* For the report, from before the start. */
 
     struct input input;
-    int outputs[2];
-    struct capture captures[2];
-    size_t drained[2]; /* Bytes that were read after the result. */
+    int outputs[OUTPUT_COUNT]; /* The pipes to read, or -1. */
+    struct capture captures[OUTPUT_COUNT];
+    size_t drained[OUTPUT_COUNT]; /* Bytes that were read after the result. */
 
     struct arena violations_arena;
     violation_list violations; /* Not yet taken. */
@@ -44,27 +46,9 @@ struct sbx_process {
     sbx_report report;
 };
 
-/* start.c. It takes a reference to `sandbox`. With NULL, *err says why there is none. */
-sbx_process *process_start(sbx_pool *pool, struct sandbox *sandbox, const sbx_command *command,
-                           sbx_error **err);
-/* Starts a command of sbx's own in a session. It does nothing, and no record names it. */
-sbx_process *process_start_idle(struct sandbox *sandbox, sbx_error **err);
-/* launch.c: sends the command to the keeper. */
-int process_launch(sbx_process *process, const sbx_command *command, sbx_error **err);
-
-/* process.c */
+/* A process that is not started yet. It takes over a reference to `sandbox`, unless it fails. */
+sbx_process *process_new(struct sandbox *sandbox);
 /* Makes the caller's descriptor readable when `fd` is. A closed one (-1) is left out. */
 int process_watch(const sbx_process *process, int fd);
+/* Frees a process that has ended, or was never started. */
 void process_release(sbx_process *process);
-
-/* ending.c, in the order of their calls. */
-/* The result of a command whose keeper gave none. */
-void ending_lose_keeper(sbx_process *process);
-/* Adds what the caller's side knows to the result. It never waits. */
-void ending_gather(sbx_process *process);
-/* Whether ending_report may wait for the keeper, a disk or a pipe. */
-bool ending_may_wait(const sbx_process *process);
-/* Completes the report of an sbx_process. It leaves the captures and the violations alone. */
-void ending_report(void *process);
-/* Records a command that could not be started. */
-void ending_record_failure(sbx_pool *pool, const struct audited *command, const sbx_error *error);

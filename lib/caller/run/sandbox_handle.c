@@ -1,11 +1,12 @@
-/* One sandbox, as its caller holds it. */
-#include "caller/run/pool.h"
+/* Starts a sandbox through its keeper, speaks to that keeper from any thread, and ends it. */
+#include "caller/run/sandbox_handle.h"
+
 #include "common/base/file.h"
 #include "common/base/proc.h"
 #include "common/base/watch.h"
 #include "common/network/proxy.h"
 
-/* In a file, so that the keeper need not read it before init is born. */
+/* The proxy's settings go in a file, so that the keeper need not read them before init exists. */
 static int send_network(struct sandbox *sandbox)
 {
     const sbx_pool *pool = sandbox->pool;
@@ -18,22 +19,51 @@ static int send_network(struct sandbox *sandbox)
     (void)proxy_parse(&arena, pool->proxy_url, pool->proxy_exceptions, &proxy, NULL);
     proxy_codec(&(struct codec){.out = &settings}, &proxy);
     cleanup_fd int file = memory_file("sbx-proxy", settings.data, settings.length);
+    if (file < 0)
+        return -1;
     *vec_push(&arena, &fds) = file;
     each (fd, pool->published)
         *vec_push(&arena, &fds) = *fd;
     if (arena.failed || settings.failed)
-        return errno = ENOMEM, -1;
-    return file < 0 ? -1
-                    : channel_send_blocking(&sandbox->keeper.channel,
-                                            &(struct outgoing){.type = MSG_NETWORK,
-                                                               .fds = fds.items,
-                                                               .fd_count = fds.count});
+        return fail_with(ENOMEM);
+    struct outgoing message = {.type = MSG_NETWORK, .fds = fds.items, .fd_count = fds.count};
+    return channel_send_blocking(&sandbox->keeper.channel, &message);
+}
+
+/* The keeper watches the caller's pidfd, to end the sandbox when the caller dies. */
+static int send_plan(struct sandbox *sandbox, const struct plan *plan)
+{
+    int fds[2];
+    size_t count = 0;
+    cleanup_fd int caller = process_open(getpid());
+    if (caller < 0 && errno != ENOSYS)
+        return -1;
+    if (sandbox->pool->payload >= 0)
+        fds[count++] = sandbox->pool->payload;
+    if (caller >= 0)
+        fds[count++] = caller;
+    struct outgoing message = {
+        .type = MSG_PLAN, .codec = plan_codec, .data = plan, .fds = fds, .fd_count = count};
+    return channel_send_blocking(&sandbox->keeper.channel, &message);
+}
+
+static int instruct_keeper(struct sandbox *sandbox, sbx_error **err)
+{
+    struct plan plan;
+    if (plan_for_keeper(&sandbox->arena, &sandbox->pool->resolved, &sandbox->plan, &plan, err) < 0)
+        return -1;
+    if (send_plan(sandbox, &plan) < 0)
+        return sandbox_unreachable(sandbox, err);
+    if (send_network(sandbox) < 0)
+        return sandbox_unreachable(sandbox, err);
+    return 0;
 }
 
 static int start(struct sandbox *sandbox, enum sandbox_use use, sbx_error **err)
 {
     sbx_pool *pool = sandbox->pool;
     struct channel *channel = &sandbox->keeper.channel;
+    /* The keeper loads while the plan is made. */
     if (!sandbox->keeper.pid && keeper_spawn(pool->executable, &sandbox->keeper, err) < 0)
         return -1;
     if (plan_make(&sandbox->arena, &pool->resolved, use, &sandbox->plan, err) < 0)
@@ -47,39 +77,34 @@ static int start(struct sandbox *sandbox, enum sandbox_use use, sbx_error **err)
             return -1;
         sandbox->uses_overlay = true;
     }
+    /* Only the pool's first sandbox sweeps. */
     sandbox->plan.sweep = !atomic_exchange(&pool->swept, true);
-    struct plan plan;
-    if (plan_for_keeper(&sandbox->arena, &pool->resolved, &sandbox->plan, &plan, err) < 0)
+    return instruct_keeper(sandbox, err);
+}
+
+static int post_locked(struct sandbox *sandbox, const struct outgoing *message)
+{
+    struct channel *channel = &sandbox->keeper.channel;
+    if (sandbox->hung_up)
+        return fail_with(EPIPE);
+    if (channel_post(channel, message) < 0)
         return -1;
-    cleanup_fd int self = process_open(getpid());
-    int fds[] = {pool->payload, self};
-    bool has_payload = pool->payload >= 0;
-    if ((self < 0 && errno != ENOSYS) ||
-        channel_send_blocking(
-            channel, &(struct outgoing){.type = MSG_PLAN,
-                                        .codec = plan_codec,
-                                        .data = &plan,
-                                        .fds = fds + !has_payload,
-                                        .fd_count = (size_t)has_payload + (self >= 0)}) < 0 ||
-        send_network(sandbox) < 0)
-        return sandbox_unreachable(sandbox, err);
-    return 0;
+    return channel->out.length > 0;
 }
 
 int sandbox_post(struct sandbox *sandbox, const struct outgoing *message)
 {
-    struct channel *channel = &sandbox->keeper.channel;
-    int result = -1;
-    errno = EPIPE;
     pthread_mutex_lock(&sandbox->lock);
-    if (!sandbox->hung_up && channel_post(channel, message) == 0)
-        result = channel->out.length > 0;
+    int result = post_locked(sandbox, message);
     pthread_mutex_unlock(&sandbox->lock);
     return result;
 }
 
-/* Returns 1 while more is queued. The lock is free meanwhile, so `socket` is a copy to wait on. */
-static int flush_some(struct sandbox *sandbox, int *socket)
+/*
+ * Returns 1 while more is queued. Then *socket is a copy of the channel's descriptor, on which the
+ * caller can wait without the lock.
+ */
+static int flush_locked(struct sandbox *sandbox, int *socket)
 {
     struct channel *channel = &sandbox->keeper.channel;
     if (sandbox->hung_up)
@@ -90,7 +115,9 @@ static int flush_some(struct sandbox *sandbox, int *socket)
         return 0;
     if (*socket < 0)
         *socket = fd_duplicate(channel->fd);
-    return *socket < 0 ? -1 : 1;
+    if (*socket < 0)
+        return -1;
+    return 1;
 }
 
 /*
@@ -111,7 +138,7 @@ void sandbox_flush(struct sandbox *sandbox)
     cleanup_fd int socket = -1;
     for (;;) {
         pthread_mutex_lock(&sandbox->lock);
-        int queued = flush_some(sandbox, &socket);
+        int queued = flush_locked(sandbox, &socket);
         if (queued < 0)
             shut_down(&sandbox->keeper.channel);
         pthread_mutex_unlock(&sandbox->lock);
@@ -162,17 +189,18 @@ struct sandbox *sandbox_create(sbx_pool *pool, enum sandbox_use use, struct keep
         error_set(err, ENOMEM, "out of memory");
         return NULL;
     }
-    *sandbox = (struct sandbox){.references = 1,
-                                .pool = pool,
-                                .keeper = keeper ? *keeper : none,
-                                .lock = PTHREAD_MUTEX_INITIALIZER};
+    *sandbox = (struct sandbox){
+        .references = 1, .pool = pool, .keeper = none, .lock = PTHREAD_MUTEX_INITIALIZER};
     pool->references++;
-    if (keeper)
+    if (keeper) {
+        sandbox->keeper = *keeper;
         *keeper = none;
-    if (start(sandbox, use, err) == 0)
-        return sandbox;
-    sandbox_release(sandbox);
-    return NULL;
+    }
+    if (start(sandbox, use, err) < 0) {
+        sandbox_release(sandbox);
+        return NULL;
+    }
+    return sandbox;
 }
 
 void sandbox_dismiss(struct sandbox *sandbox, struct arena *arena, struct result *result)
@@ -188,12 +216,14 @@ void sandbox_dismiss(struct sandbox *sandbox, struct arena *arena, struct result
 
 void sandbox_release(struct sandbox *sandbox)
 {
-    if (!sandbox || --sandbox->references > 0)
+    if (!sandbox)
+        return;
+    if (atomic_fetch_sub(&sandbox->references, 1) > 1)
         return;
     sandbox_dismiss(sandbox, &sandbox->arena, &(struct result){0});
     pool_release(sandbox->pool);
     buf_free(&sandbox->fingerprint);
     arena_free(&sandbox->arena);
-    free(sandbox->shell.directory);
+    free(sandbox->shell_text);
     free(sandbox);
 }

@@ -1,11 +1,11 @@
-/* Sessions: sandboxes that last, opened and closed with or without waiting. */
-#include "caller/run/process.h"
+/* Opens and closes sessions, which are sandboxes that outlive their commands. */
+#include "caller/run/start.h"
 #include "common/base/watch.h"
 #include "common/base/worker.h"
 
 #include <sys/epoll.h>
 
-enum stage {
+enum session_stage {
     STAGE_PLANNING, /* The worker makes the plan and starts the keeper. */
     STAGE_BOOTING,  /* The keeper has not said yet that the sandbox is ready. */
     STAGE_OPEN,
@@ -16,14 +16,14 @@ enum stage {
 };
 
 struct sbx_session {
-    enum stage stage;
-    bool unwanted; /* It was told to end while it was being planned. */
-    bool has_run;  /* A command has been started in it. */
-    sbx_process *fetcher;
-    int events;  /* The epoll descriptor that the caller polls. */
-    int watched; /* What that waits for besides the worker, or -1. */
+    enum session_stage stage;
+    bool unwanted;        /* It was told to end while it was being planned. */
+    bool has_run;         /* A command has been started in it. */
+    sbx_process *fetcher; /* The command that makes a VM copy back, while it runs. */
+    int events;           /* The epoll descriptor that the caller polls. */
+    int watched;          /* What `events` waits for besides the worker, or -1. */
 
-    /* While the worker is busy, the rest is its own. */
+    /* While the worker is busy, only the worker may touch what follows. */
     struct worker worker;
     sbx_pool *pool;
     struct sandbox *sandbox;
@@ -46,7 +46,7 @@ static int watch(sbx_session *session, int fd)
     return 0;
 }
 
-static void plan(void *argument)
+static void create_sandbox(void *argument)
 {
     sbx_session *session = argument;
     session->sandbox = sandbox_create(session->pool, USE_AS_SESSION, NULL, &session->failure);
@@ -75,13 +75,17 @@ static void begin_ending(sbx_session *session)
     stop_watching(session);
     sandbox_hang_up(session->sandbox);
     session->stage = STAGE_ENDING;
+    /* Where the keeper's end cannot be watched for, the worker waits for it. */
     if (keeper < 0 || watch(session, keeper) < 0)
         begin_cleaning(session);
 }
 
-static bool holds_copies(const sbx_session *session)
+/* A VM works on copies of the host's files, which a background process may have changed. */
+static bool may_hold_changes(const sbx_session *session)
 {
-    if (!tier_table[session->pool->resolved.settings.tier]->copies_files)
+    if (!session->has_run)
+        return false;
+    if (!resolved_tier(&session->pool->resolved)->copies_files)
         return false;
     return sbx_pool_traits(session->pool) & (SBX_WRITES_HOST | SBX_KEEPS_CHANGES);
 }
@@ -102,11 +106,11 @@ static void take_fetched(sbx_session *session, const sbx_report *report)
 /* A VM's changes reach the host when a command ends, so a last one is run that does nothing. */
 static void begin_closing(sbx_session *session)
 {
-    if (!session->has_run || !holds_copies(session) || !sbx_session_alive(session)) {
+    if (!may_hold_changes(session) || !sbx_session_alive(session)) {
         begin_ending(session);
         return;
     }
-    session->fetcher = process_start_idle(session->sandbox, &session->failure);
+    session->fetcher = start_empty_command(session->sandbox, &session->failure);
     if (!session->fetcher) {
         error_prefix(&session->failure, "the VM's last changes may be missing");
         begin_ending(session);
@@ -118,7 +122,7 @@ static void begin_closing(sbx_session *session)
         take_fetched(session, sbx_process_wait(session->fetcher));
 }
 
-static void take_plan(sbx_session *session)
+static void begin_booting(sbx_session *session)
 {
     if (!session->sandbox) {
         session->stage = STAGE_CLOSED;
@@ -154,22 +158,8 @@ static void hear_keeper(sbx_session *session)
     }
 }
 
-sbx_session_state sbx_session_step(sbx_session *session)
+static sbx_session_state public_state(const sbx_session *session)
 {
-    if (session->stage == STAGE_PLANNING && worker_idle(&session->worker))
-        take_plan(session);
-    if (session->stage == STAGE_BOOTING || session->stage == STAGE_OPEN)
-        hear_keeper(session);
-    if (session->stage == STAGE_FETCHING) {
-        const sbx_report *report = sbx_process_step(session->fetcher);
-        if (report)
-            take_fetched(session, report);
-    }
-    if (session->stage == STAGE_ENDING && fd_ready(session->watched, POLLIN, 0))
-        begin_cleaning(session);
-    if (session->stage == STAGE_CLEANING && worker_idle(&session->worker))
-        session->stage = STAGE_CLOSED;
-
     switch (session->stage) {
     case STAGE_PLANNING:
         return session->unwanted ? SBX_SESSION_CLOSING : SBX_SESSION_OPENING;
@@ -182,6 +172,25 @@ sbx_session_state sbx_session_step(sbx_session *session)
     default:
         return SBX_SESSION_CLOSING;
     }
+}
+
+/* One step may pass through several stages. */
+sbx_session_state sbx_session_step(sbx_session *session)
+{
+    if (session->stage == STAGE_PLANNING && worker_idle(&session->worker))
+        begin_booting(session);
+    if (session->stage == STAGE_BOOTING || session->stage == STAGE_OPEN)
+        hear_keeper(session);
+    if (session->stage == STAGE_FETCHING) {
+        const sbx_report *report = sbx_process_step(session->fetcher);
+        if (report)
+            take_fetched(session, report);
+    }
+    if (session->stage == STAGE_ENDING && fd_ready(session->watched, POLLIN, 0))
+        begin_cleaning(session);
+    if (session->stage == STAGE_CLEANING && worker_idle(&session->worker))
+        session->stage = STAGE_CLOSED;
+    return public_state(session);
 }
 
 static sbx_session *session_new(sbx_pool *pool, sbx_error **err)
@@ -205,7 +214,7 @@ sbx_session *sbx_session_start(sbx_pool *pool, sbx_error **err)
 {
     sbx_session *session = session_new(pool, err);
     if (session)
-        worker_start(&session->worker, session->events, plan, session);
+        worker_start(&session->worker, session->events, create_sandbox, session);
     return session;
 }
 
@@ -214,7 +223,7 @@ sbx_session *sbx_session_open(sbx_pool *pool, sbx_error **err)
     sbx_session *session = session_new(pool, err);
     if (!session)
         return NULL;
-    plan(session);
+    create_sandbox(session);
     while (sbx_session_step(session) == SBX_SESSION_OPENING)
         fd_ready(session->events, POLLIN, NEVER);
     if (session->stage == STAGE_OPEN)
@@ -252,15 +261,16 @@ sbx_process *sbx_session_spawn(sbx_session *session, const sbx_command *command,
         return NULL;
     }
     session->has_run = true;
-    session->sandbox->references++;
-    return process_start(session->pool, session->sandbox, command, err);
+    return start_in_session(session->sandbox, command, err);
 }
 
 bool sbx_session_alive(const sbx_session *session)
 {
     if (session->stage == STAGE_PLANNING)
         return !session->unwanted;
-    return session->stage <= STAGE_OPEN && !fd_ready(session->watched, POLLRDHUP, 0);
+    if (session->stage > STAGE_OPEN)
+        return false;
+    return !fd_ready(session->watched, POLLRDHUP, 0);
 }
 
 void sbx_session_end(sbx_session *session)
@@ -271,7 +281,8 @@ void sbx_session_end(sbx_session *session)
         begin_closing(session);
 }
 
-/* The keeper still owes the running processes their results, so the last of them waits for it. */
+/* Running processes still need their results, so the last one that is freed waits for the keeper.
+ */
 void sbx_session_close(sbx_session *session)
 {
     if (!session)

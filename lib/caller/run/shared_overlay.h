@@ -22,11 +22,11 @@ struct shared_overlay {
     }
 
 /*
- * Any thread may call these two, and both may take time in proportion to the changes.
- * `executable` is the keeper's.
+ * Gives the mount to a sandbox's keeper, after making it if there is none. `executable` is the
+ * keeper's. Any thread may join and leave, and both may take time in proportion to the changes.
  */
 int overlay_join(struct shared_overlay *overlay, const struct resolved_policy *resolved,
                  int executable, struct channel *keeper, sbx_error **err);
-/* What must be said of the changes is added to `result`. */
+/* The last to leave records the changes, and gets the notes on them in its `result`. */
 void overlay_leave(struct shared_overlay *overlay, const struct resolved_policy *resolved,
                    struct arena *arena, struct result *result);

@@ -6,7 +6,9 @@
 static void add_source(struct arena *arena, source_list *sources, const char *path)
 {
     struct stat status;
-    if (!path || stat(path, &status) < 0)
+    if (!path)
+        return;
+    if (stat(path, &status) < 0)
         return;
     *vec_push(arena, sources) = (struct source){.path = path,
                                                 .device = status.st_dev,

@@ -1,70 +1,72 @@
 /* Starts a command: in a new sandbox, in a spare, or in a session. */
-#include "caller/run/process.h"
+#include "caller/run/start.h"
+
+#include "caller/run/ending.h"
+#include "caller/run/launch.h"
+#include "caller/run/spares.h"
 #include "common/base/clock.h"
 
 #include <sys/epoll.h>
 
-static struct audited audit_form(struct arena *arena, const sbx_command *command)
+/* Copies what the hints and the records need of a command, which the caller may free at once. */
+static struct audited copy_command(struct arena *arena, const sbx_pool *pool,
+                                   const sbx_command *command)
 {
-    struct audited audited = {.input_size = command->input.length};
-    strings variables = command_variables(arena, command, &(strings){0});
+    struct audited copy = {.input_size = command->input.length};
     if (command->script)
-        strings_add(arena, &audited.argv, command->script);
+        strings_add(arena, &copy.argv, command->script);
     each (word, command->argv)
-        strings_add(arena, &audited.argv, *word);
+        strings_add(arena, &copy.argv, *word);
+    if (!pool->records.has_audit)
+        return copy;
+    strings variables = command_variables(arena, command, &(strings){0});
     each (variable, variables)
-        strings_add(arena, &audited.variables, *variable);
-    return audited;
+        strings_add(arena, &copy.variables, *variable);
+    return copy;
 }
 
-static int begin(sbx_process *process, const sbx_command *command, sbx_error **err)
+static int take_settings(sbx_process *process, const sbx_command *command, sbx_error **err)
 {
-    process->command = audit_form(&process->arena, command);
+    if (command->arena.failed || command->input.failed)
+        return fail_memory(err);
+    process->command = copy_command(&process->arena, process->sandbox->pool, command);
     process->is_script = command->script != NULL;
     process->in_background = command->more_input;
+    for (size_t i = 0; i < OUTPUT_COUNT; i++)
+        process->captures[i] = (struct capture){.limit = command->capture_limit,
+                                                .text = command->capture_flags & SBX_CAPTURE_TEXT};
     process->input.more = command->more_input;
     buf_add(&process->input.pending, command->input.data, command->input.length);
     if (process->input.pending.failed)
         return fail_memory(err);
-    for (size_t i = 0; i < COUNT(process->captures); i++)
-        process->captures[i] = (struct capture){.limit = command->capture_limit,
-                                                .text = command->capture_flags & SBX_CAPTURE_TEXT};
+    return 0;
+}
+
+static int begin(sbx_process *process, const sbx_command *command, sbx_error **err)
+{
+    if (take_settings(process, command, err) < 0)
+        return -1;
     if (sources_check(&process->sandbox->sources, &process->arena, &process->notes, err) < 0)
         return -1;
     process->events = epoll_create1(EPOLL_CLOEXEC);
     if (process->events < 0)
         return fail_errno(err, "cannot watch the command");
-    if (process_launch(process, command, err) < 0)
+    if (launch_command(process, command, err) < 0)
         return -1;
     input_feed(&process->input, process->events);
     return 0;
 }
 
-static void record_failure(sbx_pool *pool, const sbx_command *command, sbx_error **err)
-{
-    cleanup_arena struct arena arena = {0};
-    if (!pool || !records_wanted(&pool->records))
-        return;
-    struct audited audited = audit_form(&arena, command);
-    ending_record_failure(pool, &audited, err ? *err : NULL);
-}
-
 /* Takes over a reference to `sandbox`, also when it fails. */
-static sbx_process *create(struct sandbox *sandbox, const sbx_command *command, sbx_error **err)
+static sbx_process *start_process(struct sandbox *sandbox, const sbx_command *command,
+                                  sbx_error **err)
 {
-    sbx_process *process = malloc(sizeof *process);
+    sbx_process *process = process_new(sandbox);
     if (!process) {
         error_set(err, ENOMEM, "out of memory");
         sandbox_release(sandbox);
         return NULL;
     }
-    *process = (sbx_process){.sandbox = sandbox,
-                             .keeper.fd = -1,
-                             .events = -1,
-                             .remains = -1,
-                             .shell_state = -1,
-                             .input = {.writer = -1, .reader = -1},
-                             .outputs = {-1, -1}};
     if (begin(process, command, err) < 0) {
         process_release(process);
         return NULL;
@@ -72,16 +74,34 @@ static sbx_process *create(struct sandbox *sandbox, const sbx_command *command, 
     return process;
 }
 
-sbx_process *process_start(sbx_pool *pool, struct sandbox *sandbox, const sbx_command *command,
-                           sbx_error **err)
+static void record_failure(sbx_pool *pool, const sbx_command *command, sbx_error **err)
 {
-    sbx_process *process = sandbox ? create(sandbox, command, err) : NULL;
+    cleanup_arena struct arena arena = {0};
+    if (!pool || !records_wanted(&pool->records))
+        return;
+    struct audited copy = copy_command(&arena, pool, command);
+    ending_record_failure(pool, &copy, err ? *err : NULL);
+}
+
+/* As start_process, and records a failure. If `sandbox` is NULL, *err says why there is none. */
+static sbx_process *start_or_record(sbx_pool *pool, struct sandbox *sandbox,
+                                    const sbx_command *command, sbx_error **err)
+{
+    sbx_process *process = NULL;
+    if (sandbox)
+        process = start_process(sandbox, command, err);
     if (!process)
         record_failure(pool, command, err);
     return process;
 }
 
-sbx_process *process_start_idle(struct sandbox *sandbox, sbx_error **err)
+sbx_process *start_in_session(struct sandbox *sandbox, const sbx_command *command, sbx_error **err)
+{
+    sandbox->references++;
+    return start_or_record(sandbox->pool, sandbox, command, err);
+}
+
+sbx_process *start_empty_command(struct sandbox *sandbox, sbx_error **err)
 {
     /* With its input open it is a background job, which leaves the session's state alone. */
     const sbx_command command = {.script = ":",
@@ -90,11 +110,11 @@ sbx_process *process_start_idle(struct sandbox *sandbox, sbx_error **err)
                                  .streams = {STREAM_NULL, STREAM_NULL, STREAM_NULL},
                                  .more_input = true};
     sandbox->references++;
-    sbx_process *process = create(sandbox, &command, err);
-    if (process) {
-        process->unrecorded = true;
-        process->notes = (strings){0};
-    }
+    sbx_process *process = start_process(sandbox, &command, err);
+    if (!process)
+        return NULL;
+    process->unrecorded = true;
+    process->notes = (strings){0};
     return process;
 }
 
@@ -113,10 +133,12 @@ static bool has_terminal(const sbx_command *command)
 
 sbx_process *sbx_pool_spawn(sbx_pool *pool, const sbx_command *command, sbx_error **err)
 {
-    struct sandbox *sandbox = has_terminal(command) ? NULL : spares_take(pool);
+    struct sandbox *sandbox = NULL;
+    if (!has_terminal(command))
+        sandbox = spares_take(pool);
     if (!sandbox)
         sandbox = sandbox_create(pool, USE_AT_ONCE, NULL, err);
-    return process_start(pool, sandbox, command, err);
+    return start_or_record(pool, sandbox, command, err);
 }
 
 sbx_process *sbx_spawn(const sbx_policy *policy, const sbx_command *command, sbx_error **err)
@@ -126,7 +148,7 @@ sbx_process *sbx_spawn(const sbx_policy *policy, const sbx_command *command, sbx
     sbx_pool *pool;
     if (pool_create(policy, &pool, &keeper, err) == 0)
         sandbox = sandbox_create(pool, USE_AT_ONCE, &keeper, err);
-    sbx_process *process = process_start(pool, sandbox, command, err);
+    sbx_process *process = start_or_record(pool, sandbox, command, err);
     pool_release(pool);
     return process;
 }

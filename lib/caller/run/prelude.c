@@ -1,0 +1,167 @@
+/*
+ * Writes the shell text that carries a session's state: see shell_state.h. A variable that is given
+ * with one command must be there for that script, and must not become a part of the state.
+ */
+#include "caller/run/prelude.h"
+
+/* Appends `word` in single quotes, so that the shell expands nothing in it. */
+static void add_shell_word(struct buf *text, const char *word)
+{
+    buf_puts(text, "'");
+    while (*word) {
+        size_t plain = strcspn(word, "'");
+        buf_add(text, word, plain);
+        word += plain;
+        if (*word) {
+            buf_puts(text, "'\\''");
+            word++;
+        }
+    }
+    buf_puts(text, "'");
+}
+
+static int name_length(const char *variable)
+{
+    return (int)strcspn(variable, "=");
+}
+
+static bool has_shell_name(const char *variable)
+{
+    return command_is_variable_name(variable, (size_t)name_length(variable));
+}
+
+/*
+ * The saved state cannot supply these variables. The shell reads LANG and PATH when it starts, and
+ * `export -p` leaves out a name such as "a.b".
+ */
+static bool is_outside_state(const char *variable)
+{
+    if (after(variable, "LANG=") || after(variable, "PATH="))
+        return true;
+    return !has_shell_name(variable);
+}
+
+/* A saved state has every other variable, so that one which a script has unset stays unset. */
+strings prelude_environment(struct arena *arena, const struct plan *plan,
+                            const struct shell_state *state, const char *workdir)
+{
+    strings variables = {0};
+    each (variable, plan->environment) {
+        if (after(*variable, "PWD="))
+            continue;
+        if (!state->exports || is_outside_state(*variable))
+            *vec_push(arena, &variables) = *variable;
+    }
+    /* With this, the shell spells the directory as it was entered, through links. */
+    const char *spelling = arena_printf(arena, "PWD=%s", workdir);
+    *vec_push(arena, &variables) = spelling;
+    return variables;
+}
+
+/* Until a script has saved a state, the session's own variables are the plan's. */
+static void export_planned_variables(struct buf *prelude, const struct plan *plan)
+{
+    each (variable, plan->environment) {
+        if (after(*variable, "PWD=") || !has_shell_name(*variable))
+            continue;
+        buf_puts(prelude, "command export ");
+        add_shell_word(prelude, *variable);
+        buf_puts(prelude, "\n");
+    }
+}
+
+/*
+ * The command's variables are there from the shell's start, as in a fresh sandbox, or BASH_ENV
+ * would do nothing. This brings back the session's own values in their place.
+ */
+static void restore_variables(struct buf *prelude, const struct plan *plan,
+                              const struct shell_state *state, const strings *of_command)
+{
+    buf_puts(prelude, "{ :\n");
+    each (variable, *of_command)
+        buf_printf(prelude, "command unset %.*s\n", name_length(*variable), *variable);
+    if (state->exports)
+        buf_puts(prelude, state->exports);
+    else if (of_command->count)
+        export_planned_variables(prelude, plan);
+    buf_puts(prelude, "} 2>&-\n");
+}
+
+/* Notes whether the session has this variable, with which value, and the command's value for it. */
+static void remember_variable(struct buf *prelude, const char *variable, size_t number)
+{
+    int length = name_length(variable);
+    buf_printf(prelude, "__sbx_set%zu=${%.*s+y} ", number, length, variable);
+    buf_printf(prelude, "__sbx_old%zu=${%.*s-} ", number, length, variable);
+    buf_printf(prelude, "__sbx_new%zu=", number);
+    add_shell_word(prelude, variable + length + 1);
+    buf_puts(prelude, "\n");
+}
+
+/* Gives a remembered variable the command's value. */
+static void set_variable(struct buf *prelude, const char *variable, size_t number)
+{
+    buf_printf(prelude, "command export \"%.*s=$__sbx_new%zu\" || exit %d\n", name_length(variable),
+               variable, number, SBX_STATUS_FAILED);
+}
+
+/* Gives a remembered variable the session's value again, unless the script has changed it. */
+static void undo_variable(struct buf *prelude, const char *variable, size_t number)
+{
+    int length = name_length(variable);
+    buf_printf(prelude, "if [ \"${%.*s+y}${%.*s-}\" = \"y$__sbx_new%zu\" ]; then ", length,
+               variable, length, variable, number);
+    buf_printf(prelude, "%.*s=$__sbx_old%zu; ", length, variable, number);
+    buf_printf(prelude, "[ \"$__sbx_set%zu\" ] || unset %.*s; fi\n", number, length, variable);
+}
+
+/* PWD is stale if the script has renamed or removed its directory, or has set that variable. */
+static const char save_state[] =
+    "__sbx_pwd=${PWD-} __sbx_mark=here\n"
+    "if ! [ . -ef \"$__sbx_pwd\" ]; then\n"
+    "  __sbx_real=$(command cd -P /proc/self/cwd && command pwd -P)\n"
+    "  if [ . -ef \"$__sbx_real\" ]; then __sbx_pwd=$__sbx_real; else __sbx_mark=gone; fi\n"
+    "fi\n"
+    "printf '%s\\n/./%s\\n' \"$__sbx_pwd\" \"$__sbx_mark\"\n"
+    "command unset SHLVL _ PWD\n"
+    "[ \"${LANG+y}\" ] || echo 'unset LANG'\n"
+    "[ \"${PATH+y}\" ] || echo 'unset PATH'\n"
+    "export -p && printf '#end\\n'\n"
+    "export PWD=\"$__sbx_pwd\"\n";
+
+/*
+ * Undoing a variable that has become read-only ends the shell, so it is done in a subshell. With
+ * nothing to undo, that fork is spared.
+ */
+static void define_save(struct buf *prelude, const strings *of_command, int state_fd)
+{
+    const char *brackets = of_command->count ? "()" : "{}";
+    buf_printf(prelude, "__sbx_save() %c\n", brackets[0]);
+    for (size_t i = 0; i < of_command->count; i++)
+        undo_variable(prelude, of_command->items[i], i);
+    buf_puts(prelude, save_state);
+    buf_printf(prelude, "%c 1<>/proc/self/fd/%d\n", brackets[1], state_fd);
+}
+
+/* The state's file is never empty, unlike a lock file that a script opens at the same number. */
+static void define_end(struct buf *prelude, int state_fd)
+{
+    buf_printf(prelude,
+               "__sbx_end() { set +aeux; __sbx_status=$1; command trap - DEBUG RETURN ERR\n"
+               "[ -s /proc/self/fd/%d ] && __sbx_save; __sbx_save() { :; }; }\n",
+               state_fd);
+    buf_puts(prelude, "trap '{ __sbx_end 0; } 2>&-' EXIT\n");
+}
+
+void prelude_write(struct arena *arena, const struct plan *plan, const struct shell_state *state,
+                   const sbx_command *command, int state_fd, struct buf *prelude)
+{
+    strings of_command = command_variables(arena, command, &(strings){0});
+    restore_variables(prelude, plan, state, &of_command);
+    for (size_t i = 0; i < of_command.count; i++)
+        remember_variable(prelude, of_command.items[i], i);
+    define_save(prelude, &of_command, state_fd);
+    define_end(prelude, state_fd);
+    for (size_t i = 0; i < of_command.count; i++)
+        set_variable(prelude, of_command.items[i], i);
+}

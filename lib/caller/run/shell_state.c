@@ -1,0 +1,118 @@
+/* Reads the state that a session's script has written, and keeps it for the next script. */
+#include "caller/run/shell_state.h"
+
+#include "common/base/file.h"
+#include "common/base/quote.h"
+
+#define STATE_SIZE_MAX MIB
+#define MARK "\n/./"
+#define STATE_END "\n#end\n"
+
+int shell_state_open(void)
+{
+    cleanup_fd int file = memory_file("sbx-state", "", 0);
+    if (file < 0)
+        return -1;
+    if (file_size_allowed(STATE_SIZE_MAX) < 0)
+        return -1;
+    if (ftruncate(file, STATE_SIZE_MAX) < 0)
+        return -1;
+    if (fcntl(file, F_ADD_SEALS, F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL) < 0)
+        return -1;
+    return fd_take(&file);
+}
+
+struct shell_state shell_state_copy(struct arena *arena, struct sandbox *sandbox)
+{
+    pthread_mutex_lock(&sandbox->lock);
+    struct shell_state state = {.directory = arena_copy(arena, sandbox->shell.directory),
+                                .exports = arena_copy(arena, sandbox->shell.exports)};
+    pthread_mutex_unlock(&sandbox->lock);
+    return state;
+}
+
+/* If `text` is a whole state, cuts it in two and points `state` at the parts. */
+static bool parse_state(struct buf *text, struct shell_state *state, bool *directory_gone)
+{
+    if (text->failed || *buf_text(text) != '/')
+        return false;
+    if (!ends_with(text->data, STATE_END))
+        return false;
+    char *mark = strstr(text->data, MARK);
+    if (!mark)
+        return false;
+    const char *if_gone = after(mark, MARK "gone\n");
+    const char *exports = text_or(if_gone, after(mark, MARK "here\n"));
+    if (!exports)
+        return false;
+    *mark = '\0';
+    *directory_gone = if_gone != NULL;
+    *state = (struct shell_state){.directory = text->data, .exports = exports};
+    return true;
+}
+
+static const char *why_not_kept(const struct result *result, const char *written)
+{
+    if (result->outcome != SBX_EXITED)
+        return "the shell was killed";
+    if (*written == '/')
+        return "the exported variables take more than 1 MiB";
+    return "the shell could not save them, as after exec, or after exit under an EXIT trap of its "
+           "own";
+}
+
+static void note_not_kept(struct sandbox *sandbox, const char *why, struct arena *arena,
+                          struct result *result)
+{
+    pthread_mutex_lock(&sandbox->lock);
+    const char *directory = text_or(sandbox->shell.directory, sandbox->plan.workdir);
+    const char *note = arena_printf(arena,
+                                    "any cd or export of this script is not kept, because %s; the "
+                                    "next one starts in %s, with the variables from before",
+                                    why, quote_word(arena, directory));
+    pthread_mutex_unlock(&sandbox->lock);
+    strings_add(arena, &result->notes, note);
+}
+
+static void note_directory_gone(const char *directory, struct arena *arena, struct result *result)
+{
+    strings_add(arena, &result->notes,
+                arena_printf(arena,
+                             "the session's directory %s is gone, so give the next call another "
+                             "one to start in (cwd, as an absolute path)",
+                             quote_word(arena, directory)));
+}
+
+static bool could_not_enter_directory(const struct result *result)
+{
+    return after(text_or(result->message, ""), "cannot start in ");
+}
+
+void shell_state_keep(struct sandbox *sandbox, int file, struct arena *arena, struct result *result)
+{
+    cleanup_buf struct buf text = {0};
+    struct shell_state state;
+    bool directory_gone = false;
+    if (result->outcome == SBX_SETUP_FAILED) {
+        if (could_not_enter_directory(result))
+            strings_add(arena, &result->notes,
+                        "nothing was run; the session stays in its directory until a call is given "
+                        "another one to start in (cwd, as an absolute path)");
+        return;
+    }
+    if (result->outcome == SBX_EXEC_FAILED || result->sandbox_ended)
+        return;
+
+    buf_add_file_text(&text, file);
+    if (!parse_state(&text, &state, &directory_gone)) {
+        note_not_kept(sandbox, why_not_kept(result, buf_text(&text)), arena, result);
+        return;
+    }
+    if (directory_gone)
+        note_directory_gone(state.directory, arena, result);
+    pthread_mutex_lock(&sandbox->lock);
+    free(sandbox->shell_text);
+    sandbox->shell_text = buf_take(&text);
+    sandbox->shell = state;
+    pthread_mutex_unlock(&sandbox->lock);
+}

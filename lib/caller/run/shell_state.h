@@ -1,0 +1,22 @@
+/*
+ * Carries a session's directory and exported variables from one script to the next.
+ *
+ * Each script gets a new shell, which at its end writes its state to a memory file:
+ *
+ *     DIRECTORY, a newline, "/./here" or "/./gone", a newline, the output of `export -p`, "#end"
+ *
+ * No working directory has a "." in its path, so the mark cannot be a part of one. A command can
+ * write anything to the file, so the state is used only inside the sandbox: init enters the
+ * directory or refuses the command, and the next shell reads the variables.
+ */
+#pragma once
+
+#include "caller/run/sandbox_handle.h"
+
+/* Makes the file to which a shell writes its state. It cannot grow. */
+int shell_state_open(void);
+/* The session's state, in `arena`. Another script may replace the session's own at any time. */
+struct shell_state shell_state_copy(struct arena *arena, struct sandbox *sandbox);
+/* Keeps the state that a script wrote to `file`. If it did not write all of it, a note says so. */
+void shell_state_keep(struct sandbox *sandbox, int file, struct arena *arena,
+                      struct result *result);

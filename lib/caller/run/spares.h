@@ -1,0 +1,7 @@
+/* Sandboxes that a pool makes ahead of time. */
+#pragma once
+
+#include "caller/run/sandbox_handle.h"
+
+/* A waiting sandbox that is as good as a new one, or NULL. */
+struct sandbox *spares_take(sbx_pool *pool);
