@@ -1,54 +1,40 @@
-/* What every part of sbx-mcp uses. */
+/* What every part of sbx-mcp uses: the public header, the base helpers, and one rule for memory. */
 #pragma once
+
+#include "common/base/buf.h"
+#include "common/base/clock.h"
 
 #include <sandbox/sandbox.h>
 
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <time.h>
+/* Without memory the server cannot answer, so it exits. Its sandboxes end with it. */
+static inline _Noreturn void out_of_memory(void)
+{
+    fputs("sbx-mcp: out of memory\n", stderr);
+    _Exit(SBX_STATUS_FAILED);
+}
 
-#define SECOND UINT64_C(1000000)
-#define NEVER UINT64_MAX
-#define MIB ((size_t)1 << 20)
-#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
-
-/* Without memory the server cannot answer; its sandboxes end with it. */
+/* Returns `pointer`, or exits if an allocation has left it NULL. */
 static inline void *must(void *pointer)
 {
-    if (!pointer) {
-        fputs("sbx-mcp: out of memory\n", stderr);
-        _Exit(SBX_STATUS_FAILED);
-    }
+    if (!pointer)
+        out_of_memory();
     return pointer;
 }
 
-static inline bool equal(const char *a, const char *b)
+static inline void must_add(struct buf *buf, const void *data, size_t size)
 {
-    return a && b && strcmp(a, b) == 0;
+    buf_add(buf, data, size);
+    if (buf->failed)
+        out_of_memory();
 }
 
-static inline uint64_t earlier(uint64_t a, uint64_t b)
-{
-    return a < b ? a : b;
-}
-
-static inline uint64_t now(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec / 1000;
-}
-
-static inline void free_text(char **text)
-{
-    free(*text);
-}
-
-static inline void free_error(sbx_error **error)
+/*
+ * For an error that the public API returned. The program has its own copy of common/, whose
+ * cleanup_error would not recognize the library's static out-of-memory error, and would free it.
+ */
+static inline void release_api_error(sbx_error **error)
 {
     sbx_error_free(*error);
 }
 
-#define cleanup_text __attribute__((cleanup(free_text)))
-#define cleanup_error __attribute__((cleanup(free_error)))
+#define cleanup_api_error __attribute__((cleanup(release_api_error)))

@@ -2,9 +2,9 @@
 microhttpd = dependency('libmicrohttpd', version: '>= 0.9.74', required: get_option('http'))
 mcp_includes = include_directories('.')
 mcp_sources = files(
-  'http/header_rules.c', 'incoming.c', 'lines.c', 'stderr_log.c', 'mcp_options.c', 'printable.c', 'protocol.c', 
+  'http/header_rules.c', 'incoming.c', 'lines.c', 'stderr_log.c', 'mcp_options.c',  'protocol.c', 
   'request.c', 'revision.c', 'rpc.c', 'server.c', 'server_rounds.c',
-  'json_span.c', 'stdio.c', 'waits.c', 'wrap.c', 'wrap/forward.c', 'wrap/open_requests.c',
+  'json_span.c', 'stdio.c', 'transport.c', 'wrap.c', 'wrap/forward.c', 'wrap/open_requests.c',
 )
 subdir('calls')
 http_sources = files('http/no_http.c')
@@ -18,7 +18,7 @@ endif
 sbx_mcp = executable(
   'sbx-mcp', 'sbx-mcp.c', mcp_sources, http_sources,
   include_directories: [mcp_includes, private_include],
-  link_with: common_code,  # For quoting and workers.
+  link_with: common_code,  
   dependencies: [libsandbox_static_dep, microhttpd.partial_dependency(compile_args: true)],
   install: true,
 )

@@ -6,8 +6,8 @@ enum { CACHE_MILLISECONDS = 60000 };
 static json_object *introduction(const struct mcp_server *server)
 {
     json_object *result = must(json_object_new_object());
-    cleanup_text char *policy = must(sbx_pool_describe(server->pool, false));
-    cleanup_text char *instructions =
+    cleanup_free char *policy = must(sbx_pool_describe(server->pool, false));
+    cleanup_free char *instructions =
         format("Runs shell commands in a Linux sandbox. %s Only the operator can widen "
                "this: when something is blocked, tell the user the option that the result's notes "
                "name. The first text block, and lines that start with \"> \", are the command's "
@@ -44,11 +44,11 @@ static void initialize(struct mcp_server *server, struct request *request, json_
 /* Sets the revision of a stateless request. Returns false if it had to be refused. */
 static bool choose_revision(struct request *request, const char *method, json_object *params)
 {
-    json_object *meta = member(params, "_meta"),
-                *capabilities = member(meta, META_PREFIX "clientCapabilities");
+    json_object *meta = json_member(params, "_meta"),
+                *capabilities = json_member(meta, META_PREFIX "clientCapabilities");
     const char *version = member_text(meta, META_PREFIX "protocolVersion");
     bool discovering = equal(method, "server/discover");
-    if (!member(meta, META_PREFIX "protocolVersion") && !capabilities && !discovering &&
+    if (!json_member(meta, META_PREFIX "protocolVersion") && !capabilities && !discovering &&
         request->revision <= NEWEST_HANDSHAKE)
         return true;
     int revision = revision_find(version);
@@ -86,27 +86,28 @@ static void dispatch(struct mcp_server *server, struct request *request, const c
     } else if (equal(method, "tools/call")) {
         tools_call(server, request, params);
     } else {
-        cleanup_text char *text = format("Method not found: %.100s", method);
+        cleanup_free char *text = format("Method not found: %.100s", method);
         request_refuse(request, RPC_UNKNOWN_METHOD, text);
     }
 }
 
 static bool has_bad_progress_token(json_object *params)
 {
-    json_object *token = member(member(params, "_meta"), "progressToken");
+    json_object *token = json_member(json_member(params, "_meta"), "progressToken");
     return json_object_is_type(token, json_type_string) && !rpc_is_id(token);
 }
 
 static void take_message(struct mcp_server *server, struct peer *peer, json_object *message,
                          struct batch *batch)
 {
-    json_object *id = NULL, *params = member(message, "params");
+    json_object *id = NULL, *params = json_member(message, "params");
     const char *method = member_text(message, "method");
     bool has_id = json_object_object_get_ex(message, "id", &id);
     struct request request = request_open(peer, id, batch);
     if (batch)
         batch->waiting++;
-    if (!member(message, "method") && (member(message, "result") || member(message, "error"))) {
+    if (!json_member(message, "method") &&
+        (json_member(message, "result") || json_member(message, "error"))) {
         answer_with(&request, NULL);
     } else if (!method || !equal(member_text(message, "jsonrpc"), "2.0") ||
                (has_id && !request.id)) {
@@ -114,8 +115,8 @@ static void take_message(struct mcp_server *server, struct peer *peer, json_obje
                        "Invalid request: expected an object with \"jsonrpc\": \"2.0\", a "
                        "\"method\", and an \"id\" that is " ID_TEXT);
     } else if (!has_id) {
-        if (equal(method, "notifications/cancelled") && member(params, "requestId"))
-            tasks_cancel(server, peer, member(params, "requestId"));
+        if (equal(method, "notifications/cancelled") && json_member(params, "requestId"))
+            tasks_cancel(server, peer, json_member(params, "requestId"));
         answer_with(&request, NULL);
     } else if (params && !json_object_is_type(params, json_type_object)) {
         request_refuse(&request, RPC_INVALID_PARAMS, "\"params\" must be an object");
@@ -128,7 +129,7 @@ static void take_message(struct mcp_server *server, struct peer *peer, json_obje
 
 void protocol_take(struct mcp_server *server, struct peer *peer, json_object *message)
 {
-    if (!list_length(message)) {
+    if (!json_length(message)) {
         take_message(server, peer, message, NULL);
     } else if (peer->revision != REV_2025_03_26) {
         struct request nobody = request_open(peer, NULL, NULL);
@@ -137,7 +138,7 @@ void protocol_take(struct mcp_server *server, struct peer *peer, json_object *me
     } else {
         struct batch *batch = must(malloc(sizeof *batch));
         *batch = (struct batch){must(json_object_new_array()), 1};
-        for (size_t i = 0; i < list_length(message); i++)
+        for (size_t i = 0; i < json_length(message); i++)
             take_message(server, peer, json_object_array_get_idx(message, i), batch);
         batch_leave(peer, batch);
     }

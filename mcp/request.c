@@ -12,7 +12,7 @@ void batch_leave(struct peer *peer, struct batch *batch)
 {
     if (--batch->waiting)
         return;
-    if (list_length(batch->responses))
+    if (json_length(batch->responses))
         rpc_send(&peer->out, batch->responses);
     else
         json_object_put(batch->responses);

@@ -37,7 +37,7 @@ json_object *revision_unsupported(json_object *id, const char *version)
 {
     json_object *data = must(json_object_new_object());
     put_revisions(data, "supported");
-    cleanup_text char *requested = format("%.100s", version);
+    cleanup_free char *requested = format("%.100s", version);
     put_text(data, "requested", requested);
     return rpc_error(id, RPC_UNSUPPORTED_VERSION, "Unsupported protocol version", data);
 }

@@ -1,8 +1,8 @@
 /* Builds and sends messages. */
 #include "rpc.h"
 
-#include <errno.h>
-#include <iconv.h>
+#include "common/base/text.h"
+
 #include <stdarg.h>
 
 char *format(const char *pattern, ...)
@@ -22,63 +22,25 @@ void add_line(char **text, const char *line)
     *text = longer;
 }
 
-bool is_utf8(const char *text, size_t length)
-{
-    size_t plain = 0;
-    while (plain < length && !(text[plain] & 0x80))
-        plain++;
-    if (plain == length)
-        return true;
-    iconv_t converter = iconv_open("WCHAR_T", "UTF-8");
-    char *at = (char *)text;
-    bool good = (intptr_t)converter != -1;
-    while (good && length) {
-        wchar_t wide[1024] = {0};
-        char *out = (char *)wide;
-        size_t room = sizeof wide;
-        good = iconv(converter, &at, &length, &out, &room) != (size_t)-1 || errno == E2BIG;
-        for (size_t i = 0; i < COUNT(wide); i++)
-            good &= wide[i] <= 0x10ffff;
-    }
-    if ((intptr_t)converter != -1)
-        iconv_close(converter);
-    return good;
-}
-
-json_object *member(json_object *object, const char *key)
-{
-    json_object *value = NULL;
-    json_object_object_get_ex(object, key, &value);
-    return value;
-}
-
 const char *member_text(json_object *object, const char *key)
 {
-    json_object *value = member(object, key);
+    json_object *value = json_member(object, key);
     return json_object_is_type(value, json_type_string) ? json_object_get_string(value) : NULL;
-}
-
-size_t list_length(json_object *list)
-{
-    return json_object_is_type(list, json_type_array) ? json_object_array_length(list) : 0;
 }
 
 json_object *put(json_object *container, const char *key, json_object *value)
 {
-    if ((key ? json_object_object_add(container, key, value)
-             : json_object_array_add(container, value)) < 0)
-        must(NULL);
-    return value;
+    return must(json_put(container, key, value));
 }
 
 json_object *put_object(json_object *container, const char *key)
 {
-    return put(container, key, must(json_object_new_object()));
+    return put(container, key, json_object_new_object());
 }
 
 json_object *put_list(json_object *container, const char *key)
 {
-    return put(container, key, must(json_object_new_array()));
+    return put(container, key, json_object_new_array());
 }
 
 static char *as_ascii(const char *text)
@@ -92,18 +54,18 @@ static char *as_ascii(const char *text)
 /* A path of the host may be any bytes, and a message must be UTF-8. */
 void put_text(json_object *container, const char *key, const char *text)
 {
-    cleanup_text char *plain = is_utf8(text, strlen(text)) ? NULL : as_ascii(text);
-    put(container, key, must(json_object_new_string(plain ? plain : text)));
+    cleanup_free char *plain = utf8_valid(text, strlen(text)) ? NULL : as_ascii(text);
+    put(container, key, json_object_new_string(plain ? plain : text));
 }
 
 void put_number(json_object *container, const char *key, int64_t number)
 {
-    put(container, key, must(json_object_new_int64(number)));
+    put(container, key, json_object_new_int64(number));
 }
 
 void put_flag(json_object *container, const char *key, bool flag)
 {
-    put(container, key, must(json_object_new_boolean(flag)));
+    put(container, key, json_object_new_boolean(flag));
 }
 
 void put_text_block(json_object *content, const char *text)
@@ -124,7 +86,9 @@ static json_object *response(json_object *id)
 {
     json_object *message = must(json_object_new_object());
     put_text(message, "jsonrpc", "2.0");
-    put(message, "id", json_object_get(id));
+    /* An unknown id is null, which `put` would take for a failed allocation. */
+    if (json_object_object_add(message, "id", json_object_get(id)) < 0)
+        out_of_memory();
     return message;
 }
 
@@ -154,7 +118,7 @@ static const char *syscall_of(json_object *violation)
 json_object *rpc_violation(json_object *id, json_object *violations)
 {
     json_object *first = json_object_array_get_idx(violations, 0);
-    cleanup_text char *text =
+    cleanup_free char *text =
         syscall_of(first)
             ? format("Security Sandbox Violation: Syscall '%s' blocked by seccomp policy.",
                      syscall_of(first))

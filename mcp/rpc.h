@@ -2,9 +2,8 @@
 #pragma once
 
 #include "common.h"
+#include "common/base/json.h"
 #include "lines.h"
-
-#include <json-c/json.h>
 
 #define LINE_LIMIT (16 * MIB)
 #define LINE_TOO_LONG_TEXT "Invalid request: the line is longer than the limit of 16 MiB"
@@ -23,22 +22,12 @@ enum rpc_error {
     RPC_UNSUPPORTED_VERSION = -32022
 };
 
-static inline void release_json(json_object **value)
-{
-    json_object_put(*value);
-}
-
-#define cleanup_json __attribute__((cleanup(release_json)))
-
 char *format(const char *pattern, ...) __attribute__((format(printf, 1, 2), returns_nonnull));
 /* Adds a line to *text, which may be NULL. */
 void add_line(char **text, const char *line);
-bool is_utf8(const char *text, size_t length);
 
-json_object *member(json_object *object, const char *key);
 /* NULL unless the member is a string. */
 const char *member_text(json_object *object, const char *key);
-size_t list_length(json_object *list);
 /* With a NULL key, appends to a list. Returns `value`. */
 json_object *put(json_object *container, const char *key, json_object *value);
 json_object *put_object(json_object *container, const char *key);

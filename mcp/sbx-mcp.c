@@ -15,9 +15,9 @@ static int complain(const char *message)
     return SBX_STATUS_FAILED;
 }
 
-static int print(const char *before, char *text, const char *after)
+static int print(const char *prefix, char *text, const char *suffix)
 {
-    printf("%s%s%s", before, (char *)must(text), after);
+    printf("%s%s%s", prefix, (char *)must(text), suffix);
     free(text);
     return fflush(stdout) == 0 ? 0 : complain("cannot write to standard output");
 }
@@ -25,16 +25,16 @@ static int print(const char *before, char *text, const char *after)
 /* Streams 0 and 1 carry the protocol. A wrapped server's terminal would mangle it. */
 static int check_policy(const sbx_policy *policy, bool wrapping)
 {
-    cleanup_text char *text = must(sbx_policy_to_json(policy));
+    cleanup_free char *text = must(sbx_policy_to_json(policy));
     cleanup_json json_object *parsed = must(json_tokener_parse(text));
-    json_object *kept = member(parsed, "keep-fd");
-    for (size_t i = 0; i < list_length(kept); i++)
+    json_object *kept = json_member(parsed, "keep-fd");
+    for (size_t i = 0; i < json_length(kept); i++)
         if (json_object_get_int(json_object_array_get_idx(kept, i)) <= STDOUT_FILENO)
             return complain("--keep-fd cannot pass the protocol's streams, 0 and 1");
     if (equal(member_text(parsed, "report"), "/dev/stdout") ||
         equal(member_text(parsed, "audit-log"), "/dev/stdout"))
         return complain("standard output carries the protocol (write the report or log elsewhere)");
-    return wrapping && json_object_get_boolean(member(parsed, "tty"))
+    return wrapping && json_object_get_boolean(json_member(parsed, "tty"))
                ? complain("a wrapped server cannot have --tty")
                : 0;
 }
@@ -42,16 +42,16 @@ static int check_policy(const sbx_policy *policy, bool wrapping)
 static size_t sandboxes_that_fit(const struct mcp_options *options, const sbx_policy *policy,
                                  const sbx_pool *pool)
 {
-    uint64_t each = 0;
+    uint64_t memory = 0;
     if (options->memory_budget &&
-        sbx_parse_size(sbx_policy_get(policy, "memory"), &each, NULL) == 0)
-        return each ? options->memory_budget / each : 0;
+        sbx_parse_size(sbx_policy_get(policy, "memory"), &memory, NULL) == 0)
+        return memory ? options->memory_budget / memory : 0;
     return options->max_concurrent ? SIZE_MAX : sbx_pool_capacity(pool);
 }
 
 static int serve(const sbx_policy *policy, struct mcp_options options, char **wrapped)
 {
-    cleanup_error sbx_error *error = NULL;
+    cleanup_api_error sbx_error *error = NULL;
 
     struct rlimit files;
     if (check_policy(policy, wrapped) != 0)
@@ -64,7 +64,7 @@ static int serve(const sbx_policy *policy, struct mcp_options options, char **wr
     if (!pool)
         return complain(sbx_error_message(error));
     if (getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur < 4096)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){earlier(files.rlim_max, 4096), files.rlim_max});
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){smaller(files.rlim_max, 4096), files.rlim_max});
     if (sbx_pool_changes(pool))
         fprintf(stderr, "sbx-mcp: changes to the workspace are kept in %s\n",
                 sbx_pool_changes(pool));
@@ -90,7 +90,7 @@ static int serve(const sbx_policy *policy, struct mcp_options options, char **wr
 
 static int dispatch(sbx_policy *policy, int argc, char **argv)
 {
-    cleanup_error sbx_error *error = NULL;
+    cleanup_api_error sbx_error *error = NULL;
     struct mcp_options options = options_default;
     bool print_policy = false, dashes = false;
     int index = 1;

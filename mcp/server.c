@@ -1,8 +1,9 @@
 /* What all parts of the server share: its workers and its handles. */
 #include "server.h"
 
+#include "common/base/random.h"
+
 #include <sys/epoll.h>
-#include <sys/random.h>
 
 void server_offload(struct mcp_server *server, struct worker *worker, void (*work)(void *),
                     void *argument)
@@ -17,15 +18,20 @@ void server_offload(struct mcp_server *server, struct worker *worker, void (*wor
         server->has_work = true;
 }
 
+static void fill_with_random_digits(char *text, size_t size)
+{
+    /* A handle that could be guessed must never be given out. */
+    if (random_token(text, size) < 0)
+        abort();
+}
+
 void make_handle(struct mcp_server *server, char handle[HANDLE_SIZE], const char *kind)
 {
-    unsigned long long bits[3];
-    if (getrandom(bits, sizeof bits, 0) != sizeof bits)
-        abort();
+    char secret[32 + 1];
+    fill_with_random_digits(secret, sizeof secret);
     if (!*server->replica)
-        snprintf(server->replica, sizeof server->replica, "%08x", (unsigned)bits[2]);
-    snprintf(handle, HANDLE_SIZE, "%.3s-%s-%016llx%016llx", kind, server->replica, bits[0],
-             bits[1]);
+        fill_with_random_digits(server->replica, sizeof server->replica);
+    snprintf(handle, HANDLE_SIZE, "%.3s-%s-%s", kind, server->replica, secret);
 }
 
 const char *handle_missing(const struct mcp_server *server, const char *handle, const char *usual)

@@ -17,7 +17,6 @@ struct session {
     const void *owner;
     sbx_session *sandbox;
     sbx_session_state state;
-    size_t ticket;
     bool needs_step; /* Whatever its descriptor says. */
     bool was_open;
     struct request request; /* To open or to close it. Its id is NULL when nobody waits. */

@@ -11,28 +11,28 @@ static void fill_pool(void *argument)
     (void)sbx_pool_fill(server->pool, server->options.spares, NULL);
 }
 
-static void prepare(void *state, struct waits *waits)
+static void prepare(void *state, struct watch *watch)
 {
     struct mcp_server *server = state;
     if (server->has_events)
-        waits_add(waits, server->events, POLLIN);
+        watch_add(watch, server->events, POLLIN);
     if (server->has_work)
-        waits_until(waits, 0);
+        watch_until(watch, 0);
     if (!server->filler.busy)
-        waits_until(waits, server->fill_at);
-    tasks_prepare(server, waits);
-    sessions_prepare(server, waits);
+        watch_until(watch, server->fill_at);
+    tasks_prepare(server, watch);
+    sessions_prepare(server, watch);
 }
 
-static void step(void *state, const struct waits *waits)
+static void step(void *state, const struct watch *watch)
 {
     struct mcp_server *server = state;
     server->has_work = false;
-    tasks_step(server, waits);
-    sessions_step(server, waits);
+    tasks_step(server, watch);
+    sessions_step(server, watch);
     changes_step(server);
     schedule_step(server);
-    if (worker_idle(&server->filler) && now() >= server->fill_at) {
+    if (worker_idle(&server->filler) && clock_now() >= server->fill_at) {
         server->fill_at = NEVER;
         if (server->options.spares)
             server_offload(server, &server->filler, fill_pool, server);

@@ -11,6 +11,6 @@ bool log_is_behind(void);
 void log_set_notice(char *(*notice)(const char *text));
 
 /* Sends what can be sent, and has the loop woken when more can. */
-void log_prepare(struct waits *waits);
+void log_prepare(struct watch *watch);
 /* Gives the reader a short time to take the rest. */
 void log_finish(void);

@@ -16,7 +16,7 @@
 static bool take_lines(const struct service *service, void *state, struct line_reader *input,
                        const struct line_writer *client)
 {
-    uint64_t until = now() + SLICE;
+    uint64_t until = clock_now() + SLICE;
     do {
         char *line;
         size_t length;
@@ -27,7 +27,7 @@ static bool take_lines(const struct service *service, void *state, struct line_r
             service->receive(state, NULL, 0);
         else if (strspn(line, " \t\r") < length)
             service->receive(state, line, length);
-    } while (now() < until && writer_backlog(client) <= BACKLOG_MAX);
+    } while (clock_now() < until && writer_backlog(client) <= BACKLOG_MAX);
     return true;
 }
 
@@ -36,7 +36,7 @@ static int check_output(const struct line_writer *client)
 {
     if (!client->error || client->error == EPIPE || client->error == ECONNRESET)
         return 0;
-    cleanup_text char *line =
+    cleanup_free char *line =
         format("sbx-mcp: cannot write to standard output: %s", strerror(client->error));
     log_line(line);
     return SBX_STATUS_FAILED;
@@ -45,37 +45,39 @@ static int check_output(const struct line_writer *client)
 int stdio_serve(const struct service *service, void *state, struct line_writer *client)
 {
     struct line_reader input = {.fd = STDIN_FILENO, .limit = LINE_LIMIT};
-    struct waits waits = {0};
+    struct watch watch = {0};
     uint64_t closing = NEVER;
     bool lines_left = false;
-    int signals = catch_signals(), flags = fcntl(client->fd, F_GETFL);
+    int signals = loop_catch_signals(), flags = fcntl(client->fd, F_GETFL);
     /* A terminal is shared with a shell, which would be left non-blocking if we were killed. */
     if (!isatty(client->fd))
         fcntl(client->fd, F_SETFL, flags | O_NONBLOCK);
 
-    while (client->fd >= 0 && now() < closing &&
+    while (client->fd >= 0 && clock_now() < closing &&
            (input.fd >= 0 || lines_left || service->busy(state) || writer_backlog(client))) {
-        waits.count = 0;
-        waits.deadline = closing;
+        watch_reset(&watch);
+        watch.deadline = closing;
         bool full = service->full(state) || writer_backlog(client) > BACKLOG_MAX;
-        size_t stopping = waits_add(&waits, signals, POLLIN);
-        size_t readable = waits_add(&waits, full || lines_left ? -1 : input.fd, POLLIN);
-        size_t writable = waits_add(&waits, client->fd, writer_backlog(client) ? POLLOUT : 0);
+        watch_add(&watch, signals, POLLIN);
+        watch_add(&watch, full || lines_left ? -1 : input.fd, POLLIN);
+        watch_add(&watch, client->fd, writer_backlog(client) ? POLLOUT : 0);
         if (lines_left && !full)
-            waits_until(&waits, 0);
-        log_prepare(&waits);
-        service->prepare(state, &waits);
-        waits_wait(&waits);
-        if (waits_got(&waits, stopping) || (waits_got(&waits, writable) && !writer_backlog(client)))
+            watch_until(&watch, 0);
+        log_prepare(&watch);
+        service->prepare(state, &watch);
+        loop_wait(&watch);
+        bool readable = watch_got(&watch, input.fd);
+        if (watch_got(&watch, signals) ||
+            (watch_got(&watch, client->fd) && !writer_backlog(client)))
             break;
         writer_flush(client);
-        if (waits_got(&waits, readable))
+        if (readable)
             reader_fill(&input);
-        if (waits_got(&waits, readable) || (lines_left && !full))
+        if (readable || (lines_left && !full))
             lines_left = take_lines(service, state, &input, client);
-        service->step(state, &waits);
+        service->step(state, &watch);
         if (input.fd < 0)
-            closing = earlier(closing, now() + GRACE);
+            closing = smaller(closing, clock_now() + GRACE);
     }
     service->stop(state);
     int status = check_output(client);
@@ -83,6 +85,6 @@ int stdio_serve(const struct service *service, void *state, struct line_writer *
     fcntl(STDOUT_FILENO, F_SETFL, flags);
     reader_close(&input);
     writer_close(client);
-    free(waits.fds);
+    buf_free(&watch.entries);
     return status;
 }

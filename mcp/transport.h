@@ -1,31 +1,19 @@
 /* The loop, and the stdio transport. What answers the messages is a service. */
 #pragma once
 
+#include "common/base/watch.h"
 #include "rpc.h"
 
-#include <poll.h>
-
-/* What one round of the loop waits for. */
-struct waits {
-    struct pollfd *fds;
-    size_t count, capacity;
-    uint64_t deadline;
-};
-
-/* Returns a ticket for waits_got, which holds for this round. 0 is no ticket. */
-size_t waits_add(struct waits *waits, int fd, short events);
-bool waits_got(const struct waits *waits, size_t ticket);
-void waits_until(struct waits *waits, uint64_t deadline);
-
-void waits_wait(struct waits *waits);
+/* Waits for the events and the deadline of one round. */
+void loop_wait(struct watch *watch);
 /* A signalfd for SIGTERM, SIGINT and SIGHUP. */
-int catch_signals(void);
+int loop_catch_signals(void);
 
 struct service {
     /* A line of the client; NULL stands for one that was too long. */
     void (*receive)(void *state, const char *line, size_t length);
-    void (*prepare)(void *state, struct waits *waits);
-    void (*step)(void *state, const struct waits *waits);
+    void (*prepare)(void *state, struct watch *watch);
+    void (*step)(void *state, const struct watch *watch);
     /* Whether it can take no more input for now. */
     bool (*full)(void *state);
     /* Called when the input has ended: whether anything is still owed. */

@@ -16,7 +16,7 @@ enum { DEATHS_MAX = 5 };
 
 static void say(const char *subject, const char *text)
 {
-    cleanup_text char *line = format("sbx-mcp: %s%s", subject, text);
+    cleanup_free char *line = format("sbx-mcp: %s%s", subject, text);
     log_line(line);
 }
 
@@ -43,7 +43,7 @@ static void note_death(struct wrapper *wrapper, const char *why, json_object *vi
     reader_close(&wrapper->errors);
     wrapper->deaths++;
     wrapper->start_at =
-        now() +
+        clock_now() +
         (wrapper->deaths >= DEATHS_MAX ? COOL_DOWN : FIRST_BACK_OFF << (wrapper->deaths - 1));
 }
 
@@ -62,7 +62,7 @@ static int connect_stream(sbx_command *command, int stream, int *theirs)
 
 static void start(struct wrapper *wrapper)
 {
-    cleanup_error sbx_error *error = NULL;
+    cleanup_api_error sbx_error *error = NULL;
     int theirs[] = {-1, -1, -1};
     sbx_command *command = must(sbx_command_new((const char *const *)wrapper->argv));
     sbx_command_follow_violations(command);
@@ -77,7 +77,7 @@ static void start(struct wrapper *wrapper)
             close(theirs[i]);
     sbx_command_free(command);
     if (!wrapper->process) {
-        cleanup_text char *why = format("could not start: %s",
+        cleanup_free char *why = format("could not start: %s",
                                         error ? sbx_error_message(error) : "no pipe could be made");
         note_death(wrapper, why, NULL);
         return;
@@ -176,8 +176,8 @@ static void receive(void *state, const char *line, size_t length)
     if (wrapper->process || wrapper->open.count)
         writer_add(wrapper->process && !wrapper->reinitializing ? &wrapper->input : &wrapper->held,
                    line, length);
-    if (!wrapper->process && wrapper->deaths >= DEATHS_MAX && now() < wrapper->start_at) {
-        cleanup_text char *why =
+    if (!wrapper->process && wrapper->deaths >= DEATHS_MAX && clock_now() < wrapper->start_at) {
+        cleanup_free char *why =
             format("%s It has died %u times in a row, and is not restarted for a minute.",
                    wrapper->last_death, wrapper->deaths);
         fail_open(wrapper, why, NULL);
@@ -188,7 +188,7 @@ static void release_held(struct wrapper *wrapper)
 {
     size_t size = writer_backlog(&wrapper->held);
     if (size)
-        writer_add(&wrapper->input, wrapper->held.held.data + wrapper->held.held.start, size - 1);
+        writer_add(&wrapper->input, writer_pending(&wrapper->held), size - 1);
     writer_close(&wrapper->held);
 }
 
@@ -196,20 +196,20 @@ static void release_held(struct wrapper *wrapper)
 static void gather_violations(struct wrapper *wrapper)
 {
     sbx_process_step(wrapper->process);
-    cleanup_text char *text = sbx_process_take_violations(wrapper->process);
+    cleanup_free char *text = sbx_process_take_violations(wrapper->process);
     cleanup_json json_object *fresh = text ? json_tokener_parse(text) : NULL;
-    for (size_t i = 0; i < list_length(fresh); i++) {
+    for (size_t i = 0; i < json_length(fresh); i++) {
         json_object *violation = json_object_array_get_idx(fresh, i);
-        cleanup_text char *line = violation_text(violation);
+        cleanup_free char *line = violation_text(violation);
         bool known = false;
-        for (size_t j = 0; j < list_length(wrapper->violations); j++) {
-            cleanup_text char *other =
+        for (size_t j = 0; j < json_length(wrapper->violations); j++) {
+            cleanup_free char *other =
                 violation_text(json_object_array_get_idx(wrapper->violations, j));
             known |= equal(line, other);
         }
         if (!wrapper->open.count) {
             say("", line);
-        } else if (!known && list_length(wrapper->violations) < 16) {
+        } else if (!known && json_length(wrapper->violations) < 16) {
             /* The server chooses which answer carries it, and so could keep it from the client. */
             say("", line);
             wrapper->violations =
@@ -238,7 +238,7 @@ static bool take_response(struct wrapper *wrapper, struct json_span message)
 
 static void pass_message(struct wrapper *wrapper, struct json_span message)
 {
-    struct bytes *out = &wrapper->client->held;
+    struct line_writer *out = wrapper->client;
     json_object *violations = take_response(wrapper, message) ? wrapper->violations : NULL;
     if (!forward_message(out, message, violations)) {
         cleanup_json json_object *id = incoming_id(span_member(message, "id"));
@@ -247,7 +247,7 @@ static void pass_message(struct wrapper *wrapper, struct json_span message)
             "The wrapped server's answer repeats a key, so clients could read it differently.",
             NULL);
         const char *text = must((void *)json_object_to_json_string(error));
-        bytes_add(out, text, strlen(text));
+        writer_add_bytes(out, text, strlen(text));
     } else if (violations) {
         json_object_put(violations);
         wrapper->violations = NULL;
@@ -262,7 +262,7 @@ static void pass_line(struct wrapper *wrapper, char *line, size_t length, struct
             *at = ' ';
     const char *copied = line;
     for (struct json_span message = {0}; next_message(whole, &message); copied = message.end) {
-        bytes_add(&wrapper->client->held, copied, (size_t)(message.start - copied));
+        writer_add_bytes(wrapper->client, copied, (size_t)(message.start - copied));
         pass_message(wrapper, message);
     }
     writer_add(wrapper->client, copied, (size_t)(line + length - copied));
@@ -327,11 +327,11 @@ static bool read_output(struct wrapper *wrapper)
 
 static void note_end(struct wrapper *wrapper, const sbx_report *report)
 {
-    cleanup_text char *json = must(sbx_report_to_json(report));
+    cleanup_free char *json = must(sbx_report_to_json(report));
     cleanup_json json_object *parsed = must(json_tokener_parse(json));
-    json_object *violations = member(parsed, "violations");
+    json_object *violations = json_member(parsed, "violations");
     const char *message = sbx_report_message(report);
-    cleanup_text char *why = format("ended with code %d%s%s.", sbx_report_exit_code(report),
+    cleanup_free char *why = format("ended with code %d%s%s.", sbx_report_exit_code(report),
                                     message ? ": " : "", message ? message : "");
     for (size_t i = 0; sbx_report_note(report, i); i++)
         add_line(&why, sbx_report_note(report, i));
@@ -340,7 +340,7 @@ static void note_end(struct wrapper *wrapper, const sbx_report *report)
     while (read_errors(wrapper))
         continue;
     note_death(wrapper, why,
-               sbx_report_outcome(report) == SBX_VIOLATION && list_length(violations) ? violations
+               sbx_report_outcome(report) == SBX_VIOLATION && json_length(violations) ? violations
                                                                                       : NULL);
     sbx_process_free(wrapper->process);
     json_object_put(wrapper->violations);
@@ -348,26 +348,26 @@ static void note_end(struct wrapper *wrapper, const sbx_report *report)
     wrapper->violations = NULL;
 }
 
-static void prepare(void *state, struct waits *waits)
+static void prepare(void *state, struct watch *watch)
 {
     struct wrapper *wrapper = state;
     if (!wrapper->process) {
-        waits_until(waits, wrapper->open.count ? wrapper->start_at : NEVER);
+        watch_until(watch, wrapper->open.count ? wrapper->start_at : NEVER);
         return;
     }
-    waits_add(waits, sbx_process_fd(wrapper->process), POLLIN);
-    waits_add(waits, writer_backlog(&wrapper->input) ? wrapper->input.fd : -1, POLLOUT);
-    waits_add(waits, writer_backlog(wrapper->client) < BACKLOG_MAX ? wrapper->output.fd : -1,
+    watch_add(watch, sbx_process_fd(wrapper->process), POLLIN);
+    watch_add(watch, writer_backlog(&wrapper->input) ? wrapper->input.fd : -1, POLLOUT);
+    watch_add(watch, writer_backlog(wrapper->client) < BACKLOG_MAX ? wrapper->output.fd : -1,
               POLLIN);
     /* If nobody reads the log, the server waits as it would outside. */
-    waits_add(waits, log_is_behind() ? -1 : wrapper->errors.fd, POLLIN);
+    watch_add(watch, log_is_behind() ? -1 : wrapper->errors.fd, POLLIN);
 }
 
-static void step(void *state, const struct waits *waits)
+static void step(void *state, const struct watch *watch)
 {
     struct wrapper *wrapper = state;
-    (void)waits;
-    if (!wrapper->process && wrapper->open.count && now() >= wrapper->start_at)
+    (void)watch;
+    if (!wrapper->process && wrapper->open.count && clock_now() >= wrapper->start_at)
         start(wrapper);
     if (!wrapper->process)
         return;

@@ -17,13 +17,13 @@ static char *checked_text(json_object *value, const char *name, const char **out
 
 char *argument_text(json_object *arguments, const char *name, const char **out)
 {
-    json_object *value = member(arguments, name);
+    json_object *value = json_member(arguments, name);
     return value ? checked_text(value, name, out) : NULL;
 }
 
 char *argument_seconds(json_object *arguments, const char *name, uint64_t *out)
 {
-    json_object *value = member(arguments, name);
+    json_object *value = json_member(arguments, name);
     if (value && sbx_parse_duration(json_object_get_string(value), out, NULL) < 0)
         return format("'%s' must be a number of seconds, such as 30.", name);
     return NULL;
@@ -31,7 +31,7 @@ char *argument_seconds(json_object *arguments, const char *name, uint64_t *out)
 
 char *argument_flag(json_object *arguments, const char *name, bool *out)
 {
-    json_object *value = member(arguments, name);
+    json_object *value = json_member(arguments, name);
     const char *text = value ? json_object_get_string(value) : "false";
     *out = strcasecmp(text, "true") == 0;
     return *out || strcasecmp(text, "false") == 0 ? NULL
@@ -40,11 +40,11 @@ char *argument_flag(json_object *arguments, const char *name, bool *out)
 
 char *argument_signal(json_object *arguments, int *out)
 {
-    json_object *value = member(arguments, "signal");
+    json_object *value = json_member(arguments, "signal");
     const char *text = value ? json_object_get_string(value) : "";
     text += strncasecmp(text, "SIG", 3) == 0 ? 3 : 0;
     for (int number = 1; *text && number < SIGRTMIN; number++) {
-        cleanup_text char *digits = format("%d", number);
+        cleanup_free char *digits = format("%d", number);
         if (equal(text, digits) ||
             (sigabbrev_np(number) && strcasecmp(text, sigabbrev_np(number)) == 0))
             *out = number;
@@ -63,7 +63,7 @@ static bool is_scalar(json_object *value)
 /* The library is the judge of a name, so it is tried on a command that never runs. */
 static char *check_variable(sbx_command *trial, const char *name, json_object *value)
 {
-    cleanup_error sbx_error *error = NULL;
+    cleanup_api_error sbx_error *error = NULL;
     const char *text;
     if (!value)
         return NULL;
@@ -76,7 +76,7 @@ char *argument_env(json_object *arguments, json_object **out)
 {
     /* Bash itself takes time that grows with the square of their number. */
     enum { NAMES_MAX = 4096 };
-    json_object *variables = member(arguments, "env");
+    json_object *variables = json_member(arguments, "env");
     char *problem = NULL;
     if (!variables)
         return NULL;

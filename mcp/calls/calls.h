@@ -36,7 +36,6 @@ struct task {
     sbx_error *error;
 
     sbx_process *process;
-    size_t ticket;
     bool had_turn; /* It has been stepped since the last round in which every task could be. */
 
     /* After its end. */
@@ -106,8 +105,8 @@ bool task_is_active(const struct task *task);
 /* Ends its command, if it has one. Nobody can ask for it afterwards. */
 void task_forget(struct task *task);
 struct task *tasks_find_job(struct mcp_server *server, const void *owner, const char *handle);
-void tasks_prepare(struct mcp_server *server, struct waits *waits);
-void tasks_step(struct mcp_server *server, const struct waits *waits);
+void tasks_prepare(struct mcp_server *server, struct watch *watch);
+void tasks_step(struct mcp_server *server, const struct watch *watch);
 /* Their workers must be idle. */
 void tasks_stop(struct mcp_server *server);
 
@@ -118,8 +117,8 @@ void sessions_open(struct mcp_server *server, struct request *request);
 void session_close(struct session *session, struct request *request);
 /* Nobody waits for the answer any more. */
 void session_cancel(struct session *session);
-void sessions_prepare(struct mcp_server *server, struct waits *waits);
-void sessions_step(struct mcp_server *server, const struct waits *waits);
+void sessions_prepare(struct mcp_server *server, struct watch *watch);
+void sessions_step(struct mcp_server *server, const struct watch *watch);
 void sessions_stop(struct mcp_server *server);
 
 /* change_listing.c: the calls of workspace_changes. */

@@ -22,8 +22,8 @@ static char *listing_text(const char *summary, const char *folder, size_t limit)
 static void make_listing(void *argument)
 {
     struct change_listing *listing = argument;
-    cleanup_error sbx_error *error = NULL;
-    cleanup_text char *summary = sbx_changes_summary(listing->folder, &error);
+    cleanup_api_error sbx_error *error = NULL;
+    cleanup_free char *summary = sbx_changes_summary(listing->folder, &error);
     listing->failed = !summary && sbx_error_code(error) != ENOENT;
     if (summary)
         listing->text = listing_text(summary, listing->folder, listing->limit);

@@ -16,7 +16,7 @@ static void send_reply(struct request *request, struct reply reply)
     if (reply.notes)
         put_text_block(content, reply.notes);
     if (*request->ignored) {
-        cleanup_text char *note =
+        cleanup_free char *note =
             format("Ignored %s: this tool takes no arguments. Only the operator's options decide "
                    "what a sandbox is like.",
                    request->ignored);
@@ -54,7 +54,7 @@ static const char *trim(char *text)
 static void shorten(json_object *report)
 {
     json_object_object_foreach (report, key, value) {
-        bool empty = !value || (json_object_is_type(value, json_type_array) && !list_length(value));
+        bool empty = !value || (json_object_is_type(value, json_type_array) && !json_length(value));
         if (empty || equal(key, "message") || equal(key, "hints"))
             json_object_object_del(report, key);
     }
@@ -62,8 +62,8 @@ static void shorten(json_object *report)
 
 static bool hit_limit(json_object *report, const char *name)
 {
-    json_object *limits = member(report, "limits_hit");
-    for (size_t i = 0; i < list_length(limits); i++)
+    json_object *limits = json_member(report, "limits_hit");
+    for (size_t i = 0; i < json_length(limits); i++)
         if (equal(json_object_get_string(json_object_array_get_idx(limits, i)), name))
             return true;
     return false;
@@ -81,7 +81,7 @@ static bool hit_wall_clock(json_object *report)
 
 static int exit_code(json_object *report)
 {
-    return json_object_get_int(member(report, "exit_code"));
+    return json_object_get_int(json_member(report, "exit_code"));
 }
 
 /* The length of the line break at `text`, by Unicode's rules, or 0. Output has no other control. */
@@ -97,7 +97,7 @@ static size_t line_break_length(const char *text)
 /* Among sbx's notes, each line that a command printed starts with "> ", and none of sbx's does. */
 static void add_quoted_output(char **notes, const char *output)
 {
-    cleanup_text char *quoted = must(malloc(3 * strlen(output) + sizeof "> "));
+    cleanup_free char *quoted = must(malloc(3 * strlen(output) + sizeof "> "));
     char *end = stpcpy(quoted, "> ");
     while (*output) {
         size_t line_break = line_break_length(output);
@@ -115,7 +115,7 @@ static void add_quoted_output(char **notes, const char *output)
 /* The operator's --timeout may have been the shorter one. */
 static char *timeout_text(const struct mcp_server *server, const struct task *task)
 {
-    uint64_t limit = earlier(task->timeout ? task->timeout : NEVER,
+    uint64_t limit = smaller(task->timeout ? task->timeout : NEVER,
                              server->options.timeout ? server->options.timeout : NEVER);
     return format("Execution timed out after %.10g seconds.", (double)limit / SECOND);
 }
@@ -136,7 +136,7 @@ static void add_timeout_notes(char **notes, const struct task *task, const char 
 static void add_exit_notes(char **notes, json_object *report, const char *output)
 {
     if (exit_code(report) != 0 && *output) {
-        cleanup_text char *status = format("Process exited with code %d", exit_code(report));
+        cleanup_free char *status = format("Process exited with code %d", exit_code(report));
         add_line(notes, status);
     }
     if (member_text(report, "message"))
@@ -155,7 +155,7 @@ static void add_session_notes(char **notes, const struct session *session, json_
 static char *make_notes(const struct task *task, json_object *report, const char *output)
 {
     char *notes = NULL;
-    json_object *hints = member(report, "hints");
+    json_object *hints = json_member(report, "hints");
     if (task->background)
         add_line(&notes, "The job has ended.");
     if (hit_wall_clock(report))
@@ -168,7 +168,7 @@ static char *make_notes(const struct task *task, json_object *report, const char
         add_line(
             &notes,
             "The output was cut (--max-output); filter it, or write it to a file in a session.");
-    for (size_t i = 0; i < list_length(hints); i++)
+    for (size_t i = 0; i < json_length(hints); i++)
         add_line(&notes, json_object_get_string(json_object_array_get_idx(hints, i)));
     return notes;
 }
@@ -186,13 +186,13 @@ static char *first_block(const struct mcp_server *server, const struct task *tas
 static void answer_ended(struct mcp_server *server, struct task *task, const char *output)
 {
     cleanup_json json_object *report = must(json_tokener_parse(task->report));
-    json_object *violations = member(report, "violations");
-    if (has_outcome(report, SBX_VIOLATION) && list_length(violations)) {
+    json_object *violations = json_member(report, "violations");
+    if (has_outcome(report, SBX_VIOLATION) && json_length(violations)) {
         answer_with(&task->request, rpc_violation(task->request.id, violations));
         return;
     }
-    cleanup_text char *text = first_block(server, task, report, output);
-    cleanup_text char *notes = make_notes(task, report, output);
+    cleanup_free char *text = first_block(server, task, report, output);
+    cleanup_free char *notes = make_notes(task, report, output);
     bool failed = exit_code(report) != 0;
     json_object *structured = json_object_get(report);
     shorten(structured);
@@ -219,12 +219,12 @@ static void answer_running(struct task *task, const char *output)
 
 void answer_task(struct mcp_server *server, struct task *task)
 {
-    task->used_at = now();
+    task->used_at = clock_now();
     if (task->report) {
         answer_ended(server, task, trim(task->output));
         *task->output = '\0';
     } else {
-        cleanup_text char *captured = must(sbx_process_take_output(task->process, 1, NULL));
+        cleanup_free char *captured = must(sbx_process_take_output(task->process, 1, NULL));
         answer_running(task, trim(captured));
     }
 }

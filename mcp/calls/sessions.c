@@ -11,7 +11,7 @@ struct session *sessions_find(struct mcp_server *server, const void *owner, cons
             return NULL;
         if (!session->spawning && !sbx_session_alive(session->sandbox))
             return NULL;
-        session->used_at = now();
+        session->used_at = clock_now();
         return session;
     }
     return NULL;
@@ -38,7 +38,7 @@ static const char *reason_to_refuse(const struct mcp_server *server)
 
 void sessions_open(struct mcp_server *server, struct request *request)
 {
-    cleanup_error sbx_error *error = NULL;
+    cleanup_api_error sbx_error *error = NULL;
     const char *refusal = reason_to_refuse(server);
     if (refusal) {
         answer_failure(request, refusal);
@@ -92,26 +92,25 @@ static uint64_t expiry(const struct mcp_server *server, const struct session *se
     return session->used_at + server->options.session_idle;
 }
 
-void sessions_prepare(struct mcp_server *server, struct waits *waits)
+void sessions_prepare(struct mcp_server *server, struct watch *watch)
 {
     each_session (session, server) {
-        session->ticket = 0;
         if (session->spawning)
             continue;
-        session->ticket = waits_add(waits, sbx_session_fd(session->sandbox), POLLIN);
-        waits_until(waits, session->needs_step ? 0 : expiry(server, session));
+        watch_add(watch, sbx_session_fd(session->sandbox), POLLIN);
+        watch_until(watch, session->needs_step ? 0 : expiry(server, session));
     }
 }
 
 static void announce(struct session *session)
 {
-    cleanup_text char *text = format(
+    cleanup_free char *text = format(
         "Opened session %s. Pass it as 'session' to run_sandboxed_command.", session->handle);
     json_object *structured = must(json_object_new_object());
     put_text(structured, "session", session->handle);
     answer_text(&session->request, text, structured);
     session->was_open = true;
-    session->used_at = now();
+    session->used_at = clock_now();
 }
 
 /* The closed session's commands get their answers before the call that closed it. */
@@ -135,7 +134,7 @@ static void answer_closed(struct session *session)
     if (!session->was_open) {
         answer_failure(&session->request, failure ? failure : "The session ended as it opened.");
     } else if (failure) {
-        cleanup_text char *text = format("The session is closed, but: %s", failure);
+        cleanup_free char *text = format("The session is closed, but: %s", failure);
         answer_failure(&session->request, text);
     } else {
         answer_text(&session->request, "The session is closed.", NULL);
@@ -157,11 +156,12 @@ static void free_session(struct mcp_server *server, struct session *session)
     free(session);
 }
 
-static void step(struct mcp_server *server, struct session *session, const struct waits *waits)
+static void step(struct mcp_server *server, struct session *session, const struct watch *watch)
 {
-    if (now() >= expiry(server, session))
+    if (clock_now() >= expiry(server, session))
         begin_closing(session);
-    if (session->spawning || (!session->needs_step && !waits_got(waits, session->ticket)))
+    if (session->spawning ||
+        (!session->needs_step && !watch_got(watch, sbx_session_fd(session->sandbox))))
         return;
     session->needs_step = false;
     if (session->state == SBX_SESSION_CLOSING)
@@ -171,12 +171,12 @@ static void step(struct mcp_server *server, struct session *session, const struc
         announce(session);
 }
 
-void sessions_step(struct mcp_server *server, const struct waits *waits)
+void sessions_step(struct mcp_server *server, const struct watch *watch)
 {
     struct session **link = &server->sessions;
     while (*link) {
         struct session *session = *link;
-        step(server, session, waits);
+        step(server, session, watch);
         if (!is_over(server, session)) {
             link = &session->next;
             continue;

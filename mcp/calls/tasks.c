@@ -55,7 +55,7 @@ void task_forget(struct task *task)
 
 static void announce_job(struct task *task)
 {
-    cleanup_text char *text =
+    cleanup_free char *text =
         format("Started job %s. Use control_job to read its output or stop it.", task->job);
     json_object *structured = must(json_object_new_object());
     put_text(structured, "job", task->job);
@@ -77,10 +77,10 @@ static void take_start(struct mcp_server *server, struct task *task)
         return;
     }
     task->state = TASK_RUNNING;
-    task->used_at = now();
+    task->used_at = clock_now();
     task->progress_at = task->used_at;
     if (!task->session)
-        server->fill_at = now() + 10 * FILL_DELAY;
+        server->fill_at = clock_now() + 10 * FILL_DELAY;
     else if (!task->background)
         task->session->in_call = true;
     if (!task->request.id)
@@ -111,7 +111,7 @@ struct task *tasks_find_job(struct mcp_server *server, const void *owner, const 
         if (task->owner != owner || !*handle || !equal(task->job, handle))
             continue;
         if (task->session)
-            task->session->used_at = now();
+            task->session->used_at = clock_now();
         return task;
     }
     return NULL;
@@ -124,7 +124,7 @@ static void send_progress(struct task *task)
     uint64_t pause = HEARTBEAT;
     if (news)
         pause = task->progress ? PROGRESS_INTERVAL : 0;
-    if (now() - task->progress_at < pause || writer_backlog(&task->request.peer->out))
+    if (clock_now() - task->progress_at < pause || writer_backlog(&task->request.peer->out))
         return;
     json_object *message = must(json_object_new_object());
     put_text(message, "jsonrpc", "2.0");
@@ -137,7 +137,7 @@ static void send_progress(struct task *task)
     rpc_send(&task->request.peer->out, message);
     free(task->last_line);
     task->last_line = must(strdup(line));
-    task->progress_at = now();
+    task->progress_at = clock_now();
 }
 
 /* A job that runs in a session lasts as long as the session. */
@@ -150,19 +150,29 @@ static uint64_t expiry(const struct mcp_server *server, const struct task *task)
     return task->used_at + server->options.session_idle;
 }
 
-void tasks_prepare(struct mcp_server *server, struct waits *waits)
+/* While a task is starting, its worker may be writing `process`, so the loop must not read it. */
+static bool is_watched(const struct task *task)
+{
+    return task->state == TASK_RUNNING || task->state == TASK_LINGERING;
+}
+
+static bool is_ready(const struct task *task, const struct watch *watch)
+{
+    return is_watched(task) && watch_got(watch, sbx_process_fd(task->process));
+}
+
+void tasks_prepare(struct mcp_server *server, struct watch *watch)
 {
     each_task (task, server) {
-        task->ticket = 0;
-        if (task->state == TASK_RUNNING || task->state == TASK_LINGERING)
-            task->ticket = waits_add(waits, sbx_process_fd(task->process), POLLIN);
+        if (is_watched(task))
+            watch_add(watch, sbx_process_fd(task->process), POLLIN);
         if (task->state == TASK_STARTING)
             continue;
         if (task->request.id && task->background)
-            waits_until(waits, task->answer_at);
+            watch_until(watch, task->answer_at);
         else if (task->request.id && task->progress_token)
-            waits_until(waits, now() + PROGRESS_INTERVAL);
-        waits_until(waits, expiry(server, task));
+            watch_until(watch, clock_now() + PROGRESS_INTERVAL);
+        watch_until(watch, expiry(server, task));
     }
 }
 
@@ -182,7 +192,7 @@ static void take_report(struct mcp_server *server, struct task *task, const sbx_
     server->outcomes[sbx_report_outcome(report)]++;
     server->command_time += sbx_report_wall_time(report);
     if (server->fill_at != NEVER)
-        server->fill_at = earlier(server->fill_at, now() + FILL_DELAY);
+        server->fill_at = smaller(server->fill_at, clock_now() + FILL_DELAY);
     bool awaited = task->request.id != NULL;
     if (awaited)
         answer_task(server, task);
@@ -208,13 +218,13 @@ static void step_process(struct mcp_server *server, struct task *task)
 }
 
 /* Those that find no time in this round come first in the next. */
-static void step_processes(struct mcp_server *server, const struct waits *waits)
+static void step_processes(struct mcp_server *server, const struct watch *watch)
 {
-    uint64_t deadline = now() + STEPPING_A_ROUND;
+    uint64_t deadline = clock_now() + STEPPING_A_ROUND;
     each_task (task, server) {
-        if (task->had_turn || !waits_got(waits, task->ticket))
+        if (task->had_turn || !is_ready(task, watch))
             continue;
-        if (now() >= deadline)
+        if (clock_now() >= deadline)
             return;
         step_process(server, task);
         task->had_turn = true;
@@ -226,23 +236,23 @@ static void step_processes(struct mcp_server *server, const struct waits *waits)
 static void step_task(struct mcp_server *server, struct task *task)
 {
     if (task->request.id && task->session)
-        task->session->used_at = now();
+        task->session->used_at = clock_now();
     if (task->request.id && task->background) {
-        if (task->report || now() >= task->answer_at)
+        if (task->report || clock_now() >= task->answer_at)
             answer_task(server, task);
     } else if (task->request.id && task->progress_token) {
         send_progress(task);
     }
-    if (now() >= expiry(server, task))
+    if (clock_now() >= expiry(server, task))
         task_forget(task);
 }
 
-void tasks_step(struct mcp_server *server, const struct waits *waits)
+void tasks_step(struct mcp_server *server, const struct watch *watch)
 {
     each_task (task, server)
         if (task->state == TASK_STARTING && worker_idle(&task->worker))
             take_start(server, task);
-    step_processes(server, waits);
+    step_processes(server, watch);
     struct task **link = &server->tasks;
     while (*link) {
         struct task *task = *link;

@@ -27,7 +27,7 @@ struct run_arguments {
 
 static char *read_run_arguments(json_object *arguments, struct run_arguments *run)
 {
-    *run = (struct run_arguments){.input = member(arguments, "stdin"), .timeout = NEVER};
+    *run = (struct run_arguments){.input = json_member(arguments, "stdin"), .timeout = NEVER};
     char *problem = require(arguments, "command", &run->script);
     if (!problem)
         problem = argument_text(arguments, "cwd", &run->cwd);
@@ -59,7 +59,7 @@ static void set_timeout(const struct mcp_server *server, struct task *task, uint
         return;
     if (asked == NEVER)
         asked = DEFAULT_TIMEOUT;
-    task->timeout = earlier(asked, longest_wait(server));
+    task->timeout = smaller(asked, longest_wait(server));
     task->timeout_cut = task->timeout < asked;
 }
 
@@ -80,11 +80,12 @@ static char *run_command(struct mcp_server *server, struct request *request, jso
     }
 
     struct task *task = task_new(request);
-    json_object *token = member(meta, "progressToken");
-    task->parts = (struct command_parts){.script = json_object_get(member(arguments, "command")),
-                                         .cwd = json_object_get(member(arguments, "cwd")),
-                                         .input = json_object_get(run.input),
-                                         .env = json_object_get(run.env)};
+    json_object *token = json_member(meta, "progressToken");
+    task->parts =
+        (struct command_parts){.script = json_object_get(json_member(arguments, "command")),
+                               .cwd = json_object_get(json_member(arguments, "cwd")),
+                               .input = json_object_get(run.input),
+                               .env = json_object_get(run.env)};
     task->session = session;
     task->background = run.background;
     task->weight += command_weight(&task->parts);
@@ -134,7 +135,7 @@ static int send_to_job(struct task *job, const char *input, int signal, sbx_erro
 static char *control_job(struct mcp_server *server, struct request *request, json_object *arguments,
                          json_object *meta)
 {
-    cleanup_error sbx_error *error = NULL;
+    cleanup_api_error sbx_error *error = NULL;
     const char *handle = NULL, *input = NULL;
     uint64_t wait = NEVER;
     int signal = 0;
@@ -161,7 +162,7 @@ static char *control_job(struct mcp_server *server, struct request *request, jso
         if (wait == NEVER)
             wait = steered ? REACTION_WAIT : 0;
         job->request = *request;
-        job->answer_at = now() + earlier(wait, longest_wait(server));
+        job->answer_at = clock_now() + smaller(wait, longest_wait(server));
     }
     return NULL;
 }
@@ -169,8 +170,8 @@ static char *control_job(struct mcp_server *server, struct request *request, jso
 static char *describe(struct mcp_server *server, struct request *request, json_object *arguments,
                       json_object *meta)
 {
-    cleanup_text char *policy = must(sbx_pool_describe(server->pool, true));
-    cleanup_text char *text = format("%s A call may last %llu s and return %llu bytes.", policy,
+    cleanup_free char *policy = must(sbx_pool_describe(server->pool, true));
+    cleanup_free char *text = format("%s A call may last %llu s and return %llu bytes.", policy,
                                      (unsigned long long)(server->options.max_timeout / SECOND),
                                      (unsigned long long)server->options.max_output);
     (void)arguments, (void)meta;
@@ -283,12 +284,12 @@ static void put_annotations(json_object *entry, const struct tool *tool, unsigne
 json_object *tools_list(const struct mcp_server *server, enum revision revision)
 {
     json_object *result = must(json_object_new_object()), *list = put_list(result, "tools");
-    cleanup_text char *policy = must(sbx_pool_describe(server->pool, false));
+    cleanup_free char *policy = must(sbx_pool_describe(server->pool, false));
     for (const struct tool *tool = tools; tool < tools + COUNT(tools); tool++) {
         if (!is_offered(server, tool))
             continue;
         json_object *entry = put_object(list, NULL);
-        cleanup_text char *description =
+        cleanup_free char *description =
             format(tool->call == run_command ? "%s %s" : "%s", tool->description, policy);
         put_text(entry, "name", tool->name);
         put_text(entry, "description", description);
@@ -308,7 +309,7 @@ static void name_ignored(struct request *request, const char *name)
     char *list = request->ignored;
     size_t used = strlen(list);
     snprintf(list + used, sizeof request->ignored - used, "%s'%.*s'", used ? ", " : "",
-             (int)earlier(strspn(name, plain), 30), name);
+             (int)smaller(strspn(name, plain), 30), name);
 }
 
 /*
@@ -338,15 +339,15 @@ static char *check_names(const struct tool *tool, json_object *arguments, struct
 void tools_call(struct mcp_server *server, struct request *request, json_object *params)
 {
     const char *name = member_text(params, "name");
-    json_object *arguments = member(params, "arguments");
+    json_object *arguments = json_member(params, "arguments");
     const struct tool *tool = NULL;
     for (size_t i = 0; i < COUNT(tools); i++)
         if (equal(tools[i].name, name) && is_offered(server, &tools[i]))
             tool = &tools[i];
-    cleanup_text char *problem = tool ? check_names(tool, arguments, request)
+    cleanup_free char *problem = tool ? check_names(tool, arguments, request)
                                       : format("Unknown tool: %.100s", name ? name : "(no name)");
     if (!problem)
-        problem = tool->call(server, request, arguments, member(params, "_meta"));
+        problem = tool->call(server, request, arguments, json_member(params, "_meta"));
     /* From 2025-11-25 on, bad arguments are a result, which the model sees and can correct. */
     if (problem && tool && request->revision >= REV_2025_11_25)
         answer_failure(request, problem);

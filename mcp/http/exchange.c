@@ -25,8 +25,9 @@ bool exchange_can_go_on(const struct exchange *exchange)
 
 static size_t calls_in(json_object *message)
 {
-    size_t count = equal(member_text(member(message, "params"), "name"), "run_sandboxed_command");
-    for (size_t i = 0; i < list_length(message); i++)
+    size_t count =
+        equal(member_text(json_member(message, "params"), "name"), "run_sandboxed_command");
+    for (size_t i = 0; i < json_length(message); i++)
         count += calls_in(json_object_array_get_idx(message, i));
     return count;
 }
@@ -57,7 +58,7 @@ static enum MHD_Result take_message(struct exchange *exchange)
     if (revision < 0)
         return exchange_refuse_with(exchange, MHD_HTTP_BAD_REQUEST, refusal);
     size_t calls = calls_in(message);
-    if (calls && now() >= exchange->http->closes_at)
+    if (calls && clock_now() >= exchange->http->closes_at)
         return exchange_refuse(exchange, MHD_HTTP_SERVICE_UNAVAILABLE,
                                "This replica is shutting down; the call did not run.");
     bool is_full =
@@ -84,13 +85,13 @@ static enum MHD_Result take_message(struct exchange *exchange)
  */
 static bool can_take_at_once(const struct exchange *exchange)
 {
-    const struct bytes *body = &exchange->body;
-    if (body->end > SMALL_BODY)
+    const struct buf *body = &exchange->body;
+    if (body->length > SMALL_BODY)
         return false;
-    if (!body->end || now() - exchange->http->round_began < ROUND_TIME)
+    if (!body->length || clock_now() - exchange->http->round_began < ROUND_TIME)
         return true;
     bool is_batch = body->data[strspn(body->data, " \t\r\n")] == '[';
-    return body->end <= SHORT_MESSAGE && !is_batch;
+    return body->length <= SHORT_MESSAGE && !is_batch;
 }
 
 static enum MHD_Result take_body(struct exchange *exchange)
@@ -100,9 +101,8 @@ static enum MHD_Result take_body(struct exchange *exchange)
         exchange->stage = STAGE_PARSING;
         return exchange_suspend(exchange);
     }
-    cleanup_text char *body = exchange->body.data;
-    exchange->incoming = incoming_parse(body ? body : "", exchange->body.end);
-    exchange->body = (struct bytes){0};
+    exchange->incoming = incoming_parse(buf_text(&exchange->body), exchange->body.length);
+    buf_free(&exchange->body);
     return take_message(exchange);
 }
 
@@ -142,7 +142,7 @@ static enum MHD_Result admit(struct exchange *exchange, const char *verb)
             exchange, MHD_HTTP_SERVICE_UNAVAILABLE,
             "The server is reading too many large bodies; the call did not run.");
     exchange->connection->busy = true;
-    exchange->connection->deadline = now() + BODY_TIMEOUT;
+    exchange->connection->deadline = clock_now() + BODY_TIMEOUT;
     return MHD_YES;
 }
 
@@ -177,12 +177,12 @@ enum MHD_Result exchange_advance(struct exchange *exchange, const char *path, co
     }
     if (*size) {
         /* A body in chunks gives no length, and once it has begun it can only be cut off. */
-        size_t grown = exchange->body.end + *size;
+        size_t grown = exchange->body.length + *size;
         if (!exchange->token || grown > LINE_LIMIT)
             return MHD_NO;
         if (!quota_reserve_body(exchange, grown))
             return MHD_NO;
-        bytes_add(&exchange->body, data, *size);
+        must_add(&exchange->body, data, *size);
         *size = 0;
         return MHD_YES;
     }

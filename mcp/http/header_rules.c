@@ -1,8 +1,13 @@
 /* Host, Origin, and the MCP headers. */
 #include "header_rules.h"
 
+#include "common/base/base64.h"
+
 #include <arpa/inet.h>
 #include <strings.h>
+
+#define BASE64_OPENING "=?base64?"
+#define BASE64_CLOSING "?="
 
 static bool is_listed(const char *list, const char *word, size_t length)
 {
@@ -22,7 +27,7 @@ bool host_allowed(const char *host, const char *listed)
         return false;
     bool brackets = *host == '[';
     size_t length = strcspn(host += brackets, brackets ? "]" : ":");
-    cleanup_text char *name = must(strndup(host, length));
+    cleanup_free char *name = must(strndup(host, length));
     return inet_pton(brackets ? AF_INET6 : AF_INET, name, &address) == 1 ||
            is_listed("localhost", name, length) || is_listed(listed, name, length);
 }
@@ -34,37 +39,41 @@ bool origin_allowed(const char *origin, const char *host, const char *listed)
            is_listed(listed, origin, strlen(origin));
 }
 
-/* Whether a header, which may be wrapped as =?base64?...?=, says `wanted`. */
+static bool bytes_equal(const char *bytes, size_t size, const char *text)
+{
+    return size == strlen(text) && memcmp(bytes, text, size) == 0;
+}
+
+static bool is_wrapped(const char *header, size_t length)
+{
+    if (length < strlen(BASE64_OPENING BASE64_CLOSING))
+        return false;
+    const char *closing = header + length - strlen(BASE64_CLOSING);
+    return after(header, BASE64_OPENING) && after(closing, BASE64_CLOSING);
+}
+
+/* MCP lets a client wrap a header's value as =?base64?...?=. */
 static bool header_equals(const char *header, const char *wanted)
 {
-    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/",
-                      opening[] = "=?base64?";
-    if (!header || !wanted)
+    if (!header)
         return false;
     size_t length = strlen(header);
     while (length && strchr(" \t", header[length - 1]))
         length--;
-    if (length < sizeof opening + 1 || strncmp(header, opening, sizeof opening - 1) != 0 ||
-        strncmp(header + length - 2, "?=", 2) != 0)
-        return length == strlen(wanted) && strncmp(header, wanted, length) == 0;
-    unsigned bits = 0, count = 0;
-    for (const char *at = header + sizeof opening - 1; at < header + length - 2 && *at != '=';
-         at++) {
-        const char *digit = strchr(digits, *at);
-        if (!digit)
-            return false;
-        bits = bits << 6 | (unsigned)(digit - digits);
-        if ((count += 6) >= 8 && (!*wanted || *wanted++ != (char)(bits >> (count -= 8))))
-            return false;
-    }
-    return !*wanted;
+    if (!is_wrapped(header, length))
+        return bytes_equal(header, length, wanted);
+    cleanup_buf struct buf decoded = {0};
+    size_t encoded_length = length - strlen(BASE64_OPENING BASE64_CLOSING);
+    if (base64_decode(header + strlen(BASE64_OPENING), encoded_length, &decoded, NULL) < 0)
+        return false;
+    return bytes_equal(buf_text(&decoded), decoded.length, wanted);
 }
 
 static const char *mismatch(const struct mcp_headers *headers, json_object *message,
                             const char *version)
 {
     const char *method = member_text(message, "method"),
-               *name = member_text(member(message, "params"), "name");
+               *name = member_text(json_member(message, "params"), "name");
     if (version && !header_equals(headers->version, version))
         return "MCP-Protocol-Version";
     if (method && !header_equals(headers->method, method))
@@ -75,14 +84,14 @@ static const char *mismatch(const struct mcp_headers *headers, json_object *mess
 
 int headers_check(const struct mcp_headers *headers, json_object *message, json_object **refusal)
 {
-    json_object *id = rpc_is_id(member(message, "id")) ? member(message, "id") : NULL;
-    const char *version =
-        member_text(member(member(message, "params"), "_meta"), META_PREFIX "protocolVersion");
+    json_object *id = rpc_is_id(json_member(message, "id")) ? json_member(message, "id") : NULL;
+    const char *version = member_text(json_member(json_member(message, "params"), "_meta"),
+                                      META_PREFIX "protocolVersion");
     int revision = headers->version ? revision_find(headers->version) : REV_2025_03_26;
     const char *wrong =
         version || revision == REV_2026_07_28 ? mismatch(headers, message, version) : NULL;
     if (wrong) {
-        cleanup_text char *text =
+        cleanup_free char *text =
             format("Header mismatch: %s is missing, or differs from the body", wrong);
         *refusal = rpc_error(id, RPC_HEADER_MISMATCH, text, NULL);
         return -1;

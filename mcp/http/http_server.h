@@ -4,6 +4,7 @@
 #include "../http.h"
 #include "../incoming.h"
 #include "../stderr_log.h"
+#include "common/base/dynamic.h"
 #include "tokens.h"
 
 #include <microhttpd.h>
@@ -16,10 +17,9 @@
     X(MHD_resume_connection) X(MHD_create_response_from_buffer) X(MHD_add_response_header) \
     X(MHD_create_response_from_callback) X(MHD_queue_response) X(MHD_destroy_response)
 /* clang-format on */
-#define MHD_FIELD(name) __typeof__(name) *name;
 
 struct mhd {
-    MHD_FUNCTIONS(MHD_FIELD)
+    MHD_FUNCTIONS(DYNAMIC_FIELD)
 };
 
 #define JSON_TYPE "application/json"
@@ -51,14 +51,14 @@ struct exchange {
     struct http_connection *connection;
     struct peer peer;
     enum stage stage;
-    struct bytes body, events;
-    size_t reserved; /* Of the memory for large bodies. */
+    struct buf body;
+    struct line_writer events; /* The answer as server-sent events. */
+    size_t reserved;           /* Of the memory for large bodies. */
     struct incoming incoming;
     const struct token *token;
     char path[32], method[48];
     uint64_t began;
     unsigned status; /* 0 until a response is queued. */
-    size_t ticket;
     bool suspended, dropped, awaits_probe;
 };
 
@@ -81,7 +81,6 @@ struct http_server {
     sbx_process *probe;
     sbx_error *probe_error;
     sbx_process *last_probe; /* It has ended, and is freed once that would not wait. */
-    size_t probe_ticket, last_probe_ticket;
     uint64_t probed_at;
     char *probe_failure;
 };
@@ -113,8 +112,8 @@ void connection_shut_down(struct http_connection *connection);
 /* operations.c */
 enum MHD_Result serve_readiness(struct exchange *exchange);
 enum MHD_Result serve_metrics(struct exchange *exchange);
-void probe_prepare(struct http_server *http, struct waits *waits);
-void probe_step(struct http_server *http, const struct waits *waits);
+void probe_prepare(struct http_server *http, struct watch *watch);
+void probe_step(struct http_server *http, const struct watch *watch);
 void probe_stop(struct http_server *http);
 /* One JSON line on standard error. `detail` may be NULL. */
 void log_event(const char *level, const char *event, const char *detail);

@@ -1,7 +1,7 @@
 /* Writes the HTTP server's log as lines of JSON. No line holds a command, output or a token. */
 #include "http_server.h"
 
-#include "../printable.h"
+#include "common/base/quote.h"
 
 static json_object *entry(const char *level, const char *event)
 {
@@ -17,14 +17,14 @@ static json_object *entry(const char *level, const char *event)
 
 static char *finish_entry(json_object *line)
 {
-    char *text = format("%s", json_object_to_json_string_ext(line, JSON_C_TO_STRING_NOSLASHESCAPE));
+    char *text = must(json_print(line, false));
     json_object_put(line);
     return text;
 }
 
 static void emit(json_object *line)
 {
-    cleanup_text char *text = finish_entry(line);
+    cleanup_free char *text = finish_entry(line);
     log_line(text);
 }
 
@@ -50,10 +50,12 @@ void log_exchange(const struct exchange *exchange)
         return;
     json_object *line = entry("info", "request");
     put_text(line, "client", exchange->connection->address);
-    cleanup_text char *method = must(printable(exchange->method, strlen(exchange->method)));
+    struct buf quoted = {0};
+    quote_text(&quoted, exchange->method, strlen(exchange->method));
+    cleanup_free char *method = must(buf_take(&quoted));
     put_text(line, "method", method);
     put_number(line, "status", exchange->status);
-    put_number(line, "ms", (int64_t)((now() - exchange->began) / 1000));
+    put_number(line, "ms", (int64_t)((clock_now() - exchange->began) / 1000));
     if (exchange->token)
         put_number(line, "token_line", (int64_t)exchange->token->line);
     emit(line);

@@ -18,7 +18,7 @@ enum MHD_Result serve_metrics(struct exchange *exchange)
 {
     const struct http_server *http = exchange->http;
     const struct mcp_server *server = http->server;
-    cleanup_text char *text = NULL;
+    cleanup_free char *text = NULL;
     size_t size, sessions = 0;
     FILE *out = must(open_memstream(&text, &size));
     declare(out, "http_responses_total", "counter", "Responses, by status.");

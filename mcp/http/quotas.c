@@ -19,7 +19,7 @@ size_t quota_connections_max(void)
     if (getrlimit(RLIMIT_NOFILE, &files) < 0)
         return CONNECTIONS_MAX;
     /* Sandboxes need descriptors too. */
-    return earlier(CONNECTIONS_MAX, files.rlim_cur / 2);
+    return smaller(CONNECTIONS_MAX, files.rlim_cur / 2);
 }
 
 void connection_shut_down(struct http_connection *connection)

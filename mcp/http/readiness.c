@@ -10,7 +10,7 @@ static void note_probe(struct http_server *http, const char *failure)
         log_event("error", "not ready", failure);
     free(http->probe_failure);
     http->probe_failure = failure ? must(strdup(failure)) : NULL;
-    http->probed_at = now();
+    http->probed_at = clock_now();
     http->probing = false;
 }
 
@@ -25,20 +25,22 @@ static void spawn_probe(void *argument)
     sbx_command_free(command);
 }
 
-static size_t watch_process(struct waits *waits, sbx_process *process)
+static bool is_ready(const sbx_process *process, const struct watch *watch)
 {
-    return process ? waits_add(waits, sbx_process_fd(process), POLLIN) : 0;
+    return process && watch_got(watch, sbx_process_fd(process));
 }
 
-void probe_prepare(struct http_server *http, struct waits *waits)
+void probe_prepare(struct http_server *http, struct watch *watch)
 {
-    http->probe_ticket = http->prober.busy ? 0 : watch_process(waits, http->probe);
-    http->last_probe_ticket = watch_process(waits, http->last_probe);
+    if (!http->prober.busy && http->probe)
+        watch_add(watch, sbx_process_fd(http->probe), POLLIN);
+    if (http->last_probe)
+        watch_add(watch, sbx_process_fd(http->last_probe), POLLIN);
 }
 
-void probe_step(struct http_server *http, const struct waits *waits)
+void probe_step(struct http_server *http, const struct watch *watch)
 {
-    if (waits_got(waits, http->last_probe_ticket)) {
+    if (is_ready(http->last_probe, watch)) {
         sbx_process_free(http->last_probe);
         http->last_probe = NULL;
     }
@@ -48,8 +50,7 @@ void probe_step(struct http_server *http, const struct waits *waits)
         note_probe(http, sbx_error_message(http->probe_error));
         return;
     }
-    const sbx_report *report =
-        waits_got(waits, http->probe_ticket) ? sbx_process_step(http->probe) : NULL;
+    const sbx_report *report = is_ready(http->probe, watch) ? sbx_process_step(http->probe) : NULL;
     if (!report)
         return;
     const char *why = sbx_report_message(report);
@@ -60,7 +61,7 @@ void probe_step(struct http_server *http, const struct waits *waits)
     sbx_process_free(http->last_probe);
     http->last_probe = http->probe;
     http->probe = NULL;
-    http->server->fill_at = now();
+    http->server->fill_at = clock_now();
 }
 
 void probe_stop(struct http_server *http)
@@ -76,7 +77,7 @@ enum MHD_Result serve_readiness(struct exchange *exchange)
     struct http_server *http = exchange->http;
     if (http->closes_at != NEVER)
         return exchange_reply(exchange, MHD_HTTP_SERVICE_UNAVAILABLE, "text/plain", "draining\n");
-    bool is_stale = !http->probed_at || now() - http->probed_at > PROBE_LIFE;
+    bool is_stale = !http->probed_at || clock_now() - http->probed_at > PROBE_LIFE;
     if (is_stale && !http->probing) {
         http->probing = true;
         server_offload(http->server, &http->prober, spawn_probe, http);

@@ -41,7 +41,7 @@ enum MHD_Result exchange_refuse_with(struct exchange *exchange, unsigned status,
                                      json_object *response)
 {
     cleanup_json json_object *owned = response;
-    if (!member(response, "id"))
+    if (!json_member(response, "id"))
         json_object_object_del(response, "id");
     return exchange_reply(exchange, status, JSON_TYPE,
                           json_object_to_json_string_ext(owned, JSON_C_TO_STRING_NOSLASHESCAPE));
@@ -59,27 +59,34 @@ enum MHD_Result exchange_suspend(struct exchange *exchange)
     return MHD_YES;
 }
 
-static ssize_t read_events(void *context, uint64_t position, char *out, size_t room)
+/* Turns each line that waits for the peer into one event. */
+static void make_events(struct exchange *exchange)
+{
+    struct line_writer *lines = &exchange->peer.out;
+    while (writer_backlog(lines)) {
+        size_t length = strcspn(writer_pending(lines), "\n") + 1;
+        writer_add_bytes(&exchange->events, "data: ", strlen("data: "));
+        writer_add(&exchange->events, writer_pending(lines), length);
+        writer_consume(lines, length);
+    }
+}
+
+/* libmicrohttpd calls this for the next piece of a stream. */
+static ssize_t read_events(void *context, uint64_t position, char *out, size_t capacity)
 {
     struct exchange *exchange = context;
-    struct bytes *lines = &exchange->peer.out.held, *events = &exchange->events;
     (void)position;
-    while (lines->start < lines->end) {
-        size_t length = strcspn(lines->data + lines->start, "\n") + 1;
-        bytes_add(events, "data: ", strlen("data: "));
-        bytes_add(events, lines->data + lines->start, length);
-        bytes_add(events, "\n", 1);
-        lines->start += length;
+    make_events(exchange);
+    size_t size = smaller(capacity, writer_backlog(&exchange->events));
+    if (size > 0) {
+        memcpy(out, writer_pending(&exchange->events), size);
+        writer_consume(&exchange->events, size);
+        return (ssize_t)size;
     }
-    size_t size = earlier(room, events->end - events->start);
-    if (!size && (exchange->dropped || !exchange->peer.open))
+    if (exchange->dropped || !exchange->peer.open)
         return MHD_CONTENT_READER_END_OF_STREAM;
-    if (size)
-        memcpy(out, events->data + events->start, size);
-    else
-        exchange_suspend(exchange);
-    events->start += size;
-    return (ssize_t)size;
+    exchange_suspend(exchange);
+    return 0;
 }
 
 /* The handshake revisions leave the status at 200 for all but what is not JSON-RPC. */
@@ -97,7 +104,7 @@ static unsigned status_of(const struct peer *peer)
 enum MHD_Result exchange_respond(struct exchange *exchange, bool waited)
 {
     const struct peer *peer = &exchange->peer;
-    const char *lines = writer_backlog(&peer->out) ? peer->out.held.data : "";
+    const char *lines = writer_pending(&peer->out);
     if (exchange->dropped)
         return MHD_NO;
     if (peer->open && !*lines)

@@ -1,28 +1,22 @@
 /* Starts libmicrohttpd, and runs it in the server's own loop. */
 #include "http_server.h"
 
-#include <dlfcn.h>
-#include <errno.h>
 #include <netdb.h>
 #include <signal.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-#define MHD_LOAD(name) good = good && (mhd->name = (__typeof__(name) *)dlsym(library, #name));
-
-static bool load_library(struct mhd *mhd)
+static int load_library(struct mhd *mhd)
 {
-    void *library = dlopen("libmicrohttpd.so.12", RTLD_NOW | RTLD_LOCAL);
-    bool good = library != NULL;
-    MHD_FUNCTIONS(MHD_LOAD)
-    return good;
+    static const char *const names[] = {MHD_FUNCTIONS(DYNAMIC_NAME) NULL};
+    return dynamic_load("libmicrohttpd.so.12", names, mhd, NULL);
 }
 
 static char *listen_on(const char *where, int *fd)
 {
     const char *colon = strrchr(where, ':');
     bool brackets = *where == '[' && colon && colon[-1] == ']';
-    cleanup_text char *host =
+    cleanup_free char *host =
         must(strndup(where + brackets, colon ? (size_t)(colon - where) - 2U * brackets : 0));
     struct addrinfo *found, wanted = {.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
     if (!colon || !*host || !colon[1] || strtoul(colon + 1, NULL, 10) > UINT16_MAX ||
@@ -48,8 +42,8 @@ static void note_connection(void *context, struct MHD_Connection *handle, void *
             .next = http->connections,
             .fd = http->mhd.MHD_get_connection_info(handle, MHD_CONNECTION_INFO_CONNECTION_FD)
                       ->connect_fd,
-            .deadline = now() + HEADER_TIMEOUT,
-            .idle_since = now()};
+            .deadline = clock_now() + HEADER_TIMEOUT,
+            .idle_since = clock_now()};
         getnameinfo(http->mhd.MHD_get_connection_info(handle, MHD_CONNECTION_INFO_CLIENT_ADDRESS)
                         ->client_addr,
                     sizeof(struct sockaddr_in6), connection->address, sizeof connection->address,
@@ -79,10 +73,11 @@ static void *begin_exchange(void *context, const char *target, struct MHD_Connec
         .handle = handle,
         .connection = http->mhd.MHD_get_connection_info(handle, MHD_CONNECTION_INFO_SOCKET_CONTEXT)
                           ->socket_context,
-        .peer = {.out = {.fd = -1, .keeps = true}},
-        .began = now()};
+        .peer = {.out = {.fd = -1, .memory_only = true}},
+        .events = {.fd = -1, .memory_only = true},
+        .began = clock_now()};
     exchange->connection->deadline =
-        earlier(exchange->connection->deadline, now() + HEADER_TIMEOUT);
+        smaller(exchange->connection->deadline, clock_now() + HEADER_TIMEOUT);
     http->exchanges = exchange;
     return exchange;
 }
@@ -112,8 +107,8 @@ static void end_exchange(void *context, struct MHD_Connection *handle, void **ow
     if (!exchange)
         return;
     drop(exchange);
-    exchange->connection->deadline = now() + IDLE_TIMEOUT;
-    exchange->connection->idle_since = now();
+    exchange->connection->deadline = clock_now() + IDLE_TIMEOUT;
+    exchange->connection->idle_since = clock_now();
     exchange->connection->busy = false;
     exchange->handle = NULL;
     http->responses[exchange->status]++;
@@ -131,9 +126,8 @@ static void resume(struct exchange *exchange)
 static void parse_body(void *argument)
 {
     struct exchange *exchange = argument;
-    exchange->incoming = incoming_parse(exchange->body.data, exchange->body.end);
-    free(exchange->body.data);
-    exchange->body = (struct bytes){0};
+    exchange->incoming = incoming_parse(buf_text(&exchange->body), exchange->body.length);
+    buf_free(&exchange->body);
 }
 
 static void finish_parsing(struct http_server *http)
@@ -153,12 +147,11 @@ static void start_parsing(struct http_server *http)
         server_offload(http->server, &http->parser, parse_body, http->parsing);
 }
 
-static void step_exchanges(struct http_server *http, const struct waits *waits)
+static void step_exchanges(struct http_server *http, const struct watch *watch)
 {
     for (struct exchange **link = &http->exchanges, *exchange; (exchange = *link);) {
-        if (exchange->suspended && waits_got(waits, exchange->ticket))
+        if (exchange->suspended && watch_got(watch, exchange->connection->fd))
             drop(exchange);
-        exchange->ticket = 0;
         if (exchange_can_go_on(exchange))
             resume(exchange);
         bool needed = exchange->handle || exchange->peer.open || exchange == http->parsing;
@@ -169,37 +162,37 @@ static void step_exchanges(struct http_server *http, const struct waits *waits)
         *link = exchange->next;
         writer_close(&exchange->peer.out);
         incoming_free(&exchange->incoming);
-        free(exchange->body.data);
-        free(exchange->events.data);
+        buf_free(&exchange->body);
+        writer_close(&exchange->events);
         free(exchange);
     }
 }
 
-static void prepare(struct http_server *http, struct waits *waits)
+static void prepare(struct http_server *http, struct watch *watch)
 {
     MHD_UNSIGNED_LONG_LONG milliseconds;
-    waits_add(waits,
+    watch_add(watch,
               http->mhd.MHD_get_daemon_info(http->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd,
               POLLIN);
     if (http->mhd.MHD_get_timeout(http->daemon, &milliseconds) == MHD_YES)
-        waits_until(waits, now() + milliseconds * 1000);
-    probe_prepare(http, waits);
-    log_prepare(waits);
+        watch_until(watch, clock_now() + milliseconds * 1000);
+    probe_prepare(http, watch);
+    log_prepare(watch);
     for (struct http_connection *connection = http->connections; connection;
          connection = connection->next) {
-        if (now() >= connection->deadline)
+        if (clock_now() >= connection->deadline)
             connection_shut_down(connection);
-        waits_until(waits, connection->deadline);
+        watch_until(watch, connection->deadline);
     }
     /* The library does not watch a suspended connection. */
     for (struct exchange *exchange = http->exchanges; exchange; exchange = exchange->next) {
         if (exchange->stage == STAGE_PARSING)
             continue;
         if (exchange->suspended && !exchange->dropped)
-            exchange->ticket = waits_add(waits, exchange->connection->fd, POLLRDHUP);
+            watch_add(watch, exchange->connection->fd, POLLRDHUP);
         if (exchange->suspended ? exchange_can_go_on(exchange)
                                 : !exchange->handle && !exchange->peer.open)
-            waits_until(waits, 0);
+            watch_until(watch, 0);
     }
 }
 
@@ -219,7 +212,7 @@ static char *load_tokens(struct http_server *http)
 
 static void reload_tokens(struct http_server *http)
 {
-    cleanup_text char *problem = load_tokens(http);
+    cleanup_free char *problem = load_tokens(http);
     if (!problem)
         log_event("info", "tokens read", NULL);
     else if (tokens_any(http->tokens))
@@ -236,7 +229,7 @@ static void take_signal(struct http_server *http, int signals)
     if (signal.ssi_signo == SIGHUP) {
         reload_tokens(http);
     } else if (http->closes_at == NEVER) {
-        http->closes_at = now() + http->server->options.drain_delay;
+        http->closes_at = clock_now() + http->server->options.drain_delay;
         log_event("info", "draining", NULL);
     } else {
         http->closes_at = http->server->options.drain_timeout = 0;
@@ -246,24 +239,25 @@ static void take_signal(struct http_server *http, int signals)
 static void run(struct http_server *http)
 {
     const struct mcp_options *options = &http->server->options;
-    struct waits waits = {0};
-    int signals = catch_signals();
-    while (now() < http->closes_at ||
-           (http->exchanges && now() < http->closes_at + options->drain_timeout)) {
-        waits.count = 0;
-        waits.deadline = http->closes_at + (now() < http->closes_at ? 0 : options->drain_timeout);
-        size_t signalled = waits_add(&waits, signals, POLLIN);
-        prepare(http, &waits);
-        server_service.prepare(http->server, &waits);
-        waits_wait(&waits);
-        if (waits_got(&waits, signalled))
+    struct watch watch = {0};
+    int signals = loop_catch_signals();
+    while (clock_now() < http->closes_at ||
+           (http->exchanges && clock_now() < http->closes_at + options->drain_timeout)) {
+        watch_reset(&watch);
+        watch.deadline =
+            http->closes_at + (clock_now() < http->closes_at ? 0 : options->drain_timeout);
+        watch_add(&watch, signals, POLLIN);
+        prepare(http, &watch);
+        server_service.prepare(http->server, &watch);
+        loop_wait(&watch);
+        if (watch_got(&watch, signals))
             take_signal(http, signals);
-        probe_step(http, &waits);
-        server_service.step(http->server, &waits);
+        probe_step(http, &watch);
+        server_service.step(http->server, &watch);
         if (http->parsing && worker_idle(&http->parser))
             finish_parsing(http);
-        step_exchanges(http, &waits);
-        http->round_began = now();
+        step_exchanges(http, &watch);
+        http->round_began = clock_now();
         http->mhd.MHD_run(http->daemon);
         if (!http->parsing)
             start_parsing(http);
@@ -277,8 +271,8 @@ static void run(struct http_server *http)
         resume(exchange);
     }
     http->mhd.MHD_stop_daemon(http->daemon);
-    step_exchanges(http, &waits);
-    free(waits.fds);
+    step_exchanges(http, &watch);
+    buf_free(&watch.entries);
 }
 
 static char *start(struct http_server *http, const char *certificate, const char *key)
@@ -311,9 +305,9 @@ static char *start(struct http_server *http, const char *certificate, const char
     if (!http->daemon)
         return format("cannot start the HTTP server%s",
                       certificate ? " (--tls-cert and --tls-key must be a pair, in PEM)" : "");
-    cleanup_text char *port =
+    cleanup_free char *port =
         format("%u", http->mhd.MHD_get_daemon_info(http->daemon, MHD_DAEMON_INFO_BIND_PORT)->port);
-    cleanup_text char *address =
+    cleanup_free char *address =
         format("%s://%.*s:%s/mcp", certificate ? "https" : "http",
                (int)(strrchr(options->http, ':') - options->http), options->http, port);
     log_event("info", "listening", address);
@@ -324,15 +318,15 @@ int http_serve(struct mcp_server *server)
 {
     struct http_server http = {.server = server, .closes_at = NEVER};
     log_set_notice(log_notice);
-    if (!load_library(&http.mhd)) {
+    if (load_library(&http.mhd) < 0) {
         fputs("sbx-mcp: --http needs libmicrohttpd (install the libmicrohttpd12 package)\n",
               stderr);
         return SBX_STATUS_FAILED;
     }
-    cleanup_text char *certificate =
+    cleanup_free char *certificate =
         server->options.tls_certificate ? secret_read(server->options.tls_certificate) : NULL;
-    cleanup_text char *key = server->options.tls_key ? secret_read(server->options.tls_key) : NULL;
-    cleanup_text char *problem = start(&http, certificate, key);
+    cleanup_free char *key = server->options.tls_key ? secret_read(server->options.tls_key) : NULL;
+    cleanup_free char *problem = start(&http, certificate, key);
     if (problem)
         fprintf(stderr, "sbx-mcp: %s\n", problem);
     else

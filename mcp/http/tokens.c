@@ -2,25 +2,24 @@
 #include "tokens.h"
 
 #include "../rpc.h"
+#include "common/base/file.h"
 
-#include <errno.h>
 #include <strings.h>
 
+/* The file may be a pipe, as from a shell's <(...). */
 char *secret_read(const char *path)
 {
-    char *text = must(calloc(1, MIB + 1));
-    FILE *file = fopen(path, "re");
-    size_t size = file ? fread(text, 1, MIB, file) : 0;
-    int code = !file || ferror(file)  ? errno
-               : size == MIB          ? EFBIG
-               : strlen(text) != size ? EILSEQ
-                                      : 0;
-    if (file)
-        fclose(file);
-    if (!code)
-        return must(realloc(text, size + 1));
-    free(text);
-    return errno = code, NULL;
+    cleanup_buf struct buf text = {0};
+    cleanup_fd int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return NULL;
+    if (fd_read_all(fd, &text, MIB - 1) < 0)
+        return NULL;
+    if (strlen(buf_text(&text)) != text.length) {
+        errno = EILSEQ;
+        return NULL;
+    }
+    return must(buf_take(&text));
 }
 
 static struct token *intern(struct token **tokens, const char *text, size_t length)
@@ -74,7 +73,7 @@ bool tokens_any(const struct token *tokens)
 
 char *tokens_load(struct token **tokens, const char *path)
 {
-    cleanup_text char *text = secret_read(path);
+    cleanup_free char *text = secret_read(path);
     if (!text) {
         tokens_revoke(*tokens);
         return format("cannot read %s: %s (check --token-file; it must be UTF-8)", path,

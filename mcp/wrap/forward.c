@@ -8,8 +8,8 @@
  */
 #include "forward.h"
 
-#include "../printable.h"
 #include "../stderr_log.h"
+#include "common/base/quote.h"
 
 #define VIOLATIONS_KEY "sbx/violations"
 #define RENAMED_KEY_PREFIX "wrapped."
@@ -70,13 +70,13 @@ static void add_to_string(struct text_edits *edits, struct json_span string, con
 static void add_violations(struct text_edits *edits, struct json_span result, struct json_span meta,
                            json_object *violations)
 {
-    cleanup_text char *entry = format("\"" VIOLATIONS_KEY "\":%s", as_json(violations));
+    cleanup_free char *entry = format("\"" VIOLATIONS_KEY "\":%s", as_json(violations));
     if (span_is(meta, '{')) {
         add_entry(edits, meta, entry);
     } else if (meta.start) {
         replace(edits, meta, format("{%s}", entry));
     } else {
-        cleanup_text char *whole = format("\"_meta\":{%s}", entry);
+        cleanup_free char *whole = format("\"_meta\":{%s}", entry);
         add_entry(edits, result, whole);
     }
 }
@@ -106,8 +106,8 @@ static char *closing_note(bool imitates, json_object *violations)
     char *text = NULL;
     if (imitates)
         add_line(&text, DISCLAIMER);
-    for (size_t i = 0; i < list_length(violations); i++) {
-        cleanup_text char *line = violation_text(json_object_array_get_idx(violations, i));
+    for (size_t i = 0; i < json_length(violations); i++) {
+        cleanup_free char *line = violation_text(json_object_array_get_idx(violations, i));
         add_line(&text, line);
     }
     return text;
@@ -126,7 +126,7 @@ static bool plan_edits(struct text_edits *edits, struct json_span message, json_
         return false;
 
     bool imitates = is_our_code(code) || uses_our_phrases(error) || uses_our_phrases(content);
-    cleanup_text char *text = closing_note(imitates, violations);
+    cleanup_free char *text = closing_note(imitates, violations);
     if (is_our_code(code))
         replace(edits, code, format(SERVER_ERROR_CODE));
     if (text && span_is(explanation, '"'))
@@ -139,7 +139,7 @@ static bool plan_edits(struct text_edits *edits, struct json_span message, json_
 }
 
 struct edited_copy {
-    struct bytes *out;
+    struct line_writer *out;
     const char *at; /* All before this is done. */
     const struct text_edits *edits;
     size_t edits_done;
@@ -149,7 +149,7 @@ static void copy_until(struct edited_copy *copy, const char *end)
 {
     if (copy->at >= end)
         return;
-    bytes_add(copy->out, copy->at, (size_t)(end - copy->at));
+    writer_add_bytes(copy->out, copy->at, (size_t)(end - copy->at));
     copy->at = end;
 }
 
@@ -160,13 +160,13 @@ static void edit_until(struct edited_copy *copy, const char *end)
         if (edit->place.start >= end)
             break;
         copy_until(copy, edit->place.start);
-        bytes_add(copy->out, edit->text, strlen(edit->text));
+        writer_add_bytes(copy->out, edit->text, strlen(edit->text));
         copy->at = edit->place.end;
     }
     copy_until(copy, end);
 }
 
-bool forward_message(struct bytes *out, struct json_span message, json_object *violations)
+bool forward_message(struct line_writer *out, struct json_span message, json_object *violations)
 {
     struct text_edits edits = {0};
     if (!plan_edits(&edits, message, violations))
@@ -178,7 +178,7 @@ bool forward_message(struct bytes *out, struct json_span message, json_object *v
         edit_until(&copy, string.start + 1);
         /* Otherwise the key lay in a value that was replaced. */
         if (copy.at == string.start + 1)
-            bytes_add(out, RENAMED_KEY_PREFIX, strlen(RENAMED_KEY_PREFIX));
+            writer_add_bytes(out, RENAMED_KEY_PREFIX, strlen(RENAMED_KEY_PREFIX));
     }
     edit_until(&copy, message.end);
     for (size_t i = 0; i < edits.count; i++)
@@ -190,9 +190,11 @@ void forward_to_log(const char *line, size_t length)
 {
     if (length && line[length - 1] == '\r')
         length--;
-    cleanup_text char *text = must(printable(line, earlier(length, LOG_LINE_LIMIT)));
+    struct buf quoted = {0};
+    quote_text(&quoted, line, smaller(length, LOG_LINE_LIMIT));
+    cleanup_free char *text = must(buf_take(&quoted));
     /* sbx's own lines start with its name. */
-    cleanup_text char *marked = format("%s%s%s", strcasestr(text, "sbx") ? "wrapped server: " : "",
+    cleanup_free char *marked = format("%s%s%s", strcasestr(text, "sbx") ? "wrapped server: " : "",
                                        text, length > LOG_LINE_LIMIT ? " [cut at 256 KiB]" : "");
     log_line(marked);
 }

@@ -8,7 +8,7 @@
  * Appends one message of the server to `out`, with `violations` added unless that is NULL. Returns
  * false, and appends nothing, if a key is repeated so that clients could miss sbx's additions.
  */
-bool forward_message(struct bytes *out, struct json_span message, json_object *violations);
+bool forward_message(struct line_writer *out, struct json_span message, json_object *violations);
 /* Puts a line of the server's standard error, or one that is no message, in the log. */
 void forward_to_log(const char *line, size_t length);
 

@@ -10,16 +10,16 @@
 static void check_forwarding(const char *line)
 {
     struct json_span whole, string = {0};
-    struct bytes out = {0};
+    struct line_writer out = {.fd = -1, .memory_only = true};
     size_t values;
     if (incoming_check(line, strlen(line), &whole, &values) || !forward_message(&out, whole, NULL))
         return;
-    if (incoming_check(out.data, out.end, &whole, &values))
+    if (incoming_check(writer_pending(&out), writer_backlog(&out), &whole, &values))
         abort();
     while (span_next_string(whole, &string))
         if (span_is_key(whole, string) && span_equals(string, "sbx/violations"))
             abort();
-    free(out.data);
+    writer_close(&out);
 }
 
 /* A message a line, each also taken for every header. Whatever the server answers must be JSON. */
@@ -33,9 +33,9 @@ static void fuzz_mcp(const char *data, size_t size)
     }
     struct mcp_server server = {.options = {.max_output = 1024, .http = ""},
                                 .pool = pool,
-                                .stdio.out = {.fd = -1, .keeps = true}};
+                                .stdio.out = {.fd = -1, .memory_only = true}};
     const char *earlier_line = NULL;
-    cleanup_text char *copy = must(calloc(1, size + 1));
+    cleanup_free char *copy = must(calloc(1, size + 1));
     char *rest = memcpy(copy, data, size);
     for (char *line; (line = strsep(&rest, "\n")); earlier_line = line) {
         cleanup_incoming struct incoming incoming = incoming_parse(line, strlen(line));
