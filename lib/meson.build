@@ -118,8 +118,8 @@ libsandbox_static = custom_target(
 
 libsandbox_dep = declare_dependency(include_directories: public_include, link_with: libsandbox)
 meson.override_dependency('libsandbox', libsandbox_dep)
-# The programs link statically: they start sooner, and a copy of one works anywhere. They take the
-# object, since for the archive Meson would have them search for libraries in ../lib.
+# By default the programs link statically: they start sooner, and a copy of one works anywhere. They
+# take the object, since for the archive Meson would have them search for libraries in ../lib.
 libsandbox_static_dep = declare_dependency(
   include_directories: public_include,
   sources: libsandbox_static[1],

@@ -2,7 +2,7 @@
 microhttpd = dependency('libmicrohttpd', version: '>= 0.9.74', required: get_option('http'))
 mcp_includes = include_directories('.')
 mcp_sources = files(
-  'http/header_rules.c', 'incoming.c', 'lines.c', 'stderr_log.c', 'mcp_options.c',  'protocol.c', 
+  'http/header_rules.c', 'incoming.c', 'lines.c', 'stderr_log.c', 'mcp_options.c',  'protocol.c',
   'request.c', 'revision.c', 'rpc.c', 'server.c', 'server_rounds.c',
   'json_span.c', 'stdio.c', 'transport.c', 'wrap.c', 'wrap/forward.c', 'wrap/open_requests.c',
 )
@@ -18,7 +18,8 @@ endif
 sbx_mcp = executable(
   'sbx-mcp', 'sbx-mcp.c', mcp_sources, http_sources,
   include_directories: [mcp_includes, private_include],
-  link_with: common_code,  
-  dependencies: [libsandbox_static_dep, microhttpd.partial_dependency(compile_args: true)],
+  link_with: common_code,
+  dependencies: [program_library, system_libraries, microhttpd.partial_dependency(compile_args: true)],
   install: true,
+  install_rpath: program_rpath,
 )

@@ -31,7 +31,10 @@ def installed(top):
     assert sh(f"""git clone -q file://{SOURCE} clone; cd clone
         meson setup build --prefix {top}/prefix --libdir lib -Dtests=disabled >&2; meson dist -C build --no-tests >&2
         cp build/meson-dist/*.tar.xz ..; ./dev run -- python3 -c 'print(6*7)'
-        meson install -C build >&2; cd ..; rm -rf clone""", cwd=top) == "42\n"
+        meson install -C build >&2
+        meson configure build -Dshared_programs=true >&2; meson install -C build --destdir {top}/shared >&2
+        cp -a --parents build/cli/sbx-{{run,ctl}} build/mcp/sbx-mcp build/lib/libsandbox.so.0{{,.[0-9].[0-9]}} {top}/shared
+        cd ..; rm -rf clone""", cwd=top) == "42\n"
     (top / "home").mkdir()
     return {"PATH": f"{top}/prefix/bin:/usr/local/bin:/usr/bin:/bin", "HOME": f"{top}/home", "TERM": "xterm",
             "PKG_CONFIG_PATH": f"{top}/prefix/lib/pkgconfig", "LD_LIBRARY_PATH": f"{top}/prefix/lib"}

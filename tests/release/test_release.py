@@ -19,6 +19,20 @@ def test_the_main_job_runs_with_the_checkout_gone(top, installed):
     assert f"{top}/prefix/bin/sbx-" in (top / "prefix/share/libsandbox/apparmor/sbx-tools").read_text()
 
 
+@pytest.mark.parametrize("place", ["built", "installed"])
+def test_the_programs_can_use_the_shared_library(top, installed, place):
+    folders = {"built": f"{top}/shared/build/cli:{top}/shared/build/mcp", "installed": f"{top}/shared{top}/prefix/bin"}[place]
+    library = top / {"built": "shared/build/lib", "installed": "prefix/lib"}[place] / "libsandbox.so.0"
+    env = {"PATH": f"{folders}:/usr/bin:/bin", "HOME": installed["HOME"]}
+    for program in ("sbx-run", "sbx-ctl", "sbx-mcp"):
+        loaded = re.search(r"libsandbox.so.0 => (\S+)", sh(f"ldd $(command -v {program})", env=env))
+        assert loaded and library.samefile(loaded[1])
+        assert "libsandbox" not in sh(f"readelf -d {top}/prefix/bin/{program}")
+    assert sh("sbx-run expr 6 '*' 7", env=env) == "42\n"
+    assert '"text":"42"' in sh(f"echo '{CALL}' | sbx-mcp", env=env)
+    assert "sbx-mcp" in sh("sbx-ctl setup cursor --print", env=env)
+
+
 def test_the_examples_build_against_the_installed_library(top, installed):
     for name in ("run", "event-loop", "judge"):
         sh(f"cc -Wall -Wextra -Werror -o {name} {SOURCE}/examples/{name}.c $(pkg-config --cflags --libs libsandbox)", cwd=top, env=installed)
@@ -47,6 +61,8 @@ def test_the_tarball_works_as_a_subproject(top, installed):
 
 def test_the_packages_pass_lintian_and_run(top):
     sh(f"{SOURCE}/packaging/make-debs.sh {top}/debs")
+    assert "libsandbox0 (= " in sh("dpkg-deb --field debs/sbx-tools_*.deb Depends", cwd=top)
+    assert "libsandbox.so.0" in sh("dpkg-deb --extract debs/sbx-tools_*.deb unpacked; readelf -d unpacked/usr/bin/sbx-run", cwd=top)
     if os.getuid() != 0:
         pytest.skip("installing them needs root")
     # Over a throw-away copy of this machine's /usr and package database.
