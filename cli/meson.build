@@ -9,6 +9,11 @@ if get_option('shared_programs')
   endif
 endif
 
-cli_program = {'dependencies': program_library, 'install': true, 'install_rpath': program_rpath}
+cli_program = {
+  'include_directories': private_include,
+  'dependencies': program_library,
+  'install': true,
+  'install_rpath': program_rpath,
+}
 sbx_run = executable('sbx-run', 'sbx-run.c', kwargs: cli_program)
 sbx_ctl = executable('sbx-ctl', 'sbx-ctl.c', kwargs: cli_program)

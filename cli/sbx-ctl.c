@@ -1,13 +1,10 @@
 /* sbx-ctl: the doctor, pending changes, images, VMs, and registration with MCP hosts. */
+#include "common/base/base.h"
+
 #include <sandbox/sandbox.h>
 
 #include <libgen.h>
-#include <limits.h>
 #include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
 enum { FAILED = 1, MISUSED = 2, OPERANDS_MAX = 4 };
 
@@ -32,36 +29,46 @@ static const char usage[] =
     "  --help, --version\n";
 
 enum flag {
-    PROJECT = 1,
-    PRINT = 2,
-    WRAP = 4,
-    SUMMARY = 8,
-    PATCH = 16,
-    YES = 32,
-    FORCE = 64,
-    REST = 128,
-    IMAGE = 256,
-    JSON = 512
+    NO_FLAG = 0,
+    PROJECT = 1 << 0,
+    PRINT = 1 << 1,
+    WRAP = 1 << 2,
+    SUMMARY = 1 << 3,
+    PATCH = 1 << 4,
+    YES = 1 << 5,
+    FORCE = 1 << 6,
+    REST = 1 << 7,
+    IMAGE = 1 << 8,
+    JSON = 1 << 9,
+};
+
+static const struct {
+    const char *word;
+    enum flag flag;
+} flag_words[] = {
+    {"--project", PROJECT}, {"--print", PRINT}, {"--wrap", WRAP},   {"--summary", SUMMARY},
+    {"--patch", PATCH},     {"--yes", YES},     {"--force", FORCE}, {"--", REST},
+    {"--image", IMAGE},     {"--json", JSON},
 };
 
 struct verb_arguments {
-    const char *operands[OPERANDS_MAX];
+    const char *operands[OPERANDS_MAX]; /* The verb's own words come first. */
     int count;
     unsigned flags;
-    const char *name; /* The value of --wrap or --image. */
-    const char *const *rest;
+    const char *name;        /* The value of --wrap or --image. */
+    const char *const *rest; /* What follows "--", or NULL. */
 };
 
-static bool equal(const char *a, const char *b)
-{
-    return a && b && strcmp(a, b) == 0;
-}
-
+/* Prints and frees a text from the library. NULL means that the call which made it failed. */
 static int show(char *text)
 {
-    int result = text ? fputs(text, stdout) : -1;
+    if (!text)
+        return -1;
+    int result = fputs(text, stdout);
     free(text);
-    return result < 0 ? -1 : 0;
+    if (result < 0)
+        return -1;
+    return 0;
 }
 
 static void show_progress(const char *line, void *context)
@@ -70,28 +77,35 @@ static void show_progress(const char *line, void *context)
     fprintf(stderr, "sbx-ctl: %s\n", line);
 }
 
-/* Beside this program when it is installed, and in ../mcp in a build tree. */
-static const char *find_server(char found[PATH_MAX])
+/* sbx-mcp lies beside this program when it is installed, and in ../mcp in a build tree. */
+static int find_server(char found[PATH_MAX])
 {
     static const char *const places[] = {"sbx-mcp", "../mcp/sbx-mcp"};
-    char self[PATH_MAX], candidate[PATH_MAX + 32];
-    const char *folder = realpath("/proc/self/exe", self) ? dirname(self) : NULL;
-    for (size_t i = 0; folder && i < sizeof places / sizeof *places; i++) {
+    char self[PATH_MAX];
+    if (!realpath("/proc/self/exe", self))
+        return -1;
+    const char *folder = dirname(self);
+    for (size_t i = 0; i < COUNT(places); i++) {
+        char candidate[PATH_MAX + 32];
         snprintf(candidate, sizeof candidate, "%s/%s", folder, places[i]);
         if (realpath(candidate, found))
-            return found;
+            return 0;
     }
-    fputs("sbx-ctl: cannot find sbx-mcp (install it beside sbx-ctl)\n", stderr);
-    return NULL;
+    return -1;
 }
 
 static int setup(const struct verb_arguments *arguments, sbx_error **error)
 {
     char server[PATH_MAX];
-    unsigned flags = (arguments->flags & PROJECT ? SBX_SETUP_PROJECT : 0) |
-                     (arguments->flags & PRINT ? SBX_SETUP_PRINT : 0);
-    if (!find_server(server))
+    if (find_server(server) < 0) {
+        fputs("sbx-ctl: cannot find sbx-mcp (install it beside sbx-ctl)\n", stderr);
         return -1;
+    }
+    unsigned flags = 0;
+    if (arguments->flags & PROJECT)
+        flags |= SBX_SETUP_PROJECT;
+    if (arguments->flags & PRINT)
+        flags |= SBX_SETUP_PRINT;
     return show(sbx_setup_host(arguments->operands[1], server, arguments->rest, arguments->name,
                                flags, error));
 }
@@ -111,30 +125,40 @@ static int diff(const struct verb_arguments *arguments, sbx_error **error)
     int missing = sbx_changes_write_patch(folder, STDOUT_FILENO, error);
     if (missing > 0)
         fprintf(stderr, "sbx-ctl: the patch leaves out %d change%s (its \"#\" lines say which)\n",
-                missing, missing == 1 ? "" : "s");
+                missing, plural((uint64_t)missing));
     return missing;
 }
 
+/* Asks whether a change to a protected file may be applied. */
 static bool confirm(const char *path, void *context)
 {
-    char reply[16];
-    if (((const struct verb_arguments *)context)->flags & YES)
+    const struct verb_arguments *arguments = context;
+    if (arguments->flags & YES)
         return true;
     if (!isatty(STDIN_FILENO))
         return false;
-    /* A path that comes without quotes holds no quote, but its words could pass for ours. */
+    /*
+     * A command chose the path, and its words could pose as part of the question, so it always
+     * stands in quotes. The library has already quoted any path that holds a quote.
+     */
     const char *quote = *path == '"' ? "" : "\"";
     fprintf(stderr, "sbx-ctl: the host runs or obeys %s%s%s. Apply the change to it? [y/N] ", quote,
             path, quote);
-    return fgets(reply, sizeof reply, stdin) && (*reply == 'y' || *reply == 'Y');
+    char reply[16];
+    if (!fgets(reply, sizeof reply, stdin))
+        return false;
+    return *reply == 'y' || *reply == 'Y';
 }
 
 static int apply(const struct verb_arguments *arguments, sbx_error **error)
 {
-    int count =
-        sbx_changes_apply(arguments->operands[1], arguments->flags & FORCE ? SBX_APPLY_FORCE : 0,
-                          confirm, (void *)arguments, error);
-    return count < 0 ? -1 : printf("Applied %d change%s.\n", count, count == 1 ? "" : "s");
+    unsigned flags = 0;
+    if (arguments->flags & FORCE)
+        flags |= SBX_APPLY_FORCE;
+    int count = sbx_changes_apply(arguments->operands[1], flags, confirm, (void *)arguments, error);
+    if (count < 0)
+        return -1;
+    return printf("Applied %d change%s.\n", count, plural((uint64_t)count));
 }
 
 static int discard(const struct verb_arguments *arguments, sbx_error **error)
@@ -166,11 +190,16 @@ static int image_remove(const struct verb_arguments *arguments, sbx_error **erro
 
 static int doctor(const struct verb_arguments *arguments, sbx_error **error)
 {
-    bool usable = false;
     (void)error;
-    return show(sbx_doctor(arguments->flags & JSON ? SBX_DOCTOR_JSON : 0, &usable)) == 0 && usable
-               ? 0
-               : -1;
+    unsigned flags = 0;
+    if (arguments->flags & JSON)
+        flags |= SBX_DOCTOR_JSON;
+    bool usable = false;
+    if (show(sbx_doctor(flags, &usable)) < 0)
+        return -1;
+    if (!usable)
+        return -1;
+    return 0;
 }
 
 static int vm_prepare(const struct verb_arguments *arguments, sbx_error **error)
@@ -179,9 +208,11 @@ static int vm_prepare(const struct verb_arguments *arguments, sbx_error **error)
 }
 
 static const struct verb {
-    const char *name, *second, *operands;
-    int count;
-    unsigned flags;
+    const char *name;
+    const char *second;   /* The verb's second word, or NULL. */
+    const char *operands; /* What to say was expected, if there are too few. */
+    int count;            /* The number of operands, the verb's own words included. */
+    unsigned flags;       /* The flags that it takes. */
     int (*perform)(const struct verb_arguments *arguments, sbx_error **error);
 } verbs[] = {
     {"doctor", NULL, "nothing more", 1, JSON, doctor},
@@ -202,55 +233,111 @@ static int misused(const char *problem, const char *word)
     return MISUSED;
 }
 
-static int parse(const struct verb *verb, char **argv, struct verb_arguments *arguments)
+static enum flag find_flag(const char *word)
 {
-    static const char *const flags[] = {"--project", "--print", "--wrap", "--summary", "--patch",
-                                        "--yes",     "--force", "--",     "--image",   "--json"};
-    for (; *argv && !arguments->rest; argv++) {
-        unsigned flag = 0;
-        for (size_t i = 0; i < sizeof flags / sizeof *flags; i++)
-            flag |= equal(flags[i], *argv) ? 1U << i : 0;
-        if (**argv == '-' ? !(flag & verb->flags) : arguments->count == verb->count)
-            return misused("unexpected argument", *argv);
-        arguments->flags |= flag;
-        if ((flag & (WRAP | IMAGE)) && !(arguments->name = *++argv))
-            return misused("expected a NAME after", argv[-1]);
-        if (flag == REST)
-            arguments->rest = (const char *const *)argv + 1;
-        if (!flag)
-            arguments->operands[arguments->count++] = *argv;
-    }
-    return arguments->count == verb->count ? 0 : misused("expected", verb->operands);
+    for (size_t i = 0; i < COUNT(flag_words); i++)
+        if (equal(flag_words[i].word, word))
+            return flag_words[i].flag;
+    return NO_FLAG;
 }
 
-int main(int argc, char **argv)
+static int parse(const struct verb *verb, char **argv, struct verb_arguments *arguments)
 {
-    const struct verb *verb = NULL;
-    struct verb_arguments arguments = {0};
-    sbx_error *error = NULL;
-    /* A file past RLIMIT_FSIZE is then a failed write, which is reported and cleaned up. */
-    signal(SIGXFSZ, SIG_IGN);
-    for (int i = 1; i < argc && !equal(argv[i], "--"); i++)
+    for (size_t i = 0; argv[i]; i++) {
+        const char *word = argv[i];
+        if (*word != '-') {
+            if (arguments->count == verb->count)
+                return misused("unexpected argument", word);
+            arguments->operands[arguments->count++] = word;
+            continue;
+        }
+        enum flag flag = find_flag(word);
+        if (!(flag & verb->flags))
+            return misused("unexpected argument", word);
+        arguments->flags |= flag;
+        if (flag == REST) {
+            arguments->rest = (const char *const *)argv + i + 1;
+            break;
+        }
+        if (flag == WRAP || flag == IMAGE) {
+            i++;
+            if (!argv[i])
+                return misused("expected a NAME after", word);
+            arguments->name = argv[i];
+        }
+    }
+    if (arguments->count != verb->count)
+        return misused("expected", verb->operands);
+    return 0;
+}
+
+static bool asks_for_help(int argc, char **argv)
+{
+    for (int i = 1; i < argc; i++) {
+        if (equal(argv[i], "--"))
+            return false;
         if (equal(argv[i], "--help") || equal(argv[i], "-h"))
-            return fputs(usage, stdout) < 0;
-    if (argc < 2)
-        return misused("expected", "a verb");
-    if (equal(argv[1], "--version"))
-        return printf("sbx-ctl %s\n", sbx_version()) < 0;
-    for (size_t i = 0; i < sizeof verbs / sizeof *verbs; i++)
-        if (equal(verbs[i].name, argv[1]) && (!verbs[i].second || equal(verbs[i].second, argv[2])))
-            verb = &verbs[i];
-    if (!verb)
-        return equal(argv[1], "image") ? misused("expected", "image import, pull, list or rm")
-               : equal(argv[1], "vm")  ? misused("expected", "vm prepare")
-                                       : misused("unknown verb", argv[1]);
-    if (parse(verb, argv + 1, &arguments) != 0)
-        return MISUSED;
-    bool failed = verb->perform(&arguments, &error) < 0 || fflush(stdout) != 0;
+            return true;
+    }
+    return false;
+}
+
+/* `second` may be NULL. */
+static const struct verb *find_verb(const char *first, const char *second)
+{
+    for (const struct verb *verb = verbs; verb < verbs + COUNT(verbs); verb++) {
+        if (!equal(verb->name, first))
+            continue;
+        if (!verb->second || equal(verb->second, second))
+            return verb;
+    }
+    return NULL;
+}
+
+static int refuse_verb(const char *word)
+{
+    if (equal(word, "image"))
+        return misused("expected", "image import, pull, list or rm");
+    if (equal(word, "vm"))
+        return misused("expected", "vm prepare");
+    return misused("unknown verb", word);
+}
+
+/* Turns the result of a call, which is negative for a failure, into an exit status. */
+static int exit_status(int result)
+{
+    return result < 0 ? FAILED : 0;
+}
+
+static int perform(const struct verb *verb, const struct verb_arguments *arguments)
+{
+    sbx_error *error = NULL;
+    int result = verb->perform(arguments, &error);
+    if (result >= 0)
+        result = fflush(stdout);
     if (ferror(stdout))
         fputs("sbx-ctl: cannot write to standard output\n", stderr);
     if (error)
         fprintf(stderr, "sbx-ctl: %s\n", sbx_error_message(error));
     sbx_error_free(error);
-    return failed ? FAILED : 0;
+    return exit_status(result);
+}
+
+int main(int argc, char **argv)
+{
+    /* A file past RLIMIT_FSIZE is then a failed write, which is reported and cleaned up. */
+    signal(SIGXFSZ, SIG_IGN);
+    if (asks_for_help(argc, argv))
+        return exit_status(fputs(usage, stdout));
+    if (argc < 2)
+        return misused("expected", "a verb");
+    if (equal(argv[1], "--version"))
+        return exit_status(printf("sbx-ctl %s\n", sbx_version()));
+    const struct verb *verb = find_verb(argv[1], argv[2]);
+    if (!verb)
+        return refuse_verb(argv[1]);
+    struct verb_arguments arguments = {0};
+    if (parse(verb, argv + 1, &arguments) != 0)
+        return MISUSED;
+    return perform(verb, &arguments);
 }

@@ -27,52 +27,67 @@ static int complain(const char *message)
     return SBX_STATUS_FAILED;
 }
 
-static int give_up(sbx_error *error)
+static int complain_of(sbx_error *error)
 {
     complain(sbx_error_message(error));
     sbx_error_free(error);
     return SBX_STATUS_FAILED;
 }
 
-static int print(const char *before, char *text, const char *after)
+/* Prints the three texts, and frees the middle one, which is NULL if memory ran out. */
+static int print(const char *prefix, char *text, const char *suffix)
 {
-    int status = !text ? complain("out of memory")
-                 : printf("%s%s%s", before, text, after) < 0 || fflush(stdout) != 0
-                     ? complain("cannot write to standard output")
-                     : 0;
+    if (!text)
+        return complain("out of memory");
+    int printed = printf("%s%s%s", prefix, text, suffix);
     free(text);
-    return status;
+    if (printed >= 0)
+        printed = fflush(stdout);
+    if (printed < 0)
+        return complain("cannot write to standard output");
+    return 0;
 }
 
-/* A signal that we were told to ignore, as under nohup, is not forwarded either. */
+/* Under nohup SIGHUP is ignored, and then the command must not get it either. */
+static bool should_forward_hangup(void)
+{
+    struct sigaction action;
+    if (sigaction(SIGHUP, NULL, &action) < 0)
+        return false;
+    return action.sa_handler != SIG_IGN;
+}
+
+/* Blocks the signals that go to the command, and returns a signalfd for them. */
 static int catch_signals(void)
 {
-    static const int forwarded[] = {SIGHUP,  SIGINT,  SIGQUIT,  SIGTERM, SIGUSR1,
-                                    SIGUSR2, SIGALRM, SIGWINCH, SIGTSTP, SIGCONT};
-    struct sigaction present;
+    static const int forwarded[] = {SIGINT,  SIGQUIT,  SIGTERM, SIGUSR1, SIGUSR2,
+                                    SIGALRM, SIGWINCH, SIGTSTP, SIGCONT};
     sigset_t set;
     sigemptyset(&set);
     for (size_t i = 0; i < sizeof forwarded / sizeof *forwarded; i++)
-        if (forwarded[i] != SIGHUP ||
-            (sigaction(SIGHUP, NULL, &present) == 0 && present.sa_handler != SIG_IGN))
-            sigaddset(&set, forwarded[i]);
+        sigaddset(&set, forwarded[i]);
+    if (should_forward_hangup())
+        sigaddset(&set, SIGHUP);
     sigprocmask(SIG_BLOCK, &set, NULL);
     return signalfd(-1, &set, SFD_CLOEXEC);
 }
 
-static void forward(sbx_process *process, int signals)
+static void forward_signal(sbx_process *process, int signals)
 {
     struct signalfd_siginfo info;
     if (read(signals, &info, sizeof info) != sizeof info)
         return;
+    if (info.ssi_signo != SIGTSTP) {
+        sbx_process_signal(process, (int)info.ssi_signo, NULL);
+        return;
+    }
     /* The command leads its own session, where the kernel would discard SIGTSTP. */
-    sbx_process_signal(process, info.ssi_signo == SIGTSTP ? SIGSTOP : (int)info.ssi_signo, NULL);
-    if (info.ssi_signo == SIGTSTP)
-        raise(SIGSTOP);
+    sbx_process_signal(process, SIGSTOP, NULL);
+    raise(SIGSTOP);
 }
 
-/* There is nobody left to forward them to, and standard error may have a reader that is stuck. */
-static void let_signals_end_us(void)
+/* The command has ended. If the reader of standard error is stuck, a signal must end sbx-run. */
+static void unblock_fatal_signals(void)
 {
     sigset_t set;
     sigemptyset(&set);
@@ -82,13 +97,13 @@ static void let_signals_end_us(void)
     sigprocmask(SIG_UNBLOCK, &set, NULL);
 }
 
-static void say_notes(const sbx_report *report)
+static void print_notes(const sbx_report *report)
 {
     if (!sbx_report_message(report) && !sbx_report_note(report, 0))
         return;
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
-    let_signals_end_us();
+    unblock_fatal_signals();
     if (sbx_report_message(report))
         complain(sbx_report_message(report));
     for (size_t i = 0; sbx_report_note(report, i); i++)
@@ -97,16 +112,23 @@ static void say_notes(const sbx_report *report)
 
 static int supervise(sbx_process *process, int signals)
 {
-    struct pollfd watched[] = {{sbx_process_fd(process), POLLIN, 0}, {signals, POLLIN, 0}};
-    const sbx_report *report;
-    while (!(report = sbx_process_step(process)))
-        if (poll(watched, 2, -1) > 0 && watched[1].revents)
-            forward(process, signals);
-    say_notes(report);
+    enum { PROCESS, SIGNALS, WATCHED };
+    struct pollfd watched[WATCHED] = {
+        [PROCESS] = {.fd = sbx_process_fd(process), .events = POLLIN},
+        [SIGNALS] = {.fd = signals, .events = POLLIN},
+    };
+    const sbx_report *report = sbx_process_step(process);
+    while (!report) {
+        int ready = poll(watched, WATCHED, -1);
+        if (ready > 0 && watched[SIGNALS].revents)
+            forward_signal(process, signals);
+        report = sbx_process_step(process);
+    }
+    print_notes(report);
     return sbx_report_exit_code(report);
 }
 
-/* A container's first process is often `sleep` or a server, and would collect zombies. */
+/* A container's first process is often `sleep` or a server, which never reaps an orphan. */
 static bool orphans_are_reaped(void)
 {
     static const ino_t first_pid_namespace = 0xeffffffc;
@@ -125,8 +147,8 @@ static int run(const sbx_policy *policy, char **argv)
     sbx_process *process = sbx_spawn(policy, command, &error);
     sbx_command_free(command);
     if (!process)
-        return give_up(error);
-    /* Until now a signal simply ended us, and the sandbox with us. */
+        return complain_of(error);
+    /* Before this point a signal simply ends sbx-run, and the sandbox ends with it. */
     int status = supervise(process, catch_signals());
     /* Nothing inside runs any more, and the keeper takes the rest down by itself. */
     if (orphans_are_reaped())
@@ -135,28 +157,49 @@ static int run(const sbx_policy *policy, char **argv)
     return status;
 }
 
+/* Beside other arguments, -h is Docker's short form of --hostname. */
+static bool asks_for_help(const char *word, int argc)
+{
+    if (strcmp(word, "-h") == 0)
+        return argc == 2;
+    return strcmp(word, "--help") == 0;
+}
+
 static int dispatch(sbx_policy *policy, int argc, char **argv)
 {
     sbx_error *error = NULL;
     bool print_policy = false;
     int index = 1;
-    for (int taken = 1; taken > 0 && index < argc;) {
-        if (strcmp(argv[index], "--help") == 0 || (argc == 2 && strcmp(argv[index], "-h") == 0))
+    while (index < argc) {
+        const char *word = argv[index];
+        if (asks_for_help(word, argc))
             return print(usage, sbx_policy_help(), more_usage);
-        if (strcmp(argv[index], "--version") == 0)
+        if (strcmp(word, "--version") == 0)
             return print("sbx-run ", strdup(sbx_version()), "\n");
-        if (strcmp(argv[index], "--print-policy") == 0)
-            print_policy = ++index;
-        else if ((taken = sbx_policy_parse_argument(policy, argc, argv, &index, &error)) < 0)
-            return give_up(error);
+        if (strcmp(word, "--print-policy") == 0) {
+            print_policy = true;
+            index++;
+            continue;
+        }
+        int taken = sbx_policy_parse_argument(policy, argc, argv, &index, &error);
+        if (taken < 0)
+            return complain_of(error);
+        if (taken == 0)
+            break;
     }
-    return print_policy ? print("", sbx_policy_to_json(policy), "\n") : run(policy, argv + index);
+    if (print_policy)
+        return print("", sbx_policy_to_json(policy), "\n");
+    return run(policy, argv + index);
 }
 
 int main(int argc, char **argv)
 {
+    if (argc < 1)
+        return complain("the list of arguments is empty");
     sbx_policy *policy = sbx_policy_new();
-    int status = policy && argc > 0 ? dispatch(policy, argc, argv) : complain("out of memory");
+    if (!policy)
+        return complain("out of memory");
+    int status = dispatch(policy, argc, argv);
     sbx_policy_free(policy);
     return status;
 }
