@@ -29,7 +29,7 @@ static enum json_tokener_error build(struct json_span text, json_object **value)
 {
     json_tokener *tokener = must(json_tokener_new_ex(DEPTH_MAX));
     *value = json_tokener_parse_ex(tokener, text.start, (int)span_length(text));
-    /* Only a NUL tells it that a number has ended. */
+    /* Only a NUL tells json-c that a number has ended. */
     if (json_tokener_get_error(tokener) == json_tokener_continue)
         *value = json_tokener_parse_ex(tokener, "", 1);
     enum json_tokener_error error = json_tokener_get_error(tokener);
@@ -40,10 +40,14 @@ static enum json_tokener_error build(struct json_span text, json_object **value)
 json_object *incoming_id(struct json_span id)
 {
     cleanup_json json_object *value = NULL;
-    if (!id.start || span_length(id) > ID_MAX * strlen("\\u0000") + 2)
+    /* Each byte of an id may be written as an escape, and two quotes surround them. */
+    size_t longest_spelling = ID_MAX * strlen("\\u0000") + 2;
+    if (!id.start || span_length(id) > longest_spelling)
         return NULL;
     build(id, &value);
-    return rpc_is_id(value) ? json_object_get(value) : NULL;
+    if (!rpc_is_id(value))
+        return NULL;
+    return json_object_get(value);
 }
 
 static struct incoming refused(int code, char *reason, struct json_span whole)
@@ -54,10 +58,11 @@ static struct incoming refused(int code, char *reason, struct json_span whole)
 
 static bool is_large_batch(struct json_span whole)
 {
-    size_t count = 0;
-    for (struct json_span item = {0}; count <= BATCH_MAX && span_next_item(whole, &item);)
-        count++;
-    return count > BATCH_MAX;
+    struct json_span item = {0};
+    for (size_t count = 1; span_next_item(whole, &item); count++)
+        if (count > BATCH_MAX)
+            return true;
+    return false;
 }
 
 struct incoming incoming_parse(const char *text, size_t length)

@@ -9,13 +9,12 @@ enum { VALUES_MAX = 32768, DEPTH_MAX = 256, BATCH_MAX = 100 };
 
 struct incoming {
     json_object *message;
-    /* If it is refused: an rpc_error, the reason, and the request's id if that could be found. */
-    int refusal;
-    char *reason;
-    json_object *id;
+    int refusal;     /* An rpc_error if the message is refused, else 0. */
+    char *reason;    /* Why it is refused. */
+    json_object *id; /* The id of a refused request, if that could be found. */
 };
 
-/* Call it once, first. It keeps one message's memory from adding to the next one's. */
+/* Makes malloc give a large message's memory back to the kernel. Call it once, at the start. */
 void incoming_limit_heap(void);
 /* A NULL `text` stands for one that was too long. Any thread may call it. */
 struct incoming incoming_parse(const char *text, size_t length);

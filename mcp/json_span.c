@@ -1,9 +1,19 @@
-/* Checks JSON and finds values in it, without building a tree. */
+/*
+ * Checks JSON and finds values in it, without building a tree.
+ *
+ * json-c parses every message that the server acts on. This scanner does only the two things that
+ * json-c has no interface for:
+ *
+ * - It counts a message's values before they are built. json-c takes up to 770 bytes for a value
+ *   and has no limit but depth, so 16 MiB of "{}," would take gigabytes and stall the loop.
+ * - It says where a value lies in the text, so that a wrapped server's messages pass byte for byte.
+ *   Parsing and printing would clamp large integers, respell strings and drop repeated keys.
+ */
 #include "json_span.h"
 
+#include "common/base/base.h"
+
 #include <ctype.h>
-#include <stdlib.h>
-#include <string.h>
 
 enum { NESTING_MAX = 4096 };
 
@@ -15,7 +25,15 @@ struct json_checker {
 
 static bool is_blank(char byte)
 {
-    return byte == ' ' || byte == '\t' || byte == '\r' || byte == '\n';
+    switch (byte) {
+    case ' ':
+    case '\t':
+    case '\r':
+    case '\n':
+        return true;
+    default:
+        return false;
+    }
 }
 
 static const char *after_blanks(const char *at, const char *end)
@@ -28,7 +46,8 @@ static const char *after_blanks(const char *at, const char *end)
 static bool take(struct json_checker *checker, const char *word)
 {
     size_t length = strlen(word);
-    if ((size_t)(checker->end - checker->at) < length || memcmp(checker->at, word, length) != 0)
+    size_t left = (size_t)(checker->end - checker->at);
+    if (left < length || memcmp(checker->at, word, length) != 0)
         return false;
     checker->at += length;
     return true;
@@ -36,12 +55,15 @@ static bool take(struct json_checker *checker, const char *word)
 
 static bool take_one_of(struct json_checker *checker, const char *set)
 {
-    if (checker->at == checker->end || !*checker->at || !strchr(set, *checker->at))
+    if (checker->at == checker->end)
+        return false;
+    if (!memchr(set, *checker->at, strlen(set)))
         return false;
     checker->at++;
     return true;
 }
 
+/* Takes a bracket, a quote, a comma or a colon, and the blanks before it. */
 static bool take_mark(struct json_checker *checker, char mark)
 {
     checker->at = after_blanks(checker->at, checker->end);
@@ -88,23 +110,39 @@ static bool check_escape(struct json_checker *checker)
 /* The opening quote has been taken. */
 static bool check_string(struct json_checker *checker)
 {
-    while (checker->at < checker->end) {
-        char byte = *checker->at++;
+    for (const char *at = checker->at; at < checker->end;) {
+        char byte = *at++;
+        if (byte != '"' && byte != '\\')
+            continue;
+        checker->at = at;
         if (byte == '"')
             return true;
-        if (byte == '\\' && !check_escape(checker)) {
+        if (!check_escape(checker)) {
             checker->problem = "a string has a bad escape";
             return false;
         }
+        at = checker->at;
     }
+    checker->at = checker->end;
     return false;
 }
 
 static bool check_key(struct json_checker *checker)
 {
-    if (!take_mark(checker, '"') || !check_string(checker))
+    if (!take_mark(checker, '"'))
+        return false;
+    if (!check_string(checker))
         return false;
     return take_mark(checker, ':');
+}
+
+static bool take_literal(struct json_checker *checker)
+{
+    if (take(checker, "true"))
+        return true;
+    if (take(checker, "false"))
+        return true;
+    return take(checker, "null");
 }
 
 static bool check_value(struct json_checker *checker, unsigned depth);
@@ -135,7 +173,7 @@ static bool check_value(struct json_checker *checker, unsigned depth)
         return check_container(checker, ']', depth + 1);
     if (take_mark(checker, '"'))
         return check_string(checker);
-    if (take(checker, "true") || take(checker, "false") || take(checker, "null"))
+    if (take_literal(checker))
         return true;
     return check_number(checker);
 }
@@ -149,8 +187,10 @@ const char *span_check(const char *text, size_t length, struct json_span *whole,
     *values = checker.values;
     if (checker.problem)
         return checker.problem;
+    if (!good && checker.at == checker.end)
+        return "unexpected end of data";
     if (!good)
-        return checker.at == checker.end ? "unexpected end of data" : "unexpected character";
+        return "unexpected character";
     if (after_blanks(checker.at, checker.end) != checker.end)
         return "something follows the value";
     *whole = (struct json_span){start, checker.at};
@@ -167,36 +207,58 @@ static const char *after_string(const char *at)
     return at + 1;
 }
 
+static bool ends_value(char byte)
+{
+    return is_blank(byte) || strchr(",]}", byte);
+}
+
 /* The value at `start`, which lies inside a container. */
 static struct json_span value_at(const char *start)
 {
     const char *at = start;
-    for (size_t depth = 0; depth || (!is_blank(*at) && !strchr(",]}", *at));) {
-        if (*at == '{' || *at == '[')
+    size_t depth = 0;
+    while (depth > 0 || !ends_value(*at)) {
+        switch (*at) {
+        case '"':
+            at = after_string(at);
+            continue;
+        case '{':
+        case '[':
             depth++;
-        if (*at == '}' || *at == ']')
+            break;
+        case '}':
+        case ']':
             depth--;
-        at = *at == '"' ? after_string(at) : at + 1;
+            break;
+        default:
+            break;
+        }
+        at++;
     }
     return (struct json_span){start, at};
 }
 
-/* Where the entry after `previous` starts, or NULL. */
+/* Where the entry after `previous` starts, or NULL. With an absent `previous`, the first entry. */
 static const char *next_entry(struct json_span container, struct json_span previous)
 {
     const char *at = container.start;
     if (previous.start)
         at = after_blanks(previous.end, container.end);
     at = after_blanks(at + 1, container.end);
-    return at < container.end - 1 ? at : NULL;
+    if (at >= container.end - 1)
+        return NULL;
+    return at;
 }
 
 bool span_next_item(struct json_span list, struct json_span *item)
 {
-    const char *at = span_is(list, '[') ? next_entry(list, *item) : NULL;
-    if (at)
-        *item = value_at(at);
-    return at != NULL;
+    if (!span_is(list, '['))
+        return false;
+    const char *at = next_entry(list, *item);
+    if (!at)
+        return false;
+    *item = value_at(at);
+    return true;
 }
 
 bool span_is_empty(struct json_span container)
@@ -209,7 +271,9 @@ bool span_members(struct json_span object, const struct span_field *fields)
     bool repeated = false;
     for (const struct span_field *field = fields; field->key; field++)
         *field->value = (struct json_span){0};
-    const char *at = span_is(object, '{') ? next_entry(object, (struct json_span){0}) : NULL;
+    if (!span_is(object, '{'))
+        return false;
+    const char *at = next_entry(object, (struct json_span){0});
     while (at) {
         struct json_span key = {at, after_string(at)};
         const char *colon = after_blanks(key.end, object.end);
@@ -235,11 +299,12 @@ struct json_span span_member(struct json_span object, const char *key)
 
 bool span_next_string(struct json_span value, struct json_span *string)
 {
-    const char *from = string->start ? string->end : value.start;
+    const char *from = text_or(string->end, value.start);
     const char *quote = memchr(from, '"', (size_t)(value.end - from));
-    if (quote)
-        *string = (struct json_span){quote, after_string(quote)};
-    return quote != NULL;
+    if (!quote)
+        return false;
+    *string = (struct json_span){quote, after_string(quote)};
+    return true;
 }
 
 bool span_is_key(struct json_span value, struct json_span string)
@@ -250,24 +315,30 @@ bool span_is_key(struct json_span value, struct json_span string)
 
 enum { STRING_END = -1, NOT_ASCII = 0x80 };
 
-/* Takes one character of a string. Outside ASCII they all look the same. */
+static int simplify(long character)
+{
+    return character < NOT_ASCII ? (int)character : NOT_ASCII;
+}
+
+/* Takes one character of a string. Every character outside ASCII comes back as NOT_ASCII. */
 static int take_character(const char **at)
 {
-    static const char letters[] = "\"\\/bfnrt", meanings[] = "\"\\/\b\f\n\r\t";
+    static const char escapes[] = "\"\\/bfnrt";
+    static const char meanings[] = "\"\\/\b\f\n\r\t";
     const char *start = *at;
     if (*start == '"')
         return STRING_END;
     if (*start != '\\') {
         *at += 1;
-        return *start & NOT_ASCII ? NOT_ASCII : *start;
+        return simplify((unsigned char)*start);
     }
     if (start[1] != 'u') {
         *at += 2;
-        return meanings[strchr(letters, start[1]) - letters];
+        return meanings[strchr(escapes, start[1]) - escapes];
     }
     *at += 6;
-    long code = strtol((char[]){start[2], start[3], start[4], start[5], '\0'}, NULL, 16);
-    return code < NOT_ASCII ? (int)code : NOT_ASCII;
+    char digits[] = {start[2], start[3], start[4], start[5], '\0'};
+    return simplify(strtol(digits, NULL, 16));
 }
 
 bool span_equals(struct json_span string, const char *text)

@@ -1,7 +1,4 @@
-/*
- * JSON read in place. json-c can only build a tree, which takes hundreds of bytes for each value.
- * These functions take no memory, so they can measure a message first, or relay one of any size.
- */
+/* JSON that is read in place, with no memory of its own. json_span.c says why json-c cannot. */
 #pragma once
 
 #include <stdbool.h>

@@ -35,14 +35,61 @@ const char options_usage[] =
     "      --help, --version\n\n";
 /* clang-format on */
 
+/* An option stores its value either in `text`, or through `parse` in `number`. */
+struct option_target {
+    const char *name;
+    const char *expected;
+    const char **text;
+    int (*parse)(const char *value, uint64_t *number, sbx_error **error);
+    uint64_t *number;
+    uint64_t least;
+};
+
+/* Returns whether the option accepts the value. */
+static bool store(const struct option_target *option, const char *value)
+{
+    if (!*value)
+        return false;
+    if (option->text) {
+        *option->text = value;
+        return true;
+    }
+    if (option->parse(value, option->number, NULL) < 0)
+        return false;
+    return *option->number >= option->least;
+}
+
+/* The value follows an "=" in the same word, or else is the next word. */
+static int take_value(const struct option_target *option, char **argv, int *index)
+{
+    const char *value = strchr(argv[*index], '=');
+    if (value) {
+        value++;
+    } else {
+        *index += 1;
+        value = text_or(argv[*index], "");
+    }
+    if (!store(option, value)) {
+        fprintf(stderr, "sbx-mcp: bad %s '%s': expected %s\n", option->name, value,
+                option->expected);
+        return -1;
+    }
+    *index += 1;
+    return 1;
+}
+
+static bool names_option(const char *word, const char *name)
+{
+    const char *rest = after(word, name);
+    if (!rest)
+        return false;
+    return *rest == '\0' || *rest == '=';
+}
+
 int options_take(struct mcp_options *options, char **argv, int *index)
 {
     static const char duration[] = "a duration such as 90 or 10m";
-    const struct {
-        const char *name, *expected, **text;
-        int (*parse)(const char *, uint64_t *, sbx_error **);
-        uint64_t *number, least;
-    } own[] = {
+    const struct option_target targets[] = {
         {"--shell", "a path", &options->shell},
         {"--max-timeout", duration, NULL, sbx_parse_duration, &options->max_timeout, 1},
         {"--max-output", "a size such as 64k, at least 128", NULL, sbx_parse_size,
@@ -62,39 +109,34 @@ int options_take(struct mcp_options *options, char **argv, int *index)
         {"--drain-delay", duration, NULL, sbx_parse_duration, &options->drain_delay},
         {"--drain-timeout", duration, NULL, sbx_parse_duration, &options->drain_timeout},
     };
-    const char *word = argv[*index];
-    size_t length = strcspn(word, "=");
-    for (size_t i = 0; i < COUNT(own); i++) {
-        if (strlen(own[i].name) != length || strncmp(word, own[i].name, length) != 0)
-            continue;
-        const char *value = word[length] ? word + length + 1 : argv[++*index];
-        if (!value || !*value ||
-            (own[i].parse &&
-             (own[i].parse(value, own[i].number, NULL) < 0 || *own[i].number < own[i].least))) {
-            fprintf(stderr, "sbx-mcp: bad %s '%s': expected %s\n", own[i].name, value ? value : "",
-                    own[i].expected);
-            return -1;
-        }
-        if (own[i].text)
-            *own[i].text = value;
-        ++*index;
-        return 1;
-    }
+    for (size_t i = 0; i < COUNT(targets); i++)
+        if (names_option(argv[*index], targets[i].name))
+            return take_value(&targets[i], argv, index);
     return 0;
+}
+
+static const char *stdio_conflict(const struct mcp_options *options)
+{
+    const char *const only_for_http[] = {options->token_file, options->tls_certificate,
+                                         options->tls_key, options->hosts, options->origins};
+    for (size_t i = 0; i < COUNT(only_for_http); i++)
+        if (only_for_http[i])
+            return "tokens, TLS, hosts and origins are for HTTP (add --http ADDR:PORT)";
+    return NULL;
 }
 
 const char *options_conflict(const struct mcp_options *options, bool wrapping)
 {
     if (!options->http)
-        return options->token_file || options->tls_certificate || options->tls_key ||
-                       options->hosts || options->origins
-                   ? "tokens, TLS, hosts and origins are for HTTP (add --http ADDR:PORT)"
-                   : NULL;
+        return stdio_conflict(options);
     if (wrapping)
         return "--http cannot serve a wrapped server (use stdio)";
     if (!options->token_file)
         return "--http runs commands for whoever connects, so it needs --token-file (make one "
                "with: openssl rand -hex 32)";
-    return !options->tls_certificate != !options->tls_key ? "--tls-cert and --tls-key go together"
-                                                          : NULL;
+    bool has_certificate = options->tls_certificate != NULL;
+    bool has_key = options->tls_key != NULL;
+    if (has_certificate != has_key)
+        return "--tls-cert and --tls-key go together";
+    return NULL;
 }

@@ -2,16 +2,37 @@
 microhttpd = dependency('libmicrohttpd', version: '>= 0.9.74', required: get_option('http'))
 mcp_includes = include_directories('.')
 mcp_sources = files(
-  'http/header_rules.c', 'incoming.c', 'lines.c', 'stderr_log.c', 'mcp_options.c',  'protocol.c',
-  'request.c', 'revision.c', 'rpc.c', 'server.c', 'server_rounds.c',
-  'json_span.c', 'stdio.c', 'transport.c', 'wrap.c', 'wrap/forward.c', 'wrap/open_requests.c',
+  'http/header_rules.c',
+  'incoming.c',
+  'json_span.c',
+  'lines.c',
+  'mcp_options.c',
+  'protocol.c',
+  'request.c',
+  'revision.c',
+  'rpc.c',
+  'server.c',
+  'server_rounds.c',
+  'stderr_log.c',
+  'stdio.c',
+  'transport.c',
+  'wrap.c',
+  'wrap/forward.c',
+  'wrap/open_requests.c',
 )
 subdir('calls')
 http_sources = files('http/no_http.c')
 if microhttpd.found()
   http_sources = files(
-    'http/exchange.c', 'http/json_log.c', 'http/metrics.c', 'http/readiness.c',
-    'http/responses.c', 'http/quotas.c', 'http/serve.c', 'http/tokens.c',
+    'http/exchange.c',
+    'http/http_daemon.c',
+    'http/json_log.c',
+    'http/metrics.c',
+    'http/quotas.c',
+    'http/readiness.c',
+    'http/responses.c',
+    'http/serve.c',
+    'http/tokens.c',
   )
 endif
 

@@ -1,5 +1,7 @@
-/* MCP above the transport: the two eras, and the methods. */
+/* Checks each message against its revision of MCP, and calls the method that it names. */
 #include "protocol.h"
+
+#include "calls/calls.h"
 
 enum { CACHE_MILLISECONDS = 60000 };
 
@@ -30,55 +32,68 @@ static json_object *cacheable(json_object *result, enum revision revision)
 static void initialize(struct mcp_server *server, struct request *request, json_object *params)
 {
     int asked = revision_find(member_text(params, "protocolVersion"));
-    json_object *result = introduction(server);
-    request->peer->revision =
-        asked < 0 || asked > NEWEST_HANDSHAKE ? NEWEST_HANDSHAKE : (enum revision)asked;
+    enum revision agreed = NEWEST_HANDSHAKE;
+    if (asked >= 0 && asked <= NEWEST_HANDSHAKE)
+        agreed = (enum revision)asked;
+    request->peer->revision = agreed;
     request->peer->initialized = true;
-    request->peer->met_stateless = false;
-    request->revision = request->peer->revision;
-    put_text(result, "protocolVersion", revision_name(request->peer->revision));
-    put_identity(result, "serverInfo", request->peer->revision);
+    request->peer->stateless = false;
+    request->revision = agreed;
+
+    json_object *result = introduction(server);
+    put_text(result, "protocolVersion", revision_name(agreed));
+    put_identity(result, "serverInfo", agreed);
     answer(request, result);
 }
 
-/* Sets the revision of a stateless request. Returns false if it had to be refused. */
-static bool choose_revision(struct request *request, const char *method, json_object *params)
+static void discover(struct mcp_server *server, struct request *request)
 {
-    json_object *meta = json_member(params, "_meta"),
-                *capabilities = json_member(meta, META_PREFIX "clientCapabilities");
-    const char *version = member_text(meta, META_PREFIX "protocolVersion");
-    bool discovering = equal(method, "server/discover");
-    if (!json_member(meta, META_PREFIX "protocolVersion") && !capabilities && !discovering &&
-        request->revision <= NEWEST_HANDSHAKE)
+    json_object *result = cacheable(introduction(server), request->revision);
+    put_revisions(result, "supportedVersions");
+    answer(request, result);
+}
+
+static bool is_stateless(const struct request *request, const char *method, json_object *meta)
+{
+    if (request->revision > NEWEST_HANDSHAKE || equal(method, "server/discover"))
         return true;
+    return json_member(meta, META_PREFIX "protocolVersion") ||
+           json_member(meta, META_PREFIX "clientCapabilities");
+}
+
+/* Sets the revision that a stateless request names. Returns false if it has refused the request. */
+static bool take_revision(struct request *request, const char *method, json_object *meta)
+{
+    const char *version = member_text(meta, META_PREFIX "protocolVersion");
+    if (!version) {
+        request_refuse(request, RPC_INVALID_PARAMS,
+                       "params._meta lacks " META_PREFIX "protocolVersion");
+        return false;
+    }
     int revision = revision_find(version);
-    if (version && revision < 0) {
+    if (revision < 0) {
         request->peer->refusal = RPC_UNSUPPORTED_VERSION;
         answer_with(request, revision_unsupported(request->id, version));
         return false;
     }
-    if (!version || !json_object_is_type(capabilities, json_type_object)) {
+    json_object *capabilities = json_member(meta, META_PREFIX "clientCapabilities");
+    if (!json_object_is_type(capabilities, json_type_object)) {
         request_refuse(request, RPC_INVALID_PARAMS,
-                       version ? "params._meta lacks " META_PREFIX "clientCapabilities"
-                               : "params._meta lacks " META_PREFIX "protocolVersion");
+                       "params._meta lacks " META_PREFIX "clientCapabilities");
         return false;
     }
-    request->revision = discovering ? REV_2026_07_28 : (enum revision)revision;
-    request->peer->met_stateless = !request->peer->initialized;
+    request->revision = (enum revision)revision;
+    if (equal(method, "server/discover"))
+        request->revision = REV_2026_07_28;
+    request->peer->stateless = !request->peer->initialized;
     return true;
 }
 
-static void dispatch(struct mcp_server *server, struct request *request, const char *method,
-                     json_object *params)
+static void call_method(struct mcp_server *server, struct request *request, const char *method,
+                        json_object *params)
 {
-    if (equal(method, "initialize") && request->revision <= NEWEST_HANDSHAKE) {
-        initialize(server, request, params);
-    } else if (!choose_revision(request, method, params)) {
-        return;
-    } else if (equal(method, "server/discover")) {
-        json_object *result = cacheable(introduction(server), request->revision);
-        put_revisions(result, "supportedVersions");
-        answer(request, result);
+    if (equal(method, "server/discover")) {
+        discover(server, request);
     } else if (equal(method, "ping") && request->revision <= NEWEST_HANDSHAKE) {
         answer(request, must(json_object_new_object()));
     } else if (equal(method, "tools/list")) {
@@ -91,57 +106,96 @@ static void dispatch(struct mcp_server *server, struct request *request, const c
     }
 }
 
-static bool has_bad_progress_token(json_object *params)
+static void take_request(struct mcp_server *server, struct request *request, const char *method,
+                         json_object *params)
 {
-    json_object *token = json_member(json_member(params, "_meta"), "progressToken");
-    return json_object_is_type(token, json_type_string) && !rpc_is_id(token);
+    if (params && !json_object_is_type(params, json_type_object)) {
+        request_refuse(request, RPC_INVALID_PARAMS, "\"params\" must be an object");
+        return;
+    }
+    json_object *meta = json_member(params, "_meta");
+    json_object *token = json_member(meta, "progressToken");
+    if (json_object_is_type(token, json_type_string) && !rpc_is_id(token)) {
+        request_refuse(request, RPC_INVALID_PARAMS, "A progressToken must be " ID_TEXT);
+        return;
+    }
+    if (equal(method, "initialize") && request->revision <= NEWEST_HANDSHAKE) {
+        initialize(server, request, params);
+        return;
+    }
+    if (is_stateless(request, method, meta) && !take_revision(request, method, meta))
+        return;
+    call_method(server, request, method, params);
+}
+
+/* The server acts on one notification only. */
+static void take_notification(struct mcp_server *server, struct peer *peer, const char *method,
+                              json_object *params)
+{
+    json_object *id = json_member(params, "requestId");
+    if (equal(method, "notifications/cancelled") && id)
+        tasks_cancel(server, peer, id);
+}
+
+static bool is_response(json_object *message)
+{
+    if (json_member(message, "method"))
+        return false;
+    return json_member(message, "result") || json_member(message, "error");
+}
+
+static bool is_well_formed(json_object *message)
+{
+    if (!member_text(message, "method"))
+        return false;
+    if (!equal(member_text(message, "jsonrpc"), "2.0"))
+        return false;
+    json_object *id = NULL;
+    bool has_id = json_object_object_get_ex(message, "id", &id);
+    return !has_id || rpc_is_id(id);
 }
 
 static void take_message(struct mcp_server *server, struct peer *peer, json_object *message,
                          struct batch *batch)
 {
-    json_object *id = NULL, *params = json_member(message, "params");
+    struct request request = request_open(peer, json_member(message, "id"), batch);
     const char *method = member_text(message, "method");
-    bool has_id = json_object_object_get_ex(message, "id", &id);
-    struct request request = request_open(peer, id, batch);
-    if (batch)
-        batch->waiting++;
-    if (!json_member(message, "method") &&
-        (json_member(message, "result") || json_member(message, "error"))) {
+    json_object *params = json_member(message, "params");
+    if (is_response(message)) {
+        /* The server sends no requests, so it expects no response. */
         answer_with(&request, NULL);
-    } else if (!method || !equal(member_text(message, "jsonrpc"), "2.0") ||
-               (has_id && !request.id)) {
+    } else if (!is_well_formed(message)) {
         request_refuse(&request, RPC_INVALID_REQUEST,
                        "Invalid request: expected an object with \"jsonrpc\": \"2.0\", a "
                        "\"method\", and an \"id\" that is " ID_TEXT);
-    } else if (!has_id) {
-        if (equal(method, "notifications/cancelled") && json_member(params, "requestId"))
-            tasks_cancel(server, peer, json_member(params, "requestId"));
-        answer_with(&request, NULL);
-    } else if (params && !json_object_is_type(params, json_type_object)) {
-        request_refuse(&request, RPC_INVALID_PARAMS, "\"params\" must be an object");
-    } else if (has_bad_progress_token(params)) {
-        request_refuse(&request, RPC_INVALID_PARAMS, "A progressToken must be " ID_TEXT);
+    } else if (request.id) {
+        take_request(server, &request, method, params);
     } else {
-        dispatch(server, &request, method, params);
+        take_notification(server, peer, method, params);
+        answer_with(&request, NULL);
     }
+}
+
+static void take_batch(struct mcp_server *server, struct peer *peer, json_object *messages)
+{
+    if (peer->revision != REV_2025_03_26) {
+        struct request request = request_open(peer, NULL, NULL);
+        request_refuse(&request, RPC_INVALID_REQUEST,
+                       "Invalid request: only revision 2025-03-26 has batches");
+        return;
+    }
+    struct batch *batch = batch_new();
+    each_json (message, messages)
+        take_message(server, peer, message, batch);
+    batch_leave(peer, batch);
 }
 
 void protocol_take(struct mcp_server *server, struct peer *peer, json_object *message)
 {
-    if (!json_length(message)) {
+    if (json_length(message))
+        take_batch(server, peer, message);
+    else
         take_message(server, peer, message, NULL);
-    } else if (peer->revision != REV_2025_03_26) {
-        struct request nobody = request_open(peer, NULL, NULL);
-        request_refuse(&nobody, RPC_INVALID_REQUEST,
-                       "Invalid request: only revision 2025-03-26 has batches");
-    } else {
-        struct batch *batch = must(malloc(sizeof *batch));
-        *batch = (struct batch){must(json_object_new_array()), 1};
-        for (size_t i = 0; i < json_length(message); i++)
-            take_message(server, peer, json_object_array_get_idx(message, i), batch);
-        batch_leave(peer, batch);
-    }
 }
 
 void protocol_refuse(struct peer *peer, const struct incoming *incoming)

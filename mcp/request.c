@@ -3,14 +3,26 @@
 
 struct request request_open(struct peer *peer, json_object *id, struct batch *batch)
 {
+    struct request request = {.peer = peer, .revision = peer->revision, .batch = batch};
+    if (rpc_is_id(id))
+        request.id = json_object_get(id);
+    if (batch)
+        batch->waiting++;
     peer->open++;
-    return (struct request){peer, rpc_is_id(id) ? json_object_get(id) : NULL, peer->revision,
-                            batch};
+    return request;
+}
+
+struct batch *batch_new(void)
+{
+    struct batch *batch = must(malloc(sizeof *batch));
+    *batch = (struct batch){.responses = must(json_object_new_array()), .waiting = 1};
+    return batch;
 }
 
 void batch_leave(struct peer *peer, struct batch *batch)
 {
-    if (--batch->waiting)
+    batch->waiting--;
+    if (batch->waiting)
         return;
     if (json_length(batch->responses))
         rpc_send(&peer->out, batch->responses);
@@ -42,15 +54,31 @@ void answer(struct request *request, json_object *result)
     answer_with(request, rpc_result(request->id, result));
 }
 
+/* JSON-RPC writes an unknown id as null. From 2025-11-25 on, MCP leaves it out. */
+static bool omits_unknown_id(const struct peer *peer)
+{
+    if (peer->stateless)
+        return true;
+    return peer->initialized && peer->revision >= REV_2025_11_25;
+}
+
 void request_refuse(struct request *request, int code, const char *message)
 {
     json_object *response = rpc_error(request->id, code, message, NULL);
     request->peer->refusal = code;
-    /* JSON-RPC writes an unknown id as null. From 2025-11-25 on, MCP leaves it out. */
-    if (!request->id && (request->peer->met_stateless ||
-                         (request->peer->initialized && request->peer->revision >= REV_2025_11_25)))
+    if (!request->id && omits_unknown_id(request->peer))
         json_object_object_del(response, "id");
     answer_with(request, response);
+}
+
+/* The owner must match too, or a client could name another's conversation and cancel its calls. */
+static bool in_same_conversation(const struct peer *one, const struct peer *other)
+{
+    if (one == other)
+        return true;
+    if (one->owner != other->owner)
+        return false;
+    return *one->conversation && equal(one->conversation, other->conversation);
 }
 
 bool request_matches(const struct request *request, const struct peer *peer, json_object *id)
@@ -61,7 +89,5 @@ bool request_matches(const struct request *request, const struct peer *peer, jso
         return request->peer == peer;
     if (!json_object_equal(request->id, id))
         return false;
-    bool same_conversation = *peer->conversation && request->peer->owner == peer->owner &&
-                             equal(request->peer->conversation, peer->conversation);
-    return request->peer == peer || same_conversation;
+    return in_same_conversation(peer, request->peer);
 }

@@ -5,15 +5,22 @@
 
 #define HANDLE_SIZE 48
 
-/* Whom the server talks to: the one client on stdio, or one POST. */
+/* A client as the server sees it: the one client on stdio, or one POST. */
 struct peer {
     struct line_writer out;
-    enum revision revision; /* For the requests that name none. */
-    bool initialized, met_stateless;
-    const void *owner;              /* Of the sessions and jobs that it may use. */
-    char conversation[HANDLE_SIZE]; /* Within which a request's id is unique. */
-    size_t open;                    /* Its requests that have no answer yet. */
-    int refusal;                    /* The code of the last that the protocol itself refused. */
+    enum revision revision;         /* The revision of the requests that name none. */
+    bool initialized;               /* It has agreed on `revision`. */
+    bool stateless;                 /* It has named a revision in a request, with no handshake. */
+    const void *owner;              /* It may use only the sessions and jobs of this owner. */
+    char conversation[HANDLE_SIZE]; /* A request's id is unique within one conversation. */
+    size_t open;                    /* The number of its requests that have no answer yet. */
+    int refusal;                    /* The code of the last error from the protocol, or 0. */
+};
+
+/* The requests of a batch are answered together, when the last of them is done. */
+struct batch {
+    json_object *responses;
+    size_t waiting;
 };
 
 /* Where the answer to one request goes. Answer it, or drop it, exactly once. */
@@ -21,20 +28,22 @@ struct request {
     struct peer *peer;
     json_object *id;
     enum revision revision;
-    struct batch *batch;
-    char ignored[64]; /* The arguments that it gave to a tool which has none, for a note. */
+    struct batch *batch; /* Or NULL. */
+    char ignored[64];    /* The names of arguments that it gave to a tool which takes none. */
 };
 
-struct batch {
-    json_object *responses;
-    size_t waiting;
-};
-
-struct request request_open(struct peer *peer, json_object *id, struct batch *batch);
+/* The caller counts as a member of the new batch until it calls batch_leave. */
+struct batch *batch_new(void);
+/* When the last member leaves, the responses are sent and the batch is freed. */
 void batch_leave(struct peer *peer, struct batch *batch);
+
+/* An `id` that is not valid becomes NULL. `batch` may be NULL. */
+struct request request_open(struct peer *peer, json_object *id, struct batch *batch);
+/* Each of these three ends the request, and leaves it all zero. */
 void answer(struct request *request, json_object *result);
-/* Sends a whole response, or with NULL none. */
-void answer_with(struct request *request, json_object *response);
 void request_refuse(struct request *request, int code, const char *message);
-/* Whether a cancellation means this request: see tasks_cancel. */
+/* Sends a whole response. With NULL it drops the request, which may have ended already. */
+void answer_with(struct request *request, json_object *response);
+
+/* Whether the request has this id in the peer's conversation. A NULL `id` matches all its own. */
 bool request_matches(const struct request *request, const struct peer *peer, json_object *id);

@@ -20,8 +20,8 @@ const char *revision_name(enum revision revision)
 void put_revisions(json_object *object, const char *key)
 {
     json_object *list = put_list(object, key);
-    for (size_t i = COUNT(revisions); i-- > 0;)
-        put_text(list, NULL, revisions[i]);
+    for (size_t i = COUNT(revisions); i > 0; i--)
+        put_text(list, NULL, revisions[i - 1]);
 }
 
 void put_identity(json_object *object, const char *key, enum revision revision)

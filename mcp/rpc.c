@@ -1,8 +1,9 @@
-/* Builds and sends messages. */
+/* Builds and sends JSON-RPC messages. */
 #include "rpc.h"
 
 #include "common/base/text.h"
 
+#include <ctype.h>
 #include <stdarg.h>
 
 char *format(const char *pattern, ...)
@@ -12,12 +13,18 @@ char *format(const char *pattern, ...)
     va_start(arguments, pattern);
     int length = vasprintf(&text, pattern, arguments);
     va_end(arguments);
-    return must(length < 0 ? NULL : text);
+    if (length < 0)
+        out_of_memory();
+    return text;
 }
 
 void add_line(char **text, const char *line)
 {
-    char *longer = format("%s%s%s", *text ? *text : "", *text ? "\n" : "", line);
+    if (!*text) {
+        *text = must(strdup(line));
+        return;
+    }
+    char *longer = format("%s\n%s", *text, line);
     free(*text);
     *text = longer;
 }
@@ -25,7 +32,9 @@ void add_line(char **text, const char *line)
 const char *member_text(json_object *object, const char *key)
 {
     json_object *value = json_member(object, key);
-    return json_object_is_type(value, json_type_string) ? json_object_get_string(value) : NULL;
+    if (!json_object_is_type(value, json_type_string))
+        return NULL;
+    return json_object_get_string(value);
 }
 
 json_object *put(json_object *container, const char *key, json_object *value)
@@ -47,15 +56,20 @@ static char *as_ascii(const char *text)
 {
     char *plain = must(strdup(text));
     for (char *at = plain; *at; at++)
-        *at = (char)(*at & 0x80 ? '?' : *at);
+        if (!isascii(*at))
+            *at = '?';
     return plain;
 }
 
 /* A path of the host may be any bytes, and a message must be UTF-8. */
 void put_text(json_object *container, const char *key, const char *text)
 {
-    cleanup_free char *plain = utf8_valid(text, strlen(text)) ? NULL : as_ascii(text);
-    put(container, key, json_object_new_string(plain ? plain : text));
+    if (utf8_valid(text, strlen(text))) {
+        put(container, key, json_object_new_string(text));
+        return;
+    }
+    cleanup_free char *plain = as_ascii(text);
+    put(container, key, json_object_new_string(plain));
 }
 
 void put_number(json_object *container, const char *key, int64_t number)
@@ -101,7 +115,8 @@ json_object *rpc_result(json_object *id, json_object *result)
 
 json_object *rpc_error(json_object *id, int code, const char *text, json_object *data)
 {
-    json_object *message = response(id), *error = put_object(message, "error");
+    json_object *message = response(id);
+    json_object *error = put_object(message, "error");
     put_number(error, "code", code);
     put_text(error, "message", text);
     if (data)
@@ -109,31 +124,40 @@ json_object *rpc_error(json_object *id, int code, const char *text, json_object 
     return message;
 }
 
+/* The name of the blocked syscall without its prefix, or NULL if a host was blocked. */
 static const char *syscall_of(json_object *violation)
 {
     const char *name = member_text(violation, "syscall");
-    return name ? name + strlen("sys_") : NULL;
+    if (!name)
+        return NULL;
+    return name + strlen("sys_");
+}
+
+static char *violation_error_text(json_object *violation)
+{
+    const char *name = syscall_of(violation);
+    if (name)
+        return format("Security Sandbox Violation: Syscall '%s' blocked by seccomp policy.", name);
+    return format("Security Sandbox Violation: Host '%s' blocked by network policy.",
+                  member_text(violation, "destination_host"));
 }
 
 json_object *rpc_violation(json_object *id, json_object *violations)
 {
     json_object *first = json_object_array_get_idx(violations, 0);
-    cleanup_free char *text =
-        syscall_of(first)
-            ? format("Security Sandbox Violation: Syscall '%s' blocked by seccomp policy.",
-                     syscall_of(first))
-            : format("Security Sandbox Violation: Host '%s' blocked by network policy.",
-                     member_text(first, "destination_host"));
+    cleanup_free char *text = violation_error_text(first);
     return rpc_error(id, RPC_VIOLATION, text, json_object_get(first));
 }
 
 char *violation_text(json_object *violation)
 {
-    const char *ip = member_text(violation, "destination_ip"), *name = syscall_of(violation);
-    return format("The sandbox blocked %s%s%s (%s).",
-                  name ? name : member_text(violation, "destination_host"),
-                  name && ip ? " to " : "", name && ip ? ip : "",
-                  member_text(violation, "remediation"));
+    const char *name = syscall_of(violation);
+    const char *ip = member_text(violation, "destination_ip");
+    const char *remedy = member_text(violation, "remediation");
+    if (name && ip)
+        return format("The sandbox blocked %s to %s (%s).", name, ip, remedy);
+    const char *subject = text_or(name, member_text(violation, "destination_host"));
+    return format("The sandbox blocked %s (%s).", subject, remedy);
 }
 
 void rpc_send(struct line_writer *writer, json_object *message)

@@ -7,7 +7,7 @@
 
 #define LINE_LIMIT (16 * MIB)
 #define LINE_TOO_LONG_TEXT "Invalid request: the line is longer than the limit of 16 MiB"
-/* An id or a progress token is sent back, perhaps many times. */
+/* An id or a progress token is sent back, perhaps many times, so its length is limited. */
 enum { ID_MAX = 1024 };
 #define ID_TEXT "an integer or a string of at most 1,024 bytes"
 
@@ -22,11 +22,12 @@ enum rpc_error {
     RPC_UNSUPPORTED_VERSION = -32022
 };
 
+/* Returns a text to free. Every function here exits if memory runs out. */
 char *format(const char *pattern, ...) __attribute__((format(printf, 1, 2), returns_nonnull));
 /* Adds a line to *text, which may be NULL. */
 void add_line(char **text, const char *line);
 
-/* NULL unless the member is a string. */
+/* NULL unless the member is a string. Unlike json_text, it takes one that holds a NUL. */
 const char *member_text(json_object *object, const char *key);
 /* With a NULL key, appends to a list. Returns `value`. */
 json_object *put(json_object *container, const char *key, json_object *value);
@@ -43,6 +44,7 @@ json_object *rpc_result(json_object *id, json_object *result);
 json_object *rpc_error(json_object *id, int code, const char *message, json_object *data);
 /* The -32005 error for the first of a report's violations. */
 json_object *rpc_violation(json_object *id, json_object *violations);
-/* "blocked ... (remedy)", for one violation. */
+/* One sentence that says what was blocked and how to allow it, to free. */
 char *violation_text(json_object *violation);
+/* Queues and flushes the message, and frees it. */
 void rpc_send(struct line_writer *writer, json_object *message);

@@ -7,7 +7,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-enum { CONCURRENT_MAX = 64 };
+enum { CONCURRENT_MAX = 64, OPEN_FILES_WANTED = 4096 };
 
 static int complain(const char *message)
 {
@@ -15,105 +15,181 @@ static int complain(const char *message)
     return SBX_STATUS_FAILED;
 }
 
+/* Prints the three texts, and frees the middle one. */
 static int print(const char *prefix, char *text, const char *suffix)
 {
     printf("%s%s%s", prefix, (char *)must(text), suffix);
     free(text);
-    return fflush(stdout) == 0 ? 0 : complain("cannot write to standard output");
+    if (fflush(stdout) != 0)
+        return complain("cannot write to standard output");
+    return 0;
 }
 
-/* Streams 0 and 1 carry the protocol. A wrapped server's terminal would mangle it. */
-static int check_policy(const sbx_policy *policy, bool wrapping)
+/* How the policy would disturb streams 0 and 1, which carry the protocol, or NULL. */
+static const char *policy_conflict(const sbx_policy *policy, bool wrapping)
 {
     cleanup_free char *text = must(sbx_policy_to_json(policy));
     cleanup_json json_object *parsed = must(json_tokener_parse(text));
     json_object *kept = json_member(parsed, "keep-fd");
-    for (size_t i = 0; i < json_length(kept); i++)
-        if (json_object_get_int(json_object_array_get_idx(kept, i)) <= STDOUT_FILENO)
-            return complain("--keep-fd cannot pass the protocol's streams, 0 and 1");
-    if (equal(member_text(parsed, "report"), "/dev/stdout") ||
-        equal(member_text(parsed, "audit-log"), "/dev/stdout"))
-        return complain("standard output carries the protocol (write the report or log elsewhere)");
-    return wrapping && json_object_get_boolean(json_member(parsed, "tty"))
-               ? complain("a wrapped server cannot have --tty")
-               : 0;
+    each_json (fd, kept)
+        if (json_object_get_int(fd) <= STDOUT_FILENO)
+            return "--keep-fd cannot pass the protocol's streams, 0 and 1";
+    const char *report = member_text(parsed, "report");
+    const char *audit_log = member_text(parsed, "audit-log");
+    if (equal(report, "/dev/stdout") || equal(audit_log, "/dev/stdout"))
+        return "standard output carries the protocol (write the report or log elsewhere)";
+    /* A terminal would echo the client's messages and change the ends of lines. */
+    if (wrapping && json_object_get_boolean(json_member(parsed, "tty")))
+        return "a wrapped server cannot have --tty";
+    return NULL;
+}
+
+static size_t sandboxes_in_budget(uint64_t budget, const sbx_policy *policy)
+{
+    uint64_t memory = 0;
+    if (sbx_parse_size(sbx_policy_get(policy, "memory"), &memory, NULL) < 0)
+        return 0;
+    /* A sandbox without a limit fits in no budget. */
+    if (memory == 0)
+        return 0;
+    return budget / memory;
 }
 
 static size_t sandboxes_that_fit(const struct mcp_options *options, const sbx_policy *policy,
                                  const sbx_pool *pool)
 {
-    uint64_t memory = 0;
-    if (options->memory_budget &&
-        sbx_parse_size(sbx_policy_get(policy, "memory"), &memory, NULL) == 0)
-        return memory ? options->memory_budget / memory : 0;
-    return options->max_concurrent ? SIZE_MAX : sbx_pool_capacity(pool);
+    if (options->memory_budget)
+        return sandboxes_in_budget(options->memory_budget, policy);
+    if (options->max_concurrent)
+        return SIZE_MAX;
+    return sbx_pool_capacity(pool);
 }
 
-static int serve(const sbx_policy *policy, struct mcp_options options, char **wrapped)
+/* Why the server cannot start with these options, or NULL. */
+static const char *find_conflict(const sbx_policy *policy, const struct mcp_options *options,
+                                 bool wrapping)
 {
-    cleanup_api_error sbx_error *error = NULL;
+    const char *conflict = policy_conflict(policy, wrapping);
+    if (conflict)
+        return conflict;
+    conflict = options_conflict(options, wrapping);
+    if (conflict)
+        return conflict;
+    if (options->memory_budget && !sandboxes_in_budget(options->memory_budget, policy))
+        return "no sandbox fits in --memory-budget (give --memory a limit below it)";
+    return NULL;
+}
 
+/* Each sandbox and each connection takes descriptors. */
+static void raise_open_files_limit(void)
+{
     struct rlimit files;
-    if (check_policy(policy, wrapped) != 0)
-        return SBX_STATUS_FAILED;
-    if (options_conflict(&options, wrapped))
-        return complain(options_conflict(&options, wrapped));
-    if (options.memory_budget && !sandboxes_that_fit(&options, policy, NULL))
-        return complain("no sandbox fits in --memory-budget (give --memory a limit below it)");
+    if (getrlimit(RLIMIT_NOFILE, &files) < 0)
+        return;
+    if (files.rlim_cur >= OPEN_FILES_WANTED)
+        return;
+    files.rlim_cur = smaller(files.rlim_max, OPEN_FILES_WANTED);
+    setrlimit(RLIMIT_NOFILE, &files);
+}
+
+static int serve_wrapped(sbx_pool *pool, char **argv)
+{
+    struct line_writer client = {.fd = STDOUT_FILENO};
+    struct wrapper wrapper;
+    wrapper_init(&wrapper, pool, argv, &client);
+    return stdio_serve(&wrapper_service, &wrapper, &client);
+}
+
+static int serve_commands(sbx_pool *pool, const sbx_policy *policy,
+                          const struct mcp_options *options)
+{
+    struct mcp_server server = {
+        .options = *options,
+        .pool = pool,
+        .stdio = {.out.fd = STDOUT_FILENO, .revision = NEWEST_HANDSHAKE},
+        .sandboxes_max = sandboxes_that_fit(options, policy, pool),
+    };
+    const char *timeout = sbx_policy_get(policy, "timeout");
+    if (timeout)
+        sbx_parse_duration(timeout, &server.options.timeout, NULL);
+    if (!options->max_concurrent)
+        server.options.max_concurrent = CONCURRENT_MAX;
+    if (options->http)
+        return http_serve(&server);
+    return stdio_serve(&server_service, &server, &server.stdio.out);
+}
+
+/* `wrapped` is the command of another server, or NULL. */
+static int serve(const sbx_policy *policy, const struct mcp_options *options, char **wrapped)
+{
+    const char *conflict = find_conflict(policy, options, wrapped != NULL);
+    if (conflict)
+        return complain(conflict);
+    cleanup_api_error sbx_error *error = NULL;
     sbx_pool *pool = sbx_pool_new(policy, &error);
     if (!pool)
         return complain(sbx_error_message(error));
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur < 4096)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){smaller(files.rlim_max, 4096), files.rlim_max});
+    raise_open_files_limit();
     if (sbx_pool_changes(pool))
         fprintf(stderr, "sbx-mcp: changes to the workspace are kept in %s\n",
                 sbx_pool_changes(pool));
-    if (sbx_policy_get(policy, "timeout"))
-        sbx_parse_duration(sbx_policy_get(policy, "timeout"), &options.timeout, NULL);
-
-    struct wrapper wrapper;
-    struct mcp_server server = {.options = options,
-                                .pool = pool,
-                                .stdio = {.out.fd = STDOUT_FILENO, .revision = REV_2025_11_25},
-                                .sandboxes_max = sandboxes_that_fit(&options, policy, pool)};
-    if (!options.max_concurrent)
-        server.options.max_concurrent = CONCURRENT_MAX;
-    struct line_writer *client = &server.stdio.out;
-    if (wrapped)
-        wrapper_init(&wrapper, pool, wrapped, client);
-    int status = wrapped        ? stdio_serve(&wrapper_service, &wrapper, client)
-                 : options.http ? http_serve(&server)
-                                : stdio_serve(&server_service, &server, client);
+    int status = wrapped ? serve_wrapped(pool, wrapped) : serve_commands(pool, policy, options);
     sbx_pool_free(pool);
     return status;
 }
 
+/* Beside other arguments, -h is Docker's short form of --hostname. */
+static bool asks_for_help(const char *word, int argc)
+{
+    if (equal(word, "-h"))
+        return argc == 2;
+    return equal(word, "--help");
+}
+
+/* Returns 1 after an option, 0 at the end of the options, or -1 after saying what is wrong. */
+static int take_option(struct mcp_options *options, sbx_policy *policy, int argc, char **argv,
+                       int *index)
+{
+    int taken = options_take(options, argv, index);
+    if (taken != 0)
+        return taken;
+    cleanup_api_error sbx_error *error = NULL;
+    taken = sbx_policy_parse_argument(policy, argc, argv, index, &error);
+    if (taken < 0)
+        complain(sbx_error_message(error));
+    return taken;
+}
+
 static int dispatch(sbx_policy *policy, int argc, char **argv)
 {
-    cleanup_api_error sbx_error *error = NULL;
     struct mcp_options options = options_default;
-    bool print_policy = false, dashes = false;
+    bool print_policy = false;
+    const char *word = NULL;
     int index = 1;
-    for (int taken = 1; taken > 0 && index < argc;) {
-        const char *word = argv[index];
-        dashes = equal(word, "--");
-        if (equal(word, "--help") || (argc == 2 && equal(word, "-h")))
+    while (index < argc) {
+        word = argv[index];
+        if (asks_for_help(word, argc))
             return print(options_usage, sbx_policy_help(), "");
         if (equal(word, "--version"))
             return print("sbx-mcp ", strdup(sbx_version()), "\n");
-
-        if (equal(word, "--print-policy"))
-            print_policy = ++index;
-        else if ((taken = options_take(&options, argv, &index)) == 0)
-            taken = sbx_policy_parse_argument(policy, argc, argv, &index, &error);
+        if (equal(word, "--print-policy")) {
+            print_policy = true;
+            index++;
+            continue;
+        }
+        int taken = take_option(&options, policy, argc, argv, &index);
         if (taken < 0)
-            return error ? complain(sbx_error_message(error)) : SBX_STATUS_FAILED;
+            return SBX_STATUS_FAILED;
+        if (taken == 0)
+            break;
     }
     if (print_policy)
         return print("", sbx_policy_to_json(policy), "\n");
     /* A bare "--" wraps the image's own command. */
-    bool wraps = index < argc || (dashes && sbx_policy_get(policy, "image"));
-    return serve(policy, options, wraps ? argv + index : NULL);
+    bool wraps_image = equal(word, "--") && sbx_policy_get(policy, "image");
+    if (index < argc || wraps_image)
+        return serve(policy, &options, argv + index);
+    return serve(policy, &options, NULL);
 }
 
 int main(int argc, char **argv)

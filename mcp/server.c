@@ -34,14 +34,19 @@ void make_handle(struct mcp_server *server, char handle[HANDLE_SIZE], const char
     snprintf(handle, HANDLE_SIZE, "%.3s-%s-%s", kind, server->replica, secret);
 }
 
-const char *handle_missing(const struct mcp_server *server, const char *handle, const char *usual)
+static bool is_from_another_replica(const struct mcp_server *server, const char *handle)
 {
     char replica[sizeof server->replica];
-    if (!server->options.http || sscanf(handle, "%*3[a-z]-%8[0-9a-f]", replica) != 1 ||
-        strlen(replica) != sizeof replica - 1 || equal(replica, server->replica))
+    if (sscanf(handle, "%*3[a-z]-%8[0-9a-f]", replica) != 1)
+        return false;
+    return strlen(replica) == sizeof replica - 1 && !equal(replica, server->replica);
+}
+
+const char *handle_missing(const struct mcp_server *server, const char *handle, const char *usual)
+{
+    if (!server->options.http || !is_from_another_replica(server, handle))
         return usual;
     return "That handle belongs to another replica of this server, or to one that has restarted. "
-           "Call open_session, "
-           "or start the job again; if this repeats, the operator must route each client to one "
-           "replica.";
+           "Call open_session, or start the job again; if this repeats, the operator must route "
+           "each client to one replica.";
 }

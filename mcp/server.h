@@ -1,4 +1,4 @@
-/* The server that runs commands: its state, and what its parts ask of each other. */
+/* The state of the server that runs commands, and what its transports may ask of it. */
 #pragma once
 
 #include "common/base/worker.h"
@@ -6,7 +6,7 @@
 #include "request.h"
 #include "transport.h"
 
-/* Tasks that wait. All zero is empty. */
+/* Tasks that wait, with the oldest first. All zero is empty. */
 struct queue {
     struct task *first, *last;
 };
@@ -17,20 +17,20 @@ struct session {
     const void *owner;
     sbx_session *sandbox;
     sbx_session_state state;
-    bool needs_step; /* Whatever its descriptor says. */
-    bool was_open;
-    struct request request; /* To open or to close it. Its id is NULL when nobody waits. */
+    bool needs_step;        /* It must be stepped even if its descriptor is not ready. */
+    bool was_open;          /* The client has been given its handle. */
+    struct request request; /* The call that opens or closes it. The id is NULL if none waits. */
     struct queue queue;
     bool spawning;       /* A task's worker is using `sandbox`, so the loop must leave it alone. */
-    bool call_cancelled; /* Nobody got the last call's result, so the next one must tell of it. */
-    bool in_call;        /* A command runs that is no job. */
+    bool call_cancelled; /* Nobody got the last call's result, so the next result must say so. */
+    bool in_call;        /* A command runs in the foreground. */
     uint64_t used_at;
 };
 
 /* A list of a cow workspace's changes, which a worker makes. */
 struct change_listing {
     struct queue waiting;
-    uint64_t arrivals; /* It answers the tasks that are numbered below this. */
+    uint64_t arrivals; /* The list is fresh enough for the tasks whose numbers are below this. */
     struct worker worker;
     const char *folder;
     size_t limit;
@@ -42,43 +42,49 @@ struct mcp_server {
     struct mcp_options options;
     sbx_pool *pool;
     struct peer stdio;
-    char replica[9]; /* In each handle, so that another server can tell that it is not its own. */
-    uint64_t outcomes[SBX_EXEC_FAILED + 1], command_time; /* Of all that have ended. */
-    size_t sandboxes_max;                                 /* For sandboxes. */
+    char replica[9];      /* Part of each handle, so that a server can tell another's handles. */
+    size_t sandboxes_max; /* How many fit in memory. */
+
+    /* Totals over the commands that have ended, for /metrics. */
+    uint64_t outcomes[SBX_EXEC_FAILED + 1];
+    uint64_t command_time;
 
     struct task *tasks; /* Those that have left their queue. */
     struct session *sessions;
-    struct queue sessionless_calls, sessionless_jobs; /* For those without a session. */
+    struct queue sessionless_calls;
+    struct queue sessionless_jobs;
     struct change_listing listing;
+    /* Totals over all queues. */
     struct {
-        size_t tasks, jobs, bytes;
+        size_t tasks;
+        size_t jobs;
+        size_t bytes;
         uint64_t arrivals;
-    } queued; /* In all queues together. */
+    } queued;
 
     uint64_t fill_at; /* When to make sandboxes ahead of time. */
     struct worker filler;
-    int events; /* An epoll descriptor for the workers, once `has_events`. */
+    int events; /* An epoll descriptor for the workers. It is valid if `has_events`. */
     bool has_events;
     bool has_work; /* The next round must not wait. */
 };
 
-extern const struct service server_service;
-
-/* calls/ */
-json_object *tools_list(const struct mcp_server *server, enum revision revision);
-void tools_call(struct mcp_server *server, struct request *request, json_object *params);
-/* One request of the peer's conversation or, with a NULL `id`, all of the peer's own. */
-void tasks_cancel(struct mcp_server *server, const struct peer *peer, json_object *id);
-size_t tasks_queued(const struct mcp_server *server);
-/* Whether any of them is this owner's. One who has none gets in, however many the others have. */
-bool owner_is_waiting(const struct mcp_server *server, const void *owner);
-/* The sandboxes that exist; with `lasting`, only those that no queued call can wait for. */
-size_t sandboxes_in_use(const struct mcp_server *server, bool lasting);
-/* A new name that nobody can guess, which starts with three letters of `kind`. */
+/* server.c */
+/* Makes a name that nobody can guess, which starts with three letters of `kind`. */
 void make_handle(struct mcp_server *server, char handle[HANDLE_SIZE], const char *kind);
-/* Does slow work on a thread. The loop makes a round when it is done. */
+/* What to say of a handle that was not found: `usual`, unless it is another server's. */
+const char *handle_missing(const struct mcp_server *server, const char *handle, const char *usual);
+/* Does slow work on a thread. The loop makes a round when the work is done. */
 void server_offload(struct mcp_server *server, struct worker *worker, void (*work)(void *),
                     void *argument);
 
-/* What to say of a handle that was not found: `usual`, unless it is another server's. */
-const char *handle_missing(const struct mcp_server *server, const char *handle, const char *usual);
+/* server_rounds.c */
+extern const struct service server_service;
+
+/* calls/ */
+/* Cancels the requests that request_matches chooses. */
+void tasks_cancel(struct mcp_server *server, const struct peer *peer, json_object *id);
+/* Whether a queued task is this owner's. An owner with none may add one even to full queues. */
+bool owner_is_waiting(const struct mcp_server *server, const void *owner);
+/* The number of sessions, and of running commands that have a sandbox of their own. */
+size_t sandboxes_in_use(const struct mcp_server *server);

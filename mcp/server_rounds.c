@@ -2,13 +2,22 @@
 #include "calls/calls.h"
 #include "protocol.h"
 
-#include <unistd.h>
-
 /* A failure shows again, and is reported, when a call needs a sandbox. */
 static void fill_pool(void *argument)
 {
     const struct mcp_server *server = argument;
     (void)sbx_pool_fill(server->pool, server->options.spares, NULL);
+}
+
+static void fill_pool_when_due(struct mcp_server *server)
+{
+    if (!worker_idle(&server->filler))
+        return;
+    if (clock_now() < server->fill_at)
+        return;
+    server->fill_at = NEVER;
+    if (server->options.spares)
+        server_offload(server, &server->filler, fill_pool, server);
 }
 
 static void prepare(void *state, struct watch *watch)
@@ -32,11 +41,7 @@ static void step(void *state, const struct watch *watch)
     sessions_step(server, watch);
     changes_step(server);
     schedule_step(server);
-    if (worker_idle(&server->filler) && clock_now() >= server->fill_at) {
-        server->fill_at = NEVER;
-        if (server->options.spares)
-            server_offload(server, &server->filler, fill_pool, server);
-    }
+    fill_pool_when_due(server);
 }
 
 /* HTTP can tell a client to come back later. On stdio, each call past the bound gets an error. */

@@ -2,6 +2,7 @@
 #include "stderr_log.h"
 
 #define QUEUE_MAX MIB
+#define QUEUE_BEHIND (QUEUE_MAX / 16)
 #define FINISH_TIMEOUT SECOND
 
 static char *plain_notice(const char *text)
@@ -9,6 +10,7 @@ static char *plain_notice(const char *text)
     return format("sbx-mcp: %s", text);
 }
 
+/* A process has one standard error, so this state is global. */
 static struct line_writer queue = {.fd = -1, .memory_only = true};
 static size_t dropped;
 static char *(*make_notice)(const char *text) = plain_notice;
@@ -60,7 +62,7 @@ void log_line(const char *line)
 
 bool log_is_behind(void)
 {
-    return writer_backlog(&queue) > QUEUE_MAX / 16;
+    return writer_backlog(&queue) > QUEUE_BEHIND;
 }
 
 void log_prepare(struct watch *watch)

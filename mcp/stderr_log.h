@@ -5,9 +5,9 @@
 
 /* Queues a line. If too many wait it is dropped, and a later line gives the count. */
 void log_line(const char *line);
-/* Whether a source that can wait should do so. */
+/* Whether so many lines wait that a source which can pause should do so. */
 bool log_is_behind(void);
-/* Makes the lines that give the count fit a log of another format. The result is freed. */
+/* Sets how the line with that count is formatted. The log frees what `notice` returns. */
 void log_set_notice(char *(*notice)(const char *text));
 
 /* Sends what can be sent, and has the loop woken when more can. */

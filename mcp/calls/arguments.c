@@ -1,5 +1,4 @@
-/* Reads the arguments of tools. Models send null for what they leave out, and numbers as strings.
- */
+/* Reads tools' arguments. Models send null for what they leave out, and numbers as strings. */
 #include "calls.h"
 
 #include <signal.h>
@@ -18,13 +17,24 @@ static char *checked_text(json_object *value, const char *name, const char **out
 char *argument_text(json_object *arguments, const char *name, const char **out)
 {
     json_object *value = json_member(arguments, name);
-    return value ? checked_text(value, name, out) : NULL;
+    if (!value)
+        return NULL;
+    return checked_text(value, name, out);
+}
+
+char *argument_required(json_object *arguments, const char *name, const char **out)
+{
+    if (!json_member(arguments, name))
+        return format("'%s' is required.", name);
+    return argument_text(arguments, name, out);
 }
 
 char *argument_seconds(json_object *arguments, const char *name, uint64_t *out)
 {
     json_object *value = json_member(arguments, name);
-    if (value && sbx_parse_duration(json_object_get_string(value), out, NULL) < 0)
+    if (!value)
+        return NULL;
+    if (sbx_parse_duration(json_object_get_string(value), out, NULL) < 0)
         return format("'%s' must be a number of seconds, such as 30.", name);
     return NULL;
 }
@@ -32,35 +42,60 @@ char *argument_seconds(json_object *arguments, const char *name, uint64_t *out)
 char *argument_flag(json_object *arguments, const char *name, bool *out)
 {
     json_object *value = json_member(arguments, name);
-    const char *text = value ? json_object_get_string(value) : "false";
-    *out = strcasecmp(text, "true") == 0;
-    return *out || strcasecmp(text, "false") == 0 ? NULL
-                                                  : format("'%s' must be true or false.", name);
+    if (!value)
+        return NULL;
+    const char *text = json_object_get_string(value);
+    if (strcasecmp(text, "true") == 0)
+        *out = true;
+    else if (strcasecmp(text, "false") == 0)
+        *out = false;
+    else
+        return format("'%s' must be true or false.", name);
+    return NULL;
+}
+
+/* Whether `text` is the signal's number, or its name without "SIG". */
+static bool names_signal(const char *text, int number)
+{
+    cleanup_free char *digits = format("%d", number);
+    if (equal(text, digits))
+        return true;
+    const char *name = sigabbrev_np(number);
+    return name && strcasecmp(text, name) == 0;
 }
 
 char *argument_signal(json_object *arguments, int *out)
 {
     json_object *value = json_member(arguments, "signal");
-    const char *text = value ? json_object_get_string(value) : "";
-    text += strncasecmp(text, "SIG", 3) == 0 ? 3 : 0;
-    for (int number = 1; *text && number < SIGRTMIN; number++) {
-        cleanup_free char *digits = format("%d", number);
-        if (equal(text, digits) ||
-            (sigabbrev_np(number) && strcasecmp(text, sigabbrev_np(number)) == 0))
+    if (!value)
+        return NULL;
+    const char *text = json_object_get_string(value);
+    if (strncasecmp(text, "SIG", strlen("SIG")) == 0)
+        text += strlen("SIG");
+    if (!*text)
+        return NULL;
+    for (int number = 1; number < SIGRTMIN; number++) {
+        if (names_signal(text, number)) {
             *out = number;
+            return NULL;
+        }
     }
-    return *out || !*text ? NULL
-                          : format("'signal' must name a signal, such as TERM, INT or KILL.");
+    return format("'signal' must name a signal, such as TERM, INT or KILL.");
 }
 
 static bool is_scalar(json_object *value)
 {
-    return json_object_is_type(value, json_type_int) ||
-           json_object_is_type(value, json_type_double) ||
-           json_object_is_type(value, json_type_boolean);
+    switch (json_object_get_type(value)) {
+    case json_type_int:
+    case json_type_double:
+    case json_type_boolean:
+        return true;
+    default:
+        return false;
+    }
 }
 
-/* The library is the judge of a name, so it is tried on a command that never runs. */
+/* The library decides which names are valid, so each is set on a command that never runs. */
 static char *check_variable(sbx_command *trial, const char *name, json_object *value)
 {
     cleanup_api_error sbx_error *error = NULL;
@@ -69,12 +104,14 @@ static char *check_variable(sbx_command *trial, const char *name, json_object *v
         return NULL;
     if (sbx_command_set_env(trial, name, "", &error) < 0)
         return format("'env': %s.", sbx_error_message(error));
-    return is_scalar(value) ? NULL : checked_text(value, "env", &text);
+    if (is_scalar(value))
+        return NULL;
+    return checked_text(value, "env", &text);
 }
 
 char *argument_env(json_object *arguments, json_object **out)
 {
-    /* Bash itself takes time that grows with the square of their number. */
+    /* Bash itself takes time that grows with the square of the number of variables. */
     enum { NAMES_MAX = 4096 };
     json_object *variables = json_member(arguments, "env");
     char *problem = NULL;

@@ -1,4 +1,4 @@
-/* What the files that serve tool calls ask of each other. */
+/* What the files that serve tool calls offer each other. Each calls only those listed above it. */
 #pragma once
 
 #include "server.h"
@@ -13,7 +13,10 @@ enum task_state {
 
 /* The arguments that a command is made from. Each holds a reference, or is NULL. */
 struct command_parts {
-    json_object *script, *cwd, *input, *env;
+    json_object *script;
+    json_object *cwd;
+    json_object *input;
+    json_object *env;
 };
 
 /* A command, for a call or as a background job; or, without a command, a call that waits. */
@@ -25,12 +28,12 @@ struct task {
     bool background;
     char job[HANDLE_SIZE]; /* "" for a call, and for a job that is forgotten. */
     uint64_t timeout;
-    bool timeout_cut; /* By --max-timeout. */
+    bool timeout_cut; /* --max-timeout has shortened it. */
 
     /* Until it runs. */
     struct command_parts parts;
     size_t weight;   /* The bytes that it holds in a queue. */
-    uint64_t number; /* Of its arrival. */
+    uint64_t number; /* Counts up in the order of arrival. */
     struct worker worker;
     const struct mcp_server *server;
     sbx_error *error;
@@ -43,7 +46,7 @@ struct task {
     char *output; /* What nobody has been given yet. */
 
     struct request request; /* Its id is NULL when nobody waits. */
-    uint64_t answer_at;     /* For a call to control_job. */
+    uint64_t answer_at;     /* When a call to control_job stops waiting. */
     uint64_t used_at;
     json_object *progress_token;
     uint64_t progress_at;
@@ -56,6 +59,7 @@ struct task {
     for (struct session *item = (server)->sessions; item; item = item->next)
 
 /* arguments.c. Each returns NULL, or what is wrong, to free. An absent argument leaves *out. */
+char *argument_required(json_object *arguments, const char *name, const char **out);
 char *argument_text(json_object *arguments, const char *name, const char **out);
 char *argument_seconds(json_object *arguments, const char *name, uint64_t *out);
 char *argument_flag(json_object *arguments, const char *name, bool *out);
@@ -75,23 +79,6 @@ void answer_failure(struct request *request, const char *text);
 /* The output and the state of a command, to whoever waits for it. */
 void answer_task(struct mcp_server *server, struct task *task);
 
-/* queue.c */
-/* Takes `task`. If too much waits already, it is refused. */
-void queue_add(struct mcp_server *server, struct queue *queue, struct task *task);
-/* The first task, or NULL. */
-struct task *queue_take(struct mcp_server *server, struct queue *queue);
-/* Drops the tasks that request_matches chooses. */
-void queue_cancel(struct mcp_server *server, struct queue *queue, const struct peer *peer,
-                  json_object *id);
-void queue_clear(struct mcp_server *server, struct queue *queue);
-bool queues_full(const struct mcp_server *server);
-
-/* schedule.c */
-/* Takes a new task, and starts it when its turn comes. */
-void schedule_add(struct mcp_server *server, struct task *task);
-/* Starts those whose turn has come. */
-void schedule_step(struct mcp_server *server);
-
 /* tasks.c */
 /* Takes the request. */
 struct task *task_new(struct request *request);
@@ -105,10 +92,23 @@ bool task_is_active(const struct task *task);
 /* Ends its command, if it has one. Nobody can ask for it afterwards. */
 void task_forget(struct task *task);
 struct task *tasks_find_job(struct mcp_server *server, const void *owner, const char *handle);
+/* As sandboxes_in_use, but only those of sessions and jobs, which may never become free. */
+size_t sandboxes_held(const struct mcp_server *server);
 void tasks_prepare(struct mcp_server *server, struct watch *watch);
 void tasks_step(struct mcp_server *server, const struct watch *watch);
-/* Their workers must be idle. */
+/* The workers of all tasks must be idle. */
 void tasks_stop(struct mcp_server *server);
+
+/* queue.c */
+/* Takes `task`. If too much waits already, it is refused. */
+void queue_add(struct mcp_server *server, struct queue *queue, struct task *task);
+/* The first task, or NULL. */
+struct task *queue_take(struct mcp_server *server, struct queue *queue);
+/* Drops the tasks that request_matches chooses. */
+void queue_cancel(struct mcp_server *server, struct queue *queue, const struct peer *peer,
+                  json_object *id);
+void queue_clear(struct mcp_server *server, struct queue *queue);
+bool queues_full(const struct mcp_server *server);
 
 /* sessions.c */
 struct session *sessions_find(struct mcp_server *server, const void *owner, const char *handle);
@@ -121,10 +121,21 @@ void sessions_prepare(struct mcp_server *server, struct watch *watch);
 void sessions_step(struct mcp_server *server, const struct watch *watch);
 void sessions_stop(struct mcp_server *server);
 
+/* schedule.c */
+/* Takes a new task, and starts it when its turn comes. */
+void schedule_add(struct mcp_server *server, struct task *task);
+/* Starts the tasks whose turn has come. */
+void schedule_step(struct mcp_server *server);
+
 /* change_listing.c: the calls of workspace_changes. */
 void changes_add(struct mcp_server *server, struct request *request);
 void changes_step(struct mcp_server *server);
 void changes_stop(struct mcp_server *server);
+
+/* tools.c */
+json_object *tools_list(const struct mcp_server *server, enum revision revision);
+/* Takes the request. */
+void tools_call(struct mcp_server *server, struct request *request, json_object *params);
 
 #define NO_SUCH_SESSION                                                                            \
     "No such session: it was closed, expired or ended, and its files and processes are gone. "     \

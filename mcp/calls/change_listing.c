@@ -4,15 +4,13 @@
  */
 #include "calls.h"
 
-#include <errno.h>
-
 static char *listing_text(const char *summary, const char *folder, size_t limit)
 {
     size_t length = strlen(summary);
     const char *mark = "";
     if (length > limit) {
         const char *last_break = memrchr(summary, '\n', limit);
-        length = last_break ? (size_t)(last_break - summary) : 0;
+        length = (size_t)(text_or(last_break, summary) - summary);
         mark = "\n[... more omitted ...]\n";
     }
     return format("%.*s%sOnly the operator can apply them: sbx-ctl apply %s", (int)length, summary,
@@ -24,13 +22,15 @@ static void make_listing(void *argument)
     struct change_listing *listing = argument;
     cleanup_api_error sbx_error *error = NULL;
     cleanup_free char *summary = sbx_changes_summary(listing->folder, &error);
-    listing->failed = !summary && sbx_error_code(error) != ENOENT;
-    if (summary)
+    listing->failed = false;
+    if (summary) {
         listing->text = listing_text(summary, listing->folder, listing->limit);
-    else if (listing->failed)
-        listing->text = format("%s", sbx_error_message(error));
-    else
+    } else if (sbx_error_code(error) == ENOENT) {
         listing->text = format("No pending changes.");
+    } else {
+        listing->failed = true;
+        listing->text = format("%s", sbx_error_message(error));
+    }
 }
 
 void changes_add(struct mcp_server *server, struct request *request)

@@ -21,18 +21,14 @@ bool owner_is_waiting(const struct mcp_server *server, const void *owner)
     each_session (session, server)
         if (session->owner == owner && session->queue.first)
             return true;
-    return holds_task_of(&server->sessionless_calls, owner) ||
-           holds_task_of(&server->sessionless_jobs, owner) ||
-           holds_task_of(&server->listing.waiting, owner);
+    if (holds_task_of(&server->sessionless_calls, owner))
+        return true;
+    if (holds_task_of(&server->sessionless_jobs, owner))
+        return true;
+    return holds_task_of(&server->listing.waiting, owner);
 }
 
-size_t tasks_queued(const struct mcp_server *server)
-{
-    return server->queued.tasks;
-}
-
-/* Reading no more input would bound the memory too, but then a ping or a cancellation would wait.
- */
+/* To stop reading input would bound the memory too, but would hold up pings and cancellations. */
 void queue_add(struct mcp_server *server, struct queue *queue, struct task *task)
 {
     if (queues_full(server) && owner_is_waiting(server, task->owner)) {
@@ -53,7 +49,7 @@ void queue_add(struct mcp_server *server, struct queue *queue, struct task *task
         server->queued.jobs++;
 }
 
-static void count_out(struct mcp_server *server, const struct task *task)
+static void subtract_from_totals(struct mcp_server *server, const struct task *task)
 {
     server->queued.tasks--;
     server->queued.bytes -= task->weight;
@@ -66,7 +62,7 @@ struct task *queue_take(struct mcp_server *server, struct queue *queue)
     struct task *task = queue->first;
     if (task) {
         queue->first = task->next;
-        count_out(server, task);
+        subtract_from_totals(server, task);
     }
     return task;
 }
@@ -83,7 +79,7 @@ void queue_cancel(struct mcp_server *server, struct queue *queue, const struct p
             continue;
         }
         *link = task->next;
-        count_out(server, task);
+        subtract_from_totals(server, task);
         task_free(task);
     }
 }

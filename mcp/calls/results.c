@@ -1,17 +1,19 @@
-/* The results of tools. Some hosts show a model only the text, others only the structure. */
+/* Makes tools' results. Some hosts show a model only the text, and others only the structure. */
 #include "calls.h"
 
 #include <ctype.h>
 
 struct reply {
-    const char *text, *notes;
+    const char *text;
+    const char *notes; /* Or NULL. */
     bool failed;
-    json_object *structured;
+    json_object *structured; /* Or NULL. send_reply takes it over. */
 };
 
 static void send_reply(struct request *request, struct reply reply)
 {
-    json_object *result = must(json_object_new_object()), *content = put_list(result, "content");
+    json_object *result = must(json_object_new_object());
+    json_object *content = put_list(result, "content");
     put_text_block(content, reply.text);
     if (reply.notes)
         put_text_block(content, reply.notes);
@@ -46,25 +48,33 @@ static const char *trim(char *text)
 {
     size_t length = strlen(text);
     while (length && isspace((unsigned char)text[length - 1]))
-        text[--length] = '\0';
+        length--;
+    text[length] = '\0';
     return text + strspn(text, " \t\n");
 }
 
-/* Its messages are in the notes, and what is empty is left out. */
+static bool is_empty(json_object *value)
+{
+    if (json_object_is_type(value, json_type_array))
+        return json_length(value) == 0;
+    return value == NULL;
+}
+
+/* Leaves out what is empty, and what the notes say already. */
 static void shorten(json_object *report)
 {
-    json_object_object_foreach (report, key, value) {
-        bool empty = !value || (json_object_is_type(value, json_type_array) && !json_length(value));
-        if (empty || equal(key, "message") || equal(key, "hints"))
+    json_object_object_del(report, "message");
+    json_object_object_del(report, "hints");
+    json_object_object_foreach (report, key, value)
+        if (is_empty(value))
             json_object_object_del(report, key);
-    }
 }
 
 static bool hit_limit(json_object *report, const char *name)
 {
     json_object *limits = json_member(report, "limits_hit");
-    for (size_t i = 0; i < json_length(limits); i++)
-        if (equal(json_object_get_string(json_object_array_get_idx(limits, i)), name))
+    each_json (limit, limits)
+        if (equal(json_text(limit), name))
             return true;
     return false;
 }
@@ -94,7 +104,10 @@ static size_t line_break_length(const char *text)
     return 0;
 }
 
-/* Among sbx's notes, each line that a command printed starts with "> ", and none of sbx's does. */
+/*
+ * A command could print what looks like one of sbx's notes. So among the notes each line of output
+ * starts with "> ", and none of sbx's own lines does.
+ */
 static void add_quoted_output(char **notes, const char *output)
 {
     cleanup_free char *quoted = must(malloc(3 * strlen(output) + sizeof "> "));
@@ -115,8 +128,11 @@ static void add_quoted_output(char **notes, const char *output)
 /* The operator's --timeout may have been the shorter one. */
 static char *timeout_text(const struct mcp_server *server, const struct task *task)
 {
-    uint64_t limit = smaller(task->timeout ? task->timeout : NEVER,
-                             server->options.timeout ? server->options.timeout : NEVER);
+    uint64_t limit = NEVER;
+    if (task->timeout)
+        limit = task->timeout;
+    if (server->options.timeout)
+        limit = smaller(limit, server->options.timeout);
     return format("Execution timed out after %.10g seconds.", (double)limit / SECOND);
 }
 
@@ -168,8 +184,8 @@ static char *make_notes(const struct task *task, json_object *report, const char
         add_line(
             &notes,
             "The output was cut (--max-output); filter it, or write it to a file in a session.");
-    for (size_t i = 0; i < json_length(hints); i++)
-        add_line(&notes, json_object_get_string(json_object_array_get_idx(hints, i)));
+    each_json (hint, hints)
+        add_line(&notes, json_object_get_string(hint));
     return notes;
 }
 
@@ -203,7 +219,9 @@ static void answer_ended(struct mcp_server *server, struct task *task, const cha
     put_text(structured, "output", text);
     if (notes)
         put_text(structured, "notes", notes);
-    send_reply(&task->request, (struct reply){text, notes, failed, structured});
+    send_reply(
+        &task->request,
+        (struct reply){.text = text, .notes = notes, .failed = failed, .structured = structured});
 }
 
 static void answer_running(struct task *task, const char *output)
@@ -211,10 +229,13 @@ static void answer_running(struct task *task, const char *output)
     json_object *structured = must(json_object_new_object());
     put_text(structured, "job", task->job);
     put_text(structured, "status", "running");
-    if (*output)
+    struct reply reply = {
+        .text = "No new output.", .notes = "The job is still running.", .structured = structured};
+    if (*output) {
         put_text(structured, "output", output);
-    send_reply(&task->request, (struct reply){*output ? output : "No new output.",
-                                              "The job is still running.", false, structured});
+        reply.text = output;
+    }
+    send_reply(&task->request, reply);
 }
 
 void answer_task(struct mcp_server *server, struct task *task)

@@ -17,16 +17,16 @@ static struct capacity measure(const struct mcp_server *server)
         if (task_is_active(task) && !task->background)
             calls++;
     return (struct capacity){.for_call = calls < server->options.max_concurrent,
-                             .for_sandbox = sandboxes_in_use(server, false) < server->sandboxes_max,
-                             .all_held = sandboxes_in_use(server, true) >= server->sandboxes_max};
+                             .for_sandbox = sandboxes_in_use(server) < server->sandboxes_max,
+                             .all_held = sandboxes_held(server) >= server->sandboxes_max};
 }
 
-/* Why it can never start, or NULL. */
+/* Why the task can never start, or NULL. */
 static const char *reason_to_refuse(const struct task *task, const struct capacity *capacity)
 {
-    if (task->session)
-        return task->session->state == SBX_SESSION_OPEN ? NULL : NO_SUCH_SESSION;
-    if (capacity->all_held)
+    if (task->session && task->session->state != SBX_SESSION_OPEN)
+        return NO_SUCH_SESSION;
+    if (!task->session && capacity->all_held)
         return "Sessions and jobs hold all the memory that sandboxes may use. Pass a session, or "
                "close a session or stop a job.";
     return NULL;
@@ -42,10 +42,13 @@ static bool can_start(const struct task *task, const struct capacity *capacity)
     return capacity->for_sandbox;
 }
 
+/* Makes `queue` the best if its first task is older than the best one's, and need not wait. */
 static void consider(struct queue *queue, const struct capacity *capacity, struct queue **best)
 {
     const struct task *task = queue->first;
-    if (!task || (*best && (*best)->first->number < task->number))
+    if (!task)
+        return;
+    if (*best && (*best)->first->number < task->number)
         return;
     if (reason_to_refuse(task, capacity) || can_start(task, capacity))
         *best = queue;
@@ -73,14 +76,16 @@ static bool take_next(struct mcp_server *server)
 
 void schedule_step(struct mcp_server *server)
 {
-    size_t taken = 0;
-    while (server->queued.tasks && taken < STARTS_A_ROUND && take_next(server))
-        taken++;
-    if (taken == STARTS_A_ROUND)
-        server->has_work = true;
+    for (size_t taken = 0; taken < STARTS_A_ROUND; taken++) {
+        if (!server->queued.tasks)
+            return;
+        if (!take_next(server))
+            return;
+    }
+    server->has_work = true;
 }
 
-/* The job that has been finished and unread for longest makes room. */
+/* At the limit, the finished job that has gone unread for longest is forgotten. */
 static bool reserve_job_slot(struct mcp_server *server)
 {
     struct task *oldest = NULL;
@@ -89,27 +94,37 @@ static bool reserve_job_slot(struct mcp_server *server)
         if (!*task->job)
             continue;
         count++;
-        if (!task_is_active(task) && (!oldest || task->used_at < oldest->used_at))
+        if (task_is_active(task))
+            continue;
+        if (!oldest || task->used_at < oldest->used_at)
             oldest = task;
     }
     if (count < JOBS_MAX)
         return true;
-    if (oldest)
-        task_forget(oldest);
-    return oldest != NULL;
+    if (!oldest)
+        return false;
+    task_forget(oldest);
+    return true;
+}
+
+static struct queue *queue_for(struct mcp_server *server, const struct task *task)
+{
+    if (task->session)
+        return &task->session->queue;
+    if (task->background)
+        return &server->sessionless_jobs;
+    return &server->sessionless_calls;
 }
 
 void schedule_add(struct mcp_server *server, struct task *task)
 {
-    struct queue *queue = task->background ? &server->sessionless_jobs : &server->sessionless_calls;
-    if (task->session)
-        queue = &task->session->queue;
-    if (task->background && !reserve_job_slot(server)) {
-        task_refuse(task, "Too many jobs are running. Stop one with control_job and a signal.");
-        return;
-    }
-    if (task->background)
+    if (task->background) {
+        if (!reserve_job_slot(server)) {
+            task_refuse(task, "Too many jobs are running. Stop one with control_job and a signal.");
+            return;
+        }
         make_handle(server, task->job, "job");
-    queue_add(server, queue, task);
+    }
+    queue_add(server, queue_for(server, task), task);
     schedule_step(server);
 }

@@ -1,7 +1,7 @@
-/* Sessions by handle. */
+/* Opens, finds and closes sessions. */
 #include "calls.h"
 
-/* Being looked for counts as being used. */
+/* Finding a session counts as using it, and so puts off its expiry. */
 struct session *sessions_find(struct mcp_server *server, const void *owner, const char *handle)
 {
     each_session (session, server) {
@@ -17,10 +17,11 @@ struct session *sessions_find(struct mcp_server *server, const void *owner, cons
     return NULL;
 }
 
-/* One that is closing no longer counts, so a client may close and open without waiting between. */
+/* A closing session no longer counts, so a client may close one and open another at once. */
 static const char *reason_to_refuse(const struct mcp_server *server)
 {
-    size_t open = 0, closing = 0;
+    size_t open = 0;
+    size_t closing = 0;
     each_session (session, server) {
         if (session->state <= SBX_SESSION_OPEN)
             open++;
@@ -30,7 +31,7 @@ static const char *reason_to_refuse(const struct mcp_server *server)
     if (open >= server->options.max_sessions || closing > server->options.max_sessions)
         return "Too many sessions are open. Close one with close_session (the operator's limit is "
                "--max-sessions).";
-    if (sandboxes_in_use(server, false) - closing >= server->sandboxes_max)
+    if (sandboxes_in_use(server) - closing >= server->sandboxes_max)
         return "The sandboxes in use hold all the memory that they may. Wait for a call to end, or "
                "use close_session.";
     return NULL;
@@ -72,7 +73,7 @@ void session_close(struct session *session, struct request *request)
     begin_closing(session);
 }
 
-/* Nobody would ever learn the handle of one that is still opening. */
+/* Nobody would ever learn the handle of a session that is still opening. */
 void session_cancel(struct session *session)
 {
     answer_with(&session->request, NULL);
@@ -80,15 +81,23 @@ void session_cancel(struct session *session)
         begin_closing(session);
 }
 
+static bool is_in_use(const struct mcp_server *server, const struct session *session)
+{
+    bool has_command = session->in_call || session->spawning;
+    if (has_command || session->queue.first)
+        return true;
+    each_task (task, server)
+        if (task->session == session && task->request.id)
+            return true;
+    return false;
+}
+
 static uint64_t expiry(const struct mcp_server *server, const struct session *session)
 {
     if (session->state != SBX_SESSION_OPEN || !server->options.session_idle)
         return NEVER;
-    if (session->in_call || session->spawning || session->queue.first)
+    if (is_in_use(server, session))
         return NEVER;
-    each_task (task, server)
-        if (task->session == session && task->request.id)
-            return NEVER;
     return session->used_at + server->options.session_idle;
 }
 
@@ -98,7 +107,10 @@ void sessions_prepare(struct mcp_server *server, struct watch *watch)
         if (session->spawning)
             continue;
         watch_add(watch, sbx_session_fd(session->sandbox), POLLIN);
-        watch_until(watch, session->needs_step ? 0 : expiry(server, session));
+        if (session->needs_step)
+            watch_until(watch, 0);
+        else
+            watch_until(watch, expiry(server, session));
     }
 }
 
@@ -121,9 +133,11 @@ static bool is_over(struct mcp_server *server, const struct session *session)
     each_task (task, server)
         if (task->session == session && task_is_active(task))
             return false;
-    if (session->queue.first)
-        server->has_work = true;
-    return !session->queue.first;
+    if (!session->queue.first)
+        return true;
+    /* The scheduler has yet to refuse the calls that wait. */
+    server->has_work = true;
+    return false;
 }
 
 static void answer_closed(struct session *session)
@@ -132,7 +146,7 @@ static void answer_closed(struct session *session)
     if (!session->request.id)
         return;
     if (!session->was_open) {
-        answer_failure(&session->request, failure ? failure : "The session ended as it opened.");
+        answer_failure(&session->request, text_or(failure, "The session ended as it opened."));
     } else if (failure) {
         cleanup_free char *text = format("The session is closed, but: %s", failure);
         answer_failure(&session->request, text);
@@ -160,8 +174,9 @@ static void step(struct mcp_server *server, struct session *session, const struc
 {
     if (clock_now() >= expiry(server, session))
         begin_closing(session);
-    if (session->spawning ||
-        (!session->needs_step && !watch_got(watch, sbx_session_fd(session->sandbox))))
+    if (session->spawning)
+        return;
+    if (!session->needs_step && !watch_got(watch, sbx_session_fd(session->sandbox)))
         return;
     session->needs_step = false;
     if (session->state == SBX_SESSION_CLOSING)

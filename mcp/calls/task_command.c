@@ -1,5 +1,4 @@
-/* Makes a command from a call's arguments. They can be 16 MiB, so a worker may have to copy them.
- */
+/* Makes a command from a call's arguments. Copying 16 MiB of them may need a worker. */
 #include "calls.h"
 
 /* About what json-c takes for one member of an object, besides its texts. */

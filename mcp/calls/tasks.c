@@ -4,9 +4,9 @@
 #define PROGRESS_INTERVAL (SECOND / 4)
 #define HEARTBEAT (5 * SECOND)
 /* Until the client has had its answer, making the next sandbox would only take the CPU from it. */
-#define FILL_DELAY (SECOND / 1000)
+#define FILL_DELAY MILLISECOND
 /* After so long on commands' output, the loop looks at its clients again. */
-#define STEPPING_A_ROUND (5 * SECOND / 1000)
+#define STEPPING_A_ROUND (5 * MILLISECOND)
 /* About what a waiting task, its request and its arguments take, besides their texts. */
 enum { TASK_WEIGHT = 2048 };
 /* A session starts a command of this size sooner than a thread could. */
@@ -45,7 +45,7 @@ bool task_is_active(const struct task *task)
     return task->state == TASK_STARTING || task->state == TASK_RUNNING;
 }
 
-/* One that is still starting is cancelled by take_start, when it finds that nobody waits. */
+/* A task that is still starting is cancelled by take_start, which finds that nobody waits. */
 void task_forget(struct task *task)
 {
     *task->job = '\0';
@@ -63,6 +63,7 @@ static void announce_job(struct task *task)
     answer_text(&task->request, text, structured);
 }
 
+/* Goes on after command_spawn, which has either started the task's command or failed. */
 static void take_start(struct mcp_server *server, struct task *task)
 {
     command_parts_free(&task->parts);
@@ -107,8 +108,11 @@ void task_start(struct mcp_server *server, struct task *task)
 
 struct task *tasks_find_job(struct mcp_server *server, const void *owner, const char *handle)
 {
+    /* An empty handle would match every task that is no job. */
+    if (!*handle)
+        return NULL;
     each_task (task, server) {
-        if (task->owner != owner || !*handle || !equal(task->job, handle))
+        if (task->owner != owner || !equal(task->job, handle))
             continue;
         if (task->session)
             task->session->used_at = clock_now();
@@ -117,21 +121,31 @@ struct task *tasks_find_job(struct mcp_server *server, const void *owner, const 
     return NULL;
 }
 
+/* A new line of output is sent soon, and the first at once. Otherwise only a heartbeat is. */
+static uint64_t progress_interval(const struct task *task, const char *line)
+{
+    if (!*line || equal(line, task->last_line))
+        return HEARTBEAT;
+    if (task->progress == 0)
+        return 0;
+    return PROGRESS_INTERVAL;
+}
+
 static void send_progress(struct task *task)
 {
     const char *line = sbx_process_last_line(task->process);
-    bool news = *line && !equal(line, task->last_line);
-    uint64_t pause = HEARTBEAT;
-    if (news)
-        pause = task->progress ? PROGRESS_INTERVAL : 0;
-    if (clock_now() - task->progress_at < pause || writer_backlog(&task->request.peer->out))
+    if (clock_now() - task->progress_at < progress_interval(task, line))
         return;
+    /* Notifications must not pile up for a client that does not read. */
+    if (writer_backlog(&task->request.peer->out))
+        return;
+    task->progress++;
     json_object *message = must(json_object_new_object());
     put_text(message, "jsonrpc", "2.0");
     put_text(message, "method", "notifications/progress");
     json_object *params = put_object(message, "params");
     put(params, "progressToken", json_object_get(task->progress_token));
-    put_number(params, "progress", ++task->progress);
+    put_number(params, "progress", task->progress);
     if (*line && task->request.revision >= REV_2025_03_26)
         put_text(params, "message", line);
     rpc_send(&task->request.peer->out, message);
@@ -143,7 +157,9 @@ static void send_progress(struct task *task)
 /* A job that runs in a session lasts as long as the session. */
 static uint64_t expiry(const struct mcp_server *server, const struct task *task)
 {
-    if (!*task->job || task->request.id || !server->options.session_idle)
+    if (!server->options.session_idle)
+        return NEVER;
+    if (!*task->job || task->request.id)
         return NEVER;
     if (task->session && task_is_active(task))
         return NEVER;
@@ -217,7 +233,7 @@ static void step_process(struct mcp_server *server, struct task *task)
         take_report(server, task, report);
 }
 
-/* Those that find no time in this round come first in the next. */
+/* The tasks that get no turn in this round come first in the next. */
 static void step_processes(struct mcp_server *server, const struct watch *watch)
 {
     uint64_t deadline = clock_now() + STEPPING_A_ROUND;
@@ -233,16 +249,23 @@ static void step_processes(struct mcp_server *server, const struct watch *watch)
         task->had_turn = false;
 }
 
-static void step_task(struct mcp_server *server, struct task *task)
+/* A request waits for this task. */
+static void serve_request(struct mcp_server *server, struct task *task)
 {
-    if (task->request.id && task->session)
+    if (task->session)
         task->session->used_at = clock_now();
-    if (task->request.id && task->background) {
+    if (task->background) {
         if (task->report || clock_now() >= task->answer_at)
             answer_task(server, task);
-    } else if (task->request.id && task->progress_token) {
+    } else if (task->progress_token) {
         send_progress(task);
     }
+}
+
+static void step_task(struct mcp_server *server, struct task *task)
+{
+    if (task->request.id)
+        serve_request(server, task);
     if (clock_now() >= expiry(server, task))
         task_forget(task);
 }
@@ -279,15 +302,27 @@ void tasks_stop(struct mcp_server *server)
     }
 }
 
-size_t sandboxes_in_use(const struct mcp_server *server, bool lasting)
+static bool has_own_sandbox(const struct task *task)
+{
+    return task_is_active(task) && !task->session;
+}
+
+size_t sandboxes_held(const struct mcp_server *server)
 {
     size_t count = 0;
     each_session (session, server)
         count++;
-    each_task (task, server) {
-        bool has_own_sandbox = task_is_active(task) && !task->session;
-        if (has_own_sandbox && (task->background || !lasting))
+    each_task (task, server)
+        if (has_own_sandbox(task) && task->background)
             count++;
-    }
+    return count;
+}
+
+size_t sandboxes_in_use(const struct mcp_server *server)
+{
+    size_t count = sandboxes_held(server);
+    each_task (task, server)
+        if (has_own_sandbox(task) && !task->background)
+            count++;
     return count;
 }

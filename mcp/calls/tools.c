@@ -6,29 +6,29 @@
 #define DEFAULT_TIMEOUT (15 * SECOND)
 /* After input or a signal, the reaction is worth a short wait. */
 #define REACTION_WAIT SECOND
+#define NO_SUCH_JOB                                                                                \
+    "No such job: it ended long ago, or its session did. Start it again with "                     \
+    "run_sandboxed_command and background."
 
 /* Returns NULL if it took the request, or else what is wrong with the arguments, to free. */
 typedef char *tool_function(struct mcp_server *server, struct request *request,
                             json_object *arguments, json_object *meta);
 
-static char *require(json_object *arguments, const char *name, const char **out)
-{
-    char *problem = argument_text(arguments, name, out);
-    return problem || *out ? problem : format("'%s' is required.", name);
-}
-
 /* The arguments of run_sandboxed_command. */
 struct run_arguments {
-    const char *script, *cwd, *session;
-    json_object *input, *env;
-    uint64_t timeout;
+    const char *script;
+    const char *cwd;
+    const char *session;
+    json_object *input;
+    json_object *env;
+    uint64_t timeout; /* NEVER if the call gives none. */
     bool background;
 };
 
 static char *read_run_arguments(json_object *arguments, struct run_arguments *run)
 {
     *run = (struct run_arguments){.input = json_member(arguments, "stdin"), .timeout = NEVER};
-    char *problem = require(arguments, "command", &run->script);
+    char *problem = argument_required(arguments, "command", &run->script);
     if (!problem)
         problem = argument_text(arguments, "cwd", &run->cwd);
     if (!problem)
@@ -50,7 +50,9 @@ static char *read_run_arguments(json_object *arguments, struct run_arguments *ru
 
 static uint64_t longest_wait(const struct mcp_server *server)
 {
-    return server->options.max_timeout ? server->options.max_timeout : NEVER;
+    if (!server->options.max_timeout)
+        return NEVER;
+    return server->options.max_timeout;
 }
 
 static void set_timeout(const struct mcp_server *server, struct task *task, uint64_t asked)
@@ -101,7 +103,8 @@ static char *run_command(struct mcp_server *server, struct request *request, jso
 static char *open_session(struct mcp_server *server, struct request *request,
                           json_object *arguments, json_object *meta)
 {
-    (void)arguments, (void)meta;
+    (void)arguments;
+    (void)meta;
     sessions_open(server, request);
     return NULL;
 }
@@ -109,61 +112,99 @@ static char *open_session(struct mcp_server *server, struct request *request,
 static char *close_session(struct mcp_server *server, struct request *request,
                            json_object *arguments, json_object *meta)
 {
-    const char *handle = NULL;
-    char *problem = require(arguments, "session", &handle);
-    struct session *session = problem ? NULL : sessions_find(server, request->peer->owner, handle);
     (void)meta;
-    if (session) {
+    const char *handle = NULL;
+    char *problem = argument_required(arguments, "session", &handle);
+    if (problem)
+        return problem;
+    struct session *session = sessions_find(server, request->peer->owner, handle);
+    if (session)
         session_close(session, request);
-    } else if (!problem) {
+    else
         answer_failure(request, handle_missing(server, handle, NO_SUCH_SESSION));
-    }
+    return NULL;
+}
+
+/* The arguments of control_job. */
+struct job_arguments {
+    const char *handle;
+    const char *input;
+    uint64_t wait; /* NEVER if the call gives none. */
+    int signal;
+};
+
+static char *read_job_arguments(json_object *arguments, struct job_arguments *control)
+{
+    *control = (struct job_arguments){.input = "", .wait = NEVER};
+    char *problem = argument_required(arguments, "job", &control->handle);
+    if (!problem)
+        problem = argument_text(arguments, "input", &control->input);
+    if (!problem)
+        problem = argument_seconds(arguments, "wait_seconds", &control->wait);
+    if (!problem)
+        problem = argument_signal(arguments, &control->signal);
     return problem;
 }
 
-static int send_to_job(struct task *job, const char *input, int signal, sbx_error **error)
+/* As on a terminal, a Ctrl-D at the end closes the job's input. */
+static int write_to_job(struct task *job, const char *input, sbx_error **error)
 {
-    size_t size = input ? strlen(input) : 0;
-    bool last = size && input[size - 1] == '\4';
-    if (size && sbx_process_write(job->process, input, size - last, !last, error) < 0)
+    size_t size = strlen(input);
+    if (size == 0)
+        return 0;
+    bool closes = input[size - 1] == '\4';
+    if (closes)
+        size--;
+    return sbx_process_write(job->process, input, size, !closes, error);
+}
+
+static int send_to_job(struct task *job, const struct job_arguments *control, sbx_error **error)
+{
+    if (job->state != TASK_RUNNING)
+        return 0;
+    if (write_to_job(job, control->input, error) < 0)
         return -1;
-    if (signal == SIGKILL)
+    if (!control->signal)
+        return 0;
+    if (control->signal == SIGKILL) {
         sbx_process_cancel(job->process);
-    return signal && signal != SIGKILL ? sbx_process_signal(job->process, signal, error) : 0;
+        return 0;
+    }
+    return sbx_process_signal(job->process, control->signal, error);
+}
+
+static uint64_t time_to_wait(const struct job_arguments *control)
+{
+    if (control->wait != NEVER)
+        return control->wait;
+    if (control->signal || *control->input)
+        return REACTION_WAIT;
+    return 0;
 }
 
 static char *control_job(struct mcp_server *server, struct request *request, json_object *arguments,
                          json_object *meta)
 {
-    cleanup_api_error sbx_error *error = NULL;
-    const char *handle = NULL, *input = NULL;
-    uint64_t wait = NEVER;
-    int signal = 0;
-    char *problem;
     (void)meta;
-    if ((problem = require(arguments, "job", &handle)) ||
-        (problem = argument_text(arguments, "input", &input)) ||
-        (problem = argument_seconds(arguments, "wait_seconds", &wait)) ||
-        (problem = argument_signal(arguments, &signal)))
+    struct job_arguments control;
+    char *problem = read_job_arguments(arguments, &control);
+    if (problem)
         return problem;
-    struct task *job = tasks_find_job(server, request->peer->owner, handle);
+    struct task *job = tasks_find_job(server, request->peer->owner, control.handle);
     if (!job) {
-        answer_failure(
-            request, handle_missing(
-                         server, handle,
-                         "No such job: it ended long ago, or its session did. Start it again with "
-                         "run_sandboxed_command and background."));
-    } else if (job->state == TASK_RUNNING && send_to_job(job, input, signal, &error) < 0) {
-        answer_failure(request, sbx_error_message(error));
-    } else {
-        if (job->request.id)
-            answer_task(server, job);
-        bool steered = signal || (input && *input);
-        if (wait == NEVER)
-            wait = steered ? REACTION_WAIT : 0;
-        job->request = *request;
-        job->answer_at = clock_now() + smaller(wait, longest_wait(server));
+        answer_failure(request, handle_missing(server, control.handle, NO_SUCH_JOB));
+        return NULL;
     }
+    cleanup_api_error sbx_error *error = NULL;
+    if (send_to_job(job, &control, &error) < 0) {
+        answer_failure(request, sbx_error_message(error));
+        return NULL;
+    }
+    /* Only one call can wait for a job, so an earlier one gets its answer now. */
+    if (job->request.id)
+        answer_task(server, job);
+    job->request = *request;
+    job->answer_at = clock_now() + smaller(time_to_wait(&control), longest_wait(server));
     return NULL;
 }
 
@@ -174,7 +215,8 @@ static char *describe(struct mcp_server *server, struct request *request, json_o
     cleanup_free char *text = format("%s A call may last %llu s and return %llu bytes.", policy,
                                      (unsigned long long)(server->options.max_timeout / SECOND),
                                      (unsigned long long)server->options.max_output);
-    (void)arguments, (void)meta;
+    (void)arguments;
+    (void)meta;
     answer_text(request, text, NULL);
     return NULL;
 }
@@ -182,20 +224,26 @@ static char *describe(struct mcp_server *server, struct request *request, json_o
 static char *list_changes(struct mcp_server *server, struct request *request,
                           json_object *arguments, json_object *meta)
 {
-    (void)arguments, (void)meta;
+    (void)arguments;
+    (void)meta;
     changes_add(server, request);
     return NULL;
 }
 
+/* What a tool can change: nothing, the server's sessions, or whatever a command can. */
 enum effect { EFFECT_NONE, EFFECT_OWN_STATE, EFFECT_COMMANDS };
 
 /* The first property, if there is any, is required. */
 static const struct tool {
-    const char *name, *title, *description;
+    const char *name;
+    const char *title;
+    const char *description;
     tool_function *call;
     enum effect effect;
     struct property {
-        const char *name, *type, *description;
+        const char *name;
+        const char *type;
+        const char *description;
     } properties[8];
 } tools[] = {
     {"run_sandboxed_command",
@@ -274,25 +322,37 @@ static void put_schema(json_object *entry, const struct tool *tool)
 static void put_annotations(json_object *entry, const struct tool *tool, unsigned traits)
 {
     json_object *hints = put_object(entry, "annotations");
-    traits = tool->effect == EFFECT_COMMANDS ? traits : 0;
+    /* Only a command can reach the host or the network. */
+    if (tool->effect != EFFECT_COMMANDS)
+        traits = 0;
     put_text(hints, "title", tool->title);
     put_flag(hints, "readOnlyHint", tool->effect != EFFECT_OWN_STATE && !traits);
     put_flag(hints, "destructiveHint", traits & (SBX_WRITES_HOST | SBX_REACHES_NETWORK));
     put_flag(hints, "openWorldHint", traits & SBX_REACHES_NETWORK);
 }
 
+/* A model reads what the sandbox allows where it needs that: at the tool that runs commands. */
+static void put_description(json_object *entry, const struct tool *tool, const char *policy)
+{
+    if (tool->call != run_command) {
+        put_text(entry, "description", tool->description);
+        return;
+    }
+    cleanup_free char *description = format("%s %s", tool->description, policy);
+    put_text(entry, "description", description);
+}
+
 json_object *tools_list(const struct mcp_server *server, enum revision revision)
 {
-    json_object *result = must(json_object_new_object()), *list = put_list(result, "tools");
+    json_object *result = must(json_object_new_object());
+    json_object *list = put_list(result, "tools");
     cleanup_free char *policy = must(sbx_pool_describe(server->pool, false));
     for (const struct tool *tool = tools; tool < tools + COUNT(tools); tool++) {
         if (!is_offered(server, tool))
             continue;
         json_object *entry = put_object(list, NULL);
-        cleanup_free char *description =
-            format(tool->call == run_command ? "%s %s" : "%s", tool->description, policy);
         put_text(entry, "name", tool->name);
-        put_text(entry, "description", description);
+        put_description(entry, tool, policy);
         put_schema(entry, tool);
         if (revision >= REV_2025_03_26)
             put_annotations(entry, tool, sbx_pool_traits(server->pool));
@@ -302,7 +362,7 @@ json_object *tools_list(const struct mcp_server *server, enum revision revision)
     return result;
 }
 
-/* As many names as fit. Only plain characters are repeated, since the note is in sbx's words. */
+/* Lists as many names as fit. Only plain characters are kept, so none can pose as sbx's words. */
 static void name_ignored(struct request *request, const char *name)
 {
     static const char plain[] = "-0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ_abcdefghijklmnopqrstuvwxyz";
@@ -310,6 +370,14 @@ static void name_ignored(struct request *request, const char *name)
     size_t used = strlen(list);
     snprintf(list + used, sizeof request->ignored - used, "%s'%.*s'", used ? ", " : "",
              (int)smaller(strspn(name, plain), 30), name);
+}
+
+static bool has_property(const struct tool *tool, const char *name)
+{
+    for (const struct property *property = tool->properties; property->name; property++)
+        if (equal(property->name, name))
+            return true;
+    return false;
 }
 
 /*
@@ -324,10 +392,7 @@ static char *check_names(const struct tool *tool, json_object *arguments, struct
     if (!json_object_is_type(arguments, json_type_object))
         return format("'arguments' must be an object.");
     json_object_object_foreach (arguments, name, value) {
-        const struct property *property = tool->properties;
-        while (property->name && !equal(property->name, name))
-            property++;
-        if (property->name || !value)
+        if (!value || has_property(tool, name))
             continue;
         if (tool->properties[0].name)
             return format("%s has no argument '%.60s'.", tool->name, name);
@@ -336,21 +401,37 @@ static char *check_names(const struct tool *tool, json_object *arguments, struct
     return NULL;
 }
 
+static const struct tool *find_tool(const struct mcp_server *server, const char *name)
+{
+    for (const struct tool *tool = tools; tool < tools + COUNT(tools); tool++)
+        if (equal(tool->name, name) && is_offered(server, tool))
+            return tool;
+    return NULL;
+}
+
+static void answer_invalid(struct request *request, const char *problem)
+{
+    answer_with(request, rpc_error(request->id, RPC_INVALID_PARAMS, problem, NULL));
+}
+
 void tools_call(struct mcp_server *server, struct request *request, json_object *params)
 {
     const char *name = member_text(params, "name");
+    const struct tool *tool = find_tool(server, name);
+    if (!tool) {
+        cleanup_free char *text = format("Unknown tool: %.100s", text_or(name, "(no name)"));
+        answer_invalid(request, text);
+        return;
+    }
     json_object *arguments = json_member(params, "arguments");
-    const struct tool *tool = NULL;
-    for (size_t i = 0; i < COUNT(tools); i++)
-        if (equal(tools[i].name, name) && is_offered(server, &tools[i]))
-            tool = &tools[i];
-    cleanup_free char *problem = tool ? check_names(tool, arguments, request)
-                                      : format("Unknown tool: %.100s", name ? name : "(no name)");
+    cleanup_free char *problem = check_names(tool, arguments, request);
     if (!problem)
         problem = tool->call(server, request, arguments, json_member(params, "_meta"));
+    if (!problem)
+        return;
     /* From 2025-11-25 on, bad arguments are a result, which the model sees and can correct. */
-    if (problem && tool && request->revision >= REV_2025_11_25)
+    if (request->revision >= REV_2025_11_25)
         answer_failure(request, problem);
-    else if (problem)
-        answer_with(request, rpc_error(request->id, RPC_INVALID_PARAMS, problem, NULL));
+    else
+        answer_invalid(request, problem);
 }

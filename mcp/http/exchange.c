@@ -1,4 +1,4 @@
-/* One request: its checks, its body, and its answer as JSON or as a stream of events. */
+/* Takes one HTTP request through its checks and its body to the server. */
 #include "../protocol.h"
 #include "header_rules.h"
 #include "http_server.h"
@@ -6,7 +6,7 @@
 #include <strings.h>
 
 #define TOKEN_NEEDED "A bearer token from the server's --token-file is needed."
-#define ROUND_TIME (SECOND / 200)
+#define ROUND_TIME (5 * MILLISECOND)
 enum { SHORT_MESSAGE = 512 };
 
 static const char *header(const struct exchange *exchange, const char *name)
@@ -19,41 +19,55 @@ bool exchange_can_go_on(const struct exchange *exchange)
     if (exchange->stage == STAGE_PARSING)
         return false;
     if (exchange->awaits_probe)
-        return !exchange->http->probing;
-    return exchange->dropped || !exchange->peer.open || writer_backlog(&exchange->peer.out);
+        return !exchange->http->probe.running;
+    if (exchange->dropped || !exchange->peer.open)
+        return true;
+    return writer_backlog(&exchange->peer.out) > 0;
 }
 
+/* The number of commands that a message or a batch asks to run. */
 static size_t calls_in(json_object *message)
 {
-    size_t count =
-        equal(member_text(json_member(message, "params"), "name"), "run_sandboxed_command");
-    for (size_t i = 0; i < json_length(message); i++)
-        count += calls_in(json_object_array_get_idx(message, i));
+    if (equal(member_text(json_member(message, "params"), "name"), "run_sandboxed_command"))
+        return 1;
+    size_t count = 0;
+    each_json (item, message)
+        count += calls_in(item);
     return count;
 }
 
-static enum MHD_Result take_message(struct exchange *exchange)
+static bool queue_takes(const struct exchange *exchange, size_t calls)
 {
     struct mcp_server *server = exchange->http->server;
+    /* One call of each token always gets in, so that no client can lock the others out. */
+    if (calls == 1 && !owner_is_waiting(server, exchange->token))
+        return true;
+    if (server->queued.tasks + calls > server->options.max_queue)
+        return false;
+    return !server_service.full(server);
+}
+
+/* The name only tells one client's cancellations from another's, so any replica takes any name. */
+static void set_conversation(struct exchange *exchange, const char *method)
+{
     struct peer *peer = &exchange->peer;
-    struct mcp_headers headers = {header(exchange, "MCP-Protocol-Version"),
-                                  header(exchange, "Mcp-Method"), header(exchange, "Mcp-Name")};
-    cleanup_incoming struct incoming incoming = exchange->incoming;
-    json_object *message = incoming.message;
-    json_object *refusal = NULL;
-    const char *conversation = header(exchange, "Mcp-Session-Id");
-    exchange->incoming = (struct incoming){0};
-    exchange->stage = STAGE_TAKEN;
-    exchange->reserved = 0;
-    /* The token may have been taken away while the body arrived. */
-    if (!exchange->token->line)
-        return exchange_refuse(exchange, MHD_HTTP_UNAUTHORIZED, TOKEN_NEEDED);
-    if (incoming.refusal) {
-        protocol_refuse(peer, &incoming);
-        return exchange_respond(exchange, false);
-    }
+    const char *given = header(exchange, "Mcp-Session-Id");
+    if (equal(method, "initialize"))
+        make_handle(exchange->http->server, peer->conversation, "mcp");
+    else if (given)
+        snprintf(peer->conversation, sizeof peer->conversation, "%s", given);
+}
+
+static enum MHD_Result take_message(struct exchange *exchange, json_object *message)
+{
     const char *method = member_text(message, "method");
-    snprintf(exchange->method, sizeof exchange->method, "%s", method ? method : "");
+    snprintf(exchange->method, sizeof exchange->method, "%s", text_or(method, ""));
+    struct mcp_headers headers = {
+        .version = header(exchange, "MCP-Protocol-Version"),
+        .method = header(exchange, "Mcp-Method"),
+        .name = header(exchange, "Mcp-Name"),
+    };
+    json_object *refusal = NULL;
     int revision = headers_check(&headers, message, &refusal);
     if (revision < 0)
         return exchange_refuse_with(exchange, MHD_HTTP_BAD_REQUEST, refusal);
@@ -61,22 +75,31 @@ static enum MHD_Result take_message(struct exchange *exchange)
     if (calls && clock_now() >= exchange->http->closes_at)
         return exchange_refuse(exchange, MHD_HTTP_SERVICE_UNAVAILABLE,
                                "This replica is shutting down; the call did not run.");
-    bool is_full =
-        tasks_queued(server) + calls > server->options.max_queue || server_service.full(server);
-    bool has_place_of_its_own = calls == 1 && !owner_is_waiting(server, exchange->token);
-    if (calls && is_full && !has_place_of_its_own)
+    if (calls && !queue_takes(exchange, calls))
         return exchange_refuse(exchange, MHD_HTTP_TOO_MANY_REQUESTS,
                                "Too many calls are waiting (--max-queue); this one did not run.");
 
-    /* The id only tells one client's cancellations from another's, so any replica takes any. */
-    peer->revision = (enum revision)revision;
-    peer->initialized = true;
-    if (equal(method, "initialize"))
-        make_handle(server, peer->conversation, "mcp");
-    else if (conversation)
-        snprintf(peer->conversation, sizeof peer->conversation, "%s", conversation);
-    protocol_take(server, peer, message);
+    exchange->peer.revision = (enum revision)revision;
+    exchange->peer.initialized = true;
+    set_conversation(exchange, method);
+    protocol_take(exchange->http->server, &exchange->peer, message);
     return exchange_respond(exchange, false);
+}
+
+static enum MHD_Result take_parsed(struct exchange *exchange)
+{
+    cleanup_incoming struct incoming incoming = exchange->incoming;
+    exchange->incoming = (struct incoming){0};
+    exchange->stage = STAGE_TAKEN;
+    exchange->reserved = 0;
+    /* The token may have been revoked while the body arrived. */
+    if (!exchange->token->line)
+        return exchange_refuse(exchange, MHD_HTTP_UNAUTHORIZED, TOKEN_NEEDED);
+    if (incoming.refusal) {
+        protocol_refuse(&exchange->peer, &incoming);
+        return exchange_respond(exchange, false);
+    }
+    return take_message(exchange, incoming.message);
 }
 
 /*
@@ -103,7 +126,7 @@ static enum MHD_Result take_body(struct exchange *exchange)
     }
     exchange->incoming = incoming_parse(buf_text(&exchange->body), exchange->body.length);
     buf_free(&exchange->body);
-    return take_message(exchange);
+    return take_parsed(exchange);
 }
 
 /* All of this comes before the first byte of the body is read. */
@@ -111,8 +134,7 @@ static enum MHD_Result admit(struct exchange *exchange, const char *verb)
 {
     struct http_server *http = exchange->http;
     const struct mcp_options *options = &http->server->options;
-    const char *host = header(exchange, "Host"), *type = header(exchange, "Content-Type"),
-               *size = header(exchange, "Content-Length");
+    const char *host = header(exchange, "Host");
     if (!host_allowed(host, options->hosts))
         return exchange_refuse(exchange, MHD_HTTP_FORBIDDEN,
                                "This Host is not allowed (see --http-hosts).");
@@ -126,10 +148,11 @@ static enum MHD_Result admit(struct exchange *exchange, const char *verb)
     exchange->connection->authenticated = true;
     if (!equal(verb, "POST"))
         return exchange_refuse(exchange, MHD_HTTP_METHOD_NOT_ALLOWED, "Only POST is served.");
-    if (!type || strncasecmp(type, JSON_TYPE, strlen(JSON_TYPE)) != 0)
+    const char *type = text_or(header(exchange, "Content-Type"), "");
+    if (strncasecmp(type, JSON_TYPE, strlen(JSON_TYPE)) != 0)
         return exchange_refuse(exchange, MHD_HTTP_UNSUPPORTED_MEDIA_TYPE,
                                "The Content-Type must be " JSON_TYPE ".");
-    uint64_t declared = size ? strtoull(size, NULL, 10) : 0;
+    uint64_t declared = strtoull(text_or(header(exchange, "Content-Length"), "0"), NULL, 10);
     if (declared > LINE_LIMIT)
         return exchange_refuse(exchange, MHD_HTTP_CONTENT_TOO_LARGE,
                                "The body is longer than the limit of 16 MiB.");
@@ -150,7 +173,7 @@ static enum MHD_Result route(struct exchange *exchange, const char *path, const 
 {
     if (equal(path, "/mcp"))
         return admit(exchange, verb);
-    if (!equal(path, "/healthz") && !equal(path, "/readyz") && !equal(path, "/metrics"))
+    if (index_of(WORDS("/healthz", "/readyz", "/metrics"), path) < 0)
         return exchange_refuse(exchange, MHD_HTTP_NOT_FOUND, "MCP is served at /mcp.");
     if (!equal(verb, "GET") && !equal(verb, "HEAD"))
         return exchange_refuse(exchange, MHD_HTTP_METHOD_NOT_ALLOWED, "Only GET is served.");
@@ -165,27 +188,34 @@ static enum MHD_Result serve_mcp(struct exchange *exchange)
         return exchange_respond(exchange, true);
     if (exchange->dropped)
         return MHD_NO;
-    return exchange->stage == STAGE_PARSED ? take_message(exchange) : exchange_suspend(exchange);
+    if (exchange->stage == STAGE_PARSED)
+        return take_parsed(exchange);
+    return exchange_suspend(exchange);
+}
+
+/* A body in chunks declares no length, so past a limit only the connection can be closed. */
+static enum MHD_Result add_to_body(struct exchange *exchange, const char *data, size_t *size)
+{
+    size_t grown = exchange->body.length + *size;
+    if (!exchange->token || grown > LINE_LIMIT)
+        return MHD_NO;
+    if (!quota_reserve_body(exchange, grown))
+        return MHD_NO;
+    must_add(&exchange->body, data, *size);
+    *size = 0;
+    return MHD_YES;
 }
 
 enum MHD_Result exchange_advance(struct exchange *exchange, const char *path, const char *verb,
                                  const char *data, size_t *size)
 {
+    /* An empty `exchange->path` marks the first call, so it must not stay empty. */
     if (!*exchange->path) {
         snprintf(exchange->path, sizeof exchange->path, "%s", *path ? path : "/");
         return route(exchange, path, verb);
     }
-    if (*size) {
-        /* A body in chunks gives no length, and once it has begun it can only be cut off. */
-        size_t grown = exchange->body.length + *size;
-        if (!exchange->token || grown > LINE_LIMIT)
-            return MHD_NO;
-        if (!quota_reserve_body(exchange, grown))
-            return MHD_NO;
-        must_add(&exchange->body, data, *size);
-        *size = 0;
-        return MHD_YES;
-    }
+    if (*size)
+        return add_to_body(exchange, data, size);
     if (exchange->token)
         return serve_mcp(exchange);
     if (equal(path, "/readyz"))

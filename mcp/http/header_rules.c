@@ -1,4 +1,4 @@
-/* Host, Origin, and the MCP headers. */
+/* Checks the Host, the Origin and the MCP headers of a request. */
 #include "header_rules.h"
 
 #include "common/base/base64.h"
@@ -9,11 +9,12 @@
 #define BASE64_OPENING "=?base64?"
 #define BASE64_CLOSING "?="
 
-static bool is_listed(const char *list, const char *word, size_t length)
+/* `list` has commas or spaces between its words, and may be NULL. */
+static bool is_listed(const char *list, const char *word)
 {
-    for (const char *at = list; at && *at; at += strspn(at, ", ")) {
+    for (const char *at = text_or(list, ""); *at; at += strspn(at, ", ")) {
         size_t size = strcspn(at, ", ");
-        if (size == length && strncasecmp(at, word, length) == 0)
+        if (size == strlen(word) && strncasecmp(at, word, size) == 0)
             return true;
         at += size;
     }
@@ -22,21 +23,36 @@ static bool is_listed(const char *list, const char *word, size_t length)
 
 bool host_allowed(const char *host, const char *listed)
 {
-    struct in6_addr address;
     if (!host)
         return false;
-    bool brackets = *host == '[';
-    size_t length = strcspn(host += brackets, brackets ? "]" : ":");
-    cleanup_free char *name = must(strndup(host, length));
-    return inet_pton(brackets ? AF_INET6 : AF_INET, name, &address) == 1 ||
-           is_listed("localhost", name, length) || is_listed(listed, name, length);
+    int family = AF_INET;
+    const char *name_ends = ":";
+    if (*host == '[') {
+        family = AF_INET6;
+        name_ends = "]";
+        host++;
+    }
+    cleanup_free char *name = must(strndup(host, strcspn(host, name_ends)));
+    struct in6_addr address;
+    if (inet_pton(family, name, &address) == 1)
+        return true;
+    return strcasecmp(name, "localhost") == 0 || is_listed(listed, name);
+}
+
+static bool is_same_origin(const char *origin, const char *host)
+{
+    const char *separator = strstr(origin, "://");
+    if (!separator || !host)
+        return false;
+    return strcasecmp(separator + strlen("://"), host) == 0;
 }
 
 bool origin_allowed(const char *origin, const char *host, const char *listed)
 {
-    const char *rest = origin ? strstr(origin, "://") : NULL;
-    return !origin || (rest && host && strcasecmp(rest + 3, host) == 0) ||
-           is_listed(listed, origin, strlen(origin));
+    /* A browser sends an Origin with every POST, so no web page has sent a request without one. */
+    if (!origin)
+        return true;
+    return is_same_origin(origin, host) || is_listed(listed, origin);
 }
 
 static bool bytes_equal(const char *bytes, size_t size, const char *text)
@@ -69,27 +85,40 @@ static bool header_equals(const char *header, const char *wanted)
     return bytes_equal(buf_text(&decoded), decoded.length, wanted);
 }
 
-static const char *mismatch(const struct mcp_headers *headers, json_object *message,
-                            const char *version)
+/*
+ * The name of a header that differs from the body, or NULL. A gateway may allow a call by its
+ * headers alone, so a body must not ask for anything else.
+ */
+static const char *find_mismatch(const struct mcp_headers *headers, json_object *message,
+                                 int revision)
 {
-    const char *method = member_text(message, "method"),
-               *name = member_text(json_member(message, "params"), "name");
+    json_object *params = json_member(message, "params");
+    const char *version = member_text(json_member(params, "_meta"), META_PREFIX "protocolVersion");
+    if (!version && revision != REV_2026_07_28)
+        return NULL;
     if (version && !header_equals(headers->version, version))
         return "MCP-Protocol-Version";
+    const char *method = member_text(message, "method");
     if (method && !header_equals(headers->method, method))
         return "Mcp-Method";
-    return equal(method, "tools/call") && name && !header_equals(headers->name, name) ? "Mcp-Name"
-                                                                                      : NULL;
+    if (!equal(method, "tools/call"))
+        return NULL;
+    const char *name = member_text(params, "name");
+    if (name && !header_equals(headers->name, name))
+        return "Mcp-Name";
+    return NULL;
 }
 
 int headers_check(const struct mcp_headers *headers, json_object *message, json_object **refusal)
 {
-    json_object *id = rpc_is_id(json_member(message, "id")) ? json_member(message, "id") : NULL;
-    const char *version = member_text(json_member(json_member(message, "params"), "_meta"),
-                                      META_PREFIX "protocolVersion");
-    int revision = headers->version ? revision_find(headers->version) : REV_2025_03_26;
-    const char *wrong =
-        version || revision == REV_2026_07_28 ? mismatch(headers, message, version) : NULL;
+    json_object *id = json_member(message, "id");
+    if (!rpc_is_id(id))
+        id = NULL;
+    /* 2025-03-26 is the revision that has this transport, but not yet the header. */
+    int revision = REV_2025_03_26;
+    if (headers->version)
+        revision = revision_find(headers->version);
+    const char *wrong = find_mismatch(headers, message, revision);
     if (wrong) {
         cleanup_free char *text =
             format("Header mismatch: %s is missing, or differs from the body", wrong);

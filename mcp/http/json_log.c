@@ -8,7 +8,9 @@ static json_object *entry(const char *level, const char *event)
     json_object *line = must(json_object_new_object());
     char moment[32];
     struct tm parts;
-    strftime(moment, sizeof moment, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&(time_t){time(NULL)}, &parts));
+    time_t now = time(NULL);
+    gmtime_r(&now, &parts);
+    strftime(moment, sizeof moment, "%Y-%m-%dT%H:%M:%SZ", &parts);
     put_text(line, "time", moment);
     put_text(line, "level", level);
     put_text(line, "event", event);
@@ -43,7 +45,7 @@ void log_event(const char *level, const char *event, const char *detail)
     emit(line);
 }
 
-/* A path that is not ours may be anything, a token in the wrong place included. */
+/* Other paths are not logged, since a client may have put a token into one by mistake. */
 void log_exchange(const struct exchange *exchange)
 {
     if (!equal(exchange->path, "/mcp"))
@@ -55,7 +57,7 @@ void log_exchange(const struct exchange *exchange)
     cleanup_free char *method = must(buf_take(&quoted));
     put_text(line, "method", method);
     put_number(line, "status", exchange->status);
-    put_number(line, "ms", (int64_t)((clock_now() - exchange->began) / 1000));
+    put_number(line, "ms", (int64_t)((clock_now() - exchange->began) / MILLISECOND));
     if (exchange->token)
         put_number(line, "token_line", (int64_t)exchange->token->line);
     emit(line);

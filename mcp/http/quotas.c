@@ -3,9 +3,9 @@
 
 #include <sys/resource.h>
 
-/* As many connections without a token as this may stay, however many idle ones have one. */
+/* Up to this many connections without a token stay, and an idle one with a token goes first. */
 enum { ANONYMOUS_KEPT = 128 };
-/* An address with this many connections without a token makes room for its own next one. */
+/* An address with this many connections without a token loses one of them to its next. */
 enum { ANONYMOUS_PER_ADDRESS = 32 };
 /* Beyond REQUESTS_MAX, a token with only a few requests can still have some of a reserve. */
 enum { FEW_REQUESTS = 8, REQUESTS_RESERVE = 128 };
@@ -44,7 +44,10 @@ static void join(struct connection_group *group, struct http_connection *connect
 
 void quota_evict_for(struct http_server *http, const struct http_connection *newest)
 {
-    struct connection_group anonymous = {0}, same_address = {0}, authenticated = {0};
+    struct connection_group authenticated = {0};
+    struct connection_group anonymous = {0};
+    struct connection_group same_address = {
+        0}; /* The anonymous ones from the address of `newest`. */
     size_t others = 0;
     for (struct http_connection *connection = http->connections; connection;
          connection = connection->next) {
@@ -53,8 +56,12 @@ void quota_evict_for(struct http_server *http, const struct http_connection *new
         others++;
         if (connection->busy)
             continue;
-        join(connection->authenticated ? &authenticated : &anonymous, connection);
-        if (!connection->authenticated && equal(connection->address, newest->address))
+        if (connection->authenticated) {
+            join(&authenticated, connection);
+            continue;
+        }
+        join(&anonymous, connection);
+        if (equal(connection->address, newest->address))
             join(&same_address, connection);
     }
     if (others < http->connections_max)
@@ -69,22 +76,27 @@ void quota_evict_for(struct http_server *http, const struct http_connection *new
 
 bool quota_allows_request(const struct exchange *exchange)
 {
-    size_t all = 0, own = 0;
+    size_t all = 0;
+    size_t own = 0;
     for (const struct exchange *other = exchange->http->exchanges; other; other = other->next) {
-        if (other == exchange || !other->token || !other->handle)
+        bool in_progress = other->token && other->handle;
+        if (other == exchange || !in_progress)
             continue;
         all++;
         if (other->token == exchange->token)
             own++;
     }
-    return all < REQUESTS_MAX || (own < FEW_REQUESTS && all < REQUESTS_MAX + REQUESTS_RESERVE);
+    if (own < FEW_REQUESTS)
+        return all < REQUESTS_MAX + REQUESTS_RESERVE;
+    return all < REQUESTS_MAX;
 }
 
 bool quota_reserve_body(struct exchange *exchange, size_t size)
 {
     if (size <= SMALL_BODY || size <= exchange->reserved)
         return true;
-    size_t all = size, own = size;
+    size_t all = size;
+    size_t own = size;
     for (const struct exchange *other = exchange->http->exchanges; other; other = other->next) {
         if (other == exchange)
             continue;

@@ -1,91 +1,100 @@
 /* Serves /readyz, by running an empty command in a sandbox. */
 #include "http_server.h"
 
-/* Anybody may ask, so an answer is used again for this long. */
+/* /readyz needs no token, so a result is used again for this long, to keep its cost bounded. */
 #define PROBE_LIFE (2 * SECOND)
 
-static void note_probe(struct http_server *http, const char *failure)
+/* `failure` is NULL if the probe has succeeded. */
+static void finish_probe(struct readiness_probe *probe, const char *failure)
 {
-    if (failure && !equal(failure, http->probe_failure))
+    if (failure && !equal(failure, probe->failure))
         log_event("error", "not ready", failure);
-    free(http->probe_failure);
-    http->probe_failure = failure ? must(strdup(failure)) : NULL;
-    http->probed_at = clock_now();
-    http->probing = false;
+    free(probe->failure);
+    probe->failure = NULL;
+    if (failure)
+        probe->failure = must(strdup(failure));
+    probe->ended_at = clock_now();
+    probe->running = false;
 }
 
-/* It does not queue: a busy replica is still a working one. */
+/* The probe does not queue behind calls, since a busy replica is still a working one. */
 static void spawn_probe(void *argument)
 {
     struct http_server *http = argument;
     sbx_command *command = must(sbx_command_new_script(http->server->options.shell, ":"));
     sbx_command_capture(command, 1024, 0);
     sbx_command_set_timeout(command, 10 * SECOND);
-    http->probe = sbx_pool_spawn(http->server->pool, command, &http->probe_error);
+    http->probe.process = sbx_pool_spawn(http->server->pool, command, &http->probe.error);
     sbx_command_free(command);
-}
-
-static bool is_ready(const sbx_process *process, const struct watch *watch)
-{
-    return process && watch_got(watch, sbx_process_fd(process));
 }
 
 void probe_prepare(struct http_server *http, struct watch *watch)
 {
-    if (!http->prober.busy && http->probe)
-        watch_add(watch, sbx_process_fd(http->probe), POLLIN);
-    if (http->last_probe)
-        watch_add(watch, sbx_process_fd(http->last_probe), POLLIN);
+    const struct readiness_probe *probe = &http->probe;
+    if (!probe->worker.busy && probe->process)
+        watch_add(watch, sbx_process_fd(probe->process), POLLIN);
+    if (probe->previous)
+        watch_add(watch, sbx_process_fd(probe->previous), POLLIN);
+}
+
+static const char *failure_in(const sbx_report *report)
+{
+    if (sbx_report_exit_code(report) == 0)
+        return NULL;
+    return text_or(sbx_report_message(report), "the shell failed");
 }
 
 void probe_step(struct http_server *http, const struct watch *watch)
 {
-    if (is_ready(http->last_probe, watch)) {
-        sbx_process_free(http->last_probe);
-        http->last_probe = NULL;
+    struct readiness_probe *probe = &http->probe;
+    if (probe->previous && watch_got(watch, sbx_process_fd(probe->previous))) {
+        sbx_process_free(probe->previous);
+        probe->previous = NULL;
     }
-    if (!http->probing || !worker_idle(&http->prober))
+    if (!probe->running || !worker_idle(&probe->worker))
         return;
-    if (!http->probe) {
-        note_probe(http, sbx_error_message(http->probe_error));
+    if (!probe->process) {
+        finish_probe(probe, sbx_error_message(probe->error));
         return;
     }
-    const sbx_report *report = is_ready(http->probe, watch) ? sbx_process_step(http->probe) : NULL;
+    if (!watch_got(watch, sbx_process_fd(probe->process)))
+        return;
+    const sbx_report *report = sbx_process_step(probe->process);
     if (!report)
         return;
-    const char *why = sbx_report_message(report);
-    if (sbx_report_exit_code(report) == 0)
-        note_probe(http, NULL);
-    else
-        note_probe(http, why ? why : "the shell failed");
-    sbx_process_free(http->last_probe);
-    http->last_probe = http->probe;
-    http->probe = NULL;
+    finish_probe(probe, failure_in(report));
+    sbx_process_free(probe->previous);
+    probe->previous = probe->process;
+    probe->process = NULL;
+    /* The probe may have used up a sandbox that was made ahead of time. */
     http->server->fill_at = clock_now();
 }
 
 void probe_stop(struct http_server *http)
 {
-    worker_wait(&http->prober);
-    sbx_process_free(http->probe);
-    sbx_process_free(http->last_probe);
-    sbx_error_free(http->probe_error);
+    struct readiness_probe *probe = &http->probe;
+    worker_wait(&probe->worker);
+    sbx_process_free(probe->process);
+    sbx_process_free(probe->previous);
+    sbx_error_free(probe->error);
 }
 
 enum MHD_Result serve_readiness(struct exchange *exchange)
 {
     struct http_server *http = exchange->http;
+    struct readiness_probe *probe = &http->probe;
     if (http->closes_at != NEVER)
         return exchange_reply(exchange, MHD_HTTP_SERVICE_UNAVAILABLE, "text/plain", "draining\n");
-    bool is_stale = !http->probed_at || clock_now() - http->probed_at > PROBE_LIFE;
-    if (is_stale && !http->probing) {
-        http->probing = true;
-        server_offload(http->server, &http->prober, spawn_probe, http);
+    bool is_stale = !probe->ended_at || clock_now() - probe->ended_at > PROBE_LIFE;
+    if (is_stale && !probe->running) {
+        probe->running = true;
+        server_offload(http->server, &probe->worker, spawn_probe, http);
     }
-    exchange->awaits_probe = http->probing;
+    exchange->awaits_probe = probe->running;
     if (exchange->awaits_probe)
         return exchange_suspend(exchange);
-    return exchange_reply(
-        exchange, http->probe_failure ? MHD_HTTP_SERVICE_UNAVAILABLE : MHD_HTTP_OK, "text/plain",
-        http->probe_failure ? "no sandbox starts; see the log\n" : "ready\n");
+    if (probe->failure)
+        return exchange_reply(exchange, MHD_HTTP_SERVICE_UNAVAILABLE, "text/plain",
+                              "no sandbox starts; see the log\n");
+    return exchange_reply(exchange, MHD_HTTP_OK, "text/plain", "ready\n");
 }

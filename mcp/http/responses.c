@@ -1,29 +1,48 @@
 /* Sends the answer to an HTTP request, as one body or as a stream of events. */
 #include "http_server.h"
 
+static void add_header(const struct exchange *exchange, struct MHD_Response *response,
+                       const char *name, const char *value)
+{
+    exchange->http->mhd.MHD_add_response_header(response, name, value);
+}
+
+static void add_headers_for_status(const struct exchange *exchange, struct MHD_Response *response)
+{
+    switch (exchange->status) {
+    case MHD_HTTP_TOO_MANY_REQUESTS:
+    case MHD_HTTP_SERVICE_UNAVAILABLE:
+        add_header(exchange, response, "Retry-After", "1");
+        break;
+    case MHD_HTTP_UNAUTHORIZED:
+        add_header(exchange, response, "WWW-Authenticate", "Bearer");
+        break;
+    case MHD_HTTP_METHOD_NOT_ALLOWED:
+        add_header(exchange, response, "Allow", equal(exchange->path, "/mcp") ? "POST" : "GET");
+        break;
+    case MHD_HTTP_OK:
+        if (equal(exchange->method, "initialize"))
+            add_header(exchange, response, "Mcp-Session-Id", exchange->peer.conversation);
+        break;
+    default:
+        break;
+    }
+}
+
+/* Takes `response` over. */
 static enum MHD_Result queue_response(struct exchange *exchange, unsigned status, const char *type,
                                       struct MHD_Response *response)
 {
     const struct http_server *http = exchange->http;
-    bool later = status == MHD_HTTP_TOO_MANY_REQUESTS || status == MHD_HTTP_SERVICE_UNAVAILABLE;
-    const char *headers[][2] = {
-        {"Content-Type", type},
-        {"Cache-Control", "no-store"},
-        {"X-Accel-Buffering", "no"},
-        {"Retry-After", later ? "1" : NULL},
-        {"WWW-Authenticate", status == MHD_HTTP_UNAUTHORIZED ? "Bearer" : NULL},
-        {"Allow", status != MHD_HTTP_METHOD_NOT_ALLOWED ? NULL
-                  : equal(exchange->path, "/mcp")       ? "POST"
-                                                        : "GET"},
-        {"Connection", http->closes_at != NEVER ? "close" : NULL},
-        {"Mcp-Session-Id", equal(exchange->method, "initialize") && status == MHD_HTTP_OK
-                               ? exchange->peer.conversation
-                               : NULL}};
     must(response);
-    for (size_t i = 0; i < COUNT(headers); i++)
-        if (headers[i][1])
-            http->mhd.MHD_add_response_header(response, headers[i][0], headers[i][1]);
     exchange->status = status;
+    if (type)
+        add_header(exchange, response, "Content-Type", type);
+    add_header(exchange, response, "Cache-Control", "no-store");
+    add_header(exchange, response, "X-Accel-Buffering", "no");
+    add_headers_for_status(exchange, response);
+    if (http->closes_at != NEVER)
+        add_header(exchange, response, "Connection", "close");
     enum MHD_Result result = http->mhd.MHD_queue_response(exchange->handle, status, response);
     http->mhd.MHD_destroy_response(response);
     return result;
@@ -32,9 +51,9 @@ static enum MHD_Result queue_response(struct exchange *exchange, unsigned status
 enum MHD_Result exchange_reply(struct exchange *exchange, unsigned status, const char *type,
                                const char *text)
 {
-    return queue_response(exchange, status, type,
-                          exchange->http->mhd.MHD_create_response_from_buffer(
-                              strlen(text), (void *)text, MHD_RESPMEM_MUST_COPY));
+    struct MHD_Response *response = exchange->http->mhd.MHD_create_response_from_buffer(
+        strlen(text), (void *)text, MHD_RESPMEM_MUST_COPY);
+    return queue_response(exchange, status, type, response);
 }
 
 enum MHD_Result exchange_refuse_with(struct exchange *exchange, unsigned status,
@@ -89,15 +108,31 @@ static ssize_t read_events(void *context, uint64_t position, char *out, size_t c
     return 0;
 }
 
-/* The handshake revisions leave the status at 200 for all but what is not JSON-RPC. */
 static unsigned status_of(const struct peer *peer)
 {
-    bool stateless = peer->revision == REV_2026_07_28;
+    if (!peer->refusal)
+        return MHD_HTTP_OK;
+    /* The revisions with a handshake keep the status at 200 for any well-formed request. */
+    bool well_formed = peer->refusal == RPC_UNKNOWN_METHOD || peer->refusal == RPC_INVALID_PARAMS;
+    if (well_formed && peer->revision <= NEWEST_HANDSHAKE)
+        return MHD_HTTP_OK;
     if (peer->refusal == RPC_UNKNOWN_METHOD)
-        return stateless ? MHD_HTTP_NOT_FOUND : MHD_HTTP_OK;
-    return !peer->refusal || (peer->refusal == RPC_INVALID_PARAMS && !stateless)
-               ? MHD_HTTP_OK
-               : MHD_HTTP_BAD_REQUEST;
+        return MHD_HTTP_NOT_FOUND;
+    return MHD_HTTP_BAD_REQUEST;
+}
+
+static bool is_one_line(const char *lines)
+{
+    const char *newline = strchr(lines, '\n');
+    return newline && newline[1] == '\0';
+}
+
+static enum MHD_Result start_stream(struct exchange *exchange)
+{
+    enum { BLOCK_SIZE = 16384 };
+    struct MHD_Response *response = exchange->http->mhd.MHD_create_response_from_callback(
+        MHD_SIZE_UNKNOWN, BLOCK_SIZE, read_events, exchange, NULL);
+    return queue_response(exchange, MHD_HTTP_OK, "text/event-stream", response);
 }
 
 /* One message is plain JSON. Progress makes it a stream, and so does a call that was cancelled. */
@@ -109,11 +144,9 @@ enum MHD_Result exchange_respond(struct exchange *exchange, bool waited)
         return MHD_NO;
     if (peer->open && !*lines)
         return exchange_suspend(exchange);
-    if (!peer->open && *lines && !strchr(lines, '\n')[1])
+    if (!peer->open && is_one_line(lines))
         return exchange_reply(exchange, status_of(peer), JSON_TYPE, lines);
     if (!*lines && !waited)
         return exchange_reply(exchange, MHD_HTTP_ACCEPTED, NULL, "");
-    return queue_response(exchange, MHD_HTTP_OK, "text/event-stream",
-                          exchange->http->mhd.MHD_create_response_from_callback(
-                              MHD_SIZE_UNKNOWN, 16384, read_events, exchange, NULL));
+    return start_stream(exchange);
 }

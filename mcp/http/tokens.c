@@ -1,10 +1,13 @@
-/* Reads and compares tokens. No message holds one. */
+/* Reads and compares bearer tokens. No error message holds a token. */
 #include "tokens.h"
 
 #include "../rpc.h"
 #include "common/base/file.h"
 
+#include <ctype.h>
 #include <strings.h>
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 /* The file may be a pipe, as from a shell's <(...). */
 char *secret_read(const char *path)
@@ -22,6 +25,7 @@ char *secret_read(const char *path)
     return must(buf_take(&text));
 }
 
+/* A token that is read again keeps its entry, and so keeps its sessions. */
 static struct token *intern(struct token **tokens, const char *text, size_t length)
 {
     for (struct token *token = *tokens; token; token = token->next)
@@ -30,25 +34,52 @@ static struct token *intern(struct token **tokens, const char *text, size_t leng
     struct token *token = must(calloc(1, sizeof *token));
     memcpy(token->text, text, length);
     token->next = *tokens;
-    return *tokens = token;
+    *tokens = token;
+    return token;
 }
 
-/* With no `tokens`, it only checks. */
+/* A line ends with LF, CR LF or CR. */
+static const char *next_line(const char *text)
+{
+    text += strcspn(text, "\r\n");
+    if (*text == '\r')
+        text++;
+    if (*text == '\n')
+        text++;
+    return text;
+}
+
+/* The length of the line at `text`, without the blanks at its end. */
+static size_t trimmed_length(const char *text)
+{
+    size_t length = strcspn(text, "\r\n");
+    while (length && strchr(" \t", text[length - 1]))
+        length--;
+    return length;
+}
+
+static bool is_token(const char *text, size_t length)
+{
+    if (length < TOKEN_MIN || length > TOKEN_MAX)
+        return false;
+    for (size_t i = 0; i < length; i++)
+        if (!isascii(text[i]) || !isgraph((unsigned char)text[i]))
+            return false;
+    return true;
+}
+
+/* Returns NULL, or what is wrong, to free. With NULL for `tokens`, it only checks. */
 static char *take_lines(const char *text, struct token **tokens, const char *path)
 {
-    text += strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+    if (after(text, BYTE_ORDER_MARK))
+        text += strlen(BYTE_ORDER_MARK);
     for (size_t line = 1; *text; line++) {
-        const char *start = text + strspn(text, " \t"), *end = start;
-        while (*end > ' ' && *end < 0x7f)
-            end++;
-        size_t length = (size_t)(end - start);
-        text += strcspn(text, "\r\n");
-        bool alone = end + strspn(end, " \t") == text;
-        text += *text == '\r';
-        text += *text == '\n';
-        if (*start == '#' || (!length && alone))
+        const char *start = text + strspn(text, " \t");
+        size_t length = trimmed_length(start);
+        text = next_line(text);
+        if (length == 0 || *start == '#')
             continue;
-        if (!alone || length < TOKEN_MIN || length > TOKEN_MAX)
+        if (!is_token(start, length))
             return format("%s, line %zu: a token is %d to %d visible ASCII characters (make one "
                           "with: openssl rand -hex 32)",
                           path, line, TOKEN_MIN, TOKEN_MAX);
@@ -66,9 +97,10 @@ void tokens_revoke(struct token *tokens)
 
 bool tokens_any(const struct token *tokens)
 {
-    while (tokens && !tokens->line)
-        tokens = tokens->next;
-    return tokens != NULL;
+    for (; tokens; tokens = tokens->next)
+        if (tokens->line)
+            return true;
+    return false;
 }
 
 char *tokens_load(struct token **tokens, const char *path)
@@ -84,7 +116,9 @@ char *tokens_load(struct token **tokens, const char *path)
         return problem;
     tokens_revoke(*tokens);
     free(take_lines(text, tokens, path));
-    return tokens_any(*tokens) ? NULL : format("%s holds no token (add one a line)", path);
+    if (!tokens_any(*tokens))
+        return format("%s holds no token (add one a line)", path);
+    return NULL;
 }
 
 const struct token *tokens_find(const struct token *tokens, const char *authorization)
@@ -96,6 +130,7 @@ const struct token *tokens_find(const struct token *tokens, const char *authoriz
         return NULL;
     authorization += strlen(scheme);
     memcpy(given, authorization, strnlen(authorization, sizeof given));
+    /* Every byte of every token is compared, so that timing cannot reveal a matching prefix. */
     for (const struct token *token = tokens; token; token = token->next) {
         volatile char difference = 0;
         for (size_t i = 0; i < sizeof given; i++)
@@ -108,8 +143,9 @@ const struct token *tokens_find(const struct token *tokens, const char *authoriz
 
 void tokens_free(struct token *tokens)
 {
-    for (struct token *next; tokens; tokens = next) {
-        next = tokens->next;
+    while (tokens) {
+        struct token *next = tokens->next;
         free(tokens);
+        tokens = next;
     }
 }

@@ -1,4 +1,4 @@
-/* Bearer tokens. One keeps its address for the server's life, so that address owns its sessions. */
+/* Bearer tokens. An entry lasts as long as the server, so its address can name an owner. */
 #pragma once
 
 #include "../common.h"
@@ -8,7 +8,7 @@ enum { TOKEN_MIN = 16, TOKEN_MAX = 512 };
 struct token {
     struct token *next;
     char text[TOKEN_MAX + 1];
-    size_t line; /* In the file; 0 once it is gone from there. */
+    size_t line; /* Its line in the file, or 0 once it is revoked. */
 };
 
 /*

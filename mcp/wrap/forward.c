@@ -3,8 +3,8 @@
  * hundreds of times its size.
  *
  * sbx speaks in three places. The key "sbx/violations" and the error code -32005 are sbx's alone,
- * so the server's are changed. Text is the server's data and stays whole; if it uses sbx's phrases,
- * sbx adds a last word on who wrote it.
+ * so the server's uses of them are changed. Text is the server's data and stays whole; if it uses
+ * sbx's phrases, sbx adds a note that says who wrote it.
  */
 #include "forward.h"
 
@@ -29,9 +29,11 @@ struct text_edits {
     size_t count;
 };
 
+/* Takes `text` over. The edits stay in the order of their places. */
 static void replace(struct text_edits *edits, struct json_span place, char *text)
 {
-    size_t at = edits->count++;
+    size_t at = edits->count;
+    edits->count++;
     for (; at && edits->items[at - 1].place.start > place.start; at--)
         edits->items[at] = edits->items[at - 1];
     edits->items[at] = (struct text_edit){place, text};
@@ -45,7 +47,10 @@ static void extend(struct text_edits *edits, struct json_span value, char *text)
 
 static void add_entry(struct text_edits *edits, struct json_span container, const char *entry)
 {
-    extend(edits, container, format("%s%s", span_is_empty(container) ? "" : ",", entry));
+    if (span_is_empty(container))
+        extend(edits, container, format("%s", entry));
+    else
+        extend(edits, container, format(",%s", entry));
 }
 
 static const char *as_json(json_object *value)
@@ -84,7 +89,9 @@ static void add_violations(struct text_edits *edits, struct json_span result, st
 static bool uses_our_phrases(struct json_span value)
 {
     static const char *const phrases[] = {"sandboxblocked", "sandboxviolation", "wrappedserver"};
-    for (struct json_span string = {0}; value.start && span_next_string(value, &string);)
+    if (!value.start)
+        return false;
+    for (struct json_span string = {0}; span_next_string(value, &string);)
         for (size_t i = 0; i < COUNT(phrases); i++)
             if (span_contains(string, phrases[i]))
                 return true;
@@ -96,7 +103,9 @@ static bool is_our_code(struct json_span code)
 {
     if (span_is(code, '"'))
         return span_contains(code, "32005");
-    double number = code.start ? strtod(code.start, NULL) : 0;
+    if (!code.start)
+        return false;
+    double number = strtod(code.start, NULL);
     return number > RPC_VIOLATION - 1 && number < RPC_VIOLATION + 1;
 }
 
@@ -106,35 +115,62 @@ static char *closing_note(bool imitates, json_object *violations)
     char *text = NULL;
     if (imitates)
         add_line(&text, DISCLAIMER);
-    for (size_t i = 0; i < json_length(violations); i++) {
-        cleanup_free char *line = violation_text(json_object_array_get_idx(violations, i));
+    each_json (violation, violations) {
+        cleanup_free char *line = violation_text(violation);
         add_line(&text, line);
     }
     return text;
 }
 
+/* The values of a message that sbx may edit. Each may be absent. */
+struct answer_parts {
+    struct json_span result, content, meta;
+    struct json_span error, code, explanation;
+};
+
+/* Returns whether the key of any part is repeated. */
+static bool find_parts(struct json_span message, struct answer_parts *parts)
+{
+    const struct span_field of_message[] = {
+        {"result", &parts->result}, {"error", &parts->error}, {0}};
+    const struct span_field of_result[] = {
+        {"content", &parts->content}, {"_meta", &parts->meta}, {0}};
+    const struct span_field of_error[] = {
+        {"code", &parts->code}, {"message", &parts->explanation}, {0}};
+    bool repeats = span_members(message, of_message);
+    if (span_members(parts->result, of_result))
+        repeats = true;
+    if (span_members(parts->error, of_error))
+        repeats = true;
+    return repeats;
+}
+
+static bool imitates_sbx(const struct answer_parts *parts)
+{
+    if (is_our_code(parts->code))
+        return true;
+    return uses_our_phrases(parts->error) || uses_our_phrases(parts->content);
+}
+
 static bool plan_edits(struct text_edits *edits, struct json_span message, json_object *violations)
 {
-    struct json_span result, error, content, meta, code, explanation;
-    bool repeats =
-        span_members(message, (struct span_field[]){{"result", &result}, {"error", &error}, {0}});
-    if (span_members(result, (struct span_field[]){{"content", &content}, {"_meta", &meta}, {0}}))
-        repeats = true;
-    if (span_members(error, (struct span_field[]){{"code", &code}, {"message", &explanation}, {0}}))
-        repeats = true;
-    if (repeats && (error.start || uses_our_phrases(message)))
+    struct answer_parts parts;
+    bool repeats = find_parts(message, &parts);
+    /* Of a repeated key, a client may read the value that sbx has not edited. */
+    if (repeats && parts.error.start)
+        return false;
+    if (repeats && uses_our_phrases(message))
         return false;
 
-    bool imitates = is_our_code(code) || uses_our_phrases(error) || uses_our_phrases(content);
-    cleanup_free char *text = closing_note(imitates, violations);
-    if (is_our_code(code))
-        replace(edits, code, format(SERVER_ERROR_CODE));
-    if (text && span_is(explanation, '"'))
-        add_to_string(edits, explanation, text);
-    if (text && span_is(content, '['))
-        add_text_block(edits, content, text);
-    if (violations && span_is(result, '{'))
-        add_violations(edits, result, meta, violations);
+    cleanup_free char *note = closing_note(imitates_sbx(&parts), violations);
+    if (is_our_code(parts.code))
+        replace(edits, parts.code, format(SERVER_ERROR_CODE));
+    if (note && span_is(parts.explanation, '"'))
+        add_to_string(edits, parts.explanation, note);
+    if (note && span_is(parts.content, '['))
+        add_text_block(edits, parts.content, note);
+    if (violations && span_is(parts.result, '{'))
+        add_violations(edits, parts.result, parts.meta, violations);
     return true;
 }
 
@@ -153,6 +189,7 @@ static void copy_until(struct edited_copy *copy, const char *end)
     copy->at = end;
 }
 
+/* Copies up to `end`, and makes the edits that start before it. */
 static void edit_until(struct edited_copy *copy, const char *end)
 {
     for (; copy->edits_done < copy->edits->count; copy->edits_done++) {
@@ -193,8 +230,9 @@ void forward_to_log(const char *line, size_t length)
     struct buf quoted = {0};
     quote_text(&quoted, line, smaller(length, LOG_LINE_LIMIT));
     cleanup_free char *text = must(buf_take(&quoted));
-    /* sbx's own lines start with its name. */
-    cleanup_free char *marked = format("%s%s%s", strcasestr(text, "sbx") ? "wrapped server: " : "",
-                                       text, length > LOG_LINE_LIMIT ? " [cut at 256 KiB]" : "");
+    /* sbx's own lines start with its name, so a line that could pass for one is marked. */
+    const char *prefix = strcasestr(text, "sbx") ? "wrapped server: " : "";
+    const char *suffix = length > LOG_LINE_LIMIT ? " [cut at 256 KiB]" : "";
+    cleanup_free char *marked = format("%s%s%s", prefix, text, suffix);
     log_line(marked);
 }

@@ -5,7 +5,9 @@
 
 static int compare(const void *one, const void *other)
 {
-    return strcmp(((const struct open_request *)one)->id, ((const struct open_request *)other)->id);
+    const struct pending_request *first = one;
+    const struct pending_request *second = other;
+    return strcmp(first->id, second->id);
 }
 
 static char *spelling(json_object *id)
@@ -13,19 +15,22 @@ static char *spelling(json_object *id)
     return must((void *)json_object_to_json_string_ext(id, JSON_C_TO_STRING_PLAIN));
 }
 
-static struct open_request *find(const struct open_requests *open, json_object *id)
+static struct pending_request *find(const struct open_requests *open, json_object *id)
 {
-    struct open_request wanted = {.id = spelling(id)};
-    struct open_request **found = tfind(&wanted, &open->by_id, compare);
-    return found ? *found : NULL;
+    struct pending_request wanted = {.id = spelling(id)};
+    struct pending_request **found = tfind(&wanted, &open->by_id, compare);
+    if (!found)
+        return NULL;
+    return *found;
 }
 
 void requests_open(struct open_requests *open, json_object *id, bool initializes)
 {
-    struct open_request *request = find(open, id);
+    struct pending_request *request = find(open, id);
     if (!request) {
         request = must(malloc(sizeof *request));
-        *request = (struct open_request){.previous = open->last, .id = must(strdup(spelling(id)))};
+        *request =
+            (struct pending_request){.previous = open->last, .id = must(strdup(spelling(id)))};
         must(tsearch(request, &open->by_id, compare));
         if (open->last)
             open->last->next = request;
@@ -38,7 +43,7 @@ void requests_open(struct open_requests *open, json_object *id, bool initializes
     open->count++;
 }
 
-static void close_one(struct open_requests *open, struct open_request *request)
+static void close_one(struct open_requests *open, struct pending_request *request)
 {
     open->count--;
     request->copies--;
@@ -59,7 +64,9 @@ static void close_one(struct open_requests *open, struct open_request *request)
 
 bool requests_close(struct open_requests *open, json_object *id, bool *initializes)
 {
-    struct open_request *request = id ? find(open, id) : NULL;
+    if (!id)
+        return false;
+    struct pending_request *request = find(open, id);
     if (!request)
         return false;
     *initializes = request->initializes;

@@ -5,16 +5,16 @@
 
 enum { OPEN_REQUESTS_MAX = 16384 };
 
-struct open_request {
-    struct open_request *next, *previous; /* In the order of arrival. */
-    char *id;                             /* As JSON, in one spelling. */
-    size_t copies;                        /* A client may use an id twice. */
+struct pending_request {
+    struct pending_request *next, *previous; /* In the order of arrival. */
+    char *id;                                /* As JSON, in one spelling. */
+    size_t copies;                           /* A client may use an id twice. */
     bool initializes;
 };
 
 struct open_requests {
     void *by_id; /* A balanced tree, so that no choice of ids makes it slow. */
-    struct open_request *first, *last;
+    struct pending_request *first, *last;
     size_t count;
 };
 
