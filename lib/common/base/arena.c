@@ -1,4 +1,4 @@
-/* Arenas, growing lists and lists of strings. */
+/* Allocates from arenas, and keeps growing lists in them. */
 #include "common/base/arena.h"
 
 #include <stdarg.h>
@@ -8,25 +8,41 @@ enum { FIRST_BLOCK_SIZE = 512, BLOCK_SIZE = 8192, FIRST_CAPACITY = 4 };
 
 struct arena_block {
     struct arena_block *next;
-    size_t used, size;
+    size_t used;
+    size_t size;
     max_align_t data[];
 };
 
+static void *fail_allocation(struct arena *arena)
+{
+    sticky_error_note();
+    arena->failed = true;
+    return NULL;
+}
+
+static struct arena_block *add_block(struct arena *arena, size_t needed)
+{
+    size_t capacity = larger(needed, arena->blocks ? BLOCK_SIZE : FIRST_BLOCK_SIZE);
+    struct arena_block *block = malloc(sizeof *block + capacity);
+    if (!block)
+        return fail_allocation(arena);
+    *block = (struct arena_block){.next = arena->blocks, .size = capacity};
+    arena->blocks = block;
+    return block;
+}
+
 void *arena_alloc(struct arena *arena, size_t size)
 {
+    /* The sums below would overflow. */
+    if (size >= SIZE_MAX / 2)
+        return fail_allocation(arena);
     size_t unit = _Alignof(max_align_t);
     size_t needed = (size + unit - 1) / unit * unit;
     struct arena_block *block = arena->blocks;
-    if (!block || block->size - block->used < needed) {
-        size_t capacity = larger(needed, block ? BLOCK_SIZE : FIRST_BLOCK_SIZE);
-        block = size < SIZE_MAX / 2 ? malloc(sizeof *block + capacity) : NULL;
-        if (sticky_error_if(!block)) {
-            arena->failed = true;
-            return NULL;
-        }
-        *block = (struct arena_block){.next = arena->blocks, .size = capacity};
-        arena->blocks = block;
-    }
+    if (!block || block->size - block->used < needed)
+        block = add_block(arena, needed);
+    if (!block)
+        return NULL;
     char *memory = (char *)block->data + block->used;
     block->used += needed;
     return memset(memory, 0, needed);
@@ -37,12 +53,16 @@ const char *arena_slice(struct arena *arena, const char *text, size_t length)
     char *copy = arena_alloc(arena, length + 1);
     if (!copy)
         return "";
-    return length ? memcpy(copy, text, length) : copy;
+    if (length > 0)
+        memcpy(copy, text, length);
+    return copy;
 }
 
 const char *arena_copy(struct arena *arena, const char *text)
 {
-    return text ? arena_slice(arena, text, strlen(text)) : NULL;
+    if (!text)
+        return NULL;
+    return arena_slice(arena, text, strlen(text));
 }
 
 const char *arena_printf(struct arena *arena, const char *format, ...)
@@ -52,9 +72,13 @@ const char *arena_printf(struct arena *arena, const char *format, ...)
     va_start(arguments, format);
     int length = vsnprintf(usual, sizeof usual, format, arguments);
     va_end(arguments);
+    if (length < 0) {
+        fail_allocation(arena);
+        return "";
+    }
     if ((size_t)length < sizeof usual)
         return arena_slice(arena, usual, (size_t)length);
-    char *text = arena_alloc(arena, length < 0 ? SIZE_MAX / 2 : (size_t)length + 1);
+    char *text = arena_alloc(arena, (size_t)length + 1);
     if (!text)
         return "";
     va_start(arguments, format);
@@ -73,12 +97,19 @@ void arena_free(struct arena *arena)
     arena->failed = false;
 }
 
+/* The capacity is not stored: it doubles whenever the count reaches a power of two. */
+static bool vec_is_full(size_t count)
+{
+    if (count < FIRST_CAPACITY)
+        return count == 0;
+    return (count & (count - 1)) == 0;
+}
+
 void *vec_grow(struct arena *arena, void *items, size_t *count, size_t item_size)
 {
     char *memory;
     memcpy(&memory, items, sizeof memory);
-    /* The capacity is not stored: it doubles whenever the count reaches a power of two. */
-    if (*count == 0 || (*count >= FIRST_CAPACITY && (*count & (*count - 1)) == 0)) {
+    if (vec_is_full(*count)) {
         char *grown = arena_alloc(arena, larger(*count * 2, FIRST_CAPACITY) * item_size);
         if (!grown)
             return memset(arena->spare, 0, sizeof arena->spare);
@@ -87,7 +118,9 @@ void *vec_grow(struct arena *arena, void *items, size_t *count, size_t item_size
         memory = grown;
         memcpy(items, &memory, sizeof memory);
     }
-    return memset(memory + (*count)++ * item_size, 0, item_size);
+    char *item = memory + *count * item_size;
+    *count += 1;
+    return memset(item, 0, item_size);
 }
 
 void strings_add(struct arena *arena, strings *list, const char *text)

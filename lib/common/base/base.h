@@ -84,21 +84,27 @@ static inline void dir_close(DIR **dir)
 #define cleanup_free __attribute__((cleanup(free_indirect)))
 #define cleanup_dir __attribute__((cleanup(dir_close)))
 
+/* NULL equals nothing, not even NULL. */
 static inline bool equal(const char *a, const char *b)
 {
-    return a && b && strcmp(a, b) == 0;
+    if (!a || !b)
+        return false;
+    return strcmp(a, b) == 0;
 }
 
 /* Returns what follows `prefix` in `text`, or NULL if the text starts otherwise. */
 static inline const char *after(const char *text, const char *prefix)
 {
     size_t length = strlen(prefix);
-    return strncmp(text, prefix, length) == 0 ? text + length : NULL;
+    if (strncmp(text, prefix, length) != 0)
+        return NULL;
+    return text + length;
 }
 
 static inline bool ends_with(const char *text, const char *suffix)
 {
-    size_t length = strlen(text), tail = strlen(suffix);
+    size_t length = strlen(text);
+    size_t tail = strlen(suffix);
     return length >= tail && strcmp(text + length - tail, suffix) == 0;
 }
 
@@ -111,4 +117,5 @@ static inline int index_of(const char *const *list, const char *word)
     return -1;
 }
 
+/* A NULL-terminated list of strings, which lives as long as the enclosing block. */
 #define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})

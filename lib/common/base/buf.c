@@ -1,22 +1,34 @@
-/* Growing byte buffers. */
+/* Grows and edits byte buffers. */
 #include "common/base/buf.h"
 
 #include <stdarg.h>
+
+static bool grow(struct buf *buf, size_t size)
+{
+    enum { FIRST_CAPACITY = 128 };
+    /* The sums below could overflow. */
+    if (size >= SIZE_MAX / 4)
+        return false;
+    size_t needed = buf->length + size + 1;
+    size_t capacity = larger(larger(buf->capacity * 2, needed), FIRST_CAPACITY);
+    char *grown = realloc(buf->data, capacity);
+    if (!grown)
+        return false;
+    buf->data = grown;
+    buf->capacity = capacity;
+    buf->data[buf->length] = '\0';
+    return true;
+}
 
 char *buf_reserve(struct buf *buf, size_t size)
 {
     if (buf->failed)
         return NULL;
-    if (buf->capacity - buf->length <= size) {
-        size_t capacity = larger(larger(buf->capacity * 2, buf->length + size + 1), 128);
-        char *grown = size < SIZE_MAX / 4 ? realloc(buf->data, capacity) : NULL;
-        if (sticky_error_if(!grown)) {
-            buf->failed = true;
-            return NULL;
-        }
-        buf->data = grown;
-        buf->capacity = capacity;
-        buf->data[buf->length] = '\0';
+    bool has_room = buf->capacity - buf->length > size;
+    if (!has_room && !grow(buf, size)) {
+        sticky_error_note();
+        buf->failed = true;
+        return NULL;
     }
     return buf->data + buf->length;
 }
@@ -29,11 +41,13 @@ void buf_commit(struct buf *buf, size_t size)
 
 void buf_add(struct buf *buf, const void *data, size_t size)
 {
-    char *room = size ? buf_reserve(buf, size) : NULL;
-    if (room) {
-        memcpy(room, data, size);
-        buf_commit(buf, size);
-    }
+    if (size == 0)
+        return;
+    char *room = buf_reserve(buf, size);
+    if (!room)
+        return;
+    memcpy(room, data, size);
+    buf_commit(buf, size);
 }
 
 void buf_puts(struct buf *buf, const char *text)
@@ -84,25 +98,33 @@ void buf_add_tail(struct buf *buf, const void *data, size_t size, size_t limit)
 void buf_add_file_text(struct buf *buf, int fd)
 {
     enum { CHUNK = 8192 };
-    char *room;
-    for (size_t at = 0, text = CHUNK; text == CHUNK && (room = buf_reserve(buf, CHUNK));
-         at += text) {
-        ssize_t got = pread(fd, room, CHUNK, (off_t)at);
-        text = got > 0 ? strnlen(room, (size_t)got) : 0;
-        buf_commit(buf, text);
+    for (off_t offset = 0;; offset += CHUNK) {
+        char *room = buf_reserve(buf, CHUNK);
+        if (!room)
+            return;
+        ssize_t got = pread(fd, room, CHUNK, offset);
+        if (got <= 0)
+            return;
+        size_t length = strnlen(room, (size_t)got);
+        buf_commit(buf, length);
+        if (length < CHUNK)
+            return;
     }
 }
 
 const char *buf_text(const struct buf *buf)
 {
-    return buf->data ? buf->data : "";
+    return text_or(buf->data, "");
 }
 
 char *buf_take(struct buf *buf)
 {
-    char *text = buf_reserve(buf, 0) ? buf->data : NULL;
-    if (text)
+    char *text = NULL;
+    /* An empty buffer gets memory here, so that NULL means only a failure. */
+    if (buf_reserve(buf, 0)) {
+        text = buf->data;
         buf->data = NULL;
+    }
     buf_free(buf);
     return text;
 }

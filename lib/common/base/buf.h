@@ -5,7 +5,8 @@
 
 struct buf {
     char *data;
-    size_t length, capacity;
+    size_t length;
+    size_t capacity;
     bool failed;
 };
 

@@ -1,14 +1,17 @@
-/* Encoding and decoding of messages. */
+/* Encodes and decodes the fields of messages. The bytes to decode may come from a hostile peer. */
 #include "common/base/codec.h"
 
+/* Returns the next `size` bytes. If they are not there, this and every later call return NULL. */
 static const char *consume(struct codec *codec, size_t size)
 {
-    codec->failed |= size > codec->left;
+    if (size > codec->left)
+        codec->failed = true;
     if (codec->failed)
         return NULL;
+    const char *bytes = codec->in;
     codec->in += size;
     codec->left -= size;
-    return codec->in - size;
+    return bytes;
 }
 
 void codec_raw(struct codec *codec, void *data, size_t size)
@@ -24,30 +27,59 @@ void codec_raw(struct codec *codec, void *data, size_t size)
         memset(data, 0, size);
 }
 
+/* A string travels as its length plus one, and then its bytes. A size of 0 stands for NULL. */
+static void encode_text(struct codec *codec, const char *text)
+{
+    uint32_t size = 0;
+    if (text)
+        size = (uint32_t)strlen(text) + 1;
+    codec_value(codec, size);
+    if (size > 0)
+        buf_add(codec->out, text, size - 1);
+}
+
+static const char *decode_text(struct codec *codec)
+{
+    uint32_t size = 0;
+    codec_value(codec, size);
+    if (size == 0)
+        return NULL;
+    const char *bytes = consume(codec, size - 1);
+    if (!bytes)
+        return NULL;
+    return arena_slice(codec->arena, bytes, size - 1);
+}
+
 void codec_text(struct codec *codec, const char **text)
 {
-    uint32_t size = codec->out && *text ? (uint32_t)strlen(*text) + 1 : 0;
-    codec_value(codec, size);
-    if (codec->out) {
-        buf_add(codec->out, *text, size ? size - 1 : 0);
-        return;
-    }
-    const char *bytes = size ? consume(codec, size - 1) : NULL;
-    *text = bytes ? arena_slice(codec->arena, bytes, size - 1) : NULL;
+    if (codec->out)
+        encode_text(codec, *text);
+    else
+        *text = decode_text(codec);
+}
+
+/* The copy has a NUL after it. */
+static const char *decode_bytes(struct codec *codec, size_t size)
+{
+    const char *bytes = consume(codec, size);
+    if (!bytes)
+        return NULL;
+    char *copy = arena_alloc(codec->arena, size + 1);
+    if (!copy)
+        return NULL;
+    return memcpy(copy, bytes, size);
 }
 
 void codec_bytes(struct codec *codec, const char **data, size_t *size)
 {
     codec_value(codec, *size);
-    if (codec->out) {
+    if (codec->out)
         buf_add(codec->out, *data, *size);
-        return;
-    }
-    const char *bytes = consume(codec, *size);
-    char *copy = bytes ? arena_alloc(codec->arena, *size + 1) : NULL;
-    *data = copy ? memcpy(copy, bytes, *size) : NULL;
+    else
+        *data = decode_bytes(codec, *size);
 }
 
+/* A decoded list grows item by item, so a false length cannot make it take much memory. */
 void codec_list(struct codec *codec, void *items, size_t *count, size_t item_size,
                 codec_function *item_codec)
 {
@@ -74,7 +106,8 @@ static void string_codec(struct codec *codec, void *item)
 {
     const char **text = item;
     codec_text(codec, text);
-    codec->failed |= !*text;
+    if (!*text)
+        codec->failed = true;
 }
 
 void codec_strings(struct codec *codec, strings *list)
@@ -88,8 +121,8 @@ int codec_decode(codec_function *function, void *structure, const char *data, si
     struct codec codec = {.in = data, .left = size, .arena = arena};
     function(&codec, structure);
     if (arena && arena->failed)
-        return errno = ENOMEM, -1;
+        return fail_with(ENOMEM);
     if (codec.failed || codec.left)
-        return errno = EBADMSG, -1;
+        return fail_with(EBADMSG);
     return 0;
 }

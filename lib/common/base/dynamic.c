@@ -1,4 +1,5 @@
-/* dlopen for tables of functions. A library stays loaded: it may have registered clean-ups. */
+/* Fills tables of functions with dlopen. A library stays loaded, since it may have exit handlers.
+ */
 #include "common/base/dynamic.h"
 
 #include <dlfcn.h>

@@ -14,6 +14,7 @@ struct sbx_error {
 /* Stands in when there is no memory for the real error. */
 static const struct sbx_error no_memory = {ENOMEM, "out of memory"};
 
+/* Declares `text`, and formats the function's variable arguments into it. */
 #define FORMAT_INTO(text, format)                                                                  \
     char text[MESSAGE_MAX];                                                                        \
     va_list arguments;                                                                             \
@@ -21,18 +22,23 @@ static const struct sbx_error no_memory = {ENOMEM, "out of memory"};
     vsnprintf(text, sizeof(text), format, arguments);                                              \
     va_end(arguments)
 
+static sbx_error *error_new(int code, const char *message)
+{
+    sbx_error *error = malloc(sizeof *error);
+    if (!error)
+        return (sbx_error *)&no_memory;
+    error->code = code;
+    strcpy(error->message, message);
+    return error;
+}
+
 void error_set(sbx_error **err, int code, const char *format, ...)
 {
     if (err) {
+        /* The arguments may point into the old error, so the text is made before that is freed. */
         FORMAT_INTO(text, format);
         error_clear(err);
-        *err = malloc(sizeof **err);
-        if (*err) {
-            (*err)->code = code;
-            strcpy((*err)->message, text);
-        } else {
-            *err = (sbx_error *)&no_memory;
-        }
+        *err = error_new(code, text);
     }
     errno = code;
 }
@@ -64,12 +70,16 @@ void error_prefix(sbx_error **err, const char *format, ...)
 
 const char *error_message(const sbx_error *error)
 {
-    return error ? error->message : "";
+    if (!error)
+        return "";
+    return error->message;
 }
 
 int error_code(const sbx_error *error)
 {
-    return error ? error->code : 0;
+    if (!error)
+        return 0;
+    return error->code;
 }
 
 void error_clear(sbx_error **err)

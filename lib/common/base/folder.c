@@ -4,33 +4,41 @@
 DIR *dir_open(int dir, const char *path)
 {
     cleanup_fd int fd = openat(dir, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    DIR *listing = fd < 0 ? NULL : fdopendir(fd);
-    if (!sticky_error_if(!listing))
-        fd_take(&fd);
+    if (sticky_error_if(fd < 0))
+        return NULL;
+    DIR *listing = fdopendir(fd);
+    if (sticky_error_if(!listing))
+        return NULL;
+    fd_take(&fd); /* The listing owns the descriptor now. */
     return listing;
 }
 
 struct dirent *dir_next(DIR *dir)
 {
-    struct dirent *entry;
-    do {
+    for (;;) {
         errno = 0;
-        entry = readdir(dir);
-    } while (!sticky_error_if(!entry) && (equal(entry->d_name, ".") || equal(entry->d_name, "..")));
-    return entry;
+        struct dirent *entry = readdir(dir);
+        if (sticky_error_if(!entry))
+            return NULL;
+        if (!equal(entry->d_name, ".") && !equal(entry->d_name, ".."))
+            return entry;
+    }
 }
 
 int dir_names(struct arena *arena, int dir, const char *path, strings *names)
 {
     cleanup_dir DIR *listing = dir_open(dir, path);
+    if (!listing)
+        return -1;
     each_entry (entry, listing)
         strings_add(arena, names, entry->d_name);
+    /* dir_next leaves errno at 0 unless readdir failed. */
     if (errno)
         return -1;
     strings_sort(names);
     if (arena->failed)
-        return errno = ENOMEM, -1;
-    return listing ? 0 : -1;
+        return fail_with(ENOMEM);
+    return 0;
 }
 
 bool entry_is_folder(DIR *dir, const struct dirent *entry)
@@ -38,7 +46,21 @@ bool entry_is_folder(DIR *dir, const struct dirent *entry)
     struct stat status;
     if (entry->d_type != DT_UNKNOWN)
         return entry->d_type == DT_DIR;
-    return file_look(dirfd(dir), entry->d_name, &status) == 0 && S_ISDIR(status.st_mode);
+    if (file_look(dirfd(dir), entry->d_name, &status) < 0)
+        return false;
+    return S_ISDIR(status.st_mode);
+}
+
+/* Failures are ignored: the mkdir of the whole path reports them. */
+static void make_ancestors(char *path, mode_t mode)
+{
+    if (!*path)
+        return;
+    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        (void)mkdir(path, mode);
+        *slash = '/';
+    }
 }
 
 int make_folders(const char *path, mode_t mode)
@@ -46,30 +68,45 @@ int make_folders(const char *path, mode_t mode)
     cleanup_free char *copy = strdup(path);
     if (!copy)
         return -1;
-    for (char *slash = copy; *slash && (slash = strchr(slash + 1, '/'));) {
-        *slash = '\0';
-        (void)mkdir(copy, mode); /* The last mkdir reports what went wrong here. */
-        *slash = '/';
-    }
-    if (mkdir(copy, mode) == 0 || (errno == EEXIST && is_folder(copy)))
+    make_ancestors(copy, mode);
+    if (mkdir(copy, mode) == 0)
+        return 0;
+    if (errno == EEXIST && is_folder(copy))
         return 0;
     return -1;
 }
 
+/* A command may have taken the owner's rights from a folder to keep it from being removed. */
 static DIR *open_for_removal(int dir, const char *name)
 {
     DIR *listing = dir_open(dir, name);
-    if (!listing && errno == EACCES && file_set_mode(dir, name, 0700) == 0)
+    if (!listing && errno == EACCES) {
+        if (file_set_mode(dir, name, 0700) < 0)
+            return NULL;
         listing = dir_open(dir, name);
+    }
     if (listing)
         (void)fchmod(dirfd(listing), 0700);
     return listing;
 }
 
-/* Removes the files of one folder, and moves its folders up into `top`. */
-static int flatten_into(int top, int dir, const char *name, unsigned long *serial)
+/* Moves a folder into `top`, under the next serial number that is free there. */
+static int move_to_top(int top, int dir, const char *name, unsigned long *serial)
 {
-    cleanup_dir DIR *listing = open_for_removal(dir, name);
+    char new_name[32];
+    /* A move rewrites the folder's "..", so it needs the right to write there. */
+    (void)file_set_mode(dir, name, 0700);
+    do {
+        snprintf(new_name, sizeof new_name, ".%lu", *serial);
+        *serial += 1;
+    } while (file_exists(top, new_name));
+    return renameat(dir, name, top, new_name);
+}
+
+/* Removes the folder `name` of `top` and its files. Its own folders move up into `top`. */
+static int dissolve_folder(int top, const char *name, unsigned long *serial)
+{
+    cleanup_dir DIR *listing = open_for_removal(top, name);
     if (!listing)
         return -1;
     each_entry (entry, listing) {
@@ -77,15 +114,19 @@ static int flatten_into(int top, int dir, const char *name, unsigned long *seria
             continue;
         if (errno != EISDIR)
             return -1;
-        (void)file_set_mode(dirfd(listing), entry->d_name, 0700);
-        char moved[32];
-        do
-            snprintf(moved, sizeof moved, ".%lu", (*serial)++);
-        while (file_exists(top, moved));
-        if (renameat(dirfd(listing), entry->d_name, top, moved) < 0)
+        if (move_to_top(top, dirfd(listing), entry->d_name, serial) < 0)
             return -1;
     }
-    return unlinkat(dir, name, AT_REMOVEDIR);
+    return unlinkat(top, name, AT_REMOVEDIR);
+}
+
+static int remove_entry(int top, const char *name, unsigned long *serial)
+{
+    if (unlinkat(top, name, 0) == 0 || errno == ENOENT)
+        return 0;
+    if (errno != EISDIR)
+        return -1;
+    return dissolve_folder(top, name, serial);
 }
 
 /* Flattening instead of recursing needs two descriptors however deep a command made the tree. */
@@ -93,19 +134,21 @@ int remove_tree(int dir, const char *name)
 {
     if (unlinkat(dir, name, 0) == 0 || errno == ENOENT)
         return 0;
-    cleanup_dir DIR *top = errno == EISDIR ? open_for_removal(dir, name) : NULL;
+    if (errno != EISDIR)
+        return -1;
+    cleanup_dir DIR *top = open_for_removal(dir, name);
     if (!top)
         return -1;
     unsigned long serial = 0;
-    for (bool found = true; found; rewinddir(top)) {
-        found = false;
+    bool was_empty = false;
+    while (!was_empty) {
+        was_empty = true;
         each_entry (entry, top) {
-            found = true;
-            if (unlinkat(dirfd(top), entry->d_name, 0) < 0 && errno != ENOENT &&
-                (errno != EISDIR ||
-                 flatten_into(dirfd(top), dirfd(top), entry->d_name, &serial) < 0))
+            was_empty = false;
+            if (remove_entry(dirfd(top), entry->d_name, &serial) < 0)
                 return -1;
         }
+        rewinddir(top);
     }
     return unlinkat(dir, name, AT_REMOVEDIR);
 }

@@ -1,4 +1,4 @@
-/* JSON helpers. */
+/* Reads JSON strictly, and builds and prints it without losing a failed allocation. */
 #include "common/base/json.h"
 
 #include "common/base/text.h"
@@ -6,17 +6,73 @@
 static size_t line_at(const char *text, size_t offset)
 {
     size_t line = 1;
-    for (size_t i = 0; i < offset && text[i]; i++)
-        line += text[i] == '\n';
+    size_t end = strnlen(text, offset);
+    for (size_t i = 0; i < end; i++)
+        if (text[i] == '\n')
+            line++;
     return line;
 }
 
 const char *json_skip_string(const char *quote)
 {
     const char *at = quote + 1;
-    while (*at && *at != *quote)
-        at += *at == '\\' && at[1] ? 2 : 1;
-    return at + (*at != '\0');
+    while (*at) {
+        if (*at == *quote)
+            return at + 1;
+        if (*at == '\\' && at[1])
+            at++;
+        at++;
+    }
+    return at;
+}
+
+/* For each object that is open at some point of a text, the keys that it has had so far. */
+struct open_objects {
+    json_object *keys[JSON_DEPTH_MAX + 2];
+    size_t depth;
+};
+
+static void enter_object(struct open_objects *objects)
+{
+    if (objects->depth == COUNT(objects->keys))
+        return;
+    objects->keys[objects->depth] = json_object_new_object();
+    objects->depth++;
+}
+
+static void leave_object(struct open_objects *objects)
+{
+    if (objects->depth == 0)
+        return;
+    objects->depth--;
+    json_release(&objects->keys[objects->depth]);
+}
+
+static void leave_all_objects(struct open_objects *objects)
+{
+    while (objects->depth > 0)
+        leave_object(objects);
+}
+
+/* The key stands in `text` from `start` to `end`, with its quotes. */
+static int add_new_key(json_object *seen, const char *text, const char *start, const char *end,
+                       sbx_error **err)
+{
+    cleanup_free char *quoted = strndup(start, (size_t)(end - start));
+    if (!quoted)
+        return fail_memory(err);
+    cleanup_json json_object *key = json_tokener_parse(quoted);
+    if (!key || !seen)
+        return fail_memory(err);
+    const char *name = json_text(key);
+    size_t offset = (size_t)(start - text);
+    if (!name)
+        return fail(err, EINVAL, "line %zu: the key %s holds a NUL", line_at(text, offset), quoted);
+    if (json_object_object_get_ex(seen, name, NULL))
+        return fail(err, EINVAL, "line %zu: the key %s appears twice (keep one)",
+                    line_at(text, offset), quoted);
+    json_put(seen, name, NULL);
+    return 0;
 }
 
 /*
@@ -25,33 +81,26 @@ const char *json_skip_string(const char *quote)
  */
 static int check_keys_differ(const char *text, sbx_error **err)
 {
-    json_object *seen[JSON_DEPTH_MAX + 2] = {0};
-    size_t depth = 0;
-    int result = 0;
-    for (const char *at = text; *at && result == 0;) {
-        const char *start = at;
-        at = *at == '"' || *at == '\'' ? json_skip_string(at) : at + 1;
-        if (*start == '{' && depth < COUNT(seen)) {
-            seen[depth++] = json_object_new_object();
-        } else if (*start == '}' && depth) {
-            json_release(&seen[--depth]);
-        } else if (at - start > 1 && depth && at[strspn(at, " \t\r\n")] == ':') {
-            cleanup_free char *quoted = strndup(start, (size_t)(at - start));
-            cleanup_json json_object *key = quoted ? json_tokener_parse(quoted) : NULL;
-            if (!key || !seen[depth - 1])
-                result = fail_memory(err);
-            else if (!json_text(key) ||
-                     json_object_object_get_ex(seen[depth - 1], json_text(key), NULL))
-                result = fail(err, EINVAL, "line %zu: the key %s %s",
-                              line_at(text, (size_t)(start - text)), quoted,
-                              json_text(key) ? "appears twice (keep one)" : "holds a NUL");
-            else
-                json_put(seen[depth - 1], json_text(key), NULL);
+    __attribute__((cleanup(leave_all_objects))) struct open_objects objects = {0};
+    const char *at = text;
+    while (*at) {
+        if (*at == '{')
+            enter_object(&objects);
+        if (*at == '}')
+            leave_object(&objects);
+        if (*at != '"' && *at != '\'') {
+            at++;
+            continue;
         }
+        const char *start = at;
+        at = json_skip_string(start);
+        bool is_key = objects.depth > 0 && at[strspn(at, " \t\r\n")] == ':';
+        if (!is_key)
+            continue;
+        if (add_new_key(objects.keys[objects.depth - 1], text, start, at, err) < 0)
+            return -1;
     }
-    while (depth)
-        json_release(&seen[--depth]);
-    return result;
+    return 0;
 }
 
 static json_object *tokenize(json_tokener *tokener, const char *text, int flags)
@@ -61,16 +110,22 @@ static json_object *tokenize(json_tokener *tokener, const char *text, int flags)
     return json_tokener_parse_ex(tokener, text, (int)strlen(text) + 1);
 }
 
-/* When strict, json-c 0.18 refuses all but ASCII. So it judges a copy that has nothing else. */
+/* When strict, json-c 0.18 refuses all but ASCII. So it judges a copy with "?" for other bytes. */
 static json_object *tokenize_strictly(json_tokener *tokener, const char *text)
 {
     json_object *value = tokenize(tokener, text, JSON_TOKENER_STRICT);
-    cleanup_free char *ascii =
-        json_tokener_get_error(tokener) == json_tokener_error_parse_string ? strdup(text) : NULL;
-    for (char *at = ascii; at && *at; at++)
-        *at = (char)(*at & 0x80 ? '?' : *at);
-    cleanup_json json_object *judged = ascii ? tokenize(tokener, ascii, JSON_TOKENER_STRICT) : NULL;
-    return judged ? tokenize(tokener, text, 0) : value;
+    if (json_tokener_get_error(tokener) != json_tokener_error_parse_string)
+        return value;
+    cleanup_free char *ascii = strdup(text);
+    if (!ascii)
+        return value;
+    for (char *at = ascii; *at; at++)
+        if (*at & 0x80)
+            *at = '?';
+    cleanup_json json_object *judged = tokenize(tokener, ascii, JSON_TOKENER_STRICT);
+    if (!judged)
+        return value;
+    return tokenize(tokener, text, 0);
 }
 
 static int parse(const char *text, json_object **out, sbx_error **err)
@@ -125,25 +180,30 @@ const char *json_text(json_object *value)
     if (!json_object_is_type(value, json_type_string))
         return NULL;
     const char *text = json_object_get_string(value);
-    return strlen(text) == (size_t)json_object_get_string_len(value) ? text : NULL;
+    if (strlen(text) != (size_t)json_object_get_string_len(value))
+        return NULL;
+    return text;
 }
 
 size_t json_length(json_object *list)
 {
-    return json_object_is_type(list, json_type_array) ? json_object_array_length(list) : 0;
+    if (!json_object_is_type(list, json_type_array))
+        return 0;
+    return json_object_array_length(list);
 }
 
 int json_strings(struct arena *arena, json_object *object, const char *key, strings *out,
                  sbx_error **err)
 {
     json_object *list = json_member(object, key);
-    bool good = !list || json_object_is_type(list, json_type_array);
+    if (list && !json_object_is_type(list, json_type_array))
+        return fail(err, EINVAL, "\"%s\" must be a list of strings", key);
     each_json (item, list) {
-        good = good && json_text(item);
-        if (good)
-            strings_add(arena, out, json_text(item));
+        if (!json_text(item))
+            return fail(err, EINVAL, "\"%s\" must be a list of strings", key);
+        strings_add(arena, out, json_text(item));
     }
-    return good ? 0 : fail(err, EINVAL, "\"%s\" must be a list of strings", key);
+    return 0;
 }
 
 int json_check_keys(json_object *object, const char *const *known, sbx_error **err)
@@ -165,7 +225,9 @@ int json_check_keys(json_object *object, const char *const *known, sbx_error **e
 int json_check_version(json_object *object, int newest, sbx_error **err)
 {
     json_object *value = json_member(object, "version");
-    int version = json_object_is_type(value, json_type_int) ? json_object_get_int(value) : 0;
+    int version = 0;
+    if (json_object_is_type(value, json_type_int))
+        version = json_object_get_int(value);
     if (version < 1)
         return fail(err, EINVAL, "the format's version is missing or wrong (write \"version\": %d)",
                     newest);
@@ -192,12 +254,21 @@ json_object *json_new_strings(const strings *list)
     return array;
 }
 
+static int add_to(json_object *container, const char *key, json_object *value)
+{
+    if (!container)
+        return -1;
+    if (key)
+        return json_object_object_add(container, key, value);
+    return json_object_array_add(container, value);
+}
+
 json_object *json_put(json_object *container, const char *key, json_object *value)
 {
-    /* json-c makes null of a value that it had no memory for. */
-    sticky_error_if(!value);
-    if (!container || (key ? json_object_object_add(container, key, value)
-                           : json_object_array_add(container, value)) < 0) {
+    /* A value that json-c had no memory for is NULL, and would be printed as null. */
+    if (!value)
+        sticky_error_note();
+    if (add_to(container, key, value) < 0) {
         errno = ENOMEM;
         sticky_error_note();
         json_release(&value);
@@ -207,11 +278,15 @@ json_object *json_put(json_object *container, const char *key, json_object *valu
 
 char *json_print(json_object *value, bool pretty)
 {
-    int flags = pretty ? JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED : JSON_C_TO_STRING_PLAIN;
-    /* Without memory, json-c leaves pieces out and says nothing. */
+    int flags = JSON_C_TO_STRING_NOSLASHESCAPE;
+    if (pretty)
+        flags |= JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED;
+    /* Without memory, json-c leaves pieces out, and only errno shows it. */
     errno = 0;
-    const char *text =
-        value ? json_object_to_json_string_ext(value, flags | JSON_C_TO_STRING_NOSLASHESCAPE)
-              : NULL;
-    return text && errno != ENOMEM ? strdup(text) : NULL;
+    if (!value)
+        return NULL;
+    const char *text = json_object_to_json_string_ext(value, flags);
+    if (!text || errno == ENOMEM)
+        return NULL;
+    return strdup(text);
 }

@@ -38,6 +38,7 @@ int json_check_keys(json_object *object, const char *const *known, sbx_error **e
 /* Requires "version" to be `newest` or an older one. */
 int json_check_version(json_object *object, int newest, sbx_error **err);
 
+/* Loops over a list. ITEM_at is the position. `break` acts like `continue`: leave with `return`. */
 #define each_json(item, list)                                                                      \
     for (size_t item##_at = 0; item##_at < json_length(list); item##_at++)                         \
         for (json_object *item = json_object_array_get_idx(list, item##_at),                       \

@@ -5,10 +5,14 @@
 
 const char *path_within(const char *path, const char *folder)
 {
+    if (equal(path, folder))
+        return path + strlen(path);
     if (equal(folder, "/"))
-        return equal(path, "/") ? "" : path;
+        return path;
     const char *rest = after(path, folder);
-    return rest && (*rest == '/' || !*rest) ? rest : NULL;
+    if (!rest || *rest != '/')
+        return NULL;
+    return rest;
 }
 
 bool path_below(const char *path, const char *folder)
@@ -20,7 +24,9 @@ bool path_below(const char *path, const char *folder)
 const char *path_name(const char *path)
 {
     const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
+    if (!slash)
+        return path;
+    return slash + 1;
 }
 
 const char *path_parent(struct arena *arena, const char *path)
@@ -28,36 +34,48 @@ const char *path_parent(struct arena *arena, const char *path)
     const char *slash = strrchr(path, '/');
     if (!slash)
         return "";
-    return slash == path ? "/" : arena_slice(arena, path, (size_t)(slash - path));
+    if (slash == path)
+        return "/";
+    return arena_slice(arena, path, (size_t)(slash - path));
 }
 
+/* A start joins thousands of paths, and printf would take most of the time for its plan. */
 const char *path_join(struct arena *arena, const char *folder, const char *rest)
 {
     rest += strspn(rest, "/");
-    bool joint = *rest && *folder && !ends_with(folder, "/");
-    /* A start joins thousands of paths, and printf would take most of its planning. */
     char *path = arena_alloc(arena, strlen(folder) + 1 + strlen(rest) + 1);
     if (!path)
         return "";
     char *end = stpcpy(path, folder);
-    if (joint)
+    bool lacks_slash = *folder && !ends_with(folder, "/");
+    if (lacks_slash && *rest)
         end = stpcpy(end, "/");
     stpcpy(end, rest);
     return path;
 }
 
+static void drop_last_component(struct buf *path)
+{
+    const char *slash = strrchr(buf_text(path), '/');
+    if (slash)
+        buf_truncate(path, (size_t)(slash - path->data));
+}
+
 static void append_components(struct buf *out, const char *path)
 {
-    while (*(path += strspn(path, "/"))) {
+    path += strspn(path, "/");
+    while (*path) {
         size_t length = strcspn(path, "/");
-        if (length == 2 && after(path, "..")) {
-            const char *slash = strrchr(buf_text(out), '/');
-            buf_truncate(out, slash ? (size_t)(slash - out->data) : 0);
-        } else if (length != 1 || *path != '.') {
+        bool is_dot = length == 1 && *path == '.';
+        bool is_dot_dot = length == 2 && after(path, "..");
+        if (is_dot_dot) {
+            drop_last_component(out);
+        } else if (!is_dot) {
             buf_puts(out, "/");
             buf_add(out, path, length);
         }
         path += length;
+        path += strspn(path, "/");
     }
 }
 
@@ -67,14 +85,19 @@ const char *path_clean(struct arena *arena, const char *base, const char *path)
     if (*path != '/')
         append_components(&out, base);
     append_components(&out, path);
-    arena->failed |= out.failed;
-    return out.length ? arena_copy(arena, out.data) : "/";
+    if (out.failed)
+        arena->failed = true;
+    if (out.length == 0)
+        return "/";
+    return arena_copy(arena, out.data);
 }
 
 const char *path_real(struct arena *arena, const char *path)
 {
     char real[PATH_MAX];
-    return sticky_error_if(!realpath(path, real)) ? NULL : arena_copy(arena, real);
+    if (sticky_error_if(!realpath(path, real)))
+        return NULL;
+    return arena_copy(arena, real);
 }
 
 const char *path_real_so_far(struct arena *arena, const char *path)
@@ -93,5 +116,7 @@ const char *path_link(struct arena *arena, int dir, const char *path)
 {
     char text[PATH_MAX];
     ssize_t length = readlinkat(dir, path, text, sizeof text);
-    return sticky_error_if(length < 0) ? NULL : arena_slice(arena, text, (size_t)length);
+    if (sticky_error_if(length < 0))
+        return NULL;
+    return arena_slice(arena, text, (size_t)length);
 }

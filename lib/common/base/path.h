@@ -7,7 +7,9 @@
 const char *path_within(const char *path, const char *folder);
 /* Whether `path` is strictly below `folder`. */
 bool path_below(const char *path, const char *folder);
+/* What follows the last slash, or all of a path without one. */
 const char *path_name(const char *path);
+/* What precedes the last slash: "/" for "/a", and "" for "a". */
 const char *path_parent(struct arena *arena, const char *path);
 const char *path_join(struct arena *arena, const char *folder, const char *rest);
 /* An absolute path without ".", ".." and repeated slashes; a relative one starts at `base`. */

@@ -1,4 +1,4 @@
-/* Reads /proc. */
+/* Waits for processes, signals them, and reads what /proc says about them. */
 #include "common/base/proc.h"
 
 #include "common/base/clock.h"
@@ -11,17 +11,20 @@ void process_reap(int pidfd)
 {
     enum { BY_PIDFD = 3 }; /* P_PIDFD, which glibc has only from 2.36 on. */
     siginfo_t info;
-    while (waitid((idtype_t)BY_PIDFD, (id_t)pidfd, &info, WEXITED | __WALL) < 0 && errno == EINTR)
-        continue;
+    (void)TEMP_FAILURE_RETRY(waitid((idtype_t)BY_PIDFD, (id_t)pidfd, &info, WEXITED | __WALL));
 }
 
 void process_send_away(pid_t child)
 {
-    cpu_set_t usable, others;
+    cpu_set_t usable;
     int here = sched_getcpu();
-    if (here < 0 || sched_getaffinity(0, sizeof usable, &usable) < 0 || CPU_COUNT(&usable) < 2)
+    if (here < 0)
         return;
-    others = usable;
+    if (sched_getaffinity(0, sizeof usable, &usable) < 0)
+        return;
+    if (CPU_COUNT(&usable) < 2)
+        return;
+    cpu_set_t others = usable;
     CPU_CLR((size_t)here, &others);
     if (sched_setaffinity(child, sizeof others, &others) == 0)
         (void)sched_setaffinity(child, sizeof usable, &usable);
@@ -59,6 +62,7 @@ static int read_stat(const char *path, struct process_facts *facts)
     uint64_t fields[IGNORED + 1] = {0};
     if (file_read_short(AT_FDCWD, path, text, sizeof text) < 0)
         return -1;
+    /* A process can put any text in its name, also ") R 1", so the name ends at the last ")". */
     char *at = strrchr(text, ')');
     if (!at || strlen(at) < 4)
         return -1;
@@ -115,15 +119,20 @@ uint64_t process_exact_cpu(pid_t pid)
 {
     clockid_t clock;
     struct timespec used;
-    if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &used) < 0)
+    if (clock_getcpuclockid(pid, &clock) != 0)
+        return 0;
+    if (clock_gettime(clock, &used) < 0)
         return 0;
     return (uint64_t)used.tv_sec * SECOND + (uint64_t)used.tv_nsec / 1000;
 }
 
+/* A process that has ended meanwhile is left out. */
 static void add_process(struct arena *arena, process_list *list, long pid)
 {
     struct process_facts facts;
-    if (pid > 0 && process_read((pid_t)pid, &facts) == 0)
+    if (pid <= 0)
+        return;
+    if (process_read((pid_t)pid, &facts) == 0)
         *vec_push(arena, list) = facts;
 }
 
@@ -143,10 +152,13 @@ static int add_thread_children(struct arena *arena, process_list *list, pid_t pi
     snprintf(path, sizeof path, "/proc/%d/task/%ld/children", pid, thread);
     if (file_read(AT_FDCWD, path, &text, 16 * MIB) < 0)
         return -1;
-    char *at = text.data;
-    for (long child; at && (child = strtol(at, &at, 10)) > 0;)
+    char *at = (char *)buf_text(&text);
+    for (;;) {
+        long child = strtol(at, &at, 10);
+        if (child <= 0)
+            return 0;
         add_process(arena, list, child);
-    return 0;
+    }
 }
 
 static int add_children(struct arena *arena, process_list *list, struct process_facts parent)
@@ -159,40 +171,67 @@ static int add_children(struct arena *arena, process_list *list, struct process_
     return 0;
 }
 
-process_list process_tree(struct arena *arena, pid_t root, bool strays)
+/* Follows the "children" files from the tree's one process. Fails if the kernel has none. */
+static int descend_by_children(struct arena *arena, process_list *tree)
+{
+    if (add_children(arena, tree, tree->items[0]) < 0)
+        return -1;
+    for (size_t i = 1; i < tree->count; i++)
+        add_children(arena, tree, tree->items[i]);
+    return 0;
+}
+
+static bool is_orphan(const struct process_facts *process, const struct process_facts *root)
+{
+    return process->parent == 1 && process->pid != root->parent;
+}
+
+/* Reads every process, and picks those whose parent is in the tree. */
+static void descend_by_parents(struct arena *arena, process_list *tree, bool with_orphans)
+{
+    process_list all = process_all(arena);
+    for (size_t i = 0; i < tree->count; i++) {
+        bool adopts_orphans = with_orphans && i == 0;
+        each (other, all) {
+            bool is_adopted = adopts_orphans && is_orphan(other, &tree->items[0]);
+            if (other->parent == tree->items[i].pid || is_adopted)
+                *vec_push(arena, tree) = *other;
+        }
+    }
+}
+
+process_list process_tree(struct arena *arena, pid_t root, bool with_orphans)
 {
     process_list tree = {0};
     add_process(arena, &tree, root);
     if (!tree.count)
         return tree;
-    if (!strays && add_children(arena, &tree, tree.items[0]) == 0) {
-        for (size_t i = 1; i < tree.count; i++)
-            add_children(arena, &tree, tree.items[i]);
+    if (!with_orphans && descend_by_children(arena, &tree) == 0)
         return tree;
-    }
-    /* The kernel was built without the "children" files. */
-    process_list all = process_all(arena);
-    for (size_t i = 0; i < tree.count; i++)
-        each (other, all)
-            if (other->parent == tree.items[i].pid ||
-                (strays && i == 0 && other->parent == 1 && other->pid != tree.items[0].parent))
-                *vec_push(arena, &tree) = *other;
+    descend_by_parents(arena, &tree, with_orphans);
     return tree;
 }
 
+/* The pidfd is opened before the start time is checked, so the pid cannot be reused in between. */
 int process_signal_listed(const struct process_facts *facts, int signal)
 {
     struct process_facts now;
     cleanup_fd int pidfd = process_open(facts->pid);
-    if ((pidfd < 0 && errno != ENOSYS) || process_read(facts->pid, &now) < 0 ||
-        now.started != facts->started)
+    if (pidfd < 0 && errno != ENOSYS)
         return -1;
-    return pidfd < 0 ? kill(facts->pid, signal) : process_signal(pidfd, signal);
+    if (process_read(facts->pid, &now) < 0)
+        return -1;
+    if (now.started != facts->started)
+        return -1;
+    if (pidfd < 0)
+        return kill(facts->pid, signal);
+    return process_signal(pidfd, signal);
 }
 
 bool process_alive(const struct process_facts *facts)
 {
-    return (facts->state != 'Z' && facts->state != 'X') || facts->threads > 1;
+    bool first_thread_ended = facts->state == 'Z' || facts->state == 'X';
+    return !first_thread_ended || facts->threads > 1;
 }
 
 static bool is_busy_state(char state)
@@ -203,8 +242,10 @@ static bool is_busy_state(char state)
 bool process_busy(const struct process_facts *facts)
 {
     char path[64];
-    if (is_busy_state(facts->state) || facts->threads == 1)
-        return is_busy_state(facts->state);
+    if (is_busy_state(facts->state))
+        return true;
+    if (facts->threads == 1)
+        return false;
     snprintf(path, sizeof path, "/proc/%d/task", facts->pid);
     cleanup_dir DIR *threads = dir_open(AT_FDCWD, path);
     each_entry (entry, threads) {

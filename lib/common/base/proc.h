@@ -6,8 +6,7 @@
 #include <signal.h>
 #include <sys/syscall.h>
 
-/* glibc's clone by its other name. ThreadSanitizer takes a call of "clone" for a fork, and aborts.
- */
+/* glibc's clone by its other name: ThreadSanitizer takes "clone" for a fork, and aborts. */
 int process_clone(int (*function)(void *), void *stack, int flags, void *argument,
                   ...) __asm__("__clone");
 
@@ -29,8 +28,10 @@ void process_send_away(pid_t child);
 void signals_reset(void);
 
 struct process_facts {
-    pid_t pid, parent;
-    pid_t live_thread; /* The first, or another if that has ended. /proc shows memory only there. */
+    pid_t pid;
+    pid_t parent;
+    /* The first thread, or another if that has ended. /proc shows memory only for a live one. */
+    pid_t live_thread;
     char state;
     bool ignores_children; /* SIGCHLD is ignored, so `reaped_cpu` does not grow. */
     uint64_t threads;
@@ -47,10 +48,10 @@ uint64_t process_exact_cpu(pid_t pid);
 /* Every process that /proc shows. */
 process_list process_all(struct arena *arena);
 /*
- * `root` and its descendants, each parent before its children. `strays` adds the orphans that went
- * to process 1, for a kernel that has no subreapers and runs nothing else.
+ * `root` and its descendants, each parent before its children. `with_orphans` adds the orphans that
+ * went to process 1, for a kernel that has no subreapers and runs nothing else.
  */
-process_list process_tree(struct arena *arena, pid_t root, bool strays);
+process_list process_tree(struct arena *arena, pid_t root, bool with_orphans);
 /* Signals a listed process, unless its pid has been reused since. */
 int process_signal_listed(const struct process_facts *facts, int signal);
 /* Whether a listed process can still run. A zombie can, if only its first thread has ended. */

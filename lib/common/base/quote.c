@@ -12,6 +12,7 @@ static uint32_t code_point(const unsigned char *bytes, size_t length)
     return point;
 }
 
+/* The ranges are in ascending order. */
 static bool is_deceptive(uint32_t point)
 {
     static const struct {
@@ -28,9 +29,9 @@ static bool is_deceptive(uint32_t point)
         {0xfeff, 0xfeff},   /* The byte order mark. */
         {0xe0000, 0xe007f}, /* Tags, which a model reads and a person does not see. */
     };
-    for (size_t i = 0; i < COUNT(ranges) && point >= ranges[i].first; i++)
+    for (size_t i = 0; i < COUNT(ranges); i++)
         if (point <= ranges[i].last)
-            return true;
+            return point >= ranges[i].first;
     return false;
 }
 
@@ -38,7 +39,9 @@ static bool is_deceptive(uint32_t point)
 static size_t plain_length(const char *text, size_t size)
 {
     int length = utf8_length(text, size);
-    if (length <= 0 || is_deceptive(code_point((const unsigned char *)text, (size_t)length)))
+    if (length <= 0)
+        return 0;
+    if (is_deceptive(code_point((const unsigned char *)text, (size_t)length)))
         return 0;
     return (size_t)length;
 }
@@ -68,8 +71,10 @@ void quote_text(struct buf *out, const char *text, size_t size)
         size_t plain = plain_span(text + at, size - at);
         buf_add(out, text + at, plain);
         at += plain;
-        if (at < size)
-            buf_printf(out, "\\%03o", (unsigned char)text[at++]);
+        if (at == size)
+            return;
+        buf_printf(out, "\\%03o", (unsigned char)text[at]);
+        at++;
     }
 }
 

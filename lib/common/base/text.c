@@ -1,57 +1,11 @@
-/* UTF-8, the encodings of users' files, and spelling suggestions. */
+/* Loads and decodes the text files that users write. */
 #include "common/base/text.h"
 
 #include "common/base/file.h"
 
-#include <ctype.h>
 #include <iconv.h>
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
-
-int utf8_length(const char *text, size_t size)
-{
-    const unsigned char *bytes = (const unsigned char *)text;
-    unsigned lead = bytes[0];
-    if (lead < 0x80)
-        return 1;
-    if (lead < 0xc2 || lead > 0xf4)
-        return 0;
-    size_t length = lead < 0xe0 ? 2 : lead < 0xf0 ? 3 : 4;
-    /* The second byte rules out overlong forms, surrogates and values past U+10FFFF. */
-    unsigned low = lead == 0xe0 ? 0xa0 : lead == 0xf0 ? 0x90 : 0x80;
-    unsigned high = lead == 0xed ? 0x9f : lead == 0xf4 ? 0x8f : 0xbf;
-    for (size_t i = 1; i < length; i++, low = 0x80, high = 0xbf) {
-        if (i == size)
-            return -1;
-        if (bytes[i] < low || bytes[i] > high)
-            return 0;
-    }
-    return (int)length;
-}
-
-static size_t valid_prefix(const char *text, size_t size)
-{
-    size_t at = 0;
-    for (int length; at < size && text[at] && (length = utf8_length(text + at, size - at)) > 0;)
-        at += (size_t)length;
-    return at;
-}
-
-bool utf8_valid(const char *text, size_t size)
-{
-    return valid_prefix(text, size) == size;
-}
-
-void utf8_add_repaired(struct buf *out, const char *text, size_t size)
-{
-    for (size_t at = 0; at < size; at++) {
-        size_t good = valid_prefix(text + at, size - at);
-        buf_add(out, text + at, good);
-        at += good;
-        if (at < size)
-            buf_puts(out, "\xef\xbf\xbd");
-    }
-}
 
 /* UTF-16 shows itself by a byte order mark, or by the zero half of an ASCII first character. */
 static const char *utf16_variant(const char *data, size_t size)
@@ -120,7 +74,7 @@ int text_decode(const char *data, size_t size, struct buf *out, sbx_error **err)
     while (after(buf_text(&utf8), BYTE_ORDER_MARK))
         buf_drop(&utf8, strlen(BYTE_ORDER_MARK));
 
-    size_t valid = valid_prefix(buf_text(&utf8), utf8.length);
+    size_t valid = utf8_valid_prefix(buf_text(&utf8), utf8.length);
     size_t line = 1 + add_with_plain_line_ends(out, buf_text(&utf8), valid);
     if (utf8.failed || out->failed)
         return fail_memory(err);
@@ -130,11 +84,18 @@ int text_decode(const char *data, size_t size, struct buf *out, sbx_error **err)
     return 0;
 }
 
+static int read_whole(const char *path, struct buf *out)
+{
+    cleanup_fd int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    if (fd < 0)
+        return -1;
+    return fd_read_all(fd, out, TEXT_FILE_MAX);
+}
+
 int text_load(const char *path, struct buf *out, sbx_error **err)
 {
     cleanup_buf struct buf raw = {0};
-    cleanup_fd int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
-    if (fd < 0 || fd_read_all(fd, &raw, TEXT_FILE_MAX) < 0) {
+    if (read_whole(path, &raw) < 0) {
         if (errno == EFBIG)
             return fail(err, EFBIG, "%s is larger than the limit of 1 MiB", path);
         return fail_errno(err, "cannot read %s", path);
@@ -151,34 +112,4 @@ const char *text_trim(struct arena *arena, const char *text)
     while (length && strchr(" \t\r\n", text[length - 1]))
         length--;
     return arena_slice(arena, text, length);
-}
-
-static size_t edit_distance(const char *a, const char *b)
-{
-    size_t row[65], width = strnlen(b, COUNT(row) - 1), height = strnlen(a, 64);
-    for (size_t j = 0; j <= width; j++)
-        row[j] = j;
-    for (size_t i = 0; i < height; i++) {
-        size_t diagonal = row[0]++;
-        for (size_t j = 1; j <= width; j++) {
-            bool differs = tolower((unsigned char)a[i]) != tolower((unsigned char)b[j - 1]);
-            size_t cost = smaller(diagonal + differs, smaller(row[j], row[j - 1]) + 1);
-            diagonal = row[j];
-            row[j] = cost;
-        }
-    }
-    return row[width];
-}
-
-/* A word that starts with the candidate, or is its start, beats all but the closest typos. */
-static size_t unlikeness(const char *word, const char *candidate)
-{
-    size_t distance = edit_distance(word, candidate);
-    return after(word, candidate) || after(candidate, word) ? smaller(distance, 2) : distance;
-}
-
-void text_nearest(const char *word, const char *candidate, const char **best)
-{
-    if (!*best || unlikeness(word, candidate) < unlikeness(word, *best))
-        *best = candidate;
 }

@@ -9,6 +9,8 @@
 
 /* The length of the UTF-8 character at `text`; 0 if it is invalid; -1 if it is cut short. */
 int utf8_length(const char *text, size_t size);
+/* The length of the start of `text` that is UTF-8 without a NUL. */
+size_t utf8_valid_prefix(const char *text, size_t size);
 bool utf8_valid(const char *text, size_t size);
 /* Appends `text` with U+FFFD in place of each NUL and each byte that is not UTF-8. */
 void utf8_add_repaired(struct buf *out, const char *text, size_t size);
@@ -18,6 +20,7 @@ int text_decode(const char *data, size_t size, struct buf *out, sbx_error **err)
 /* Reads and decodes a file that a user wrote, of at most TEXT_FILE_MAX bytes. */
 int text_load(const char *path, struct buf *out, sbx_error **err);
 
+/* A copy without white space at either end. */
 const char *text_trim(struct arena *arena, const char *text);
 /* Keeps in *best whichever of it and `candidate` looks more like a misspelling of `word`. */
 void text_nearest(const char *word, const char *candidate, const char **best);

@@ -4,16 +4,20 @@
 #include "common/base/file.h"
 #include "common/base/path.h"
 
+enum { PASSWD_NAME = 0, PASSWD_UID = 2, PASSWD_HOME = 5, FIELDS_MIN = 4 };
+
 strings account_find(struct arena *arena, const char *table, size_t column, const char *value)
 {
     for (const char *line = table; *line;) {
         size_t length = strcspn(line, "\n");
         if (memmem(line, length, value, strlen(value))) {
             strings fields = strings_split(arena, arena_slice(arena, line, length), ':');
-            if (fields.count >= 4 && equal(fields.items[column], value))
+            if (fields.count >= FIELDS_MIN && equal(fields.items[column], value))
                 return fields;
         }
-        line += length + (line[length] != '\0');
+        line += length;
+        if (*line == '\n')
+            line++;
     }
     return (strings){0};
 }
@@ -23,41 +27,56 @@ static const char *account_field(struct arena *arena, uid_t uid, size_t column)
     cleanup_buf struct buf table = {0};
     if (file_read(AT_FDCWD, "/etc/passwd", &table, 16 * MIB) < 0)
         return NULL;
-    strings fields = account_find(arena, buf_text(&table), 2, arena_printf(arena, "%u", uid));
-    return fields.count > column ? fields.items[column] : NULL;
+    strings fields =
+        account_find(arena, buf_text(&table), PASSWD_UID, arena_printf(arena, "%u", uid));
+    if (fields.count <= column)
+        return NULL;
+    return fields.items[column];
+}
+
+static bool is_absolute(const char *path)
+{
+    return path && *path == '/';
 }
 
 const char *user_name(struct arena *arena, uid_t uid)
 {
-    return account_field(arena, uid, 0);
+    return account_field(arena, uid, PASSWD_NAME);
 }
 
 const char *user_account_home(struct arena *arena)
 {
-    const char *home = account_field(arena, geteuid(), 5);
-    return home && *home == '/' ? home : NULL;
+    const char *home = account_field(arena, geteuid(), PASSWD_HOME);
+    if (!is_absolute(home))
+        return NULL;
+    return home;
 }
 
 const char *user_home(struct arena *arena)
 {
     const char *home = secure_getenv("HOME");
-    return home && *home == '/' ? path_clean(arena, "/", home) : user_account_home(arena);
+    if (!is_absolute(home))
+        return user_account_home(arena);
+    return path_clean(arena, "/", home);
 }
 
 const char *user_folder(struct arena *arena, enum user_folder which)
 {
-    static const char *const places[][2] = {
+    static const struct {
+        const char *variable;
+        const char *in_home;
+    } places[] = {
         [USER_CACHE] = {"XDG_CACHE_HOME", ".cache"},
         [USER_CONFIG] = {"XDG_CONFIG_HOME", ".config"},
         [USER_DATA] = {"XDG_DATA_HOME", ".local/share"},
         [USER_STATE] = {"XDG_STATE_HOME", ".local/state"},
     };
-    const char *base = secure_getenv(places[which][0]);
-    if (!base || *base != '/') {
+    const char *base = secure_getenv(places[which].variable);
+    if (!is_absolute(base)) {
         const char *home = user_home(arena);
         if (!home)
             return NULL;
-        base = path_join(arena, home, places[which][1]);
+        base = path_join(arena, home, places[which].in_home);
     }
     return path_clean(arena, base, "libsandbox");
 }

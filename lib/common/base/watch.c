@@ -24,40 +24,73 @@ static int by_number(const void *a, const void *b)
     return ((const struct pollfd *)a)->fd - ((const struct pollfd *)b)->fd;
 }
 
-/* Every watcher asks about each of its descriptors, so an answer must not cost a pass over all. */
-static void keep_events(struct watch *watch)
+/* Moves the entries that have events to the front, and returns their number. */
+static size_t keep_ready(struct pollfd *entries, size_t count)
+{
+    size_t ready = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (!entries[i].revents)
+            continue;
+        entries[ready] = entries[i];
+        ready++;
+    }
+    return ready;
+}
+
+/* Joins neighbouring entries of one descriptor, and returns how many entries are left. */
+static size_t merge_repeats(struct pollfd *entries, size_t count)
+{
+    size_t last = 0;
+    for (size_t i = 1; i < count; i++) {
+        if (entries[i].fd == entries[last].fd) {
+            entries[last].revents = (short)(entries[last].revents | entries[i].revents);
+        } else {
+            last++;
+            entries[last] = entries[i];
+        }
+    }
+    return last + 1;
+}
+
+/* watch_got is called for every descriptor, so the results are sorted for a binary search. */
+static void index_events(struct watch *watch)
 {
     struct pollfd *entries = (void *)watch->entries.data;
-    size_t ready = 0;
-    for (size_t i = 0; i < watch->entries.length / sizeof *entries; i++)
-        if (entries[i].revents)
-            entries[ready++] = entries[i];
-    if (ready > 1)
-        qsort(entries, ready, sizeof *entries, by_number);
-    size_t distinct = 0;
-    for (size_t i = 0; i < ready; i++) {
-        if (distinct && entries[distinct - 1].fd == entries[i].fd)
-            entries[distinct - 1].revents =
-                (short)(entries[distinct - 1].revents | entries[i].revents);
-        else
-            entries[distinct++] = entries[i];
+    size_t count = keep_ready(entries, watch->entries.length / sizeof *entries);
+    if (count > 1) {
+        qsort(entries, count, sizeof *entries, by_number);
+        count = merge_repeats(entries, count);
     }
-    buf_truncate(&watch->entries, distinct * sizeof *entries);
+    buf_truncate(&watch->entries, count * sizeof *entries);
+}
+
+static int poll_for(struct pollfd *entries, size_t count, uint64_t span)
+{
+    if (span == NEVER)
+        return ppoll(entries, count, NULL, NULL);
+    struct timespec limit = clock_span(span);
+    return ppoll(entries, count, &limit, NULL);
+}
+
+static uint64_t time_until(uint64_t deadline)
+{
+    if (deadline == NEVER)
+        return NEVER;
+    uint64_t now = clock_now();
+    if (deadline <= now)
+        return 0;
+    return deadline - now;
 }
 
 int watch_wait(struct watch *watch)
 {
-    uint64_t now = clock_now();
-    struct timespec span = clock_span(watch->deadline > now ? watch->deadline - now : 0);
-    if (watch->entries.failed) {
-        errno = ENOMEM;
-        return -1;
-    }
-    int result = ppoll((void *)watch->entries.data, watch->entries.length / sizeof(struct pollfd),
-                       watch->deadline == NEVER ? NULL : &span, NULL);
+    if (watch->entries.failed)
+        return fail_with(ENOMEM);
+    size_t count = watch->entries.length / sizeof(struct pollfd);
+    int result = poll_for((void *)watch->entries.data, count, time_until(watch->deadline));
     if (result < 0 && errno != EINTR)
         return -1;
-    keep_events(watch);
+    index_events(watch);
     return 0;
 }
 
@@ -77,6 +110,5 @@ short watch_got(const struct watch *watch, int fd)
 bool fd_ready(int fd, short events, uint64_t span)
 {
     struct pollfd entry = {.fd = fd, .events = events};
-    struct timespec limit = clock_span(span);
-    return ppoll(&entry, 1, span == NEVER ? NULL : &limit, NULL) > 0;
+    return poll_for(&entry, 1, span) > 0;
 }

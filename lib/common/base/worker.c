@@ -23,7 +23,8 @@ static void *perform(void *argument)
 static bool create_thread(struct worker *worker)
 {
     pthread_attr_t attributes;
-    sigset_t all, before;
+    sigset_t all;
+    sigset_t before;
     if (pthread_attr_init(&attributes) != 0)
         return false;
     (void)pthread_attr_setstacksize(&attributes, STACK_SIZE);
@@ -35,7 +36,7 @@ static bool create_thread(struct worker *worker)
     return code == 0;
 }
 
-/* A child that was forked meanwhile may hold a copy, which would keep a closed one in the set. */
+/* A forked child's copy of the eventfd would keep it in the epoll set, so it is taken out first. */
 static void close_done(struct worker *worker)
 {
     if (worker->done >= 0)
@@ -52,10 +53,17 @@ static bool open_done(struct worker *worker)
     return epoll_ctl(worker->events, EPOLL_CTL_ADD, worker->done, &readable) == 0;
 }
 
+static bool start_thread(struct worker *worker)
+{
+    if (!open_done(worker))
+        return false;
+    return create_thread(worker);
+}
+
 void worker_start(struct worker *worker, int events, void (*work)(void *), void *argument)
 {
     *worker = (struct worker){.events = events, .work = work, .argument = argument};
-    if (open_done(worker) && create_thread(worker)) {
+    if (start_thread(worker)) {
         worker->busy = true;
         return;
     }

@@ -16,7 +16,7 @@ struct worker {
 
 /*
  * Starts `work`, and makes the epoll descriptor `events` readable when it is done. If no thread can
- * be had, the work is done before this returns: late is better than never.
+ * be started, the work is done before this returns.
  */
 void worker_start(struct worker *worker, int events, void (*work)(void *), void *argument);
 /* Whether no work is under way. Once it is true, the caller sees all that the work wrote. */

@@ -3,8 +3,13 @@
 
 #include "common/base/arena.h"
 
-extern const char data_credentials[], data_docker_flags[], data_host_sets[], data_prepare_vm[],
-    data_protected[], data_root[], data_toolchains[];
+extern const char data_credentials[];
+extern const char data_docker_flags[];
+extern const char data_host_sets[];
+extern const char data_prepare_vm[];
+extern const char data_protected[];
+extern const char data_root[];
+extern const char data_toolchains[];
 
 /* The next line at *cursor that is neither empty nor a comment, or NULL. */
 static inline const char *data_next_line(struct arena *arena, const char **cursor)
@@ -12,7 +17,9 @@ static inline const char *data_next_line(struct arena *arena, const char **curso
     while (**cursor) {
         const char *line = *cursor;
         size_t length = strcspn(line, "\n");
-        *cursor += length + (line[length] != '\0');
+        *cursor += length;
+        if (**cursor == '\n')
+            *cursor += 1;
         if (length && *line != '#')
             return arena_slice(arena, line, length);
     }
