@@ -5,17 +5,22 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { NAME_ONLY = -1 }; /* In place of an ABI's position: the call belongs to another family. */
 enum { ABI_MAX = 3, NUMBERS = 1024, X32 = 0x40000000, ARM_PRIVATE = 0xf0000, FIRST_NEWER = 451 };
 
-struct source {
+/* As struct abi in syscalls.h, with libseccomp's token for the ABI. */
+struct abi_source {
     const char *name;
-    uint32_t token, audit, first;
+    uint32_t token;
+    uint32_t audit;
+    uint32_t first;
     int narrow;
 };
 
 static const struct family {
-    const char *cpu, *machine;
-    struct source abis[ABI_MAX];
+    const char *cpu;     /* As Meson spells it. */
+    const char *machine; /* As profiles spell it. */
+    struct abi_source abis[ABI_MAX];
 } families[] = {
     {"x86_64",
      "amd64",
@@ -48,10 +53,11 @@ static void record(const char *name, int abi, int number)
     while (at < count && strcmp(entries[at].name, name) != 0)
         at++;
     if (at == count) {
-        entries[count++] = (struct entry){.numbers = {-1, -1, -1}};
+        count++;
+        entries[at] = (struct entry){.numbers = {-1, -1, -1}};
         snprintf(entries[at].name, sizeof entries[at].name, "%s", name);
     }
-    if (abi >= 0)
+    if (abi != NAME_ONLY)
         entries[at].numbers[abi] = number;
 }
 
@@ -65,14 +71,39 @@ static void record_range(uint32_t token, int abi, int first)
     }
 }
 
-/* With `abi` at -1 only the names are kept, so that a portable profile may deny them. */
-static void record_abi(const struct source *source, int abi)
+static void record_abi(const struct abi_source *source, int abi)
 {
     record_range(source->token, abi, (int)source->first);
     if (source->token == SCMP_ARCH_ARM)
         record_range(source->token, abi, ARM_PRIVATE);
     for (size_t i = 0; i < sizeof newer / sizeof *newer; i++)
         record(newer[i], abi, (int)(source->first + FIRST_NEWER + i));
+}
+
+static int count_abis(const struct family *family)
+{
+    int found = 0;
+    while (found < ABI_MAX && family->abis[found].name)
+        found++;
+    return found;
+}
+
+/* The names of other families' calls are kept too, so that a portable profile may deny them. */
+static void record_families(const struct family *wanted)
+{
+    for (size_t i = 0; i < sizeof families / sizeof *families; i++) {
+        const struct family *family = &families[i];
+        for (int abi = 0; abi < count_abis(family); abi++)
+            record_abi(&family->abis[abi], family == wanted ? abi : NAME_ONLY);
+    }
+}
+
+static const struct family *find_family(const char *cpu)
+{
+    for (size_t i = 0; i < sizeof families / sizeof *families; i++)
+        if (strcmp(families[i].cpu, cpu) == 0)
+            return &families[i];
+    return NULL;
 }
 
 static int compare(const void *a, const void *b)
@@ -85,8 +116,10 @@ static void print_tables(const struct family *family)
     printf("#include \"common/bpf/syscalls.h\"\nconst char native_machine[] = \"%s\";\n"
            "const struct abi abis[] = {\n",
            family->machine);
-    for (const struct source *abi = family->abis; abi < family->abis + ABI_MAX && abi->name; abi++)
+    for (int i = 0; i < count_abis(family); i++) {
+        const struct abi_source *abi = &family->abis[i];
         printf("{\"%s\", %#x, %#x, %d},\n", abi->name, abi->audit, abi->first, abi->narrow);
+    }
     printf("};\nconst size_t abi_count = COUNT(abis);\nconst struct syscall syscalls[] = {\n");
     qsort(entries, count, sizeof *entries, compare);
     for (const struct entry *entry = entries; entry < entries + count; entry++)
@@ -98,17 +131,15 @@ static void print_tables(const struct family *family)
 int main(int argc, char **argv)
 {
     const struct family *wanted = NULL;
-    for (size_t i = 0; argc == 2 && i < sizeof families / sizeof *families; i++) {
-        const struct family *family = &families[i];
-        if (strcmp(family->cpu, argv[1]) == 0)
-            wanted = family;
-        for (int abi = 0; abi < ABI_MAX && family->abis[abi].name; abi++)
-            record_abi(&family->abis[abi], family == wanted ? abi : -1);
-    }
+    if (argc == 2)
+        wanted = find_family(argv[1]);
     if (!wanted) {
         fprintf(stderr, "usage: make-syscalls x86_64|aarch64\n");
         return 1;
     }
+    record_families(wanted);
     print_tables(wanted);
-    return fflush(stdout) != 0;
+    if (fflush(stdout) != 0)
+        return 1;
+    return 0;
 }

@@ -1,4 +1,4 @@
-/* Built-in filters, and the cache of users' filters. */
+/* Finds built-in filters, and compiles and caches users' filters. */
 #include "caller/filter/filter.h"
 
 #include "caller/filter/compile.h"
@@ -19,8 +19,8 @@ program filter_builtin(const char *name)
 }
 
 /*
- * The key covers all that the result depends on. The built-in default stands for the compiler and
- * the syscall table, since a change to either changes it.
+ * The key covers all that the result depends on. The compiled default profile is part of it,
+ * since a change to the compiler or to the syscall table shows there.
  */
 static const char *cache_path(struct arena *arena, const char *cache, const struct buf *text,
                               unsigned kernel)
@@ -38,19 +38,33 @@ static const char *cache_path(struct arena *arena, const char *cache, const stru
     return path_join(arena, cache, key);
 }
 
-/* An entry is the code's own digest, then the code. A damaged or foreign one is ignored. */
+/* Whoever else could write an entry could choose the filter. */
+static int read_own_file(const char *path, struct buf *out)
+{
+    struct stat status;
+    cleanup_fd int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    if (fd < 0)
+        return -1;
+    if (fstat(fd, &status) < 0)
+        return -1;
+    if (status.st_uid != geteuid() || (status.st_mode & (S_IWGRP | S_IWOTH)))
+        return -1;
+    return fd_read_all(fd, out, 64 * KIB);
+}
+
+/* An entry is the digest of the code, and then the code. A damaged entry is ignored. */
 static bool cache_read(struct arena *arena, const char *path, program *out)
 {
     cleanup_buf struct buf entry = {0};
-    cleanup_fd int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
-    struct stat status;
     char digest[SHA256_HEX_SIZE];
-    if (fd < 0 || fstat(fd, &status) < 0 || status.st_uid != geteuid() || (status.st_mode & 022) ||
-        fd_read_all(fd, &entry, 64 * KIB) < 0 || entry.length <= sizeof digest)
+    if (read_own_file(path, &entry) < 0)
+        return false;
+    if (entry.length <= sizeof digest)
         return false;
     const char *code = entry.data + sizeof digest;
     size_t size = entry.length - sizeof digest;
-    sha256_of(code, size, digest);
+    if (sha256_of(code, size, digest) < 0)
+        return false;
     if (memcmp(digest, entry.data, sizeof digest) != 0)
         return false;
     for (size_t at = 0; at + sizeof *out->items <= size; at += sizeof *out->items)
@@ -63,11 +77,25 @@ static void cache_write(const char *cache, const char *path, const program *filt
 {
     cleanup_buf struct buf entry = {0};
     char digest[SHA256_HEX_SIZE];
-    sha256_of(filter->items, filter->count * sizeof *filter->items, digest);
+    size_t size = filter->count * sizeof *filter->items;
+    if (sha256_of(filter->items, size, digest) < 0)
+        return;
     buf_add(&entry, digest, sizeof digest);
-    buf_add(&entry, filter->items, filter->count * sizeof *filter->items);
-    if (!entry.failed && make_folders(cache, 0700) == 0)
-        (void)file_replace(AT_FDCWD, path, entry.data, entry.length, 0600);
+    buf_add(&entry, filter->items, size);
+    if (entry.failed)
+        return;
+    if (make_folders(cache, 0700) < 0)
+        return;
+    (void)file_replace(AT_FDCWD, path, entry.data, entry.length, 0600);
+}
+
+static int compile_text(struct arena *arena, const char *text, unsigned kernel, program *out,
+                        sbx_error **err)
+{
+    struct profile profile;
+    if (profile_parse(arena, text, (struct profile_options){.kernel = kernel}, &profile, err) < 0)
+        return -1;
+    return profile_compile(arena, &profile, out, err);
 }
 
 int filter_from_file(struct arena *arena, const char *path, const char *cache, program *out,
@@ -76,23 +104,25 @@ int filter_from_file(struct arena *arena, const char *path, const char *cache, p
     cleanup_buf struct buf text = {0};
     cleanup_arena struct arena scratch = {0};
     struct utsname system;
-    struct profile profile;
-    program compiled;
     *out = (program){0};
     if (text_load(path, &text, err) < 0)
         return -1;
     if (uname(&system) < 0)
         return fail_errno(err, "cannot read the kernel's version");
-    if (cache && sha256_load(err) < 0)
-        return -1;
-    struct profile_options options = {.kernel = kernel_number(system.release)};
-    const char *entry = cache ? cache_path(&scratch, cache, &text, options.kernel) : NULL;
-    if (entry && cache_read(arena, entry, out))
-        return 0;
-    if (profile_parse(&scratch, buf_text(&text), options, &profile, err) < 0 ||
-        profile_compile(&scratch, &profile, &compiled, err) < 0)
+    unsigned kernel = kernel_number(system.release);
+
+    const char *entry = NULL;
+    if (cache) {
+        if (sha256_load(err) < 0)
+            return -1;
+        entry = cache_path(&scratch, cache, &text, kernel);
+        if (cache_read(arena, entry, out))
+            return 0;
+    }
+    program compiled;
+    if (compile_text(&scratch, buf_text(&text), kernel, &compiled, err) < 0)
         return fail_context(err, "%s", path);
-    if (entry)
+    if (cache)
         cache_write(cache, entry, &compiled);
     program_chain(arena, out, &compiled);
     return 0;

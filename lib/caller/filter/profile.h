@@ -10,7 +10,8 @@ enum comparison { CMP_NE, CMP_LT, CMP_LE, CMP_EQ, CMP_GE, CMP_GT, CMP_MASKED_EQ 
 struct condition {
     unsigned index;
     enum comparison comparison;
-    uint64_t value, mask;
+    uint64_t value;
+    uint64_t mask; /* Applied to the argument before it is compared with `value`. */
 };
 
 /* Of the rules that match a call, the most restrictive decides; of equals, the first. */

@@ -3,14 +3,29 @@
 
 #define RETURN (BPF_RET | BPF_K)
 
+/* Turns each "allow" into a jump to just past the program's end. */
+static void fall_through_on_allow(program *filter)
+{
+    for (size_t i = 0; i < filter->count; i++) {
+        struct sock_filter *step = &filter->items[i];
+        uint32_t to_end = (uint32_t)(filter->count - i - 1);
+        if (step->code == RETURN && step->k == SECCOMP_RET_ALLOW)
+            *step = (struct sock_filter)BPF_STMT(BPF_JMP | BPF_JA, to_end);
+    }
+}
+
 void program_chain(struct arena *arena, program *chain, const program *next)
 {
-    for (size_t i = 0; i < chain->count && next->count; i++)
-        if (chain->items[i].code == RETURN && chain->items[i].k == SECCOMP_RET_ALLOW)
-            chain->items[i] =
-                (struct sock_filter)BPF_STMT(BPF_JMP | BPF_JA, (uint32_t)(chain->count - i - 1));
-    each (instruction, *next)
-        *vec_push(arena, chain) = *instruction;
+    if (next->count == 0)
+        return;
+    fall_through_on_allow(chain);
+    each (step, *next)
+        *vec_push(arena, chain) = *step;
+}
+
+static size_t jump_distance(const struct sock_filter *step, bool holds)
+{
+    return holds ? step->jt : step->jf;
 }
 
 uint32_t program_run(const program *filter, const struct seccomp_data *call)
@@ -31,13 +46,13 @@ uint32_t program_run(const program *filter, const struct seccomp_data *call)
             at += step->k;
             break;
         case BPF_JMP | BPF_JEQ | BPF_K:
-            at += word == step->k ? step->jt : step->jf;
+            at += jump_distance(step, word == step->k);
             break;
         case BPF_JMP | BPF_JGT | BPF_K:
-            at += word > step->k ? step->jt : step->jf;
+            at += jump_distance(step, word > step->k);
             break;
         case BPF_JMP | BPF_JGE | BPF_K:
-            at += word >= step->k ? step->jt : step->jf;
+            at += jump_distance(step, word >= step->k);
             break;
         case RETURN:
             return step->k;
@@ -52,18 +67,26 @@ uint32_t program_run(const program *filter, const struct seccomp_data *call)
 static bool is_refusal(uint32_t action)
 {
     uint32_t code = action & SECCOMP_RET_DATA;
-    return (action & SECCOMP_RET_ACTION_FULL) == SECCOMP_RET_ERRNO && code != 0 && code != ENOSYS;
+    if ((action & SECCOMP_RET_ACTION_FULL) != SECCOMP_RET_ERRNO)
+        return false;
+    return code != 0 && code != ENOSYS;
+}
+
+static uint32_t action_for_kernel(uint32_t action, bool listener)
+{
+    if (listener && is_refusal(action))
+        return SECCOMP_RET_USER_NOTIF;
+    if (!listener && action == SECCOMP_RET_USER_NOTIF)
+        return SECCOMP_RET_ALLOW;
+    return action;
 }
 
 program program_for_kernel(struct arena *arena, const program *filter, bool listener)
 {
     program loaded = {0};
     program_chain(arena, &loaded, filter);
-    each (step, loaded) {
-        if (step->code == RETURN && listener && is_refusal(step->k))
-            step->k = SECCOMP_RET_USER_NOTIF;
-        else if (step->code == RETURN && !listener && step->k == SECCOMP_RET_USER_NOTIF)
-            step->k = SECCOMP_RET_ALLOW;
-    }
+    each (step, loaded)
+        if (step->code == RETURN)
+            step->k = action_for_kernel(step->k, listener);
     return loaded;
 }

@@ -1,4 +1,4 @@
-/* Facts about syscalls. */
+/* Looks up syscalls by name and number, and knows the kernel's quirks that a filter must heed. */
 #include "common/bpf/syscalls.h"
 
 static int compare_name(const void *name, const void *entry)
@@ -13,10 +13,15 @@ const struct syscall *syscall_find(const char *name)
 
 const char *syscall_name(uint32_t audit, int32_t number)
 {
-    for (size_t abi = 0; abi < abi_count && number >= 0; abi++)
-        for (size_t i = 0; abis[abi].audit == audit && i < syscall_count; i++)
+    if (number < 0)
+        return NULL;
+    for (size_t abi = 0; abi < abi_count; abi++) {
+        if (abis[abi].audit != audit)
+            continue;
+        for (size_t i = 0; i < syscall_count; i++)
             if (syscalls[i].numbers[abi] == number)
                 return syscalls[i].name;
+    }
     return NULL;
 }
 
@@ -27,7 +32,8 @@ const char *syscall_name(uint32_t audit, int32_t number)
 bool syscall_argument_is_int(const char *name, unsigned index)
 {
     static const struct {
-        char name[20], positions[4];
+        char name[20];
+        char positions[4];
     } table[] = {
         {"arch_prctl", "0"},   {"chmod", "1"},
         {"clone", "0"},        {"creat", "1"},
@@ -57,7 +63,8 @@ bool syscall_argument_is_int(const char *name, unsigned index)
 
 const struct syscall *syscall_multiplexer(const char *name, uint32_t *selector)
 {
-    /* In the order of <linux/net.h> and <linux/ipc.h>, where both count from 1. */
+    /* In the order of <linux/net.h> and <linux/ipc.h>, which count from 1. "" is an unused number.
+     */
     static const char *const socket_calls[] = {
         "socket",     "bind",    "connect", "listen",  "accept",   "getsockname", "getpeername",
         "socketpair", "send",    "recv",    "sendto",  "recvfrom", "shutdown",    "setsockopt",
@@ -67,9 +74,14 @@ const struct syscall *syscall_multiplexer(const char *name, uint32_t *selector)
         "",      "msgsnd", "msgrcv", "msgget",     "msgctl", "",       "",  "", "",
         "",      "",       "shmat",  "shmdt",      "shmget", "shmctl", NULL};
     int position = index_of(socket_calls, name);
-    const char *through = position >= 0 ? "socketcall" : "ipc";
-    if (position < 0)
-        position = index_of(ipc_calls, name);
-    *selector = (uint32_t)position + 1;
-    return position < 0 ? NULL : syscall_find(through);
+    if (position >= 0) {
+        *selector = (uint32_t)position + 1;
+        return syscall_find("socketcall");
+    }
+    position = index_of(ipc_calls, name);
+    if (position >= 0) {
+        *selector = (uint32_t)position + 1;
+        return syscall_find("ipc");
+    }
+    return NULL;
 }
