@@ -1,7 +1,7 @@
 /*
- * The filter's listener. It only reports: a refused call gets the error that the filter would have
- * given, and a watched one goes on to meet the empty network namespace. If the keeper dies, the
- * kernel fails both kinds.
+ * Serves the filter's listener. It is no wall: a refused call gets the error that the filter would
+ * have given, and a watched one goes to the relay or meets the empty network namespace. If the
+ * keeper dies, the kernel fails both kinds.
  */
 #include "common/bpf/syscalls.h"
 #include "init/scope.h"
@@ -31,72 +31,147 @@ void violation_record(struct keeper *keeper, struct run *run, const struct viola
     sandbox_end(keeper, SBX_VIOLATION, NULL);
 }
 
-/* What ordinary runtimes try at start-up, and do without. */
-static bool is_harmless_probe(const char *name, const struct seccomp_data *call)
+/* A call that the filter has handed to the listener. */
+struct stopped_call {
+    struct seccomp_notif notice;
+    const char *name; /* NULL if sbx does not know its number. */
+    struct run *run;  /* NULL if it belongs to no command. */
+    int listener;
+};
+
+/* nscd and syslog; the lists of interfaces and sockets; libaudit. */
+static bool is_harmless_socket(int family, int protocol)
 {
-    int family = (int)call->args[0], protocol = (int)call->args[2];
-    if (equal(name, "socket")) /* nscd and syslog; the lists of interfaces and sockets; libaudit. */
-        return family == AF_UNIX || (family == AF_NETLINK &&
-                                     (protocol == NETLINK_ROUTE || protocol == NETLINK_SOCK_DIAG ||
-                                      protocol == NETLINK_AUDIT));
-    return index_of(WORDS("clone3", "io_uring_setup", "get_mempolicy", "set_mempolicy", "mbind",
-                          "membarrier", "rseq", "name_to_handle_at", "cachestat"),
-                    name) >= 0;
+    if (family != AF_NETLINK)
+        return family == AF_UNIX;
+    switch (protocol) {
+    case NETLINK_ROUTE:
+    case NETLINK_SOCK_DIAG:
+    case NETLINK_AUDIT:
+        return true;
+    default:
+        return false;
+    }
 }
 
-static void answer(int listener, uint64_t id, int code, uint32_t flags)
+/* What ordinary runtimes try at start-up, and do without. */
+static bool is_harmless_probe(const struct stopped_call *call)
 {
-    struct seccomp_notif_resp response = {.id = id, .error = -code, .flags = flags};
+    const struct seccomp_data *data = &call->notice.data;
+    if (equal(call->name, "socket"))
+        return is_harmless_socket((int)data->args[0], (int)data->args[2]);
+    return index_of(WORDS("clone3", "io_uring_setup", "get_mempolicy", "set_mempolicy", "mbind",
+                          "membarrier", "rseq", "name_to_handle_at", "cachestat"),
+                    call->name) >= 0;
+}
+
+/* `code` is 0, an errno or CALL_CONTINUES. */
+static void answer(const struct keeper *keeper, int listener, uint64_t id, int code)
+{
+    struct seccomp_notif_resp response = {.id = id};
+    /* Unanswered, the thread cannot take another step before the kill arrives. */
+    if (keeper->state >= SANDBOX_DYING)
+        return;
+    if (code == CALL_CONTINUES)
+        response.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
+    else
+        response.error = -code;
     (void)ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
 }
 
-static bool read_destination(const struct seccomp_notif *notice, size_t argument,
-                             struct endpoint *endpoint)
+/*
+ * Copies the address of a connect or a sendto, once. The command can change its own copy
+ * afterwards, but a call that continues with another address meets a namespace with no route.
+ */
+static bool read_destination(const struct stopped_call *call, struct endpoint *destination)
 {
-    struct sockaddr_in6 given;
-    size_t length = smaller((uint32_t)notice->data.args[argument + 1], sizeof given);
-    uint64_t address = notice->data.arch == abis[0].audit ? notice->data.args[argument]
-                                                          : (uint32_t)notice->data.args[argument];
-    struct iovec here = {&given, length}, there = {(void *)(uintptr_t)address, length};
-    return process_vm_readv((pid_t)notice->pid, &here, 1, &there, 1, 0) == (ssize_t)length &&
-           endpoint_from_socket(&given, length, endpoint);
+    enum { CONNECT_ADDRESS = 1, SENDTO_ADDRESS = 4 };
+    const struct seccomp_data *data = &call->notice.data;
+    size_t argument = SENDTO_ADDRESS;
+    if (equal(call->name, "connect"))
+        argument = CONNECT_ADDRESS;
+    uint64_t pointer = data->args[argument];
+    if (data->arch != abis[0].audit)
+        pointer = (uint32_t)pointer;
+
+    struct sockaddr_in6 address;
+    size_t length = smaller((uint32_t)data->args[argument + 1], sizeof address);
+    struct iovec here = {&address, length};
+    struct iovec there = {(void *)(uintptr_t)pointer, length};
+    if (process_vm_readv((pid_t)call->notice.pid, &here, 1, &there, 1, 0) != (ssize_t)length)
+        return false;
+    return endpoint_from_socket(&address, length, destination);
 }
 
-static int listener_of(const struct keeper *keeper, const struct run *run)
+static bool stays_inside(const struct plan *plan, const struct endpoint *destination)
 {
-    return run && run->listener >= 0 ? run->listener : keeper->listener;
+    if (!address_is_local(&destination->address))
+        return false;
+    return !rules_allow_localhost(&plan->allowed, destination->port);
 }
 
-/* Returns true if the relay took the call over, and will answer it. */
-static bool judge_destination(struct keeper *keeper, struct run *run,
-                              const struct seccomp_notif *notice, const char *name)
+static void pass_to_network(struct keeper *keeper, const struct stopped_call *call, int *socket,
+                            const struct endpoint *destination)
 {
-    bool connecting = equal(name, "connect");
-    struct endpoint destination;
+    /* No command has this id, whereas 0 would stand for the newest. */
+    struct network_call waiting = {.run = UINT32_MAX, .notice = call->notice.id};
+    if (call->run)
+        waiting.run = call->run->id;
+    network_connect(keeper->network, socket, destination, waiting);
+}
+
+static void record_destination(struct keeper *keeper, const struct stopped_call *call,
+                               const struct endpoint *destination)
+{
     char ip[INET6_ADDRSTRLEN];
-    if (!keeper->network || !read_destination(notice, connecting ? 1 : 4, &destination) ||
-        (address_is_local(&destination.address) &&
-         !rules_allow_localhost(&keeper->plan.allowed, destination.port)))
+    if (address_is_local(&destination->address))
+        return;
+    violation_record(keeper, call->run,
+                     &(struct violation){.syscall = call->name,
+                                         .ip = address_format(&destination->address, ip),
+                                         .port = destination->port});
+}
+
+/* Returns true if the network has taken the call over, and will answer it. */
+static bool judge_destination(struct keeper *keeper, const struct stopped_call *call)
+{
+    const struct seccomp_notif *notice = &call->notice;
+    struct endpoint destination;
+    if (!keeper->network || !read_destination(call, &destination))
+        return false;
+    if (stays_inside(&keeper->plan, &destination))
         return false;
     cleanup_borrowed int socket = borrowed_socket((pid_t)notice->pid, (int)notice->data.args[0]);
     int protocol = borrowed_protocol(socket);
-    /* The thread may have died and its id been reused while we looked. */
-    if (ioctl(listener_of(keeper, run), SECCOMP_IOCTL_NOTIF_ID_VALID, &notice->id) < 0)
+    /* The thread may have died meanwhile, and its id may now be another process's. */
+    if (ioctl(call->listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &notice->id) < 0)
         return false;
-    /* Connecting a datagram socket sends nothing: libraries do it to learn their own address. */
-    if (connecting && protocol == IPPROTO_UDP)
-        return false;
-    if (connecting && protocol == IPPROTO_TCP && keeper->plan.allowed.count) {
-        network_connect(keeper->network, &socket, &destination,
-                        (struct network_call){run ? run->id : UINT32_MAX, notice->id});
-        return true;
+
+    if (equal(call->name, "connect")) {
+        /* Connecting a datagram socket sends nothing: libraries do it to learn their own address.
+         */
+        if (protocol == IPPROTO_UDP)
+            return false;
+        if (protocol == IPPROTO_TCP && keeper->plan.allowed.count) {
+            pass_to_network(keeper, call, &socket, &destination);
+            return true;
+        }
     }
-    if (!address_is_local(&destination.address))
-        violation_record(keeper, run,
-                         &(struct violation){.syscall = name,
-                                             .ip = address_format(&destination.address, ip),
-                                             .port = destination.port});
+    record_destination(keeper, call, &destination);
     return false;
+}
+
+static void refuse_call(struct keeper *keeper, const struct stopped_call *call, uint32_t verdict)
+{
+    char number[16];
+    snprintf(number, sizeof number, "%d", call->notice.data.nr);
+    if (!is_harmless_probe(call))
+        violation_record(keeper, call->run,
+                         &(struct violation){.syscall = text_or(call->name, number)});
+    int code = (int)(verdict & SECCOMP_RET_DATA);
+    if (code == 0)
+        code = EPERM;
+    answer(keeper, call->listener, call->notice.id, code);
 }
 
 /* A process that an ended command left behind belongs to none. */
@@ -105,35 +180,31 @@ static struct run *owner_of(struct keeper *keeper, pid_t pid)
     if (!plan_is_session(&keeper->plan))
         return keeper->runs;
     uint32_t id = scope_of(pid);
-    return id ? run_find(keeper, id) : NULL;
+    if (id == 0)
+        return NULL;
+    return run_find(keeper, id);
 }
 
 static void serve(struct keeper *keeper, struct run *run, int listener)
 {
-    struct seccomp_notif notice = {0};
-    char number[16];
-    if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &notice) < 0)
+    struct stopped_call call = {.run = run, .listener = listener};
+    if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call.notice) < 0)
         return;
-    run = run ? run : owner_of(keeper, (pid_t)notice.pid);
-    const char *name = syscall_name(notice.data.arch, notice.data.nr);
-    snprintf(number, sizeof number, "%d", notice.data.nr);
-    uint32_t verdict = program_run(&keeper->plan.filter, &notice.data);
-    if (verdict == SECCOMP_RET_USER_NOTIF) {
-        if (!judge_destination(keeper, run, &notice, name) && keeper->state < SANDBOX_DYING)
-            answer(listener, notice.id, 0, SECCOMP_USER_NOTIF_FLAG_CONTINUE);
-        return;
-    }
-    if (!is_harmless_probe(name, &notice.data))
-        violation_record(keeper, run, &(struct violation){.syscall = name ? name : number});
-    /* Unanswered, the caller cannot take another step before the kill arrives. */
-    if (keeper->state < SANDBOX_DYING)
-        answer(listener, notice.id,
-               verdict & SECCOMP_RET_DATA ? (int)(verdict & SECCOMP_RET_DATA) : EPERM, 0);
+    if (!call.run)
+        call.run = owner_of(keeper, (pid_t)call.notice.pid);
+    call.name = syscall_name(call.notice.data.arch, call.notice.data.nr);
+    uint32_t verdict = program_run(&keeper->plan.filter, &call.notice.data);
+    if (verdict != SECCOMP_RET_USER_NOTIF)
+        refuse_call(keeper, &call, verdict);
+    else if (!judge_destination(keeper, &call))
+        answer(keeper, listener, call.notice.id, CALL_CONTINUES);
 }
 
 void listener_step(struct keeper *keeper, struct run *run, const struct watch *watch)
 {
-    int *listener = run ? &run->listener : &keeper->listener;
+    int *listener = &keeper->listener;
+    if (run)
+        listener = &run->listener;
     if (!watch_got(watch, *listener))
         return;
     /* The number may have been another descriptor's in this round, and receiving would wait. */
@@ -154,29 +225,27 @@ struct run *run_find(struct keeper *keeper, uint32_t id)
     return NULL;
 }
 
-static void relay_refused(void *keeper, uint32_t run, const struct violation *violation)
+static void record_refusal(void *keeper, uint32_t run, const struct violation *violation)
 {
     violation_record(keeper, run_find(keeper, run), violation);
 }
 
-static void relay_answered(void *context, struct network_call call, int code)
+static void answer_connect(void *context, struct network_call call, int code)
 {
     struct keeper *keeper = context;
-    int listener = listener_of(keeper, run_find(keeper, call.run));
-    if (keeper->state >= SANDBOX_DYING)
-        return;
-    if (code == CALL_CONTINUES)
-        answer(listener, call.notice, 0, SECCOMP_USER_NOTIF_FLAG_CONTINUE);
-    else
-        answer(listener, call.notice, code, 0);
+    const struct run *run = run_find(keeper, call.run);
+    int listener = keeper->listener;
+    if (run && run->listener >= 0)
+        listener = run->listener;
+    answer(keeper, listener, call.notice, code);
 }
 
-static void relay_wants_inside(void *context, uint16_t port)
+static void ask_init_to_connect(void *context, uint16_t port)
 {
     struct keeper *keeper = context;
     (void)channel_post(&keeper->init.channel,
                        &(struct outgoing){.type = MSG_CONNECT, .data = &port, .size = sizeof port});
 }
 
-const struct network_hooks keeper_network_hooks = {relay_refused, relay_answered,
-                                                   relay_wants_inside};
+const struct network_hooks keeper_network_hooks = {record_refusal, answer_connect,
+                                                   ask_init_to_connect};
