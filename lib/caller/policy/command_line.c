@@ -16,22 +16,35 @@ int sbx_policy_set(sbx_policy *policy, const char *name, const char *value, sbx_
     return policy_add_entry(policy, &entry, err);
 }
 
-struct arguments {
+struct command_line {
     int count;
     char *const *words;
-    int *index;
+    int *index; /* Of the next word. */
 };
 
-/* `attached` is the value that came in the same word, if any. */
-static int take(sbx_policy *policy, const struct option *option, const char *attached,
-                struct arguments arguments, sbx_error **err)
+/* Takes the next word, or gives NULL at the end. */
+static const char *next_word(const struct command_line *line)
 {
-    if (!attached && option->argument && *arguments.index < arguments.count)
-        attached = arguments.words[(*arguments.index)++];
-    return sbx_policy_set(policy, option->name, attached, err);
+    if (*line->index >= line->count)
+        return NULL;
+    const char *word = line->words[*line->index];
+    (*line->index)++;
+    return word;
 }
 
-static int take_long(sbx_policy *policy, const char *word, struct arguments arguments,
+/* `attached` is what follows the option's name in the same word: "", "=VALUE" or "VALUE". */
+static int take_option(sbx_policy *policy, const struct option *option, const char *attached,
+                       const struct command_line *line, sbx_error **err)
+{
+    const char *value = NULL;
+    if (*attached)
+        value = text_or(after(attached, "="), attached);
+    else if (option->argument)
+        value = next_word(line);
+    return sbx_policy_set(policy, option->name, value, err);
+}
+
+static int take_long(sbx_policy *policy, const char *word, const struct command_line *line,
                      sbx_error **err)
 {
     size_t length = strcspn(word, "=");
@@ -39,11 +52,13 @@ static int take_long(sbx_policy *policy, const char *word, struct arguments argu
     if (!name)
         return fail_memory(err);
     const struct option *option = option_find(name, "--", err);
-    return option ? take(policy, option, word[length] ? word + length + 1 : NULL, arguments, err)
-                  : -1;
+    if (!option)
+        return -1;
+    return take_option(policy, option, word + length, line, err);
 }
 
-static int take_letters(sbx_policy *policy, const char *letters, struct arguments arguments,
+/* Switches may share a word, as in "-it". The first option with a value takes the rest of it. */
+static int take_letters(sbx_policy *policy, const char *letters, const struct command_line *line,
                         sbx_error **err)
 {
     for (; *letters; letters++) {
@@ -52,23 +67,37 @@ static int take_letters(sbx_policy *policy, const char *letters, struct argument
         if (!option)
             return -1;
         if (option->argument || *rest == '=')
-            return take(policy, option, *rest ? rest + (*rest == '=') : NULL, arguments, err);
-        if (take(policy, option, NULL, arguments, err) < 0)
+            return take_option(policy, option, rest, line, err);
+        if (take_option(policy, option, "", line, err) < 0)
             return -1;
     }
     return 0;
 }
 
+static int take_word(sbx_policy *policy, const char *word, const struct command_line *line,
+                     sbx_error **err)
+{
+    const char *long_name = after(word, "--");
+    if (long_name)
+        return take_long(policy, long_name, line, err);
+    return take_letters(policy, word + 1, line, err);
+}
+
+static bool is_option(const char *word)
+{
+    return word[0] == '-' && word[1] != '\0';
+}
+
 int sbx_policy_parse_argument(sbx_policy *policy, int argc, char *const argv[], int *index,
                               sbx_error **err)
 {
-    struct arguments arguments = {argc, argv, index};
-    if (*index >= argc || argv[*index][0] != '-' || !argv[*index][1])
+    const struct command_line line = {argc, argv, index};
+    if (*index >= argc || !is_option(argv[*index]))
         return 0;
-    const char *word = argv[(*index)++];
+    const char *word = next_word(&line);
     if (equal(word, "--"))
         return 0;
-    int result = word[1] == '-' ? take_long(policy, word + 2, arguments, err)
-                                : take_letters(policy, word + 1, arguments, err);
-    return result < 0 ? -1 : 1;
+    if (take_word(policy, word, &line, err) < 0)
+        return -1;
+    return 1;
 }

@@ -102,6 +102,7 @@ const struct option options[] = {
 
 const size_t option_count = COUNT(options);
 
+/* If `flag` is one of Docker's that sbx lacks, stores an error that says what to use instead. */
 static bool refuse_docker_flag(const char *flag, sbx_error **err)
 {
     cleanup_arena struct arena arena = {0};
@@ -140,6 +141,7 @@ const struct option *option_by_letter(char letter, sbx_error **err)
     for (size_t i = 0; i < option_count; i++)
         if (options[i].letter == letter)
             return &options[i];
+    /* Docker has -h for this, but --help does not list it. */
     if (letter == 'h')
         return option_find("hostname", "--", err);
     if (!refuse_docker_flag(flag, err))
@@ -152,8 +154,7 @@ char *sbx_policy_help(void)
     struct buf text = {0};
     for (const struct option *option = options; option < options + option_count; option++) {
         char usage[64];
-        snprintf(usage, sizeof usage, "--%s %s", option->name,
-                 option->argument ? option->argument : "");
+        snprintf(usage, sizeof usage, "--%s %s", option->name, text_or(option->argument, ""));
         if (option->letter)
             buf_printf(&text, "  -%c, %-31s%s\n", option->letter, usage, option->help);
         else

@@ -1,13 +1,17 @@
-/* Collects options in layers and resolves them. */
+/* Holds a policy's entries in layers, and resolves them to settings. */
 #include "caller/policy/policy.h"
 
 #include "common/base/path.h"
 #include "common/base/user.h"
 
-/* A NULL preset is the default sandbox, which the others change. So does a VM: 176m fill 256 MiB.
+/*
+ * The rows with a NULL preset are the default sandbox. A row that names a preset or a runtime
+ * outranks them. A VM's kernel needs 80 MiB, so a limit of 176m gives a VM of 256 MiB.
  */
 static const struct {
-    const char *preset, *option, *value;
+    const char *preset;
+    const char *option;
+    const char *value;
 } presets[] = {
     {NULL, "runtime", "native"},
     {NULL, "memory", "512m"},
@@ -40,62 +44,118 @@ void sbx_policy_free(sbx_policy *policy)
     free(policy);
 }
 
-/* MCP hosts start a server without a shell, so "~" is expanded here. NULL with errno on failure. */
-static const char *anchor(struct arena *arena, const char *base, const char *value)
+/* What follows a first component that is exactly `name`, or NULL. A colon ends a path too. */
+static const char *after_component(const char *value, const char *name)
 {
-    char current[PATH_MAX];
-    bool tilde = *value == '~' && strchr("/:", value[1]);
-    if (*value == '/')
-        return value;
-    if (tilde)
-        base = user_home(arena);
-    else if (!base)
-        base = getcwd(current, sizeof current);
-    if (!base)
-        return errno = ENOENT, NULL;
-    if (tilde || (*value == '.' && strchr("/:", value[1])))
-        return arena_printf(arena, "%s%s", equal(base, "/") && value[1] == '/' ? "" : base,
-                            value + 1);
-    return path_join(arena, base, value);
+    const char *rest = after(value, name);
+    if (!rest || strcspn(rest, "/:") > 0)
+        return NULL;
+    return rest;
 }
 
-static const char *with_absolute_path(struct arena *arena, struct policy_entry entry,
+/* The folder at which a relative value starts, or NULL. */
+static const char *starting_folder(struct arena *arena, const char *base, const char *value)
+{
+    char current[PATH_MAX];
+    /* MCP hosts start a server without a shell, so "~" is expanded here. */
+    if (after_component(value, "~"))
+        return user_home(arena);
+    if (base)
+        return base;
+    return arena_copy(arena, getcwd(current, sizeof current));
+}
+
+/* NULL with errno on failure. */
+static const char *make_absolute(struct arena *arena, const char *base, const char *value)
+{
+    if (*value == '/')
+        return value;
+    const char *folder = starting_folder(arena, base, value);
+    if (!folder) {
+        errno = ENOENT;
+        return NULL;
+    }
+    const char *rest = text_or(after_component(value, "~"), after_component(value, "."));
+    if (!rest)
+        return path_join(arena, folder, value);
+    if (equal(folder, "/") && *rest == '/')
+        return rest;
+    return arena_printf(arena, "%s%s", folder, rest);
+}
+
+/* The file in "--security-opt seccomp=FILE", or NULL. */
+static const char *profile_file(const struct policy_entry *entry)
+{
+    if (!equal(entry->option->name, "security-opt"))
+        return NULL;
+    const char *profile = text_or(after(entry->value, "seccomp="), "");
+    if (index_of(WORDS("", "default", "strict", "unconfined"), profile) >= 0)
+        return NULL;
+    return profile;
+}
+
+static bool starts_with_host_path(const struct policy_entry *entry)
+{
+    /* These two take patterns, and a relative one is matched within the workspace. */
+    if (index_of(WORDS("hide", "unprotect"), entry->option->name) >= 0)
+        return after(entry->value, "~/") != NULL;
+    return entry->option->traits & OPTION_PATH;
+}
+
+static const char *with_absolute_path(struct arena *arena, const struct policy_entry *entry,
                                       const char *base)
 {
-    const char *name = entry.option->name;
-    const char *profile = equal(name, "security-opt") ? after(entry.value, "seccomp=") : NULL;
-    if (profile && index_of(WORDS("", "default", "strict", "unconfined"), profile) < 0) {
-        const char *path = anchor(arena, base, profile);
-        return path ? arena_printf(arena, "seccomp=%s", path) : NULL;
-    }
-    bool in_home = after(entry.value, "~/") && (equal(name, "hide") || equal(name, "unprotect"));
-    return in_home || (entry.option->traits & OPTION_PATH) ? anchor(arena, base, entry.value)
-                                                           : entry.value;
+    if (starts_with_host_path(entry))
+        return make_absolute(arena, base, entry->value);
+    const char *profile = profile_file(entry);
+    if (!profile)
+        return entry->value;
+    const char *path = make_absolute(arena, base, profile);
+    if (!path)
+        return NULL;
+    return arena_printf(arena, "seccomp=%s", path);
+}
+
+static bool is_empty(const struct option *option, const char *as_typed)
+{
+    /* An empty variable in "$DIR:ro" must not come to mean the current directory. */
+    if (option->traits & OPTION_PATH)
+        return strcspn(as_typed, ":") == 0;
+    return *as_typed == '\0';
 }
 
 static int check_value(const struct policy_entry *entry, const char *as_typed, sbx_error **err)
 {
     cleanup_arena struct arena scratch = {0};
     struct settings trial = {.arena = &scratch};
-    /* An empty variable in "$DIR:ro" must not come to mean the current directory. */
-    if (!*as_typed || (*as_typed == ':' && (entry->option->traits & OPTION_PATH)))
+    if (is_empty(entry->option, as_typed))
         return fail(err, EINVAL, "the value is empty");
     int result = entry->option->parse(&trial, entry->option, entry->value, err);
-    return scratch.failed ? fail_memory(err) : result;
+    if (scratch.failed)
+        return fail_memory(err);
+    return result;
+}
+
+/* How much of a bad value an error repeats. A variable's value may be a secret. */
+static int shown_length(const struct option *option, const char *as_typed)
+{
+    if (equal(option->name, "env"))
+        return (int)strcspn(as_typed, "=");
+    return (int)strnlen(as_typed, 200);
 }
 
 int policy_check_entry(sbx_policy *policy, struct policy_entry *entry, const char *base,
                        sbx_error **err)
 {
-    const char *name = entry->option->name, *as_typed = entry->value;
+    const struct option *option = entry->option;
+    const char *as_typed = entry->value;
     const char *dashes = entry->layer == LAYER_FLAG ? "--" : "";
-    entry->value = arena_copy(&policy->arena, with_absolute_path(&policy->arena, *entry, base));
+    entry->value = arena_copy(&policy->arena, with_absolute_path(&policy->arena, entry, base));
     if (!entry->value)
-        return fail_errno(err, "cannot make %s%s '%s' absolute", dashes, name, as_typed);
-    if (check_value(entry, as_typed, err) < 0) {
-        size_t shown = equal(name, "env") ? strcspn(as_typed, "=") : strnlen(as_typed, 200);
-        return fail_context(err, "bad %s%s '%.*s'", dashes, name, (int)shown, as_typed);
-    }
+        return fail_errno(err, "cannot make %s%s '%s' absolute", dashes, option->name, as_typed);
+    if (check_value(entry, as_typed, err) < 0)
+        return fail_context(err, "bad %s%s '%.*s'", dashes, option->name,
+                            shown_length(option, as_typed), as_typed);
     return 0;
 }
 
@@ -107,33 +167,45 @@ int policy_add_entry(sbx_policy *policy, const struct policy_entry *entry, sbx_e
     return 0;
 }
 
+/* The value that a file or a flag gave, or NULL. */
 static const char *given_value(const sbx_policy *policy, const char *name)
 {
-    const struct policy_entry *strongest = NULL;
-    each (entry, policy->entries)
-        if (equal(entry->option->name, name) && (!strongest || entry->layer >= strongest->layer))
-            strongest = entry;
-    return strongest ? strongest->value : NULL;
+    const char *value = NULL;
+    enum policy_layer strongest = LAYER_PRESET;
+    each (entry, policy->entries) {
+        if (!equal(entry->option->name, name) || entry->layer < strongest)
+            continue;
+        value = entry->value;
+        strongest = entry->layer;
+    }
+    return value;
 }
 
 static bool preset_applies(const sbx_policy *policy, size_t row)
 {
-    return !presets[row].preset || equal(presets[row].preset, given_value(policy, "preset")) ||
-           equal(presets[row].preset, given_value(policy, "runtime"));
+    const char *preset = presets[row].preset;
+    if (!preset)
+        return true;
+    return equal(preset, given_value(policy, "preset")) ||
+           equal(preset, given_value(policy, "runtime"));
 }
 
 static const char *preset_value(const sbx_policy *policy, const char *name)
 {
-    for (size_t row = COUNT(presets); row-- > 0;)
+    for (size_t rows_left = COUNT(presets); rows_left > 0; rows_left--) {
+        size_t row = rows_left - 1;
         if (equal(presets[row].option, name) && preset_applies(policy, row))
             return presets[row].value;
+    }
     return NULL;
 }
 
 const char *sbx_policy_get(const sbx_policy *policy, const char *name)
 {
     const char *value = given_value(policy, name);
-    return value ? value : preset_value(policy, name);
+    if (value)
+        return value;
+    return preset_value(policy, name);
 }
 
 bool policy_departs(const sbx_policy *policy, const char *name)
@@ -144,18 +216,41 @@ bool policy_departs(const sbx_policy *policy, const char *name)
     return false;
 }
 
+static void add_layer(const sbx_policy *policy, enum policy_layer layer, struct arena *arena,
+                      entry_list *list)
+{
+    each (entry, policy->entries)
+        if (entry->layer == layer)
+            *vec_push(arena, list) = *entry;
+}
+
 entry_list policy_in_force(const sbx_policy *policy, struct arena *arena)
 {
     entry_list list = {0};
-    for (size_t row = 0; row < COUNT(presets); row++)
-        if (presets[row].value == preset_value(policy, presets[row].option))
-            *vec_push(arena, &list) = (struct policy_entry){
-                option_find(presets[row].option, "", NULL), presets[row].value, LAYER_PRESET};
-    for (int layer = LAYER_FILE; layer <= LAYER_FLAG; layer++)
-        each (entry, policy->entries)
-            if (entry->layer == (enum layer)layer)
-                *vec_push(arena, &list) = *entry;
+    for (size_t row = 0; row < COUNT(presets); row++) {
+        const char *value = presets[row].value;
+        if (value != preset_value(policy, presets[row].option))
+            continue;
+        const struct option *option = option_find(presets[row].option, "", NULL);
+        *vec_push(arena, &list) = (struct policy_entry){option, value, LAYER_PRESET};
+    }
+    add_layer(policy, LAYER_FILE, arena, &list);
+    add_layer(policy, LAYER_FLAG, arena, &list);
     return list;
+}
+
+static int check_host_network(const struct settings *settings, sbx_error **err)
+{
+    const char *useless = NULL;
+    if (settings->allowed.count)
+        useless = "allow-host";
+    else if (settings->published.count)
+        useless = "publish";
+    if (!useless)
+        return 0;
+    return fail(err, EINVAL,
+                "--network host opens the whole network, so --%s would do nothing (keep one)",
+                useless);
 }
 
 static int check_combination(const struct settings *settings, sbx_error **err)
@@ -164,13 +259,9 @@ static int check_combination(const struct settings *settings, sbx_error **err)
         return fail(err, EINVAL, "--rootfs and --image each give the root (keep one)");
     if (settings->changes && settings->workspace_mode != WORKSPACE_COW)
         return fail(err, EINVAL,
-                    "--changes needs a copy-on-write workspace (use --workspace "
-                    "DIR:cow)");
-    if (settings->host_network && (settings->allowed.count || settings->published.count))
-        return fail(err, EINVAL,
-                    "--network host opens the whole network, so --%s would do nothing "
-                    "(keep one)",
-                    settings->allowed.count ? "allow-host" : "publish");
+                    "--changes needs a copy-on-write workspace (use --workspace DIR:cow)");
+    if (settings->host_network)
+        return check_host_network(settings, err);
     return 0;
 }
 
@@ -179,6 +270,7 @@ int policy_resolve(const sbx_policy *policy, struct arena *arena, struct setting
 {
     entry_list entries = policy_in_force(policy, arena);
     *settings = (struct settings){.arena = arena};
+    /* Each value was checked when it was added, so only a lack of memory can fail here. */
     each (entry, entries)
         if (entry->option->parse(settings, entry->option, arena_copy(arena, entry->value), err) < 0)
             break;

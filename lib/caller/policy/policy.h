@@ -6,13 +6,13 @@
 
 #include <sandbox/sandbox.h>
 
-/* Weakest first. */
-enum layer { LAYER_PRESET, LAYER_FILE, LAYER_FLAG };
+/* Where an entry comes from. A later layer outranks an earlier one. */
+enum policy_layer { LAYER_PRESET, LAYER_FILE, LAYER_FLAG };
 
 struct policy_entry {
     const struct option *option;
     const char *value;
-    enum layer layer;
+    enum policy_layer layer;
 };
 
 typedef VEC(struct policy_entry) entry_list;
@@ -38,7 +38,7 @@ entry_list policy_in_force(const sbx_policy *policy, struct arena *arena);
 
 /* Whether the user set this option to something other than what the preset gives. */
 bool policy_departs(const sbx_policy *policy, const char *option);
-/* Fills *settings, which then depends on `arena` alone. It checks how the options combine. */
+/* Fills *settings, which then depends on `arena` alone, and checks how the options combine. */
 int policy_resolve(const sbx_policy *policy, struct arena *arena, struct settings *settings,
                    sbx_error **err);
 /* The policy as a file holds it; without `values`, variables appear by name only. */

@@ -16,22 +16,26 @@ enum { RECIPE_VERSION = 1 };
  */
 static const char *expand(struct arena *arena, const char *text, strings *passed)
 {
-    if (after(text, "~/")) {
-        const char *home = user_home(arena);
-        return path_join(arena, home ? home : "/nonexistent", text + 1);
-    }
-    const char *inner = after(text, "${"), *end = strrchr(text, '}');
-    const char *fallback = inner ? strstr(inner, ":-") : NULL;
-    if (!fallback || !end || end < fallback + 2)
+    if (after(text, "~/"))
+        return path_join(arena, text_or(user_home(arena), "/nonexistent"), text + 1);
+    const char *inner = after(text, "${");
+    if (!inner)
         return text;
-    const char *name = arena_slice(arena, inner, (size_t)(fallback - inner));
+    const char *name_end = strstr(inner, ":-");
+    if (!name_end)
+        return text;
+    const char *fallback = name_end + strlen(":-");
+    const char *brace = strrchr(fallback, '}');
+    if (!brace)
+        return text;
+
+    const char *name = arena_slice(arena, inner, (size_t)(name_end - inner));
     const char *value = secure_getenv(name);
     if (value && *value == '/')
         strings_add_once(arena, passed, name);
     else
-        value =
-            expand(arena, arena_slice(arena, fallback + 2, (size_t)(end - fallback - 2)), passed);
-    return arena_printf(arena, "%s%s", value, end + 1);
+        value = expand(arena, arena_slice(arena, fallback, (size_t)(brace - fallback)), passed);
+    return arena_printf(arena, "%s%s", value, brace + 1);
 }
 
 static int read_paths(struct arena *arena, json_object *object, const char *key, strings *paths,
@@ -41,6 +45,7 @@ static int read_paths(struct arena *arena, json_object *object, const char *key,
         return -1;
     each (path, *paths) {
         const char *expanded = expand(arena, *path, passed);
+        /* A relative pattern stays relative: it holds in each of the recipe's folders. */
         if (equal(key, "hide") && !strchr("/~$", **path))
             continue;
         if (*expanded != '/')
@@ -51,29 +56,61 @@ static int read_paths(struct arena *arena, json_object *object, const char *key,
     return 0;
 }
 
+static int read_path_lists(struct arena *arena, json_object *object, struct recipe *recipe,
+                           sbx_error **err)
+{
+    /* Git's configuration is read outside the sandbox, so its variables need not be passed in. */
+    strings not_passed = {0};
+    const struct {
+        const char *key;
+        strings *paths;
+        strings *passed;
+    } lists[] = {
+        {"programs", &recipe->programs, &recipe->env},
+        {"caches", &recipe->caches, &recipe->env},
+        {"hide", &recipe->hide, &recipe->env},
+        {"path", &recipe->path, &recipe->env},
+        {"git-identity", &recipe->git_identity, &not_passed},
+    };
+    for (size_t i = 0; i < COUNT(lists); i++)
+        if (read_paths(arena, object, lists[i].key, lists[i].paths, lists[i].passed, err) < 0)
+            return -1;
+    return 0;
+}
+
+static int read_variables(struct arena *arena, json_object *object, strings *env, sbx_error **err)
+{
+    strings variables = {0};
+    if (json_strings(arena, object, "env", &variables, err) < 0)
+        return -1;
+    each (variable, variables) {
+        const char *sign = strchr(*variable, '=');
+        if (sign) {
+            int name_length = (int)(sign - *variable);
+            const char *value = expand(arena, sign + 1, env);
+            *variable = arena_printf(arena, "%.*s=%s", name_length, *variable, value);
+        }
+        strings_add(arena, env, *variable);
+    }
+    return 0;
+}
+
 static int read_recipe(struct arena *arena, json_object *object, struct recipe *recipe,
                        sbx_error **err)
 {
-    strings variables = {0}, *passed = &recipe->env;
-    if (json_check_keys(object,
-                        WORDS("names", "programs", "caches", "hide", "path", "env", "git-identity"),
-                        err) < 0 ||
-        json_strings(arena, object, "names", &recipe->names, err) < 0 ||
-        read_paths(arena, object, "programs", &recipe->programs, passed, err) < 0 ||
-        read_paths(arena, object, "caches", &recipe->caches, passed, err) < 0 ||
-        read_paths(arena, object, "hide", &recipe->hide, passed, err) < 0 ||
-        read_paths(arena, object, "path", &recipe->path, passed, err) < 0 ||
-        read_paths(arena, object, "git-identity", &recipe->git_identity, &(strings){0}, err) < 0 ||
-        json_strings(arena, object, "env", &variables, err) < 0)
+    const char *const *keys =
+        WORDS("names", "programs", "caches", "hide", "path", "env", "git-identity");
+    if (json_check_keys(object, keys, err) < 0)
         return -1;
-    each (variable, variables) {
-        int length = (int)strcspn(*variable, "=");
-        if ((*variable)[length])
-            *variable = arena_printf(arena, "%.*s=%s", length, *variable,
-                                     expand(arena, *variable + length + 1, passed));
-        strings_add(arena, passed, *variable);
-    }
-    return recipe->names.count ? 0 : fail(err, EINVAL, "the recipe has no \"names\"");
+    if (json_strings(arena, object, "names", &recipe->names, err) < 0)
+        return -1;
+    if (read_path_lists(arena, object, recipe, err) < 0)
+        return -1;
+    if (read_variables(arena, object, &recipe->env, err) < 0)
+        return -1;
+    if (recipe->names.count == 0)
+        return fail(err, EINVAL, "the recipe has no \"names\"");
+    return 0;
 }
 
 static struct recipe *find(const recipe_list *recipes, const char *name)
@@ -87,8 +124,9 @@ static struct recipe *find(const recipe_list *recipes, const char *name)
 static int read_recipes(struct arena *arena, json_object *root, recipe_list *recipes,
                         sbx_error **err)
 {
-    if (json_check_keys(root, WORDS("version", "toolchains"), err) < 0 ||
-        json_check_version(root, RECIPE_VERSION, err) < 0)
+    if (json_check_keys(root, WORDS("version", "toolchains"), err) < 0)
+        return -1;
+    if (json_check_version(root, RECIPE_VERSION, err) < 0)
         return -1;
     json_object *list = json_member(root, "toolchains");
     if (!json_object_is_type(list, json_type_array))
@@ -97,8 +135,10 @@ static int read_recipes(struct arena *arena, json_object *root, recipe_list *rec
         struct recipe recipe = {0};
         if (read_recipe(arena, item, &recipe, err) < 0)
             return fail_context(err, "toolchains[%zu]", item_at);
-        struct recipe *earlier = find(recipes, recipe.names.items[0]);
-        *(earlier ? earlier : vec_push(arena, recipes)) = recipe;
+        struct recipe *place = find(recipes, recipe.names.items[0]);
+        if (!place)
+            place = vec_push(arena, recipes);
+        *place = recipe;
     }
     return 0;
 }
@@ -106,34 +146,46 @@ static int read_recipes(struct arena *arena, json_object *root, recipe_list *rec
 int recipes_parse(struct arena *arena, const char *text, recipe_list *recipes, sbx_error **err)
 {
     cleanup_json json_object *root = json_parse(text, err);
-    return root ? read_recipes(arena, root, recipes, err) : -1;
+    if (!root)
+        return -1;
+    return read_recipes(arena, root, recipes, err);
 }
 
 /* Every start with a workspace waits for this, so it skips the checks that a user's file gets. */
 static int read_built_in(struct arena *arena, recipe_list *recipes, sbx_error **err)
 {
     cleanup_json json_object *root = json_tokener_parse(data_toolchains);
-    return root ? read_recipes(arena, root, recipes, err) : fail_memory(err);
+    if (!root)
+        return fail_memory(err);
+    return read_recipes(arena, root, recipes, err);
+}
+
+static int read_user_file(struct arena *arena, const char *path, recipe_list *recipes,
+                          sbx_error **err)
+{
+    cleanup_buf struct buf text = {0};
+    if (text_load(path, &text, err) < 0)
+        return -1;
+    if (recipes_parse(arena, buf_text(&text), recipes, err) < 0)
+        return fail_context(err, "%s", path);
+    return 0;
 }
 
 int recipes_load(struct arena *arena, recipe_list *recipes, sbx_error **err)
 {
     const char *config = user_folder(arena, USER_CONFIG);
-    const char *folder = config ? path_join(arena, config, "toolchains/") : NULL;
-    strings names = {0};
     if (read_built_in(arena, recipes, err) < 0)
         return -1;
-    if (folder)
-        (void)dir_names(arena, AT_FDCWD, folder, &names);
+    if (!config)
+        return 0;
+    const char *folder = path_join(arena, config, "toolchains/");
+    strings names = {0};
+    (void)dir_names(arena, AT_FDCWD, folder, &names);
     each (name, names) {
-        cleanup_buf struct buf text = {0};
-        const char *path = path_join(arena, folder, *name);
         if (!ends_with(*name, ".json"))
             continue;
-        if (text_load(path, &text, err) < 0)
+        if (read_user_file(arena, path_join(arena, folder, *name), recipes, err) < 0)
             return -1;
-        if (recipes_parse(arena, buf_text(&text), recipes, err) < 0)
-            return fail_context(err, "%s", path);
     }
     return 0;
 }
@@ -165,18 +217,22 @@ static int check_name(const recipe_list *recipes, const char *name, sbx_error **
     return fail(err, EINVAL, "unknown --toolchain '%s' (did you mean '%s'?)", name, nearest);
 }
 
+static bool is_wanted(const struct recipe *recipe, const strings *wanted)
+{
+    each (name, recipe->names)
+        if (strings_have(wanted, *name))
+            return true;
+    return strings_have(wanted, "auto");
+}
+
 int recipes_select(struct arena *arena, const recipe_list *all, const strings *names,
                    recipe_list *chosen, sbx_error **err)
 {
     each (name, *names)
         if (check_name(all, *name, err) < 0)
             return -1;
-    each (recipe, *all) {
-        bool wanted = strings_have(names, "auto");
-        each (name, recipe->names)
-            wanted |= strings_have(names, *name);
-        if (wanted && installed(recipe))
+    each (recipe, *all)
+        if (is_wanted(recipe, names) && installed(recipe))
             *vec_push(arena, chosen) = *recipe;
-    }
     return 0;
 }

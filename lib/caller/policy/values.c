@@ -17,28 +17,37 @@
              __attribute__((unused)) sbx_error **err)
 #define FIELD(type) ((type *)(void *)((char *)settings + option->field))
 
-enum { PIDS_MAX = 4194304, KEEP_FD_MAX = 1023 };
+enum { CPUS_MAX = 100000, PIDS_MAX = 4194304, KEEP_FD_MAX = 1023 };
 
+/* Returns the position of `value` among `choices`. */
 static int choose(const char *value, const char *const *choices, sbx_error **err)
 {
-    cleanup_buf struct buf list = {0};
     int choice = index_of(choices, value);
-    for (size_t i = 0; choice < 0 && choices[i]; i++)
-        buf_printf(&list, "%s%s", i == 0 ? "" : choices[i + 1] ? ", " : " or ", choices[i]);
-    return choice >= 0 ? choice : fail(err, EINVAL, "expected %s", buf_text(&list));
+    if (choice >= 0)
+        return choice;
+    cleanup_buf struct buf list = {0};
+    buf_puts(&list, choices[0]);
+    for (size_t i = 1; choices[i]; i++) {
+        const char *separator = choices[i + 1] ? ", " : " or ";
+        buf_printf(&list, "%s%s", separator, choices[i]);
+    }
+    return fail(err, EINVAL, "expected %s", buf_text(&list));
 }
 
 static int choose_flag(const char *value, const char *no, const char *yes, bool *flag,
                        sbx_error **err)
 {
-    int choice = choose(value, WORDS(no, yes), err);
-    *flag = choice == 1;
-    return choice < 0 ? -1 : 0;
+    if (choose(value, WORDS(no, yes), err) < 0)
+        return -1;
+    *flag = equal(value, yes);
+    return 0;
 }
 
 int sbx_parse_size(const char *text, uint64_t *bytes, sbx_error **err)
 {
-    return parse_size(text, bytes) ? 0 : fail(err, EINVAL, "expected a size such as 512m or 2g");
+    if (!parse_size(text, bytes))
+        return fail(err, EINVAL, "expected a size such as 512m or 2g");
+    return 0;
 }
 
 int sbx_parse_duration(const char *text, uint64_t *microseconds, sbx_error **err)
@@ -79,8 +88,10 @@ PARSER(value_duration)
 
 PARSER(value_preset)
 {
+    if (choose(value, WORDS("default", "build", "strict"), err) < 0)
+        return -1;
     settings->preset = value;
-    return choose(value, WORDS("default", "build", "strict"), err) < 0 ? -1 : 0;
+    return 0;
 }
 
 PARSER(value_runtime)
@@ -101,31 +112,62 @@ PARSER(value_memory)
     return 0;
 }
 
-PARSER(value_cpus)
+static uint64_t usable_cpus(void)
 {
     cpu_set_t usable;
-    uint64_t *cpus = &settings->limits.cpus;
-    if (equal(value, "all")) {
-        bool known = sched_getaffinity(0, sizeof usable, &usable) == 0;
-        *cpus = ONE_CPU * (uint64_t)(known ? CPU_COUNT(&usable) : CPU_SETSIZE);
-    } else if (!parse_scaled(value, ONE_CPU, cpus) || (*cpus && *cpus < ONE_CPU / 100) ||
-               *cpus > 100000 * ONE_CPU) {
+    if (sched_getaffinity(0, sizeof usable, &usable) < 0)
+        return CPU_SETSIZE;
+    return (uint64_t)CPU_COUNT(&usable);
+}
+
+/* Zero lifts the limit. */
+static bool parse_cpus(const char *value, uint64_t *cpus)
+{
+    if (!parse_scaled(value, ONE_CPU, cpus))
+        return false;
+    if (*cpus == 0)
+        return true;
+    return *cpus >= ONE_CPU / 100 && *cpus <= CPUS_MAX * ONE_CPU;
+}
+
+PARSER(value_cpus)
+{
+    if (equal(value, "all"))
+        settings->limits.cpus = ONE_CPU * usable_cpus();
+    else if (!parse_cpus(value, &settings->limits.cpus))
         return fail(err, EINVAL, "expected a number of CPUs such as 0.5 or 2, at least 0.01");
-    }
     return 0;
 }
 
 PARSER(value_pids)
 {
-    if (!parse_count(equal(value, "-1") ? "0" : value, PIDS_MAX, &settings->limits.pids))
+    /* Docker lifts the limit with either. */
+    if (equal(value, "-1"))
+        value = "0";
+    if (!parse_count(value, PIDS_MAX, &settings->limits.pids))
         return fail(err, EINVAL, "expected a whole number up to %d", PIDS_MAX);
     return 0;
 }
 
 static bool parse_rlimit(const char *text, uint64_t *out)
 {
+    if (index_of(WORDS("-1", "unlimited"), text) < 0)
+        return parse_count(text, INT64_MAX, out);
     *out = RLIM_INFINITY;
-    return equal(text, "-1") || equal(text, "unlimited") || parse_count(text, INT64_MAX, out);
+    return true;
+}
+
+/* "SOFT:HARD", or one number for both. */
+static bool parse_soft_and_hard(struct arena *arena, const char *text, struct ulimit *limit)
+{
+    strings numbers = strings_split(arena, text, ':');
+    if (numbers.count < 1 || numbers.count > 2)
+        return false;
+    if (!parse_rlimit(numbers.items[0], &limit->soft))
+        return false;
+    if (!parse_rlimit(numbers.items[numbers.count - 1], &limit->hard))
+        return false;
+    return limit->soft <= limit->hard;
 }
 
 PARSER(value_ulimit)
@@ -143,15 +185,15 @@ PARSER(value_ulimit)
     if (choice < 0)
         return -1;
     struct ulimit limit = {.resource = resources[choice]};
-    strings numbers = strings_split(settings->arena, value + length + (value[length] != '\0'), ':');
-    if (numbers.count < 1 || numbers.count > 2 || !parse_rlimit(numbers.items[0], &limit.soft) ||
-        !parse_rlimit(numbers.items[numbers.count - 1], &limit.hard) || limit.soft > limit.hard)
+    const char *numbers = text_or(after(value + length, "="), "");
+    if (!parse_soft_and_hard(settings->arena, numbers, &limit))
         return fail(err, EINVAL, "expected NAME=SOFT[:HARD], with SOFT at most HARD");
-    each (earlier, settings->ulimits)
+    each (earlier, settings->ulimits) {
         if (earlier->resource == limit.resource) {
             *earlier = limit;
             return 0;
         }
+    }
     *vec_push(settings->arena, &settings->ulimits) = limit;
     return 0;
 }
@@ -163,10 +205,19 @@ PARSER(value_require)
 
 enum workspace_mode workspace_mode_of(const char *value, size_t *path_length)
 {
-    const char *colon = strrchr(value, ':');
-    int mode = colon ? index_of(WORDS(":rw", ":ro", ":cow"), colon) + 1 : 0;
-    *path_length = mode ? (size_t)(colon - value) : strlen(value);
-    return (enum workspace_mode)mode;
+    static const char *const endings[] = {
+        [WORKSPACE_RW] = ":rw",
+        [WORKSPACE_RO] = ":ro",
+        [WORKSPACE_COW] = ":cow",
+    };
+    *path_length = strlen(value);
+    for (enum workspace_mode mode = WORKSPACE_RW; mode <= WORKSPACE_COW; mode++) {
+        if (ends_with(value, endings[mode])) {
+            *path_length -= strlen(endings[mode]);
+            return mode;
+        }
+    }
+    return WORKSPACE_UNSAID;
 }
 
 PARSER(value_workspace)
@@ -185,37 +236,55 @@ static int parse_target(struct settings *settings, const char *text, size_t leng
     *target = path_clean(settings->arena, "/", arena_slice(settings->arena, text, length));
     if (equal(*target, "/") || path_within(*target, "/proc"))
         return fail(err, EINVAL,
-                    "nothing can be mounted on / or in /proc (for another root, use "
-                    "--rootfs)");
+                    "nothing can be mounted on / or in /proc (for another root, use --rootfs)");
     return 0;
+}
+
+static const char *find_last(const char *text, const char *part)
+{
+    const char *last = NULL;
+    for (const char *at = strstr(text, part); at; at = strstr(at + 1, part))
+        last = at;
+    return last;
 }
 
 PARSER(value_volume)
 {
     /* Split at the last ":/", so that the source may hold colons. */
-    const char *joint = NULL;
-    for (const char *at = value; (at = strstr(at, ":/")); at++)
-        joint = at;
-    if (!joint)
+    const char *source_end = find_last(value, ":/");
+    if (!source_end)
         return fail(err, EINVAL, "expected SRC:DST[:ro|rw], with an absolute DST");
-    struct volume volume = {arena_slice(settings->arena, value, (size_t)(joint - value)), NULL,
-                            true};
-    size_t length = strcspn(joint + 1, ":");
-    const char *mode = joint + 1 + length;
-    if (parse_target(settings, joint + 1, length, &volume.target, err) < 0 ||
-        (*mode && choose_flag(mode + 1, "ro", "rw", &volume.writable, err) < 0))
+    const char *target = source_end + 1;
+    size_t target_length = strcspn(target, ":");
+    const char *mode = text_or(after(target + target_length, ":"), "rw");
+    struct volume volume = {.source =
+                                arena_slice(settings->arena, value, (size_t)(source_end - value))};
+    if (parse_target(settings, target, target_length, &volume.target, err) < 0)
+        return -1;
+    if (choose_flag(mode, "ro", "rw", &volume.writable, err) < 0)
         return -1;
     *vec_push(settings->arena, &settings->volumes) = volume;
     return 0;
 }
 
+static bool is_octal_mode(const char *text)
+{
+    size_t length = strlen(text);
+    if (length == 0 || length > 4)
+        return false;
+    return strspn(text, "01234567") == length;
+}
+
 static int parse_tmpfs_option(struct tmpfs *tmpfs, const char *word, sbx_error **err)
 {
-    const char *size = after(word, "size="), *inodes = after(word, "nr_inodes=");
+    const char *size = after(word, "size=");
+    const char *inodes = after(word, "nr_inodes=");
     const char *mode = after(word, "mode=");
-    if (size || inodes)
-        return sbx_parse_size(size ? size : inodes, size ? &tmpfs->size : &tmpfs->inodes, err);
-    if (mode && *mode && strlen(mode) <= 4 && !mode[strspn(mode, "01234567")])
+    if (size)
+        return sbx_parse_size(size, &tmpfs->size, err);
+    if (inodes)
+        return sbx_parse_size(inodes, &tmpfs->inodes, err);
+    if (mode && is_octal_mode(mode))
         tmpfs->mode = (unsigned)strtoul(mode, NULL, 8);
     else if (equal(word, "exec") || equal(word, "noexec"))
         tmpfs->executable = equal(word, "exec");
@@ -232,11 +301,12 @@ static int parse_tmpfs_option(struct tmpfs *tmpfs, const char *word, sbx_error *
 PARSER(value_tmpfs)
 {
     struct tmpfs tmpfs = {.mode = 01777};
+    strings words = {0};
     size_t length = strcspn(value, ":");
     if (parse_target(settings, value, length, &tmpfs.target, err) < 0)
         return -1;
-    strings words =
-        value[length] ? strings_split(settings->arena, value + length + 1, ',') : (strings){0};
+    if (value[length])
+        words = strings_split(settings->arena, value + length + 1, ',');
     each (word, words)
         if (parse_tmpfs_option(&tmpfs, *word, err) < 0)
             return -1;
@@ -253,12 +323,20 @@ PARSER(value_env)
     return 0;
 }
 
+/* Each part is a number or a name. Names are looked up later, in the sandbox's own root. */
+static bool is_identity(const strings *parts)
+{
+    each (part, *parts)
+        if (**part == '\0' || **part == '-')
+            return false;
+    return parts->count <= 2;
+}
+
 PARSER(value_user)
 {
     strings parts = strings_split(settings->arena, value, ':');
-    each (part, parts)
-        if (parts.count > 2 || !**part || **part == '-')
-            return fail(err, EINVAL, "expected UID or UID:GID");
+    if (!is_identity(&parts))
+        return fail(err, EINVAL, "expected UID or UID:GID");
     settings->user = value;
     return 0;
 }
@@ -300,26 +378,51 @@ PARSER(value_allow_host)
 /* Takes ":PORT" or a whole "PORT" off the end of `text`. */
 static bool cut_port(char *text, uint16_t *port)
 {
-    char *colon = strrchr(text, ':');
+    char *start = strrchr(text, ':');
+    const char *digits = text;
     uint64_t number = 0;
-    bool good = parse_count(colon ? colon + 1 : text, UINT16_MAX, &number) && number > 0;
-    *(colon ? colon : text) = '\0';
+    if (start)
+        digits = start + 1;
+    else
+        start = text;
+    if (!parse_count(digits, UINT16_MAX, &number))
+        return false;
+    *start = '\0';
     *port = (uint16_t)number;
-    return good;
+    return number > 0;
+}
+
+/* What is left before the ports: nothing, an address, or an address in brackets. */
+static const char *listening_address(char *text)
+{
+    if (*text == '\0')
+        return "127.0.0.1";
+    if (*text != '[' || !ends_with(text, "]"))
+        return text;
+    text[strlen(text) - 1] = '\0';
+    return text + 1;
+}
+
+static bool parse_published_port(const char *value, struct published_port *port)
+{
+    char text[96];
+    size_t length = strlen(value);
+    if (ends_with(value, "/tcp"))
+        length -= strlen("/tcp");
+    if (length >= sizeof text)
+        return false;
+    snprintf(text, sizeof text, "%.*s", (int)length, value);
+    if (!cut_port(text, &port->port))
+        return false;
+    if (!cut_port(text, &port->host.port))
+        return false;
+    return address_parse(listening_address(text), &port->host.address);
 }
 
 PARSER(value_publish)
 {
     struct published_port port = {0};
-    char text[96];
-    size_t length = strlen(value) - (ends_with(value, "/tcp") ? 4 : 0);
-    snprintf(text, sizeof text, "%.*s", (int)length, value);
-    bool good =
-        length < sizeof text && cut_port(text, &port.port) && cut_port(text, &port.host.port);
-    bool bracketed = *text == '[' && ends_with(text, "]");
-    if (bracketed)
-        text[strlen(text) - 1] = '\0';
-    if (!good || !address_parse(*text ? text + bracketed : "127.0.0.1", &port.host.address))
+    if (!parse_published_port(value, &port))
         return fail(err, EINVAL, "expected [ADDR:]HOST-PORT:PORT, for TCP, such as 8080:3000");
     each (earlier, settings->published)
         if (memcmp(earlier, &port, sizeof port) == 0)

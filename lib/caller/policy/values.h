@@ -1,4 +1,4 @@
-/* The parser of each option's value. An error says what was expected; the caller adds for what. */
+/* The parser of each option's value. An error says what was expected, but not for which option. */
 #pragma once
 
 #include "caller/policy/options.h"
