@@ -1,5 +1,4 @@
-/* Tries the walls. Each probe is a line of shell that succeeds if its wall holds, and is harmless
- * if not. */
+/* The doctor: tries each wall in a real sandbox, and says what holds and how to fix the rest. */
 #include "caller/report/report.h"
 #include "common/base/buf.h"
 #include "common/base/clock.h"
@@ -15,13 +14,18 @@ enum { DOCTOR_VERSION = 1 };
     "while read -r a b; do [ \"$a $b\" = '" line "' ] && exit; done </proc/self/status; exit 1"
 #define OWN_KERNEL "read -r a </proc/version; case $a in *\"$HOST_KERNEL\"*) exit 1; esac"
 
-struct check {
-    const char *runtime, *name, *probe;
-    const char *option, *value;
-    sbx_outcome outcome;
-    unsigned limit;         /* That the probe must hit, instead of succeeding. */
-    const char *shortfalls; /* The kinds of "degraded" entries that concern it. */
-    const char *fix;        /* For those. */
+struct wall_check {
+    const char *runtime;
+    const char *name;
+    const char
+        *probe; /* A line of shell that succeeds if the wall holds, and is harmless if not. */
+    const char *option;
+    const char *value;   /* The option's. "%s" stands for a scratch folder. */
+    sbx_outcome outcome; /* With `limit`: how the probe must end, if that matters. */
+    unsigned limit;      /* The limit that the probe must hit, instead of succeeding. */
+    const char
+        *shortfalls; /* The kinds of the report's "degraded" entries that concern the wall. */
+    const char *fix; /* For those shortfalls. */
 };
 
 #define CGROUP_FIX                                                                                 \
@@ -29,8 +33,9 @@ struct check {
     "(Delegate=yes for a service; Delegate=cpu memory pids for user@.service)"
 #define KERNEL_FIX "use a newer kernel, with landlock in its lsm= list"
 
+/* The first check also shows whether a native sandbox starts at all. */
 /* clang-format off */
-static const struct check checks[] = {
+static const struct wall_check checks[] = {
     {"native", "namespaces", "[ \"$PPID\" = 1 ] && ! [ -e /etc/shadow ]"},
     {"native", "read-only root", "while read -r a b c d e; do case $b:$d in /:rw* | /usr:rw*) exit 1; esac; done </proc/mounts"},
     {"native", "no capabilities", STATUS_HAS("CapBnd: 0000000000000000")},
@@ -56,89 +61,190 @@ static const struct check checks[] = {
 };
 /* clang-format on */
 
-struct finding {
-    const char *status, *detail, *fix;
+struct check_result {
+    const char *status; /* "ok", "weaker", "failed" or "unavailable". */
+    const char *detail;
+    const char *fix;
 };
 
-static sbx_process *run(struct arena *arena, const struct check *check, const char *scratch,
-                        sbx_error **err)
+static int fill_policy(struct arena *arena, sbx_policy *policy, const struct wall_check *check,
+                       const char *scratch, sbx_error **err)
+{
+    if (sbx_policy_set(policy, "runtime", check->runtime, err) < 0)
+        return -1;
+    if (!check->option)
+        return 0;
+    if (sbx_policy_set(policy, check->option, arena_printf(arena, check->value, scratch), err) < 0)
+        return -1;
+    if (!ends_with(check->value, ":cow"))
+        return 0;
+    return sbx_policy_set(policy, "changes", path_join(arena, scratch, "changes"), err);
+}
+
+static int prepare_command(sbx_command *command, sbx_error **err)
 {
     struct utsname host = {0};
-    sbx_policy *policy = sbx_policy_new();
-    sbx_command *command = sbx_command_new_script("/bin/sh", check->probe);
-    sbx_process *process = NULL;
     uname(&host);
+    sbx_command_capture(command, 1024, SBX_CAPTURE_MERGED | SBX_CAPTURE_TEXT);
+    sbx_command_set_timeout(command, 20 * SECOND);
+    return sbx_command_set_env(command, "HOST_KERNEL", host.version, err);
+}
+
+static void policy_cleanup(sbx_policy **policy)
+{
+    sbx_policy_free(*policy);
+}
+
+static void command_cleanup(sbx_command **command)
+{
+    sbx_command_free(*command);
+}
+
+static sbx_process *run_probe(struct arena *arena, const struct wall_check *check,
+                              const char *scratch, sbx_error **err)
+{
+    __attribute__((cleanup(policy_cleanup))) sbx_policy *policy = sbx_policy_new();
+    __attribute__((cleanup(command_cleanup))) sbx_command *command =
+        sbx_command_new_script("/bin/sh", check->probe);
     if (!policy || !command) {
         error_set(err, ENOMEM, "out of memory");
-    } else if (sbx_policy_set(policy, "runtime", check->runtime, err) == 0 &&
-               sbx_command_set_env(command, "HOST_KERNEL", host.version, err) == 0 &&
-               (!check->option ||
-                sbx_policy_set(policy, check->option, arena_printf(arena, check->value, scratch),
-                               err) == 0) &&
-               (!check->option || !ends_with(check->value, ":cow") ||
-                sbx_policy_set(policy, "changes", path_join(arena, scratch, "changes"), err) ==
-                    0)) {
-        sbx_command_capture(command, 1024, SBX_CAPTURE_MERGED | SBX_CAPTURE_TEXT);
-        sbx_command_set_timeout(command, 20 * SECOND);
-        process = sbx_run(policy, command, err);
+        return NULL;
     }
-    sbx_command_free(command);
-    sbx_policy_free(policy);
-    return process;
+    if (fill_policy(arena, policy, check, scratch, err) < 0)
+        return NULL;
+    if (prepare_command(command, err) < 0)
+        return NULL;
+    return sbx_run(policy, command, err);
 }
 
-/* Every message ends with what to do, in brackets. */
-static struct finding from_message(struct arena *arena, const char *message)
+/* An error's message ends with what to do, in brackets. That part becomes the fix. */
+static struct check_result failed_with(struct arena *arena, const char *message)
 {
-    const char *advice = ends_with(message, ")") ? strstr(message, " (") : NULL;
-    if (!advice)
-        return (struct finding){"failed", arena_copy(arena, message)};
-    return (struct finding){"failed", arena_slice(arena, message, (size_t)(advice - message)),
-                            arena_slice(arena, advice + 2, strlen(advice) - 3)};
+    const char *bracket = strstr(message, " (");
+    if (!bracket || !ends_with(message, ")"))
+        return (struct check_result){"failed", arena_copy(arena, message)};
+    const char *advice = bracket + strlen(" (");
+    return (struct check_result){"failed", arena_slice(arena, message, (size_t)(bracket - message)),
+                                 arena_slice(arena, advice, strlen(advice) - strlen(")"))};
 }
 
-static struct finding examine(struct arena *arena, const struct check *check, const char *scratch)
+static bool wall_held(const struct wall_check *check, const struct result *result)
 {
-    cleanup_error sbx_error *error = NULL;
-    sbx_process *process = run(arena, check, scratch, &error);
-    if (!process)
-        return from_message(arena, error_message(error));
-    const struct result *result = &sbx_process_wait(process)->result;
-    strings kinds = strings_split(arena, check->shortfalls ? check->shortfalls : "", ' ');
-    struct finding finding = {"ok"};
+    if (!check->limit)
+        return result->exit_code == 0;
+    if (!(result->limits_hit & check->limit))
+        return false;
+    return !check->outcome || result->outcome == check->outcome;
+}
+
+/* The last of the report's "degraded" entries that concerns this wall, or NULL. */
+static const char *find_shortfall(struct arena *arena, const struct wall_check *check,
+                                  const struct result *result)
+{
+    strings kinds = strings_split(arena, text_or(check->shortfalls, ""), ' ');
+    const char *found = NULL;
     each (text, result->degraded)
         if (strings_have(&kinds, arena_slice(arena, *text, strcspn(*text, ":"))))
-            finding = (struct finding){"weaker", arena_copy(arena, *text), check->fix};
-    if (result->outcome == SBX_SETUP_FAILED || result->outcome == SBX_EXEC_FAILED)
-        finding =
-            from_message(arena, result->message ? result->message : "the probe did not start");
-    else if (check->limit ? !(result->limits_hit & check->limit) ||
-                                (check->outcome && result->outcome != check->outcome)
-                          : result->exit_code != 0)
-        finding = (struct finding){"failed", "the probe got past this wall",
-                                   "report it as SECURITY.md says"};
-    sbx_process_free(process);
-    return finding;
+            found = *text;
+    return found;
 }
 
-static void record(json_object *list, struct buf *text, const struct check *check,
-                   struct finding finding)
+static struct check_result judge(struct arena *arena, const struct wall_check *check,
+                                 const struct result *result)
+{
+    if (result->outcome == SBX_SETUP_FAILED || result->outcome == SBX_EXEC_FAILED)
+        return failed_with(arena, text_or(result->message, "the probe did not start"));
+    if (!wall_held(check, result))
+        return (struct check_result){"failed", "the probe got past this wall",
+                                     "report it as SECURITY.md says"};
+    const char *shortfall = find_shortfall(arena, check, result);
+    if (shortfall)
+        return (struct check_result){"weaker", arena_copy(arena, shortfall), check->fix};
+    return (struct check_result){"ok"};
+}
+
+static struct check_result try_wall(struct arena *arena, const struct wall_check *check,
+                                    const char *scratch)
+{
+    cleanup_error sbx_error *error = NULL;
+    sbx_process *process = run_probe(arena, check, scratch, &error);
+    if (!process)
+        return failed_with(arena, error_message(error));
+    struct check_result result = judge(arena, check, &sbx_process_wait(process)->result);
+    sbx_process_free(process);
+    return result;
+}
+
+static void add_as_json(json_object *list, const struct wall_check *check,
+                        const struct check_result *result)
 {
     json_object *item = json_put(list, NULL, json_object_new_object());
-    const char *fields[][2] = {{"runtime", check->runtime},
-                               {"check", check->name},
-                               {"status", finding.status},
-                               {"detail", finding.detail},
-                               {"fix", finding.fix}};
-    for (size_t i = 0; i < COUNT(fields); i++)
-        json_put(item, fields[i][0], json_new_text(fields[i][1]));
+    json_put(item, "runtime", json_new_text(check->runtime));
+    json_put(item, "check", json_new_text(check->name));
+    json_put(item, "status", json_new_text(result->status));
+    json_put(item, "detail", json_new_text(result->detail));
+    json_put(item, "fix", json_new_text(result->fix));
+}
+
+static void add_as_text(struct buf *text, const struct wall_check *check,
+                        const struct check_result *result)
+{
     if (check == checks || !equal(check[-1].runtime, check->runtime))
         buf_printf(text, "--runtime %s\n", check->runtime);
-    buf_printf(text, "  %-12s%s\n", finding.status, check->name);
-    if (finding.detail)
-        buf_printf(text, "%14s%s\n", "", finding.detail);
-    if (finding.fix)
-        buf_printf(text, "%14sfix: %s\n", "", finding.fix);
+    buf_printf(text, "  %-12s%s\n", result->status, check->name);
+    if (result->detail)
+        buf_printf(text, "%14s%s\n", "", result->detail);
+    if (result->fix)
+        buf_printf(text, "%14sfix: %s\n", "", result->fix);
+}
+
+/* Adds each result to `list` and to `text`. Returns whether the default sandbox works. */
+static bool try_all_walls(struct arena *arena, const char *scratch, json_object *list,
+                          struct buf *text)
+{
+    bool native_starts = true;
+    bool default_works = true;
+    for (const struct wall_check *check = checks; check < checks + COUNT(checks); check++) {
+        bool native = equal(check->runtime, "native");
+        if (native && !native_starts)
+            continue;
+        struct check_result result = try_wall(arena, check, scratch);
+        if (equal(result.status, "failed")) {
+            if (check == checks)
+                native_starts = false;
+            /* The other tiers are optional, and the default sandbox has no workspace. */
+            if (!native)
+                result.status = "unavailable";
+            else if (!equal(check->option, "workspace"))
+                default_works = false;
+        }
+        add_as_json(list, check, &result);
+        add_as_text(text, check, &result);
+    }
+    return default_works;
+}
+
+/* Makes a folder with a project in it. If that fails, the checks of workspaces say so. */
+static bool make_scratch(struct arena *arena, char *scratch, size_t size)
+{
+    for (const char *const *parent = WORDS("/var/tmp", "/tmp"); *parent; parent++) {
+        snprintf(scratch, size, "%s/sbx-doctor-XXXXXX", *parent);
+        if (!mkdtemp(scratch))
+            continue;
+        (void)mkdir(path_join(arena, scratch, "project"), 0700);
+        return true;
+    }
+    return false;
+}
+
+static void replace_with_json(struct buf *text, json_object *root)
+{
+    cleanup_free char *json = json_print(root, true);
+    buf_truncate(text, 0);
+    if (json)
+        buf_printf(text, "%s\n", json);
+    else
+        text->failed = true;
 }
 
 char *sbx_doctor(unsigned flags, bool *usable)
@@ -147,40 +253,25 @@ char *sbx_doctor(unsigned flags, bool *usable)
     cleanup_arena struct arena arena = {0};
     cleanup_buf struct buf text = {0};
     cleanup_json json_object *root = json_object_new_object();
-    char scratch[] = "/var/tmp/sbx-doctor-XXXXXX";
-    /* Where that cannot be written, /tmp may. */
-    const char *folder =
-        mkdtemp(scratch) ? scratch : mkdtemp(strcpy(scratch, "/tmp/sbx-doctor-XXXXXX"));
-    bool starts = true, holds = true;
-    if (folder)
-        (void)mkdir(path_join(&arena, folder, "project"), 0700);
     json_put(root, "version", json_object_new_int(DOCTOR_VERSION));
     json_object *list = json_put(root, "checks", json_object_new_array());
-    for (const struct check *check = checks; check < checks + COUNT(checks); check++) {
-        bool native = equal(check->runtime, "native");
-        if (native && !starts)
-            continue;
-        struct finding finding = examine(&arena, check, scratch);
-        bool failed = equal(finding.status, "failed");
-        starts &= !failed || check != checks;
-        holds &= !failed || !native || equal(check->option, "workspace");
-        if (failed && !native)
-            finding.status = "unavailable";
-        record(list, &text, check, finding);
-    }
-    if (folder)
-        (void)remove_tree(AT_FDCWD, folder);
+
+    char scratch[32];
+    bool has_scratch = make_scratch(&arena, scratch, sizeof scratch);
+    bool works = try_all_walls(&arena, scratch, list, &text);
+    if (has_scratch)
+        (void)remove_tree(AT_FDCWD, scratch);
     if (usable)
-        *usable = holds;
-    json_put(root, "usable", json_object_new_boolean(holds));
-    json_put(json_put(root, "notes", json_object_new_array()), NULL, json_new_text(untried));
-    buf_printf(&text, "%s\n\nThe default sandbox %s.\n", untried,
-               holds ? "works" : "does not work here");
-    if (flags & SBX_DOCTOR_JSON) {
-        cleanup_free char *json = json_print(root, true);
-        buf_truncate(&text, 0);
-        buf_printf(&text, "%s\n", json ? json : "");
-        text.failed |= !json;
-    }
-    return arena.failed ? NULL : buf_take(&text);
+        *usable = works;
+
+    json_put(root, "usable", json_object_new_boolean(works));
+    json_object *notes = json_put(root, "notes", json_object_new_array());
+    json_put(notes, NULL, json_new_text(untried));
+    const char *verdict = works ? "works" : "does not work here";
+    buf_printf(&text, "%s\n\nThe default sandbox %s.\n", untried, verdict);
+    if (flags & SBX_DOCTOR_JSON)
+        replace_with_json(&text, root);
+    if (arena.failed)
+        return NULL;
+    return buf_take(&text);
 }
