@@ -21,16 +21,23 @@ struct document_format {
     /* Checks all of `text`, and reads the server `name` in `section`. */
     int (*read)(struct arena *arena, const char *text, const char *section, const char *name,
                 struct server_entry *entry, sbx_error **err);
-    /* Sets its command and arguments, adding it if need be. `text` has been read. */
+    /* Sets the server's command and arguments, and adds the server if `text` lacks it. */
     int (*write)(struct buf *text, const char *section, const char *name,
                  const struct server_entry *entry, sbx_error **err);
 };
 
 extern const struct document_format jsonc_format, toml_format;
 
-/* Replaces the bytes from `start` to `end` of the text. */
+/* Both formats have strings in either kind of quotes. */
+static inline bool document_is_quote(char byte)
+{
+    return byte == '"' || byte == '\'';
+}
+
+/* Replaces the bytes from `start` to `end` of the text. New lines end as the text's own do. */
 void document_splice(struct buf *text, const char *start, const char *end, const char *replacement);
 /* A string and a list of strings, which both formats spell alike. */
 const char *document_string(struct arena *arena, const char *value);
 const char *document_list(struct arena *arena, const strings *values);
+/* Fails with the number of the line of `text` that `at` is in. */
 int document_error(const char *text, const char *at, const char *what, sbx_error **err);

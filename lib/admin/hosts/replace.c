@@ -1,4 +1,4 @@
-/* A new file starts private, and has its owner, group and ACL before it gets its name. */
+/* Writes a private new file, and gives it its owner, group and ACL before it gets its name. */
 #include "admin/hosts/replace.h"
 
 #include "common/base/file.h"
@@ -23,8 +23,10 @@ int permissions_read(struct arena *arena, const char *path, struct permissions *
     if (!acl)
         return -1;
     ssize_t size = getxattr(path, ACL_NAME, acl, XATTR_SIZE_MAX);
+    if (size < 0 && has_no_acl())
+        return 0;
     if (size < 0)
-        return has_no_acl() ? 0 : -1;
+        return -1;
     permissions->acl = acl;
     permissions->acl_size = (size_t)size;
     return 0;
@@ -32,27 +34,31 @@ int permissions_read(struct arena *arena, const char *path, struct permissions *
 
 static int grant(int fd, const struct permissions *permissions)
 {
-    /* The folder may have given it an ACL of its own. */
+    /* The folder may have given the file an ACL of its own. */
     if (fremovexattr(fd, ACL_NAME) < 0 && !has_no_acl())
         return -1;
     uid_t owner = geteuid() == 0 ? permissions->uid : geteuid();
     if (fchown(fd, owner, permissions->gid) < 0) {
         /* What the old group was allowed must not pass to another, so the file stays private. */
-        bool not_ours = errno == EPERM || errno == EINVAL;
-        return not_ours ? 0 : -1;
+        if (errno == EPERM || errno == EINVAL)
+            return 0;
+        return -1;
     }
     if (permissions->acl)
         return fsetxattr(fd, ACL_NAME, permissions->acl, permissions->acl_size, 0);
     return fchmod(fd, permissions->mode);
 }
 
-static int fill(int fd, const struct buf *text, const struct permissions *permissions)
+static int fill_and_rename(int fd, const char *temporary, const char *path, const struct buf *text,
+                           const struct permissions *permissions)
 {
     if (fd_write_all(fd, text->data, text->length) < 0)
         return -1;
     if (permissions && grant(fd, permissions) < 0)
         return -1;
-    return fsync(fd);
+    if (fsync(fd) < 0)
+        return -1;
+    return rename(temporary, path);
 }
 
 int replace_as(const char *path, const struct buf *text, const struct permissions *permissions)
@@ -61,15 +67,14 @@ int replace_as(const char *path, const struct buf *text, const struct permission
     char token[13];
     if (random_token(token, sizeof token) < 0)
         return -1;
-    /* If a kill leaves it behind, sandboxes hide it by this ending. */
+    /* If a kill leaves the file behind, sandboxes hide it by this ending. */
     const char *temporary = arena_printf(&arena, "%s.%s.tmp", path, token);
     cleanup_fd int fd = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0)
         return -1;
-    if (fill(fd, text, permissions) == 0 && rename(temporary, path) == 0)
+    if (fill_and_rename(fd, temporary, path, text, permissions) == 0)
         return 0;
     int code = errno;
     unlink(temporary);
-    errno = code;
-    return -1;
+    return fail_with(code);
 }

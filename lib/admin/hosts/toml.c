@@ -1,232 +1,153 @@
-/* TOML, scanned far enough to know each key's full name and where its value lies. */
+/* Reads and edits a server's table in a TOML file. */
 #include "admin/hosts/document.h"
-#include "common/base/json.h"
+#include "admin/hosts/toml_scanner.h"
 
-#define BARE_KEY "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
-#define JOINT "\x1f" /* Between the parts of a full name. */
-enum { DEPTH_MAX = 32 };
-
-struct item {
-    const char *name;
-    const char *start, *end; /* Of the value; for a table's header, of its line. */
-    bool header, inline_member;
-    const char *text; /* If it is a string. */
-    strings texts;    /* If it is a list: its strings. */
-};
-
-struct scanner {
-    struct arena *arena;
-    const char *at;
-    VEC(struct item) items;
-};
-
-static void skip_blank(struct scanner *scanner, bool lines)
+static const char *name_below(struct arena *arena, const char *table, const char *key)
 {
-    do {
-        scanner->at += strspn(scanner->at, lines ? " \t\r\n" : " \t\r");
-        if (*scanner->at == '#')
-            scanner->at += strcspn(scanner->at, "\n");
-    } while (lines && *scanner->at == '\n');
+    return arena_printf(arena, "%s" TOML_SEPARATOR "%s", table, key);
 }
 
-static bool take(struct scanner *scanner, const char *token)
+/* `key` is the item's name within the server's table. */
+static void read_key(struct arena *arena, const char *key, const struct toml_item *item,
+                     struct server_entry *entry)
 {
-    const char *rest = after(scanner->at + strspn(scanner->at, " \t"), token);
-    scanner->at = rest ? rest : scanner->at;
-    return rest != NULL;
-}
-
-/* The escapes that matter here are JSON's too. */
-static const char *scan_string(struct scanner *scanner)
-{
-    char quote = *scanner->at;
-    size_t width = scanner->at[1] == quote && scanner->at[2] == quote ? 3 : 1;
-    const char *start = scanner->at + width, *end = start;
-    while (*end && (width == 3 || *end != '\n') && strncmp(end, scanner->at, width) != 0)
-        end += quote == '"' && *end == '\\' && end[1] ? 2 : 1;
-    if (*end != quote)
-        return NULL;
-    while (width == 3 && end[3] == quote)
-        end++;
-    scanner->at = end + width;
-    start += width == 3 && *start == '\n';
-    const char *raw = arena_slice(scanner->arena, start, (size_t)(end - start));
-    cleanup_json json_object *decoded =
-        quote == '"' ? json_tokener_parse(arena_printf(scanner->arena, "\"%s\"", raw)) : NULL;
-    return json_text(decoded) ? arena_copy(scanner->arena, json_text(decoded)) : raw;
-}
-
-static const char *scan_key(struct scanner *scanner, const char *name)
-{
-    do {
-        scanner->at += strspn(scanner->at, " \t");
-        size_t length = strspn(scanner->at, BARE_KEY);
-        const char *part = length ? arena_slice(scanner->arena, scanner->at, length)
-                           : *scanner->at == '"' || *scanner->at == '\'' ? scan_string(scanner)
-                                                                         : NULL;
-        if (!part)
-            return NULL;
-        scanner->at += length;
-        name = arena_printf(scanner->arena, "%s" JOINT "%s", name, part);
-    } while (take(scanner, "."));
-    return name;
-}
-
-static bool scan_pair(struct scanner *scanner, const char *table, int depth);
-
-static bool scan_value(struct scanner *scanner, struct item *item, int depth)
-{
-    const char *close = take(scanner, "[") ? "]" : take(scanner, "{") ? "}" : NULL;
-    if (!close && (*scanner->at == '"' || *scanner->at == '\''))
-        return (item->text = scan_string(scanner)) != NULL;
-    if (!close) {
-        bool known = *scanner->at && (strchr("0123456789+-", *scanner->at) ||
-                                      after(scanner->at, "true") || after(scanner->at, "false") ||
-                                      after(scanner->at, "inf") || after(scanner->at, "nan"));
-        scanner->at += strspn(scanner->at, BARE_KEY "+.: ");
-        return known;
+    const char *variable = after(key, "env" TOML_SEPARATOR);
+    if (variable) {
+        strings_add(arena, &entry->variables, variable);
+    } else if (equal(key, "command")) {
+        entry->command = item->text;
+    } else if (equal(key, "args")) {
+        entry->arguments = item->texts;
+    } else if (equal(key, "env_vars")) {
+        each (name, item->texts)
+            strings_add(arena, &entry->variables, *name);
     }
-    for (skip_blank(scanner, true); !take(scanner, close); skip_blank(scanner, true)) {
-        struct item element = {
-            .name = arena_printf(scanner->arena, "%s[%p]", item->name, (const void *)scanner->at)};
-        if (depth == DEPTH_MAX || !(*close == '}' ? scan_pair(scanner, item->name, depth + 1)
-                                                  : scan_value(scanner, &element, depth + 1)))
-            return false;
-        if (element.text)
-            *vec_push(scanner->arena, &item->texts) = element.text;
-        skip_blank(scanner, true);
-        if (!take(scanner, ",") && *scanner->at != *close)
-            return false;
-    }
-    return true;
-}
-
-static const struct item *find(const struct scanner *scanner, const char *name)
-{
-    each (item, scanner->items)
-        if (equal(item->name, name))
-            return item;
-    return NULL;
-}
-
-static bool scan_pair(struct scanner *scanner, const char *table, int depth)
-{
-    struct item item = {.name = scan_key(scanner, table), .inline_member = depth > 0};
-    if (!item.name || find(scanner, item.name) || !take(scanner, "="))
-        return false;
-    item.start = scanner->at += strspn(scanner->at, " \t");
-    bool good = scan_value(scanner, &item, depth);
-    item.end = scanner->at;
-    *vec_push(scanner->arena, &scanner->items) = item;
-    return good;
-}
-
-static const char *scan_header(struct scanner *scanner)
-{
-    bool repeated = take(scanner, "[");
-    const char *start = scanner->at, *name = scan_key(scanner, "");
-    if (!name || !take(scanner, repeated ? "]]" : "]"))
-        return NULL;
-    /* Each table of an array, and each below it, is its own. */
-    each (item, scanner->items)
-        repeated |= item->header && !item->start && after(name, item->name) &&
-                    name[strlen(item->name)] == *JOINT;
-    if (!repeated && find(scanner, name))
-        return NULL;
-    *vec_push(scanner->arena, &scanner->items) = (struct item){
-        name, repeated ? NULL : start, scanner->at + strcspn(scanner->at, "\r\n"), true};
-    return repeated ? arena_printf(scanner->arena, "%s[%p]", name, (const void *)start) : name;
-}
-
-static int scan(struct scanner *scanner, sbx_error **err)
-{
-    const char *text = scanner->at, *table = "";
-    for (skip_blank(scanner, true); *scanner->at; skip_blank(scanner, true)) {
-        bool good = take(scanner, "[") ? (table = scan_header(scanner)) != NULL
-                                       : scan_pair(scanner, table, 0);
-        if (good)
-            skip_blank(scanner, false);
-        if (!good || (*scanner->at && *scanner->at != '\n'))
-            return document_error(text, scanner->at, "not valid TOML", err);
-    }
-    return scanner->arena->failed ? fail_memory(err) : 0;
-}
-
-static const char *full_name(struct arena *arena, const char *section, const char *name,
-                             const char *key)
-{
-    return arena_printf(arena, JOINT "%s" JOINT "%s%s%s", section, name, key ? JOINT : "",
-                        key ? key : "");
 }
 
 static int read_entry(struct arena *arena, const char *text, const char *section, const char *name,
                       struct server_entry *entry, sbx_error **err)
 {
-    struct scanner scanner = {.arena = arena, .at = text};
-    if (scan(&scanner, err) < 0)
+    toml_items items = {0};
+    if (toml_scan(arena, text, &items, err) < 0)
         return -1;
-    each (item, scanner.items) {
-        const char *key = after(item->name, full_name(arena, section, name, ""));
-        entry->exists |= key || equal(item->name, full_name(arena, section, name, NULL));
-        if (equal(key, "command"))
-            entry->command = item->text;
-        if (equal(key, "args"))
-            entry->arguments = item->texts;
-        if (key && after(key, "env" JOINT))
-            strings_add(arena, &entry->variables, after(key, "env" JOINT));
-        each (variable, item->texts)
-            if (equal(key, "env_vars"))
-                strings_add(arena, &entry->variables, *variable);
+    const char *table = name_below(arena, name_below(arena, "", section), name);
+    const char *prefix = name_below(arena, table, "");
+    each (item, items) {
+        const char *key = after(item->name, prefix);
+        if (key || equal(item->name, table))
+            entry->exists = true;
+        if (key)
+            read_key(arena, key, item, entry);
     }
     return 0;
 }
 
-static int set(struct buf *text, const char *section, const char *name, const char *key,
-               const char *value, sbx_error **err)
+/* One key of the table [SECTION.SERVER], with its new value. */
+struct assignment {
+    const char *section;
+    const char *server;
+    const char *key;
+    const char *value;
+};
+
+static bool is_inline_table_with_members(const struct toml_item *item)
+{
+    if (*item->start != '{')
+        return false;
+    const char *inside = item->start + 1;
+    return inside[strspn(inside, " ")] != '}';
+}
+
+/* TOML allows no header for a table that an inline value or a dotted key has defined. */
+static bool may_add_header(struct arena *arena, const toml_items *items, const char *section,
+                           const char *table)
+{
+    const struct toml_item *whole_section = toml_find(items, section);
+    const char *prefix = name_below(arena, table, "");
+    if (whole_section && !whole_section->is_header)
+        return false;
+    each (item, *items)
+        if (after(item->name, prefix))
+            return false;
+    return true;
+}
+
+static void insert(struct buf *text, const char *place, const char *addition)
+{
+    document_splice(text, place, place, addition);
+}
+
+/* What leaves an empty line before a table that is appended. */
+static const char *gap_after(const struct buf *text)
+{
+    if (text->length == 0)
+        return "";
+    if (ends_with(buf_text(text), "\n"))
+        return "\n";
+    return "\n\n";
+}
+
+/* Returns false if the server is written in a form that cannot take another key. */
+static bool assign(struct arena *arena, struct buf *text, const toml_items *items,
+                   const struct assignment *assignment)
+{
+    const char *section_name = name_below(arena, "", assignment->section);
+    const char *table_name = name_below(arena, section_name, assignment->server);
+    const struct toml_item *old = toml_find(items, name_below(arena, table_name, assignment->key));
+    if (old && !old->is_header) {
+        document_splice(text, old->start, old->end, assignment->value);
+        return true;
+    }
+
+    const struct toml_item *table = toml_find(items, table_name);
+    const char *pair = arena_printf(arena, "%s = %s", assignment->key, assignment->value);
+    if (!table) {
+        if (!may_add_header(arena, items, section_name, table_name))
+            return false;
+        insert(text, buf_text(text) + text->length,
+               arena_printf(arena, "%s[%s.%s]\n%s\n", gap_after(text), assignment->section,
+                            assignment->server, pair));
+        return true;
+    }
+    if (table->is_header) {
+        insert(text, table->end, arena_printf(arena, "\n%s", pair));
+        return true;
+    }
+    if (!is_inline_table_with_members(table))
+        return false;
+    insert(text, table->start + 1, arena_printf(arena, " %s,", pair));
+    return true;
+}
+
+static int set(struct buf *text, const struct assignment *assignment, sbx_error **err)
 {
     cleanup_arena struct arena arena = {0};
-    struct scanner scanner = {.arena = &arena, .at = buf_text(text)};
-    if (scan(&scanner, err) < 0)
+    toml_items items = {0};
+    if (toml_scan(&arena, buf_text(text), &items, err) < 0)
         return -1;
-    const struct item *present = find(&scanner, full_name(&arena, section, name, key));
-    const struct item *table = find(&scanner, full_name(&arena, section, name, NULL));
-    const struct item *whole = find(&scanner, arena_printf(&arena, JOINT "%s", section));
-    const char *end = buf_text(text) + text->length;
-    bool mentioned = whole && !whole->header;
-    each (item, scanner.items)
-        mentioned |= after(item->name, full_name(&arena, section, name, "")) != NULL;
-    if (present && !present->header)
-        document_splice(text, present->start, present->end, value);
-    else if (table && table->header)
-        document_splice(text, table->end, table->end,
-                        arena_printf(&arena, "\n%s = %s", key, value));
-    else if (table && *table->start == '{' &&
-             table->start[1 + strspn(table->start + 1, " ")] != '}')
-        document_splice(text, table->start + 1, table->start + 1,
-                        arena_printf(&arena, " %s = %s,", key, value));
-    else if (table || mentioned)
+    if (!assign(&arena, text, &items, assignment))
         return fail(
             err, ENOTSUP,
             "the servers are written inline or with dotted keys (give this one a [%s.%s] table)",
-            section, name);
-    else
-        document_splice(text, end, end,
-                        arena_printf(&arena, "%s[%s.%s]\n%s = %s\n",
-                                     !text->length     ? ""
-                                     : end[-1] == '\n' ? "\n"
-                                                       : "\n\n",
-                                     section, name, key, value));
-    return arena.failed ? fail_memory(err) : 0;
+            assignment->section, assignment->server);
+    if (arena.failed)
+        return fail_memory(err);
+    return 0;
 }
 
 static int write_entry(struct buf *text, const char *section, const char *name,
                        const struct server_entry *entry, sbx_error **err)
 {
     cleanup_arena struct arena arena = {0};
-    if (set(text, section, name, "args", document_list(&arena, &entry->arguments), err) < 0 ||
-        set(text, section, name, "command", document_string(&arena, entry->command), err) < 0)
+    struct assignment arguments = {section, name, "args", document_list(&arena, &entry->arguments)};
+    struct assignment command = {section, name, "command", document_string(&arena, entry->command)};
+    if (set(text, &arguments, err) < 0)
         return -1;
-    return arena.failed ? fail_memory(err) : 0;
+    if (set(text, &command, err) < 0)
+        return -1;
+    if (arena.failed)
+        return fail_memory(err);
+    return 0;
 }
 
 const struct document_format toml_format = {read_entry, write_entry};

@@ -10,43 +10,64 @@ static bool is_on_loopback(const char *reference)
 {
     for (const char *const *host = WORDS("localhost", "127.0.0.1", "[::1]"); *host; host++) {
         const char *rest = after(reference, *host);
-        if (rest && (*rest == '/' || (*rest == ':' && strchr(rest, '/'))))
+        if (!rest)
+            continue;
+        /* Without a slash, "localhost:1" is the name and the tag of an image on Docker Hub. */
+        if (*rest == '/')
+            return true;
+        if (*rest == ':' && strchr(rest, '/'))
             return true;
     }
     return false;
 }
 
-int sbx_image_pull(const char *reference, sbx_progress *progress, void *context, sbx_error **err)
+static int fail_as_skopeo_said(struct arena *arena, const char *reference, const char *last_line,
+                               sbx_error **err)
 {
-    cleanup_staging struct staging download = {.fd = -1};
-    cleanup_buf struct buf last = {0};
+    const char *reason = last_line;
+    const char *field = strstr(last_line, "msg=");
+    if (field)
+        reason = after(field, "msg=");
+    return fail(err, EIO, "cannot pull %s: %s", reference, quote_line(arena, reason));
+}
 
-    if (image_check_name(reference, err) < 0 || staging_begin(&download, err) < 0)
-        return -1;
-
-    strings workspaces = likely_workspaces(&download.arena);
-    const char *search = trusted_path(&download.arena, &workspaces);
-    const char *skopeo = host_program_find(&download.arena, "skopeo", search, &workspaces, err);
+/* Fills the folder with an OCI layout. */
+static int download(const char *reference, struct staging *folder, sbx_progress *progress,
+                    void *context, sbx_error **err)
+{
+    struct arena *arena = &folder->arena;
+    cleanup_buf struct buf last_line = {0};
+    strings workspaces = likely_workspaces(arena);
+    const char *search = trusted_path(arena, &workspaces);
+    const char *skopeo = host_program_find(arena, "skopeo", search, &workspaces, err);
     if (!skopeo && errno == ENOENT)
         return fail(err, ENOENT,
                     "cannot start skopeo: it is not on the PATH, outside the current project "
                     "(install the skopeo package)");
     if (!skopeo)
         return -1;
-    const char *argv[] = {skopeo,
-                          "copy",
-                          arena_printf(&download.arena, "docker://%s", reference),
-                          arena_printf(&download.arena, "oci:%s:image", download.path),
-                          is_on_loopback(reference) ? "--src-tls-verify=false" : NULL,
-                          NULL};
-    int status = tool_run(argv, search, progress, context, &last);
+
+    const char *from = arena_printf(arena, "docker://%s", reference);
+    const char *to = arena_printf(arena, "oci:%s:image", folder->path);
+    const char *last_word = is_on_loopback(reference) ? "--src-tls-verify=false" : NULL;
+    int status =
+        tool_run(WORDS(skopeo, "copy", from, to, last_word), search, progress, context, &last_line);
     if (status < 0)
         return fail_errno(err, "cannot start %s", skopeo);
-    /* If SIGCHLD is ignored the status is lost, but then there is no index either. */
-    if (status != 0 || !file_exists(download.fd, "index.json")) {
-        const char *reason = strstr(buf_text(&last), "msg=");
-        return fail(err, EIO, "cannot pull %s: %s", reference,
-                    quote_line(&download.arena, reason ? reason + 4 : buf_text(&last)));
-    }
-    return sbx_image_import(download.path, reference, progress, context, err);
+    /* If SIGCHLD is ignored the status is lost, but a failed copy leaves no index either. */
+    if (status != 0 || !file_exists(folder->fd, "index.json"))
+        return fail_as_skopeo_said(arena, reference, buf_text(&last_line), err);
+    return 0;
+}
+
+int sbx_image_pull(const char *reference, sbx_progress *progress, void *context, sbx_error **err)
+{
+    cleanup_staging struct staging folder = {.fd = -1};
+    if (image_check_name(reference, err) < 0)
+        return -1;
+    if (staging_begin(&folder, err) < 0)
+        return -1;
+    if (download(reference, &folder, progress, context, err) < 0)
+        return -1;
+    return sbx_image_import(folder.path, reference, progress, context, err);
 }

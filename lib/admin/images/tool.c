@@ -6,6 +6,8 @@
 #include <spawn.h>
 #include <sys/wait.h>
 
+enum { LINE_KEPT = 1500 }; /* Of a longer line, only the end is kept. */
+
 static char **environment_with_path(struct arena *arena, const char *search)
 {
     strings variables = {0};
@@ -14,7 +16,9 @@ static char **environment_with_path(struct arena *arena, const char *search)
         if (!after(*variable, "PATH="))
             strings_add(arena, &variables, *variable);
     char **array = strings_array(arena, &variables);
-    return arena->failed ? NULL : array;
+    if (arena->failed)
+        return NULL;
+    return array;
 }
 
 /* Returns an errno, as posix_spawn does. */
@@ -44,17 +48,22 @@ static void show_line(const struct buf *line, sbx_progress *progress, void *cont
     progress(quote_line(&arena, buf_text(line)), context);
 }
 
-/* A line that says why the tool gave up becomes the error, so it is no progress. */
-static void relay_lines(int fd, sbx_progress *progress, void *context, struct buf *last)
+/* A line that says why the tool gave up becomes the error, so it is not shown as progress too. */
+static bool is_fatal(const char *line)
+{
+    return strstr(line, "level=fatal") || after(line, "fatal: ");
+}
+
+static void pass_on_lines(int fd, sbx_progress *progress, void *context, struct buf *last)
 {
     cleanup_buf struct buf line = {0};
-    for (char byte; TEMP_FAILURE_RETRY(read(fd, &byte, 1)) == 1;) {
+    char byte;
+    while (TEMP_FAILURE_RETRY(read(fd, &byte, 1)) == 1) {
         if (byte != '\n') {
-            buf_add_tail(&line, &byte, 1, 1500);
+            buf_add_tail(&line, &byte, 1, LINE_KEPT);
             continue;
         }
-        if (progress && !strstr(buf_text(&line), "level=fatal") &&
-            !after(buf_text(&line), "fatal: "))
+        if (progress && !is_fatal(buf_text(&line)))
             show_line(&line, progress, context);
         buf_truncate(last, 0);
         buf_puts(last, buf_text(&line));
@@ -65,18 +74,17 @@ static void relay_lines(int fd, sbx_progress *progress, void *context, struct bu
 int tool_run(const char *const *argv, const char *search, sbx_progress *progress, void *context,
              struct buf *last)
 {
-    int ends[2], status = 0;
+    int ends[2];
+    int status = 0;
     pid_t pid;
     if (pipe2(ends, O_CLOEXEC) < 0)
         return -1;
     cleanup_fd int reader = ends[0];
     int code = start(argv, search, ends[1], &pid);
     fd_close(&ends[1]);
-    if (code) {
-        errno = code;
-        return -1;
-    }
-    relay_lines(reader, progress, context, last);
+    if (code)
+        return fail_with(code);
+    pass_on_lines(reader, progress, context, last);
     (void)TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
     return status;
 }

@@ -5,7 +5,7 @@
  *   roots/ID/                    the flattened files; runs hold a shared lock on the folder
  *
  * A root is complete before a name points at it. A root that no name points at and nobody has
- * locked is rubbish, and is removed by the next change to the store.
+ * locked is unused, and is removed by the next change to the store.
  */
 #pragma once
 
@@ -14,10 +14,14 @@
 struct image {
     const char *root; /* NULL if there is no image. */
     int lock;
-    const char *user, *workdir;
-    strings entrypoint, command, environment;
+    const char *user;
+    const char *workdir;
+    strings entrypoint;
+    strings command;
+    strings environment;
 };
 
+/* Looks up an image, and locks its root against removal until image_close. */
 int image_open(struct arena *arena, const char *name, struct image *image, sbx_error **err);
 
 static inline void image_close(struct image *image)
@@ -34,10 +38,10 @@ struct staging {
 };
 
 int staging_begin(struct staging *staging, sbx_error **err);
-/* Gives it a name. `config` may be NULL. */
+/* Makes the folder the root of the image `name`. `config` may be NULL. */
 int staging_commit(struct staging *staging, const char *name, json_object *config, uint64_t bytes,
                    sbx_error **err);
-/* Lets go of it, and removes the store's rubbish: this folder too, if it has no name. */
+/* Unlocks the folder and removes the store's unused roots: this one too, if it has no name. */
 void staging_end(struct staging *staging);
 int image_check_name(const char *name, sbx_error **err);
 

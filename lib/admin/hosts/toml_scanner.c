@@ -1,0 +1,284 @@
+/* A recursive scanner for TOML. Each scan_ function moves on, and gives false or NULL on an error.
+ */
+#include "admin/hosts/toml_scanner.h"
+
+#include "admin/hosts/document.h"
+#include "common/base/json.h"
+
+#define BARE_KEY "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
+enum { DEPTH_MAX = 32, MULTILINE_QUOTES = 3 };
+
+struct toml_scanner {
+    struct arena *arena;
+    const char *at;
+    toml_items *items;
+};
+
+const struct toml_item *toml_find(const toml_items *items, const char *name)
+{
+    each (item, *items)
+        if (equal(item->name, name))
+            return item;
+    return NULL;
+}
+
+static void skip_any_of(struct toml_scanner *scanner, const char *bytes)
+{
+    scanner->at += strspn(scanner->at, bytes);
+}
+
+/* Skips spaces and a comment, but not the end of the line. */
+static void skip_blank(struct toml_scanner *scanner)
+{
+    skip_any_of(scanner, " \t\r");
+    if (*scanner->at == '#')
+        scanner->at += strcspn(scanner->at, "\n");
+}
+
+static void skip_blank_lines(struct toml_scanner *scanner)
+{
+    skip_blank(scanner);
+    while (*scanner->at == '\n') {
+        scanner->at++;
+        skip_blank(scanner);
+    }
+}
+
+/* Moves past `token`, if only spaces stand before it. */
+static bool take(struct toml_scanner *scanner, const char *token)
+{
+    const char *rest = after(scanner->at + strspn(scanner->at, " \t"), token);
+    if (!rest)
+        return false;
+    scanner->at = rest;
+    return true;
+}
+
+/* Finds the closing quotes of the string that opens with `width` quotes at `opening`, or NULL. */
+static const char *find_string_end(const char *opening, size_t width)
+{
+    bool has_escapes = *opening == '"';
+    const char *end = opening + width;
+    while (strncmp(end, opening, width) != 0) {
+        if (*end == '\0')
+            return NULL;
+        if (*end == '\n' && width != MULTILINE_QUOTES)
+            return NULL;
+        bool is_escape = has_escapes && *end == '\\';
+        if (is_escape && end[1])
+            end++;
+        end++;
+    }
+    /* Quotes just before the closing three belong to the text. */
+    while (width == MULTILINE_QUOTES && end[MULTILINE_QUOTES] == *opening)
+        end++;
+    return end;
+}
+
+/* The escapes that matter here are JSON's too. A text with others stays as it is. */
+static const char *unescape(struct arena *arena, const char *raw)
+{
+    cleanup_json json_object *decoded = json_tokener_parse(arena_printf(arena, "\"%s\"", raw));
+    if (!json_text(decoded))
+        return raw;
+    return arena_copy(arena, json_text(decoded));
+}
+
+static const char *scan_string(struct toml_scanner *scanner)
+{
+    char quote = *scanner->at;
+    bool multiline = scanner->at[1] == quote && scanner->at[2] == quote;
+    size_t width = multiline ? MULTILINE_QUOTES : 1;
+    const char *start = scanner->at + width;
+    const char *end = find_string_end(scanner->at, width);
+    if (!end)
+        return NULL;
+    scanner->at = end + width;
+    if (multiline && *start == '\n')
+        start++;
+    const char *raw = arena_slice(scanner->arena, start, (size_t)(end - start));
+    if (quote == '"')
+        return unescape(scanner->arena, raw);
+    return raw;
+}
+
+static const char *scan_key_part(struct toml_scanner *scanner)
+{
+    skip_any_of(scanner, " \t");
+    if (document_is_quote(*scanner->at))
+        return scan_string(scanner);
+    const char *start = scanner->at;
+    skip_any_of(scanner, BARE_KEY);
+    if (scanner->at == start)
+        return NULL;
+    return arena_slice(scanner->arena, start, (size_t)(scanner->at - start));
+}
+
+/* Returns the full name of a dotted key that stands in `table`. */
+static const char *scan_key(struct toml_scanner *scanner, const char *table)
+{
+    const char *name = table;
+    do {
+        const char *part = scan_key_part(scanner);
+        if (!part)
+            return NULL;
+        name = arena_printf(scanner->arena, "%s" TOML_SEPARATOR "%s", name, part);
+    } while (take(scanner, "."));
+    return name;
+}
+
+/* The elements of an array have no names. Their places in the text keep their keys apart. */
+static const char *element_name(struct toml_scanner *scanner, const char *array, const char *place)
+{
+    return arena_printf(scanner->arena, "%s[%p]", array, (const void *)place);
+}
+
+static bool starts_scalar(const char *at)
+{
+    for (const char *const *word = WORDS("true", "false", "inf", "nan"); *word; word++)
+        if (after(at, *word))
+            return true;
+    return strspn(at, "0123456789+-") > 0;
+}
+
+/* A number, a date or a boolean. Only its start is checked. */
+static bool scan_scalar(struct toml_scanner *scanner)
+{
+    bool known = starts_scalar(scanner->at);
+    skip_any_of(scanner, BARE_KEY "+.: ");
+    return known;
+}
+
+static bool scan_pair(struct toml_scanner *scanner, const char *table, int depth);
+static bool scan_value(struct toml_scanner *scanner, struct toml_item *item, int depth);
+
+typedef bool member_scanner(struct toml_scanner *scanner, struct toml_item *container, int depth);
+
+static bool scan_array_element(struct toml_scanner *scanner, struct toml_item *array, int depth)
+{
+    struct toml_item element = {.name = element_name(scanner, array->name, scanner->at)};
+    if (!scan_value(scanner, &element, depth))
+        return false;
+    if (element.text)
+        *vec_push(scanner->arena, &array->texts) = element.text;
+    return true;
+}
+
+static bool scan_inline_pair(struct toml_scanner *scanner, struct toml_item *table, int depth)
+{
+    return scan_pair(scanner, table->name, depth);
+}
+
+/* Scans the members of an array or an inline table, up to and with its closing bracket. */
+static bool scan_members(struct toml_scanner *scanner, struct toml_item *container,
+                         member_scanner *scan_member, const char *closing, int depth)
+{
+    skip_blank_lines(scanner);
+    while (!take(scanner, closing)) {
+        if (depth == DEPTH_MAX)
+            return false;
+        if (!scan_member(scanner, container, depth + 1))
+            return false;
+        skip_blank_lines(scanner);
+        if (!take(scanner, ",") && *scanner->at != *closing)
+            return false;
+        skip_blank_lines(scanner);
+    }
+    return true;
+}
+
+static bool scan_value(struct toml_scanner *scanner, struct toml_item *item, int depth)
+{
+    if (take(scanner, "["))
+        return scan_members(scanner, item, scan_array_element, "]", depth);
+    if (take(scanner, "{"))
+        return scan_members(scanner, item, scan_inline_pair, "}", depth);
+    if (!document_is_quote(*scanner->at))
+        return scan_scalar(scanner);
+    item->text = scan_string(scanner);
+    return item->text != NULL;
+}
+
+static bool scan_pair(struct toml_scanner *scanner, const char *table, int depth)
+{
+    struct toml_item item = {.name = scan_key(scanner, table)};
+    if (!item.name)
+        return false;
+    if (toml_find(scanner->items, item.name))
+        return false;
+    if (!take(scanner, "="))
+        return false;
+    skip_any_of(scanner, " \t");
+    item.start = scanner->at;
+    if (!scan_value(scanner, &item, depth))
+        return false;
+    item.end = scanner->at;
+    *vec_push(scanner->arena, scanner->items) = item;
+    return true;
+}
+
+static bool is_below_an_array(const toml_items *items, const char *name)
+{
+    each (item, *items) {
+        if (!item->in_array)
+            continue;
+        const char *rest = after(name, item->name);
+        if (rest && after(rest, TOML_SEPARATOR))
+            return true;
+    }
+    return false;
+}
+
+/* Scans on from a header's first bracket. Returns the name under which the next keys stand. */
+static const char *scan_header(struct toml_scanner *scanner)
+{
+    bool doubled = take(scanner, "[");
+    const char *place = scanner->at;
+    const char *name = scan_key(scanner, "");
+    if (!name)
+        return NULL;
+    if (!take(scanner, doubled ? "]]" : "]"))
+        return NULL;
+    /* Each table of an array, and each table below one, may repeat an earlier name. */
+    bool in_array = doubled || is_below_an_array(scanner->items, name);
+    if (!in_array && toml_find(scanner->items, name))
+        return NULL;
+    *vec_push(scanner->arena, scanner->items) = (struct toml_item){
+        .name = name,
+        .end = scanner->at + strcspn(scanner->at, "\r\n"),
+        .is_header = true,
+        .in_array = in_array,
+    };
+    if (in_array)
+        return element_name(scanner, name, place);
+    return name;
+}
+
+/* Scans a header, which changes *table, or a pair. Nothing else may stand on its last line. */
+static bool scan_statement(struct toml_scanner *scanner, const char **table)
+{
+    if (take(scanner, "[")) {
+        *table = scan_header(scanner);
+        if (!*table)
+            return false;
+    } else if (!scan_pair(scanner, *table, 0)) {
+        return false;
+    }
+    skip_blank(scanner);
+    return *scanner->at == '\0' || *scanner->at == '\n';
+}
+
+int toml_scan(struct arena *arena, const char *text, toml_items *items, sbx_error **err)
+{
+    struct toml_scanner scanner = {arena, text, items};
+    const char *table = "";
+    skip_blank_lines(&scanner);
+    while (*scanner.at) {
+        if (!scan_statement(&scanner, &table))
+            return document_error(text, scanner.at, "not valid TOML", err);
+        skip_blank_lines(&scanner);
+    }
+    if (arena->failed)
+        return fail_memory(err);
+    return 0;
+}
