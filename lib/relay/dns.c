@@ -1,36 +1,70 @@
-/* Reads queries and writes answers. */
+/* Reads DNS queries and writes their answers. */
 #include "relay/dns.h"
 
-#include <ctype.h>
+/* Places in the header. */
+enum { FLAGS = 2, QUESTION_COUNT = 4, ANSWER_COUNT = 6, HEADER_SIZE = 12 };
+/* In the first byte of flags, and in the second. */
+enum { IS_RESPONSE = 0x80, OPCODE = 0x78, IS_AUTHORITATIVE = 0x04, WANTS_RECURSION = 0x01 };
+enum { HAS_RECURSION = 0x80, NO_SUCH_NAME = 3 };
+/* After the labels come a zero byte, the type and the class. */
+enum { LABEL_MAX = 63, QUESTION_TAIL = 5 };
 
-enum { HEADER_SIZE = 12, LABEL_MAX = 63, NO_SUCH_NAME = 3 };
+static uint16_t number_at(const uint8_t *bytes)
+{
+    return (uint16_t)(bytes[0] << 8 | bytes[1]);
+}
+
+static bool is_query_with_one_question(const uint8_t *packet, size_t size)
+{
+    if (size < HEADER_SIZE)
+        return false;
+    if (packet[FLAGS] & (IS_RESPONSE | OPCODE))
+        return false;
+    return number_at(packet + QUESTION_COUNT) == 1;
+}
+
+/* Returns false if the name would become too long. */
+static bool add_label(struct dns_question *question, const uint8_t *label, size_t length)
+{
+    size_t used = strlen(question->name);
+    if (used > 0) {
+        question->name[used] = '.';
+        used++;
+    }
+    if (used + length >= HOST_NAME_SIZE)
+        return false;
+    for (size_t i = 0; i < length; i++) {
+        char letter = name_letter(label[i]);
+        if (!letter) {
+            letter = '?';
+            question->plain = false;
+        }
+        question->name[used + i] = letter;
+    }
+    question->name[used + length] = '\0';
+    return true;
+}
 
 bool dns_parse(const uint8_t *packet, size_t size, struct dns_question *question)
 {
-    /* Not a response, opcode 0, and one question. */
-    if (size < HEADER_SIZE || (packet[2] & 0xf8) || packet[4] != 0 || packet[5] != 1)
+    if (!is_query_with_one_question(packet, size))
         return false;
-    size_t at = HEADER_SIZE, used = 0;
+    question->name[0] = '\0';
     question->plain = true;
-    while (at < size && packet[at]) {
-        size_t length = packet[at++];
-        if (length > LABEL_MAX || length > size - at ||
-            used + (used > 0) + length >= HOST_NAME_SIZE)
+    size_t at = HEADER_SIZE;
+    while (at < size && packet[at] != 0) {
+        size_t length = packet[at];
+        at++;
+        if (length > LABEL_MAX || length > size - at)
             return false;
-        if (used)
-            question->name[used++] = '.';
-        for (; length; length--, at++) {
-            bool plain = packet[at] < 0x80 &&
-                         (isalnum(packet[at]) || packet[at] == '-' || packet[at] == '_');
-            question->plain &= plain;
-            question->name[used++] = (char)(plain ? tolower(packet[at]) : '?');
-        }
+        if (!add_label(question, packet + at, length))
+            return false;
+        at += length;
     }
-    if (size - at < 5)
+    if (size - at < QUESTION_TAIL)
         return false;
-    question->name[used] = '\0';
-    question->type = (uint16_t)(packet[at + 1] << 8 | packet[at + 2]);
-    question->length = at + 5;
+    question->type = number_at(packet + at + 1);
+    question->length = at + QUESTION_TAIL;
     return true;
 }
 
@@ -39,13 +73,18 @@ size_t dns_answer(uint8_t packet[DNS_PACKET_MAX], const struct dns_question *que
 {
     /* A pointer to the question's name, type A, class IN, 30 seconds, four bytes. */
     static const uint8_t record[] = {0xc0, HEADER_SIZE, 0, DNS_TYPE_A, 0, 1, 0, 0, 0, 30, 0, 4};
-    packet[2] = (uint8_t)(0x84 | (packet[2] & 1));
-    packet[3] = (uint8_t)(0x80 | (address ? 0 : NO_SUCH_NAME));
-    memset(packet + 6, 0, 6);
-    if (!address || question->type != DNS_TYPE_A)
+    packet[FLAGS] = (uint8_t)(IS_RESPONSE | IS_AUTHORITATIVE | (packet[FLAGS] & WANTS_RECURSION));
+    packet[FLAGS + 1] = HAS_RECURSION;
+    memset(packet + ANSWER_COUNT, 0, HEADER_SIZE - ANSWER_COUNT);
+    if (!address) {
+        packet[FLAGS + 1] |= NO_SUCH_NAME;
         return question->length;
-    packet[7] = 1;
-    memcpy(packet + question->length, record, sizeof record);
-    memcpy(packet + question->length + sizeof record, address->bytes + 12, 4);
-    return question->length + sizeof record + 4;
+    }
+    if (question->type != DNS_TYPE_A)
+        return question->length;
+    uint8_t *answer = packet + question->length;
+    packet[ANSWER_COUNT + 1] = 1;
+    memcpy(answer, record, sizeof record);
+    memcpy(answer + sizeof record, address->bytes + IPV4_OFFSET, sizeof(struct in_addr));
+    return question->length + sizeof record + sizeof(struct in_addr);
 }

@@ -1,7 +1,7 @@
 /* Just enough DNS for a stub resolver (RFC 1035). Pure functions. */
 #pragma once
 
-#include "common/network/host_rules.h"
+#include "common/network/address.h"
 
 enum { DNS_TYPE_A = 1, DNS_PACKET_MAX = 512 };
 

@@ -2,20 +2,9 @@
 #pragma once
 
 #include "common/base/buf.h"
-#include "common/network/host_rules.h"
+#include "relay/verdict.h"
 
-enum { HELLO_MAX = 32 * 1024 };
-
-/* Only HELLO_FINE and HELLO_OTHER_HOST are final: no bytes that follow would change them. */
-enum hello {
-    HELLO_INCOMPLETE, /* TLS or HTTP has begun. Hold the bytes until there are more. */
-    HELLO_UNDECIDED,  /* The bytes name no other host and may pass, but look at the next too. */
-    HELLO_FINE,       /* Another protocol, no name, or the expected one. */
-    HELLO_OTHER_HOST  /* Another name, or TLS or HTTP that cannot be read. */
-};
-
-/* Looks at up to HELLO_MAX bytes. With HELLO_OTHER_HOST, `other` is the name, or "" if unreadable.
- */
+/* Reads up to HELLO_MAX bytes. With HELLO_OTHER_HOST, `other` is the name, or "" if unreadable. */
 enum hello hello_inspect(const uint8_t *data, size_t size, const char *expected,
                          char other[HOST_NAME_SIZE]);
 

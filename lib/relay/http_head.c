@@ -6,13 +6,14 @@
  */
 #include "relay/http_head.h"
 
+#include <ctype.h>
 #include <strings.h>
 
-struct span {
+struct slice {
     const uint8_t *start, *end;
 };
 
-static size_t length_of(struct span span)
+static size_t length_of(struct slice span)
 {
     return (size_t)(span.end - span.start);
 }
@@ -29,35 +30,22 @@ static bool is_control(uint8_t byte)
     return byte < ' ';
 }
 
-static uint8_t lower(uint8_t byte)
-{
-    return byte >= 'A' && byte <= 'Z' ? (uint8_t)(byte | 0x20) : byte;
-}
-
+/* The relay never sets a locale, so the classes of <ctype.h> are ASCII's. */
 static bool is_letter(uint8_t byte)
 {
-    return lower(byte) >= 'a' && lower(byte) <= 'z';
-}
-
-static bool is_digit(uint8_t byte)
-{
-    return byte >= '0' && byte <= '9';
+    return isalpha(byte);
 }
 
 static bool is_in_method(uint8_t byte)
 {
-    bool capital = byte >= 'A' && byte <= 'Z';
-    return capital || byte == '-' || byte == '_';
+    if (isupper(byte))
+        return true;
+    return byte == '-' || byte == '_';
 }
 
 static bool is_in_word(uint8_t byte)
 {
     return !is_blank(byte);
-}
-
-static bool is_in_text_word(uint8_t byte)
-{
-    return !is_blank(byte) && !is_control(byte);
 }
 
 static bool is_in_authority(uint8_t byte)
@@ -70,26 +58,33 @@ static bool is_padding(uint8_t byte)
     return is_blank(byte) || is_control(byte);
 }
 
+static bool is_in_text_word(uint8_t byte)
+{
+    return !is_padding(byte);
+}
+
 /* Removes the bytes of one class from the front of `from`, and returns them. */
-static struct span take_while(struct span *from, bool (*belongs)(uint8_t))
+static struct slice take_while(struct slice *from, bool (*belongs)(uint8_t))
 {
     const uint8_t *start = from->start;
     while (from->start < from->end && belongs(*from->start))
         from->start++;
-    return (struct span){start, from->start};
+    return (struct slice){start, from->start};
 }
 
-static bool take_prefix(struct span *from, const char *prefix)
+static bool take_prefix(struct slice *from, const char *prefix)
 {
     size_t length = strlen(prefix);
-    if (length_of(*from) < length || strncasecmp((const char *)from->start, prefix, length) != 0)
+    if (length_of(*from) < length)
+        return false;
+    if (strncasecmp((const char *)from->start, prefix, length) != 0)
         return false;
     from->start += length;
     return true;
 }
 
 /* Without a newline, it returns false and `line` is all that there is. */
-static bool take_line(struct span *from, struct span *line)
+static bool take_line(struct slice *from, struct slice *line)
 {
     const uint8_t *newline = memchr(from->start, '\n', length_of(*from));
     *line = *from;
@@ -102,23 +97,26 @@ static bool take_line(struct span *from, struct span *line)
     return true;
 }
 
-static bool take_scheme(struct span *target)
+static bool take_scheme(struct slice *target)
 {
-    struct span rest = *target;
-    if (!length_of(take_while(&rest, is_letter)) || !take_prefix(&rest, "://"))
+    struct slice rest = *target;
+    struct slice scheme = take_while(&rest, is_letter);
+    if (!length_of(scheme))
+        return false;
+    if (!take_prefix(&rest, "://"))
         return false;
     *target = rest;
     return true;
 }
 
-static struct span target_of(struct span line)
+static struct slice target_of(struct slice line)
 {
     take_while(&line, is_in_word);
     take_while(&line, is_blank);
     return take_while(&line, is_in_word);
 }
 
-static bool is_path(struct span target)
+static bool is_path(struct slice target)
 {
     return take_prefix(&target, "/") || take_prefix(&target, "*");
 }
@@ -128,23 +126,26 @@ size_t http_version_match(size_t matched, uint8_t byte)
     static const uint8_t version[HTTP_VERSION_FOUND + 1] = " http/";
     if (is_blank(byte))
         return 1;
-    if (matched < HTTP_VERSION_FOUND && lower(byte) == version[matched])
+    if (matched < HTTP_VERSION_FOUND && tolower(byte) == version[matched])
         return matched + 1;
     return 0;
 }
 
-static bool has_version(struct span line)
+static bool has_version(struct slice line)
 {
     size_t matched = 0;
-    for (; line.start < line.end && matched != HTTP_VERSION_FOUND; line.start++)
-        matched = http_version_match(matched, *line.start);
-    return matched == HTTP_VERSION_FOUND;
+    for (const uint8_t *byte = line.start; byte < line.end; byte++) {
+        matched = http_version_match(matched, *byte);
+        if (matched == HTTP_VERSION_FOUND)
+            return true;
+    }
+    return false;
 }
 
 /* Some servers need no version after "GET /", and read headers all the same. */
-static bool has_method_and_target(struct span line)
+static bool has_method_and_target(struct slice line)
 {
-    struct span target = target_of(line);
+    struct slice target = target_of(line);
     take_while(&line, is_in_method);
     if (!length_of(take_while(&line, is_blank)))
         return false;
@@ -152,50 +153,63 @@ static bool has_method_and_target(struct span line)
 }
 
 /* No method holds a control character, but the first bytes of most binary protocols do. */
-static bool is_binary(struct span line)
+static bool is_binary(struct slice line)
 {
     take_while(&line, is_in_text_word);
     return length_of(line) && !is_blank(*line.start);
 }
 
 /* Some servers end a line at a carriage return alone, and others do not. */
-static bool has_carriage_return(struct span line)
+static bool has_carriage_return(struct slice line)
 {
     return memchr(line.start, '\r', length_of(line)) != NULL;
 }
 
-/* "name" or "name:port", between blanks. */
-static bool names(struct span authority, const char *expected, char other[HOST_NAME_SIZE])
+static struct slice trimmed(struct slice text)
 {
-    take_while(&authority, is_blank);
-    while (length_of(authority) && is_blank(authority.end[-1]))
-        authority.end--;
-    const uint8_t *port = authority.end;
-    while (port > authority.start && is_digit(port[-1]))
-        port--;
-    if (port > authority.start && port[-1] == ':')
-        authority.end = port - 1;
-    bool valid = name_normalize((const char *)authority.start, length_of(authority), other);
-    if (valid && equal(other, expected)) {
+    take_while(&text, is_blank);
+    while (length_of(text) && is_blank(text.end[-1]))
+        text.end--;
+    return text;
+}
+
+static struct slice without_port(struct slice authority)
+{
+    const uint8_t *colon = memrchr(authority.start, ':', length_of(authority));
+    if (!colon)
+        return authority;
+    for (const uint8_t *byte = colon + 1; byte < authority.end; byte++)
+        if (!isdigit(*byte))
+            return authority;
+    return (struct slice){authority.start, colon};
+}
+
+/* `authority` is "name" or "name:port", between blanks. Only another valid name stays in `other`.
+ */
+static bool names_expected(struct slice authority, const char *expected, char other[HOST_NAME_SIZE])
+{
+    struct slice host = without_port(trimmed(authority));
+    if (!name_normalize((const char *)host.start, length_of(host), other)) {
         *other = '\0';
-        return true;
+        return false;
     }
-    if (!valid)
-        *other = '\0';
-    return false;
+    if (!equal(other, expected))
+        return false;
+    *other = '\0';
+    return true;
 }
 
 /* A target may name a host too: "GET http://name/" and "CONNECT name:443". */
-static bool target_is_fine(struct span target, const char *expected, char other[HOST_NAME_SIZE])
+static bool target_is_fine(struct slice target, const char *expected, char other[HOST_NAME_SIZE])
 {
     if (is_path(target))
         return true;
     take_scheme(&target);
-    return names(take_while(&target, is_in_authority), expected, other);
+    return names_expected(take_while(&target, is_in_authority), expected, other);
 }
 
 /* Leaves the value in `line` if it is a Host header. */
-static bool take_host_name(struct span *line)
+static bool take_host_name(struct slice *line)
 {
     take_while(line, is_padding);
     if (!take_prefix(line, "host"))
@@ -204,18 +218,21 @@ static bool take_host_name(struct span *line)
     return take_prefix(line, ":");
 }
 
-static enum hello inspect_headers(struct span rest, const char *expected,
+static enum hello inspect_headers(struct slice rest, const char *expected,
                                   char other[HOST_NAME_SIZE])
 {
     bool after_host = false;
-    for (struct span line; take_line(&rest, &line);) {
+    struct slice line;
+    while (take_line(&rest, &line)) {
         if (!length_of(line))
             return HELLO_FINE;
-        bool continues_host = after_host && is_blank(*line.start);
-        if (continues_host || has_carriage_return(line))
+        /* Some servers join a line that starts with a blank to the Host header before it. */
+        if (after_host && is_blank(*line.start))
+            return HELLO_OTHER_HOST;
+        if (has_carriage_return(line))
             return HELLO_OTHER_HOST;
         after_host = take_host_name(&line);
-        if (after_host && !names(line, expected, other))
+        if (after_host && !names_expected(line, expected, other))
             return HELLO_OTHER_HOST;
     }
     return HELLO_INCOMPLETE;
@@ -224,18 +241,21 @@ static enum hello inspect_headers(struct span rest, const char *expected,
 enum hello http_head_inspect(const uint8_t *data, size_t size, const char *expected,
                              char other[HOST_NAME_SIZE])
 {
-    struct span rest = {data, data + size};
-    struct span line;
+    struct slice rest = {data, data + size};
+    struct slice line;
     take_while(&rest, is_blank);
     bool whole = take_line(&rest, &line);
     if (is_binary(line))
         return HELLO_FINE;
     bool versioned = has_version(line);
-    if (!versioned && !has_method_and_target(line))
-        return whole ? HELLO_FINE : HELLO_UNDECIDED;
+    bool is_request = versioned || has_method_and_target(line);
     if (!whole)
-        return HELLO_INCOMPLETE;
-    if (has_carriage_return(line) || !target_is_fine(target_of(line), expected, other))
+        return is_request ? HELLO_INCOMPLETE : HELLO_UNDECIDED;
+    if (!is_request)
+        return HELLO_FINE;
+    if (has_carriage_return(line))
+        return HELLO_OTHER_HOST;
+    if (!target_is_fine(target_of(line), expected, other))
         return HELLO_OTHER_HOST;
     /* In HTTP/0.9 this line is the whole request, and the client now waits. */
     if (!versioned && !length_of(rest))
@@ -245,11 +265,11 @@ enum hello http_head_inspect(const uint8_t *data, size_t size, const char *expec
 
 bool http_head_has_begun(const uint8_t *data, size_t size)
 {
-    struct span rest = {data, data + size};
+    struct slice rest = {data, data + size};
     take_while(&rest, is_blank);
     if (!length_of(rest) || has_method_and_target(rest))
         return true;
     take_while(&rest, is_in_method);
-    struct span gap = take_while(&rest, is_blank);
+    struct slice gap = take_while(&rest, is_blank);
     return length_of(gap) && !length_of(rest);
 }

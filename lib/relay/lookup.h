@@ -31,5 +31,6 @@ struct lookups {
 
 /* Starts a lookup if need be. Returns true once it is done; no address then means it failed. */
 bool lookups_get(struct lookups *lookups, const char *name, struct address_list *addresses);
-/* Whether one of the host's interfaces has this address. In doubt, it has. */
+/* Whether one of the host's interfaces has this address. It is also true if they cannot be listed.
+ */
 bool lookups_is_own(struct lookups *lookups, const struct address *address);

@@ -16,5 +16,6 @@ relay_sources = files(
   'relay_rights.c',
   'resolver.c',
   'tell_keeper.c',
+  'tls_hello.c',
 ) + [relay_filters]
 relay_code = static_library('relay', relay_sources, kwargs: internal)

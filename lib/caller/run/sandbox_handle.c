@@ -16,7 +16,9 @@ static int send_network(struct sandbox *sandbox)
     struct proxy proxy;
     if (!sandbox->plan.allowed.count && !sandbox->plan.published.count)
         return 0;
-    (void)proxy_parse(&arena, pool->proxy_url, pool->proxy_exceptions, &proxy, NULL);
+    /* The pool has checked the URL, so only memory can be lacking. */
+    if (proxy_parse(&arena, pool->proxy_url, pool->proxy_exceptions, &proxy, NULL) < 0)
+        return fail_with(ENOMEM);
     proxy_codec(&(struct codec){.out = &settings}, &proxy);
     cleanup_fd int file = memory_file("sbx-proxy", settings.data, settings.length);
     if (file < 0)

@@ -1,7 +1,7 @@
 /* Questions about a socket, and ways to end one. */
 #pragma once
 
-#include "common/network/host_rules.h"
+#include "common/network/address.h"
 
 /* The value of a SOL_SOCKET option, or -1. */
 int socket_option(int socket, int option);

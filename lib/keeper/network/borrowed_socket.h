@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "common/network/host_rules.h"
+#include "common/network/address.h"
 
 /* A duplicate of descriptor `fd` of the thread `tid`, or -1. */
 int borrowed_socket(pid_t tid, int fd);
