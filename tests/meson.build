@@ -30,6 +30,14 @@ test('unit', executable(
   dependencies: [check, system_libraries, libcap, dependency('libseccomp')],
 ), suite: 'unit', timeout: 300)
 
+test('relay', executable(
+  'relay-tests', 'unit/main.c', 'unit/test_relay.c', relay_filters,
+  c_args: '-DKEEPER_PATH="@0@"'.format(keeper.full_path()),
+  include_directories: private_include,
+  link_with: [keeper_code, common_code],
+  dependencies: check,
+), depends: keeper, suite: 'unit', timeout: 300)
+
 library_tests = files(
   'unit/main.c',
   'unit/running.c',

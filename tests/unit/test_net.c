@@ -285,13 +285,13 @@ TEST(no_split_and_no_lenient_spelling_lets_a_request_name_another_host)
     char other[HOST_NAME_SIZE];
     size_t passed;
     for (int round = 0; round < 20000; round++) {
-        cleanup_buf struct buf foreign = {0};
+        cleanup_buf struct buf for_other = {0};
         cleanup_buf struct buf own = {0};
-        size_t host_at = add_lenient_request(&foreign, "b.test");
+        size_t host_at = add_lenient_request(&for_other, "b.test");
         add_lenient_request(&own, "a.test");
-        expect(judge_in_pieces(&foreign, chance(12), &passed, other) == HELLO_OTHER_HOST &&
+        expect(judge_in_pieces(&for_other, chance(12), &passed, other) == HELLO_OTHER_HOST &&
                    equal(other, "b.test") && passed <= host_at,
-               "%s", foreign.data);
+               "%s", for_other.data);
         enum hello verdict = judge_in_pieces(&own, chance(12), &passed, other);
         expect(verdict == HELLO_FINE || passed == own.length, "%s", own.data);
     }
