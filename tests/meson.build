@@ -41,9 +41,11 @@ test('relay', executable(
 library_tests = files(
   'unit/main.c',
   'unit/running.c',
+  'unit/test_admin.c',
   'unit/test_commands.c',
   'unit/test_library.c',
   'unit/test_pending_changes.c',
+  'unit/test_policies.c',
   'unit/test_pools.c',
   'unit/test_processes.c',
   'unit/test_reports.c',
