@@ -13,6 +13,7 @@
 #include <linux/openat2.h>
 #include <sys/statvfs.h>
 
+/* A path that may get a guard, as it is now. */
 struct spot {
     const char *path;
     int fd;
@@ -33,24 +34,42 @@ static int spot_open(struct spot *spot, const char *path)
     struct statvfs mounted;
     spot->path = path;
     spot->fd = open_resolved(AT_FDCWD, path, O_PATH | O_NOFOLLOW, RESOLVE_NO_SYMLINKS);
-    if (spot->fd < 0 || fstatvfs(spot->fd, &mounted) < 0 ||
-        statx(spot->fd, "", AT_EMPTY_PATH, STATX_TYPE | STATX_SIZE | STATX_MODE, &spot->status) < 0)
+    if (spot->fd < 0)
+        return -1;
+    if (fstatvfs(spot->fd, &mounted) < 0)
+        return -1;
+    if (statx(spot->fd, "", AT_EMPTY_PATH, STATX_TYPE | STATX_SIZE | STATX_MODE, &spot->status) < 0)
         return -1;
     spot->mount_root = spot->status.stx_attributes & STATX_ATTR_MOUNT_ROOT;
     spot->read_only = mounted.f_flag & ST_RDONLY;
     return 0;
 }
 
-/* Mounts `source` over a spot or, with -1, an empty folder. */
+/* The next two mount over a spot. They fall back on mount(2) where the kernel has nothing else. */
 static int cover(const struct spot *spot, int source, unsigned attributes)
 {
-    cleanup_fd int tree = source < 0 ? tree_create("tmpfs", WORDS("mode", "1555"), attributes)
-                                     : tree_clone(source, "", true, attributes);
-    if (tree >= 0 || errno != ENOSYS)
-        return tree < 0 ? -1 : tree_attach(tree, spot->fd, "");
-    tree = source < 0 ? old_create("tmpfs", "mode=1555", attributes, AT_FDCWD, spot->path)
-                      : old_bind(source, attributes, AT_FDCWD, spot->path);
-    return tree < 0 ? -1 : 0;
+    cleanup_fd int tree = tree_clone(source, "", true, attributes);
+    if (tree >= 0)
+        return tree_attach(tree, spot->fd, "");
+    if (errno != ENOSYS)
+        return -1;
+    tree = old_bind(source, attributes, AT_FDCWD, spot->path);
+    if (tree < 0)
+        return -1;
+    return 0;
+}
+
+static int cover_with_empty_folder(const struct spot *spot, unsigned attributes)
+{
+    cleanup_fd int tree = tree_create("tmpfs", WORDS("mode", "1555"), attributes);
+    if (tree >= 0)
+        return tree_attach(tree, spot->fd, "");
+    if (errno != ENOSYS)
+        return -1;
+    tree = old_create("tmpfs", "mode=1555", attributes, AT_FDCWD, spot->path);
+    if (tree < 0)
+        return -1;
+    return 0;
 }
 
 static bool is_missing(void)
@@ -140,20 +159,19 @@ static int mask(const char *path)
     if (is_mask(&spot))
         return 0;
     if (S_ISDIR(spot.status.stx_mode))
-        return cover(&spot, -1, mount_attributes(MOUNT_NOEXEC));
+        return cover_with_empty_folder(&spot, mount_attributes(MOUNT_NOEXEC));
     cleanup_fd int empty = open(EMPTY_FILE, O_PATH | O_CLOEXEC);
-    if (empty < 0) {
-        /* Without it, nothing is hidden: that must not pass for a path that is missing. */
-        errno = EIO;
-        return -1;
-    }
+    /* A missing file would be taken for a missing path, and then nothing would be hidden. */
+    if (empty < 0)
+        return fail_with(EIO);
     return cover(&spot, empty, mount_attributes(MOUNT_NOEXEC));
 }
 
 /* A command could plant a link that would have sbx mask the system itself. */
 static bool is_system(const char *path)
 {
-    return !strchr(path + 1, '/') || path_within(path, "/dev") || path_within(path, "/proc");
+    bool is_top_level = !strchr(path + 1, '/');
+    return is_top_level || path_within(path, "/dev") || path_within(path, "/proc");
 }
 
 struct hiding {
@@ -170,10 +188,8 @@ static int hide_through_links(struct hiding *hiding, const char *path, bool name
 {
     cleanup_arena struct arena arena = {0};
     struct route route = route_find(&arena, "/", path);
-    if (arena.failed) {
-        errno = ENOMEM;
-        return -1;
-    }
+    if (arena.failed)
+        return fail_with(ENOMEM);
     if (!route.exists && !named)
         return 0;
     each (waypoint, route.waypoints) {
@@ -190,16 +206,24 @@ static int hide_through_links(struct hiding *hiding, const char *path, bool name
 static int hide(struct hiding *hiding, const char *path, bool named)
 {
     cleanup_spot struct spot spot = {.fd = -1};
-    if (spot_open(&spot, path) < 0)
-        return errno == ELOOP ? hide_through_links(hiding, path, named) : -1;
+    if (spot_open(&spot, path) < 0) {
+        if (errno == ELOOP)
+            return hide_through_links(hiding, path, named);
+        return -1;
+    }
     if (S_ISLNK(spot.status.stx_mode))
         return hide_through_links(hiding, path, named);
-    return is_mask(&spot) ? 0 : mask(path);
+    if (is_mask(&spot))
+        return 0;
+    return mask(path);
 }
 
 static int hide_if_there(struct hiding *hiding, const char *path, bool named, sbx_error **err)
 {
-    if (hide(hiding, path, named) == 0 || is_missing() || errno == EACCES)
+    if (hide(hiding, path, named) == 0)
+        return 0;
+    /* What init cannot reach with its capabilities, no command can. */
+    if (is_missing() || errno == EACCES)
         return 0;
     return cannot("hide", path, err);
 }
@@ -211,7 +235,7 @@ int guard_hide(const char *path, sbx_error **err)
     return hide_if_there(&hiding, path, true, err);
 }
 
-/* Only where no link is on the way, for one could lead out of the cache. */
+/* It follows no link, since one could lead out of the cache to a file of the host. */
 static int remove_from_cache(const char *path)
 {
     cleanup_arena struct arena arena = {0};

@@ -1,13 +1,7 @@
 /* Builds the sandbox's root from the plan's list of mounts. */
 #pragma once
 
-#include "init/init.h"
-
-struct root {
-    struct inside *inside;
-    int fd;
-    VEC(int) folders; /* Each tmpfs of the plan, in order. */
-};
+#include "init/attach.h"
 
 /* Starts an empty root, on top of the old one, whose paths stay reachable. */
 int root_begin(struct root *root, sbx_error **err);

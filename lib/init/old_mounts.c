@@ -9,17 +9,23 @@
 #include <mntent.h>
 #include <sys/statvfs.h>
 
-static const char *spell(struct arena *arena, int fd)
+static const char *path_of(struct arena *arena, int fd)
 {
     return arena_printf(arena, "/proc/self/fd/%d", fd);
 }
 
 static unsigned long flags_for(unsigned attributes)
 {
-    return (attributes & MOUNT_ATTR_RDONLY ? MS_RDONLY : 0) |
-           (attributes & MOUNT_ATTR_NOSUID ? MS_NOSUID : 0) |
-           (attributes & MOUNT_ATTR_NODEV ? MS_NODEV : 0) |
-           (attributes & MOUNT_ATTR_NOEXEC ? MS_NOEXEC : 0);
+    unsigned long flags = 0;
+    if (attributes & MOUNT_ATTR_RDONLY)
+        flags |= MS_RDONLY;
+    if (attributes & MOUNT_ATTR_NOSUID)
+        flags |= MS_NOSUID;
+    if (attributes & MOUNT_ATTR_NODEV)
+        flags |= MS_NODEV;
+    if (attributes & MOUNT_ATTR_NOEXEC)
+        flags |= MS_NOEXEC;
+    return flags;
 }
 
 /* A remount sets every flag anew, so those in force are named again. */
@@ -32,45 +38,65 @@ static int remount(const char *path, unsigned attributes)
     return mount(NULL, path, NULL, MS_BIND | MS_REMOUNT | kept | flags_for(attributes), NULL);
 }
 
-int old_restrict(int tree, bool recursive, unsigned attributes)
+static int remount_listed(FILE *table, const char *top, unsigned attributes)
 {
-    cleanup_arena struct arena arena = {0};
-    const char *top = path_link(&arena, AT_FDCWD, spell(&arena, tree));
-    if (!top || remount(spell(&arena, tree), attributes) < 0)
-        return -1;
-    FILE *table = recursive && is_folder(top) ? setmntent("/proc/self/mounts", "re") : NULL;
+    for (const struct mntent *entry = getmntent(table); entry; entry = getmntent(table))
+        if (path_below(entry->mnt_dir, top) && remount(entry->mnt_dir, attributes) < 0)
+            return -1;
+    return 0;
+}
+
+static int remount_below(const char *top, unsigned attributes)
+{
+    FILE *table = setmntent("/proc/self/mounts", "re");
     if (!table)
-        return recursive && is_folder(top) ? -1 : 0;
-    int result = 0;
-    for (const struct mntent *entry; result == 0 && (entry = getmntent(table));)
-        if (path_below(entry->mnt_dir, top))
-            result = remount(entry->mnt_dir, attributes);
+        return -1;
+    int result = remount_listed(table, top, attributes);
     endmntent(table);
     return result;
 }
 
-static int attach(const char *source, const char *type, unsigned long flags, const char *options,
-                  int dir, const char *name)
+int old_restrict(int tree, bool recursive, unsigned attributes)
+{
+    cleanup_arena struct arena arena = {0};
+    const char *top = path_link(&arena, AT_FDCWD, path_of(&arena, tree));
+    if (!top)
+        return -1;
+    if (remount(path_of(&arena, tree), attributes) < 0)
+        return -1;
+    if (recursive && is_folder(top))
+        return remount_below(top, attributes);
+    return 0;
+}
+
+static int mount_at(const char *source, const char *type, unsigned long flags, const char *options,
+                    int dir, const char *name)
 {
     cleanup_arena struct arena arena = {0};
     cleanup_fd int target = open_resolved(dir, name, O_PATH, RESOLVE_NO_SYMLINKS);
-    if (target < 0 || mount(source, spell(&arena, target), type, flags, options) < 0)
+    if (target < 0)
         return -1;
-    /* gVisor cannot send a descriptor that is only a path, and a tmpfs goes to the keeper. */
-    return open_resolved(dir, name, type ? O_RDONLY : O_PATH, RESOLVE_NO_SYMLINKS);
+    return mount(source, path_of(&arena, target), type, flags, options);
 }
 
 int old_bind(int source, unsigned attributes, int dir, const char *name)
 {
     cleanup_arena struct arena arena = {0};
-    cleanup_fd int tree =
-        source < 0 ? -1 : attach(spell(&arena, source), NULL, MS_BIND | MS_REC, NULL, dir, name);
-    return tree < 0 || (attributes && old_restrict(tree, true, attributes) < 0) ? -1
-                                                                                : fd_take(&tree);
+    if (mount_at(path_of(&arena, source), NULL, MS_BIND | MS_REC, NULL, dir, name) < 0)
+        return -1;
+    cleanup_fd int tree = open_resolved(dir, name, O_PATH, RESOLVE_NO_SYMLINKS);
+    if (tree < 0)
+        return -1;
+    if (attributes && old_restrict(tree, true, attributes) < 0)
+        return -1;
+    return fd_take(&tree);
 }
 
 int old_create(const char *type, const char *options, unsigned attributes, int dir,
                const char *name)
 {
-    return attach(type, type, flags_for(attributes), options, dir, name);
+    if (mount_at(type, type, flags_for(attributes), options, dir, name) < 0)
+        return -1;
+    /* A tmpfs goes to the keeper, and gVisor cannot send a descriptor that is only a path. */
+    return open_resolved(dir, name, O_RDONLY, RESOLVE_NO_SYMLINKS);
 }

@@ -10,7 +10,9 @@ int ruleset_create(struct ruleset *ruleset, unsigned abi)
     if (abi < LANDLOCK_USABLE)
         return 0;
     ruleset->fd = landlock_create(abi);
-    return ruleset->fd < 0 ? -1 : 0;
+    if (ruleset->fd < 0)
+        return -1;
+    return 0;
 }
 
 static int add_rule(const struct ruleset *ruleset, int fd, uint64_t rights)
@@ -23,8 +25,9 @@ static int add_rule(const struct ruleset *ruleset, int fd, uint64_t rights)
 /* A socket that the sandbox made needs no right; one of the host must be mounted by name. */
 int ruleset_grant(const struct ruleset *ruleset, int fd, unsigned flags)
 {
-    uint64_t rights =
-        LANDLOCK_READ_FILE | LANDLOCK_READ_DIR | (flags & MOUNT_NOEXEC ? 0 : LANDLOCK_EXECUTE);
+    uint64_t rights = LANDLOCK_READ_FILE | LANDLOCK_READ_DIR;
+    if (!(flags & MOUNT_NOEXEC))
+        rights |= LANDLOCK_EXECUTE;
     if (flags & (MOUNT_WRITABLE | MOUNT_DEVICE))
         rights |= LANDLOCK_WRITE_FILE | LANDLOCK_TRUNCATE;
     if (flags & MOUNT_WRITABLE)
@@ -39,16 +42,23 @@ int ruleset_grant(const struct ruleset *ruleset, int fd, unsigned flags)
 void ruleset_grant_stream(const struct ruleset *ruleset, int fd)
 {
     struct stat status;
-    if (fstat(fd, &status) < 0 || !(S_ISCHR(status.st_mode) || S_ISREG(status.st_mode)))
+    uint64_t rights = 0;
+    if (fstat(fd, &status) < 0)
+        return;
+    if (!S_ISCHR(status.st_mode) && !S_ISREG(status.st_mode))
         return;
     int mode = fcntl(fd, F_GETFL) & O_ACCMODE;
-    (void)add_rule(ruleset, fd,
-                   (mode == O_WRONLY ? 0 : LANDLOCK_READ_FILE) |
-                       (mode == O_RDONLY ? 0 : LANDLOCK_WRITE_FILE | LANDLOCK_TRUNCATE));
+    if (mode != O_WRONLY)
+        rights |= LANDLOCK_READ_FILE;
+    if (mode != O_RDONLY)
+        rights |= LANDLOCK_WRITE_FILE | LANDLOCK_TRUNCATE;
+    (void)add_rule(ruleset, fd, rights);
 }
 
 int ruleset_enforce(struct ruleset *ruleset)
 {
     cleanup_fd int fd = fd_take(&ruleset->fd);
-    return fd < 0 ? 0 : landlock_enforce(fd);
+    if (fd < 0)
+        return 0;
+    return landlock_enforce(fd);
 }

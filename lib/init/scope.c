@@ -7,8 +7,10 @@
 
 #include <sys/resource.h>
 
+/* The limits that may carry the mark, in the order in which they are tried. */
 static const __rlimit_resource_t carriers[] = {RLIMIT_LOCKS, RLIMIT_RSS};
 
+/* A hard limit can only be lowered, so marks count down from the caller's own. */
 static rlim_t mark_for(__rlimit_resource_t carrier, uint32_t id)
 {
     struct rlimit own = {0};
@@ -30,19 +32,23 @@ int scope_mark(uint32_t id)
 static int read_hard_locks_limit(pid_t pid, rlim_t *hard)
 {
     static const char label[] = "Max file locks";
-    char path[32], text[2048];
+    char path[32];
+    char text[2048];
     snprintf(path, sizeof path, "/proc/%d/limits", pid);
     if (file_read_short(AT_FDCWD, path, text, sizeof text) < 0)
         return -1;
     const char *at = strstr(text, label);
     if (!at)
         return -1;
+    /* The soft limit comes first. */
     at += strlen(label);
     at += strspn(at, " ");
     at += strcspn(at, " ");
     char *end;
     *hard = strtoull(at, &end, 10);
-    return end == at ? -1 : 0;
+    if (end == at)
+        return -1;
+    return 0;
 }
 
 static int get_hard_limit(pid_t pid, __rlimit_resource_t carrier, rlim_t *hard)
@@ -52,28 +58,39 @@ static int get_hard_limit(pid_t pid, __rlimit_resource_t carrier, rlim_t *hard)
         *hard = limit.rlim_max;
         return 0;
     }
-    return errno == EPERM && carrier == RLIMIT_LOCKS ? read_hard_locks_limit(pid, hard) : -1;
+    if (errno == EPERM && carrier == RLIMIT_LOCKS)
+        return read_hard_locks_limit(pid, hard);
+    return -1;
 }
 
 uint32_t scope_of(pid_t pid)
 {
     for (size_t i = 0; i < COUNT(carriers); i++) {
-        rlim_t hard, unmarked = mark_for(carriers[i], 0);
-        if (get_hard_limit(pid, carriers[i], &hard) == 0 && hard < unmarked)
+        rlim_t unmarked = mark_for(carriers[i], 0);
+        rlim_t hard;
+        if (get_hard_limit(pid, carriers[i], &hard) < 0)
+            continue;
+        if (hard < unmarked)
             return (uint32_t)smaller(unmarked - hard, UINT32_MAX);
     }
     return 0;
 }
 
+/* Returns whether it found a process to kill. */
 static bool kill_round(const struct plan *plan, uint32_t id)
 {
     cleanup_arena struct arena arena = {0};
     process_list tree = process_tree(&arena, getpid(), plan->kernel.lacks_subreapers);
     bool found = false;
+    /* The first is the caller itself. */
     for (size_t i = 1; i < tree.count; i++) {
         const struct process_facts *process = &tree.items[i];
-        if (process_alive(process) && (id == 0 || scope_of(process->pid) == id))
-            found |= process_signal_listed(process, SIGKILL) == 0;
+        if (!process_alive(process))
+            continue;
+        if (id != 0 && scope_of(process->pid) != id)
+            continue;
+        if (process_signal_listed(process, SIGKILL) == 0)
+            found = true;
     }
     return found;
 }
@@ -84,9 +101,13 @@ static bool kill_round(const struct plan *plan, uint32_t id)
  */
 void scope_kill(const struct plan *plan, uint32_t id)
 {
-    for (int clean = 0; clean < 2;) {
-        clean = kill_round(plan, id) ? 0 : clean + 1;
-        if (!clean)
+    int clean_rounds = 0;
+    while (clean_rounds < 2) {
+        if (kill_round(plan, id)) {
+            clean_rounds = 0;
             clock_sleep(MILLISECOND / 4);
+        } else {
+            clean_rounds++;
+        }
     }
 }

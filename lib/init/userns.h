@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/base/error.h"
+#include "common/base/proc.h"
 #include "common/plan/plan.h"
 
 /* Maps `identity`'s inner ids to its host ids in the namespace of `pid`; 0 is the caller itself. */
@@ -9,7 +10,8 @@ int userns_map(pid_t pid, const struct identity *identity, sbx_error **err);
 /* If the error is a host's refusal of namespaces, adds the cause and the fixes. Returns -1. */
 int userns_explain(sbx_error **err);
 
-/* The last namespace made for mapping an owner, kept because most mounts have the same one. */
+/* owner_map.c: the last namespace made for mapping an owner, kept because most mounts have the same
+ * one. */
 struct owner_map {
     int userns;
     uid_t uid;

@@ -24,7 +24,8 @@ int monitor_spawn(struct bridge *bridge, int scratch, sbx_error **err)
     struct arena *arena = &inside->arena;
     cleanup_message struct message fds = {0};
     struct launch launch = {.argv = inside->plan->monitor.argv, .workdir = "/"};
-    struct child child;
+    /* It closes the listener. With nobody listening, a call that the filter refuses just fails. */
+    cleanup_child struct child child = NO_CHILD;
     int link[2];
     int log[2];
     if (channel_pair(link) < 0)
@@ -42,9 +43,5 @@ int monitor_spawn(struct bridge *bridge, int scratch, sbx_error **err)
     strings_add(arena, &launch.environment, "TMPDIR=" MONITOR_FOLDER "/state");
     if (arena->failed)
         return fail_memory(err);
-    if (spawn_command(inside, &launch, &fds, &child, err) < 0)
-        return -1;
-    /* With nobody listening, a call that the filter refuses just fails. */
-    fd_close(&child.listener);
-    return 0;
+    return spawn_command(inside, &launch, &fds, &child, err);
 }
