@@ -82,6 +82,13 @@ def test_the_abi_keeps_all_that_the_baseline_has():
     assert all(name in (SOURCE / "man/libsandbox.3").read_text() for name in exported)
 
 
+def test_a_c_test_calls_each_exported_function():
+    """It asks the linker, so a name in a comment or in a file that is not built does not count."""
+    exported = set(re.findall(r" T (\w+)@@", sh(f"nm -D {BUILD}/lib/libsandbox.so")))
+    called = set(re.findall(r" U (\w+)", sh(f"nm -D {BUILD}/tests/library-tests-shared")))
+    assert len(exported) >= 70 and sorted(exported - called) == []
+
+
 def test_the_constants_keep_their_values(top):
     values = (SOURCE / "tests/release/constants.txt").read_text().splitlines()
     (top / "constants.c").write_text("#include <sandbox/sandbox.h>\n" + "".join(f'_Static_assert({line}, "");\n' for line in values))
