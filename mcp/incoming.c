@@ -1,8 +1,6 @@
 /* Measures a message before json-c builds its tree. */
 #include "incoming.h"
 
-#include "common/base/text.h"
-
 #include <malloc.h>
 
 /* Once it has freed a large block, glibc would put later ones in its heap, and keep their pages. */
@@ -19,7 +17,7 @@ const char *incoming_check(const char *text, size_t length, struct json_span *wh
     *whole = (struct json_span){0};
     if (memchr(text, '\0', length))
         return "it holds a NUL byte";
-    if (!utf8_valid(text, length))
+    if (!is_utf8(text, length))
         return "it is not valid UTF-8";
     return span_check(text, length, whole, values);
 }

@@ -29,6 +29,21 @@ void add_line(char **text, const char *line)
     *text = longer;
 }
 
+/* Most messages are all ASCII. Passing over that a word at a time keeps 16 MiB quick to check. */
+bool is_utf8(const char *text, size_t length)
+{
+    const uint64_t high_bits = UINT64_C(0x8080808080808080);
+    size_t ascii = 0;
+    while (length - ascii >= sizeof high_bits) {
+        uint64_t word;
+        memcpy(&word, text + ascii, sizeof word);
+        if (word & high_bits)
+            break;
+        ascii += sizeof word;
+    }
+    return utf8_valid(text + ascii, length - ascii);
+}
+
 const char *member_text(json_object *object, const char *key)
 {
     json_object *value = json_member(object, key);
@@ -64,7 +79,7 @@ static char *as_ascii(const char *text)
 /* A path of the host may be any bytes, and a message must be UTF-8. */
 void put_text(json_object *container, const char *key, const char *text)
 {
-    if (utf8_valid(text, strlen(text))) {
+    if (is_utf8(text, strlen(text))) {
         put(container, key, json_object_new_string(text));
         return;
     }

@@ -26,6 +26,8 @@ enum rpc_error {
 char *format(const char *pattern, ...) __attribute__((format(printf, 1, 2), returns_nonnull));
 /* Adds a line to *text, which may be NULL. */
 void add_line(char **text, const char *line);
+/* utf8_valid, for a long text that is known to hold no NUL. */
+bool is_utf8(const char *text, size_t length);
 
 /* NULL unless the member is a string. Unlike json_text, it takes one that holds a NUL. */
 const char *member_text(json_object *object, const char *key);
