@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/base/buf.h"
-#include "relay/verdict.h"
+#include "relay/hello_verdict.h"
 
 /* Reads up to HELLO_MAX bytes. With HELLO_OTHER_HOST, `other` is the name, or "" if unreadable. */
 enum hello hello_inspect(const uint8_t *data, size_t size, const char *expected,

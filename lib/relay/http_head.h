@@ -1,7 +1,7 @@
 /* The head of an HTTP/1 request, read as the most lenient server would read it. */
 #pragma once
 
-#include "relay/verdict.h"
+#include "relay/hello_verdict.h"
 
 /* With HELLO_OTHER_HOST, `other` is the name that was found, or "" if the head cannot be read. */
 enum hello http_head_inspect(const uint8_t *data, size_t size, const char *expected,

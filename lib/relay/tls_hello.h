@@ -1,7 +1,7 @@
 /* The server name in a TLS ClientHello (RFC 8446, 6066). Pure functions. */
 #pragma once
 
-#include "relay/verdict.h"
+#include "relay/hello_verdict.h"
 
 /* Whether a server could take these bytes for TLS. True also while there are too few to tell. */
 bool tls_may_begin(const uint8_t *data, size_t size);

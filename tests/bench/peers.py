@@ -90,7 +90,7 @@ def runsc(run, folder):
 
 
 def bare_vm(run):
-    """QEMU's own command line, with no sbx around it. The same agent boots, is asked to run nothing, and is killed."""
+    """QEMU's own command line, with no sbx around it. The same guest server boots, is asked to run nothing, and is killed."""
     with subprocess.Popen([run, "--runtime", "qemu", "sh", "-c", "echo; cat"], stdin=-1, stdout=-1) as sample:
         sample.stdout.readline()
         monitor = Path(f"/proc/{descendants(sample.pid)[2]}")
@@ -104,7 +104,7 @@ def bare_vm(run):
     def boot():
         ours, theirs = socket.socketpair()
         with ours, theirs, subprocess.Popen(argv, stdin=theirs, stderr=subprocess.DEVNULL) as qemu:
-            # An empty frame: the agent's complaint about it shows that the guest is up.
+            # An empty frame: the guest server's complaint about it shows that the guest is up.
             ours.sendall(bytes(12))
             ours.recv(1)
             qemu.kill()

@@ -32,7 +32,7 @@ def source():
     return Path(os.environ["SBX_FIRECRACKER_SOURCE"])
 
 
-def test_the_handshake_reaches_the_real_agent(seen):
+def test_the_handshake_reaches_the_real_guest_server(seen):
     report = seen["done"].report
     assert (report["sandbox_tier"], report["enforcement"], seen["made"]) == ("microvm-firecracker", "vm", "made\n")
     assert "cloud" in seen["done"].stdout
