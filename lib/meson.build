@@ -6,9 +6,11 @@ libarchive = dependency('libarchive', required: get_option('images'))
 # The same goes for zlib and libgit2, which are loaded for a patch or a review.
 cc.has_header('zlib.h', required: true)
 has_libgit2 = cc.has_header('git2.h', required: get_option('diffs'))
+# libcap is linked statically where it can be: the guest server must be, and the keeper starts sooner.
+libcap = dependency('libcap', static: true)
 has_guest_server = get_option('guests').require(
-  cc.links('int main(void) { return 0; }', args: '-static', name: 'a static libc'),
-  error_message: 'the guest server needs a static libc',
+  cc.links('int main(void) { return 0; }', args: '-static', dependencies: libcap, name: 'a static libc and libcap'),
+  error_message: 'the guest server needs a static libc and a static libcap',
 ).allowed()
 configure_file(
   output: 'config.h',

@@ -14,7 +14,7 @@ libarchive-dev libarchive-devel libarchive
 libgit2-dev libgit2-devel libgit2
 zlib1g-dev zlib-devel zlib
 libmicrohttpd-dev libmicrohttpd-devel libmicrohttpd
-libcap-dev libcap-devel libcap
+libcap-dev libcap-devel,libcap-static libcap
 check check-devel check
 python3 python3 python
 python3-pytest python3-pytest python-pytest
@@ -72,7 +72,7 @@ list_missing() {
     for program in cc meson ninja pkg-config; do
         command -v "$program" >/dev/null || missing="$missing $program"
     done
-    for library in json-c libseccomp nettle zlib; do
+    for library in json-c libseccomp libcap nettle zlib; do
         pkg-config --exists "$library" 2>/dev/null || missing="$missing $library(headers)"
     done
     [ -z "$missing" ] || {

@@ -72,7 +72,5 @@ lists = custom_target(
 common_sources += [syscall_table, lists]
 common_code = static_library('common', common_sources, kwargs: internal)
 
-# libcap is linked statically: the guest server must be, and the keeper starts sooner.
-libcap = dependency('libcap', static: true)
 rights_sources = files('host/rights.c')
 rights_code = static_library('rights', rights_sources, kwargs: internal)
