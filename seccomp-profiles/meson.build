@@ -3,5 +3,6 @@ profile_parts = files(
   'parts/no-setuid.json', 'parts/pairs-only.json', 'parts/quiet-chown.json',
   'parts/shared-host.json', 'parts/tcp-only.json', 'parts/watch.json',
 )
+keeper_profile = files('own/keeper.json')
 relay_profiles = files('own/relay.json', 'own/relay-no-unix.json', 'own/relay-offline.json')
 install_data(profiles, install_dir: get_option('datadir') / 'libsandbox/seccomp')

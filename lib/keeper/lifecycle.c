@@ -1,5 +1,6 @@
 /* The life of the sandbox as a whole: its start, init's messages, and its end. */
 #include "keeper/keeper.h"
+#include "keeper/keeper_rights.h"
 
 #include <signal.h>
 #include <sys/resource.h>
@@ -67,7 +68,10 @@ int sandbox_start(struct keeper *keeper, sbx_error **err)
         return -1;
     if (plan_is_session(plan))
         allow_more_descriptors();
-    return open_network(keeper, err);
+    if (open_network(keeper, err) < 0)
+        return -1;
+    /* Init is setting up meanwhile, so the time that this takes does not delay the command. */
+    return keeper_give_up_rights(plan, keeper->tier, err);
 }
 
 /* A result waits for this unless init was alone: no process can touch the workspace after it. */

@@ -1,8 +1,15 @@
 # The process outside each sandbox.
+keeper_filter = custom_target(
+  input: keeper_profile,
+  output: 'keeper_filter.c',
+  command: [make_filters, '--each', '@INPUT@'],
+  capture: true,
+)
 keeper_sources = files(
   'budget.c',
   'findings.c',
   'init_process.c',
+  'keeper_rights.c',
   'leftovers.c',
   'lifecycle.c',
   'limits/cgroup1.c',
@@ -27,5 +34,5 @@ keeper_sources = files(
   'pump.c',
   'runs.c',
   'streams.c',
-)
+) + [keeper_filter]
 keeper_code = static_library('keeper', keeper_sources, kwargs: internal)

@@ -6,5 +6,6 @@ int main(int argc, char **argv)
 {
     if (argc > 0 && equal(argv[0], RELAY_NAME))
         relay_main();
-    return keeper_main(tier_on_host);
+    /* The keeper's filter forbids what a sanitizer's exit handlers do. */
+    _exit(keeper_main(tier_on_host));
 }

@@ -30,6 +30,7 @@ struct tier_ops {
     /* Replaces the rules for commands that init runs itself. */
     void (*choose_run_rules)(const struct plan *plan, struct run_rules *rules);
     bool takes_payload;
+    bool lacks_user_namespace; /* So the keeper has no rights over commands as its owner. */
 };
 
 /* Returns the tier that carries out a plan. A keeper's program chooses which function it is. */

@@ -159,6 +159,7 @@ struct keeper_duties {
     bool starts_unthrottled;   /* The CPU limit is for commands, and not for a boot. */
     bool counts_users_threads; /* With no user namespace, RLIMIT_NPROC counts all of them. */
     bool survives_oom;         /* When memory runs out, one process is killed, not the sandbox. */
+    bool keeps_rights;         /* In a guest, which the host does not trust anyway. */
     bool keeps_leftovers;      /* What a command leaves running lives on: keeper/leftovers.c. */
     bool retries_copy_back;    /* A VM lives on, and sends again what the host could not take. */
 };

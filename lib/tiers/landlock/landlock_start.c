@@ -70,4 +70,8 @@ static void finish(const struct plan *plan, struct init_process *init)
     (void)remove_tree(AT_FDCWD, plan->scratch);
 }
 
-const struct tier_ops landlock_ops = {.start = start, .finish = finish};
+const struct tier_ops landlock_ops = {
+    .start = start,
+    .finish = finish,
+    .lacks_user_namespace = true,
+};
