@@ -2,7 +2,7 @@
 embedded_unpack = files('no_unpacker.c')
 if libarchive.found()
   unpack_filter = custom_target(
-    input: files('../../seccomp-profiles/unpack.json'),
+    input: files('../../seccomp-profiles/own/unpack.json'),
     output: 'unpack_filter.c',
     command: [make_filters, '@INPUT@'],
     capture: true,

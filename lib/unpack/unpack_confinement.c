@@ -9,7 +9,7 @@
 
 #include <sched.h>
 
-/* seccomp-profiles/unpack.json lets modes and times change only on descriptors below this. */
+/* seccomp-profiles/own/unpack.json lets modes and times change only on descriptors below this. */
 enum { ARCHIVE_FD = 16 };
 
 /*

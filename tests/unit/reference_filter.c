@@ -159,16 +159,24 @@ static uint32_t look_up(const struct constant *table, size_t count, json_object 
     return 0;
 }
 
-static uint32_t read_action(json_object *name, json_object *errno_value)
+/* A profile may give the error by number or by name. */
+static uint32_t read_errno(json_object *number, json_object *name)
+{
+    static const struct constant errors[] = {NAMED(EACCES), NAMED(ENOSYS), NAMED(EPERM)};
+    if (number)
+        return (uint32_t)json_object_get_int(number);
+    if (name)
+        return look_up(errors, LENGTH(errors), name);
+    return EPERM;
+}
+
+static uint32_t read_action(json_object *name, uint32_t code)
 {
     static const struct constant actions[] = {
         NAMED(SCMP_ACT_ALLOW), NAMED(SCMP_ACT_LOG),         NAMED(SCMP_ACT_NOTIFY),
         NAMED(SCMP_ACT_TRAP),  NAMED(SCMP_ACT_KILL_THREAD), NAMED(SCMP_ACT_KILL_PROCESS),
         NAMED(SCMP_ACT_KILL),
     };
-    uint32_t code = EPERM;
-    if (errno_value)
-        code = (uint32_t)json_object_get_int(errno_value);
     if (is_word(name, "SCMP_ACT_ERRNO"))
         return SCMP_ACT_ERRNO(code);
     if (is_word(name, "SCMP_ACT_TRACE"))
@@ -268,8 +276,8 @@ static void keep_rule(struct reference *reference, const struct reference_rule *
 static void read_rule(struct reference *reference, const char *name, json_object *object)
 {
     json_object *conditions = get(object, "args");
-    struct reference_rule rule = {name,
-                                  read_action(get(object, "action"), get(object, "errnoRet"))};
+    uint32_t code = read_errno(get(object, "errnoRet"), get(object, "errno"));
+    struct reference_rule rule = {name, read_action(get(object, "action"), code)};
     if (seccomp_syscall_resolve_name(name) == __NR_SCMP_ERROR) {
         reference->has_unknown_names = true;
         return;
@@ -395,8 +403,9 @@ struct reference *reference_new(const char *profile, enum reference_form form)
     ck_assert_int_eq(seccomp_api_set(API_WITH_NOTIFY), 0);
     reference->profile = json_tokener_parse(profile);
     ck_assert_ptr_nonnull(reference->profile);
-    reference->default_action = read_action(get(reference->profile, "defaultAction"),
-                                            get(reference->profile, "defaultErrnoRet"));
+    uint32_t code = read_errno(get(reference->profile, "defaultErrnoRet"),
+                               get(reference->profile, "defaultErrno"));
+    reference->default_action = read_action(get(reference->profile, "defaultAction"), code);
     reference->form = form;
     read_rules(reference);
     if (form == REFERENCE_WHOLE)

@@ -50,6 +50,23 @@ TEST(built_in_filters_agree_with_libseccomp)
     globfree(&found);
 }
 
+TEST(the_filters_of_sbxs_own_processes_agree_with_libseccomp)
+{
+    cleanup_arena struct arena arena = {0};
+    glob_t found;
+    ck_assert_int_eq(glob(SOURCE_DIR "/seccomp-profiles/own/*.json", 0, NULL, &found), 0);
+    ck_assert_uint_ge(found.gl_pathc, 4);
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        cleanup_buf struct buf text = {0};
+        const char *path = found.gl_pathv[i];
+        ck_assert_int_eq(file_read(AT_FDCWD, path, &text, MIB), 0);
+        program filter = compile(&arena, text.data);
+        expect_agreement(path, text.data, filter, REFERENCE_STACKED);
+        expect_agreement(path, text.data, filter, REFERENCE_WHOLE);
+    }
+    globfree(&found);
+}
+
 /* With x86, libseccomp refuses the whole profile: its rules for socket collide in socketcall. */
 TEST(the_default_profile_for_the_native_abi_agrees_with_one_filter_of_libseccomp)
 {
