@@ -8,12 +8,21 @@
 #include <sys/socket.h>
 #include <sys/vfs.h>
 
-enum { CHUNK = 64 * 1024, TAIL_SIZE = 4096, ROUNDS = 16 };
+#define CTRL_D "\4"
+
+enum {
+    CHUNK = 64 * 1024,
+    TAIL_SIZE = 4096,
+    /* So that an endless stream does not keep the keeper from its deadlines. */
+    CHUNKS_PER_STEP = 16
+};
 
 bool is_plain_pipe(int fd)
 {
     struct statfs where;
-    return fstatfs(fd, &where) == 0 && where.f_type == PIPEFS_MAGIC;
+    if (fstatfs(fd, &where) < 0)
+        return false;
+    return where.f_type == PIPEFS_MAGIC;
 }
 
 int access_mode(int fd)
@@ -24,7 +33,9 @@ int access_mode(int fd)
 static mode_t file_type(int fd)
 {
     struct stat status;
-    return fstat(fd, &status) < 0 ? 0 : status.st_mode & S_IFMT;
+    if (fstat(fd, &status) < 0)
+        return 0;
+    return status.st_mode & S_IFMT;
 }
 
 /*
@@ -55,13 +66,17 @@ void pump_start(struct pump *pump, int from, int to)
 static void record_write_error(struct pump *pump, int code)
 {
     bool reader_left = code == EPIPE || code == ECONNRESET;
-    if (!reader_left && !pump->write_error)
+    if (reader_left)
+        return;
+    if (!pump->write_error)
         pump->write_error = code;
 }
 
 static void close_destination(struct pump *pump, int fd)
 {
-    if (fd >= 0 && close(fd) < 0 && errno != EINTR)
+    if (fd < 0)
+        return;
+    if (close(fd) < 0 && errno != EINTR)
         record_write_error(pump, errno);
 }
 
@@ -97,7 +112,25 @@ void pump_watch(const struct pump *pump, struct watch *watch)
         watch_until(watch, 0);
 }
 
-/* Returns whether the pump is ready for more. */
+/* Whether a read or write that failed with `code` may work later. */
+static bool is_temporary(int code)
+{
+    return code == EAGAIN || code == EINTR;
+}
+
+/* The errno to act on after a write that took nothing. */
+static int write_failure(const struct pump *pump, ssize_t wrote)
+{
+    /* A device that takes nothing and gives no reason would be asked for ever. */
+    if (wrote == 0)
+        return ENOSPC;
+    /* After a hang-up, poll never says when there is room again. */
+    if (errno == EAGAIN && pump->hung_up)
+        return EIO;
+    return errno;
+}
+
+/* Writes what is held. Returns whether the pump is ready for more. */
 static bool deliver(struct pump *pump)
 {
     if (pump->to < 0)
@@ -108,11 +141,8 @@ static bool deliver(struct pump *pump)
             buf_drop(&pump->held, (size_t)wrote);
             continue;
         }
-        /* A device that takes nothing and gives no reason would be asked for ever. */
-        int code = wrote == 0 ? ENOSPC : errno;
-        if (code == EAGAIN && pump->hung_up)
-            code = EIO;
-        if (code != EAGAIN && code != EINTR) {
+        int code = write_failure(pump, wrote);
+        if (!is_temporary(code)) {
             record_write_error(pump, code);
             pump_stop(pump);
         }
@@ -125,10 +155,8 @@ static bool deliver(struct pump *pump)
 
 static ssize_t read_without_waiting(const struct pump *pump, char *chunk, size_t size)
 {
-    if (!fd_ready(pump->from, POLLIN, 0)) {
-        errno = EAGAIN;
-        return -1;
-    }
+    if (!fd_ready(pump->from, POLLIN, 0))
+        return fail_with(EAGAIN);
     if (pump->fifo >= 0)
         return read(pump->fifo, chunk, size);
     if (file_type(pump->from) == S_IFSOCK)
@@ -136,70 +164,94 @@ static ssize_t read_without_waiting(const struct pump *pump, char *chunk, size_t
     return read(pump->from, chunk, size);
 }
 
+/* `code` is an errno, or 0 for the end of the file. */
 static void end_input(struct pump *pump, int code)
 {
-    if (code != EIO || !pump->from_terminal)
+    bool terminal_closed = code == EIO && pump->from_terminal;
+    if (!terminal_closed)
         pump->read_error = code;
     fd_close(&pump->from);
+    if (!pump->to_terminal)
+        return;
     /* The first Ctrl-D after a partial line only sends that line. */
-    if (pump->to_terminal)
-        buf_puts(&pump->held, pump->mid_line ? "\4\4" : "\4");
+    if (pump->mid_line)
+        buf_puts(&pump->held, CTRL_D);
+    buf_puts(&pump->held, CTRL_D);
 }
 
-/* Returns whether there is something new to deliver, which may be the end. */
+static void hold(struct pump *pump, const char *chunk, size_t size)
+{
+    pump->mid_line = chunk[size - 1] != '\n';
+    pump->left_to_settle -= smaller(pump->left_to_settle, size);
+    if (!pump->left_to_settle)
+        pump->settling = false;
+    if (pump->tail)
+        buf_add_tail(pump->tail, chunk, size, TAIL_SIZE);
+    if (pump->to >= 0)
+        buf_add(&pump->held, chunk, size);
+    if (pump->held.failed)
+        end_input(pump, ENOMEM);
+}
+
+/* Reads one chunk. Returns whether there is something new to deliver, which may be the end. */
 static bool fetch(struct pump *pump)
 {
     char chunk[CHUNK];
     ssize_t got = read_without_waiting(pump, chunk, sizeof chunk);
-    if (got < 0 && (errno == EAGAIN || errno == EINTR)) {
+    if (got < 0 && is_temporary(errno)) {
         pump->settling = false;
         return false;
     }
-    if (got <= 0) {
-        end_input(pump, got < 0 ? errno : 0);
-        return true;
-    }
-    pump->mid_line = chunk[got - 1] != '\n';
-    pump->owed -= smaller(pump->owed, (size_t)got);
-    if (!pump->owed)
-        pump->settling = false;
-    if (pump->tail)
-        buf_add_tail(pump->tail, chunk, (size_t)got, TAIL_SIZE);
-    if (pump->to >= 0)
-        buf_add(&pump->held, chunk, (size_t)got);
-    if (pump->held.failed)
-        end_input(pump, ENOMEM);
+    if (got < 0)
+        end_input(pump, errno);
+    else if (got == 0)
+        end_input(pump, 0);
+    else
+        hold(pump, chunk, (size_t)got);
     return true;
 }
 
 static void transfer(struct pump *pump)
 {
-    for (int round = 0; deliver(pump) && round < ROUNDS; round++)
+    if (!deliver(pump))
+        return;
+    for (int count = 0; count < CHUNKS_PER_STEP; count++) {
         if (!fetch(pump))
-            break;
+            return;
+        if (!deliver(pump))
+            return;
+    }
 }
 
 static bool can_lose_its_reader(int fd)
 {
     mode_t type = file_type(fd);
-    return (type == S_IFIFO || type == S_IFSOCK) && access_mode(fd) != O_RDONLY;
+    if (type != S_IFIFO && type != S_IFSOCK)
+        return false;
+    return access_mode(fd) != O_RDONLY;
+}
+
+static void check_hang_up(struct pump *pump)
+{
+    /* Poll is asked again, since the number may have been another descriptor's in this round. */
+    if (!fd_ready(pump->to, 0, 0))
+        return;
+    pump->hung_up = true;
+    /* Closing the source too gives the writer the SIGPIPE that it would have had. */
+    if (can_lose_its_reader(pump->to))
+        pump_stop(pump);
 }
 
 void pump_step(struct pump *pump, const struct watch *watch)
 {
     if (!pump->active)
         return;
-    short destination = watch_got(watch, pump->to);
-    if (destination || pump->settling || watch_got(watch, pump->from))
+    short to_events = watch_got(watch, pump->to);
+    bool woken = to_events || watch_got(watch, pump->from);
+    if (woken || pump->settling)
         transfer(pump);
-    /* Poll is asked again, since the number may have been another descriptor's in this round. */
-    bool troubled = destination & (POLLERR | POLLHUP | POLLNVAL);
-    if (!pump->active || !troubled || !fd_ready(pump->to, 0, 0))
-        return;
-    pump->hung_up = true;
-    /* Closing our end too gives the writer the SIGPIPE that it would have had. */
-    if (can_lose_its_reader(pump->to))
-        pump_stop(pump);
+    if (pump->active && (to_events & (POLLERR | POLLHUP | POLLNVAL)))
+        check_hang_up(pump);
 }
 
 void pump_settle(struct pump *pump)
@@ -208,11 +260,13 @@ void pump_settle(struct pump *pump)
     int waiting = MIB;
     if (pump->active && !pump->from_terminal)
         (void)ioctl(pump->from, FIONREAD, &waiting);
-    pump->owed = (uint64_t)waiting;
+    pump->left_to_settle = (uint64_t)waiting;
     pump->settling = true;
 }
 
 bool pump_settled(const struct pump *pump)
 {
-    return !pump->active || (!pump->settling && !pump->held.length);
+    if (!pump->active)
+        return true;
+    return !pump->settling && !pump->held.length;
 }

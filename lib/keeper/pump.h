@@ -11,10 +11,10 @@ struct pump {
     bool active;
     bool from_terminal; /* EIO is how a terminal says that its other side is closed. */
     bool to_terminal;   /* At the end of the input, type the end-of-file character. */
-    bool mid_line;
+    bool mid_line;      /* The last byte that was read is no newline. */
     bool hung_up;  /* Polling `to` is of no more use; the next write will tell what is wrong. */
-    uint64_t owed; /* After pump_settle: how much more must pass at most. */
-    bool settling;
+    bool settling; /* Since pump_settle, some of what the writer left has still to be read. */
+    uint64_t left_to_settle; /* At most this many bytes. */
     /* An errno, or 0. A reader that went away is no error: the writer gets SIGPIPE instead. */
     int read_error, write_error;
 };
@@ -23,7 +23,7 @@ struct pump {
 void pump_start(struct pump *pump, int from, int to);
 void pump_watch(const struct pump *pump, struct watch *watch);
 void pump_step(struct pump *pump, const struct watch *watch);
-/* The writer is done. The pump is settled when what it wrote until now has passed. */
+/* The writer is done. The pump is settled once all that was written until now has passed. */
 void pump_settle(struct pump *pump);
 bool pump_settled(const struct pump *pump);
 /* Sets `write_error` if closing the destination would fail, as it can on NFS. It stays open. */

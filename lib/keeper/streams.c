@@ -1,4 +1,4 @@
-/* Decides how each stream reaches the command, and runs the relays. */
+/* Decides how each stream reaches the command, and runs the pumps. */
 #include "keeper/streams.h"
 
 #include "common/base/file.h"
@@ -17,46 +17,69 @@ void streams_init(struct streams *streams, bool for_guest)
                                 .raw_terminal = -1};
 }
 
+static struct pump *output_pump(struct streams *streams, int stream)
+{
+    return &streams->outputs[stream - STDOUT_FILENO];
+}
+
+/* The stream that carries standard error. It is the last one with a descriptor of its own. */
+static int error_stream(const struct streams *streams)
+{
+    if (streams->merged)
+        return STDOUT_FILENO;
+    return STDERR_FILENO;
+}
+
 /* Opening /dev/stdout checks the pipe's mode, and the command may be another user on the host. */
 static void let_reopen(int pipe, int stream)
 {
     struct stat status;
-    if (is_plain_pipe(pipe) && fstat(pipe, &status) == 0)
-        (void)fchmod(pipe, (status.st_mode & 0777) | (stream == STDIN_FILENO ? S_IROTH : S_IWOTH));
+    if (!is_plain_pipe(pipe))
+        return;
+    if (fstat(pipe, &status) < 0)
+        return;
+    mode_t for_others = stream == STDIN_FILENO ? S_IROTH : S_IWOTH;
+    (void)fchmod(pipe, (status.st_mode & 0777) | for_others);
 }
 
-/* Puts a pipe in place of *fd. */
-static int relay(struct streams *streams, int stream, int *fd, mode_t type)
+/* Puts a pipe in place of *fd, and pumps between the two. */
+static int interpose_pipe(struct streams *streams, int stream, int *fd, mode_t type)
 {
     int ends[2];
-    bool input = stream == STDIN_FILENO;
     if (pipe2(ends, O_CLOEXEC) < 0)
         return -1;
-    (void)fd_set_nonblocking(ends[input]);
-    if (input && S_ISREG(type)) {
-        streams->input_file = fd_duplicate(*fd);
-        streams->input_pipe = fd_duplicate(ends[0]);
+    int reader = ends[0];
+    int writer = ends[1];
+    if (stream != STDIN_FILENO) {
+        (void)fd_set_nonblocking(reader);
+        pump_start(output_pump(streams, stream), reader, *fd);
+        *fd = writer;
+        return 0;
     }
-    if (input)
-        pump_start(&streams->input, *fd, ends[1]);
-    else
-        pump_start(&streams->outputs[stream - 1], ends[0], *fd);
-    *fd = ends[!input];
+    (void)fd_set_nonblocking(writer);
+    if (S_ISREG(type)) {
+        streams->input_file = fd_duplicate(*fd);
+        streams->input_pipe = fd_duplicate(reader);
+    }
+    pump_start(&streams->input, *fd, writer);
+    *fd = reader;
     return 0;
 }
 
-static bool needs_relay(const struct streams *streams, int stream, int fd, mode_t type)
+/* streams.h gives the reasons. */
+static bool needs_pump(const struct streams *streams, int stream, int fd, mode_t type)
 {
     bool guest_output = streams->for_guest && stream != STDIN_FILENO;
     if (S_ISCHR(type))
         return guest_output;
     if (guest_output && access_mode(fd) == O_RDONLY)
         return true;
-    bool carries_errors = stream == (streams->merged ? STDOUT_FILENO : STDERR_FILENO);
-    return carries_errors || !is_plain_pipe(fd);
+    if (stream == error_stream(streams))
+        return true;
+    return !is_plain_pipe(fd);
 }
 
-/* With this in its place, only a command that does read fails, and it is told why, as outside. */
+/* With a write-only /dev/null as its input, a command fails only if it reads, as outside. */
 static int replace_unreadable_input(int *fd, sbx_error **err)
 {
     int unreadable = open("/dev/null", O_WRONLY | O_CLOEXEC);
@@ -74,34 +97,43 @@ static int connect_stream(struct streams *streams, int stream, int *fd, sbx_erro
         return fail_errno(err, "cannot pass standard stream %d", stream);
     if (S_ISDIR(status.st_mode))
         return fail(err, EISDIR, "cannot pass standard stream %d: %s", stream, strerror(EISDIR));
-    if (needs_relay(streams, stream, *fd, status.st_mode)) {
+    if (needs_pump(streams, stream, *fd, status.st_mode)) {
         bool unreadable = stream == STDIN_FILENO && access_mode(*fd) == O_WRONLY;
         if (unreadable && !streams->for_guest)
             return replace_unreadable_input(fd, err);
-        if (relay(streams, stream, fd, status.st_mode) < 0)
+        if (interpose_pipe(streams, stream, fd, status.st_mode) < 0)
             return fail_errno(err, "cannot make a pipe for standard stream %d", stream);
     }
     let_reopen(*fd, stream);
     return 0;
 }
 
+/* One pipe for both outputs keeps the order of what is written to them. */
+static bool can_merge_outputs(const struct passed_fd *passed, const int *fds)
+{
+    if (passed[STDOUT_FILENO].as_is || passed[STDERR_FILENO].as_is)
+        return false;
+    if (!fd_same_file(fds[STDOUT_FILENO], fds[STDERR_FILENO]))
+        return false;
+    bool output_writable = access_mode(fds[STDOUT_FILENO]) != O_RDONLY;
+    bool errors_writable = access_mode(fds[STDERR_FILENO]) != O_RDONLY;
+    return output_writable == errors_writable;
+}
+
 /* The caller sends the three standard streams first. */
 static int connect_standard(struct streams *streams, const struct passed_fd *passed, int *fds,
                             sbx_error **err)
 {
-    /* One pipe for both keeps their order. */
-    if (!passed[1].as_is && !passed[2].as_is && fd_same_file(fds[1], fds[2]))
-        streams->merged = (access_mode(fds[1]) == O_RDONLY) == (access_mode(fds[2]) == O_RDONLY);
-    int last = streams->merged ? STDOUT_FILENO : STDERR_FILENO;
-    for (int stream = 0; stream <= last; stream++) {
+    streams->merged = can_merge_outputs(passed, fds);
+    for (int stream = STDIN_FILENO; stream <= error_stream(streams); stream++) {
         if (passed[stream].as_is)
             let_reopen(fds[stream], stream);
         else if (connect_stream(streams, stream, &fds[stream], err) < 0)
             return -1;
     }
-    if (streams->merged && dup3(fds[1], fds[2], O_CLOEXEC) < 0)
+    if (streams->merged && dup3(fds[STDOUT_FILENO], fds[STDERR_FILENO], O_CLOEXEC) < 0)
         return fail_errno(err, "cannot join standard error to standard output");
-    struct pump *errors = &streams->outputs[last - 1];
+    struct pump *errors = output_pump(streams, error_stream(streams));
     errors->tail = &streams->error_tail;
     streams->sees_errors = errors->active;
     return 0;
@@ -112,7 +144,44 @@ static struct winsize callers_size(const struct streams *streams)
     struct winsize size = {0};
     if (ioctl(streams->callers[1], TIOCGWINSZ, &size) < 0)
         (void)ioctl(streams->callers[0], TIOCGWINSZ, &size);
-    return size.ws_row ? size : (struct winsize){.ws_row = 24, .ws_col = 80};
+    if (!size.ws_row)
+        return (struct winsize){.ws_row = 24, .ws_col = 80};
+    return size;
+}
+
+/* The command gets a terminal of its own later, and none of the caller's standard streams. */
+static void keep_callers_terminal(struct streams *streams, struct launch *launch, int *fds)
+{
+    streams->callers[0] = fd_take(&fds[STDIN_FILENO]);
+    streams->callers[1] = fd_take(&fds[STDOUT_FILENO]);
+    fd_close(&fds[STDERR_FILENO]);
+    struct winsize size = callers_size(streams);
+    launch->rows = size.ws_row;
+    launch->columns = size.ws_col;
+}
+
+static void keep_orphans(struct streams *streams, const struct launch *launch, int *fds)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < launch->fds.count; i++)
+        if (launch->fds.items[i].orphan && count < ORPHANS_MAX)
+            streams->orphans[count++] = fd_take(&fds[i]);
+}
+
+/* Takes the descriptors that the keeper has kept or closed out of both lists. */
+static void drop_taken_descriptors(struct launch *launch, struct message *message)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < launch->fds.count; i++) {
+        int fd = fd_take(&message->fds[i]);
+        if (fd < 0)
+            continue;
+        launch->fds.items[kept] = launch->fds.items[i];
+        message->fds[kept] = fd;
+        kept++;
+    }
+    launch->fds.count = kept;
+    message->fd_count = kept;
 }
 
 int streams_connect(struct streams *streams, struct launch *launch, struct message *message,
@@ -120,25 +189,12 @@ int streams_connect(struct streams *streams, struct launch *launch, struct messa
 {
     if (launch->fds.count < 3 || launch->fds.count != message->fd_count)
         return fail(err, EBADMSG, "the command came without its streams");
-    if (launch->terminal) {
-        streams->callers[0] = fd_take(&message->fds[0]);
-        streams->callers[1] = fd_take(&message->fds[1]);
-        fd_close(&message->fds[2]);
-        launch->rows = callers_size(streams).ws_row;
-        launch->columns = callers_size(streams).ws_col;
-    } else if (connect_standard(streams, launch->fds.items, message->fds, err) < 0) {
+    if (launch->terminal)
+        keep_callers_terminal(streams, launch, message->fds);
+    else if (connect_standard(streams, launch->fds.items, message->fds, err) < 0)
         return -1;
-    }
-    size_t kept = 0, orphans = 0;
-    for (size_t i = 0; i < launch->fds.count; i++) {
-        if (launch->fds.items[i].orphan && orphans < ORPHANS_MAX)
-            streams->orphans[orphans++] = fd_take(&message->fds[i]);
-        if (message->fds[i] < 0)
-            continue;
-        launch->fds.items[kept] = launch->fds.items[i];
-        message->fds[kept++] = fd_take(&message->fds[i]);
-    }
-    launch->fds.count = message->fd_count = kept;
+    keep_orphans(streams, launch, message->fds);
+    drop_taken_descriptors(launch, message);
     return 0;
 }
 
@@ -156,6 +212,17 @@ static int start_with_copies(struct pump *pump, int from, int to)
     return 0;
 }
 
+/* The command's own terminal echoes and edits lines, so the caller's must pass every key on. */
+static void make_callers_terminal_raw(struct streams *streams)
+{
+    if (tcgetattr(streams->callers[0], &streams->saved) < 0)
+        return;
+    struct termios raw = streams->saved;
+    cfmakeraw(&raw);
+    streams->raw_terminal = streams->callers[0];
+    (void)tcsetattr(streams->raw_terminal, TCSANOW, &raw);
+}
+
 int streams_attach_terminal(struct streams *streams, int master)
 {
     streams->master = master;
@@ -165,12 +232,7 @@ int streams_attach_terminal(struct streams *streams, int master)
         return -1;
     if (start_with_copies(&streams->outputs[0], master, streams->callers[1]) < 0)
         return -1;
-    if (tcgetattr(streams->callers[0], &streams->saved) == 0) {
-        struct termios raw = streams->saved;
-        cfmakeraw(&raw);
-        streams->raw_terminal = streams->callers[0];
-        (void)tcsetattr(streams->raw_terminal, TCSANOW, &raw);
-    }
+    make_callers_terminal_raw(streams);
     streams->input.to_terminal = true;
     streams->outputs[0].tail = &streams->error_tail;
     streams->sees_errors = true;
@@ -210,14 +272,20 @@ void streams_step(struct streams *streams, const struct watch *watch)
 }
 
 /* The next reader of the file goes on where the command stopped, as in a `while read` loop. */
-static void hand_back_input(struct streams *streams)
+static void rewind_input_file(struct streams *streams)
 {
     int unread = 0;
-    if (streams->input_file >= 0 && ioctl(streams->input_pipe, FIONREAD, &unread) == 0) {
-        size_t left_over = (size_t)unread + streams->input.held.length;
-        (void)lseek(streams->input_file, -(off_t)left_over, SEEK_CUR);
-        streams->input_left_over = left_over > 0;
-    }
+    if (ioctl(streams->input_pipe, FIONREAD, &unread) < 0)
+        return;
+    size_t left_over = (size_t)unread + streams->input.held.length;
+    (void)lseek(streams->input_file, -(off_t)left_over, SEEK_CUR);
+    streams->input_left_over = left_over > 0;
+}
+
+static void stop_input(struct streams *streams)
+{
+    if (streams->input_file >= 0)
+        rewind_input_file(streams);
     fd_close(&streams->input_file);
     fd_close(&streams->input_pipe);
     pump_stop(&streams->input);
@@ -225,7 +293,7 @@ static void hand_back_input(struct streams *streams)
 
 void streams_settle(struct streams *streams)
 {
-    hand_back_input(streams);
+    stop_input(streams);
     pump_settle(&streams->outputs[0]);
     pump_settle(&streams->outputs[1]);
 }
@@ -239,7 +307,9 @@ static void report_output(struct pump *pump, const char *name, struct arena *are
                           struct result *result)
 {
     pump_check_close(pump);
-    int code = pump->write_error ? pump->write_error : pump->read_error;
+    int code = pump->write_error;
+    if (!code)
+        code = pump->read_error;
     if (code)
         result_fail(arena, result,
                     arena_printf(arena, "cannot write %s: %s (some of the output is lost)", name,
@@ -254,9 +324,10 @@ static void report_output(struct pump *pump, const char *name, struct arena *are
 
 void streams_report(struct streams *streams, struct arena *arena, struct result *result)
 {
+    /* That SIGHUP came from the keeper, so it is not the command's own status. */
     if (streams->hung_up && result->exit_code == 128 + SIGHUP)
         result->exit_code = SBX_STATUS_FAILED;
-    /* The relay reads ahead, and an error in a part that the command never came to is harmless. */
+    /* The pump reads ahead, and an error in a part that the command never came to is harmless. */
     if (streams->input.read_error && !streams->input_left_over)
         result_fail(arena, result,
                     arena_printf(arena,
@@ -298,7 +369,7 @@ bool streams_busy(const struct streams *streams)
 void streams_close(struct streams *streams)
 {
     struct pump *pumps[] = PUMPS(streams);
-    hand_back_input(streams);
+    stop_input(streams);
     streams_restore(streams);
     for (size_t i = 0; i < COUNT(pumps); i++)
         pump_stop(pumps[i]);

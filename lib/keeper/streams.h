@@ -1,10 +1,10 @@
 /*
  * A command's standard streams.
  *
- * Pipes and terminals pass as they are. A file, FIFO or socket is relayed through a pipe: holding
+ * Pipes and terminals pass as they are. A file, FIFO or socket is pumped through a pipe: holding
  * the real one, a command could reopen it for writing, change its mode, or reach the host's
- * network. Standard error is relayed wherever that is invisible, because its last lines explain a
- * failure. For a guest, devices are relayed too, so that every failed write is seen here.
+ * network. Standard error is pumped wherever the command cannot tell, because its last lines
+ * explain a failure. For a guest, devices are pumped too, so that every failed write is seen here.
  */
 #pragma once
 
@@ -16,21 +16,24 @@
 enum { ORPHANS_MAX = 2 };
 
 struct streams {
-    struct pump input, outputs[2];
-    struct buf error_tail;
-    bool sees_errors;
+    struct pump input;
+    struct pump outputs[2]; /* Standard output and standard error. */
+    struct buf error_tail;  /* The last bytes of standard error. */
+    bool sees_errors;       /* Standard error passes through the keeper, so error_tail is kept. */
     bool for_guest;
     bool merged;              /* Standard error goes through outputs[0]. */
     bool input_left_over;     /* The command ended before it had read all that it was given. */
     int orphans[ORPHANS_MAX]; /* Pipes that the caller reads, until it lets go of the command. */
-    struct pump drains[ORPHANS_MAX];
-    int input_file, input_pipe; /* To hand back what was read ahead of a file. */
+    struct pump drains[ORPHANS_MAX]; /* From then on, these empty those pipes. */
+    /* If standard input is a file: it and the command's pipe, to give back what was read ahead. */
+    int input_file, input_pipe;
 
     /* With a private terminal. */
-    int callers[2]; /* The caller's input and output. */
-    int master, raw_terminal;
-    struct termios saved;
-    bool hung_up; /* By sbx, because the output could not be passed on. */
+    int callers[2];       /* The caller's input and output. */
+    int master;           /* Of the command's terminal. */
+    int raw_terminal;     /* The caller's terminal while it is in raw mode, or -1. */
+    struct termios saved; /* Its settings before that. */
+    bool hung_up; /* The keeper closed `master`, because the output could not be passed on. */
 };
 
 void streams_init(struct streams *streams, bool for_guest);
@@ -51,5 +54,6 @@ void streams_report(struct streams *streams, struct arena *arena, struct result 
 void streams_restore(struct streams *streams);
 /* The caller has let go: processes left in the background write to nowhere, without SIGPIPE. */
 void streams_orphan(struct streams *streams);
+/* Whether any pump still runs. */
 bool streams_busy(const struct streams *streams);
 void streams_close(struct streams *streams);

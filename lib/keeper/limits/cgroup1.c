@@ -7,50 +7,78 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 
+enum { NO_QUOTA = -1 };
+
 static int write_quota(const struct limiter *limiter)
 {
-    int64_t quota = limiter_quota(limiter) ? (int64_t)limiter_quota(limiter) : -1;
-    int result = file_printf(limiter->groups[CG_CPU], "cpu.cfs_quota_us", "%" PRId64, quota);
-    /* EINVAL: a parent's quota is already tighter. */
-    return result < 0 && errno != EINVAL ? -1 : 0;
+    int64_t quota = (int64_t)limiter_quota(limiter);
+    if (!quota)
+        quota = NO_QUOTA;
+    if (file_printf(limiter->groups[CG_CPU], "cpu.cfs_quota_us", "%" PRId64, quota) == 0)
+        return 0;
+    /* The kernel refuses a quota above a parent's, which then limits the sandbox already. */
+    if (errno == EINVAL)
+        return 0;
+    return -1;
 }
 
-static int set_limits(struct limiter *limiter, sbx_error **err)
+static int limit_memory(struct limiter *limiter, sbx_error **err)
 {
-    const struct limits *limits = &limiter->plan->limits;
-    /* A parent's choice to hang instead of killing would be inherited. */
-    if (limits->memory &&
-        (group_set(limiter, CG_MEMORY, "memory.limit_in_bytes", limits->memory, err) < 0 ||
-         group_forbid_swap(limiter, "memory.memsw.limit_in_bytes", limits->memory, err) < 0 ||
-         (group_get(limiter, CG_MEMORY, "memory.oom_control", "oom_kill_disable ") &&
-          group_set(limiter, CG_MEMORY, "memory.oom_control", 0, err) < 0)))
+    uint64_t bytes = limiter->plan->limits.memory;
+    if (!bytes)
+        return 0;
+    if (group_set(limiter, CG_MEMORY, "memory.limit_in_bytes", bytes, err) < 0)
         return -1;
-    if (limits->pids && group_set(limiter, CG_PIDS, "pids.max", limiter_pids(limiter), err) < 0)
+    if (group_forbid_swap(limiter, "memory.memsw.limit_in_bytes", bytes, err) < 0)
         return -1;
-    if (limits->cpus && write_quota(limiter) < 0)
+    /* A group inherits oom_kill_disable. With it, a command out of memory would hang, not die. */
+    if (!group_get(limiter, CG_MEMORY, "memory.oom_control", "oom_kill_disable "))
+        return 0;
+    return group_set(limiter, CG_MEMORY, "memory.oom_control", 0, err);
+}
+
+static int limit_cpu(const struct limiter *limiter, sbx_error **err)
+{
+    if (!limiter->plan->limits.cpus)
+        return 0;
+    if (write_quota(limiter) < 0)
         return fail_errno(err, "cannot set the cgroup's cpu.cfs_quota_us");
+    return 0;
+}
+
+/* Init joins through "tasks", because a write to cgroup.procs waits for an RCU grace period. */
+static int offer_group_to_init(struct limiter *limiter, enum controller which, sbx_error **err)
+{
+    int tasks = openat(limiter->groups[which], "tasks", O_WRONLY | O_CLOEXEC);
+    if (tasks < 0)
+        return fail_errno(err, "cannot open %s/tasks", group_path(limiter, which));
+    *vec_push(limiter->arena, &limiter->joins) = tasks;
+    const char *target = path_join(limiter->arena, "/sys/fs/cgroup", controller_names[which]);
+    group_show(limiter, group_path(limiter, which), target);
     return 0;
 }
 
 static int configure(struct limiter *limiter, sbx_error **err)
 {
-    const char *cpuset = limiter->plan->placement.parents[CG_CPUSET];
-    if (groups_create(limiter, CG_CPUSET, err) < 0 || set_limits(limiter, err) < 0)
+    /* Every controller but cpuset gets a group. The sandbox stays in the caller's cpuset. */
+    if (groups_create(limiter, CG_CPUSET, err) < 0)
         return -1;
-    for (enum controller which = 0; which < CG_CPUSET; which++) {
-        /* Moving one thread through "tasks" avoids the wait for RCU that cgroup.procs has. */
-        int tasks = openat(limiter->groups[which], "tasks", O_WRONLY | O_CLOEXEC);
-        if (tasks < 0)
-            return fail_errno(err, "cannot open %s/tasks", group_path(limiter, which));
-        *vec_push(limiter->arena, &limiter->joins) = tasks;
-        group_show(limiter, group_path(limiter, which),
-                   path_join(limiter->arena, "/sys/fs/cgroup", controller_names[which]));
-    }
+    if (limit_memory(limiter, err) < 0)
+        return -1;
+    if (group_limit_pids(limiter, CG_PIDS, err) < 0)
+        return -1;
+    if (limit_cpu(limiter, err) < 0)
+        return -1;
+    for (enum controller which = FIRST_GROUP; which < CG_CPUSET; which++)
+        if (offer_group_to_init(limiter, which, err) < 0)
+            return -1;
+    const char *cpuset = limiter->plan->placement.parents[CG_CPUSET];
     if (cpuset)
         group_show(limiter, cpuset, "/sys/fs/cgroup/cpuset");
     return 0;
 }
 
+/* If the kernel refuses the alarm, the keeper samples on a timer instead. */
 static void arm(struct limiter *limiter)
 {
     int group = limiter->groups[CG_MEMORY];

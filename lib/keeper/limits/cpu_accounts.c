@@ -1,4 +1,4 @@
-/* Compares each sample of the process tree with the one before. */
+/* Counts CPU time by comparing each sample of the process tree with the one before. */
 #include "keeper/limits/cpu_accounts.h"
 
 #include "common/base/clock.h"
@@ -27,11 +27,14 @@ static struct sampled_process *find_pid(const struct cpu_accounts *accounts, pid
                    by_pid);
 }
 
+/* A pid can be reused, so the start time must match too. */
 static struct sampled_process *find_same(const struct cpu_accounts *accounts,
                                          const struct process_facts *facts)
 {
     struct sampled_process *found = find_pid(accounts, facts->pid);
-    return found && found->facts.started == facts->started ? found : NULL;
+    if (found && found->facts.started == facts->started)
+        return found;
+    return NULL;
 }
 
 struct cpu_account *cpu_accounts_find(const struct cpu_accounts *accounts, uint32_t command)
@@ -43,27 +46,33 @@ struct cpu_account *cpu_accounts_find(const struct cpu_accounts *accounts, uint3
                    by_command);
 }
 
-/* A walk of the tree can miss a process that changes parents, or meet it twice. */
-static void list_processes(struct cpu_accounts *now, const struct cpu_accounts *before,
-                           const process_list *tree)
+static void sort_processes(struct cpu_accounts *now)
 {
-    for (size_t i = 1; i < tree->count; i++)
-        vec_push(&now->arena, &now->processes)->facts = tree->items[i];
     if (now->processes.count)
         qsort(now->processes.items, now->processes.count, sizeof *now->processes.items, by_pid);
+}
+
+/* Adds the processes of the last sample that still exist, though this walk did not meet them. */
+static void add_missed_processes(struct cpu_accounts *now, const struct cpu_accounts *before)
+{
     process_list missed = {0};
     each (old, before->processes) {
         struct process_facts facts;
-        if (find_same(now, &old->facts) || process_read(old->facts.pid, &facts) < 0)
+        if (find_same(now, &old->facts))
+            continue;
+        if (process_read(old->facts.pid, &facts) < 0)
             continue;
         if (facts.started == old->facts.started)
             *vec_push(&now->arena, &missed) = facts;
     }
     each (facts, missed)
         vec_push(&now->arena, &now->processes)->facts = *facts;
-    if (missed.count && now->processes.count)
-        qsort(now->processes.items, now->processes.count, sizeof *now->processes.items, by_pid);
+    if (missed.count)
+        sort_processes(now);
+}
 
+static void drop_repeated_processes(struct cpu_accounts *now)
+{
     size_t distinct = 0;
     each (process, now->processes)
         if (!distinct || now->processes.items[distinct - 1].facts.pid != process->facts.pid)
@@ -71,7 +80,21 @@ static void list_processes(struct cpu_accounts *now, const struct cpu_accounts *
     now->processes.count = distinct;
 }
 
-/* A process keeps its command, and its children have the same, whatever they do to their marks. */
+/* A walk of the tree can miss a process that changes parents, or meet it twice. */
+static void list_processes(struct cpu_accounts *now, const struct cpu_accounts *before,
+                           const process_list *tree)
+{
+    for (size_t i = 1; i < tree->count; i++)
+        vec_push(&now->arena, &now->processes)->facts = tree->items[i];
+    sort_processes(now);
+    add_missed_processes(now, before);
+    drop_repeated_processes(now);
+}
+
+/*
+ * A process could change its mark (init/scope.h) to escape its command's CPU time. So it keeps the
+ * command that it was first seen with, and its children get the same one.
+ */
 static uint32_t choose_command(const struct cpu_accounts *before, const struct process_facts *facts)
 {
     if (!before->command_of)
@@ -79,7 +102,18 @@ static uint32_t choose_command(const struct cpu_accounts *before, const struct p
     const struct sampled_process *known = find_same(before, facts);
     if (!known)
         known = find_pid(before, facts->parent);
-    return known && known->command ? known->command : before->command_of(facts->pid);
+    if (known && known->command)
+        return known->command;
+    return before->command_of(facts->pid);
+}
+
+static void drop_repeated_commands(struct cpu_accounts *now)
+{
+    size_t distinct = 0;
+    each (account, now->commands)
+        if (!distinct || now->commands.items[distinct - 1].command != account->command)
+            now->commands.items[distinct++] = *account;
+    now->commands.count = distinct;
 }
 
 static void list_commands(struct cpu_accounts *now, const struct cpu_accounts *before)
@@ -94,14 +128,9 @@ static void list_commands(struct cpu_accounts *now, const struct cpu_accounts *b
             *vec_push(&now->arena, &now->commands) = *account;
     if (now->commands.count)
         qsort(now->commands.items, now->commands.count, sizeof *now->commands.items, by_command);
-
-    size_t distinct = 0;
-    each (account, now->commands) {
+    drop_repeated_commands(now);
+    each (account, now->commands)
         account->has_processes = false;
-        if (!distinct || now->commands.items[distinct - 1].command != account->command)
-            now->commands.items[distinct++] = *account;
-    }
-    now->commands.count = distinct;
 }
 
 static void add_growth(struct cpu_account *account, const struct process_facts *old,
@@ -117,7 +146,9 @@ static void count_living(struct cpu_accounts *now, const struct cpu_accounts *be
 {
     struct process_facts *facts = &process->facts;
     const struct sampled_process *known = find_same(before, facts);
-    struct process_facts old = known ? known->facts : (struct process_facts){0};
+    struct process_facts old = {0};
+    if (known)
+        old = known->facts;
     facts->own_cpu = larger(larger(facts->own_cpu, process_exact_cpu(facts->pid)), old.own_cpu);
     facts->reaped_cpu = larger(facts->reaped_cpu, old.reaped_cpu);
     add_growth(&now->all, &old, facts);
@@ -130,20 +161,30 @@ static bool has_living_ancestor(const struct cpu_accounts *now, const struct cpu
                                 const struct sampled_process *process)
 {
     /* Bounded, since reused pids could make a circle of the samples. */
-    for (size_t steps = 0; process && steps < before->processes.count; steps++) {
+    for (size_t steps = 0; steps < before->processes.count; steps++) {
         process = find_pid(before, process->facts.parent);
-        if (process && find_same(now, &process->facts))
+        if (!process)
+            return false;
+        if (find_same(now, &process->facts))
             return true;
     }
     return false;
 }
 
-/* Whoever waited for it now has its whole time in `reaped`, and some of that was counted before. */
+/* The kernel drops the time of a child whose parent ignores SIGCHLD. */
+static bool discards_children(const struct sampled_process *parent)
+{
+    if (!parent)
+        return false;
+    return parent->facts.ignores_children && process_alive(&parent->facts);
+}
+
+/* Whoever waited for the process has its whole time in `reaped`, of which a part is counted. */
 static void count_ended(struct cpu_accounts *now, const struct cpu_accounts *before,
                         const struct sampled_process *process)
 {
     const struct sampled_process *parent = find_pid(now, process->facts.parent);
-    if (parent && parent->facts.ignores_children && process_alive(&parent->facts)) {
+    if (discards_children(parent)) {
         now->unreaped_at = clock_now();
         return;
     }
@@ -177,7 +218,7 @@ void cpu_accounts_update(struct cpu_accounts *accounts, const process_list *tree
                                .unreaped_at = accounts->unreaped_at};
     list_processes(&now, accounts, tree);
     list_commands(&now, accounts);
-    /* The next sample catches up. */
+    /* Out of memory. The next sample counts what this one would have. */
     if (now.arena.failed) {
         arena_free(&now.arena);
         return;
@@ -197,7 +238,10 @@ void cpu_accounts_update(struct cpu_accounts *accounts, const process_list *tree
 
 void cpu_accounts_kill(const struct cpu_accounts *accounts, struct cpu_account *account)
 {
-    each (process, accounts->processes)
-        if (process->command == account->command && process_alive(&process->facts))
-            account->killed |= process_signal_listed(&process->facts, SIGKILL) == 0;
+    each (process, accounts->processes) {
+        if (process->command != account->command || !process_alive(&process->facts))
+            continue;
+        if (process_signal_listed(&process->facts, SIGKILL) == 0)
+            account->killed = true;
+    }
 }

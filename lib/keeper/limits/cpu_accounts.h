@@ -13,7 +13,7 @@ struct cpu_account {
     uint64_t seen;     /* Used by its processes themselves, as far as samples showed. */
     uint64_t reaped;   /* Used by the children that they waited for. */
     uint64_t repeated; /* The part of `reaped` that is in the account already. */
-    uint64_t total;
+    uint64_t total;    /* Never falls. */
     bool has_processes;
     bool killed; /* By cpu_accounts_kill. */
 };
@@ -30,13 +30,14 @@ struct cpu_accounts {
     VEC(struct sampled_process) processes; /* In order of pid, without the root. */
     VEC(struct cpu_account) commands;      /* In order of command. */
     struct cpu_account all;
-    uint64_t root_cpu;
+    uint64_t root_cpu;    /* Used by the root, and by the children that it waited for. */
     uint64_t charged;     /* The sum of what has ever been added to `commands`. */
     uint64_t unreaped_at; /* When a child was last found to have ended with nobody waiting. */
 };
 
-/* `tree` begins with its root. An account goes one update after its last process. */
+/* `tree` begins with its root. A command's account is dropped one update after its last process. */
 void cpu_accounts_update(struct cpu_accounts *accounts, const process_list *tree);
 /* NULL if no process of the command has been seen. */
 struct cpu_account *cpu_accounts_find(const struct cpu_accounts *accounts, uint32_t command);
+/* Kills the sampled processes of one command. */
 void cpu_accounts_kill(const struct cpu_accounts *accounts, struct cpu_account *account);

@@ -1,5 +1,6 @@
 /*
- * Limits without a cgroup: RLIMIT_NPROC, and a watchdog that weighs and throttles the tree.
+ * Limits without a cgroup: RLIMIT_NPROC, and a watchdog that samples the sandbox's processes, and
+ * kills or stops them.
  *
  * There is no RLIMIT_AS: Node, Go, the JVM and the sanitizers reserve far more than they touch.
  */
@@ -10,62 +11,83 @@
 
 #include <inttypes.h>
 
-/* Looking through every descriptor is slow, so it gets no more than this part of the time. */
-enum { FILE_SEARCH_SHARE = 50 };
+/* A search of all descriptors is slow, so searches start this many times their length apart. */
+enum { FILE_SEARCH_SPACING = 50 };
 
 struct watchdog {
     uint64_t sampled_at;
     int64_t credit; /* CPU time that the tree may still use. */
     struct arena stopped_arena;
     process_list stopped;
-    uint64_t victim_started; /* With `victim`: the last kill, whose memory may not be back yet. */
+    /* The process that was killed last, whose memory may not be free yet. */
     pid_t victim;
-    uint64_t in_open_files, next_file_search;
+    uint64_t victim_started;
+    uint64_t in_open_files; /* Bytes in memory files, by the last search. */
+    uint64_t next_file_search;
 };
 
-/* Without a user namespace, RLIMIT_NPROC counts all of the user's threads. */
-static uint64_t threads_of_user(struct limiter *limiter)
+static bool belongs_to(pid_t pid, uid_t user)
+{
+    char path[32];
+    struct stat status;
+    snprintf(path, sizeof path, "/proc/%d", pid);
+    if (stat(path, &status) < 0)
+        return false;
+    return status.st_uid == user;
+}
+
+/* The threads of the user's other processes. */
+static uint64_t threads_of_user(const struct limiter *limiter)
 {
     cleanup_arena struct arena scratch = {0};
     process_list all = process_all(&scratch);
     uint64_t threads = 0;
-    struct stat status;
-    each (process, all)
-        if (process->pid != limiter->init &&
-            stat(arena_printf(&scratch, "/proc/%d", process->pid), &status) == 0 &&
-            status.st_uid == limiter->plan->identity.host_uid)
+    each (process, all) {
+        if (process->pid == limiter->init)
+            continue;
+        if (belongs_to(process->pid, limiter->plan->identity.host_uid))
             threads += process->threads;
+    }
     return threads;
 }
 
-static void show(struct limiter *limiter, const char *target, const char *text)
+/* Without a user namespace, RLIMIT_NPROC counts all of the user's threads. */
+static uint64_t process_rlimit(const struct limiter *limiter)
+{
+    if (limiter->plan->keeper.counts_users_threads)
+        return limiter_pids(limiter) + threads_of_user(limiter);
+    return limiter_pids(limiter) + limiter->plan->kernel.processes_withheld;
+}
+
+static void show_file(struct limiter *limiter, const char *target, const char *text)
 {
     *vec_push(limiter->arena, &limiter->inside.view) =
         (struct mount){.kind = MOUNT_FILE, .flags = MOUNT_OPTIONAL, .target = target, .text = text};
 }
 
+/* Node sizes its heap by these files, without checking what file system they are on. */
+static void show_memory_limit(struct limiter *limiter)
+{
+    const char *bytes = arena_printf(limiter->arena, "%" PRIu64 "\n", limiter->plan->limits.memory);
+    show_file(limiter, "/sys/fs/cgroup/memory.max", bytes);
+    show_file(limiter, "/sys/fs/cgroup/memory.high", "max\n");
+    show_file(limiter, "/sys/fs/cgroup/memory/memory.limit_in_bytes", bytes);
+    show_file(limiter, "/sys/fs/cgroup/memory/memory.soft_limit_in_bytes", bytes);
+}
+
 static int configure(struct limiter *limiter, sbx_error **err)
 {
-    const struct plan *plan = limiter->plan;
     limiter->watchdog = arena_alloc(limiter->arena, sizeof *limiter->watchdog);
     if (!limiter->watchdog)
         return fail_memory(err);
-    if (plan->limits.pids)
-        limiter->inside.process_rlimit =
-            limiter_pids(limiter) + (plan->keeper.counts_users_threads
-                                         ? threads_of_user(limiter)
-                                         : plan->kernel.processes_withheld);
-    /* Node reads these files without checking what file system they are on. */
-    if (plan->limits.memory) {
-        const char *bytes = arena_printf(limiter->arena, "%" PRIu64 "\n", plan->limits.memory);
-        show(limiter, "/sys/fs/cgroup/memory.max", bytes);
-        show(limiter, "/sys/fs/cgroup/memory.high", "max\n");
-        show(limiter, "/sys/fs/cgroup/memory/memory.limit_in_bytes", bytes);
-        show(limiter, "/sys/fs/cgroup/memory/memory.soft_limit_in_bytes", bytes);
-    }
+    if (limiter->plan->limits.pids)
+        limiter->inside.process_rlimit = process_rlimit(limiter);
+    if (limiter->plan->limits.memory)
+        show_memory_limit(limiter);
     return 0;
 }
 
+/* Kills nothing while the last victim still lives, since its memory is about to be freed. */
 static void kill_largest(struct limiter *limiter, const process_list *tree)
 {
     struct watchdog *watchdog = limiter->watchdog;
@@ -83,14 +105,24 @@ static void kill_largest(struct limiter *limiter, const process_list *tree)
         watchdog->victim_started = largest->started;
         process_signal_listed(largest, SIGKILL);
     }
-    limiter->usage.oom_kills += largest || !limiter->plan->keeper.survives_oom;
+    /* Files alone can exceed the limit. That ends a sandbox which does not survive such a kill. */
+    if (largest || !limiter->plan->keeper.survives_oom)
+        limiter->usage.oom_kills++;
 }
 
 static void search_open_files(struct watchdog *watchdog, const process_list *tree)
 {
     uint64_t start = clock_now();
     watchdog->in_open_files = memory_in_open_files(tree);
-    watchdog->next_file_search = start + (clock_now() - start) * FILE_SEARCH_SHARE;
+    watchdog->next_file_search = start + (clock_now() - start) * FILE_SEARCH_SPACING;
+}
+
+static bool is_search_due(const struct watchdog *watchdog, const process_list *tree)
+{
+    /* With no process left the search costs nothing, and drops the old figure. */
+    if (!tree->count)
+        return true;
+    return clock_now() >= watchdog->next_file_search;
 }
 
 static void enforce_memory(struct limiter *limiter, const process_list *tree)
@@ -101,9 +133,9 @@ static void enforce_memory(struct limiter *limiter, const process_list *tree)
         limit = limiter->plan->limits.memory + limiter->memory_reserve;
     uint64_t in_folders = limiter_memory_in_folders(limiter);
     uint64_t used = in_folders + memory_resident(tree);
-    /* Nothing is killed on the strength of an old search. */
-    bool may_decide = watchdog->in_open_files && used + watchdog->in_open_files > limit;
-    if (may_decide || !tree->count || clock_now() >= watchdog->next_file_search)
+    /* An old search must not be the reason for a kill. */
+    bool files_may_decide = watchdog->in_open_files && used + watchdog->in_open_files > limit;
+    if (files_may_decide || is_search_due(watchdog, tree))
         search_open_files(watchdog, tree);
     used += watchdog->in_open_files;
     if (used > limit)
@@ -116,21 +148,31 @@ static void enforce_memory(struct limiter *limiter, const process_list *tree)
 /* Host uid 0 is exempt from RLIMIT_NPROC, so any excess is killed here, the newest first. */
 static void enforce_processes(struct limiter *limiter, const process_list *tree)
 {
-    uint64_t threads = 1, limit = limiter_pids(limiter);
+    uint64_t limit = limiter_pids(limiter);
+    if (!limit)
+        return;
+    uint64_t threads = 1; /* Init's. */
     each (process, *tree) {
         threads += process->threads;
-        if (limit && threads > limit)
+        if (threads > limit)
             process_signal_listed(process, SIGKILL);
     }
-    /* One short counts too: a process that was refused a fork has often just exited. */
-    limiter->usage.pids_refusals += limit > 3 && threads + 1 >= limit;
+    /*
+     * One thread below the limit counts too: a process that was refused a fork has often just
+     * exited. With a limit of three or less, init and any command would count.
+     */
+    if (limit > 3 && threads + 1 >= limit)
+        limiter->usage.pids_refusals++;
 }
 
 /* Children go on before their parents, so that no shell sees a job stop. */
 static void resume(struct watchdog *watchdog)
 {
-    while (watchdog->stopped.count)
-        process_signal_listed(&watchdog->stopped.items[--watchdog->stopped.count], SIGCONT);
+    process_list *stopped = &watchdog->stopped;
+    while (stopped->count) {
+        stopped->count--;
+        process_signal_listed(&stopped->items[stopped->count], SIGCONT);
+    }
     arena_free(&watchdog->stopped_arena);
 }
 
@@ -146,7 +188,9 @@ static bool is_stopped(const struct process_facts *process)
 static bool would_be_hung_up(const struct process_facts *process)
 {
     struct process_facts parent;
-    if (process_read(process->parent, &parent) < 0 || is_stopped(&parent))
+    if (process_read(process->parent, &parent) < 0)
+        return false;
+    if (is_stopped(&parent))
         return false;
     /* An exiting process lets go of its memory first. */
     if (!parent.resident)
@@ -181,10 +225,12 @@ static void stop_tree(struct watchdog *watchdog, const process_list *tree)
     }
 }
 
+/* The tree earns CPU time at the rate of the quota, and is stopped while it has spent more. */
 static void enforce_cpu(struct limiter *limiter, const process_list *tree, uint64_t spent)
 {
     struct watchdog *watchdog = limiter->watchdog;
-    uint64_t quota = limiter_quota(limiter), now = clock_now();
+    uint64_t quota = limiter_quota(limiter);
+    uint64_t now = clock_now();
     uint64_t earned = smaller(now - watchdog->sampled_at, 10 * SECOND) * quota / QUOTA_PERIOD;
     watchdog->sampled_at = now;
     watchdog->credit += (int64_t)earned - (int64_t)spent;
@@ -208,6 +254,7 @@ static void sample(struct limiter *limiter)
     uint64_t spent = limiter->accounts.all.total - limiter->usage.cpu;
     limiter->usage.cpu += spent;
 
+    /* The first process is init, which is neither killed nor stopped. */
     process_list commands = {tree.items + 1, tree.count - 1};
     limiter->wants_ticks = commands.count > 0;
     enforce_memory(limiter, &commands);

@@ -1,5 +1,5 @@
 /*
- * Makes and removes groups.
+ * Makes, sets, reads and removes a sandbox's cgroups.
  *
  * A keeper holds a lock on its first group for as long as it lives, so an unlocked one is stale.
  * That group is made first and removed last, and the others have the same name.
@@ -17,8 +17,14 @@
 
 #define PREFIX "sbx-"
 
-/* Others can read a group's files but not open, and so not lock, its folder. */
-enum { GROUP_MODE = 0711, SWEPT_ALWAYS = 64 };
+enum {
+    /* Other users can read a group's files. They cannot open its folder, and so cannot lock it. */
+    GROUP_MODE = 0711,
+    TOKEN_LENGTH = 16, /* The hexadecimal digits after PREFIX. */
+    NAME_ATTEMPTS = 100,
+    REMOVE_ATTEMPTS = 2000,
+    SWEPT_ALWAYS = 64 /* Up to about this many groups in a parent, every keeper sweeps. */
+};
 
 const char *group_path(const struct limiter *limiter, enum controller which)
 {
@@ -28,46 +34,62 @@ const char *group_path(const struct limiter *limiter, enum controller which)
 static int make_group(struct limiter *limiter, enum controller which)
 {
     const char *path = group_path(limiter, which);
-    if (mkdir(path, GROUP_MODE) < 0 && (errno != EEXIST || which == 0))
-        return -1;
+    if (mkdir(path, GROUP_MODE) < 0) {
+        /* Where controllers share a hierarchy, an earlier one has made the folder. */
+        bool shared = errno == EEXIST && which != FIRST_GROUP;
+        if (!shared)
+            return -1;
+    }
     limiter->groups[which] = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    return limiter->groups[which] < 0 ? -1 : 0;
+    if (limiter->groups[which] < 0)
+        return -1;
+    return 0;
 }
 
-/* A sweep can take the group between its mkdir and its lock. Then another name is tried. */
+/* Another keeper's sweep can remove the group before it is locked. Then a new name is tried. */
 static int make_first_group(struct limiter *limiter)
 {
-    for (int attempt = 0; attempt < 100; attempt++) {
+    for (int attempt = 0; attempt < NAME_ATTEMPTS; attempt++) {
         strcpy(limiter->name, PREFIX);
-        if (random_token(limiter->name + strlen(PREFIX), 17) < 0)
+        if (random_token(limiter->name + strlen(PREFIX), TOKEN_LENGTH + 1) < 0)
             return -1;
-        if (make_group(limiter, 0) == 0) {
-            if (flock(limiter->groups[0], LOCK_EX) < 0)
-                return -1;
-            if (file_exists(limiter->groups[0], "cgroup.procs"))
-                return 0;
-            fd_close(&limiter->groups[0]);
-        } else if (errno != ENOENT && errno != ENODEV) {
+        if (make_group(limiter, FIRST_GROUP) < 0) {
+            if (errno == ENOENT || errno == ENODEV)
+                continue;
             return -1;
         }
+        if (flock(limiter->groups[FIRST_GROUP], LOCK_EX) < 0)
+            return -1;
+        if (file_exists(limiter->groups[FIRST_GROUP], "cgroup.procs"))
+            return 0;
+        fd_close(&limiter->groups[FIRST_GROUP]);
     }
     return -1;
 }
 
+static int fail_to_make(const struct limiter *limiter, enum controller which, sbx_error **err)
+{
+    return fail_errno(err, "cannot make the cgroup %s", group_path(limiter, which));
+}
+
 int groups_create(struct limiter *limiter, size_t count, sbx_error **err)
 {
-    for (enum controller which = 0; which < count; which++)
-        if ((which == 0 ? make_first_group(limiter) : make_group(limiter, which)) < 0)
-            return fail_errno(err, "cannot make the cgroup %s", group_path(limiter, which));
+    if (make_first_group(limiter) < 0)
+        return fail_to_make(limiter, FIRST_GROUP, err);
+    for (enum controller which = FIRST_GROUP + 1; which < count; which++)
+        if (make_group(limiter, which) < 0)
+            return fail_to_make(limiter, which, err);
     return 0;
 }
 
 int groups_admit(const struct limiter *limiter, pid_t pid)
 {
-    for (size_t which = 0; which < CG_COUNT; which++)
-        if (limiter->groups[which] >= 0 &&
-            file_printf(limiter->groups[which], "cgroup.procs", "%d", pid) < 0)
+    for (size_t which = 0; which < CG_COUNT; which++) {
+        if (limiter->groups[which] < 0)
+            continue;
+        if (file_printf(limiter->groups[which], "cgroup.procs", "%d", pid) < 0)
             return -1;
+    }
     return 0;
 }
 
@@ -75,7 +97,7 @@ int groups_admit(const struct limiter *limiter, pid_t pid)
 static bool remove_named(const struct placement *placement, const char *name)
 {
     char path[PATH_MAX];
-    for (size_t which = CG_CPUSET; which-- > 0;) {
+    for (int which = CG_CPUSET - 1; which >= 0; which--) {
         if (!placement->parents[which])
             continue;
         snprintf(path, sizeof path, "%s/%s", placement->parents[which], name);
@@ -85,40 +107,70 @@ static bool remove_named(const struct placement *placement, const char *name)
     return true;
 }
 
-void groups_remove(struct limiter *limiter)
+/* The last threads leave a group a moment after their process can be reaped. */
+static void remove_once_empty(const struct placement *placement, const char *name)
 {
-    /* The last threads leave a group a moment after their process can be reaped. */
-    for (int attempt = 0; *limiter->name && attempt < 2000; attempt++) {
-        if (remove_named(&limiter->plan->placement, limiter->name))
-            break;
+    for (int attempt = 0; attempt < REMOVE_ATTEMPTS; attempt++) {
+        if (remove_named(placement, name))
+            return;
         clock_sleep(MILLISECOND);
     }
+}
+
+void groups_remove(struct limiter *limiter)
+{
+    if (*limiter->name)
+        remove_once_empty(&limiter->plan->placement, limiter->name);
     *limiter->name = '\0';
     fd_close(&limiter->alarm);
-    while (limiter->counters.count)
-        fd_close(&limiter->counters.items[--limiter->counters.count].fd);
+    each (counter, limiter->counters)
+        fd_close(&counter->fd);
+    limiter->counters.count = 0;
     for (size_t which = 0; which < CG_COUNT; which++)
         fd_close(&limiter->groups[which]);
 }
 
+static bool is_sandbox_group(const char *name)
+{
+    const char *token = after(name, PREFIX);
+    if (!token)
+        return false;
+    return strlen(token) == TOKEN_LENGTH && strspn(token, "0123456789abcdef") == TOKEN_LENGTH;
+}
+
+/* A stale group that still has processes is emptied now, and removed by a later sweep. */
+static void remove_if_stale(const struct placement *placement, int parent, const char *name)
+{
+    cleanup_fd int group = openat(parent, name, O_RDONLY | O_CLOEXEC);
+    if (group < 0)
+        return;
+    if (flock(group, LOCK_EX | LOCK_NB) < 0)
+        return;
+    if (!remove_named(placement, name))
+        (void)file_printf(group, "cgroup.kill", "1");
+}
+
+/* Beside many groups only some keepers sweep, by chance, so that the cost for each stays flat. */
+static bool is_chosen_to_sweep(int parent)
+{
+    struct stat status;
+    if (fstat(parent, &status) < 0)
+        return false;
+    return clock_now() % status.st_nlink < SWEPT_ALWAYS;
+}
+
 void groups_sweep(const struct placement *placement)
 {
-    cleanup_dir DIR *parent =
-        placement->parents[0] ? dir_open(AT_FDCWD, placement->parents[0]) : NULL;
-    struct stat status;
-    /* Beside many live groups only some keepers look, so that the cost for each stays flat. */
-    if (!parent || fstat(dirfd(parent), &status) < 0 ||
-        clock_now() % status.st_nlink >= SWEPT_ALWAYS)
+    if (!placement->parents[FIRST_GROUP])
         return;
-    each_entry (entry, parent) {
-        const char *token = after(entry->d_name, PREFIX);
-        if (!token || strspn(token, "0123456789abcdef") != 16 || token[16])
-            continue;
-        cleanup_fd int group = openat(dirfd(parent), entry->d_name, O_RDONLY | O_CLOEXEC);
-        if (group >= 0 && flock(group, LOCK_EX | LOCK_NB) == 0 &&
-            !remove_named(placement, entry->d_name))
-            (void)file_printf(group, "cgroup.kill", "1");
-    }
+    cleanup_dir DIR *parent = dir_open(AT_FDCWD, placement->parents[FIRST_GROUP]);
+    if (!parent)
+        return;
+    if (!is_chosen_to_sweep(dirfd(parent)))
+        return;
+    each_entry (entry, parent)
+        if (is_sandbox_group(entry->d_name))
+            remove_if_stale(placement, dirfd(parent), entry->d_name);
 }
 
 int group_set(const struct limiter *limiter, enum controller which, const char *file,
@@ -129,6 +181,14 @@ int group_set(const struct limiter *limiter, enum controller which, const char *
     return 0;
 }
 
+int group_limit_pids(const struct limiter *limiter, enum controller which, sbx_error **err)
+{
+    if (!limiter->plan->limits.pids)
+        return 0;
+    return group_set(limiter, which, "pids.max", limiter_pids(limiter), err);
+}
+
+/* Opens a group's file on its first use. */
 static int counter_fd(struct limiter *limiter, enum controller which, const char *file)
 {
     each (counter, limiter->counters)
@@ -145,7 +205,11 @@ uint64_t group_get(struct limiter *limiter, enum controller which, const char *f
 {
     char text[512] = "";
     int fd = counter_fd(limiter, which, file);
-    return fd < 0 || pread(fd, text, sizeof text - 1, 0) < 0 ? 0 : keyed_number(text, key);
+    if (fd < 0)
+        return 0;
+    if (pread(fd, text, sizeof text - 1, 0) < 0)
+        return 0;
+    return keyed_number(text, key);
 }
 
 uint64_t group_memory_held(struct limiter *limiter, enum controller which, const char *usage_file)
@@ -158,12 +222,19 @@ uint64_t group_memory_held(struct limiter *limiter, enum controller which, const
     return used - smaller(used, cache);
 }
 
-int group_forbid_swap(struct limiter *limiter, const char *file, uint64_t value, sbx_error **err)
+static bool may_have_swap(void)
 {
     struct sysinfo machine;
+    if (sysinfo(&machine) < 0)
+        return true;
+    return machine.totalswap > 0;
+}
+
+int group_forbid_swap(struct limiter *limiter, const char *file, uint64_t value, sbx_error **err)
+{
     if (file_exists(limiter->groups[CG_MEMORY], file))
         return group_set(limiter, CG_MEMORY, file, value, err);
-    if (sysinfo(&machine) < 0 || machine.totalswap > 0)
+    if (may_have_swap())
         strings_add(limiter->arena, limiter->degraded,
                     "swap: not limited, because the kernel does not account for it");
     return 0;

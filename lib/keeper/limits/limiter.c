@@ -28,21 +28,26 @@ void limiter_sample(struct limiter *limiter)
     }
 }
 
-void limiter_set_memory_reserve(struct limiter *limiter, uint64_t bytes)
+static int move_memory_limit(struct limiter *limiter, uint64_t reserve)
 {
     uint64_t limit = limiter->plan->limits.memory;
+    if (!limiter->ops->set_memory)
+        return 0;
+    return limiter->ops->set_memory(limiter, limit + limiter->memory_reserve, limit + reserve);
+}
+
+void limiter_set_memory_reserve(struct limiter *limiter, uint64_t bytes)
+{
     if (bytes == limiter->memory_reserve)
         return;
-    if (limiter->ops->set_memory &&
-        limiter->ops->set_memory(limiter, limit + limiter->memory_reserve, limit + bytes) < 0)
-        return;
-    limiter->memory_reserve = bytes;
+    if (move_memory_limit(limiter, bytes) == 0)
+        limiter->memory_reserve = bytes;
 }
 
 void limiter_pause_quota(struct limiter *limiter, bool paused)
 {
-    if (limiter->paused_quota != paused && limiter->plan->limits.cpus) {
-        limiter->paused_quota = paused;
-        limiter->ops->set_quota(limiter);
-    }
+    if (limiter->paused_quota == paused || !limiter->plan->limits.cpus)
+        return;
+    limiter->paused_quota = paused;
+    limiter->ops->set_quota(limiter);
 }

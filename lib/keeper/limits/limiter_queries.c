@@ -3,8 +3,7 @@
 
 #include <sys/vfs.h>
 
-/* The kernel's memory for a file in a tmpfs depends on its version and on the length of the name.
- */
+/* What the kernel spends on a file in a tmpfs depends on its version and the name's length. */
 enum { INODE_COST_LOW = 1024, INODE_COST_HIGH = 2048 };
 
 process_list limiter_processes(const struct limiter *limiter, struct arena *arena)
@@ -49,17 +48,22 @@ bool limiter_files_exceed(struct limiter *limiter, uint64_t bytes)
 {
     if (!limiter->ops->memory_held)
         return memory_in_folders(limiter, INODE_COST_LOW) > bytes;
-    /* Each of the two can only be too high. */
-    return memory_in_folders(limiter, INODE_COST_HIGH) > bytes &&
-           limiter->ops->memory_held(limiter) > bytes;
+    /* Both figures are upper bounds of what the files take, so both must lie above `bytes`. */
+    if (memory_in_folders(limiter, INODE_COST_HIGH) <= bytes)
+        return false;
+    return limiter->ops->memory_held(limiter) > bytes;
 }
 
 uint64_t limiter_pids(const struct limiter *limiter)
 {
-    return limiter->plan->limits.pids == 1 ? 2 : limiter->plan->limits.pids;
+    if (limiter->plan->limits.pids == 1)
+        return 2;
+    return limiter->plan->limits.pids;
 }
 
 uint64_t limiter_quota(const struct limiter *limiter)
 {
-    return limiter->paused_quota ? 0 : limiter->plan->limits.cpus * QUOTA_PERIOD / ONE_CPU;
+    if (limiter->paused_quota)
+        return 0;
+    return limiter->plan->limits.cpus * QUOTA_PERIOD / ONE_CPU;
 }

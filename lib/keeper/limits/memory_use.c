@@ -24,10 +24,12 @@ static void list_memory_files(struct arena *arena, const struct process_facts *p
     each_entry (entry, descriptors) {
         char target[sizeof "/memfd:"] = "";
         struct stat status;
-        /* The name comes first, because a look at any other file could wait for its server. */
+        /* Only memory files get a stat: on FUSE or NFS, a stat could block the keeper. */
         if (readlinkat(dirfd(descriptors), entry->d_name, target, sizeof target - 1) < 0)
             continue;
-        if (equal(target, "/memfd:") && fstatat(dirfd(descriptors), entry->d_name, &status, 0) == 0)
+        if (!equal(target, "/memfd:"))
+            continue;
+        if (fstatat(dirfd(descriptors), entry->d_name, &status, 0) == 0)
             *vec_push(arena, files) =
                 (struct memory_file){status.st_ino, (uint64_t)status.st_blocks * BLOCK_SIZE};
     }
@@ -52,6 +54,7 @@ uint64_t memory_in_open_files(const process_list *processes)
         return 0;
     qsort(files.items, files.count, sizeof *files.items, by_inode);
     uint64_t bytes = 0;
+    /* Several descriptors can lead to one file. */
     each (file, files)
         if (file == files.items || file[-1].inode != file->inode)
             bytes += file->bytes;
@@ -72,8 +75,13 @@ static bool borrows_parents_memory(const struct process_facts *process)
     return syscall(SYS_kcmp, process->pid, process->parent, KCMP_VM, 0, 0) == 0;
 }
 
-/* Its share of MAP_SHARED | MAP_ANONYMOUS mappings and System V segments, which lie in no folder.
- */
+/* The names that smaps gives MAP_SHARED | MAP_ANONYMOUS mappings and System V segments. */
+static bool lies_in_no_folder(const char *name)
+{
+    return equal(name, "/dev/zero (deleted)") || after(name, "/SYSV");
+}
+
+/* The process's part of the shared memory that no file holds. */
 static uint64_t shared_without_file(const struct process_facts *process)
 {
     char path[64];
@@ -88,7 +96,7 @@ static uint64_t shared_without_file(const struct process_facts *process)
         const char *line = strsep(&rest, "\n");
         const char *name = strchr(line, '/');
         if (name)
-            without_file = equal(name, "/dev/zero (deleted)") || after(name, "/SYSV");
+            without_file = lies_in_no_folder(name);
         if (without_file && after(line, "Pss:")) {
             bytes += keyed_number(line, "Pss:") * KIB;
             without_file = false;
@@ -97,27 +105,49 @@ static uint64_t shared_without_file(const struct process_facts *process)
     return bytes;
 }
 
+struct page_totals {
+    uint64_t anonymous;
+    uint64_t shared;
+    uint64_t shared_without_file; /* A part of `shared`. */
+};
+
+/*
+ * After smaps_rollup could not be read, tells whether the process holds memory all the same. It may
+ * have made itself undumpable to hide its memory, or the kernel may lack that file.
+ */
+static bool is_only_unreadable(const struct process_facts *process)
+{
+    if (errno == EACCES)
+        return true;
+    return errno == ENOENT && process_alive(process);
+}
+
+static void add_pages(struct page_totals *totals, const struct process_facts *process,
+                      uint64_t in_files)
+{
+    char path[64];
+    char text[2048];
+    snprintf(path, sizeof path, "/proc/%d/task/%d/smaps_rollup", process->pid,
+             process->live_thread);
+    if (file_read_short(AT_FDCWD, path, text, sizeof text) < 0) {
+        if (is_only_unreadable(process))
+            totals->anonymous += process->resident;
+        return;
+    }
+    totals->anonymous += (keyed_number(text, "Pss_Anon:") + keyed_number(text, "SwapPss:")) * KIB;
+    uint64_t mapped = keyed_number(text, "Pss_Shmem:") * KIB;
+    totals->shared += mapped;
+    /* Reading every mapping is slow, and changes the sum by at most the smaller of these. */
+    if (mapped >= MIB && in_files >= MIB)
+        totals->shared_without_file += shared_without_file(process);
+}
+
 uint64_t memory_exact(const process_list *processes, uint64_t in_files)
 {
-    uint64_t anonymous = 0, shared = 0, without_file = 0;
-    each (process, *processes) {
-        char path[64], text[2048];
-        if (borrows_parents_memory(process))
-            continue;
-        snprintf(path, sizeof path, "/proc/%d/task/%d/smaps_rollup", process->pid,
-                 process->live_thread);
-        if (file_read_short(AT_FDCWD, path, text, sizeof text) < 0) {
-            /* It is not dumpable, or the kernel lacks the file. */
-            if (errno == EACCES || (errno == ENOENT && process_alive(process)))
-                anonymous += process->resident;
-            continue;
-        }
-        anonymous += (keyed_number(text, "Pss_Anon:") + keyed_number(text, "SwapPss:")) * KIB;
-        uint64_t mapped = keyed_number(text, "Pss_Shmem:") * KIB;
-        shared += mapped;
-        if (mapped >= MIB && in_files >= MIB)
-            without_file += shared_without_file(process);
-    }
+    struct page_totals totals = {0};
+    each (process, *processes)
+        if (!borrows_parents_memory(process))
+            add_pages(&totals, process, in_files);
     /* The rest of the shared memory may be the same pages as the files'. */
-    return anonymous + larger(shared, in_files + without_file);
+    return totals.anonymous + larger(totals.shared, in_files + totals.shared_without_file);
 }
