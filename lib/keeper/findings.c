@@ -1,5 +1,4 @@
-/* Puts what a keeper found into words. A guest may have sent the facts, so the names are the
- * plan's. */
+/* Turns a result's findings into notes for the user. */
 #include "common/base/quote.h"
 #include "common/base/units.h"
 #include "keeper/keeper.h"
@@ -14,16 +13,22 @@ static const struct folder_use *find_use(const struct findings *findings, const 
     return NULL;
 }
 
-/* Such as "/home/sandbox (440m) and /tmp (64m)". */
+/*
+ * Such as "/home/sandbox (440m) and /tmp (64m)". A guest may have sent the findings, so only names
+ * from the plan are printed.
+ */
 static const char *name_folders(const struct plan *plan, struct arena *arena,
                                 const struct findings *findings)
 {
     const char *names = "";
+    const char *separator = "";
     each (mount, plan->mounts) {
         const struct folder_use *use = find_use(findings, mount->target);
-        if (use && mount_in_memory(mount))
-            names = arena_printf(arena, "%s%s%s (%" PRIu64 "m)", names, *names ? " and " : "",
-                                 quote_word(arena, mount->target), use->bytes / MIB);
+        if (!use || !mount_in_memory(mount))
+            continue;
+        names = arena_printf(arena, "%s%s%s (%" PRIu64 "m)", names, separator,
+                             quote_word(arena, mount->target), use->bytes / MIB);
+        separator = " and ";
     }
     return names;
 }

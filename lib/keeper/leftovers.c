@@ -16,6 +16,17 @@ enum { IDLE_LOOKS_NEEDED = 3 };
 
 enum presence { NONE_LEFT, ALL_IDLE, SOME_BUSY };
 
+static bool is_leftover(const struct keeper *keeper, const struct run *run,
+                        const struct process_facts *process)
+{
+    if (process->pid == keeper->init.pid || !process_alive(process))
+        return false;
+    /* Where processes outlive their command, some may belong to another. */
+    if (keeper->plan.keeper.keeps_leftovers)
+        return scope_of(process->pid) == run->id;
+    return true;
+}
+
 static enum presence look(const struct keeper *keeper, const struct run *run)
 {
     cleanup_arena struct arena arena = {0};
@@ -23,9 +34,7 @@ static enum presence look(const struct keeper *keeper, const struct run *run)
     process_list tree =
         process_tree(&arena, keeper->init.pid, keeper->plan.kernel.lacks_subreapers);
     each (process, tree) {
-        if (process->pid == keeper->init.pid || !process_alive(process))
-            continue;
-        if (keeper->plan.keeper.keeps_leftovers && scope_of(process->pid) != run->id)
+        if (!is_leftover(keeper, run, process))
             continue;
         if (process_busy(process))
             return SOME_BUSY;
@@ -36,8 +45,9 @@ static enum presence look(const struct keeper *keeper, const struct run *run)
 
 void leftovers_begin(const struct keeper *keeper, struct run *run, const struct event *exit)
 {
-    uint64_t patience =
-        keeper->plan.keeper.keeps_leftovers ? PATIENCE_IN_SESSION : PATIENCE_BEFORE_KILL;
+    uint64_t patience = PATIENCE_BEFORE_KILL;
+    if (keeper->plan.keeper.keeps_leftovers)
+        patience = PATIENCE_IN_SESSION;
     run->leftovers =
         (struct leftovers){.awaited = true,
                            .exit = *exit,
@@ -46,29 +56,56 @@ void leftovers_begin(const struct keeper *keeper, struct run *run, const struct 
     run->deadline = NEVER;
 }
 
+static bool is_waiting(const struct run *run)
+{
+    return run->leftovers.awaited && run->state < RUN_ENDING;
+}
+
 void leftovers_watch(const struct run *run, struct watch *watch)
 {
-    if (run->leftovers.awaited && run->state < RUN_ENDING)
+    if (is_waiting(run))
         watch_until(watch, run->leftovers.next_look);
+}
+
+static bool is_worth_waiting(const struct leftovers *leftovers, enum presence found)
+{
+    if (found == NONE_LEFT)
+        return false;
+    if (leftovers->idle_looks >= IDLE_LOOKS_NEEDED)
+        return false;
+    return clock_now() < leftovers->give_up_at;
+}
+
+/* Records that the end of the sandbox kills what is still there. */
+static void record_finding(const struct keeper *keeper, struct run *run, enum presence found)
+{
+    if (keeper->plan.keeper.keeps_leftovers)
+        return;
+    /* After a failure, the note would only distract from its cause. */
+    if (run->leftovers.exit.status != 0)
+        return;
+    if (found == SOME_BUSY)
+        run->result.findings.flags |= FOUND_LEFTOVERS_KILLED;
+    if (found == ALL_IDLE)
+        run->result.findings.flags |= FOUND_IDLE_LEFTOVERS;
 }
 
 bool leftovers_settled(const struct keeper *keeper, struct run *run)
 {
     struct leftovers *leftovers = &run->leftovers;
-    if (!leftovers->awaited || run->state >= RUN_ENDING || clock_now() < leftovers->next_look)
+    if (!is_waiting(run))
+        return false;
+    if (clock_now() < leftovers->next_look)
         return false;
     enum presence found = look(keeper, run);
-    leftovers->idle_looks = found == ALL_IDLE ? leftovers->idle_looks + 1 : 0;
+    if (found == ALL_IDLE)
+        leftovers->idle_looks++;
+    else
+        leftovers->idle_looks = 0;
     leftovers->next_look = clock_now() + LOOK_INTERVAL;
-    bool worth_waiting = found != NONE_LEFT && leftovers->idle_looks < IDLE_LOOKS_NEEDED;
-    if (worth_waiting && clock_now() < leftovers->give_up_at)
+    if (is_worth_waiting(leftovers, found))
         return false;
-    /* After a failure, the note would only distract from its cause. */
-    bool worth_saying = !keeper->plan.keeper.keeps_leftovers && leftovers->exit.status == 0;
-    if (worth_saying && found == SOME_BUSY)
-        run->result.findings.flags |= FOUND_LEFTOVERS_KILLED;
-    if (worth_saying && found == ALL_IDLE)
-        run->result.findings.flags |= FOUND_IDLE_LEFTOVERS;
+    record_finding(keeper, run, found);
     leftovers->awaited = false;
     return true;
 }

@@ -17,8 +17,10 @@ enum { SLACK_INODES = 256, RESIZE_ATTEMPTS = 100 };
 /* The limiter's folders are in the order of these mounts. Pass NULL for the first. */
 static const struct mount *next_in_memory(const struct plan *plan, const struct mount *mount)
 {
-    for (size_t i = mount ? (size_t)(mount - plan->mounts.items) + 1 : 0; i < plan->mounts.count;
-         i++)
+    size_t first = 0;
+    if (mount)
+        first = (size_t)(mount - plan->mounts.items) + 1;
+    for (size_t i = first; i < plan->mounts.count; i++)
         if (mount_in_memory(&plan->mounts.items[i]))
             return &plan->mounts.items[i];
     return NULL;
@@ -77,6 +79,13 @@ static int resize_from_inside(const struct memory_folders *folders, bool freeze)
     return result;
 }
 
+static _Noreturn void run_helper(const struct memory_folders *folders, bool freeze)
+{
+    if (resize_from_inside(folders, freeze) < 0)
+        _exit(EXIT_FAILURE);
+    _exit(EXIT_SUCCESS);
+}
+
 /* Only a process in the sandbox's namespaces may resize its mounts, and init has no rights left. */
 static int resize_all(const struct memory_folders *folders, bool freeze)
 {
@@ -86,10 +95,14 @@ static int resize_all(const struct memory_folders *folders, bool freeze)
         return 0;
     pid_t helper = fork();
     if (helper == 0)
-        _exit(resize_from_inside(folders, freeze) < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
-    if (helper < 0 || waitpid(helper, &status, 0) < 0)
+        run_helper(folders, freeze);
+    if (helper < 0)
         return -1;
-    return status == 0 ? 0 : -1;
+    if (waitpid(helper, &status, 0) < 0)
+        return -1;
+    if (status != 0)
+        return -1;
+    return 0;
 }
 
 static void remember_planned_sizes(struct memory_folders *folders)
@@ -120,12 +133,14 @@ static void thaw(struct memory_folders *folders)
     limiter_set_memory_reserve(folders->limiter, 0);
 }
 
-/* Under gVisor each process counts with all that it maps, so even a small limit needs the margin.
- */
-static uint64_t crowded_at(const struct plan *plan)
+/* With more than this in files, the folders are frozen. */
+static uint64_t freeze_threshold(const struct plan *plan)
 {
     uint64_t limit = plan->limits.memory;
-    return limit - smaller(MARGIN, plan->kernel.counts_mappings ? limit / 2 : limit / 8);
+    /* Where each process counts with all that it maps, even a small limit needs the margin. */
+    if (plan->kernel.counts_mappings)
+        return limit - smaller(MARGIN, limit / 2);
+    return limit - smaller(MARGIN, limit / 8);
 }
 
 static bool can_freeze(const struct plan *plan)
@@ -139,7 +154,7 @@ void memory_folders_review(struct memory_folders *folders)
     uint64_t limit = limiter->plan->limits.memory;
     if (!can_freeze(limiter->plan))
         return;
-    if (!limiter_files_exceed(limiter, crowded_at(limiter->plan))) {
+    if (!limiter_files_exceed(limiter, freeze_threshold(limiter->plan))) {
         thaw(folders);
         return;
     }
@@ -155,8 +170,9 @@ void memory_folders_review(struct memory_folders *folders)
 void memory_folders_thaw_early(struct memory_folders *folders)
 {
     uint64_t limit = folders->limiter->plan->limits.memory;
-    if (folders->frozen &&
-        !limiter_files_exceed(folders->limiter, limit - smaller(MEMORY_RESERVE, limit / 2)))
+    if (!folders->frozen)
+        return;
+    if (!limiter_files_exceed(folders->limiter, limit - smaller(MEMORY_RESERVE, limit / 2)))
         thaw(folders);
 }
 
@@ -179,9 +195,14 @@ static void list_largest(const struct limiter *limiter, struct arena *arena, str
 static bool is_full(int folder)
 {
     struct statfs space;
-    if (fstatfs(folder, &space) < 0 || !space.f_blocks)
+    if (fstatfs(folder, &space) < 0)
         return false;
-    return space.f_bavail <= space.f_blocks / 100 || (space.f_files && !space.f_ffree);
+    /* A total of 0 means that there is no limit. */
+    if (!space.f_blocks)
+        return false;
+    if (space.f_bavail <= space.f_blocks / 100)
+        return true;
+    return space.f_files && !space.f_ffree;
 }
 
 static void list_full(const struct limiter *limiter, struct arena *arena, struct result *result)
