@@ -89,7 +89,6 @@ static void open_end(struct end *end, struct end *peer, const char *side, int li
                                   {path_join(&names, top, "single"), true, true}},
                         .peer = peer};
     end->mirror = (struct mirror){.trees = {end->trees, COUNT(end->trees)},
-                                  .in_guest = end == &guest,
                                   .peer_retries = true,
                                   .staging_folder = path_join(&names, top, "staging"),
                                   .link = &end->link,
@@ -97,6 +96,8 @@ static void open_end(struct end *end, struct end *peer, const char *side, int li
                                   .context = end};
     require(mkdir(end->trees[0].path, 0755) == 0);
     require(mknod(end->trees[1].path, S_IFREG | 0600, 0) == 0);
+    if (end == &guest)
+        end->mirror.rules = mirror_guest_rules;
     require(mkdir(end->mirror.staging_folder, 0700) == 0);
 }
 

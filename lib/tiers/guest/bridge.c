@@ -14,20 +14,32 @@ static int step(struct bridge *bridge)
     return bridge_read_keeper(bridge);
 }
 
+static bool waits_for_reader(const struct bridged_command *command)
+{
+    return command->id && command->done;
+}
+
+static void fill_watch(const struct bridge *bridge, struct watch *watch)
+{
+    if (bridge->turn == TURN_FREE)
+        watch_add(watch, bridge->inside.keeper.fd, POLLIN);
+    watch_add(watch, bridge->link.fd, channel_events(&bridge->link));
+    watch_add(watch, bridge->log.fd, POLLIN);
+    each (command, bridge->commands)
+        if (waits_for_reader(command) && command->cut_short)
+            watch_until(watch, command->give_up_at);
+    tunnel_watch(&bridge->tunnel, watch);
+}
+
 static void serve(struct bridge *bridge)
 {
     uint64_t boot_deadline = clock_now() + BOOT_TIMEOUT;
-    for (struct watch watch = {0};;) {
+    struct watch watch = {0};
+    for (;;) {
         watch_reset(&watch);
-        if (bridge->turn == TURN_FREE)
-            watch_add(&watch, bridge->inside.keeper.fd, POLLIN);
-        watch_add(&watch, bridge->link.fd, channel_events(&bridge->link));
-        watch_add(&watch, bridge->log.fd, POLLIN);
-        watch_until(&watch, bridge->ready ? NEVER : boot_deadline);
-        each (command, bridge->commands)
-            if (command->id && command->done && command->cut_short)
-                watch_until(&watch, command->give_up_at);
-        tunnel_watch(&bridge->tunnel, &watch);
+        fill_watch(bridge, &watch);
+        if (!bridge->ready)
+            watch_until(&watch, boot_deadline);
         if (watch_wait(&watch) < 0)
             return;
         log_read(&bridge->log);
@@ -41,25 +53,45 @@ static void serve(struct bridge *bridge)
     }
 }
 
-static int greet(struct bridge *bridge)
+/* The guest gets every tree, and may send changes only for those that are mounted writable. */
+static void configure_mirror(struct bridge *bridge)
 {
     const struct plan *plan = bridge->inside.plan;
-    struct link_hello hello = {plan->monitor.guest_plan, plan->monitor.guest_plan_size,
-                               plan->monitor.mirrored.count};
-    each (path, plan->monitor.mirrored)
+    each (path, plan->monitor.mirrored) {
+        bool writable = plan_mount_at(plan, *path)->flags & MOUNT_WRITABLE;
         *vec_push(&bridge->inside.arena, &bridge->mirror.trees) =
-            (struct mirrored_tree){*path, true, plan_mount_at(plan, *path)->flags & MOUNT_WRITABLE};
+            (struct mirrored_tree){.path = *path, .sends = true, .receives = writable};
+    }
     bridge->mirror.peer_retries = plan->keeper.retries_copy_back;
     if (guest_staging_folder(plan))
         bridge->mirror.staging_folder = MONITOR_STAGING;
+}
+
+static int greet(struct bridge *bridge)
+{
+    const struct plan *plan = bridge->inside.plan;
+    struct link_hello hello = {.plan = plan->monitor.guest_plan,
+                               .plan_size = plan->monitor.guest_plan_size,
+                               .mirrors = plan->monitor.mirrored.count};
     clock_gettime(CLOCK_REALTIME, &hello.time);
-    if (random_token(hello.seed, sizeof hello.seed) < 0 || bridge->inside.arena.failed)
+    if (random_token(hello.seed, sizeof hello.seed) < 0)
         return fail_errno(&bridge->error, "cannot greet the guest");
+    struct outgoing greeting = {.type = LINK_HELLO, .codec = hello_codec, .data = &hello};
     /* If the monitor has failed, its log says why. */
-    (void)channel_post(
-        &bridge->link,
-        &(struct outgoing){.type = LINK_HELLO, .codec = hello_codec, .data = &hello});
+    (void)channel_post(&bridge->link, &greeting);
     return 0;
+}
+
+static int prepare(struct bridge *bridge, setup_function *setup, monitor_starter *start_monitor)
+{
+    if (init_prepare(&bridge->inside, setup, &bridge->error) < 0)
+        return -1;
+    if (start_monitor(bridge, &bridge->error) < 0)
+        return -1;
+    configure_mirror(bridge);
+    if (bridge->inside.arena.failed)
+        return fail_errno(&bridge->error, "cannot greet the guest");
+    return greet(bridge);
 }
 
 _Noreturn void bridge_main(const struct plan *plan, int channel, setup_function *setup,
@@ -73,8 +105,7 @@ _Noreturn void bridge_main(const struct plan *plan, int channel, setup_function 
         .mirror = {.link = &bridge.link, .flush = bridge_flush_link, .context = &bridge}};
     bridge.inside.plan = plan;
     bridge.inside.keeper.fd = channel;
-    if (init_prepare(&bridge.inside, setup, &bridge.error) == 0 &&
-        start_monitor(&bridge, &bridge.error) == 0 && greet(&bridge) == 0)
+    if (prepare(&bridge, setup, start_monitor) == 0)
         serve(&bridge);
     init_exit(&bridge.inside, bridge.error);
 }

@@ -13,18 +13,20 @@ enum { SCRIPT_FILES_MAX = 3 };
 enum note_kind { NOTE_PLAIN = ' ', NOTE_LOSS = '!' };
 
 struct bridged_command {
-    uint32_t id; /* 0 marks a free slot. */
-    int files[SCRIPT_FILES_MAX], numbers[SCRIPT_FILES_MAX];
-    bool ended, cut_short;
-    bool done;           /* Its changes have been fetched. */
-    int status;          /* Its exit status in the guest. */
-    struct buf notes;    /* One a line, each after its enum note_kind. */
+    uint32_t id;                   /* 0 marks a free slot. */
+    int files[SCRIPT_FILES_MAX];   /* A script's memory files, or -1. */
+    int numbers[SCRIPT_FILES_MAX]; /* The descriptor that each has in the command. */
+    bool ended;                    /* The guest has sent its result. */
+    bool cut_short;   /* It was cancelled or timed out, so its output waits for no slow reader. */
+    bool done;        /* Its changes have been fetched. */
+    int status;       /* Its exit status in the guest. */
+    struct buf notes; /* One a line, each after its enum note_kind. */
     uint64_t give_up_at; /* On a reader that does not take the last output. */
 };
 
 /*
- * Files travel one way at a time: if changes crossed on the link, each end would take the other's
- * for the newer. While the bridge waits for the guest, the keeper's orders wait too.
+ * Files travel one way at a time: if both ends sent changes at once, each end would take the
+ * other's for the newer. While the bridge waits for the guest, the keeper's orders wait too.
  */
 enum bridge_turn {
     TURN_FREE,
@@ -46,8 +48,7 @@ struct bridge {
     sbx_error *error;
 };
 
-/* A tier's step that starts its monitor, or takes one that runs already. It sets `link` and `log`.
- */
+/* A tier's step that starts its monitor, or takes a running one. It sets `link` and `log`. */
 typedef int monitor_starter(struct bridge *bridge, sbx_error **err);
 
 /* Sets up as init does, starts the monitor, and serves the keeper on `channel`. */

@@ -34,8 +34,8 @@ void bridge_add_note(struct bridged_command *command, enum note_kind kind, const
 void bridge_note_lost_output(void *context, uint32_t id, int stream)
 {
     cleanup_error sbx_error *error = NULL;
-    error_set_errno(&error, "cannot write the command's standard %s",
-                    stream == STDERR_FILENO ? "error" : "output");
+    const char *name = stream == STDERR_FILENO ? "error" : "output";
+    error_set_errno(&error, "cannot write the command's standard %s", name);
     struct bridged_command *command = bridge_find(context, id);
     if (command)
         bridge_add_note(command, NOTE_LOSS, error_message(error));

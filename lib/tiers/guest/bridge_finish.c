@@ -9,33 +9,62 @@ static int commit_fetched(struct bridge *bridge)
     struct mirror *mirror = &bridge->mirror;
     if (bridge->turn != TURN_FETCHED)
         return 0;
-    if (mirror_commit(mirror) < 0)
-        return bridge->error ? -1
-                             : fail(&bridge->error, EBADMSG, "the guest left a file unfinished");
+    if (mirror_commit(mirror) < 0) {
+        if (bridge->error)
+            return -1;
+        return fail(&bridge->error, EBADMSG, "the guest left a file unfinished");
+    }
     struct bridged_command *command = bridge_find(bridge, bridge->turn_id);
-    bridge_add_note(
-        command, mirror->problem.count ? NOTE_LOSS : NOTE_PLAIN,
-        mirror_describe_turn(&arena, mirror, guest_staging_folder(bridge->inside.plan)));
+    const char *staging = guest_staging_folder(bridge->inside.plan);
+    enum note_kind kind = mirror->problem.count ? NOTE_LOSS : NOTE_PLAIN;
+    bridge_add_note(command, kind, mirror_describe_turn(&arena, mirror, staging));
     mirror_clear_notes(mirror);
     command->done = true;
     command->give_up_at = clock_now() + FLUSH_TIMEOUT;
     bridge->turn = TURN_FREE;
-    return arena.failed ? fail_memory(&bridge->error) : 0;
+    if (arena.failed)
+        return fail_memory(&bridge->error);
+    return 0;
+}
+
+static struct bridged_command *find_unfetched(struct bridge *bridge)
+{
+    each (command, bridge->commands) {
+        if (!command->id || command->done)
+            continue;
+        if (command->ended)
+            return command;
+    }
+    return NULL;
 }
 
 static int fetch_next(struct bridge *bridge)
 {
-    each (command, bridge->commands) {
-        bool unfetched = command->id && command->ended && !command->done;
-        if (bridge->turn != TURN_FREE || !unfetched)
-            continue;
-        bridge->turn = TURN_FETCHING;
-        bridge->turn_id = command->id;
-        struct outgoing fetch = {
-            .type = LINK_FETCH, .data = &command->id, .size = sizeof command->id};
-        if (channel_post(&bridge->link, &fetch) < 0)
-            return log_explain(&bridge->log, "the guest ended unasked", &bridge->error);
-    }
+    if (bridge->turn != TURN_FREE)
+        return 0;
+    const struct bridged_command *command = find_unfetched(bridge);
+    if (!command)
+        return 0;
+    bridge->turn = TURN_FETCHING;
+    bridge->turn_id = command->id;
+    struct outgoing fetch = {.type = LINK_FETCH, .data = &command->id, .size = sizeof command->id};
+    if (channel_post(&bridge->link, &fetch) < 0)
+        return log_explain(&bridge->log, "the guest ended unasked", &bridge->error);
+    return 0;
+}
+
+/* Tells the keeper that the command is finished, and frees its slot. */
+static int clear_command(struct bridge *bridge, struct bridged_command *command)
+{
+    if (command->notes.failed)
+        return fail_memory(&bridge->error);
+    struct event event = {.id = command->id, .status = command->status};
+    if (bridge_send_event(bridge, MSG_CLEARED, event, NULL, buf_text(&command->notes)) < 0)
+        return -1;
+    for (size_t i = 0; i < SCRIPT_FILES_MAX; i++)
+        fd_close(&command->files[i]);
+    buf_free(&command->notes);
+    command->id = 0;
     return 0;
 }
 
@@ -45,20 +74,14 @@ static int clear_finished(struct bridge *bridge)
         if (!command->id || !command->done)
             continue;
         if (!tunnel_delivered(&bridge->tunnel, command->id)) {
-            if (!command->cut_short || clock_now() < command->give_up_at)
+            bool gives_up = command->cut_short && clock_now() >= command->give_up_at;
+            if (!gives_up)
                 continue;
             bridge_add_note(command, NOTE_LOSS,
                             "the end of the command's output was not read in time");
         }
-        if (command->notes.failed)
-            return fail_memory(&bridge->error);
-        struct event event = {.id = command->id, .status = command->status};
-        if (bridge_send_event(bridge, MSG_CLEARED, event, NULL, buf_text(&command->notes)) < 0)
+        if (clear_command(bridge, command) < 0)
             return -1;
-        for (size_t i = 0; i < SCRIPT_FILES_MAX; i++)
-            fd_close(&command->files[i]);
-        buf_free(&command->notes);
-        command->id = 0;
     }
     return 0;
 }

@@ -5,15 +5,21 @@
 /* Past this, a guest that talks and does not listen is not listened to either. */
 #define BACKLOG_MAX (32 * MIB)
 
-/* Only a file that was sealed against growing takes anything back. */
-static void return_files(const struct bridged_command *command, const script_files *files)
+/* So that a flood of messages does not keep the keeper's orders waiting. */
+enum { MESSAGES_PER_STEP = 64 };
+
+/* Copies a script's memory file back. Only one that is sealed against growing takes anything. */
+static void return_file(const struct bridged_command *command, const struct script_file *file)
 {
-    each (file, *files)
-        for (size_t i = 0; i < SCRIPT_FILES_MAX; i++)
-            if (command->files[i] >= 0 && command->numbers[i] == file->number &&
-                (fcntl(command->files[i], F_GET_SEALS) & F_SEAL_GROW) &&
-                pwrite(command->files[i], file->text, strlen(file->text), 0) < 0)
-                break;
+    for (size_t i = 0; i < SCRIPT_FILES_MAX; i++) {
+        if (command->files[i] < 0 || command->numbers[i] != file->number)
+            continue;
+        int seals = fcntl(command->files[i], F_GET_SEALS);
+        if (seals < 0 || !(seals & F_SEAL_GROW))
+            continue;
+        if (pwrite(command->files[i], file->text, strlen(file->text), 0) < 0)
+            return;
+    }
 }
 
 /* The guest has taken the host's changes, or has failed to, and then has not run the command. */
@@ -37,16 +43,21 @@ static int take_result(struct bridge *bridge, const struct message *message)
 {
     cleanup_arena struct arena arena = {0};
     struct guest_result reported;
-    struct bridged_command *command = check_result(message, &arena, &reported) < 0 || !reported.id
-                                          ? NULL
-                                          : bridge_find(bridge, reported.id);
+    if (check_result(message, &arena, &reported) < 0)
+        return -1;
+    /* The id 0 would find a free slot. */
+    if (!reported.id)
+        return -1;
+    struct bridged_command *command = bridge_find(bridge, reported.id);
     if (!command || command->ended)
         return -1;
     command->ended = true;
-    command->cut_short |= reported.result.outcome == SBX_TIMEOUT;
+    if (reported.result.outcome == SBX_TIMEOUT)
+        command->cut_short = true;
     command->status = reported.result.exit_code;
     end_starting_turn(bridge, command, &arena, &reported.result);
-    return_files(command, &reported.files);
+    each (file, reported.files)
+        return_file(command, file);
     tunnel_close(&bridge->tunnel, command->id, STDIN_FILENO);
     /* gVisor logs a call before it returns, so by now the log has all of the command's. */
     log_read(&bridge->log);
@@ -59,8 +70,9 @@ static bool ends_turn(const struct bridge *bridge, const struct message *message
                       enum bridge_turn turn)
 {
     uint32_t id = 0;
-    return message_value(message, &id, sizeof id) == 0 && bridge->turn == turn &&
-           bridge->turn_id == id;
+    if (message_value(message, &id, sizeof id) < 0)
+        return false;
+    return bridge->turn == turn && bridge->turn_id == id;
 }
 
 static int take_started(struct bridge *bridge, const struct message *message)
@@ -72,7 +84,10 @@ static int take_started(struct bridge *bridge, const struct message *message)
     return bridge_send_event(bridge, MSG_STARTED, (struct event){.id = bridge->turn_id}, NULL, "");
 }
 
-/* The guest may write only when it is asked to. Before the first command, no guard is laid. */
+/*
+ * The guest may write only when it is asked to. Before the first command, the guards over protected
+ * files are not mounted yet.
+ */
 static bool is_in_turn(const struct bridge *bridge, uint32_t type)
 {
     if (type == LINK_REFUSED || type == LINK_CONFLICT)
@@ -84,6 +99,8 @@ static bool is_in_turn(const struct bridge *bridge, uint32_t type)
 
 static int take_mirrored(struct bridge *bridge, const struct message *message)
 {
+    if (!is_in_turn(bridge, message->type))
+        return -1;
     if (mirror_receive(&bridge->mirror, message) == 0)
         return 0;
     if (!bridge->mirror.turn.arena.failed)
@@ -131,29 +148,42 @@ int bridge_handle_message(struct bridge *bridge, const struct message *message)
     case LINK_PROBLEM:
     case LINK_REFUSED:
     case LINK_CONFLICT:
-        return is_in_turn(bridge, message->type) ? take_mirrored(bridge, message) : -1;
+        return take_mirrored(bridge, message);
     default:
         return -1;
     }
 }
 
+static int fail_for_closed_link(struct bridge *bridge)
+{
+    if (bridge->ready)
+        return log_explain(&bridge->log, "the guest ended unasked", &bridge->error);
+    return log_explain(&bridge->log, "the guest did not start", &bridge->error);
+}
+
+static int fail_for_broken_rule(struct bridge *bridge)
+{
+    if (bridge->error)
+        return -1;
+    return fail(&bridge->error, EBADMSG, "the guest broke the rules of its channel");
+}
+
 int bridge_read_guest(struct bridge *bridge)
 {
-    /* A bounded turn, so that a flood does not keep the keeper's orders waiting. */
-    for (int count = 0; count < 64 || bridge->link.in.length > 0; count++) {
+    /* Bytes that are read already would wake no poll, so they are handled past the bound. */
+    for (int count = 0; count < MESSAGES_PER_STEP || bridge->link.in.length > 0; count++) {
         cleanup_message struct message message = {0};
-        int received =
-            channel_flush(&bridge->link) < 0 ? -1 : channel_receive(&bridge->link, &message);
+        if (channel_flush(&bridge->link) < 0)
+            return fail_for_closed_link(bridge);
+        int received = channel_receive(&bridge->link, &message);
         if (received == 0)
             break;
         if (received < 0)
-            return log_explain(
-                &bridge->log, bridge->ready ? "the guest ended unasked" : "the guest did not start",
-                &bridge->error);
-        if (bridge->link.out.length > BACKLOG_MAX || bridge_handle_message(bridge, &message) < 0)
-            return bridge->error
-                       ? -1
-                       : fail(&bridge->error, EBADMSG, "the guest broke the rules of its channel");
+            return fail_for_closed_link(bridge);
+        if (bridge->link.out.length > BACKLOG_MAX)
+            return fail_for_broken_rule(bridge);
+        if (bridge_handle_message(bridge, &message) < 0)
+            return fail_for_broken_rule(bridge);
     }
     return 0;
 }

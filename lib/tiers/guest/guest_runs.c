@@ -75,12 +75,16 @@ static void withdraw_loss(struct keeper *keeper, struct run *run, int status)
 
 static void guest_run_ended(struct keeper *keeper, struct run *run, const struct message *message)
 {
-    struct result told = {0}, *result = &run->result;
-    bool guest_decides = run->state < RUN_ENDING;
-    if (run->state > RUN_ENDING ||
-        codec_decode(result_codec, &told, message->body.data + sizeof(struct event),
-                     message->body.length - sizeof(struct event), &run->arena) < 0)
+    struct result *result = &run->result;
+    struct result told = {0};
+    if (run->state > RUN_ENDING)
         return;
+    const char *encoded = message->body.data + sizeof(struct event);
+    size_t size = message->body.length - sizeof(struct event);
+    if (codec_decode(result_codec, &told, encoded, size, &run->arena) < 0)
+        return;
+    /* If the keeper has ended the command already, its reason stands. */
+    bool guest_decides = run->state < RUN_ENDING;
     run_conclude(keeper, run, told.outcome, told.message);
     if (guest_decides) {
         result->exit_code = told.exit_code;
@@ -126,14 +130,16 @@ static void take_cleared(struct keeper *keeper, struct run *run, const struct ev
 /* A guest is asked to end a command, because it holds output and changes that must come back. */
 void guest_choose_run_rules(const struct plan *plan, struct run_rules *rules)
 {
-    *rules =
-        (struct run_rules){.asks = true,
-                           .delegates = true,
-                           .grace = 5 * SECOND,
-                           .starting = 600 * SECOND,
-                           .clearing = plan->monitor.mirrored.count ? 120 * SECOND : 5 * SECOND,
-                           .cut_short = CUT_SHORT,
-                           .cleared = take_cleared,
-                           .ended = guest_run_ended,
-                           .violation = guest_violation};
+    *rules = (struct run_rules){.asks = true,
+                                .delegates = true,
+                                .grace = 5 * SECOND,
+                                .starting = 600 * SECOND,
+                                .clearing = 5 * SECOND,
+                                .cut_short = CUT_SHORT,
+                                .cleared = take_cleared,
+                                .ended = guest_run_ended,
+                                .violation = guest_violation};
+    /* Changed files are copied back in that time too. */
+    if (plan->monitor.mirrored.count)
+        rules->clearing = 120 * SECOND;
 }

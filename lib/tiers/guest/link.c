@@ -22,7 +22,8 @@ static void file_codec(struct codec *codec, void *structure)
     codec_value(codec, file->number);
     codec_value(codec, file->size);
     codec_text(codec, &file->text);
-    codec->failed |= !file->text;
+    if (!file->text)
+        codec->failed = true;
 }
 
 void guest_launch_codec(struct codec *codec, void *structure)
@@ -45,11 +46,14 @@ struct script_file script_file_read(struct arena *arena, int fd, int number)
 {
     cleanup_buf struct buf text = {0};
     buf_add_file_text(&text, fd);
-    arena->failed |= text.failed;
-    return (struct script_file){number, (uint64_t)lseek(fd, 0, SEEK_END),
-                                arena_copy(arena, buf_text(&text))};
+    if (text.failed)
+        arena->failed = true;
+    return (struct script_file){.number = number,
+                                .size = (uint64_t)lseek(fd, 0, SEEK_END),
+                                .text = arena_copy(arena, buf_text(&text))};
 }
 
+/* Cuts a text short and escapes it, so that it cannot control the user's terminal. */
 static const char *check_text(struct arena *arena, const char *text)
 {
     cleanup_buf struct buf escaped = {0};
@@ -63,7 +67,9 @@ static const char *check_text(struct arena *arena, const char *text)
 
 static const char *check_message(struct arena *arena, const char *message)
 {
-    return message ? arena_printf(arena, "in the guest: %s", check_text(arena, message)) : NULL;
+    if (!message)
+        return NULL;
+    return arena_printf(arena, "in the guest: %s", check_text(arena, message));
 }
 
 /* Each entry starts with a key that programs look for, so its source is named at its end. */
@@ -71,46 +77,65 @@ static strings check_degraded(struct arena *arena, strings texts)
 {
     texts.count = smaller(texts.count, LIST_MAX);
     each (text, texts)
-        *text = arena_printf(arena, "%s (in the guest)", check_text(arena, *text ? *text : ""));
+        *text = arena_printf(arena, "%s (in the guest)", check_text(arena, text_or(*text, "")));
     return texts;
 }
 
-/* A guest has no say in the remedy: that is advice to the user. */
-static bool sanitize_violation(struct arena *arena, struct violation *violation)
+/* The guest's `reason` is dropped, because it would be shown as sbx's own advice. */
+static int sanitize_violation(struct arena *arena, struct violation *violation)
 {
-    *violation = (struct violation){check_text(arena, violation->syscall),
-                                    check_text(arena, violation->host),
-                                    check_text(arena, violation->ip),
-                                    NULL,
-                                    violation->port,
-                                    violation->count};
-    return violation->syscall || violation->host;
+    if (!violation->syscall && !violation->host)
+        return -1;
+    *violation = (struct violation){.syscall = check_text(arena, violation->syscall),
+                                    .host = check_text(arena, violation->host),
+                                    .ip = check_text(arena, violation->ip),
+                                    .port = violation->port,
+                                    .count = violation->count};
+    return 0;
 }
 
 int check_violation(const struct message *message, struct arena *arena, struct violation *out)
 {
     *out = (struct violation){0};
-    return message_decode(message, violation_codec, out, arena) == 0 &&
-                   sanitize_violation(arena, out)
-               ? 0
-               : -1;
+    if (message_decode(message, violation_codec, out, arena) < 0)
+        return -1;
+    return sanitize_violation(arena, out);
 }
 
+static bool is_in_range(const struct result *result)
+{
+    if ((unsigned)result->outcome > SBX_EXEC_FAILED)
+        return false;
+    if ((unsigned)result->exit_code > UINT8_MAX)
+        return false;
+    if ((unsigned)result->signal >= NSIG)
+        return false;
+    return result->violations.count <= LIST_MAX;
+}
+
+/* The guest can send any byte as a bool, and to read one above 1 as a bool is undefined. */
+static bool check_flag(const bool *flag)
+{
+    unsigned char byte;
+    memcpy(&byte, flag, sizeof byte);
+    return byte != 0;
+}
+
+/* Only the fields that are named here are taken from the guest. */
 int check_result(const struct message *message, struct arena *arena, struct guest_result *out)
 {
     struct guest_result reported = {0};
     const struct result *result = &reported.result;
-    unsigned char ended;
-    if (message->body.length > RESULT_SIZE_MAX ||
-        message_decode(message, guest_result_codec, &reported, arena) < 0 ||
-        (unsigned)result->outcome > SBX_EXEC_FAILED || (unsigned)result->exit_code > UINT8_MAX ||
-        (unsigned)result->signal >= NSIG || result->violations.count > LIST_MAX)
+    if (message->body.length > RESULT_SIZE_MAX)
+        return -1;
+    if (message_decode(message, guest_result_codec, &reported, arena) < 0)
+        return -1;
+    if (!is_in_range(result))
         return -1;
     each (violation, result->violations)
-        if (!sanitize_violation(arena, violation))
+        if (sanitize_violation(arena, violation) < 0)
             return -1;
     reported.result.full_folders.count = smaller(result->full_folders.count, LIST_MAX);
-    memcpy(&ended, &result->sandbox_ended, sizeof ended);
     *out = (struct guest_result){
         .id = reported.id,
         .files = reported.files,
@@ -122,12 +147,14 @@ int check_result(const struct message *message, struct arena *arena, struct gues
                    .wall = result->wall,
                    .cpu = result->cpu,
                    .peak_memory = result->peak_memory,
-                   .sandbox_ended = ended != 0,
+                   .sandbox_ended = check_flag(&result->sandbox_ended),
                    .message = check_message(arena, result->message),
                    .violations = result->violations,
                    .violations_unlisted = result->violations_unlisted,
                    .degraded = check_degraded(arena, result->degraded),
                    .findings = result->findings,
                    .full_folders = result->full_folders}};
-    return arena->failed ? -1 : 0;
+    if (arena->failed)
+        return -1;
+    return 0;
 }

@@ -37,10 +37,11 @@ enum link_type {
 };
 
 struct link_hello {
-    const char *plan;
-    size_t plan_size, mirrors;
-    struct timespec time;
-    char seed[65];
+    const char *plan; /* The guest's plan, encoded. */
+    size_t plan_size;
+    size_t mirrors;       /* How many trees are mirrored. */
+    struct timespec time; /* For the guest's clock. */
+    char seed[65];        /* For its random numbers. */
 };
 
 /* A memory file of a script. What the command writes into its spare room comes back. */
@@ -69,7 +70,6 @@ codec_function hello_codec, guest_launch_codec, guest_result_codec;
 /* Reads a memory file up to its first NUL. */
 struct script_file script_file_read(struct arena *arena, int fd, int number);
 
-/* Each decodes what a guest sent, and leaves only values and texts that are safe to act on and
- * print. */
+/* Each decodes what a guest sent, and leaves only what is safe to act on and to print. */
 int check_result(const struct message *message, struct arena *arena, struct guest_result *out);
 int check_violation(const struct message *message, struct arena *arena, struct violation *out);

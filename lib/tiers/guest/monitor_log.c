@@ -4,7 +4,7 @@
 #include "common/base/quote.h"
 #include "common/base/watch.h"
 
-#define LAST_WORDS_PATIENCE (SECOND / 4)
+#define LAST_LINES_TIMEOUT (SECOND / 4)
 enum { LINE_KEPT = 8192, LAST_KEPT = QUOTE_WORD_MAX, READS_MAX = 64 };
 
 static void end_line(struct monitor_log *log)
@@ -38,7 +38,9 @@ void log_read(struct monitor_log *log)
 {
     char chunk[16 * 1024];
     for (int reads = 0; reads < READS_MAX; reads++) {
-        if (log->fd < 0 || !fd_ready(log->fd, POLLIN, 0))
+        if (log->fd < 0)
+            return;
+        if (!fd_ready(log->fd, POLLIN, 0))
             return;
         ssize_t got = read(log->fd, chunk, sizeof chunk);
         if (got <= 0) {
@@ -53,7 +55,7 @@ void log_read(struct monitor_log *log)
 int log_explain(struct monitor_log *log, const char *what, sbx_error **err)
 {
     cleanup_arena struct arena arena = {0};
-    uint64_t deadline = clock_now() + LAST_WORDS_PATIENCE;
+    uint64_t deadline = clock_now() + LAST_LINES_TIMEOUT;
     while (log->fd >= 0 && clock_now() < deadline)
         if (fd_ready(log->fd, POLLIN, 10 * MILLISECOND))
             log_read(log);

@@ -16,5 +16,5 @@ struct monitor_log {
 
 /* Reads what there is, up to a bound, and does not wait. */
 void log_read(struct monitor_log *log);
-/* Sets an error that says `what` happened, with the monitor's last words. Returns -1. */
+/* Sets an error that says `what` happened, with the monitor's last lines. Returns -1. */
 int log_explain(struct monitor_log *log, const char *what, sbx_error **err);

@@ -6,7 +6,7 @@
 
 struct tunnel {
     struct channel *link;
-    struct stream *streams;
+    struct tunnel_stream *streams;
     /* Told, with errno set, when what arrived cannot be written. May be NULL. */
     void (*lost)(void *context, uint32_t run, int number);
     void *context;

@@ -8,8 +8,8 @@
  * does mirror_commit replace and remove. Where both ends changed a path, the host's version keeps
  * the name, and the guest's lies beside it.
  *
- * The bridge writes through the sandbox's own mounts, so a change meets the same walls as a native
- * command's: read-only mounts, the guards over protected files, and the layer of a cow workspace.
+ * The bridge writes through the sandbox's own mounts, so what holds for a native command holds for
+ * a change: read-only mounts, the guards over protected files, and the layer of a cow workspace.
  * Only files, folders and symbolic links travel, with no setuid bit, owner or extended attribute.
  */
 #pragma once
@@ -55,27 +55,41 @@ struct mirror_turn {
     struct arriving_file file;
 };
 
+/* Where the two ends differ. On the host, all are false. */
+struct mirror_rules {
+    /* In a conflict it takes the peer's version, and it asks again for what it could not take. */
+    bool yields;
+    /* Its files are a scratch copy. They are not synced to disk, and keep no old attributes. */
+    bool disposable;
+    /* A file that it may not read is a problem. Otherwise such a file is left out. */
+    bool must_read_all;
+    /* It cannot reach the user, so it sends its notes to the peer. */
+    bool forwards_notes;
+};
+
+static const struct mirror_rules mirror_guest_rules = {
+    .yields = true, .disposable = true, .must_read_all = true, .forwards_notes = true};
+
 struct mirror {
     VEC(struct mirrored_tree) trees;
-    bool in_guest;
+    struct mirror_rules rules;
     bool peer_retries; /* The other end lives on, and sends again what could not be taken. */
     /* Where the new content of a tree that is a single file is staged, or NULL. */
     const char *staging_folder;
 
     struct channel *link;
-    /* Sends what the link has queued. The bridge listens meanwhile, so that the ends never
-     * deadlock. */
+    /* Sends what the link has queued. The bridge reads meanwhile, to avoid a deadlock. */
     int (*flush)(void *context);
     void *context;
 
-    void *known; /* A search tree of struct known_path. */
-    uint64_t round;
+    void *known;    /* A search tree of struct known_path. */
+    uint64_t round; /* Counts the scans of this end's trees. */
     struct mirror_turn turn;
 
     struct mirror_note problem;  /* What could not be copied. */
     struct mirror_note conflict; /* What both ends changed. */
     struct mirror_note stranded; /* Single files whose new content stays in the staging folder. */
-    bool held_back;              /* The last commit replaced and removed nothing, for a problem. */
+    bool held_back;              /* A problem kept the last commit from replacing or removing. */
 };
 
 enum entry_kind { ENTRY_GONE, ENTRY_FOLDER, ENTRY_FILE, ENTRY_LINK };
@@ -94,12 +108,12 @@ struct mirror_entry {
 
 codec_function mirror_entry_codec;
 
-/* Takes what is there already for agreed, so that it is not sent. */
+/* Records the present files as agreed, so that they are not sent. */
 int mirror_adopt(struct mirror *mirror);
 
 /*
- * These fail only if the link or memory does, or the peer breaks the rules. What befalls a file is
- * in the mirror's notes.
+ * These fail only if the link or memory does, or the peer breaks the rules. A failure with one file
+ * goes into the mirror's notes.
  */
 int mirror_send(struct mirror *mirror);
 int mirror_receive(struct mirror *mirror, const struct message *message);

@@ -26,25 +26,23 @@ static int local_open(struct local_entry *local, const char *path)
     local->dir = open_folder_of(path, &local->name);
     if (local->dir >= 0)
         local->exists = file_look(local->dir, local->name, &local->status) == 0;
-    if (local->exists)
+    if (local->exists || is_missing_error(errno))
         return 0;
-    bool missing = errno == ENOENT || errno == ENOTDIR || errno == ELOOP;
-    return missing ? 0 : -1;
-}
-
-static bool local_is_folder(const struct local_entry *local)
-{
-    return local->exists && S_ISDIR(local->status.st_mode);
+    return -1;
 }
 
 static bool local_changed(struct mirror *mirror, const struct local_entry *local, const char *path)
 {
-    return known_changed(mirror, path, local->exists ? &local->status : NULL);
+    if (!local->exists)
+        return known_changed(mirror, path, NULL);
+    return known_changed(mirror, path, &local->status);
 }
 
-static int local_remove(const struct local_entry *local)
+static int remove_entry(int dir, const char *name, mode_t mode)
 {
-    return unlinkat(local->dir, local->name, local_is_folder(local) ? AT_REMOVEDIR : 0);
+    if (S_ISDIR(mode))
+        return unlinkat(dir, name, AT_REMOVEDIR);
+    return unlinkat(dir, name, 0);
 }
 
 /* The guest's version gets a name that no end knows, so it travels to the host as a new file. */
@@ -57,18 +55,23 @@ static int local_move_aside(const struct local_entry *local)
     return rename_to_new(local->dir, local->name, aside_path(&arena, local->name, token));
 }
 
-enum verdict { VERDICT_FAILED, VERDICT_KEPT, VERDICT_FREE };
+/* How a step of a change ended. */
+enum verdict {
+    VERDICT_FAILED, /* With errno set. */
+    VERDICT_KEPT,   /* This end keeps its own version. */
+    VERDICT_DONE
+};
 
 /* The host keeps what it changed. A guest makes way. */
 static enum verdict resolve_conflict(struct mirror *mirror, const struct pending *change,
                                      const struct local_entry *local)
 {
     note_add(&mirror->conflict, change->tree, change->path);
-    if (!mirror->in_guest)
+    if (!mirror->rules.yields)
         return VERDICT_KEPT;
     if (local->exists && local_move_aside(local) < 0)
         return VERDICT_FAILED;
-    return VERDICT_FREE;
+    return VERDICT_DONE;
 }
 
 /* A folder goes only if it is empty: what is left in it, the other end never knew. */
@@ -77,9 +80,13 @@ static enum verdict free_path(struct mirror *mirror, const struct pending *chang
 {
     if (local_changed(mirror, local, change->path))
         return resolve_conflict(mirror, change, local);
-    if (!local->exists || local_remove(local) == 0)
-        return VERDICT_FREE;
-    return errno == ENOTEMPTY ? resolve_conflict(mirror, change, local) : VERDICT_FAILED;
+    if (!local->exists)
+        return VERDICT_DONE;
+    if (remove_entry(local->dir, local->name, local->status.st_mode) == 0)
+        return VERDICT_DONE;
+    if (errno == ENOTEMPTY)
+        return resolve_conflict(mirror, change, local);
+    return VERDICT_FAILED;
 }
 
 static enum verdict remove_path(struct mirror *mirror, const struct pending *change)
@@ -87,10 +94,23 @@ static enum verdict remove_path(struct mirror *mirror, const struct pending *cha
     cleanup_local struct local_entry local = {.dir = -1};
     if (local_open(&local, change->path) < 0)
         return VERDICT_FAILED;
-    enum verdict verdict = local.exists ? free_path(mirror, change, &local) : VERDICT_FREE;
-    if (verdict == VERDICT_FREE)
+    enum verdict verdict = VERDICT_DONE;
+    if (local.exists)
+        verdict = free_path(mirror, change, &local);
+    if (verdict == VERDICT_DONE)
         known_forget(mirror, change->path);
     return verdict;
+}
+
+/* One rename can replace a file or link that this end has not changed. */
+static bool can_rename_over(struct mirror *mirror, const struct pending *change,
+                            const struct local_entry *local)
+{
+    if (!local->exists)
+        return false;
+    if (S_ISDIR(local->status.st_mode) || S_ISDIR(change->fingerprint.mode))
+        return false;
+    return !local_changed(mirror, local, change->path);
 }
 
 static enum verdict replace_path(struct mirror *mirror, const struct pending *change)
@@ -105,13 +125,12 @@ static enum verdict replace_path(struct mirror *mirror, const struct pending *ch
         note_add(&mirror->conflict, change->tree, change->path);
         return VERDICT_KEPT;
     }
-    bool has_folder = local_is_folder(&local) || S_ISDIR(change->fingerprint.mode);
-    if (local.exists && !has_folder && !local_changed(mirror, &local, change->path)) {
+    if (can_rename_over(mirror, change, &local)) {
         if (renameat(local.dir, staged, local.dir, local.name) < 0)
             return VERDICT_FAILED;
     } else {
         enum verdict verdict = free_path(mirror, change, &local);
-        if (verdict != VERDICT_FREE)
+        if (verdict != VERDICT_DONE)
             return verdict;
         if (rename_to_new(local.dir, staged, local.name) < 0)
             return VERDICT_FAILED;
@@ -119,7 +138,7 @@ static enum verdict replace_path(struct mirror *mirror, const struct pending *ch
     if (file_look(local.dir, local.name, &placed) < 0)
         return VERDICT_KEPT;
     known_agree_placed(mirror, change->tree, change->path, change->fingerprint, &placed);
-    return VERDICT_FREE;
+    return VERDICT_DONE;
 }
 
 static int remove_staged(const struct pending *change)
@@ -128,7 +147,7 @@ static int remove_staged(const struct pending *change)
     cleanup_fd int dir = open_folder_of(change->place, &name);
     if (dir < 0)
         return -1;
-    return unlinkat(dir, name, S_ISDIR(change->fingerprint.mode) ? AT_REMOVEDIR : 0);
+    return remove_entry(dir, name, (mode_t)change->fingerprint.mode);
 }
 
 static int open_plain(const char *path, int flags)
@@ -148,51 +167,65 @@ static enum verdict overwrite_path(struct mirror *mirror, const struct pending *
     /* With no link left, the host has put another file at that path, and this one is lost. */
     if (status.st_nlink == 0 || known_changed(mirror, change->path, &status)) {
         errno = EBUSY;
-        return mirror->in_guest ? VERDICT_FAILED : VERDICT_KEPT;
+        if (mirror->rules.yields)
+            return VERDICT_FAILED;
+        return VERDICT_KEPT;
     }
     cleanup_fd int from = open_plain(change->place, O_RDONLY);
     if (from < 0)
         return VERDICT_FAILED;
     if (overwrite_in_place(from, to) < 0)
         return VERDICT_FAILED;
-    if (!mirror->in_guest && fdatasync(to) < 0)
+    if (!mirror->rules.disposable && fdatasync(to) < 0)
         return VERDICT_FAILED;
     if (fstat(to, &status) < 0)
         return VERDICT_FAILED;
     known_agree(mirror, change->tree, change->path, fingerprint_of(&status));
     (void)remove_staged(change);
-    return VERDICT_FREE;
+    return VERDICT_DONE;
+}
+
+static enum verdict apply(struct mirror *mirror, const struct pending *change)
+{
+    switch (change->role) {
+    case PENDING_REMOVAL:
+        return remove_path(mirror, change);
+    case PENDING_REPLACEMENT:
+        return replace_path(mirror, change);
+    case PENDING_OVERWRITE:
+        return overwrite_path(mirror, change);
+    case PENDING_WITH_FOLDER:
+        known_agree(mirror, change->tree, change->path, change->fingerprint);
+        return VERDICT_DONE;
+    default:
+        return VERDICT_DONE;
+    }
 }
 
 /*
  * What the host could not take lies staged on its disk, so its own state travels to the guest. What
- * a guest could not take, the host must send again.
+ * a guest could not take stays pending, so that the host is asked to send it again.
  */
 static void carry_out(struct mirror *mirror, struct pending *change)
 {
-    enum verdict verdict = VERDICT_FREE;
     if (change->role == PENDING_MISSING)
         return;
     /* Its folder may be the one that could not be moved into place. */
-    if (change->role == PENDING_WITH_FOLDER && mirror->in_guest && mirror->problem.count)
+    bool folder_uncertain = change->role == PENDING_WITH_FOLDER && mirror->problem.count;
+    if (folder_uncertain && mirror->rules.yields)
         return;
-    if (change->role == PENDING_REMOVAL)
-        verdict = remove_path(mirror, change);
-    else if (change->role == PENDING_REPLACEMENT)
-        verdict = replace_path(mirror, change);
-    else if (change->role == PENDING_OVERWRITE)
-        verdict = overwrite_path(mirror, change);
-    else if (change->role == PENDING_WITH_FOLDER)
-        known_agree(mirror, change->tree, change->path, change->fingerprint);
 
-    if (verdict == VERDICT_FAILED)
+    enum verdict verdict = apply(mirror, change);
+    if (verdict == VERDICT_FAILED) {
         note_add(&mirror->problem, change->tree, change->path);
-    if (verdict == VERDICT_FAILED && mirror->in_guest)
-        return;
-    if (verdict != VERDICT_FREE)
+        if (mirror->rules.yields)
+            return;
+    }
+    if (verdict != VERDICT_DONE) {
         known_mark_unsent(mirror, change->tree, change->path);
-    if (verdict != VERDICT_FREE && change->role == PENDING_OVERWRITE)
-        note_add(&mirror->stranded, change->tree, change->path);
+        if (change->role == PENDING_OVERWRITE)
+            note_add(&mirror->stranded, change->tree, change->path);
+    }
     change->role = PENDING_DONE;
 }
 
@@ -202,7 +235,9 @@ static bool comes_before_removals(const struct pending *change)
     struct stat status;
     if (change->role != PENDING_REPLACEMENT)
         return change->role != PENDING_REMOVAL;
-    return file_look(AT_FDCWD, change->path, &status) < 0 || !S_ISDIR(status.st_mode);
+    if (file_look(AT_FDCWD, change->path, &status) < 0)
+        return true;
+    return !S_ISDIR(status.st_mode);
 }
 
 /* The sender lists removals first, each before that of its folder. */
@@ -222,7 +257,7 @@ static void carry_out_all(struct mirror *mirror)
 /* After a power cut, a removal must not have reached the disk without what replaces it. */
 static void sync_trees(struct mirror *mirror)
 {
-    if (mirror->in_guest || !mirror->turn.pending.count)
+    if (mirror->rules.disposable || !mirror->turn.pending.count)
         return;
     if (mirror->turn.files_written <= FILES_SYNCED_SINGLY)
         return;
@@ -230,7 +265,9 @@ static void sync_trees(struct mirror *mirror)
         if (!mirror->trees.items[tree].receives)
             continue;
         cleanup_fd int top = open_plain(mirror->trees.items[tree].path, O_RDONLY);
-        if (top >= 0 && syncfs(top) < 0)
+        if (top < 0)
+            continue;
+        if (syncfs(top) < 0)
             note_add(&mirror->problem, tree, mirror->trees.items[tree].path);
     }
 }
@@ -238,8 +275,8 @@ static void sync_trees(struct mirror *mirror)
 /* Takes back what was staged in vain, each entry before its folder, and asks for it again. */
 static int refuse_the_rest(struct mirror *mirror)
 {
-    for (size_t i = mirror->turn.pending.count; i-- > 0;) {
-        const struct pending *change = &mirror->turn.pending.items[i];
+    for (size_t left = mirror->turn.pending.count; left > 0; left--) {
+        const struct pending *change = &mirror->turn.pending.items[left - 1];
         if (change->role == PENDING_DONE)
             continue;
         if (change->place)
@@ -258,19 +295,19 @@ static void keep_the_rest(struct mirror *mirror)
             note_add(&mirror->stranded, change->tree, change->path);
 }
 
-static int report_to_host(struct mirror *mirror, uint32_t type, const struct mirror_note *note)
+static int forward_note(struct mirror *mirror, uint32_t type, const struct mirror_note *note)
 {
-    if (!mirror->in_guest || !note->count)
+    if (!mirror->rules.forwards_notes || !note->count)
         return 0;
     return mirror_post_path(mirror, type, note->tree, note->path, note->code);
 }
 
-/* Any file that failed to arrive may be the new home of bytes that another change would destroy. */
 int mirror_commit(struct mirror *mirror)
 {
     if (mirror->turn.file.open)
         return -1;
     sync_trees(mirror);
+    /* A file that failed to arrive may be the new name of one that another change would destroy. */
     if (mirror->problem.count)
         mirror->held_back = true;
     else
@@ -282,7 +319,7 @@ int mirror_commit(struct mirror *mirror)
         return -1;
     arena_free(&mirror->turn.arena);
     mirror->turn = (struct mirror_turn){0};
-    if (report_to_host(mirror, LINK_PROBLEM, &mirror->problem) < 0)
+    if (forward_note(mirror, LINK_PROBLEM, &mirror->problem) < 0)
         return -1;
-    return report_to_host(mirror, LINK_CONFLICT, &mirror->conflict);
+    return forward_note(mirror, LINK_CONFLICT, &mirror->conflict);
 }

@@ -1,4 +1,4 @@
-/* Says to the user what befell the files of a turn. */
+/* Puts the mirror's notes into words for the user. */
 #include "common/base/quote.h"
 #include "tiers/guest/mirror/mirror.h"
 

@@ -33,7 +33,9 @@ int arriving_complete(struct arriving_file *file, bool sync)
         return -1;
     if (futimens(file->fd, (struct timespec[]){file->time, file->time}) < 0)
         return -1;
-    return sync ? fdatasync(file->fd) : 0;
+    if (sync)
+        return fdatasync(file->fd);
+    return 0;
 }
 
 int arriving_name(struct arriving_file *file, const char *name)
@@ -64,18 +66,27 @@ void arriving_close(struct arriving_file *file)
     errno = saved;
 }
 
+/* The result of a function whose last call failed, where one error is harmless. */
+static int succeed_if_errno(int harmless)
+{
+    if (errno == harmless)
+        return 0;
+    return -1;
+}
+
 int next_data(int fd, off_t at, off_t size, off_t *start, off_t *end)
 {
     *start = size;
     *end = size;
+    /* ENXIO means that no data follows, or that the file has shrunk meanwhile. */
     off_t data = lseek(fd, at, SEEK_DATA);
     if (data < 0)
-        return errno == ENXIO ? 0 : -1;
+        return succeed_if_errno(ENXIO);
     if (data >= size)
         return 0;
     off_t hole = lseek(fd, data, SEEK_HOLE);
     if (hole < 0)
-        return errno == ENXIO ? 0 : -1;
+        return succeed_if_errno(ENXIO);
     *start = data;
     if (hole < size)
         *end = hole;
@@ -88,8 +99,10 @@ static int reserve_room(int from, int to, off_t size)
     for (off_t end = 0; end < size;) {
         if (next_data(from, end, size, &start, &end) < 0)
             return -1;
-        if (start < end && fallocate(to, FALLOC_FL_KEEP_SIZE, start, end - start) < 0)
-            return errno == EOPNOTSUPP ? 0 : -1;
+        if (start >= end)
+            continue;
+        if (fallocate(to, FALLOC_FL_KEEP_SIZE, start, end - start) < 0)
+            return succeed_if_errno(EOPNOTSUPP);
     }
     return 0;
 }
@@ -101,13 +114,14 @@ static int copy_range(int from, int to, off_t start, off_t end)
     while (start < end) {
         ssize_t sent = sendfile(to, from, &start, (size_t)(end - start));
         if (sent == 0)
-            errno = EIO;
-        if (sent <= 0)
+            return fail_with(EIO);
+        if (sent < 0)
             return -1;
     }
     return 0;
 }
 
+/* Where the file system cannot punch a hole, the zeros are copied. */
 static int make_hole(int from, int to, off_t start, off_t end)
 {
     if (start == end)
@@ -127,17 +141,23 @@ int overwrite_in_place(int from, int to)
         return -1;
     if (reserve_room(from, to, wanted.st_size) < 0)
         return -1;
-    for (off_t at = 0, start, end; at < wanted.st_size; at = end) {
+    off_t at = 0;
+    while (at < wanted.st_size) {
+        off_t start;
+        off_t end;
         if (next_data(from, at, wanted.st_size, &start, &end) < 0)
             return -1;
         if (make_hole(from, to, at, start) < 0)
             return -1;
         if (copy_range(from, to, start, end) < 0)
             return -1;
+        at = end;
     }
     if (ftruncate(to, wanted.st_size) < 0)
         return -1;
     /* Somebody who may write a file but does not own it cannot set its time. */
     (void)futimens(to, (struct timespec[]){wanted.st_mtim, wanted.st_mtim});
-    return (old.st_mode & 0777) == (wanted.st_mode & 0777) ? 0 : fchmod(to, wanted.st_mode & 0777);
+    if ((old.st_mode & 0777) == (wanted.st_mode & 0777))
+        return 0;
+    return fchmod(to, wanted.st_mode & 0777);
 }

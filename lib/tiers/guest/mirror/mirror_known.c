@@ -8,7 +8,7 @@ static uint64_t nanoseconds(struct timespec time)
     return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
 }
 
-/* A folder's times change with its entries, and those speak for themselves. */
+/* A folder's times change with its entries, which have fingerprints of their own. */
 struct fingerprint fingerprint_of(const struct stat *status)
 {
     if (S_ISDIR(status->st_mode))
@@ -28,15 +28,17 @@ static bool same_content(const struct fingerprint *a, const struct fingerprint *
     return a->size == b->size && a->written == b->written;
 }
 
-static int compare(const void *a, const void *b)
+static int by_path(const void *a, const void *b)
 {
     return strcmp(((const struct known_path *)a)->path, ((const struct known_path *)b)->path);
 }
 
 struct known_path *known_find(struct mirror *mirror, const char *path)
 {
-    struct known_path **found = tfind(&(struct known_path){.path = path}, &mirror->known, compare);
-    return found ? *found : NULL;
+    struct known_path **found = tfind(&(struct known_path){.path = path}, &mirror->known, by_path);
+    if (!found)
+        return NULL;
+    return *found;
 }
 
 struct known_path *known_get(struct mirror *mirror, uint32_t tree, const char *path)
@@ -48,7 +50,7 @@ struct known_path *known_get(struct mirror *mirror, uint32_t tree, const char *p
     if (known) {
         char *copy = strcpy((char *)(known + 1), path);
         *known = (struct known_path){.path = copy, .tree = tree, .state = KNOWN_UNSENT};
-        if (tsearch(known, &mirror->known, compare))
+        if (tsearch(known, &mirror->known, by_path))
             return known;
     }
     free(known);
@@ -61,7 +63,7 @@ void known_forget(struct mirror *mirror, const char *path)
 {
     struct known_path *known = known_find(mirror, path);
     if (known)
-        tdelete(known, &mirror->known, compare);
+        tdelete(known, &mirror->known, by_path);
     free(known);
 }
 

@@ -1,5 +1,8 @@
-/* Notes what befell a path, and tells the other end. */
+/* Notes problems and conflicts, and sends the mirror's messages to the other end. */
 #include "tiers/guest/mirror/mirror_parts.h"
+
+/* With more than this queued, the sender waits for the link. */
+#define QUEUED_MAX (256 * KIB)
 
 void mirror_entry_codec(struct codec *codec, void *structure)
 {
@@ -36,7 +39,9 @@ int mirror_post(struct mirror *mirror, struct outgoing message)
 {
     if (channel_post(mirror->link, &message) < 0)
         return -1;
-    return mirror->link->out.length > 256 * KIB ? mirror->flush(mirror->context) : 0;
+    if (mirror->link->out.length > QUEUED_MAX)
+        return mirror->flush(mirror->context);
+    return 0;
 }
 
 int mirror_post_path(struct mirror *mirror, uint32_t type, uint32_t tree, const char *path,

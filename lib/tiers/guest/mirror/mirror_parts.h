@@ -13,7 +13,7 @@ struct fingerprint {
 
 enum known_state {
     KNOWN_AGREED,
-    KNOWN_UNSENT, /* The other end has something else, whatever the fingerprint say. */
+    KNOWN_UNSENT, /* The other end has something else, whatever the fingerprint says. */
     KNOWN_REMOVED /* Kept for one round, in case the other end refuses the removal. */
 };
 
@@ -50,7 +50,7 @@ struct known_path *known_find(struct mirror *mirror, const char *path);
 /* Finds it, or adds it as unsent. Returns NULL if memory ran out. */
 struct known_path *known_get(struct mirror *mirror, uint32_t tree, const char *path);
 void known_forget(struct mirror *mirror, const char *path);
-/* Both ends now have the file that `fingerprint` describe. */
+/* Both ends now have the file that `fingerprint` describes. */
 void known_agree(struct mirror *mirror, uint32_t tree, const char *path,
                  struct fingerprint fingerprint);
 /* The same for a file that had `staged` before it got its name, unless it was changed since. */
@@ -70,6 +70,8 @@ int mirror_post_path(struct mirror *mirror, uint32_t type, uint32_t tree, const 
                      int code);
 
 /* mirror_paths.c */
+/* Whether an errno says that a path, or a folder on the way to it, is not there. */
+bool is_missing_error(int code);
 /* Opens the folder that holds an absolute path, through no link, and points *name at the rest. */
 int open_folder_of(const char *path, const char **name);
 /* `path` with MIRROR_ASIDE and `token`. A long name is cut to leave room for them. */

@@ -8,14 +8,18 @@
 /* How much of a name fits in NAME_MAX beside MIRROR_ASIDE, a token and a hash. */
 enum { NAME_KEPT = 200 };
 
+/* ELOOP is a link where a folder should be, since no link is followed. */
+bool is_missing_error(int code)
+{
+    return code == ENOENT || code == ENOTDIR || code == ELOOP;
+}
+
 int open_folder_of(const char *path, const char **name)
 {
     char folder[PATH_MAX];
     *name = path_name(path);
-    if (strlen(path) >= sizeof folder) {
-        errno = ENAMETOOLONG;
-        return -1;
-    }
+    if (strlen(path) >= sizeof folder)
+        return fail_with(ENAMETOOLONG);
     snprintf(folder, sizeof folder, "%.*s", (int)(*name - path), path);
     return open_resolved(AT_FDCWD, folder, O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
 }
@@ -45,9 +49,7 @@ int rename_to_new(int dir, const char *from, const char *to)
     /* NFS lacks that flag. */
     if (errno != EINVAL)
         return -1;
-    if (file_exists(dir, to)) {
-        errno = EEXIST;
-        return -1;
-    }
+    if (file_exists(dir, to))
+        return fail_with(EEXIST);
     return renameat(dir, from, dir, to);
 }

@@ -7,6 +7,7 @@
 
 enum { ERRNO_MAX = 255 };
 
+/* Whether a path is "" or "/NAME/...", where no name is empty, "." or "..". */
 static bool is_plain_path(const char *path)
 {
     while (*path == '/') {
@@ -29,17 +30,27 @@ static const char *decode(struct mirror *mirror, const struct message *message, 
         return NULL;
     const char *path =
         arena_printf(arena, "%s%s", mirror->trees.items[entry->tree].path, entry->path);
-    return arena->failed ? NULL : path;
+    if (arena->failed)
+        return NULL;
+    return path;
 }
 
 static bool is_allowed(const struct mirror *mirror, const struct mirror_entry *entry)
 {
-    if (!mirror->trees.items[entry->tree].receives || !is_plain_path(entry->path))
+    if (!mirror->trees.items[entry->tree].receives)
         return false;
-    if (entry->kind > ENTRY_LINK || (entry->kind == ENTRY_LINK) != (entry->target != NULL))
+    if (!is_plain_path(entry->path))
+        return false;
+    if (entry->kind > ENTRY_LINK)
+        return false;
+    bool is_link = entry->kind == ENTRY_LINK;
+    bool has_target = entry->target != NULL;
+    if (is_link != has_target)
         return false;
     /* The top of a tree is a mount, which is neither removed nor made a link. */
-    return *entry->path || entry->kind == ENTRY_FOLDER || entry->kind == ENTRY_FILE;
+    if (!*entry->path)
+        return entry->kind == ENTRY_FOLDER || entry->kind == ENTRY_FILE;
+    return true;
 }
 
 static int stage(struct mirror *mirror, const char *path, const struct mirror_entry *entry)
@@ -72,6 +83,13 @@ static int take_entry(struct mirror *mirror, const char *path, const struct mirr
     return 0;
 }
 
+static int reported_errno(uint32_t code)
+{
+    if (code == 0 || code > ERRNO_MAX)
+        return EIO;
+    return (int)code;
+}
+
 static int take_path(struct mirror *mirror, const struct message *message)
 {
     cleanup_arena struct arena arena = {0};
@@ -84,7 +102,7 @@ static int take_path(struct mirror *mirror, const struct message *message)
         return take_entry(mirror, path, &entry);
     case LINK_PROBLEM:
         arriving_close(&mirror->turn.file);
-        errno = entry.mode > 0 && entry.mode <= ERRNO_MAX ? (int)entry.mode : EIO;
+        errno = reported_errno(entry.mode);
         note_add(&mirror->problem, entry.tree, path);
         return 0;
     case LINK_CONFLICT:
@@ -104,12 +122,12 @@ static int add_hole(struct arriving_file *file, const struct message *message)
     uint64_t length = 0;
     if (message_value(message, &length, sizeof length) < 0)
         return -1;
-    if (length > INT64_MAX - file->size) {
-        errno = EFBIG;
-        return -1;
-    }
+    if (length > INT64_MAX - file->size)
+        return fail_with(EFBIG);
     file->size += length;
-    return lseek(file->fd, (off_t)file->size, SEEK_SET) < 0 ? -1 : 0;
+    if (lseek(file->fd, (off_t)file->size, SEEK_SET) < 0)
+        return -1;
+    return 0;
 }
 
 static int add_data(struct arriving_file *file, const struct buf *data)
@@ -144,7 +162,9 @@ int mirror_receive(struct mirror *mirror, const struct message *message)
         take_content(mirror, message);
     else if (take_path(mirror, message) < 0)
         return -1;
-    return mirror->turn.arena.failed ? -1 : 0;
+    if (mirror->turn.arena.failed)
+        return -1;
+    return 0;
 }
 
 void mirror_close(struct mirror *mirror)

@@ -9,11 +9,13 @@
 
 enum { CHUNK = 64 * 1024, TICK_WAITS = 12 };
 
+/* One walk over the trees. */
 struct scan {
     struct mirror *mirror;
     struct arena arena;
-    VEC(struct known_path *) changed, unseen;
-    uint64_t newest; /* The latest ctime among the changed. */
+    VEC(struct known_path *) changed;
+    VEC(struct known_path *) unseen; /* Known paths that the walk did not meet. */
+    uint64_t newest;                 /* The latest ctime among the changed. */
 };
 
 /*
@@ -22,22 +24,32 @@ struct scan {
  */
 static bool is_left_out(const struct mirror *mirror)
 {
-    return errno == EACCES && !mirror->in_guest;
-}
-
-/* A process that still runs has moved it. The next turn finds it. */
-static bool has_vanished(void)
-{
-    return errno == ENOENT || errno == ENOTDIR || errno == ELOOP;
+    return errno == EACCES && !mirror->rules.must_read_all;
 }
 
 static void note_unless_harmless(struct mirror *mirror, uint32_t tree, const char *path)
 {
-    if (!is_left_out(mirror) && !has_vanished())
-        note_add(&mirror->problem, tree, path);
+    if (is_left_out(mirror))
+        return;
+    /* A process that still runs has moved it. The next turn finds it. */
+    if (is_missing_error(errno))
+        return;
+    note_add(&mirror->problem, tree, path);
 }
 
-/* Returns its record if it is a folder. */
+static bool is_mirrored_type(mode_t mode)
+{
+    return S_ISDIR(mode) || S_ISREG(mode) || S_ISLNK(mode);
+}
+
+static bool needs_sending(const struct known_path *known, const struct fingerprint *now)
+{
+    if (known->state != KNOWN_AGREED)
+        return true;
+    return memcmp(&known->fingerprint, now, sizeof *now) != 0;
+}
+
+/* Queues a path if it has changed. Returns its record if it is a folder, and otherwise NULL. */
 static struct known_path *look_at(struct scan *scan, uint32_t tree, int dir, const char *name,
                                   const char *path)
 {
@@ -47,13 +59,13 @@ static struct known_path *look_at(struct scan *scan, uint32_t tree, int dir, con
         note_unless_harmless(mirror, tree, path);
         return NULL;
     }
-    bool travels = S_ISDIR(status.st_mode) || S_ISREG(status.st_mode) || S_ISLNK(status.st_mode);
-    struct known_path *known = travels ? known_get(mirror, tree, path) : NULL;
+    if (!is_mirrored_type(status.st_mode))
+        return NULL;
+    struct known_path *known = known_get(mirror, tree, path);
     if (!known)
         return NULL;
     struct fingerprint fingerprint = fingerprint_of(&status);
-    bool changed = known->state != KNOWN_AGREED ||
-                   memcmp(&known->fingerprint, &fingerprint, sizeof fingerprint) != 0;
+    bool changed = needs_sending(known, &fingerprint);
     known->state = KNOWN_AGREED;
     known->fingerprint = fingerprint;
     known->round = mirror->round;
@@ -62,7 +74,9 @@ static struct known_path *look_at(struct scan *scan, uint32_t tree, int dir, con
         *vec_push(&scan->arena, &scan->changed) = known;
         scan->newest = larger(scan->newest, fingerprint.changed);
     }
-    return S_ISDIR(status.st_mode) ? known : NULL;
+    if (!S_ISDIR(status.st_mode))
+        return NULL;
+    return known;
 }
 
 static bool is_a_tree(const struct mirror *mirror, const char *path)
@@ -185,7 +199,10 @@ static int send_content(struct mirror *mirror, struct known_path *known, int fil
     return mirror_post(mirror, (struct outgoing){.type = LINK_CONTENT});
 }
 
-/* As unsent, it is tried again, and a file of its name from the other end is a conflict. */
+/*
+ * Passes over a path that cannot be read. Marked as unsent, it is tried again, and a file of its
+ * name from the other end is a conflict.
+ */
 static int skip(struct mirror *mirror, struct known_path *known)
 {
     bool left_out = is_left_out(mirror);
@@ -225,7 +242,7 @@ static int send_link(struct mirror *mirror, struct known_path *known)
     if (target)
         return post_entry(mirror, known,
                           (struct mirror_entry){.kind = ENTRY_LINK, .target = target});
-    /* It is no link any more. */
+    /* It is no longer a link. */
     if (errno == EINVAL)
         errno = ENOENT;
     return skip(mirror, known);
@@ -245,8 +262,8 @@ static int send_changed(struct mirror *mirror, struct known_path *known)
 static int send_removals(struct scan *scan)
 {
     struct mirror *mirror = scan->mirror;
-    for (size_t i = scan->unseen.count; i-- > 0;) {
-        struct known_path *known = scan->unseen.items[i];
+    for (size_t left = scan->unseen.count; left > 0; left--) {
+        struct known_path *known = scan->unseen.items[left - 1];
         if (known->round == mirror->round)
             continue;
         if (known->state == KNOWN_REMOVED) {
@@ -301,5 +318,7 @@ int mirror_adopt(struct mirror *mirror)
         walk(&scan, tree);
     bool failed = scan.arena.failed || mirror->problem.count;
     arena_free(&scan.arena);
-    return failed ? -1 : 0;
+    if (failed)
+        return -1;
+    return 0;
 }

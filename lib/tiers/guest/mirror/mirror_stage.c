@@ -58,6 +58,15 @@ static bool in_staged_folder(const struct arrival *arrival)
     return strcmp(arrival->path, arrival->place) != 0;
 }
 
+static enum pending_role role_of(const struct mirror *mirror, const struct arrival *arrival)
+{
+    if (is_top(mirror, arrival->tree, arrival->path))
+        return PENDING_OVERWRITE;
+    if (in_staged_folder(arrival))
+        return PENDING_WITH_FOLDER;
+    return PENDING_REPLACEMENT;
+}
+
 /* Makes an entry under a name that is free, or fails with EEXIST. */
 typedef int entry_maker(int dir, const char *name, void *what);
 
@@ -69,14 +78,17 @@ static int record(struct mirror *mirror, const struct arrival *arrival, const ch
     if (file_look(arrival->dir, path_name(place), &status) < 0)
         return -1;
     struct fingerprint fingerprint = fingerprint_of(&status);
+    if (!staged)
+        staged = &fingerprint;
     if (strcmp(place, arrival->path) == 0) {
-        known_agree_placed(mirror, arrival->tree, place, staged ? *staged : fingerprint, &status);
+        known_agree_placed(mirror, arrival->tree, place, *staged, &status);
         return 0;
     }
-    enum pending_role role = in_staged_folder(arrival) ? PENDING_WITH_FOLDER : PENDING_REPLACEMENT;
-    if (is_top(mirror, arrival->tree, arrival->path))
-        role = PENDING_OVERWRITE;
-    pending_add(mirror, (struct pending){role, arrival->tree, arrival->path, place, fingerprint});
+    pending_add(mirror, (struct pending){.role = role_of(mirror, arrival),
+                                         .tree = arrival->tree,
+                                         .path = arrival->path,
+                                         .place = place,
+                                         .fingerprint = fingerprint});
     return 0;
 }
 
@@ -91,10 +103,8 @@ static int make_entry(struct mirror *mirror, struct arrival *arrival, entry_make
             return -1;
     }
     const char *aside = aside_path(&arrival->arena, arrival->place, mirror->turn.token);
-    if (strlen(aside) >= PATH_MAX) {
-        errno = ENAMETOOLONG;
-        return -1;
-    }
+    if (strlen(aside) >= PATH_MAX)
+        return fail_with(ENAMETOOLONG);
     if (make(arrival->dir, path_name(aside), what) < 0)
         return -1;
     return record(mirror, arrival, aside, staged);
@@ -107,7 +117,9 @@ static int set_folder_mode(int dir, const char *name, mode_t mode)
     if (file_look(dir, name, &status) < 0)
         return -1;
     mode_t wanted = (status.st_mode & 07000) | mode | 0700;
-    return (status.st_mode & 07777) == wanted ? 0 : file_set_mode(dir, name, wanted);
+    if ((status.st_mode & 07777) == wanted)
+        return 0;
+    return file_set_mode(dir, name, wanted);
 }
 
 static int make_folder(int dir, const char *name, void *mode)
@@ -131,7 +143,9 @@ static int make_file(int dir, const char *name, void *file)
 static bool holds_folder(int dir, const char *name)
 {
     struct stat status;
-    return file_look(dir, name, &status) == 0 && S_ISDIR(status.st_mode);
+    if (file_look(dir, name, &status) < 0)
+        return false;
+    return S_ISDIR(status.st_mode);
 }
 
 /* Finds the folder at arrival->place, or the one that is staged for it. */
@@ -144,30 +158,42 @@ static bool find_folder(struct mirror *mirror, struct arrival *arrival, const ch
     return holds_folder(arrival->dir, path_name(*folder));
 }
 
+/* Makes a folder that the sender has and this end lacks, with the mode that it last had. */
+static int remake_folder(struct mirror *mirror, struct arrival *arrival)
+{
+    const struct known_path *known = known_find(mirror, arrival->path);
+    mode_t mode = 0700;
+    if (known && S_ISDIR(known->fingerprint.mode))
+        mode = (mode_t)known->fingerprint.mode & 0777;
+    if (make_entry(mirror, arrival, make_folder, &mode, NULL) < 0)
+        return -1;
+    /* The mode is a guess, so the guest asks for the host's. */
+    if (mirror->rules.yields)
+        pending_add(mirror, (struct pending){.role = PENDING_MISSING,
+                                             .tree = arrival->tree,
+                                             .path = arrival->path});
+    return 0;
+}
+
 /* Moves arrival->dir down into the folder at arrival->place. A missing one is staged. */
 static int enter_folder(struct mirror *mirror, struct arrival *arrival)
 {
-    const struct known_path *known = known_find(mirror, arrival->path);
-    mode_t mode =
-        known && S_ISDIR(known->fingerprint.mode) ? (mode_t)known->fingerprint.mode & 0777 : 0700;
     const char *folder;
     if (!find_folder(mirror, arrival, &folder)) {
-        if (make_entry(mirror, arrival, make_folder, &mode, NULL) < 0)
+        if (remake_folder(mirror, arrival) < 0)
             return -1;
-        /* The mode is a guess, so the guest asks for the host's. */
-        if (mirror->in_guest)
-            pending_add(mirror, (struct pending){PENDING_MISSING, arrival->tree, arrival->path});
-        if (!find_folder(mirror, arrival, &folder)) {
-            errno = ENOENT;
-            return -1;
-        }
+        if (!find_folder(mirror, arrival, &folder))
+            return fail_with(ENOENT);
     }
     cleanup_fd int above = fd_take(&arrival->dir);
     arrival->dir = open_beneath(above, path_name(folder), O_PATH | O_DIRECTORY);
     arrival->place = folder;
-    return arrival->dir < 0 ? -1 : 0;
+    if (arrival->dir < 0)
+        return -1;
+    return 0;
 }
 
+/* Walks down from the top of the tree, and stages each folder that is missing on the way. */
 static int locate_step_by_step(struct mirror *mirror, struct arrival *arrival)
 {
     struct arena *arena = &arrival->arena;
@@ -178,7 +204,7 @@ static int locate_step_by_step(struct mirror *mirror, struct arrival *arrival)
         return -1;
     arrival->path = top;
     arrival->place = top;
-    for (size_t i = 0; i < steps.count && !arena->failed; i++) {
+    for (size_t i = 0; i < steps.count; i++) {
         arrival->path = path_join(arena, arrival->path, steps.items[i]);
         arrival->place = path_join(arena, arrival->place, steps.items[i]);
         if (arena->failed || i + 1 == steps.count)
@@ -186,10 +212,14 @@ static int locate_step_by_step(struct mirror *mirror, struct arrival *arrival)
         if (enter_folder(mirror, arrival) < 0)
             return -1;
     }
-    errno = arena->failed ? ENOMEM : ENAMETOOLONG;
-    return arena->failed || strlen(arrival->place) >= PATH_MAX ? -1 : 0;
+    if (arena->failed)
+        return fail_with(ENOMEM);
+    if (strlen(arrival->place) >= PATH_MAX)
+        return fail_with(ENAMETOOLONG);
+    return 0;
 }
 
+/* Sets arrival->place and arrival->dir. */
 static int locate(struct mirror *mirror, struct arrival *arrival)
 {
     const char *name;
@@ -197,8 +227,7 @@ static int locate(struct mirror *mirror, struct arrival *arrival)
     arrival->dir = open_folder_of(arrival->path, &name);
     if (arrival->dir >= 0)
         return 0;
-    bool folder_missing = errno == ENOENT || errno == ENOTDIR || errno == ELOOP;
-    if (!folder_missing || is_top(mirror, arrival->tree, arrival->path))
+    if (!is_missing_error(errno) || is_top(mirror, arrival->tree, arrival->path))
         return -1;
     return locate_step_by_step(mirror, arrival);
 }
@@ -214,11 +243,9 @@ int stage_folder(struct mirror *mirror, uint32_t tree, const char *path, mode_t 
             return -1;
         return record(mirror, &arrival, arrival.place, NULL);
     }
-    /* Beside the top of a tree is outside it. */
-    if (is_top(mirror, tree, path)) {
-        errno = ENOTDIR;
-        return -1;
-    }
+    /* A folder staged beside the top of a tree would lie outside the tree. */
+    if (is_top(mirror, tree, path))
+        return fail_with(ENOTDIR);
     return make_entry(mirror, &arrival, make_folder, &mode, NULL);
 }
 
@@ -234,24 +261,29 @@ int stage_link(struct mirror *mirror, uint32_t tree, const char *path, const cha
 static int locate_in_staging_folder(struct mirror *mirror, struct arrival *arrival)
 {
     const char *name;
-    if (!mirror->staging_folder || is_folder(arrival->path)) {
-        errno = EISDIR;
-        return -1;
-    }
+    if (!mirror->staging_folder || is_folder(arrival->path))
+        return fail_with(EISDIR);
     const char *numbered = arena_printf(&arrival->arena, "%s/%u-%s", mirror->staging_folder,
                                         arrival->tree, path_name(arrival->path));
     arrival->place = aside_path(&arrival->arena, numbered, mirror->turn.token);
     arrival->dir = open_folder_of(arrival->place, &name);
-    return arrival->dir < 0 ? -1 : 0;
+    if (arrival->dir < 0)
+        return -1;
+    return 0;
+}
+
+static int locate_file(struct mirror *mirror, struct arrival *arrival)
+{
+    if (is_top(mirror, arrival->tree, arrival->path))
+        return locate_in_staging_folder(mirror, arrival);
+    return locate(mirror, arrival);
 }
 
 int stage_file(struct mirror *mirror, const char *path, const struct mirror_entry *entry)
 {
     cleanup_arrival struct arrival arrival = {.tree = entry->tree, .path = path, .dir = -1};
     struct arriving_file *file = &mirror->turn.file;
-    int located = is_top(mirror, entry->tree, path) ? locate_in_staging_folder(mirror, &arrival)
-                                                    : locate(mirror, &arrival);
-    if (located < 0)
+    if (locate_file(mirror, &arrival) < 0)
         return -1;
     *file = (struct arriving_file){.open = true,
                                    .fd = -1,
@@ -272,7 +304,9 @@ static void inherit_attributes(const struct arriving_file *file)
     struct stat status;
     char names[4096];
     const char *name = path_name(file->place);
-    if (file_look(file->dir, name, &status) < 0 || !S_ISREG(status.st_mode))
+    if (file_look(file->dir, name, &status) < 0)
+        return;
+    if (!S_ISREG(status.st_mode))
         return;
     cleanup_fd int old = open_beneath(file->dir, name, O_RDONLY | O_NONBLOCK | O_NOCTTY);
     if (old < 0)
@@ -283,8 +317,11 @@ static void inherit_attributes(const struct arriving_file *file)
     ssize_t length = flistxattr(old, names, sizeof names);
     for (ssize_t at = 0; at < length; at += (ssize_t)strlen(names + at) + 1) {
         char value[ATTRIBUTE_MAX];
+        /* New content must not get the old file's capabilities. */
+        if (equal(names + at, "security.capability"))
+            continue;
         ssize_t size = fgetxattr(old, names + at, value, sizeof value);
-        if (size >= 0 && !equal(names + at, "security.capability"))
+        if (size >= 0)
             (void)fsetxattr(file->fd, names + at, value, (size_t)size, 0);
     }
 }
@@ -296,9 +333,9 @@ int stage_file_finish(struct mirror *mirror)
         .tree = file->tree, .path = file->path, .place = file->place, .dir = -1};
     struct stat status;
     mirror->turn.files_written++;
-    if (!mirror->in_guest)
+    if (!mirror->rules.disposable)
         inherit_attributes(file);
-    bool sync = !mirror->in_guest && mirror->turn.files_written <= FILES_SYNCED_SINGLY;
+    bool sync = !mirror->rules.disposable && mirror->turn.files_written <= FILES_SYNCED_SINGLY;
     if (arriving_complete(file, sync) < 0)
         return -1;
     if (fstat(file->fd, &status) < 0)
