@@ -31,6 +31,13 @@ test('unit', executable(
   dependencies: [check, system_libraries, libcap, dependency('libseccomp')],
 ), suite: 'unit', timeout: 300)
 
+test('plan', executable(
+  'plan-tests', 'unit/main.c', 'unit/running.c', 'unit/test_plan.c',
+  include_directories: private_include,
+  link_with: library_parts,
+  dependencies: [check, system_libraries],
+), suite: 'unit', timeout: 300)
+
 test('relay', executable(
   'relay-tests', 'unit/main.c', 'unit/test_relay.c', relay_filters,
   c_args: '-DKEEPER_PATH="@0@"'.format(keeper.full_path()),

@@ -17,14 +17,14 @@ enum { DOCTOR_VERSION = 1 };
 struct wall_check {
     const char *runtime;
     const char *name;
-    const char
-        *probe; /* A line of shell that succeeds if the wall holds, and is harmless if not. */
+    /* A line of shell that succeeds if the wall holds, and is harmless if not. */
+    const char *probe;
     const char *option;
     const char *value;   /* The option's. "%s" stands for a scratch folder. */
     sbx_outcome outcome; /* With `limit`: how the probe must end, if that matters. */
     unsigned limit;      /* The limit that the probe must hit, instead of succeeding. */
-    const char
-        *shortfalls; /* The kinds of the report's "degraded" entries that concern the wall. */
+    /* The kinds of the report's "degraded" entries that concern the wall. */
+    const char *shortfalls;
     const char *fix; /* For those shortfalls. */
 };
 
@@ -55,11 +55,22 @@ static const struct wall_check checks[] = {
     {"native", "copy-on-write workspace", ": >other", "workspace", "%s/project:cow"},
     {"landlock", "files out of reach", "! (: </etc/shells) 2>/dev/null && ! ls / 2>/dev/null",
      .shortfalls = "truncation signals", .fix = KERNEL_FIX},
-    {"runsc", "a kernel of its own", OWN_KERNEL},
-    {"qemu", "a kernel of its own", OWN_KERNEL},
-    {"firecracker", "a kernel of its own", OWN_KERNEL},
 };
 /* clang-format on */
+
+typedef VEC(struct wall_check) check_list;
+
+static check_list list_checks(struct arena *arena)
+{
+    check_list list = {0};
+    for (size_t i = 0; i < COUNT(checks); i++)
+        *vec_push(arena, &list) = checks[i];
+    for (const struct tier *const *tier = tier_table; *tier; tier++)
+        if ((*tier)->has_own_kernel)
+            *vec_push(arena, &list) =
+                (struct wall_check){(*tier)->runtime, "a kernel of its own", OWN_KERNEL};
+    return list;
+}
 
 struct check_result {
     const char *status; /* "ok", "weaker", "failed" or "unavailable". */
@@ -189,8 +200,6 @@ static void add_as_json(json_object *list, const struct wall_check *check,
 static void add_as_text(struct buf *text, const struct wall_check *check,
                         const struct check_result *result)
 {
-    if (check == checks || !equal(check[-1].runtime, check->runtime))
-        buf_printf(text, "--runtime %s\n", check->runtime);
     buf_printf(text, "  %-12s%s\n", result->status, check->name);
     if (result->detail)
         buf_printf(text, "%14s%s\n", "", result->detail);
@@ -204,13 +213,15 @@ static bool try_all_walls(struct arena *arena, const char *scratch, json_object 
 {
     bool native_starts = true;
     bool default_works = true;
-    for (const struct wall_check *check = checks; check < checks + COUNT(checks); check++) {
+    const char *heading = NULL;
+    check_list all = list_checks(arena);
+    each (check, all) {
         bool native = equal(check->runtime, "native");
         if (native && !native_starts)
             continue;
         struct check_result result = try_wall(arena, check, scratch);
         if (equal(result.status, "failed")) {
-            if (check == checks)
+            if (check == all.items)
                 native_starts = false;
             /* The other tiers are optional, and the default sandbox has no workspace. */
             if (!native)
@@ -218,6 +229,9 @@ static bool try_all_walls(struct arena *arena, const char *scratch, json_object 
             else if (!equal(check->option, "workspace"))
                 default_works = false;
         }
+        if (!equal(heading, check->runtime))
+            buf_printf(text, "--runtime %s\n", check->runtime);
+        heading = check->runtime;
         add_as_json(list, check, &result);
         add_as_text(text, check, &result);
     }

@@ -410,15 +410,16 @@ TEST(no_remedy_opens_a_metadata_service_this_machine_or_a_wildcard)
                    "a?b", "a) sbx-run: b\n");
          *host; host++) {
         struct violation violation = {.host = *host, .port = 80};
-        ck_assert_msg(!strstr(violation_remedy(&arena, &violation, "native"), "--"), "%s", *host);
+        ck_assert_msg(!strstr(violation_remedy(&arena, &violation, tier_table[0]), "--"), "%s",
+                      *host);
         ck_assert(!can_mislead(violation_describe(&arena, &violation)));
     }
     struct violation connection = {.syscall = "connect", .ip = "172.17.0.1", .port = 2375};
-    ck_assert(!strstr(violation_remedy(&arena, &connection, "native"), "--"));
+    ck_assert(!strstr(violation_remedy(&arena, &connection, tier_table[0]), "--"));
     connection.port = 80;
-    ck_assert_str_eq(violation_remedy(&arena, &connection, "native"),
+    ck_assert_str_eq(violation_remedy(&arena, &connection, tier_table[0]),
                      "allow it with --allow-host 172.17.0.1:80");
     connection.ip = "2001:db8::1";
-    ck_assert_str_eq(violation_remedy(&arena, &connection, "native"),
+    ck_assert_str_eq(violation_remedy(&arena, &connection, tier_table[0]),
                      "allow it with --allow-host '[2001:db8::1]:80'");
 }

@@ -11,51 +11,70 @@ static void add_file(struct planner *planner, const char *target, const char *te
         add_mount(planner, (struct mount){.kind = MOUNT_FILE, .target = target, .text = text});
 }
 
+/* A file that cannot be read counts as empty. */
 static const char *read_text(struct planner *planner, const char *root, const char *path)
 {
     cleanup_buf struct buf text = {0};
-    if (root)
-        (void)root_read(root, path, &text);
+    (void)root_read(root, path, &text);
     return arena_copy(planner->arena, buf_text(&text));
 }
 
-/* Our line comes first, so that it decides where the home is. Another root keeps its accounts. */
-static void add_accounts(struct planner *planner)
+/* The command's line comes first, so that it decides the home. Another root keeps its accounts. */
+static void add_users(struct planner *planner)
 {
-    struct arena *arena = planner->arena;
     const struct identity *identity = &planner->plan->identity;
-    const char *root = planner->resolved->root, *name = planner->resolved->user_name;
-    const char *users = root ? read_text(planner, root, "/etc/passwd")
-                             : "root:x:0:0:root:/root:/bin/sh\n"
-                               "nobody:x:65534:65534:nobody:/nonexistent:/bin/false\n";
-    const char *groups =
-        root ? read_text(planner, root, "/etc/group") : "root:x:0:\nnogroup:x:65534:\n";
-    strings group = account_find(arena, read_text(planner, root ? root : "/", "/etc/group"), 2,
-                                 arena_printf(arena, "%u", identity->gid));
-    const char *home = strpbrk(planner->plan->home, ":\n") ? "/" : planner->plan->home;
+    const char *root = planner->resolved->root;
+    const char *name = planner->resolved->user_name;
+    const char *others = "root:x:0:0:root:/root:/bin/sh\n"
+                         "nobody:x:65534:65534:nobody:/nonexistent:/bin/false\n";
+    if (root)
+        others = read_text(planner, root, "/etc/passwd");
+    const char *home = planner->plan->home;
+    /* The format has no way to escape these. */
+    if (strpbrk(home, ":\n"))
+        home = "/";
     add_file(planner, "/etc/passwd",
-             arena_printf(arena, "%s:x:%u:%u:%s:%s:/bin/sh\n%s", name, identity->uid, identity->gid,
-                          name, home, users));
-    add_file(planner, "/etc/group",
-             arena_printf(arena, "%s:x:%u:\n%s", group.count ? group.items[0] : name, identity->gid,
-                          groups));
+             arena_printf(planner->arena, "%s:x:%u:%u:%s:%s:/bin/sh\n%s", name, identity->uid,
+                          identity->gid, name, home, others));
 }
 
-static void add_name_service(struct planner *planner)
+static void add_groups(struct planner *planner)
+{
+    struct arena *arena = planner->arena;
+    const char *root = planner->resolved->root;
+    const char *known = read_text(planner, text_or(root, "/"), "/etc/group");
+    const char *gid = arena_printf(arena, "%u", planner->plan->identity.gid);
+    strings account = account_find(arena, known, COLUMN_ID, gid);
+    const char *name = planner->resolved->user_name;
+    if (account.count)
+        name = account.items[COLUMN_NAME];
+    const char *others = "root:x:0:\nnogroup:x:65534:\n";
+    if (root)
+        others = known;
+    add_file(planner, "/etc/group", arena_printf(arena, "%s:x:%s:\n%s", name, gid, others));
+}
+
+static void add_hosts(struct planner *planner)
 {
     const struct plan *plan = planner->plan;
-    const char *host = plan->host_network ? "/" : NULL;
+    const char *others = "";
+    if (plan->host_network)
+        others = read_text(planner, "/", "/etc/hosts");
     add_file(planner, "/etc/hostname", arena_printf(planner->arena, "%s\n", plan->hostname));
     add_file(planner, "/etc/hosts",
              arena_printf(planner->arena,
                           "127.0.0.1 localhost\n::1 localhost ip6-localhost\n127.0.1.1 %s\n%s",
-                          plan->hostname, read_text(planner, host, "/etc/hosts")));
+                          plan->hostname, others));
+}
+
+static const char *resolver_settings(struct planner *planner)
+{
+    if (planner->plan->host_network)
+        return read_text(planner, "/", "/etc/resolv.conf");
     /* Without a search list, resolvers would append the host name's own domain. */
-    const char *stub = strchr(plan->hostname, '.') ? "nameserver " RESOLVER_ADDRESS "\nsearch .\n"
-                                                   : "nameserver " RESOLVER_ADDRESS "\n";
-    add_file(planner, "/etc/resolv.conf",
-             host ? read_text(planner, host, "/etc/resolv.conf") : stub);
-    add_file(planner, "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n");
+    if (strchr(planner->plan->hostname, '.'))
+        return "nameserver " RESOLVER_ADDRESS "\nsearch .\n";
+    return "nameserver " RESOLVER_ADDRESS "\n";
 }
 
 void plan_generated_files(struct planner *planner)
@@ -63,8 +82,11 @@ void plan_generated_files(struct planner *planner)
     static const char *const facts[] = {"/sys/devices/system/cpu/possible",
                                         "/sys/devices/system/cpu/present"};
     char text[256];
-    add_accounts(planner);
-    add_name_service(planner);
+    add_users(planner);
+    add_groups(planner);
+    add_hosts(planner);
+    add_file(planner, "/etc/resolv.conf", resolver_settings(planner));
+    add_file(planner, "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n");
     for (size_t i = 0; i < COUNT(facts); i++)
         if (file_read_short(AT_FDCWD, facts[i], text, sizeof text) == 0)
             add_file(planner, facts[i], arena_copy(planner->arena, text));

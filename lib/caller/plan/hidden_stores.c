@@ -1,4 +1,5 @@
 /* Hides the credential stores that a mount takes in, under every name that leads to one. */
+#include "caller/plan/host_paths.h"
 #include "caller/plan/steps.h"
 #include "common/base/file.h"
 #include "common/base/path.h"
@@ -36,7 +37,7 @@ static void hide_where_shown(struct store_search *search, const char *path,
         if (!rest || !*rest)
             continue;
         const char *inside = path_join(arena, (*mount)->target, rest);
-        /* It is mounted by name. */
+        /* The operator has mounted it by name, and so wants it shown. */
         if (plan_mount_at(plan, inside) != *mount)
             continue;
         const char *name = glob_escape(arena, inside);
@@ -77,7 +78,10 @@ static int hide_store(struct store_search *search, const char *path, const char 
     struct route route = route_onward(arena, &folder, path_name(path));
     const char *own_place = path_join(arena, folder.end, path_name(path));
     hide_where_shown(search, own_place, suffixes);
-    const char *const *elsewhere = suffixes == only_backups ? only_backups : alone;
+    /* Its other names are the user's choice. */
+    const char *const *elsewhere = suffixes;
+    if (suffixes == with_any_suffix)
+        elsewhere = alone;
     each (spelling, route.spellings)
         if (!equal(*spelling, own_place))
             hide_where_shown(search, *spelling, elsewhere);
@@ -91,12 +95,16 @@ static int hide_under_variable(struct store_search *search, const char *variable
 {
     struct arena *arena = search->arena;
     const char *value = secure_getenv(variable);
-    strings folders = value ? strings_split(arena, value, ':') : (strings){0};
+    if (!value)
+        return 0;
+    /* If the variable names the store itself, the user chose that name. */
+    const char *const *suffixes = *rest ? with_any_suffix : alone;
+    strings folders = strings_split(arena, value, ':');
     each (folder, folders) {
         if (**folder != '/')
             continue;
         const char *path = path_clean(arena, "/", path_join(arena, *folder, rest));
-        if (hide_store(search, path, *rest ? with_any_suffix : alone) < 0)
+        if (hide_store(search, path, suffixes) < 0)
             return -1;
     }
     return 0;
@@ -104,17 +112,19 @@ static int hide_under_variable(struct store_search *search, const char *variable
 
 static int hide_in_homes(struct store_search *search, const strings *homes, const char *rest)
 {
-    static const char *const movable[][2] = {{"/.config", "XDG_CONFIG_HOME"},
-                                             {"/.cache", "XDG_CACHE_HOME"},
-                                             {"/.local/share", "XDG_DATA_HOME"},
-                                             {"/.local/state", "XDG_STATE_HOME"}};
+    static const struct {
+        const char *folder, *variable;
+    } movable[] = {{"/.config", "XDG_CONFIG_HOME"},
+                   {"/.cache", "XDG_CACHE_HOME"},
+                   {"/.local/share", "XDG_DATA_HOME"},
+                   {"/.local/state", "XDG_STATE_HOME"}};
     each (home, *homes)
         if (hide_store(search, path_join(search->arena, *home, rest), with_any_suffix) < 0)
             return -1;
     for (size_t i = 0; i < COUNT(movable); i++) {
-        const char *below = path_within(rest, movable[i][0]);
+        const char *below = path_within(rest, movable[i].folder);
         if (below)
-            return hide_under_variable(search, movable[i][1], below);
+            return hide_under_variable(search, movable[i].variable, below);
     }
     return 0;
 }
@@ -132,6 +142,7 @@ static int hide_project_backups(struct store_search *search, const char *rest)
     return hide_store(search, path, only_backups);
 }
 
+/* A line of the list starts at the home, a variable, the workspace or the root. */
 static int hide_line(struct store_search *search, const strings *homes, const char *line)
 {
     size_t first_step = strcspn(line, "/");

@@ -49,13 +49,18 @@ const char *place_on_the_way(struct arena *arena, const char *path, const string
     return NULL;
 }
 
+static bool is_program(const char *path)
+{
+    return access(path, X_OK) == 0 && !is_folder(path);
+}
+
 const char *host_program_find(struct arena *arena, const char *name, const char *search,
                               const strings *places, sbx_error **err)
 {
     strings folders = strings_split(arena, search, ':');
     each (folder, folders) {
         const char *path = path_join(arena, *folder, name);
-        if (**folder != '/' || access(path, X_OK) < 0 || is_folder(path))
+        if (**folder != '/' || !is_program(path))
             continue;
         const char *real = path_real(arena, path);
         if (!real)
@@ -85,7 +90,9 @@ const char *host_program_find(struct arena *arena, const char *name, const char 
 /* The home and the folders above it hold the user's own programs, and are no project. */
 static bool may_be_project(const char *folder, const char *home)
 {
-    return folder[0] && folder[1] && !(home && path_within(home, folder));
+    if (home && path_within(home, folder))
+        return false;
+    return strlen(folder) > 1;
 }
 
 strings likely_workspaces(struct arena *arena)
@@ -108,7 +115,7 @@ const char *trusted_path(struct arena *arena, const strings *places)
 {
     const char *callers = getenv("PATH");
     const char *trusted = SYSTEM_PATH;
-    strings folders = strings_split(arena, callers ? callers : "", ':');
+    strings folders = strings_split(arena, text_or(callers, ""), ':');
     each (folder, folders)
         if (**folder == '/' && !place_on_the_way(arena, *folder, places))
             trusted = arena_printf(arena, "%s:%s", trusted, *folder);

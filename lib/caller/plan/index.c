@@ -193,9 +193,10 @@ static bool is_covered_name(const struct name_index *index, const char *name)
 /* A build makes and removes many files, and most of them are neither a folder nor a match. */
 static void take_event(struct pass *pass, const struct inotify_event *event, const char *name)
 {
+    bool concerns_folder = !event->len || (event->mask & IN_ISDIR);
     if (event->mask & IN_Q_OVERFLOW)
         pass->check_all = true;
-    else if (!event->len || (event->mask & IN_ISDIR) || is_covered_name(pass->index, name))
+    else if (concerns_folder || is_covered_name(pass->index, name))
         *vec_push(&pass->scratch, &pass->fired) = event->wd;
 }
 
@@ -224,7 +225,8 @@ static int take_events(struct pass *pass)
     return 0;
 }
 
-static void prepare_watches(struct pass *pass)
+/* Finds out what has changed since the last pass, or gives the watches up. */
+static void consult_watches(struct pass *pass)
 {
     struct tree *tree = pass->tree;
     /* After a fork, two processes would take each other's events. */
@@ -232,12 +234,21 @@ static void prepare_watches(struct pass *pass)
     /* Taking watches down makes the caller wait for the kernel. */
     bool patient = pass->question.deadline == NEVER;
     bool wasteful = patient && tree->abandoned > tree->watches / 2 + 1024;
-    if (tree->events >= 0 && (inherited || wasteful))
+    if (inherited || wasteful) {
         stop_watching(tree);
-    if (tree->events >= 0 && take_events(pass) < 0)
+        return;
+    }
+    if (take_events(pass) < 0)
         stop_watching(tree);
-    if (tree->events >= 0 && fd_ready(tree->mount_table, POLLPRI, 0))
+    else if (fd_ready(tree->mount_table, POLLPRI, 0))
         pass->check_all = true;
+}
+
+static void prepare_watches(struct pass *pass)
+{
+    struct tree *tree = pass->tree;
+    if (tree->events >= 0)
+        consult_watches(pass);
     if (tree->events < 0 && tree->folders > FEW_FOLDERS)
         start_watching(tree);
     tree->folders = 0;
@@ -260,7 +271,8 @@ static bool set_watch(struct pass *pass, struct folder *folder, int fd)
     char path[32];
     if (tree->watches >= tree->watches_allowed)
         pass->may_watch = false;
-    if (!pass->may_watch || !folder->is_local || folder->watch != NO_WATCH)
+    bool needs_watch = folder->is_local && folder->watch == NO_WATCH;
+    if (!needs_watch || !pass->may_watch)
         return false;
     snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
     folder->watch = inotify_add_watch(tree->events, path, CHANGES | IN_ONLYDIR);
@@ -292,8 +304,11 @@ static bool is_settled(struct timespec changed)
 {
     struct timespec now;
     clock_gettime(CLOCK_REALTIME_COARSE, &now);
-    bool coarse = changed.tv_nsec % 1000000 == 0;
-    return microseconds(changed) + (coarse ? 3 * SECOND : 0) < microseconds(now);
+    uint64_t settled = microseconds(changed);
+    /* Whole milliseconds suggest a file system whose clock may tick as seldom as every 2 s. */
+    if (changed.tv_nsec % 1000000 == 0)
+        settled += 3 * SECOND;
+    return settled < microseconds(now);
 }
 
 static bool is_same_inode(const struct folder *folder, const struct stat *status)
@@ -332,7 +347,9 @@ static int replace_children(struct tree *tree, struct folder *folder, const stri
     free(folder->children);
     folder->children = children;
     folder->child_count = count;
-    return count == names->count ? 0 : -1;
+    if (count < names->count)
+        return -1;
+    return 0;
 }
 
 static int read_entries(struct pass *pass, struct folder *folder, DIR *listing)
@@ -346,7 +363,9 @@ static int read_entries(struct pass *pass, struct folder *folder, DIR *listing)
         if (entry_is_folder(listing, entry))
             strings_add(&arena, &children, entry->d_name);
     }
-    if (errno || arena.failed || folder->matches.failed)
+    if (errno)
+        return -1;
+    if (arena.failed || folder->matches.failed)
         return -1;
     strings_sort(&children);
     return replace_children(pass->tree, folder, &children);
@@ -431,24 +450,37 @@ static void postpone(struct pass *pass, struct folder *folder)
         postpone(pass, folder->children[i]);
 }
 
+static bool is_silently_watched(const struct pass *pass, const struct folder *folder)
+{
+    if (!folder->is_read || folder->watch == NO_WATCH)
+        return false;
+    return !pass->check_all && !has_fired(pass, folder);
+}
+
 /* Whatever goes wrong with a folder, it is handed to the asker: nothing is passed over. */
+static void leave_to_asker(struct pass *pass)
+{
+    strings_add(pass->arena, &pass->answer->unread, relative_path(pass));
+}
+
 static void visit(struct pass *pass, struct folder *folder, int depth, bool may_be_replaced)
 {
-    bool fired = has_fired(pass, folder);
-    bool watched = folder->is_read && folder->watch != NO_WATCH && !pass->check_all;
-    bool trusted = watched && !fired && !may_be_replaced;
-    bool too_deep = depth > DEPTH_MAX || pass->path.length > PATH_LONGEST;
-    bool was_read = false;
-    if (!trusted && depth > 0 && clock_now() > pass->question.deadline) {
+    bool trusted = !may_be_replaced && is_silently_watched(pass, folder);
+    bool may_postpone = !trusted && depth > 0;
+    if (may_postpone && clock_now() > pass->question.deadline) {
         distrust_watch(pass->tree, folder);
         postpone(pass, folder);
-        strings_add(pass->arena, &pass->answer->unread, relative_path(pass));
+        leave_to_asker(pass);
         return;
     }
     pass->tree->folders++;
-    if (too_deep || (!trusted && examine(pass, folder, fired, &was_read) < 0)) {
+    bool was_read = false;
+    bool is_known = depth <= DEPTH_MAX && pass->path.length <= PATH_LONGEST;
+    if (is_known && !trusted)
+        is_known = examine(pass, folder, has_fired(pass, folder), &was_read) == 0;
+    if (!is_known) {
         forget_contents(pass->tree, folder);
-        strings_add(pass->arena, &pass->answer->unread, relative_path(pass));
+        leave_to_asker(pass);
         return;
     }
     collect_matches(pass, folder);
@@ -504,7 +536,9 @@ int index_find(struct name_index *index, struct index_question question, struct 
         return 0;
     }
     pass.tree = tree_at(index, question.top);
-    int result = pass.tree ? answer_from(&pass) : -1;
+    int result = -1;
+    if (pass.tree)
+        result = answer_from(&pass);
     pthread_mutex_unlock(&index->lock);
     buf_free(&pass.path);
     arena_free(&pass.scratch);

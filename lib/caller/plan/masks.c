@@ -1,90 +1,19 @@
-/* What is hidden, and what --unprotect lifts, at every place where a mount shows it. */
+/* What --hide hides and --unprotect lifts, at every place where a mount shows it. */
+#include "caller/plan/host_paths.h"
 #include "caller/plan/steps.h"
 #include "common/base/file.h"
 #include "common/base/path.h"
 #include "common/base/quote.h"
-#include "common/host/route.h"
 #include "common/protect/backups.h"
 
-#include <fnmatch.h>
-
-const char *path_behind(struct planner *planner, const char *path)
-{
-    const struct mount *mount = plan_mount_at(planner->plan, path);
-    if (!mount || !mount->source)
-        return NULL;
-    return path_join(planner->arena, mount_shows(mount), path_within(path, mount->target));
-}
-
-/* Hides `pattern` below the host's `folder`, wherever that appears. */
-static void hide_on_host(struct planner *planner, const char *folder, const char *pattern)
-{
-    struct arena *arena = planner->arena;
-    strings aliases = {0};
-    plan_aliases(arena, planner->plan, folder, 0, &aliases);
-    each (alias, aliases)
-        strings_add_once(arena, &planner->plan->hidden,
-                         path_join(arena, glob_escape(arena, *alias), pattern));
-
-    /* A mount that lies below the folder may hold matches too. */
-    strings wanted = strings_split(arena, pattern, '/');
-    each (mount, planner->plan->mounts) {
-        if (!*pattern || !(mount->flags & MOUNT_CALLERS) || !path_below(mount_shows(mount), folder))
-            continue;
-        strings steps = strings_split(arena, path_within(mount_shows(mount), folder) + 1, '/');
-        const char *rest = pattern;
-        for (size_t i = 0;
-             rest && i < steps.count && i < wanted.count && !equal(wanted.items[i], "**"); i++)
-            rest = fnmatch(wanted.items[i], steps.items[i], 0) == 0
-                       ? rest + strlen(wanted.items[i]) + (i + 1 < wanted.count)
-                       : NULL;
-        if (rest)
-            strings_add_once(arena, &planner->plan->hidden,
-                             path_join(arena, glob_escape(arena, mount->target), rest));
-    }
-}
-
-/* A command may have locked a folder of its own, so that the links in it cannot be read. */
-int check_route(struct planner *planner, const struct route *route)
-{
-    struct stat status;
-    strings aliases = {0};
-    if (!route->blocked)
-        return 0;
-    plan_aliases(planner->arena, planner->plan, route->blocked, MOUNT_CALLERS, &aliases);
-    if (!aliases.count || file_look(AT_FDCWD, route->blocked, &status) < 0)
-        return 0;
-    if (status.st_uid != geteuid())
-        return 0;
-    return fail(planner->err, EACCES, "cannot look into %s for what to hide (run chmod u+x on it)",
-                quote_word(planner->arena, route->blocked));
-}
-
-/* Init follows a link too, but finds only one of the paths at which its file is shown. */
-void hide_link_target(struct arena *arena, const struct plan *plan, const char *path,
-                      strings *hidden)
-{
-    if (!path_link(arena, AT_FDCWD, path))
-        return;
-    struct route route = route_find(arena, "/", path);
-    each (mount, plan->mounts) {
-        /* A command could plant a link that would have sbx mask the system itself. */
-        if (!(mount->flags & MOUNT_CALLERS) || (mount->flags & MOUNT_SYSTEM))
-            continue;
-        const char *rest = path_within(route.end, mount_shows(mount));
-        if (rest && *rest)
-            strings_add(arena, hidden, glob_escape(arena, path_join(arena, mount->target, rest)));
-    }
-}
-
-/* For a glob with "**", plan_searched does this. */
+/* A match that is a link is hidden with its target. For a glob with "**", searched.c does this. */
 static int hide_targets_of_matches(struct planner *planner, const char *folder, const char *pattern)
 {
     struct arena *arena = planner->arena;
-    struct glob_search search = {.arena = arena};
-    strings matches = {0};
     if (!*pattern || strstr(pattern, "**"))
         return 0;
+    struct glob_search search = {.arena = arena};
+    strings matches = {0};
     const char *whole = path_join(arena, glob_escape(arena, folder), pattern);
     if (glob_find(&search, whole, &(strings){0}, &matches, planner->err) < 0)
         return -1;
@@ -93,30 +22,54 @@ static int hide_targets_of_matches(struct planner *planner, const char *folder, 
     return 0;
 }
 
-/* Hides `pattern` below the host's `folder` under each name that the folder has. */
-static int hide_along_route(struct planner *planner, const char *folder, const char *pattern,
-                            bool *exists)
-{
-    struct route route = route_find(planner->arena, "/", folder);
-    each (spelling, route.spellings)
-        hide_on_host(planner, *spelling, pattern);
-    hide_on_host(planner, route.end, pattern);
-    if (route.exists || route.blocked)
-        *exists = true;
-    return check_route(planner, &route);
-}
-
-int hide_in_host_folder(struct planner *planner, const char *folder, const char *pattern)
-{
-    bool exists = false;
-    return hide_along_route(planner, folder, pattern, &exists);
-}
-
 static bool is_pending_change(struct planner *planner, const char *path)
 {
-    const char *upper = resolved_pending_files(planner->arena, planner->resolved);
-    const char *rest = upper ? path_within(path, planner->resolved->workspace) : NULL;
-    return rest && file_exists(AT_FDCWD, path_join(planner->arena, upper, rest));
+    const char *pending = resolved_pending_files(planner->arena, planner->resolved);
+    if (!pending)
+        return false;
+    const char *rest = path_within(path, planner->resolved->workspace);
+    if (!rest)
+        return false;
+    return file_exists(AT_FDCWD, path_join(planner->arena, pending, rest));
+}
+
+/* The length of the steps before the first wildcard. A file that is really so named has none. */
+static size_t plain_length(struct arena *arena, const char *base, const char *pattern)
+{
+    size_t length = strcspn(pattern, GLOB_CHARACTERS);
+    if (!pattern[length])
+        return length;
+    if (file_exists(AT_FDCWD, path_clean(arena, base, pattern)))
+        return strlen(pattern);
+    while (length > 0 && pattern[length - 1] != '/')
+        length--;
+    return length;
+}
+
+/* As hide_in_host_folder. It sets *exists if the folder does, or may. */
+static int hide_and_look(struct planner *planner, const char *folder, const char *pattern,
+                         bool *exists)
+{
+    struct route route = route_find(planner->arena, "/", folder);
+    if (route.exists || route.blocked)
+        *exists = true;
+    return hide_along_route(planner, &route, pattern);
+}
+
+/* Takes `folder` for a path inside, and hides what the host has behind it. */
+static int hide_behind(struct planner *planner, const char *folder, const char *pattern,
+                       bool *exists)
+{
+    const char *source = path_behind(planner, folder);
+    if (!source)
+        return 0;
+    if (hide_targets_of_matches(planner, source, pattern) < 0)
+        return -1;
+    if (is_pending_change(planner, source))
+        *exists = true;
+    if (equal(source, folder))
+        return 0;
+    return hide_and_look(planner, source, pattern, exists);
 }
 
 /*
@@ -126,26 +79,17 @@ static bool is_pending_change(struct planner *planner, const char *path)
 static int hide_from(struct planner *planner, const char *base, const char *pattern, bool *exists)
 {
     struct arena *arena = planner->arena;
-    size_t plain = strcspn(pattern, GLOB_CHARACTERS);
-    if (pattern[plain] && !file_exists(AT_FDCWD, path_clean(arena, base, pattern)))
-        while (plain > 0 && pattern[plain - 1] != '/')
-            plain--;
-    else
-        plain = strlen(pattern);
+    size_t plain = plain_length(arena, base, pattern);
     const char *folder = path_clean(arena, base, arena_slice(arena, pattern, plain));
     const char *rest = pattern + plain;
-    const char *source = path_behind(planner, folder);
     strings_add_once(arena, &planner->plan->hidden,
                      path_join(arena, glob_escape(arena, folder), rest));
-    if (source && hide_targets_of_matches(planner, source, rest) < 0)
+    if (hide_behind(planner, folder, rest, exists) < 0)
         return -1;
-    if (source && is_pending_change(planner, source))
-        *exists = true;
-    if (source && !equal(source, folder) && hide_along_route(planner, source, rest, exists) < 0)
-        return -1;
-    return hide_along_route(planner, folder, rest, exists);
+    return hide_and_look(planner, folder, rest, exists);
 }
 
+/* A relative pattern may be meant from the workspace, or from where the caller is. */
 static int hide_as_asked(struct planner *planner, const char *pattern)
 {
     struct arena *arena = planner->arena;
@@ -153,14 +97,13 @@ static int hide_as_asked(struct planner *planner, const char *pattern)
     bool exists = false;
     if (resolved->workspace && hide_from(planner, resolved->workspace, pattern, &exists) < 0)
         return -1;
-    if (hide_from(planner, resolved->caller_cwd ? resolved->caller_cwd : "/", pattern, &exists) < 0)
+    if (hide_from(planner, text_or(resolved->caller_cwd, "/"), pattern, &exists) < 0)
         return -1;
     if (!exists && !strpbrk(pattern, GLOB_CHARACTERS))
-        strings_add(arena, &planner->plan->degraded,
-                    arena_printf(arena,
-                                 "hide: %s did not exist when the sandbox was made (check the "
-                                 "spelling of --hide)",
-                                 quote_word(arena, pattern)));
+        add_shortfall(planner, arena_printf(arena,
+                                            "hide: %s did not exist when the sandbox was made "
+                                            "(check the spelling of --hide)",
+                                            quote_word(arena, pattern)));
     return 0;
 }
 
@@ -182,14 +125,12 @@ static void hide_tool_secret(struct planner *planner, const char *pattern)
 {
     struct arena *arena = planner->arena;
     if (lies_in_cache(planner, pattern))
-        strings_add(arena, &planner->plan->hidden,
-                    arena_printf(arena, "%c%s", HIDDEN_IN_CACHE, pattern));
-    else
-        strings_add(arena, &planner->plan->hidden, pattern);
+        pattern = arena_printf(arena, "%c%s", HIDDEN_IN_CACHE, pattern);
+    strings_add(arena, &planner->plan->hidden, pattern);
 }
 
 /* Hiding ~/project must not hide a workspace that is, or lies in, ~/project-old. */
-static void spare_mounts(struct planner *planner)
+static void exempt_mounts_from_backups(struct planner *planner)
 {
     struct arena *arena = planner->arena;
     each (mount, planner->plan->mounts) {
@@ -202,54 +143,53 @@ static void spare_mounts(struct planner *planner)
     }
 }
 
-static void lift(struct planner *planner, const char *base, const char *path)
+static void lift_from(struct planner *planner, const char *base, const char *path)
 {
-    const char *absolute = path_clean(planner->arena, base, path);
-    const char *source = path_behind(planner, absolute);
+    struct arena *arena = planner->arena;
+    const char *absolute = path_clean(arena, base, path);
+    const char *on_host = text_or(path_behind(planner, absolute), absolute);
     strings *lifted = &planner->plan->protection.lifted;
-    strings_add_once(planner->arena, lifted, source ? source : absolute);
-    strings_add_once(planner->arena, lifted,
-                     path_real_so_far(planner->arena, source ? source : absolute));
+    strings_add_once(arena, lifted, on_host);
+    strings_add_once(arena, lifted, path_real_so_far(arena, on_host));
 }
 
-int plan_masks(struct planner *planner)
+/* A relative path starts at the workspace or, if there is none, at each volume. */
+static void lift_as_asked(struct planner *planner, const char *path)
 {
-    const struct resolved_policy *resolved = planner->resolved;
-    const struct settings *settings = planner->settings;
+    const char *workspace = planner->resolved->workspace;
+    if (*path == '/' || workspace) {
+        lift_from(planner, workspace, path);
+        return;
+    }
+    each (volume, planner->settings->volumes)
+        lift_from(planner, volume->target, path);
+}
+
+static int plan_hidden(struct planner *planner)
+{
+    const strings *hidden = &planner->plan->hidden;
     each (pattern, planner->tool_secrets)
         hide_tool_secret(planner, *pattern);
-    each (pattern, settings->hide)
+    each (pattern, planner->settings->hide)
         if (hide_as_asked(planner, *pattern) < 0)
             return -1;
-    each (path, settings->unprotect) {
-        if (**path == '/' || resolved->workspace)
-            lift(planner, resolved->workspace, *path);
-        each (volume, settings->volumes)
-            if (**path != '/' && !resolved->workspace)
-                lift(planner, volume->target, *path);
-    }
-    bool shows_files = settings->workspace || settings->volumes.count || settings->home;
-    if (shows_files && plan_hidden_stores(planner) < 0)
+    if (mounts_callers_files(planner->settings) && plan_hidden_stores(planner) < 0)
         return -1;
     if (plan_hidden_tool_secrets(planner) < 0)
         return -1;
-    if (planner->plan->hidden.count && planner->tier->has_mounts)
-        spare_mounts(planner);
-    planner->plan->protection.own_files = resolved->own_files;
-    planner->plan->protection.planted = resolved->planted;
-    if (strings_have(&planner->plan->hidden, "/"))
+    if (hidden->count && planner->tier->has_mounts)
+        exempt_mounts_from_backups(planner);
+    if (strings_have(hidden, "/"))
         return fail(planner->err, EINVAL, "cannot hide the whole root (check --hide)");
     return 0;
 }
 
-int find_on_host(struct planner *planner, const char *pattern, strings *found)
+int plan_masks(struct planner *planner)
 {
-    struct glob_search search = {.arena = planner->arena};
-    strings candidates = {0};
-    if (glob_find(&search, pattern, &(strings){0}, &candidates, planner->err) < 0)
-        return -1;
-    each (path, candidates)
-        if (access(*path, F_OK) == 0 || errno == EACCES)
-            *vec_push(planner->arena, found) = *path;
-    return backups_find(&search, &candidates, found, planner->err);
+    struct protection *protection = &planner->plan->protection;
+    protection->own_files = planner->resolved->own_files;
+    protection->planted = planner->resolved->planted;
+    each (path, planner->settings->unprotect)
+        lift_as_asked(planner, *path);
+    return plan_hidden(planner);
 }

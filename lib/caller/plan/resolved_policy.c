@@ -33,6 +33,17 @@ static int resolve_tier(struct resolved_policy *resolved, sbx_error **err)
     return 0;
 }
 
+/* As path_real, but anything other than a folder is ENOTDIR. */
+static const char *real_folder(struct arena *arena, const char *path)
+{
+    const char *real = path_real(arena, path);
+    if (real && !is_folder(real)) {
+        errno = ENOTDIR;
+        return NULL;
+    }
+    return real;
+}
+
 static int resolve_root(struct resolved_policy *resolved, sbx_error **err)
 {
     const struct settings *settings = &resolved->settings;
@@ -41,8 +52,8 @@ static int resolve_root(struct resolved_policy *resolved, sbx_error **err)
             return -1;
         resolved->root = resolved->image.root;
     } else if (settings->rootfs) {
-        resolved->root = path_real(settings->arena, settings->rootfs);
-        if (!resolved->root || (!is_folder(resolved->root) && (errno = ENOTDIR))) {
+        resolved->root = real_folder(settings->arena, settings->rootfs);
+        if (!resolved->root) {
             error_set_errno(err, "cannot use %s as the root", settings->rootfs);
             return fail_advice(err, "check --rootfs");
         }
@@ -50,21 +61,28 @@ static int resolve_root(struct resolved_policy *resolved, sbx_error **err)
     return 0;
 }
 
+/* A new folder in the user's state, named after the workspace, or NULL. */
+static const char *default_changes(struct arena *arena, const char *workspace)
+{
+    const char *state = user_folder(arena, USER_STATE);
+    if (!state)
+        return NULL;
+    char token[9];
+    if (random_token(token, sizeof token) < 0)
+        return NULL;
+    return arena_printf(arena, "%s/changes/%s-%s", state, path_name(workspace), token);
+}
+
 static int resolve_changes(struct resolved_policy *resolved, sbx_error **err)
 {
     struct arena *arena = resolved->settings.arena;
     const char *changes = resolved->settings.changes;
-    char token[9];
-    if (!changes) {
-        const char *state = user_folder(arena, USER_STATE);
-        if (!state || random_token(token, sizeof token) < 0)
-            return fail(err, ENOENT, "there is no home to keep the changes in (use --changes)");
-        changes =
-            arena_printf(arena, "%s/changes/%s-%s", state, path_name(resolved->workspace), token);
-    }
+    if (!changes)
+        changes = default_changes(arena, resolved->workspace);
+    if (!changes)
+        return fail(err, ENOENT, "there is no home to keep the changes in (use --changes)");
     resolved->changes = path_real_so_far(arena, path_clean(arena, "/", changes));
-    if (path_within(resolved->changes, resolved->workspace) ||
-        path_within(resolved->workspace, resolved->changes))
+    if (paths_overlap(resolved->changes, resolved->workspace))
         return fail(err, EINVAL,
                     "the changes folder %s overlaps the workspace (give --changes a "
                     "folder outside it)",
@@ -77,35 +95,46 @@ static int resolve_workspace(struct resolved_policy *resolved, sbx_error **err)
     const struct settings *settings = &resolved->settings;
     if (!settings->workspace)
         return 0;
-    resolved->workspace = path_real(settings->arena, settings->workspace);
-    if (!resolved->workspace || (!is_folder(resolved->workspace) && (errno = ENOTDIR))) {
+    resolved->workspace = real_folder(settings->arena, settings->workspace);
+    if (!resolved->workspace) {
         error_set_errno(err, "cannot mount %s", settings->workspace);
-        return fail_advice(err, "check --workspace%s",
-                           strchr(settings->workspace, ':') ? "; the modes are rw, ro and cow"
-                                                            : "");
+        /* A misspelt mode has been taken for a part of the path. */
+        if (strchr(settings->workspace, ':'))
+            return fail_advice(err, "check --workspace; the modes are rw, ro and cow");
+        return fail_advice(err, "check --workspace");
     }
-    return settings->workspace_mode == WORKSPACE_COW ? resolve_changes(resolved, err) : 0;
+    if (settings->workspace_mode == WORKSPACE_COW)
+        return resolve_changes(resolved, err);
+    return 0;
 }
 
-static int resolve_profile(struct resolved_policy *resolved, const char *cache, sbx_error **err)
+static bool profile_allows(const program *profile, const char *syscall)
 {
+    struct seccomp_data call = {
+        .nr = syscall_find(syscall)->numbers[0], .arch = abis[0].audit, .args = {1, 1, 1}};
+    uint32_t verdict = program_run(profile, &call);
+    return verdict == SECCOMP_RET_ALLOW || verdict == SECCOMP_RET_LOG;
+}
+
+static int resolve_profile(struct resolved_policy *resolved, sbx_error **err)
+{
+    struct arena *arena = resolved->settings.arena;
     const char *name = resolved->settings.seccomp;
     if (*name != '/') {
         resolved->profile = filter_builtin(name);
         return 0;
     }
-    if (filter_from_file(resolved->settings.arena, name, cache, &resolved->profile, err) < 0)
+    const char *cache = user_folder(arena, USER_CACHE);
+    if (cache)
+        cache = path_join(arena, cache, "seccomp");
+    if (filter_from_file(arena, name, cache, &resolved->profile, err) < 0)
         return fail_advice(err, "check --security-opt seccomp");
-    /* Both happen under the filter before anything can answer for it. */
-    const char *const *needed = WORDS("execve", "exit_group");
-    for (size_t i = 0; needed[i]; i++) {
-        struct seccomp_data call = {
-            .nr = syscall_find(needed[i])->numbers[0], .arch = abis[0].audit, .args = {1, 1, 1}};
-        uint32_t verdict = program_run(&resolved->profile, &call);
-        if (verdict != SECCOMP_RET_ALLOW && verdict != SECCOMP_RET_LOG)
+    /* A command makes these calls under the filter, before the keeper can answer for it. */
+    static const char *const needed[] = {"execve", "exit_group"};
+    for (size_t i = 0; i < COUNT(needed); i++)
+        if (!profile_allows(&resolved->profile, needed[i]))
             return fail(err, EINVAL, "%s refuses %s, so no command could run (allow it)", name,
                         needed[i]);
-    }
     return 0;
 }
 
@@ -130,7 +159,7 @@ static void add_own(struct resolved_policy *resolved, const char *path, bool pla
 static void list_own_files(struct resolved_policy *resolved)
 {
     const struct settings *settings = &resolved->settings;
-    if (!settings->workspace && !settings->volumes.count && !settings->home)
+    if (!mounts_callers_files(settings))
         return;
     each (file, settings->policy_files)
         add_own(resolved, *file, false);
@@ -144,15 +173,22 @@ static void list_own_files(struct resolved_policy *resolved)
         add_own(resolved, user_folder(settings->arena, which), true);
 }
 
+static bool shows_toolchains(const sbx_policy *policy, const struct resolved_policy *resolved)
+{
+    if (!resolved->settings.toolchains.count)
+        return false;
+    /* The preset's "auto" would show the host's toolchains in a root that cannot run them. */
+    if (resolved->root || resolved_tier(resolved)->has_own_root)
+        return policy_departs(policy, "toolchain");
+    return true;
+}
+
 static int resolve_recipes(const sbx_policy *policy, struct resolved_policy *resolved,
                            sbx_error **err)
 {
     const struct settings *settings = &resolved->settings;
-    /* The preset's "auto" would show the host's toolchains in a root that cannot run them. */
-    bool other_root = resolved->root || resolved_tier(resolved)->has_own_root;
-    bool shows_tools =
-        settings->toolchains.count && (!other_root || policy_departs(policy, "toolchain"));
-    if (!shows_tools && !settings->workspace && !settings->volumes.count && !settings->home)
+    bool shows_tools = shows_toolchains(policy, resolved);
+    if (!shows_tools && !mounts_callers_files(settings))
         return 0;
     if (recipes_load(settings->arena, &resolved->known_recipes, err) < 0)
         return -1;
@@ -179,24 +215,44 @@ static int check_enforcement(const struct resolved_policy *resolved, sbx_error *
     return 0;
 }
 
+static bool lacks_mount_setattr(void)
+{
+    return syscall(SYS_mount_setattr, -1, "", 0, NULL, 0) < 0 && errno == ENOSYS;
+}
+
+static void look_at_host(struct resolved_policy *resolved)
+{
+    struct arena *arena = resolved->settings.arena;
+    const char *home = user_home(arena);
+    if (home)
+        resolved->caller_home = path_real_so_far(arena, home);
+    char current[PATH_MAX];
+    resolved->caller_cwd = arena_copy(arena, getcwd(current, sizeof current));
+    resolved->caller_path = arena_copy(arena, getenv("PATH"));
+    resolved->landlock_abi = landlock_abi();
+    resolved->old_mount_api = lacks_mount_setattr();
+}
+
 int resolved_make(const sbx_policy *policy, struct resolved_policy *resolved, sbx_error **err)
 {
     const struct settings *settings = &resolved->settings;
     struct arena *arena = settings->arena;
     sticky_error_reset();
-    const char *home = user_home(arena), *cache = user_folder(arena, USER_CACHE);
-    char current[PATH_MAX];
-    resolved->caller_home = home ? path_real_so_far(arena, home) : NULL;
-    resolved->caller_path = arena_copy(arena, getenv("PATH"));
-    resolved->caller_cwd = arena_copy(arena, getcwd(current, sizeof current));
-    resolved->landlock_abi = landlock_abi();
-    resolved->old_mount_api = syscall(SYS_mount_setattr, -1, "", 0, NULL, 0) < 0 && errno == ENOSYS;
-    if (check_tier(policy, resolved, err) < 0 || resolve_root(resolved, err) < 0 ||
-        resolve_workspace(resolved, err) < 0 || resolve_identity(resolved, err) < 0 ||
-        resolve_tier(resolved, err) < 0 ||
-        resolve_profile(resolved, cache ? path_join(arena, cache, "seccomp") : NULL, err) < 0 ||
-        environment_given(arena, &settings->env_files, &settings->env, &resolved->variables, err) <
-            0)
+    look_at_host(resolved);
+    if (check_tier(policy, resolved, err) < 0)
+        return -1;
+    if (resolve_root(resolved, err) < 0)
+        return -1;
+    if (resolve_workspace(resolved, err) < 0)
+        return -1;
+    if (resolve_identity(resolved, err) < 0)
+        return -1;
+    if (resolve_tier(resolved, err) < 0)
+        return -1;
+    if (resolve_profile(resolved, err) < 0)
+        return -1;
+    strings *variables = &resolved->variables;
+    if (environment_given(arena, &settings->env_files, &settings->env, variables, err) < 0)
         return -1;
     if (resolve_recipes(policy, resolved, err) < 0)
         return -1;
@@ -215,9 +271,4 @@ void resolved_free(struct resolved_policy *resolved)
     image_close(&resolved->image);
     index_free(resolved->index);
     resolved->index = NULL;
-}
-
-const char *resolved_pending_files(struct arena *arena, const struct resolved_policy *resolved)
-{
-    return resolved->changes ? path_join(arena, resolved->changes, "upper") : NULL;
 }

@@ -6,6 +6,7 @@
 #include "caller/plan/tier.h"
 #include "caller/policy/policy.h"
 #include "caller/policy/recipes.h"
+#include "common/base/path.h"
 #include "common/plan/plan.h"
 
 struct resolved_policy {
@@ -36,8 +37,21 @@ static inline const struct tier *resolved_tier(const struct resolved_policy *res
 /* Fills all but `settings` and `placement`, which must be there already. */
 int resolved_make(const sbx_policy *policy, struct resolved_policy *resolved, sbx_error **err);
 void resolved_free(struct resolved_policy *resolved);
+
 /* The folder that holds the files which commands wrote in a cow workspace, or NULL. */
-const char *resolved_pending_files(struct arena *arena, const struct resolved_policy *resolved);
+static inline const char *resolved_pending_files(struct arena *arena,
+                                                 const struct resolved_policy *resolved)
+{
+    if (!resolved->changes)
+        return NULL;
+    return path_join(arena, resolved->changes, "upper");
+}
+
+/* Whether the operator has asked for any of the caller's files to be mounted. */
+static inline bool mounts_callers_files(const struct settings *settings)
+{
+    return settings->workspace || settings->volumes.count || settings->home;
+}
 
 /* searched.c: the index that the policy's globs need, if they need one. */
 int resolved_make_index(struct resolved_policy *resolved, sbx_error **err);

@@ -2,6 +2,7 @@
  * Searches the host's folders for a glob with "**", in the place of init. The glob stays in the
  * plan, for what only the sandbox has, such as its /tmp, but passes over what was searched here.
  */
+#include "caller/plan/host_paths.h"
 #include "caller/plan/steps.h"
 #include "common/base/clock.h"
 #include "common/base/path.h"
@@ -41,7 +42,9 @@ static const char *name_after_any_depth(struct arena *arena, const char *pattern
         return NULL;
     const char *start = any_depth + strlen(ANY_DEPTH);
     const char *name = arena_slice(arena, start, strcspn(start, "/"));
-    return index_of(WORDS("", ".", "..", "**"), name) < 0 ? name : NULL;
+    if (index_of(WORDS("", ".", "..", "**"), name) >= 0)
+        return NULL;
+    return name;
 }
 
 int resolved_make_index(struct resolved_policy *resolved, sbx_error **err)
@@ -56,15 +59,19 @@ int resolved_make_index(struct resolved_policy *resolved, sbx_error **err)
     if (!names.count)
         return 0;
     resolved->index = index_new(names);
-    return resolved->index ? 0 : fail_memory(err);
+    if (!resolved->index)
+        return fail_memory(err);
+    return 0;
 }
 
 static bool parse_deep_glob(const struct expansion *expansion, const char *pattern,
                             struct deep_glob *glob)
 {
     struct arena *arena = expansion->arena;
+    if (*pattern != '/')
+        return false;
     glob->name = name_after_any_depth(arena, pattern);
-    if (*pattern != '/' || !glob->name || !index_covers(expansion->resolved->index, glob->name))
+    if (!glob->name || !index_covers(expansion->resolved->index, glob->name))
         return false;
     const char *any_depth = strstr(pattern, ANY_DEPTH);
     size_t folder_length = larger((size_t)(any_depth - pattern), 1);
@@ -78,6 +85,7 @@ static bool mirrors_host(const struct expansion *expansion, const struct mount *
 {
     if (!(mount->flags & MOUNT_IS_FOLDER))
         return false;
+    /* In a session, an earlier command may have written to it. */
     if (mount->kind == MOUNT_CACHE)
         return !plan_is_session(expansion->plan);
     if ((mount->flags & MOUNT_SYSTEM) && resolved_tier(expansion->resolved)->has_own_root)
@@ -93,9 +101,9 @@ static int ask_index(struct expansion *expansion, const char *top, const char *n
             *answer = known->answer;
             return 0;
         }
+    struct name_index *index = expansion->resolved->index;
     struct index_question question = {top, name, expansion->deadline};
-    if (index_find(expansion->resolved->index, question, expansion->arena, answer, expansion->err) <
-        0)
+    if (index_find(index, question, expansion->arena, answer, expansion->err) < 0)
         return -1;
     *vec_push(expansion->arena, &expansion->known) = (struct known_answer){top, name, *answer};
     return 0;
@@ -151,6 +159,14 @@ static int search_mount(struct expansion *expansion, const struct deep_glob *glo
     return add_matches(expansion, glob, pending, inside);
 }
 
+/* Whether a folder inside is mounted on top of one whose search was done on the host. */
+static bool lies_in_searched(const struct expansion *expansion, const char *folder)
+{
+    const char *parent = path_parent(expansion->arena, folder);
+    const struct mount *above = plan_mount_at(expansion->plan, parent);
+    return above && mirrors_host(expansion, above);
+}
+
 static int expand(struct expansion *expansion, const struct deep_glob *glob)
 {
     struct arena *arena = expansion->arena;
@@ -162,12 +178,11 @@ static int expand(struct expansion *expansion, const struct deep_glob *glob)
         if (mount != around && !path_below(mount->target, glob->folder))
             continue;
         const char *inside = mount == around ? glob->folder : mount->target;
-        const struct mount *above = plan_mount_at(expansion->plan, path_parent(arena, inside));
         if (mirrors_host(expansion, mount)) {
             if (search_mount(expansion, glob, mount, inside) < 0)
                 return -1;
             strings_add(arena, &searched, inside);
-        } else if (above && mirrors_host(expansion, above) && (mount->flags & MOUNT_IS_FOLDER)) {
+        } else if ((mount->flags & MOUNT_IS_FOLDER) && lies_in_searched(expansion, inside)) {
             /* No search inside gets to a tmpfs in the workspace by itself. */
             strings_add_once(arena, &left, inside);
         }
@@ -177,20 +192,12 @@ static int expand(struct expansion *expansion, const struct deep_glob *glob)
     return 0;
 }
 
-/* A spare that shows only the system is not planned again, so its plan must not hold matches. */
-static bool shows_callers_files(const struct plan *plan)
-{
-    each (mount, plan->mounts)
-        if (mount->flags & MOUNT_CALLERS)
-            return true;
-    return false;
-}
-
 static int expand_all(struct expansion expansion, strings *hidden)
 {
     struct arena *arena = expansion.arena;
     const struct plan *plan = expansion.plan;
-    if (!expansion.resolved->index || !shows_callers_files(plan)) {
+    /* A spare that shows only the system is not planned again, so it must not hold matches. */
+    if (!expansion.resolved->index || !plan_has_mount_with(plan, MOUNT_CALLERS)) {
         *hidden = plan->hidden;
         return 0;
     }

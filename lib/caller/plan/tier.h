@@ -14,6 +14,8 @@ struct tier {
     const char *runtime;      /* The value of --runtime. */
     const char *name;         /* As the report spells it. */
     const char *const *lacks; /* The options that it cannot honour. */
+    const char *memory;       /* Its own default for --memory. */
+    const char *no_sockets;   /* What to advise if it refuses every socket. */
 
     bool has_mounts;     /* Otherwise each path is the host's own, and nothing can be hidden. */
     bool has_own_kernel; /* Commands make no call to the host's. */

@@ -1,4 +1,5 @@
 /* Shows the toolchains of the caller's home, by their recipes. */
+#include "caller/plan/host_paths.h"
 #include "caller/plan/steps.h"
 #include "common/base/file.h"
 #include "common/base/path.h"
@@ -8,17 +9,21 @@
 
 #include <glob.h>
 
-/* What the operator mounted, and /usr, are visible as they are. */
-static bool shown_already(const struct planner *planner, const char *path)
+/* Programs are shown read-only. A cache takes writes, which never reach the host. */
+enum tool_part { TOOL_PROGRAMS, TOOL_CACHE };
+
+/* What the operator mounted, and the host's /usr, are visible as they are. */
+static bool is_shown_already(const struct planner *planner, const char *path)
 {
+    if (path_within(path, "/usr") && !planner->resolved->root)
+        return true;
     const struct mount *around = plan_mount_at(planner->plan, path);
-    return (path_within(path, "/usr") && !planner->resolved->root) ||
-           (around && around->kind == MOUNT_BIND && around->origin != ORIGIN_TOOLCHAIN &&
-            around->origin != ORIGIN_HOME);
+    if (!around || around->kind != MOUNT_BIND)
+        return false;
+    return around->origin != ORIGIN_TOOLCHAIN && around->origin != ORIGIN_HOME;
 }
 
-/* A recipe's globs for one of its paths: the relative ones, and the absolute ones that lie in it.
- */
+/* A recipe's globs for one of its folders: the relative ones, and the absolute ones in it. */
 static strings secrets_in(struct arena *arena, const struct recipe *recipe, const char *path)
 {
     strings secrets = {0};
@@ -33,11 +38,11 @@ static strings secrets_in(struct arena *arena, const struct recipe *recipe, cons
 
 static void leave_out(struct planner *planner, const char *path)
 {
-    strings_add(planner->arena, &planner->plan->degraded,
-                arena_printf(planner->arena,
-                             "toolchain: %s is not shown, because it may hold credentials "
-                             "that this tier cannot hide",
-                             quote_name(planner->arena, path)));
+    add_shortfall(planner,
+                  arena_printf(planner->arena,
+                               "toolchain: %s is not shown, because it may hold credentials "
+                               "that this tier cannot hide",
+                               quote_word(planner->arena, path)));
 }
 
 static bool holds_any(const char *folder, const strings *paths)
@@ -49,12 +54,12 @@ static bool holds_any(const char *folder, const strings *paths)
 }
 
 /* For a tier that can hide nothing. Nearly every pyenv has a .git, and works without it. */
-static int show_parts_without(struct planner *planner, const char *folder, const strings *secrets)
+static int show_parts_without(struct planner *planner, const char *folder, const char *real,
+                              const strings *secrets)
 {
     struct arena *arena = planner->arena;
-    const char *real = path_real(arena, folder);
     strings names = {0};
-    if (!real || dir_names(arena, AT_FDCWD, real, &names) < 0) {
+    if (dir_names(arena, AT_FDCWD, real, &names) < 0) {
         leave_out(planner, folder);
         return 0;
     }
@@ -72,124 +77,61 @@ static int show_parts_without(struct planner *planner, const char *folder, const
     return 0;
 }
 
-static int show_paths(struct planner *planner, const struct recipe *recipe, bool caches)
+static void hide_later(struct planner *planner, const strings *secrets)
 {
-    const strings *paths = caches ? &recipe->caches : &recipe->programs;
-    each (path, *paths) {
-        const char *real = path_real(planner->arena, *path);
-        if (!real)
-            continue;
-        bool folder = is_folder(real);
-        bool shown = shown_already(planner, *path);
-        strings secrets = folder ? secrets_in(planner->arena, recipe, *path) : (strings){0};
-        strings unhidden = {0};
-        each (pattern, secrets)
-            if (!shown && !planner->tier->has_mounts &&
-                find_on_host(planner, *pattern, &unhidden) < 0)
-                return -1;
-        if (unhidden.count) {
-            if (caches)
-                leave_out(planner, *path);
-            else if (show_parts_without(planner, *path, &unhidden) < 0)
-                return -1;
-            continue;
-        }
-        each (pattern, secrets)
-            strings_add_once(planner->arena, &planner->tool_secrets, *pattern);
-        if (shown)
-            continue;
-        if (caches && folder && planner->tier->has_mounts)
-            add_mount(planner,
-                      (struct mount){.kind = MOUNT_CACHE,
-                                     .flags = MOUNT_WRITABLE | MOUNT_IS_FOLDER | MOUNT_CALLERS,
-                                     .source = real,
-                                     .target = *path,
-                                     .origin = ORIGIN_TOOLCHAIN,
-                                     .size = 2 * planner->plan->limits.memory});
-        else if (add_callers_mount(planner, real, *path, 0, ORIGIN_TOOLCHAIN) < 0)
+    each (pattern, *secrets)
+        strings_add_once(planner->arena, &planner->tool_secrets, *pattern);
+}
+
+static int show_without_mounts(struct planner *planner, enum tool_part part, const char *path,
+                               const char *real, const strings *secrets)
+{
+    strings present = {0};
+    each (pattern, *secrets)
+        if (find_on_host(planner, *pattern, &present) < 0)
             return -1;
+    if (!present.count) {
+        hide_later(planner, secrets);
+        return add_callers_mount(planner, real, path, 0, ORIGIN_TOOLCHAIN);
     }
+    if (part == TOOL_PROGRAMS)
+        return show_parts_without(planner, path, real, &present);
+    leave_out(planner, path);
     return 0;
 }
 
-/* Whether show_paths deals with a glob of the recipe's. */
-static bool belongs_to_a_path(const struct recipe *recipe, const char *pattern)
+static void add_cache(struct planner *planner, const char *path, const char *real)
 {
-    if (*pattern != '/')
-        return true;
-    each (path, recipe->programs)
-        if (path_below(pattern, *path))
-            return true;
-    each (path, recipe->caches)
-        if (path_below(pattern, *path))
-            return true;
-    return false;
+    add_mount(planner, (struct mount){.kind = MOUNT_CACHE,
+                                      .flags = MOUNT_WRITABLE | MOUNT_IS_FOLDER | MOUNT_CALLERS,
+                                      .source = real,
+                                      .target = path,
+                                      .origin = ORIGIN_TOOLCHAIN,
+                                      .size = 2 * planner->plan->limits.memory});
 }
 
-/* Every start with a workspace asks this, and most toolchains are not installed. */
-static bool is_absent(const char *path)
+static int show_path(struct planner *planner, const struct recipe *recipe, enum tool_part part,
+                     const char *path)
 {
-    return access(path, F_OK) < 0 && (errno == ENOENT || errno == ENOTDIR);
-}
-
-/* Whether a mount that the operator named shows the host's `folder`, or a part of it. */
-static bool is_taken_in(struct planner *planner, const char *folder)
-{
-    struct route route = route_find(planner->arena, "/", folder);
-    strings_add(planner->arena, &route.spellings, route.end);
-    each (mount, planner->plan->mounts) {
-        if (!(mount->flags & MOUNT_CALLERS) || mount->origin == ORIGIN_SBX ||
-            mount->origin == ORIGIN_TOOLCHAIN)
-            continue;
-        each (name, route.spellings)
-            if (path_within(*name, mount_shows(mount)) || path_within(mount_shows(mount), *name))
-                return true;
-    }
-    return false;
-}
-
-static int hide_secrets_in(struct planner *planner, const struct recipe *recipe,
-                           const strings *paths)
-{
-    each (path, *paths) {
-        if (is_absent(*path) || !is_taken_in(planner, *path))
-            continue;
-        each (pattern, recipe->hide) {
-            if (**pattern == '/' && !path_below(*pattern, *path))
-                continue;
-            const char *rest = **pattern == '/' ? path_within(*pattern, *path) + 1 : *pattern;
-            if (hide_in_host_folder(planner, *path, rest) < 0)
-                return -1;
-        }
-    }
-    return 0;
-}
-
-/* For a glob outside the recipe's programs and caches, such as nvm's own .git. */
-static int hide_secret_elsewhere(struct planner *planner, const char *pattern)
-{
-    const char *slash = memrchr(pattern, '/', strcspn(pattern, GLOB_CHARACTERS));
-    const char *folder = arena_slice(planner->arena, pattern, larger((size_t)(slash - pattern), 1));
-    if (is_absent(folder))
+    const char *real = path_real(planner->arena, path);
+    if (!real)
         return 0;
-    return hide_in_host_folder(planner, folder, slash + 1);
-}
-
-int plan_hidden_tool_secrets(struct planner *planner)
-{
-    each (recipe, planner->resolved->known_recipes) {
-        if (!recipe->hide.count)
-            continue;
-        if (hide_secrets_in(planner, recipe, &recipe->programs) < 0)
-            return -1;
-        if (hide_secrets_in(planner, recipe, &recipe->caches) < 0)
-            return -1;
-        each (pattern, recipe->hide)
-            if (!belongs_to_a_path(recipe, *pattern) &&
-                hide_secret_elsewhere(planner, *pattern) < 0)
-                return -1;
+    bool folder = is_folder(real);
+    strings secrets = {0};
+    if (folder)
+        secrets = secrets_in(planner->arena, recipe, path);
+    if (is_shown_already(planner, path)) {
+        hide_later(planner, &secrets);
+        return 0;
     }
-    return 0;
+    if (!planner->tier->has_mounts)
+        return show_without_mounts(planner, part, path, real, &secrets);
+    hide_later(planner, &secrets);
+    if (part == TOOL_CACHE && folder) {
+        add_cache(planner, path, real);
+        return 0;
+    }
+    return add_callers_mount(planner, real, path, 0, ORIGIN_TOOLCHAIN);
 }
 
 static bool in_toolchain(const struct planner *planner, const char *folder)
@@ -198,33 +140,44 @@ static bool in_toolchain(const struct planner *planner, const char *folder)
     return around && around->origin == ORIGIN_TOOLCHAIN;
 }
 
-/* The caller's own PATH decides the order, and so the version; the recipes add what it lacks. */
+/* In reverse order of their names, so that a later version comes first. */
+static void add_matches_to_path(struct planner *planner, const char *pattern)
+{
+    glob_t found;
+    if (glob(pattern, GLOB_ONLYDIR, NULL, &found) != 0)
+        return;
+    for (size_t i = found.gl_pathc; i > 0; i--)
+        strings_add_once(planner->arena, &planner->tool_path, found.gl_pathv[i - 1]);
+    globfree(&found);
+}
+
+/* The caller's own PATH decides the order, and so the version. The recipes add what it lacks. */
 static void plan_path(struct planner *planner)
 {
-    const char *path = planner->resolved->caller_path;
-    strings folders = strings_split(planner->arena, path ? path : "", ':');
+    const char *path = text_or(planner->resolved->caller_path, "");
+    strings folders = strings_split(planner->arena, path, ':');
     each (folder, folders)
         if (**folder == '/' && in_toolchain(planner, *folder))
             strings_add_once(planner->arena, &planner->tool_path, *folder);
     each (recipe, planner->resolved->recipes)
-        each (pattern, recipe->path) {
-            glob_t found;
-            if (glob(*pattern, GLOB_ONLYDIR, NULL, &found) != 0)
-                continue;
-            for (size_t i = found.gl_pathc; i-- > 0;)
-                strings_add_once(planner->arena, &planner->tool_path, found.gl_pathv[i]);
-            globfree(&found);
-        }
+        each (pattern, recipe->path)
+            add_matches_to_path(planner, *pattern);
 }
 
+/* Writes a line of git's configuration, with the value in quotes. */
 static void add_setting(struct buf *config, const char *key, const char *value)
 {
     if (!value)
         return;
     buf_printf(config, "\t%s = \"", key);
-    for (; *value; value++)
-        buf_printf(config, "%s%c", strchr("\"\\", *value) ? "\\" : "",
-                   *value == '\n' ? ' ' : *value);
+    for (; *value; value++) {
+        if (*value == '"' || *value == '\\')
+            buf_puts(config, "\\");
+        if (*value == '\n')
+            buf_puts(config, " ");
+        else
+            buf_add(config, value, 1);
+    }
     buf_puts(config, "\"\n");
 }
 
@@ -247,10 +200,12 @@ static void plan_git_identity(struct planner *planner, const strings *files)
 int plan_toolchains(struct planner *planner)
 {
     each (recipe, planner->resolved->recipes) {
-        if (show_paths(planner, recipe, false) < 0)
-            return -1;
-        if (show_paths(planner, recipe, true) < 0)
-            return -1;
+        each (path, recipe->programs)
+            if (show_path(planner, recipe, TOOL_PROGRAMS, *path) < 0)
+                return -1;
+        each (path, recipe->caches)
+            if (show_path(planner, recipe, TOOL_CACHE, *path) < 0)
+                return -1;
         each (variable, recipe->env)
             strings_add(planner->arena, &planner->tool_variables, *variable);
         if (recipe->git_identity.count)

@@ -1,12 +1,13 @@
 /* Holds a policy's entries in layers, and resolves them to settings. */
 #include "caller/policy/policy.h"
 
+#include "caller/plan/tier.h"
 #include "common/base/path.h"
 #include "common/base/user.h"
 
 /*
- * The rows with a NULL preset are the default sandbox. A row that names a preset or a runtime
- * outranks them. A VM's kernel needs 80 MiB, so a limit of 176m gives a VM of 256 MiB.
+ * The rows with a NULL preset are the default sandbox. A later row outranks an earlier one.
+ * The row with no value takes it from the tier, if that has one.
  */
 static const struct {
     const char *preset;
@@ -21,8 +22,7 @@ static const struct {
     {NULL, "network", "none"},
     {NULL, "security-opt", "seccomp=default"},
     {NULL, "on-violation", "report"},
-    {"qemu", "memory", "176m"},
-    {"firecracker", "memory", "176m"},
+    {NULL, "memory", NULL},
     {"build", "memory", "2g"},
     {"build", "cpus", "all"},
     {"build", "pids-limit", "1024"},
@@ -181,21 +181,31 @@ static const char *given_value(const sbx_policy *policy, const char *name)
     return value;
 }
 
-static bool preset_applies(const sbx_policy *policy, size_t row)
+static const char *memory_of_tier(const char *runtime)
+{
+    for (const struct tier *const *tier = tier_table; *tier; tier++)
+        if (equal((*tier)->runtime, runtime))
+            return (*tier)->memory;
+    return NULL;
+}
+
+/* The value that a row of `presets` has for this policy, or NULL if the row does not apply. */
+static const char *row_value(const sbx_policy *policy, size_t row)
 {
     const char *preset = presets[row].preset;
-    if (!preset)
-        return true;
-    return equal(preset, given_value(policy, "preset")) ||
-           equal(preset, given_value(policy, "runtime"));
+    if (preset && !equal(preset, given_value(policy, "preset")))
+        return NULL;
+    if (presets[row].value)
+        return presets[row].value;
+    return memory_of_tier(given_value(policy, "runtime"));
 }
 
 static const char *preset_value(const sbx_policy *policy, const char *name)
 {
     for (size_t rows_left = COUNT(presets); rows_left > 0; rows_left--) {
         size_t row = rows_left - 1;
-        if (equal(presets[row].option, name) && preset_applies(policy, row))
-            return presets[row].value;
+        if (equal(presets[row].option, name) && row_value(policy, row))
+            return row_value(policy, row);
     }
     return NULL;
 }
@@ -228,8 +238,8 @@ entry_list policy_in_force(const sbx_policy *policy, struct arena *arena)
 {
     entry_list list = {0};
     for (size_t row = 0; row < COUNT(presets); row++) {
-        const char *value = presets[row].value;
-        if (value != preset_value(policy, presets[row].option))
+        const char *value = row_value(policy, row);
+        if (!value || value != preset_value(policy, presets[row].option))
             continue;
         const struct option *option = option_find(presets[row].option, "", NULL);
         *vec_push(arena, &list) = (struct policy_entry){option, value, LAYER_PRESET};

@@ -65,9 +65,9 @@ static const char *out_of_memory(const struct hinter *hinter)
 
 static const char *blocked(const struct hinter *hinter, const struct violation *violation)
 {
-    return arena_printf(
-        hinter->arena, "blocked %s (%s)", violation_describe(hinter->arena, violation),
-        violation_remedy(hinter->arena, violation, tier_table[hinter->plan->tier]->name));
+    return arena_printf(hinter->arena, "blocked %s (%s)",
+                        violation_describe(hinter->arena, violation),
+                        violation_remedy(hinter->arena, violation, tier_table[hinter->plan->tier]));
 }
 
 static const char *explain_end(const struct hinter *hinter)

@@ -94,7 +94,7 @@ static bool may_suggest_unprotect(const struct hinter *hinter, const char *file)
     const char *on_host =
         path_join(hinter->arena, mount_shows(mount), path_within(file, mount->target));
     each (own, resolved->own_files)
-        if (path_within(on_host, *own) || path_within(*own, on_host))
+        if (paths_overlap(on_host, *own))
             return false;
     if (is_hidden(hinter, file))
         return false;

@@ -101,7 +101,7 @@ json_object *report_as_json(const sbx_report *report)
     json_put(root, "wall_ms", milliseconds(result->wall));
     json_put(root, "cpu_ms", milliseconds(result->cpu));
     json_put(root, "peak_memory_bytes", json_object_new_uint64(result->peak_memory));
-    json_put(root, "sandbox_tier", json_new_text(report->tier));
+    json_put(root, "sandbox_tier", json_new_text(report->tier->name));
     json_put(root, "enforcement", json_new_text(enforcements[report->enforcement]));
     json_put(root, "limits_hit", limits_as_json(result->limits_hit));
     json_put(root, "degraded", json_new_strings(&result->degraded));

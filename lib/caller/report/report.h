@@ -1,20 +1,21 @@
 /* How a command ended. */
 #pragma once
 
+#include "caller/plan/tier.h"
 #include "common/base/json.h"
 #include "common/wire/messages.h"
 
 struct sbx_report {
     struct arena arena;
     struct result result;
-    const char *tier;
+    const struct tier *tier;
     enum enforcement enforcement;
 };
 
 json_object *report_as_json(const sbx_report *report);
-json_object *violations_as_json(const violation_list *violations, const char *tier);
+json_object *violations_as_json(const violation_list *violations, const struct tier *tier);
 /* The option that would allow it, as a sentence. */
 const char *violation_remedy(struct arena *arena, const struct violation *violation,
-                             const char *tier);
+                             const struct tier *tier);
 /* "connect to 198.51.100.7:80" and the like. */
 const char *violation_describe(struct arena *arena, const struct violation *violation);

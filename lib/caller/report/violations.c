@@ -79,15 +79,15 @@ static const char *remedy_for_destination(struct arena *arena, const struct viol
 }
 
 const char *violation_remedy(struct arena *arena, const struct violation *violation,
-                             const char *tier)
+                             const struct tier *tier)
 {
     const char *name = violation->syscall;
     if (violation->reason)
         return quote_line(arena, violation->reason);
     if (host_of(violation))
         return remedy_for_destination(arena, violation);
-    if (equal(name, "socket") && equal(tier, "landlock"))
-        return "this tier has no sockets but unix pairs; use --runtime native";
+    if (equal(name, "socket") && tier->no_sockets)
+        return tier->no_sockets;
     if (equal(name, "socket"))
         return "for TCP, use --allow-host HOST; other kinds of socket need --security-opt "
                "seccomp=FILE";
@@ -109,7 +109,7 @@ static const char *host_field(struct arena *arena, const char *host)
     return quote_word(arena, host);
 }
 
-json_object *violations_as_json(const violation_list *violations, const char *tier)
+json_object *violations_as_json(const violation_list *violations, const struct tier *tier)
 {
     cleanup_arena struct arena arena = {0};
     json_object *list = json_object_new_array();
@@ -128,7 +128,7 @@ json_object *violations_as_json(const violation_list *violations, const char *ti
         if (violation->port)
             json_put(item, "destination_port", json_object_new_int(violation->port));
         json_put(item, "count", json_object_new_uint64(violation->count));
-        json_put(item, "sandbox_tier", json_new_text(tier));
+        json_put(item, "sandbox_tier", json_new_text(tier->name));
         json_put(item, "remediation", json_new_text(violation_remedy(&arena, violation, tier)));
     }
     return list;

@@ -12,7 +12,7 @@ enum { EVIDENCE_SIZE = 4096 };
 static void name_tier_and_enforcement(const sbx_pool *pool, sbx_report *report)
 {
     const struct tier *tier = resolved_tier(&pool->resolved);
-    report->tier = tier->name;
+    report->tier = tier;
     report->enforcement = pool->resolved.placement.enforcement;
     if (tier->has_own_limits)
         report->enforcement = ENFORCE_VM;

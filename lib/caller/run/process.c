@@ -267,7 +267,7 @@ char *sbx_process_take_violations(sbx_process *process)
     if (!process->violations.count)
         return NULL;
     cleanup_json json_object *list =
-        violations_as_json(&process->violations, tier_table[process->sandbox->plan.tier]->name);
+        violations_as_json(&process->violations, tier_table[process->sandbox->plan.tier]);
     process->violations = (violation_list){0};
     arena_free(&process->violations_arena);
     return json_print(list, false);

@@ -21,6 +21,11 @@ bool path_below(const char *path, const char *folder)
     return rest && *rest;
 }
 
+bool paths_overlap(const char *a, const char *b)
+{
+    return path_within(a, b) || path_within(b, a);
+}
+
 const char *path_name(const char *path)
 {
     const char *slash = strrchr(path, '/');

@@ -7,6 +7,8 @@
 const char *path_within(const char *path, const char *folder);
 /* Whether `path` is strictly below `folder`. */
 bool path_below(const char *path, const char *folder);
+/* Whether either lies in or at the other. */
+bool paths_overlap(const char *a, const char *b);
 /* What follows the last slash, or all of a path without one. */
 const char *path_name(const char *path);
 /* What precedes the last slash: "/" for "/a", and "" for "a". */

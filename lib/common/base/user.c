@@ -4,7 +4,7 @@
 #include "common/base/file.h"
 #include "common/base/path.h"
 
-enum { PASSWD_NAME = 0, PASSWD_UID = 2, PASSWD_HOME = 5, FIELDS_MIN = 4 };
+enum { FIELDS_MIN = 4 };
 
 strings account_find(struct arena *arena, const char *table, size_t column, const char *value)
 {
@@ -28,7 +28,7 @@ static const char *account_field(struct arena *arena, uid_t uid, size_t column)
     if (file_read(AT_FDCWD, "/etc/passwd", &table, 16 * MIB) < 0)
         return NULL;
     strings fields =
-        account_find(arena, buf_text(&table), PASSWD_UID, arena_printf(arena, "%u", uid));
+        account_find(arena, buf_text(&table), COLUMN_ID, arena_printf(arena, "%u", uid));
     if (fields.count <= column)
         return NULL;
     return fields.items[column];
@@ -41,12 +41,12 @@ static bool is_absolute(const char *path)
 
 const char *user_name(struct arena *arena, uid_t uid)
 {
-    return account_field(arena, uid, PASSWD_NAME);
+    return account_field(arena, uid, COLUMN_NAME);
 }
 
 const char *user_account_home(struct arena *arena)
 {
-    const char *home = account_field(arena, geteuid(), PASSWD_HOME);
+    const char *home = account_field(arena, geteuid(), COLUMN_HOME);
     if (!is_absolute(home))
         return NULL;
     return home;

@@ -13,5 +13,9 @@ const char *user_account_home(struct arena *arena);
 const char *user_name(struct arena *arena, uid_t uid);
 /* libsandbox's folder under one of the XDG base folders, or NULL. It is not created. */
 const char *user_folder(struct arena *arena, enum user_folder which);
+
+/* Columns of /etc/passwd. /etc/group has its name and its id in the same ones. */
+enum account_column { COLUMN_NAME = 0, COLUMN_ID = 2, COLUMN_GROUP = 3, COLUMN_HOME = 5 };
+
 /* The fields of the line of a passwd or group file whose field `column` is `value`, or none. */
 strings account_find(struct arena *arena, const char *table, size_t column, const char *value);

@@ -29,7 +29,9 @@ static inline unsigned landlock_abi(void)
 {
     enum { ASK_VERSION = 1 };
     long abi = syscall(SYS_landlock_create_ruleset, NULL, 0, ASK_VERSION);
-    return abi < 0 ? 0 : (unsigned)abi;
+    if (abi < 0)
+        return 0;
+    return (unsigned)abi;
 }
 
 /* The rights that a ruleset of this ABI denies unless they are granted. */

@@ -19,7 +19,8 @@ static int compare_names(const char *a, const char *b)
 /* Orders places in one list of variables by the name there, then by the place itself. */
 static int compare_places(const void *first, const void *second)
 {
-    const char **a = *(const char **const *)first, **b = *(const char **const *)second;
+    const char **a = *(const char **const *)first;
+    const char **b = *(const char **const *)second;
     int order = compare_names(*a, *b);
     if (order != 0)
         return order;
@@ -81,7 +82,18 @@ void environment_add(struct arena *arena, strings *environment, const char *assi
 const char *environment_get(const strings *environment, const char *name)
 {
     const char **variable = find(environment, name, strlen(name));
-    return variable ? *variable + strlen(name) + 1 : NULL;
+    if (!variable)
+        return NULL;
+    return *variable + strlen(name) + 1;
+}
+
+static bool starts_with_name(const char *line)
+{
+    size_t length = strcspn(line, "=");
+    for (size_t i = 0; i < length; i++)
+        if (line[i] <= ' ' || line[i] >= 0x7f)
+            return false;
+    return length > 0;
 }
 
 /* As in Docker, a value is the rest of its line: quotes and spaces are part of it. */
@@ -94,11 +106,8 @@ int environment_parse(struct arena *arena, strings *environment, const char *tex
             line = text_trim(arena, line);
         if (!*line || *line == '#')
             continue;
-        size_t length = strcspn(line, "="), plain = 0;
-        while (plain < length && line[plain] > ' ' && line[plain] < 0x7f)
-            plain++;
         /* The line may hold a secret, so it is not quoted. */
-        if (length == 0 || plain < length)
+        if (!starts_with_name(line))
             return fail(err, EINVAL,
                         "line %zu: expected NAME or NAME=VALUE, with no \"export\" "
                         "and no space in or after the name",

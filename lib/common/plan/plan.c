@@ -111,7 +111,9 @@ unsigned mount_source_flags(const struct mount *mount)
 
 const char *mount_shows(const struct mount *mount)
 {
-    return mount->flags & MOUNT_OVERLAID ? mount->text : mount->source;
+    if (mount->flags & MOUNT_OVERLAID)
+        return mount->text;
+    return mount->source;
 }
 
 bool mount_in_memory(const struct mount *mount)
@@ -130,10 +132,12 @@ bool plan_has_mount_with(const struct plan *plan, unsigned flags)
 const struct mount *plan_mount_at(const struct plan *plan, const char *path)
 {
     const struct mount *deepest = NULL;
-    each (mount, plan->mounts)
-        if (path_within(path, mount->target) &&
-            (!deepest || strlen(mount->target) >= strlen(deepest->target)))
+    each (mount, plan->mounts) {
+        if (!path_within(path, mount->target))
+            continue;
+        if (!deepest || strlen(mount->target) >= strlen(deepest->target))
             deepest = mount;
+    }
     return deepest;
 }
 
@@ -142,8 +146,9 @@ void plan_aliases(struct arena *arena, const struct plan *plan, const char *path
 {
     each (mount, plan->mounts) {
         const char *source = mount_shows(mount);
-        const char *rest =
-            source && (mount->flags & flags) == flags ? path_within(path, source) : NULL;
+        if (!source || (mount->flags & flags) != flags)
+            continue;
+        const char *rest = path_within(path, source);
         if (rest)
             strings_add_once(arena, aliases, path_join(arena, mount->target, rest));
     }

@@ -7,41 +7,56 @@
 #include <fnmatch.h>
 #include <linux/openat2.h>
 
+#define ROOT_FILE_MAX (16 * MIB)
+
 int root_read(const char *root, const char *path, struct buf *out)
 {
     if (equal(root, "/"))
-        return file_read(AT_FDCWD, path, out, 16 * MIB);
+        return file_read(AT_FDCWD, path, out, ROOT_FILE_MAX);
     cleanup_fd int dir = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (dir < 0)
+        return -1;
     cleanup_fd int fd = open_resolved(dir, path, O_RDONLY | O_NONBLOCK | O_NOCTTY,
                                       RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS | RESOLVE_NO_XDEV);
-    return fd < 0 ? -1 : fd_read_all(fd, out, 16 * MIB);
+    if (fd < 0)
+        return -1;
+    return fd_read_all(fd, out, ROOT_FILE_MAX);
 }
 
 struct layout {
     struct arena *arena;
     struct plan *plan;
-    const char *root;
+    const char *root; /* NULL for the host's own. */
 };
 
 static const char *on_host(const struct layout *layout, const char *path)
 {
-    return layout->root ? path_join(layout->arena, layout->root, path) : path;
+    if (!layout->root)
+        return path;
+    return path_join(layout->arena, layout->root, path);
+}
+
+/* Whether the root has something at the mount's target that it can be laid over. */
+static bool finds_mount_point(const struct layout *layout, const struct mount *mount)
+{
+    if (mount->kind == MOUNT_FILE || mount->kind == MOUNT_LINK)
+        return false;
+    struct stat status;
+    if (file_look(AT_FDCWD, on_host(layout, mount->target), &status) < 0)
+        return false;
+    return !S_ISLNK(status.st_mode);
 }
 
 /* Whether the operator's mounts or sbx's own files need a name in this folder that is not there. */
 static bool lacks_mount_point(const struct layout *layout, const char *folder)
 {
-    struct stat status;
     each (mount, layout->plan->mounts) {
         if (!path_below(mount->target, folder))
             continue;
-        const struct mount *around =
-            plan_mount_at(layout->plan, path_parent(layout->arena, mount->target));
-        if (around && path_below(around->target, folder))
-            continue;
-        if (mount->kind == MOUNT_FILE || mount->kind == MOUNT_LINK ||
-            file_look(AT_FDCWD, on_host(layout, mount->target), &status) < 0 ||
-            S_ISLNK(status.st_mode))
+        const char *parent = path_parent(layout->arena, mount->target);
+        const struct mount *around = plan_mount_at(layout->plan, parent);
+        bool lies_in_another_mount = around && path_below(around->target, folder);
+        if (!lies_in_another_mount && !finds_mount_point(layout, mount))
             return true;
     }
     return false;
@@ -59,77 +74,137 @@ static void add_link(struct layout *layout, const char *path, const char *text)
         (struct mount){.kind = MOUNT_LINK, .flags = MOUNT_SYSTEM, .target = path, .text = text});
 }
 
-static void show(struct layout *layout, const char *path, bool links);
+/* Only files and folders are shown: no device, socket or FIFO. */
+static void add_bind(struct layout *layout, const char *source, const char *path, mode_t mode)
+{
+    if (!S_ISDIR(mode) && !S_ISREG(mode))
+        return;
+    struct mount mount = {
+        .kind = MOUNT_BIND, .flags = MOUNT_SYSTEM, .source = source, .target = path};
+    if (S_ISDIR(mode))
+        mount.flags |= MOUNT_IS_FOLDER;
+    if (layout->root)
+        mount.flags |= MOUNT_CALLERS;
+    plan_add_mount(layout->arena, layout->plan, mount);
+}
+
+static void copy_link(struct layout *layout, const char *path)
+{
+    const char *text = path_link(layout->arena, AT_FDCWD, on_host(layout, path));
+    if (text)
+        add_link(layout, path, text);
+}
+
+/* Of the host, only /usr is shown whole. A link that leads elsewhere would dangle inside. */
+static void show_hosts_link(struct layout *layout, const char *path)
+{
+    const char *real = path_real(layout->arena, path);
+    struct stat status;
+    if (!real) {
+        copy_link(layout, path);
+    } else if (!path_within(real, "/usr")) {
+        if (file_follow(real, &status) == 0)
+            add_bind(layout, real, path, status.st_mode);
+    } else if (strchr(path + 1, '/')) {
+        add_link(layout, path, real);
+    } else {
+        /* At the top it is relative, as on the host: /bin leads to usr/bin. */
+        add_link(layout, path, real + 1);
+    }
+}
+
+/* Returns false if the root has nothing at `path`, or another mount has taken its place. */
+static bool look_at(const struct layout *layout, const char *path, struct stat *status)
+{
+    if (plan_mount_at(layout->plan, path))
+        return false;
+    return file_look(AT_FDCWD, on_host(layout, path), status) == 0;
+}
+
+static void show_if_link(struct layout *layout, const char *path)
+{
+    struct stat status;
+    if (!look_at(layout, path, &status) || !S_ISLNK(status.st_mode))
+        return;
+    if (layout->root)
+        copy_link(layout, path);
+    else
+        show_hosts_link(layout, path);
+}
+
+static int show_entries(struct layout *layout, const char *folder);
 
 /* A folder that needs new names is rebuilt from its entries, since the real one is read-only. */
+static void show_unless_link(struct layout *layout, const char *path)
+{
+    struct stat status;
+    if (!look_at(layout, path, &status))
+        return;
+    if (S_ISDIR(status.st_mode) && lacks_mount_point(layout, path))
+        (void)show_entries(layout, path);
+    else
+        add_bind(layout, on_host(layout, path), path, status.st_mode);
+}
+
+/* Links come first, because they move the mounts that lie behind them. */
+static void show_all(struct layout *layout, const strings *paths)
+{
+    each (path, *paths)
+        show_if_link(layout, *path);
+    each (path, *paths)
+        show_unless_link(layout, *path);
+}
+
 static int show_entries(struct layout *layout, const char *folder)
 {
     strings names = {0};
     if (dir_names(layout->arena, AT_FDCWD, on_host(layout, folder), &names) < 0)
         return -1;
-    for (int links = 1; links >= 0; links--)
-        each (name, names)
-            if (folder[1] || index_of(WORDS("dev", "proc", "sys"), *name) < 0)
-                show(layout, path_join(layout->arena, folder, *name), links);
+    strings paths = {0};
+    each (name, names) {
+        const char *path = path_join(layout->arena, folder, *name);
+        /* The sandbox has its own. */
+        if (index_of(WORDS("/dev", "/proc", "/sys"), path) < 0)
+            *vec_push(layout->arena, &paths) = path;
+    }
+    show_all(layout, &paths);
     return 0;
 }
 
-/* Shows `path` if it is a link, or with `links` false if it is not. Links must come first. */
-static void show(struct layout *layout, const char *path, bool links)
+/* Every start asks this for each entry of /etc, and the first letter settles most. */
+static bool matches_name(const char *pattern, const char *name)
 {
-    const char *source = on_host(layout, path);
-    struct stat status;
-    if (plan_mount_at(layout->plan, path) || file_look(AT_FDCWD, source, &status) < 0 ||
-        S_ISLNK(status.st_mode) != links)
-        return;
-    if (links) {
-        /* A link of the host that leaves /usr, as into /run, would dangle: its file is shown. */
-        const char *real = layout->root ? NULL : path_real(layout->arena, path);
-        const char *text = real ? real : path_link(layout->arena, AT_FDCWD, source);
-        if (!real || path_within(real, "/usr")) {
-            if (text)
-                add_link(layout, path, text + (real && !strchr(path + 1, '/')));
-            return;
-        }
-        source = real;
-        if (file_follow(source, &status) < 0)
-            return;
-    }
-    bool folder = S_ISDIR(status.st_mode);
-    if (folder && !links && lacks_mount_point(layout, path))
-        (void)show_entries(layout, path);
-    else if (folder || S_ISREG(status.st_mode))
-        plan_add_mount(layout->arena, layout->plan,
-                       (struct mount){.kind = MOUNT_BIND,
-                                      .flags = MOUNT_SYSTEM | (folder ? MOUNT_IS_FOLDER : 0) |
-                                               (layout->root ? MOUNT_CALLERS : 0),
-                                      .source = source,
-                                      .target = path});
+    return *name == *pattern && fnmatch(pattern, name, 0) == 0;
 }
 
 /* Patterns are allowed for the entries of /etc only. */
 static strings allowed_paths(struct arena *arena)
 {
-    strings paths = {0}, patterns = {0};
-    each_line (line, arena, data_root)
-        *vec_push(arena, strchr(line, '*') ? &patterns : &paths) = line;
+    strings paths = {0};
+    strings patterns = {0};
+    each_line (line, arena, data_root) {
+        if (strchr(line, '*'))
+            *vec_push(arena, &patterns) = path_name(line);
+        else
+            *vec_push(arena, &paths) = line;
+    }
     cleanup_dir DIR *etc = dir_open(AT_FDCWD, "/etc/");
     each_entry (entry, etc)
         each (pattern, patterns)
-            if (*entry->d_name == *path_name(*pattern) &&
-                fnmatch(path_name(*pattern), entry->d_name, 0) == 0)
+            if (matches_name(*pattern, entry->d_name))
                 *vec_push(arena, &paths) = path_join(arena, "/etc", entry->d_name);
     return paths;
 }
 
 int plan_add_root(struct arena *arena, struct plan *plan, const char *root, sbx_error **err)
 {
-    struct layout *layout = &(struct layout){arena, plan, root};
-    if (root)
-        return show_entries(layout, "/") < 0 ? fail_errno(err, "cannot read the root %s", root) : 0;
-    strings paths = allowed_paths(arena);
-    for (int links = 1; links >= 0; links--)
-        each (path, paths)
-            show(layout, *path, links);
+    struct layout layout = {arena, plan, root};
+    if (!root) {
+        strings paths = allowed_paths(arena);
+        show_all(&layout, &paths);
+        return 0;
+    }
+    if (show_entries(&layout, "/") < 0)
+        return fail_errno(err, "cannot read the root %s", root);
     return 0;
 }

@@ -98,17 +98,23 @@ void result_fail(struct arena *arena, struct result *result, const char *message
         result->exit_code = SBX_STATUS_FAILED;
 }
 
-static bool same(const char *a, const char *b)
+static bool same_or_both_null(const char *a, const char *b)
 {
     return a == b || equal(a, b);
+}
+
+static bool is_repeat(const struct violation *a, const struct violation *b)
+{
+    if (a->port != b->port || !same_or_both_null(a->syscall, b->syscall))
+        return false;
+    return same_or_both_null(a->host, b->host) && same_or_both_null(a->ip, b->ip);
 }
 
 struct violation *violations_add(struct arena *arena, violation_list *list,
                                  const struct violation *violation)
 {
     each (known, *list)
-        if (known->port == violation->port && same(known->syscall, violation->syscall) &&
-            same(known->host, violation->host) && same(known->ip, violation->ip)) {
+        if (is_repeat(known, violation)) {
             known->count++;
             return known;
         }
@@ -146,7 +152,9 @@ int send_failure(struct channel *channel, const sbx_error *error)
 
 int send_last_failure(struct channel *channel, const sbx_error *error)
 {
-    return send_failure(channel, error) < 0 ? -1 : channel_flush_blocking(channel);
+    if (send_failure(channel, error) < 0)
+        return -1;
+    return channel_flush_blocking(channel);
 }
 
 int failure_from(const struct message *message, sbx_error **err)
@@ -165,5 +173,7 @@ int expect_message(struct channel *channel, uint32_t type, const char *peer,
         return fail_errno(err, "cannot hear from %s", peer);
     if (message->type == MSG_FAILED)
         return failure_from(message, err);
-    return message->type == type ? 0 : fail(err, EBADMSG, "unexpected message from %s", peer);
+    if (message->type != type)
+        return fail(err, EBADMSG, "unexpected message from %s", peer);
+    return 0;
 }

@@ -71,7 +71,9 @@ struct launch {
 
 static inline const strings *launch_hidden(const struct launch *launch, const struct plan *plan)
 {
-    return launch->hidden.count ? &launch->hidden : &plan->hidden;
+    if (launch->hidden.count)
+        return &launch->hidden;
+    return &plan->hidden;
 }
 
 struct order {

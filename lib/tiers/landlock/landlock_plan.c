@@ -2,6 +2,7 @@
  * The landlock tier, for the caller. It serves hosts that deny user namespaces. With no mount
  * namespace every path is the host's own, so the plan's mounts are recast as rights on those paths.
  */
+#include "caller/plan/host_paths.h"
 #include "caller/plan/steps.h"
 #include "common/base/file.h"
 #include "common/base/path.h"
@@ -208,6 +209,7 @@ const struct tier landlock_tier = {
     .name = "landlock",
     .lacks = WORDS("tmpfs", "hide", "rootfs", "image", "user", "hostname", "tty", "network",
                    "allow-host", "publish"),
+    .no_sockets = "this tier has no sockets but unix pairs; use --runtime native",
     .filter_parts = WORDS("pairs-only", "shared-host"),
     .check = check,
     .adapt_plan = adapt_plan,

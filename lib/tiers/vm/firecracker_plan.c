@@ -94,6 +94,7 @@ const struct tier firecracker_tier = {
     .runtime = "firecracker",
     .name = "microvm-firecracker",
     .lacks = WORDS(VM_LACKS),
+    .memory = VM_DEFAULT_MEMORY,
     .has_mounts = true,
     .has_own_kernel = true,
     .has_own_root = true,

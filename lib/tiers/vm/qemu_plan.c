@@ -108,8 +108,8 @@ static void add_kernel(struct planner *outer, const struct vm_files *files)
                      counter_kilohertz());
     const char *kernel =
         monitor_show(outer, path_join(outer->arena, files->folder, "vmlinux"), "vmlinux");
-    monitor_add_arguments(
-        outer, WORDS("-append", command_line, "-kernel", kernel, "-initrd", MONITOR_FOLDER "/payload"));
+    monitor_add_arguments(outer, WORDS("-append", command_line, "-kernel", kernel, "-initrd",
+                                       MONITOR_FOLDER "/payload"));
 }
 
 static void add_log_and_link(struct planner *outer)
@@ -154,6 +154,7 @@ const struct tier qemu_tier = {
     .runtime = "qemu",
     .name = "microvm-qemu",
     .lacks = WORDS(VM_LACKS),
+    .memory = VM_DEFAULT_MEMORY,
     .has_mounts = true,
     .has_own_kernel = true,
     .has_own_root = true,

@@ -5,7 +5,7 @@
 #include "tiers/guest/payload.h"
 #include "tiers/guest/staging.h"
 
-/* A VM's kernel and server need 80 MiB, so a limit of 176m gives a VM of the smallest size. */
+/* VM_DEFAULT_MEMORY is the difference between these two. */
 #define VM_SMALLEST (256 * MIB)
 #define VM_OWN_NEEDS (80 * MIB)
 /* The guest's kernel also keeps a record of each page, which takes up to this share. */

@@ -8,6 +8,9 @@
 #include "tiers/vm/vm.h"
 #include "tiers/vm/vm_files.h"
 
+/* A VM's kernel needs 80 MiB, so a limit of 176m gives a VM of 256 MiB. */
+#define VM_DEFAULT_MEMORY "176m"
+
 #define VM_KERNEL_OPTIONS                                                                          \
     "console=ttyS0 quiet loglevel=3 panic=-1 reboot=t pci=off swiotlb=noforce cryptomgr.notests"
 #define VM_LACKS NEEDS_HOST_KERNEL, "rootfs", "toolchain"

@@ -1,0 +1,26 @@
+/* What each step of making a plan works with. */
+#pragma once
+
+#include "caller/plan/resolved_policy.h"
+
+struct planner {
+    struct arena *arena;
+    const struct resolved_policy *resolved;
+    const struct settings *settings;
+    const struct tier *tier;
+    struct plan *plan;
+    sbx_error **err;
+    strings tool_path; /* Folders of toolchains for PATH. */
+    strings tool_variables;
+    strings tool_secrets; /* Globs in toolchains to hide. */
+};
+
+static inline void add_mount(struct planner *planner, struct mount mount)
+{
+    plan_add_mount(planner->arena, planner->plan, mount);
+}
+
+static inline void add_shortfall(struct planner *planner, const char *text)
+{
+    strings_add(planner->arena, &planner->plan->degraded, text);
+}
