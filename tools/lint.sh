@@ -16,6 +16,7 @@ fi
 files '*.[ch]' | xargs clang-format --dry-run --Werror
 files '*.sh' | xargs shellcheck -x dev .ci/run packaging/completions/sbx.bash packaging/debian/*.post*
 files '*.py' | xargs /usr/bin/python3 -m flake8 --max-line-length 160
+mypy --strict --cache-dir build/mypy --no-error-summary tools/*.py
 mandoc -T lint -W warning man/*.[1-9]
 for compiler in gcc clang; do
     [ -d "build/$compiler" ] ||

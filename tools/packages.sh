@@ -34,6 +34,7 @@ clang-tidy - -
 libclang-rt-dev compiler-rt compiler-rt
 shellcheck ShellCheck shellcheck
 flake8 python3-flake8 python-flake8
+mypy python3-mypy mypy
 docker-registry - -
 runsc - -
 mmdebstrap - -
