@@ -1,4 +1,4 @@
-/* The birth of init, which both tiers share. */
+/* Starts init's process, for every tier, and sends it orders. */
 #include "common/base/file.h"
 #include "init/userns.h"
 #include "keeper/tier.h"
@@ -13,6 +13,14 @@ static long clone_into(unsigned long namespaces, int group)
     return syscall(SYS_clone3, &arguments, sizeof arguments);
 }
 
+static int explain_no_clone(unsigned long namespaces, sbx_error **err)
+{
+    if (!namespaces)
+        return fail_errno(err, "cannot start init");
+    error_set_errno(err, "cannot make the sandbox's namespaces");
+    return userns_explain(err);
+}
+
 pid_t init_fork(const struct plan *plan, unsigned long namespaces, const struct limiter *limiter,
                 struct init_process *init, int *child_channel, sbx_error **err)
 {
@@ -24,22 +32,31 @@ pid_t init_fork(const struct plan *plan, unsigned long namespaces, const struct 
     cleanup_fd int theirs = pair[1];
     init->channel.fd = pair[0];
 
-    long pid = limiter->init_group >= 0 ? clone_into(namespaces, limiter->init_group) : -1;
-    /* Containers often refuse clone3. Init then waits for its limits, and is moved before that. */
-    bool move = limiter->init_group >= 0 && pid < 0;
+    long pid = -1;
+    bool must_be_moved = false;
+    if (limiter->init_group >= 0) {
+        pid = clone_into(namespaces, limiter->init_group);
+        /* Containers often refuse clone3. Init waits for its limits, so there is time to move it.
+         */
+        must_be_moved = pid < 0;
+    }
     if (pid < 0)
         pid = syscall(SYS_clone, namespaces | SIGCHLD, NULL, NULL, NULL, NULL);
+    if (pid < 0)
+        return explain_no_clone(namespaces, err);
     if (pid == 0) {
         *child_channel = fd_take(&theirs);
         return 0;
     }
-    if (pid < 0) {
-        error_set_errno(err,
-                        namespaces ? "cannot make the sandbox's namespaces" : "cannot start init");
-        return namespaces ? userns_explain(err) : -1;
-    }
     init->pid = (pid_t)pid;
-    if (move && file_printf(limiter->init_group, "cgroup.procs", "%d", init->pid) < 0)
+    if (must_be_moved && file_printf(limiter->init_group, "cgroup.procs", "%d", init->pid) < 0)
         return fail_errno(err, "cannot move init into the sandbox's cgroup");
     return init->pid;
+}
+
+void init_order(struct init_process *init, uint32_t type, uint32_t id, int signal)
+{
+    struct order body = {id, signal};
+    (void)channel_post(&init->channel,
+                       &(struct outgoing){.type = type, .data = &body, .size = sizeof body});
 }

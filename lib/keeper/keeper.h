@@ -8,19 +8,21 @@
 #include "common/protect/protected.h"
 #include "keeper/memory_folders.h"
 #include "keeper/network/network.h"
+#include "keeper/sandbox_namespaces.h"
 #include "keeper/streams.h"
 #include "keeper/tier.h"
 
-/* Seen only if the caller is there after all. */
+/* A caller that is really gone never reads this. */
 #define LOST_CALLER "the sandbox's keeper could not hear from its caller"
 
+/* The states are in the order in which a run passes through them. */
 enum run_state {
-    RUN_WAITING, /* For a guest to boot, or a spare to be finished: its guards come from outside. */
-    RUN_STARTING, /* Sent to init. */
+    RUN_WAITING,  /* For the sandbox to be ready, because the keeper must lay its guards. */
+    RUN_STARTING, /* It was sent to init. */
     RUN_RUNNING,
-    RUN_ENDING,   /* Its outcome is known; its processes are being killed. */
+    RUN_ENDING,   /* Its outcome is known, and its processes are being killed. */
     RUN_FLUSHING, /* Its last output is being passed on. */
-    RUN_REPORTED  /* Kept while what it left in the background needs its listener or its pipes. */
+    RUN_REPORTED  /* It stays while a background process needs its listener or its pipes. */
 };
 
 /* A command has exited, and the processes that it left may still be at work. */
@@ -38,19 +40,19 @@ struct run {
     enum run_state state;
     struct arena arena;
     struct channel caller;
-    struct message request; /* While it waits. */
+    struct message request; /* The caller's MSG_START, while the run waits. */
     struct streams streams;
     int listener;
     bool follow_violations;
     uint64_t timeout, cpu_time;
     uint64_t started, deadline; /* The deadline is that of the present state. */
     struct leftovers leftovers;
-    struct event exit;              /* While `exit_wait` is under way. */
+    struct event exit;              /* Init's MSG_EXITED, while `exit_wait` is under way. */
     struct network_wait exit_wait;  /* For violations that came before its exit. */
     struct network_wait count_wait; /* For the counts of its traffic. */
-    struct usage before;
-    uint64_t charged_before; /* To all commands' accounts, when it began. */
-    uint64_t own_cpu;        /* Its own account, which may be gone before it is. */
+    struct usage before;            /* The sandbox's totals when it began. */
+    uint64_t charged_before;        /* The CPU time of all commands' accounts when it began. */
+    uint64_t own_cpu;               /* The last total of its account, which may close first. */
 
     struct result result;
 };
@@ -59,15 +61,15 @@ struct keeper;
 
 /* What differs between commands that init runs and those that a guest does. */
 struct run_rules {
-    bool asks;         /* A command is ended by an order, not by killing the sandbox. */
-    bool delegates;    /* Another keeper holds its CPU time and its listener. */
-    uint64_t grace;    /* That keeper enforces the timeout too. This bounds one that does not. */
+    bool asks;         /* A command is ended by an order to init, not by killing the sandbox. */
+    bool delegates;    /* A guest's keeper enforces its CPU time and holds its listener. */
+    uint64_t grace;    /* Added to the timeout, so that the guest's keeper can enforce it first. */
     uint64_t starting; /* How long it may take to start, before its timeout counts. */
     uint64_t clearing; /* How long an order to end may take before the sandbox is ended, or 0. */
     const char *cut_short; /* The note for that, or NULL. */
+    /* These take MSG_CLEARED, MSG_ENDED and MSG_VIOLATION. Only a bridge sends the last two. */
     void (*cleared)(struct keeper *keeper, struct run *run, const struct event *event,
                     const char *note);
-    /* For MSG_ENDED and MSG_VIOLATION, which init never sends; else NULL. */
     void (*ended)(struct keeper *keeper, struct run *run, const struct message *message);
     void (*violation)(struct keeper *keeper, const struct message *message);
 };
@@ -87,12 +89,12 @@ struct keeper {
     struct limiter limiter;
     struct memory_folders folders;
     uint64_t cpu_time;      /* The limit, which is the same for each command. */
-    bool background_killed; /* For that limit, and no result has said so yet. */
+    bool background_killed; /* A background process passed that limit, and no result says so yet. */
 
-    int namespaces[2]; /* User and mount, in a session or a spare. */
-    int listener;      /* Where all commands share init's filter. */
-    bool activated;    /* Init has had its first command, and can mount no more. */
-    bool armed;
+    int namespaces[NAMESPACE_COUNT]; /* The sandbox's, if init has handed them over. */
+    int listener;                    /* Where all commands share init's filter. */
+    bool activated;                  /* Init has had its first command, and can mount no more. */
+    bool armed;                      /* The limiter's alarm is set. */
     uint64_t next_sample, alert_until;
     sbx_error *failure; /* Why no command can run. */
     strings degraded;
@@ -102,40 +104,123 @@ struct keeper {
 
     struct network *network; /* NULL if the sandbox has no network namespace to serve. */
     struct run *runs;        /* The newest first. */
-    uint32_t last_id;
+    uint32_t last_id;        /* 0 until the first command comes. */
 };
 
-/* serve.c: the whole life of a keeper whose caller is at KEEPER_CHANNEL_FD. */
+#define each_run(item, keeper) for (struct run *item = (keeper)->runs; item; item = item->next)
+
+/* Where a command's background processes live on, the sandbox must too. */
+static inline bool sandbox_outlives_commands(const struct keeper *keeper)
+{
+    return keeper->plan.keeper.keeps_leftovers;
+}
+
+static inline bool has_outside_traffic(const struct plan *plan)
+{
+    return plan->allowed.count || plan->published.count;
+}
+
+/* The exit status that a shell gives a command which a signal has ended. */
+static inline int status_of_signal(int signal)
+{
+    return 128 + signal;
+}
+
+/* Returns the command with this id. With 0, it returns the newest that still runs. */
+static inline struct run *run_find(struct keeper *keeper, uint32_t id)
+{
+    each_run (run, keeper) {
+        if (run->id == id)
+            return run;
+        if (id == 0 && run->state < RUN_ENDING)
+            return run;
+    }
+    return NULL;
+}
+
+/* The keeper's files. Each calls only those that come after it here. */
+
+/* loop.c */
+/* The whole life of a keeper whose caller is at KEEPER_CHANNEL_FD. Returns its exit status. */
 int keeper_main(tier_finder *find_tier);
 
-/* sandbox.c */
+/* overlay_mount.c */
+/* Mounts a cow workspace in namespaces of its own, and sends those to the caller. */
+int overlay_serve(struct channel *caller, const struct message *request, sbx_error **err);
+
+/* sandbox_start.c */
 int sandbox_start(struct keeper *keeper, sbx_error **err);
-/* Finishes the sandbox if init has ended. */
-void sandbox_check_init(struct keeper *keeper);
+
+/* init_messages.c */
 void sandbox_watch(struct keeper *keeper, struct watch *watch);
 void sandbox_step(struct keeper *keeper, const struct watch *watch);
+/* Finishes the sandbox if init has ended. */
+void sandbox_check_init(struct keeper *keeper);
+
+/* runs.c */
+void runs_watch(struct keeper *keeper, struct watch *watch);
+void runs_step(struct keeper *keeper, const struct watch *watch);
+
+/* run_events.c */
+/* Takes what init says about a command. */
+void run_event(struct keeper *keeper, struct message *message);
+/* Takes an exit that had to wait for the command's leftovers or for the relay, if it is due. */
+void run_resume_exit(struct keeper *keeper, struct run *run);
+
+/* run_launch.c */
+/* Takes over the caller's MSG_START. */
+void run_begin(struct keeper *keeper, struct message *message);
+/* Sends a waiting command to init, if the sandbox can take it by now. */
+void run_launch_if_possible(struct keeper *keeper, struct run *run);
+/* Has the wall time and the timeout count from `started`. */
+void run_set_clock(struct run *run, uint64_t started);
+
+/* listener.c */
+/* Serves a command's own listener or, with a NULL `run`, the shared one. */
+void listener_step(struct keeper *keeper, struct run *run, const struct watch *watch);
+/* Reports a violation, which may be nobody's, and ends the sandbox if the policy says so. */
+void violation_record(struct keeper *keeper, struct run *run, const struct violation *violation);
+/* The network's ways of reporting back; their context is the keeper. */
+extern const struct network_hooks keeper_network_hooks;
+
+/* budget.c */
+void budget_watch(struct keeper *keeper, struct watch *watch);
+void budget_step(struct keeper *keeper, const struct watch *watch);
+/* Measures now, and ends the commands that are over a limit. */
+void budget_check(struct keeper *keeper);
+
+/* termination.c */
+/* Ends a command and its processes, for this reason. */
+void run_end(struct keeper *keeper, struct run *run, sbx_outcome outcome, const char *message);
+/* Only notes the reason, for when the whole sandbox is being ended anyway. */
+void run_conclude(struct keeper *keeper, struct run *run, sbx_outcome outcome, const char *message);
+/* Ends a command that never started. `status` is sbx's exit status. */
+void run_refuse(struct keeper *keeper, struct run *run, int status, const char *message);
+/* Enters RUN_ENDING, for a command whose outcome is set. */
+void run_begin_ending(struct keeper *keeper, struct run *run, uint64_t ended);
+void run_kill_processes(struct keeper *keeper, const struct run *run);
+/* Enters RUN_FLUSHING, now that its processes are gone. */
+void run_cleared(struct keeper *keeper, struct run *run);
+/* When an order to end that is given now must have been carried out. */
+uint64_t clearing_deadline(const struct keeper *keeper);
 /* Kills everything. Commands that still run end with `outcome`. */
 void sandbox_end(struct keeper *keeper, sbx_outcome outcome, const char *message);
+/* Reaps init, and removes what the sandbox had on the host. */
+void sandbox_finish(struct keeper *keeper);
+
+/* run_usage.c */
+/* Takes the measurements that a command's own will start from. */
+void usage_begin(struct keeper *keeper, struct run *run);
+/* A command's CPU time, from the last measurement. */
+uint64_t usage_cpu(const struct keeper *keeper, struct run *run);
+/* Fills in what a command used, from the last measurement. */
+void usage_report(struct keeper *keeper, struct run *run);
+
 /* protection.c */
 /* Looks at the protected files again. What there is to say goes to `run`, which may be NULL. */
 int protection_review(struct keeper *keeper, struct run *run, bool report_new, sbx_error **err);
 /* Lays the guards from outside, where init has given up the right to mount. */
 int protection_renew(const struct keeper *keeper, const struct launch *launch, sbx_error **err);
-
-/* runs.c */
-struct run_rules init_run_rules(const struct plan *plan);
-void run_begin(struct keeper *keeper, struct message *message);
-void run_event(struct keeper *keeper, struct message *message);
-/* Ends a running command and its processes, for this reason. */
-void run_end(struct keeper *keeper, struct run *run, sbx_outcome outcome, const char *message);
-/* Notes the reason only, where the whole sandbox is being ended anyway. */
-void run_conclude(struct keeper *keeper, struct run *run, sbx_outcome outcome, const char *message);
-/* Its processes are gone. */
-void run_cleared(struct keeper *keeper, struct run *run);
-void runs_watch(struct keeper *keeper, struct watch *watch);
-void runs_step(struct keeper *keeper, const struct watch *watch);
-
-#define each_run(item, keeper) for (struct run *item = (keeper)->runs; item; item = item->next)
 
 /* leftovers.c */
 void leftovers_begin(const struct keeper *keeper, struct run *run, const struct event *exit);
@@ -143,28 +228,6 @@ void leftovers_watch(const struct run *run, struct watch *watch);
 /* True once, when the command's exit is to be taken. */
 bool leftovers_settled(const struct keeper *keeper, struct run *run);
 
-/* budget.c */
-void budget_watch(struct keeper *keeper, struct watch *watch);
-void budget_step(struct keeper *keeper, const struct watch *watch);
-/* Takes the measurements that a command's own will start from. */
-void budget_begin(struct keeper *keeper, struct run *run);
-/* Measures now, and ends the commands that are over a limit. */
-void budget_check(struct keeper *keeper);
-/* Fills in what a command used, from the last measurement. */
-void budget_account(struct keeper *keeper, struct run *run);
-
-/* findings.c: adds a note for each of the result's findings. */
+/* findings.c */
+/* Adds a note for each of the result's findings. */
 void findings_explain(const struct plan *plan, struct arena *arena, struct result *result);
-
-/* violations.c */
-/* Serves a command's own listener or, with a NULL `run`, the shared one. */
-void listener_step(struct keeper *keeper, struct run *run, const struct watch *watch);
-/* Reports a violation, which may be nobody's, and ends the sandbox if the policy says so. */
-void violation_record(struct keeper *keeper, struct run *run, const struct violation *violation);
-/* The command with this id; with 0, the newest that still runs. */
-struct run *run_find(struct keeper *keeper, uint32_t id);
-/* The network's ways of reporting back; their context is the keeper. */
-extern const struct network_hooks keeper_network_hooks;
-
-/* overlay.c: mounts a cow workspace in namespaces of its own, and sends those to the caller. */
-int overlay_serve(struct channel *caller, const struct message *request, sbx_error **err);

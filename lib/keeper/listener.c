@@ -12,18 +12,23 @@
 #include <sys/ioctl.h>
 #include <sys/uio.h>
 
+static void add_to_run(struct run *run, const struct violation *violation)
+{
+    struct outgoing news = {.type = MSG_VIOLATION, .codec = violation_codec, .data = violation};
+    if (!violations_add(&run->arena, &run->result.violations, violation))
+        run->result.violations_unlisted++;
+    /* A caller that does not read must not make the queue grow. The result lists them too. */
+    if (run->follow_violations && !run->caller.out.length)
+        (void)channel_post(&run->caller, &news);
+}
+
 void violation_record(struct keeper *keeper, struct run *run, const struct violation *violation)
 {
-    if (run && run->state < RUN_ENDING) {
-        run->result.violations_unlisted +=
-            !violations_add(&run->arena, &run->result.violations, violation);
-        if (run->follow_violations && !run->caller.out.length)
-            (void)channel_post(&run->caller, &(struct outgoing){.type = MSG_VIOLATION,
-                                                                .codec = violation_codec,
-                                                                .data = violation});
-    }
+    if (run && run->state < RUN_ENDING)
+        add_to_run(run, violation);
     if (!keeper->plan.stop_on_violation || keeper->state >= SANDBOX_DYING)
         return;
+    /* The other commands end too, and their reports must say why. */
     each_run (other, keeper)
         if (other != run && other->state < RUN_ENDING)
             violations_add(&other->arena, &other->result.violations, violation);
@@ -148,8 +153,7 @@ static bool judge_destination(struct keeper *keeper, const struct stopped_call *
         return false;
 
     if (equal(call->name, "connect")) {
-        /* Connecting a datagram socket sends nothing: libraries do it to learn their own address.
-         */
+        /* Connecting a datagram socket sends nothing. Libraries do it to learn their address. */
         if (protocol == IPPROTO_UDP)
             return false;
         if (protocol == IPPROTO_TCP && keeper->plan.allowed.count) {
@@ -177,7 +181,7 @@ static void refuse_call(struct keeper *keeper, const struct stopped_call *call, 
 /* A process that an ended command left behind belongs to none. */
 static struct run *owner_of(struct keeper *keeper, pid_t pid)
 {
-    if (!plan_is_session(&keeper->plan))
+    if (!keeper->plan.init.marks_commands)
         return keeper->runs;
     uint32_t id = scope_of(pid);
     if (id == 0)
@@ -215,14 +219,6 @@ void listener_step(struct keeper *keeper, struct run *run, const struct watch *w
         serve(keeper, run, *listener);
     else
         fd_close(listener);
-}
-
-struct run *run_find(struct keeper *keeper, uint32_t id)
-{
-    each_run (run, keeper)
-        if (id ? run->id == id : run->state < RUN_ENDING)
-            return run;
-    return NULL;
 }
 
 static void record_refusal(void *keeper, uint32_t run, const struct violation *violation)

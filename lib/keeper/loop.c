@@ -6,7 +6,7 @@
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 
-/* The descriptors stay open for the keeper's life: the first is the lock on the changes. */
+/* The first descriptor is the lock on the changes, so they stay open for the keeper's life. */
 static int enter_overlay(struct message *message, sbx_error **err)
 {
     for (size_t i = 1; i < message->fd_count; i++)
@@ -46,18 +46,30 @@ static void lose_caller(struct keeper *keeper)
     sandbox_end(keeper, SBX_CANCELLED, NULL);
 }
 
+/* As channel_receive. It first sends what is queued. */
+static int receive_order(struct keeper *keeper, struct message *message)
+{
+    if (channel_flush(&keeper->caller) < 0)
+        return -1;
+    return channel_receive(&keeper->caller, message);
+}
+
 static void hear_caller(struct keeper *keeper)
 {
-    for (int received = 1; received > 0 && keeper->caller.fd >= 0;) {
+    while (keeper->caller.fd >= 0) {
         cleanup_message struct message message = {0};
-        received =
-            channel_flush(&keeper->caller) < 0 ? -1 : channel_receive(&keeper->caller, &message);
-        if (received < 0 && errno != EPIPE && errno != ECONNRESET)
-            sandbox_end(keeper, SBX_CANCELLED, LOST_CALLER);
-        if (received < 0 || (received && message.type == MSG_CANCEL))
+        int received = receive_order(keeper, &message);
+        if (received == 0)
+            return;
+        if (received < 0) {
+            if (errno != EPIPE && errno != ECONNRESET)
+                sandbox_end(keeper, SBX_CANCELLED, LOST_CALLER);
             lose_caller(keeper);
-        else if (received && message.type == MSG_START)
+        } else if (message.type == MSG_CANCEL) {
+            lose_caller(keeper);
+        } else if (message.type == MSG_START) {
             run_begin(keeper, &message);
+        }
     }
 }
 
@@ -72,18 +84,31 @@ static void notice_death(struct keeper *keeper, const struct watch *watch)
         channel_close(&run->caller);
 }
 
-static bool finished(const struct keeper *keeper)
+static bool is_finished(const struct keeper *keeper)
 {
-    bool expects_command =
-        keeper->caller.fd >= 0 && !keeper->last_id && !plan_is_session(&keeper->plan);
-    return keeper->state == SANDBOX_GONE && !keeper->runs && !expects_command;
+    if (keeper->state != SANDBOX_GONE || keeper->runs)
+        return false;
+    if (sandbox_outlives_commands(keeper))
+        return true;
+    /* The one command may still come, and its result must say why the sandbox has ended. */
+    return keeper->last_id || keeper->caller.fd < 0;
+}
+
+static void take_signal(struct keeper *keeper, int signals)
+{
+    struct signalfd_siginfo signal;
+    if (read(signals, &signal, sizeof signal) <= 0)
+        return;
+    if (signal.ssi_signo == SIGCHLD)
+        sandbox_check_init(keeper);
+    else
+        sandbox_end(keeper, SBX_CANCELLED, "the sandbox's keeper was told to stop");
 }
 
 static void serve(struct keeper *keeper, int signals)
 {
     struct watch watch = {0};
-    while (!finished(keeper)) {
-        struct signalfd_siginfo signal;
+    while (!is_finished(keeper)) {
         watch_reset(&watch);
         watch_add(&watch, signals, POLLIN);
         watch_add(&watch, keeper->caller_pidfd, POLLIN);
@@ -97,12 +122,8 @@ static void serve(struct keeper *keeper, int signals)
             sandbox_check_init(keeper);
             continue;
         }
-        if (watch_got(&watch, signals) && read(signals, &signal, sizeof signal) > 0) {
-            if (signal.ssi_signo == SIGCHLD)
-                sandbox_check_init(keeper);
-            else
-                sandbox_end(keeper, SBX_CANCELLED, "the sandbox's keeper was told to stop");
-        }
+        if (watch_got(&watch, signals))
+            take_signal(keeper, signals);
         notice_death(keeper, &watch);
         sandbox_step(keeper, &watch);
         budget_step(keeper, &watch);
@@ -113,7 +134,7 @@ static void serve(struct keeper *keeper, int signals)
     buf_free(&watch.entries);
 }
 
-/* Asked to stop, the keeper cleans up first. SIGCHLD tells of init's end. */
+/* A signal to stop comes through the loop, so that the keeper cleans up first. */
 static int watch_signals(void)
 {
     sigset_t stopping;
@@ -129,6 +150,12 @@ static int watch_signals(void)
     return signalfd(-1, &stopping, SFD_CLOEXEC);
 }
 
+static int report_failure(struct keeper *keeper)
+{
+    (void)send_last_failure(&keeper->caller, keeper->failure);
+    return EXIT_FAILURE;
+}
+
 int keeper_main(tier_finder *find_tier)
 {
     static struct keeper keeper = {.caller = {.fd = KEEPER_CHANNEL_FD},
@@ -138,13 +165,15 @@ int keeper_main(tier_finder *find_tier)
                                    .namespaces = {-1, -1}};
     prctl(PR_SET_NAME, "sbx-keeper", 0, 0, 0);
     int signals = watch_signals();
-    int planned = signals < 0 ? fail_errno(&keeper.failure, "cannot watch for signals")
-                              : receive_plan(&keeper, find_tier, &keeper.failure);
-    if (planned <= 0) {
-        if (keeper.failure)
-            (void)send_last_failure(&keeper.caller, keeper.failure);
-        return planned < 0;
+    if (signals < 0) {
+        error_set_errno(&keeper.failure, "cannot watch for signals");
+        return report_failure(&keeper);
     }
+    int planned = receive_plan(&keeper, find_tier, &keeper.failure);
+    if (planned < 0)
+        return report_failure(&keeper);
+    if (planned == 0)
+        return EXIT_SUCCESS;
     if (sandbox_start(&keeper, &keeper.failure) < 0)
         sandbox_end(&keeper, SBX_SETUP_FAILED, error_message(keeper.failure));
     /* The command may have come with the plan. */
@@ -153,5 +182,5 @@ int keeper_main(tier_finder *find_tier)
     network_stop(keeper.network);
     if (keeper.plan.sweep)
         groups_sweep(&keeper.plan.placement);
-    return 0;
+    return EXIT_SUCCESS;
 }

@@ -8,10 +8,10 @@ keeper_filter = custom_target(
 keeper_sources = files(
   'budget.c',
   'findings.c',
+  'init_messages.c',
   'init_process.c',
   'keeper_rights.c',
   'leftovers.c',
-  'lifecycle.c',
   'limits/cgroup1.c',
   'limits/cgroup2.c',
   'limits/cpu_accounts.c',
@@ -32,7 +32,13 @@ keeper_sources = files(
   'overlay_mount.c',
   'protection.c',
   'pump.c',
+  'run_events.c',
+  'run_launch.c',
+  'run_usage.c',
   'runs.c',
+  'sandbox_namespaces.c',
+  'sandbox_start.c',
   'streams.c',
+  'termination.c',
 ) + [keeper_filter]
 keeper_code = static_library('keeper', keeper_sources, kwargs: internal)

@@ -3,69 +3,95 @@
  * holds them by descriptor, and each keeper enters them first. So many sandboxes share one mount.
  */
 #include "common/base/file.h"
+#include "common/host/rights.h"
 #include "init/mount_api.h"
 #include "init/userns.h"
 #include "keeper/keeper.h"
 
-#include <linux/capability.h>
 #include <sched.h>
 #include <sys/fsuid.h>
 
-static int make_namespaces(const struct identity *identity, bool own_user, sbx_error **err)
+/* Root mounts with its own rights, to map the owner. Anybody else needs a user namespace. */
+static int make_namespaces(const struct identity *identity, sbx_error **err)
 {
-    struct identity same = {identity->host_uid, identity->host_uid, identity->host_gid,
-                            identity->host_gid, false};
-    if (unshare(CLONE_NEWNS | (own_user ? CLONE_NEWUSER : 0)) < 0) {
+    struct identity same = {.uid = identity->host_uid,
+                            .host_uid = identity->host_uid,
+                            .gid = identity->host_gid,
+                            .host_gid = identity->host_gid};
+    int namespaces = CLONE_NEWNS;
+    if (!identity->remapped)
+        namespaces |= CLONE_NEWUSER;
+    if (unshare(namespaces) < 0) {
         error_set_errno(err, "cannot make the namespaces for a copy-on-write workspace");
-        return identity->remapped ? fail_advice(err, "mapping its owner needs CAP_SYS_ADMIN; "
-                                                     "--host-root keeps uid 0 on the host instead")
-                                  : userns_explain(err);
+        if (!identity->remapped)
+            return userns_explain(err);
+        return fail_advice(err, "mapping its owner needs CAP_SYS_ADMIN; "
+                                "--host-root keeps uid 0 on the host instead");
     }
-    if (own_user && userns_map(0, &same, err) < 0)
+    if (!identity->remapped && userns_map(0, &same, err) < 0)
         return -1;
     if (mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0)
         return fail_errno(err, "cannot make the mounts private");
     return 0;
 }
 
-/* Overlayfs works with the rights of whoever mounted it: here the command's ids, root's powers. */
+/* Overlayfs acts as whoever mounted it, which must be the command's ids with root's capabilities.
+ */
 static int act_as(const struct identity *identity)
 {
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct powers[_LINUX_CAPABILITY_U32S_3];
-    if (syscall(SYS_capget, &header, powers) < 0)
-        return -1;
     setfsgid(identity->host_gid);
     setfsuid(identity->host_uid);
-    return (int)syscall(SYS_capset, &header, powers);
+    return rights_raise_permitted();
 }
 
-static int layer(const char *path, const struct identity *identity, sbx_error **err)
+static int open_layer(const char *path, const struct identity *identity, sbx_error **err)
 {
     cleanup_owner_map struct owner_map map = {.userns = -1};
     if (identity->remapped)
         return tree_clone_owned(path, MOUNT_WRITABLE, identity, &map, err);
     int tree = tree_clone_exactly(path, true, mount_attributes(MOUNT_WRITABLE));
-    return tree < 0 ? fail_errno(err, "cannot mount %s", path) : tree;
+    if (tree < 0)
+        return fail_errno(err, "cannot mount %s", path);
+    return tree;
 }
 
-static int mount_overlay(const struct overlay_request *request, sbx_error **err)
+/* Makes the changes' folder the working directory, with the workspace at "lower" in it. */
+static int arrange_layers(const struct overlay_request *request, int lower, int changes)
 {
-    cleanup_fd int lower = layer(request->workspace, &request->identity, err);
-    cleanup_fd int changes = lower < 0 ? -1 : layer(request->changes, &request->identity, err);
-    if (changes < 0)
+    if (tree_restrict(lower, true, MOUNT_ATTR_RDONLY) < 0)
         return -1;
-    if (tree_restrict(lower, true, MOUNT_ATTR_RDONLY) < 0 ||
-        tree_attach(changes, AT_FDCWD, request->changes) < 0 ||
-        (request->identity.remapped && act_as(&request->identity) < 0) || fchdir(changes) < 0 ||
-        tree_attach(lower, changes, "lower") < 0)
-        return fail_errno(err, "cannot arrange the layers in %s", request->changes);
+    if (tree_attach(changes, AT_FDCWD, request->changes) < 0)
+        return -1;
+    if (request->identity.remapped && act_as(&request->identity) < 0)
+        return -1;
+    if (fchdir(changes) < 0)
+        return -1;
+    return tree_attach(lower, changes, "lower");
+}
+
+static int merge_layers(int changes)
+{
     /* Without "volatile", each unmount would sync the whole file system that the changes are on. */
     cleanup_fd int overlay = tree_create("overlay",
                                          WORDS("lowerdir", "lower", "upperdir", "upper", "workdir",
                                                "work", "userxattr", "", "volatile", ""),
                                          mount_attributes(MOUNT_WRITABLE));
-    if (overlay < 0 || tree_attach(overlay, changes, "merged") < 0) {
+    if (overlay < 0)
+        return -1;
+    return tree_attach(overlay, changes, "merged");
+}
+
+static int mount_overlay(const struct overlay_request *request, sbx_error **err)
+{
+    cleanup_fd int lower = open_layer(request->workspace, &request->identity, err);
+    if (lower < 0)
+        return -1;
+    cleanup_fd int changes = open_layer(request->changes, &request->identity, err);
+    if (changes < 0)
+        return -1;
+    if (arrange_layers(request, lower, changes) < 0)
+        return fail_errno(err, "cannot arrange the layers in %s", request->changes);
+    if (merge_layers(changes) < 0) {
         error_set_errno(err, "cannot lay a copy-on-write layer over %s", request->workspace);
         return fail_advice(err,
                            "nothing may be mounted inside the workspace, and --changes must be "
@@ -74,22 +100,35 @@ static int mount_overlay(const struct overlay_request *request, sbx_error **err)
     return 0;
 }
 
+/* Sends the new namespaces, in the order in which a keeper must enter them. */
+static int send_namespaces(struct channel *caller, const struct identity *identity)
+{
+    int fds[NAMESPACE_COUNT];
+    size_t count = 0;
+    cleanup_fd int user = open("/proc/self/ns/user", O_RDONLY | O_CLOEXEC);
+    if (user < 0)
+        return -1;
+    cleanup_fd int mounts = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
+    if (mounts < 0)
+        return -1;
+    if (!identity->remapped)
+        fds[count++] = user;
+    fds[count++] = mounts;
+    return channel_send_blocking(
+        caller, &(struct outgoing){.type = MSG_READY, .fds = fds, .fd_count = count});
+}
+
 int overlay_serve(struct channel *caller, const struct message *message, sbx_error **err)
 {
     cleanup_arena struct arena arena = {0};
     struct overlay_request request = {0};
     if (message_decode(message, overlay_request_codec, &request, &arena) < 0)
         return fail_errno(err, "cannot read the request for an overlay");
-    bool own_user = !request.identity.remapped;
-    if (make_namespaces(&request.identity, own_user, err) < 0 || mount_overlay(&request, err) < 0)
+    if (make_namespaces(&request.identity, err) < 0)
         return -1;
-    cleanup_fd int user = open("/proc/self/ns/user", O_RDONLY | O_CLOEXEC);
-    cleanup_fd int mounts = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
-    int fds[] = {user, mounts};
-    if (user < 0 || mounts < 0 ||
-        channel_send_blocking(caller, &(struct outgoing){.type = MSG_READY,
-                                                         .fds = fds + !own_user,
-                                                         .fd_count = 1U + own_user}) < 0)
+    if (mount_overlay(&request, err) < 0)
+        return -1;
+    if (send_namespaces(caller, &request.identity) < 0)
         return fail_errno(err, "cannot hand over the copy-on-write workspace");
     return 0;
 }

@@ -3,7 +3,6 @@
 #include "init/privileges.h"
 #include "keeper/keeper.h"
 
-#include <sched.h>
 #include <sys/wait.h>
 
 int protection_review(struct keeper *keeper, struct run *run, bool report_new, sbx_error **err)
@@ -13,13 +12,15 @@ int protection_review(struct keeper *keeper, struct run *run, bool report_new, s
     if (!keeper->plan.keeper.protects_files)
         return 0;
     sticky_error_reset();
-    protected_list now =
-        keeper->activated
-            ? protected_review(&arena, &keeper->plan, &keeper->protected_files, report_new, &notes)
-            : protected_find(&arena, &keeper->plan);
-    each (note, notes)
-        if (run)
+    protected_list now;
+    if (keeper->activated)
+        now = protected_review(&arena, &keeper->plan, &keeper->protected_files, report_new, &notes);
+    else
+        now = protected_find(&arena, &keeper->plan);
+    if (run) {
+        each (note, notes)
             strings_add(&run->arena, &run->result.notes, *note);
+    }
     if (sticky_error_check("search for the files to protect", err) < 0) {
         arena_free(&arena);
         return -1;
@@ -30,23 +31,34 @@ int protection_review(struct keeper *keeper, struct run *run, bool report_new, s
     return 0;
 }
 
-static int guard_from_outside(const struct keeper *keeper, const struct launch *launch,
-                              sbx_error **err)
+static int lay_guards(const struct keeper *keeper, const struct launch *launch, sbx_error **err)
 {
     const struct identity *identity = &keeper->plan.identity;
-    if (setns(keeper->namespaces[0], CLONE_NEWUSER) < 0 ||
-        setns(keeper->namespaces[1], CLONE_NEWNS) < 0)
+    if (namespaces_enter(keeper->namespaces) < 0)
         return fail_errno(err, "cannot enter the session to renew its protection");
-    return become(identity->uid, identity->gid, err) < 0
-               ? -1
-               : guards_apply(&launch->read_only, launch_hidden(launch, &keeper->plan), err);
+    if (become(identity->uid, identity->gid, err) < 0)
+        return -1;
+    return guards_apply(&launch->read_only, launch_hidden(launch, &keeper->plan), err);
+}
+
+/* The keeper reads no exit status: a helper that sends no answer has failed. */
+static _Noreturn void run_helper(const struct keeper *keeper, const struct launch *launch,
+                                 struct channel *answer)
+{
+    sbx_error *error = NULL;
+    if (lay_guards(keeper, launch, &error) < 0)
+        (void)send_last_failure(answer, error);
+    else
+        (void)channel_post(answer, &(struct outgoing){.type = MSG_READY});
+    _exit(EXIT_SUCCESS);
 }
 
 int protection_renew(const struct keeper *keeper, const struct launch *launch, sbx_error **err)
 {
     int pair[2];
-    if (keeper->plan.guards == GUARDS_NONE ||
-        (!launch->read_only.count && !keeper->plan.hidden.count))
+    if (keeper->plan.guards == GUARDS_NONE)
+        return 0;
+    if (!launch->read_only.count && !keeper->plan.hidden.count)
         return 0;
     if (channel_pair(pair) < 0)
         return fail_errno(err, "cannot renew the protection");
@@ -54,13 +66,10 @@ int protection_renew(const struct keeper *keeper, const struct launch *launch, s
     cleanup_channel struct channel theirs = {.fd = pair[1]};
     cleanup_message struct message answer = {0};
     pid_t helper = fork();
-    if (helper == 0) {
-        if (guard_from_outside(keeper, launch, err) < 0)
-            _exit(send_last_failure(&theirs, *err) < 0);
-        _exit(channel_post(&theirs, &(struct outgoing){.type = MSG_READY}) < 0);
-    }
     if (helper < 0)
         return fail_errno(err, "cannot renew the protection");
+    if (helper == 0)
+        run_helper(keeper, launch, &theirs);
     channel_close(&theirs);
     int result = expect_message(&ours, MSG_READY, "the keeper's helper", &answer, err);
     waitpid(helper, NULL, 0);

@@ -39,6 +39,9 @@ typedef const struct tier_ops *tier_finder(const struct plan *plan);
 /* For a keeper on the host: by the table of lib/tiers. */
 tier_finder tier_on_host;
 
+/* init_process.c */
 /* Starts a child in new `namespaces` and in the limiter's group. Like fork, it returns twice. */
 pid_t init_fork(const struct plan *plan, unsigned long namespaces, const struct limiter *limiter,
                 struct init_process *init, int *child_channel, sbx_error **err);
+/* Sends MSG_SIGNAL or MSG_CANCEL for a command. The loop notices an init that has gone away. */
+void init_order(struct init_process *init, uint32_t type, uint32_t id, int signal);
