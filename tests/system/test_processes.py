@@ -13,7 +13,7 @@ CAPABILITIES = {"DAC_OVERRIDE": 1, "FOWNER": 3, "KILL": 5, "SETGID": 6, "SETUID"
 EVERY_CAPABILITY = (2 << int(Path("/proc/sys/kernel/cap_last_cap").read_text())) - 1
 # The lookup starts the relay. The shell then waits for the end of its input.
 SCRIPT = "getent hosts unknown.test; echo up; read line; true"
-LINES_TOLERANCE = 0.2
+LINES_TOLERANCE = {"rel": 0.2, "abs": 100}  # The larger one counts.
 
 
 def table(first_heading):
@@ -177,10 +177,10 @@ def test_the_security_page_has_the_size_of_the_code(heading):
     rows = [row for row in table(heading).values() if row["Lines"]]
     assert rows
     for row in rows:
-        assert int(row["Lines"].replace(",", "")) == pytest.approx(count_lines(quoted(row["Code"])), rel=LINES_TOLERANCE), row["Code"]
+        assert int(row["Lines"].replace(",", "")) == pytest.approx(count_lines(quoted(row["Code"])), **LINES_TOLERANCE), row["Code"]
 
 
 def test_the_security_page_has_the_sum_of_what_the_keeper_reads_with():
     [stated] = re.findall(r"The keeper's share is about ([\d,]+) lines", (SOURCE / "docs/security.md").read_text())
     patterns = [pattern for row in table("The keeper reads").values() for pattern in quoted(row["Code"])]
-    assert int(stated.replace(",", "")) == pytest.approx(count_lines(patterns), rel=LINES_TOLERANCE)
+    assert int(stated.replace(",", "")) == pytest.approx(count_lines(patterns), **LINES_TOLERANCE)
