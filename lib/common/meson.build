@@ -62,8 +62,8 @@ syscall_table = custom_target(
 )
 lists = custom_target(
   input: files(
-    'data/credentials.txt', 'data/docker_flags.txt', 'data/host_sets.txt', 'data/protected.txt',
-    'data/prepare_vm.sh', 'data/root.txt', 'data/toolchains.json',
+    'data/credentials.txt', 'data/docker_flags.txt', 'data/git_user_settings.txt', 'data/host_sets.txt',
+    'data/protected.txt', 'data/prepare_vm.sh', 'data/root.txt', 'data/toolchains.json',
   ),
   output: 'lists.c',
   command: [embed, '@INPUT@'],

@@ -145,8 +145,9 @@ def test_a_recipe_shows_programs_and_caches_but_no_credentials(box, name):
     assert not cache or (box.home / cache / "entry").read_text() == "old"
 
 
-def test_git_gets_a_name_and_nothing_else(box):
+def test_a_recipe_can_give_git_a_name_and_nothing_else(box):
     box.repository()
+    box.write("home/.config/libsandbox/toolchains/git.json", json.dumps({"version": 1, "toolchains": [{"names": ["git"], "git-identity": ["~/.gitconfig"]}]}))
     assert box.ok("git config -l", "--toolchain", "git") == "user.name=Ada L\nuser.email=ada@example.org\n"
 
 

@@ -49,7 +49,7 @@ const char *place_on_the_way(struct arena *arena, const char *path, const string
     return NULL;
 }
 
-static bool is_program(const char *path)
+bool is_program(const char *path)
 {
     return access(path, X_OK) == 0 && !is_folder(path);
 }

@@ -12,6 +12,8 @@
  */
 const char *place_on_the_way(struct arena *arena, const char *path, const strings *places);
 
+bool is_program(const char *path);
+
 /*
  * The real path of the first `name` in the absolute folders of `search`, a list like the PATH.
  * Fails with ENOENT if there is none, and with EPERM if the way to it passes one of `places`.

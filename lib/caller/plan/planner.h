@@ -24,3 +24,11 @@ static inline void add_shortfall(struct planner *planner, const char *text)
 {
     strings_add(planner->arena, &planner->plan->degraded, text);
 }
+
+/* Whether the operator named it: the workspace, a volume or a kept home. */
+static inline bool is_operators_mount(const struct mount *mount)
+{
+    if (mount->origin == ORIGIN_SBX || mount->origin == ORIGIN_TOOLCHAIN)
+        return false;
+    return mount->flags & MOUNT_CALLERS;
+}

@@ -15,6 +15,11 @@ int plan_user_mounts(struct planner *planner);
 int plan_toolchains(struct planner *planner);
 void plan_generated_files(struct planner *planner);
 
+/* git_user.c: writes the sandbox's system configuration, and beside it the files that it includes.
+ */
+#define GIT_SYSTEM_CONFIG "/etc/gitconfig"
+int plan_git(struct planner *planner, const struct recipe *recipe);
+
 /* user_mounts.c: adds a mount of the caller's file or folder `source`, which is a real path. */
 int add_callers_mount(struct planner *planner, const char *source, const char *target,
                       unsigned flags, enum mount_origin origin);

@@ -12,13 +12,6 @@ static bool is_absent(const char *path)
     return errno == ENOENT || errno == ENOTDIR;
 }
 
-static bool is_operators_mount(const struct mount *mount)
-{
-    if (mount->origin == ORIGIN_SBX || mount->origin == ORIGIN_TOOLCHAIN)
-        return false;
-    return mount->flags & MOUNT_CALLERS;
-}
-
 /* Whether a mount that the operator named shows the host's `folder`, or a part of it. */
 static bool is_taken_in(struct planner *planner, const char *folder)
 {

@@ -4,7 +4,6 @@
 #include "common/base/file.h"
 #include "common/base/path.h"
 #include "common/base/quote.h"
-#include "common/host/git.h"
 #include "common/protect/glob.h"
 
 #include <glob.h>
@@ -164,39 +163,6 @@ static void plan_path(struct planner *planner)
             add_matches_to_path(planner, *pattern);
 }
 
-/* Writes a line of git's configuration, with the value in quotes. */
-static void add_setting(struct buf *config, const char *key, const char *value)
-{
-    if (!value)
-        return;
-    buf_printf(config, "\t%s = \"", key);
-    for (; *value; value++) {
-        if (*value == '"' || *value == '\\')
-            buf_puts(config, "\\");
-        if (*value == '\n')
-            buf_puts(config, " ");
-        else
-            buf_add(config, value, 1);
-    }
-    buf_puts(config, "\"\n");
-}
-
-/* As the system's configuration, it yields to the repository's own. */
-static void plan_git_identity(struct planner *planner, const strings *files)
-{
-    cleanup_buf struct buf config = {0};
-    git_settings settings = {0};
-    each (file, *files)
-        git_config_read(planner->arena, *file, &settings);
-    buf_puts(&config, "[user]\n");
-    add_setting(&config, "name", git_config_get(&settings, "user.name"));
-    add_setting(&config, "email", git_config_get(&settings, "user.email"));
-    if (!plan_mount_at(planner->plan, "/etc/gitconfig"))
-        add_mount(planner, (struct mount){.kind = MOUNT_FILE,
-                                          .target = "/etc/gitconfig",
-                                          .text = arena_copy(planner->arena, buf_text(&config))});
-}
-
 int plan_toolchains(struct planner *planner)
 {
     each (recipe, planner->resolved->recipes) {
@@ -208,10 +174,14 @@ int plan_toolchains(struct planner *planner)
                 return -1;
         each (variable, recipe->env)
             strings_add(planner->arena, &planner->tool_variables, *variable);
-        if (recipe->git_identity.count)
-            plan_git_identity(planner, &recipe->git_identity);
     }
     if (planner->resolved->recipes.count)
         plan_path(planner);
+    /* It comes last, since a filter's program may lie in a toolchain that is shown already. */
+    each (recipe, planner->resolved->recipes) {
+        bool is_gits = recipe->git.folder || recipe->git_identity.count;
+        if (is_gits && plan_git(planner, recipe) < 0)
+            return -1;
+    }
     return 0;
 }

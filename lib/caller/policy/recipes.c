@@ -95,11 +95,43 @@ static int read_variables(struct arena *arena, json_object *object, strings *env
     return 0;
 }
 
+static bool variable_is_true(const char *name)
+{
+    return index_of(WORDS("", "0", "false", "no", "off"), text_or(secure_getenv(name), "")) < 0;
+}
+
+static struct git_sources find_git_sources(struct arena *arena)
+{
+    strings unused = {0};
+    struct git_sources sources = {.folder =
+                                      expand(arena, "${XDG_CONFIG_HOME:-~/.config}/git", &unused)};
+    strings *configs = &sources.configs;
+    if (!variable_is_true("GIT_CONFIG_NOSYSTEM"))
+        strings_add(arena, configs, expand(arena, "${GIT_CONFIG_SYSTEM:-/etc/gitconfig}", &unused));
+    if (!secure_getenv("GIT_CONFIG_GLOBAL"))
+        strings_add(arena, configs, path_join(arena, sources.folder, "config"));
+    strings_add(arena, configs, expand(arena, "${GIT_CONFIG_GLOBAL:-~/.gitconfig}", &unused));
+    return sources;
+}
+
+static int read_git_settings(struct arena *arena, json_object *object, struct recipe *recipe,
+                             sbx_error **err)
+{
+    json_object *wanted = json_member(object, "git-settings");
+    if (!wanted)
+        return 0;
+    if (!json_object_is_type(wanted, json_type_boolean))
+        return fail(err, EINVAL, "\"git-settings\" must be true or false");
+    if (json_object_get_boolean(wanted))
+        recipe->git = find_git_sources(arena);
+    return 0;
+}
+
 static int read_recipe(struct arena *arena, json_object *object, struct recipe *recipe,
                        sbx_error **err)
 {
     const char *const *keys =
-        WORDS("names", "programs", "caches", "hide", "path", "env", "git-identity");
+        WORDS("names", "programs", "caches", "hide", "path", "env", "git-identity", "git-settings");
     if (json_check_keys(object, keys, err) < 0)
         return -1;
     if (json_strings(arena, object, "names", &recipe->names, err) < 0)
@@ -107,6 +139,8 @@ static int read_recipe(struct arena *arena, json_object *object, struct recipe *
     if (read_path_lists(arena, object, recipe, err) < 0)
         return -1;
     if (read_variables(arena, object, &recipe->env, err) < 0)
+        return -1;
+    if (read_git_settings(arena, object, recipe, err) < 0)
         return -1;
     if (recipe->names.count == 0)
         return fail(err, EINVAL, "the recipe has no \"names\"");
@@ -192,12 +226,13 @@ int recipes_load(struct arena *arena, recipe_list *recipes, sbx_error **err)
 
 static bool installed(const struct recipe *recipe)
 {
-    const strings *lists[] = {&recipe->programs, &recipe->caches, &recipe->git_identity};
+    const strings *lists[] = {&recipe->programs, &recipe->caches, &recipe->git_identity,
+                              &recipe->git.configs};
     for (size_t i = 0; i < COUNT(lists); i++)
         each (path, *lists[i])
             if (access(*path, F_OK) == 0)
                 return true;
-    return false;
+    return recipe->git.folder && is_folder(recipe->git.folder);
 }
 
 static int check_name(const recipe_list *recipes, const char *name, sbx_error **err)

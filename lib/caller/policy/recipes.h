@@ -4,6 +4,12 @@
 #include "common/base/arena.h"
 #include "common/base/error.h"
 
+/* Where the caller's git finds its settings. */
+struct git_sources {
+    strings configs;    /* In git's order: the system's, then the user's. */
+    const char *folder; /* Holds the default "ignore" and "attributes". NULL if not asked for. */
+};
+
 /* Paths are expanded for this caller. */
 struct recipe {
     strings names;
@@ -13,6 +19,7 @@ struct recipe {
     strings path;         /* Globs of folders for PATH. */
     strings env;          /* NAME=VALUE, or a NAME to pass on. */
     strings git_identity; /* Git configurations to take the name and e-mail from. */
+    struct git_sources git;
 };
 
 typedef VEC(struct recipe) recipe_list;

@@ -7,7 +7,7 @@
  */
 #include "caller/report/screen.h"
 
-#include "caller/report/sensitive_paths.h"
+#include "caller/plan/secret_stores.h"
 #include "common/base/file.h"
 #include "common/base/path.h"
 #include "common/base/quote.h"
@@ -117,7 +117,7 @@ static const char *trace(struct arena *arena, const char *path, strings *steps)
 static const strings *stores(struct screen *screen)
 {
     if (!screen->stores.count)
-        screen->stores = stores_list(screen->arena, screen->resolved);
+        screen->stores = sensitive_paths_list(screen->arena, screen->resolved);
     return &screen->stores;
 }
 

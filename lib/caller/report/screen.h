@@ -1,6 +1,6 @@
 /*
  * Decides which of the paths that a command printed may appear in a hint. Paths are absolute and
- * clean. A "store" is a place that may hold credentials: see sensitive_paths.h.
+ * clean. A "store" is a place that may hold credentials: see caller/plan/secret_stores.h.
  */
 #pragma once
 

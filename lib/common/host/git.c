@@ -10,7 +10,10 @@
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-"
 #define BLANKS " \t"
 #define BLANKS_AND_LINE_ENDS " \t\r\n"
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define CONFIG_SIZE_MAX (4 * MIB)
+/* Each key repeats its section's name, which is cut here to bound the memory. Git's are shorter. */
+enum { SECTION_MAX = 32 };
 
 static const char *skip(const char *text, const char *characters)
 {
@@ -32,6 +35,8 @@ static void add_escaped(struct buf *value, char character)
         buf_puts(value, "\n");
     else if (character == 't')
         buf_puts(value, "\t");
+    else if (character == 'b')
+        buf_puts(value, "\b");
     else if (character != '\n')
         buf_add(value, &character, 1);
 }
@@ -47,6 +52,8 @@ static const char *parse_value(struct arena *arena, const char **cursor)
         bool is_blank = !quoted && isspace((unsigned char)*at);
         if (*at == '\\' && at[1]) {
             at++;
+            if (after(at, "\r\n"))
+                at++;
             add_escaped(&value, *at);
         } else if (*at == '"') {
             quoted = !quoted;
@@ -60,46 +67,83 @@ static const char *parse_value(struct arena *arena, const char **cursor)
     return arena_slice(arena, buf_text(&value), trimmed_length);
 }
 
-/* Returns the name in the header `[name "subsection"]` at *cursor, and moves *cursor past it. */
-static const char *parse_section(struct arena *arena, const char **cursor)
+struct git_section {
+    const char *name, *subsection;
+};
+
+static const char *lower_case(struct arena *arena, const char *text, size_t length)
 {
-    const char *name = *cursor + 1;
-    *cursor += strcspn(*cursor, "]\n");
-    if (**cursor == ']')
-        (*cursor)++;
-    return arena_slice(arena, name, strspn(name, NAME_CHARACTERS));
+    char *copy = arena_alloc(arena, length + 1);
+    if (!copy)
+        return "";
+    for (size_t i = 0; i < length; i++)
+        copy[i] = (char)tolower((unsigned char)text[i]);
+    return copy;
 }
 
-static const char *make_key(struct arena *arena, const char *section, const char *name,
-                            size_t name_length)
+/* Returns the text in the quotes that open at *cursor, and moves *cursor to their end. */
+static const char *parse_subsection(struct arena *arena, const char **cursor)
 {
-    char key[128]; /* Every key that sbx looks for is far shorter. */
-    snprintf(key, sizeof key, "%s.%.*s", section, (int)name_length, name);
-    for (char *letter = key; *letter; letter++)
-        *letter = (char)tolower((unsigned char)*letter);
-    return arena_copy(arena, key);
+    cleanup_buf struct buf text = {0};
+    const char *at = *cursor + 1;
+    for (; *at && !strchr("\"\n", *at); at++) {
+        if (*at == '\\' && at[1])
+            at++;
+        buf_add(&text, at, 1);
+    }
+    *cursor = at;
+    return arena_copy(arena, buf_text(&text));
 }
 
-/* Adds the line at *cursor if it has the form "name = value", and moves *cursor to its end. */
-static void parse_setting(struct arena *arena, const char *section, const char **cursor,
+/* Reads `[name]`, `[name "subsection"]` or `[name.subsection]`, and moves *cursor past it. */
+static struct git_section parse_section(struct arena *arena, const char **cursor)
+{
+    const char *at = *cursor + 1;
+    size_t length = strspn(at, NAME_CHARACTERS);
+    struct git_section section = {.name = lower_case(arena, at, length)};
+    at = skip(at + length, BLANKS);
+    if (*at == '.') {
+        length = strspn(at + 1, NAME_CHARACTERS ".");
+        section.subsection = lower_case(arena, at + 1, length);
+        at = skip(at + 1 + length, BLANKS);
+    }
+    if (*at == '"') {
+        const char *quoted = parse_subsection(arena, &at);
+        if (section.subsection)
+            quoted = arena_printf(arena, "%s.%s", section.subsection, quoted);
+        section.subsection = quoted;
+    }
+    at += strcspn(at, "]\n");
+    if (*at == ']')
+        at++;
+    *cursor = at;
+    return section;
+}
+
+/* Adds the line at *cursor if it has the form "name = value" or "name", and moves to its end. */
+static void parse_setting(struct arena *arena, struct git_section section, const char **cursor,
                           git_settings *settings)
 {
-    const char *name = *cursor;
-    size_t name_length = strspn(name, NAME_CHARACTERS);
-    const char *at = skip(name + name_length, BLANKS);
-    if (name_length && *at == '=') {
-        at++;
-        const char *key = make_key(arena, section, name, name_length);
-        const char *value = parse_value(arena, &at);
-        *vec_push(arena, settings) = (struct git_setting){key, value};
+    size_t length = strspn(*cursor, NAME_CHARACTERS);
+    const char *at = skip(*cursor + length, BLANKS);
+    if (length && strchr("=\r\n", *at)) {
+        const char *name = lower_case(arena, *cursor, length);
+        struct git_setting setting = {.value = "true", .subsection = section.subsection};
+        setting.key = arena_printf(arena, "%.*s.%s", SECTION_MAX, section.name, name);
+        if (*at == '=') {
+            at++;
+            setting.value = parse_value(arena, &at);
+        }
+        *vec_push(arena, settings) = setting;
     }
     *cursor = at + strcspn(at, "\n");
 }
 
 void git_config_parse(struct arena *arena, const char *text, git_settings *settings)
 {
-    const char *section = "";
-    const char *at = skip(text, BLANKS_AND_LINE_ENDS);
+    struct git_section section = {.name = ""};
+    const char *at = text_or(after(text, BYTE_ORDER_MARK), text);
+    at = skip(at, BLANKS_AND_LINE_ENDS);
     while (*at) {
         if (*at == '[')
             section = parse_section(arena, &at);
@@ -109,11 +153,13 @@ void git_config_parse(struct arena *arena, const char *text, git_settings *setti
     }
 }
 
-void git_config_read(struct arena *arena, const char *path, git_settings *settings)
+int git_config_read(struct arena *arena, const char *path, git_settings *settings)
 {
     cleanup_buf struct buf text = {0};
-    if (file_read(AT_FDCWD, path, &text, CONFIG_SIZE_MAX) == 0)
-        git_config_parse(arena, buf_text(&text), settings);
+    if (file_read(AT_FDCWD, path, &text, CONFIG_SIZE_MAX) < 0)
+        return -1;
+    git_config_parse(arena, buf_text(&text), settings);
+    return 0;
 }
 
 const char *git_config_get(const git_settings *settings, const char *key)

@@ -3,16 +3,17 @@
 
 #include "common/base/arena.h"
 
-/* The key is "section.name" in lower case, without a subsection. */
 struct git_setting {
-    const char *key, *value;
+    const char *key;        /* "section.name" in lower case, without a subsection. */
+    const char *value;      /* A name that stands alone has the value "true". */
+    const char *subsection; /* NULL if there is none. */
 };
 
 typedef VEC(struct git_setting) git_settings;
 
 void git_config_parse(struct arena *arena, const char *text, git_settings *settings);
-/* A file that is missing or unreadable has no settings. */
-void git_config_read(struct arena *arena, const char *path, git_settings *settings);
+/* Fails with errno, and adds no settings, if the file cannot be read. */
+int git_config_read(struct arena *arena, const char *path, git_settings *settings);
 /* The last value of `key`, or NULL. */
 const char *git_config_get(const git_settings *settings, const char *key);
 

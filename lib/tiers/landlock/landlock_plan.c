@@ -141,16 +141,21 @@ static void plan_scratch_folders(struct planner *planner, const struct plan *mou
         plan->home = path_real_so_far(planner->arena, planner->settings->home);
 }
 
+static void add_to_scratch(struct planner *planner, const char *path, const char *text)
+{
+    const char *target = path_join(planner->arena, planner->plan->scratch, path_name(path));
+    add_mount(planner, (struct mount){.kind = MOUNT_FILE, .target = target, .text = text});
+}
+
 /* Git stops if its system configuration exists and cannot be read, so it is given another. */
 static void plan_git_config(struct planner *planner, const struct plan *mounted)
 {
-    const struct mount *generated = plan_mount_at(mounted, "/etc/gitconfig");
-    struct mount config = {.kind = MOUNT_FILE, .text = ""};
-    config.target = path_join(planner->arena, planner->plan->scratch, "gitconfig");
-    if (generated && generated->kind == MOUNT_FILE)
-        config.text = generated->text;
-    add_mount(planner, config);
-    set_variable(planner, "GIT_CONFIG_SYSTEM", config.target);
+    add_to_scratch(planner, GIT_SYSTEM_CONFIG, "");
+    each (mount, mounted->mounts)
+        if (mount->kind == MOUNT_FILE && after(mount->target, GIT_SYSTEM_CONFIG))
+            add_to_scratch(planner, mount->target, mount->text);
+    set_variable(planner, "GIT_CONFIG_SYSTEM",
+                 path_join(planner->arena, planner->plan->scratch, path_name(GIT_SYSTEM_CONFIG)));
 }
 
 static void drop_namespaces(struct plan *plan)

@@ -1,5 +1,5 @@
-/* Lists the credential stores, the system's own folders, and sbx's own files. */
-#include "caller/report/sensitive_paths.h"
+/* Lists the credential stores and sbx's own files. */
+#include "caller/plan/secret_stores.h"
 
 #include "common/base/path.h"
 #include "common/base/user.h"
@@ -80,16 +80,22 @@ static void add_own_files(struct arena *arena, const struct settings *settings, 
         add_path(arena, stores, user_folder(arena, which));
 }
 
-strings stores_list(struct arena *arena, const struct resolved_policy *resolved)
+strings secret_stores_list(struct arena *arena, const struct resolved_policy *resolved)
+{
+    strings stores = {0};
+    add_credentials(arena, resolved, &stores);
+    add_own_files(arena, &resolved->settings, &stores);
+    return stores;
+}
+
+strings sensitive_paths_list(struct arena *arena, const struct resolved_policy *resolved)
 {
     /* Services keep their keys, tokens and sockets here, under names that no list can know. */
     static const char *const system_folders[] = {
         "/boot",    "/dev",      "/etc",     "/proc",     "/run",     "/sys",      "/var/backups",
         "/var/lib", "/var/lock", "/var/log", "/var/mail", "/var/run", "/var/snap", "/var/spool"};
-    strings stores = {0};
+    strings paths = secret_stores_list(arena, resolved);
     for (size_t i = 0; i < COUNT(system_folders); i++)
-        add_path(arena, &stores, system_folders[i]);
-    add_credentials(arena, resolved, &stores);
-    add_own_files(arena, &resolved->settings, &stores);
-    return stores;
+        add_path(arena, &paths, system_folders[i]);
+    return paths;
 }
