@@ -125,6 +125,9 @@ static int serve(const sbx_policy *policy, const struct mcp_options *options, ch
     const char *conflict = find_conflict(policy, options, wrapped != NULL);
     if (conflict)
         return complain(conflict);
+    /* A tool call has no terminal. Told so, git asks for -m where it would wait in an editor. */
+    if (!wrapped && setenv("TERM", "dumb", 1) < 0)
+        return complain("out of memory");
     cleanup_api_error sbx_error *error = NULL;
     sbx_pool *pool = sbx_pool_new(policy, &error);
     if (!pool)

@@ -4,6 +4,7 @@ import random
 
 import pytest
 from conftest import need
+from mcp_client import Client
 
 SECRET = "hunter2"
 
@@ -148,7 +149,7 @@ def test_nothing_that_a_command_planted_gets_a_file_shown(box):
            "git config include.path ~/diary; git config mailmap.file ~/diary", *flags(box, "--unprotect", "."))
     assert SECRET in box.host("git config -l")
     assert SECRET not in everything_readable(box)
-    notes = " ".join(shortfalls(box.sh(":", *flags(box))))
+    notes = box.sh(":", *flags(box)).stderr
     assert all(part in notes for part in ("ignored is not passed", "linked is not passed", "diary is not passed", "only the name and e-mail"))
 
 
@@ -164,7 +165,7 @@ def test_a_credential_store_is_not_shown_even_if_a_setting_names_it(me):
 def test_commits_are_made_unsigned_and_the_report_says_so(me):
     configure(me, "[commit]\ngpgSign = true\n")
     done = me.sh("git commit --allow-empty -m x", *flags(me))
-    assert done.returncode == 0 and shortfalls(done) == ["git: nothing is signed by default, because no key is inside"]
+    assert done.returncode == 0 and "git-signing: off by default, because no key is inside" in done.report["degraded"]
 
 
 def test_too_many_includes_are_refused_and_a_circle_fails_as_outside(me):
@@ -175,6 +176,22 @@ def test_too_many_includes_are_refused_and_a_circle_fails_as_outside(me):
     configure(me, "path = 0\n")
     done = me.sh(":", *flags(me))
     assert done.returncode == 125 and "more than 100 files" in done.stderr
+
+
+def test_a_workspace_within_a_repository_gets_a_hint_that_works(me):
+    part = me.write("ws/package/file", "").parent
+    done = me.sh("git status", "--workspace", part)
+    assert f"part of the repository {me.ws} (make that the --workspace, and add --workdir {part})" in done.stderr
+    assert me.ok("git rev-parse --show-prefix", "--workspace", me.ws, "--workdir", part) == "package/\n"
+
+    me.host("git init -q ~")
+    done = me.sh("git status", "--workspace", me.write("home/project/file", "").parent)
+    assert "not a git repository" in done.stderr and "part of the repository" not in done.stderr
+
+
+def test_a_commit_with_no_message_fails_at_once_over_mcp(me):
+    result = Client(me, *flags(me)).tool("run_sandboxed_command", command="git commit --allow-empty")
+    assert result["structuredContent"]["exit_code"] == 1 and "supply the message using either -m" in result["content"][0]["text"]
 
 
 def random_configuration(chance):

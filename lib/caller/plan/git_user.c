@@ -137,7 +137,7 @@ static void adapt_signing(struct git_copier *copier, struct git_setting *setting
     if (is_false(setting->value))
         return;
     strings_add_once(copier->arena, &copier->planner->plan->degraded,
-                     "git: nothing is signed by default, because no key is inside");
+                     "git-signing: off by default, because no key is inside");
     setting->value = NULL;
 }
 

@@ -42,6 +42,7 @@ bool hint_protected(const struct hinter *hinter);
 void hint_read_only(const struct hinter *hinter);
 void hint_missing(const struct hinter *hinter);
 void hint_forgotten(const struct hinter *hinter);
+void hint_repository(const struct hinter *hinter);
 void hint_noexec(const struct hinter *hinter);
 void hint_full(const struct hinter *hinter);
 

@@ -99,7 +99,7 @@ static const char *command_line(struct arena *arena, const strings *argv)
 /* A shortfall is worth a note if it means that an option which was asked for has no effect. */
 static bool is_worth_a_note(const char *shortfall)
 {
-    static const char *const topics[] = {"cpu: ", "swap: ", "hide: "};
+    static const char *const topics[] = {"cpu: ", "swap: ", "hide: ", "git: "};
     for (size_t i = 0; i < COUNT(topics); i++)
         if (after(shortfall, topics[i]))
             return true;
@@ -134,6 +134,7 @@ static void hint_failure(const struct hinter *hinter)
     hint_noexec(hinter);
     hint_missing(hinter);
     hint_forgotten(hinter);
+    hint_repository(hinter);
     hint_keys(hinter);
     hint_network(hinter);
     hint_filter(hinter);

@@ -5,6 +5,7 @@
  * in the plan. On a terminal sbx does not see standard error, and uses the command line.
  */
 #include "caller/report/hinter.h"
+#include "common/base/file.h"
 #include "common/base/path.h"
 #include "common/base/quote.h"
 #include "common/base/units.h"
@@ -265,6 +266,34 @@ void hint_forgotten(const struct hinter *hinter)
             add_hint(hinter, "each call starts with an empty /tmp and $HOME (to keep files between "
                              "calls, use a session: open_session)");
     }
+}
+
+/* The nearest folder above the workspace that has a ".git", or NULL. */
+static const char *repository_above(struct arena *arena, const char *workspace)
+{
+    for (const char *folder = path_parent(arena, workspace); strlen(folder) > 1;
+         folder = path_parent(arena, folder))
+        if (file_exists(AT_FDCWD, path_join(arena, folder, ".git")))
+            return folder;
+    return NULL;
+}
+
+/* A home that is a repository of dotfiles holds stores, and so does not pass the screen. */
+void hint_repository(const struct hinter *hinter)
+{
+    struct arena *arena = hinter->arena;
+    const char *workspace = hinter->evidence->resolved->workspace;
+    if (!workspace || !command_said(hinter, WORDS("not a git repository")))
+        return;
+    if (file_exists(AT_FDCWD, path_join(arena, workspace, ".git")))
+        return;
+    const char *top = repository_above(arena, workspace);
+    if (!top || !screen_text(hinter->screen, top))
+        return;
+    add_hint(hinter,
+             "the workspace is only a part of the repository %s (make that the --workspace, and "
+             "add --workdir %s)",
+             quote_word(arena, top), quote_word(arena, workspace));
 }
 
 void hint_noexec(const struct hinter *hinter)
