@@ -52,6 +52,7 @@ caller_sources = files(
   'plan/tool_secrets.c',
   'plan/toolchains.c',
   'plan/user_mounts.c',
+  'plan/uses.c',
   'plan/variables.c',
   'policy/command_line.c',
   'policy/options.c',

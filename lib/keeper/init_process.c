@@ -1,7 +1,7 @@
 /* Starts init's process, for every tier, and sends it orders. */
 #include "common/base/file.h"
 #include "init/userns.h"
-#include "keeper/tier.h"
+#include "keeper/tier_ops.h"
 
 #include <grp.h>
 #include <linux/sched.h>

@@ -10,7 +10,7 @@
 #include "keeper/network/network.h"
 #include "keeper/sandbox_namespaces.h"
 #include "keeper/streams.h"
-#include "keeper/tier.h"
+#include "keeper/tier_ops.h"
 
 /* A caller that is really gone never reads this. */
 #define LOST_CALLER "the sandbox's keeper could not hear from its caller"
@@ -109,10 +109,9 @@ struct keeper {
 
 #define each_run(item, keeper) for (struct run *item = (keeper)->runs; item; item = item->next)
 
-/* Where a command's background processes live on, the sandbox must too. */
 static inline bool sandbox_outlives_commands(const struct keeper *keeper)
 {
-    return keeper->plan.keeper.keeps_leftovers;
+    return keeper->plan.keeper.outlives_commands;
 }
 
 static inline bool has_outside_traffic(const struct plan *plan)

@@ -2,9 +2,9 @@
 #include "keeper/memory_folders.h"
 
 #include "init/mount_calls.h"
+#include "keeper/sandbox_namespaces.h"
 
 #include <inttypes.h>
-#include <sched.h>
 #include <sys/vfs.h>
 #include <sys/wait.h>
 
@@ -63,9 +63,7 @@ static int shrink(int folder, struct folder_size planned, size_t folder_count)
 
 static int resize_from_inside(const struct memory_folders *folders, bool freeze)
 {
-    if (setns(folders->namespaces[0], CLONE_NEWUSER) < 0)
-        return -1;
-    if (setns(folders->namespaces[1], CLONE_NEWNS) < 0)
+    if (namespaces_enter(folders->namespaces) < 0)
         return -1;
     int result = 0;
     for (size_t i = 0; i < folders->planned.count; i++) {

@@ -1,5 +1,5 @@
 /* The table of tiers, for a keeper on the host. */
-#include "keeper/tier.h"
+#include "keeper/tier_ops.h"
 #include "tiers/tier_names.h"
 
 #define DECLARE(name) extern const struct tier_ops name##_ops;

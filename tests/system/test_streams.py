@@ -226,6 +226,8 @@ def test_a_sessions_keeper_and_init_keep_nothing_for_finished_commands(box):
     def run_many():
         for _ in range(40):
             assert texts(client.run("true & echo ran", session=session))[0] == "ran"
+    # The keeper opens its alarm for the memory limit once, when a command first lasts 20 ms.
+    client.run("sleep 0.3", session=session)
     run_many()
     assert eventually(lambda: len(descendants(client.process.pid)) == 2)
     before = {pid: held_by(pid) for pid in descendants(client.process.pid)}

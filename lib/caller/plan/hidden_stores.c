@@ -112,20 +112,13 @@ static int hide_under_variable(struct store_search *search, const char *variable
 
 static int hide_in_homes(struct store_search *search, const strings *homes, const char *rest)
 {
-    static const struct {
-        const char *folder, *variable;
-    } movable[] = {{"/.config", "XDG_CONFIG_HOME"},
-                   {"/.cache", "XDG_CACHE_HOME"},
-                   {"/.local/share", "XDG_DATA_HOME"},
-                   {"/.local/state", "XDG_STATE_HOME"}};
     each (home, *homes)
         if (hide_store(search, path_join(search->arena, *home, rest), with_any_suffix) < 0)
             return -1;
-    for (size_t i = 0; i < COUNT(movable); i++) {
-        const char *below = path_within(rest, movable[i].folder);
-        if (below)
-            return hide_under_variable(search, movable[i].variable, below);
-    }
+    const char *below;
+    const char *variable = user_moving_variable(rest, &below);
+    if (variable)
+        return hide_under_variable(search, variable, below);
     return 0;
 }
 

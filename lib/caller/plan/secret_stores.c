@@ -27,19 +27,12 @@ static void add_under_variable(struct arena *arena, strings *stores, const char 
 static void add_in_homes(struct arena *arena, strings *stores, const strings *homes,
                          const char *rest)
 {
-    static const struct {
-        const char *folder, *variable;
-    } movable[] = {{"/.config", "XDG_CONFIG_HOME"},
-                   {"/.cache", "XDG_CACHE_HOME"},
-                   {"/.local/share", "XDG_DATA_HOME"},
-                   {"/.local/state", "XDG_STATE_HOME"}};
     each (home, *homes)
         add_path(arena, stores, path_join(arena, *home, rest));
-    for (size_t i = 0; i < COUNT(movable); i++) {
-        const char *below = path_within(rest, movable[i].folder);
-        if (below)
-            add_under_variable(arena, stores, movable[i].variable, below);
-    }
+    const char *below;
+    const char *variable = user_moving_variable(rest, &below);
+    if (variable)
+        add_under_variable(arena, stores, variable, below);
     /* Other users have stores too. No hint names a dotfile, so .ssh can stand for them all. */
     if (after(rest, "/.") && !equal(rest, "/.ssh"))
         return;

@@ -6,7 +6,7 @@
 /* identity.c */
 int resolve_identity(struct resolved_policy *resolved, sbx_error **err);
 
-/* make_plan.c: sets `use`, and the duties that follow from it. */
+/* uses.c: sets `use`, and the duties that follow from it. */
 void plan_set_use(struct plan *plan, enum sandbox_use use);
 
 /* mounts.c: all the mounts, through the three steps below. */

@@ -1,6 +1,7 @@
 /*
  * A tier, as the caller sees it: the facts that a plan depends on, and the steps that the tier adds
- * to making one. Each tier defines one in its folder of lib/tiers. keeper/tier.h is its other half.
+ * to making one. Each tier defines one in its folder of lib/tiers. keeper/tier_ops.h is its other
+ * half.
  */
 #pragma once
 

@@ -60,17 +60,28 @@ const char *user_home(struct arena *arena)
     return path_clean(arena, "/", home);
 }
 
+static const struct {
+    const char *variable;
+    const char *in_home;
+} places[] = {
+    [USER_CACHE] = {"XDG_CACHE_HOME", "/.cache"},
+    [USER_CONFIG] = {"XDG_CONFIG_HOME", "/.config"},
+    [USER_DATA] = {"XDG_DATA_HOME", "/.local/share"},
+    [USER_STATE] = {"XDG_STATE_HOME", "/.local/state"},
+};
+
+const char *user_moving_variable(const char *in_home, const char **below)
+{
+    for (size_t i = 0; i < COUNT(places); i++) {
+        *below = path_within(in_home, places[i].in_home);
+        if (*below)
+            return places[i].variable;
+    }
+    return NULL;
+}
+
 const char *user_folder(struct arena *arena, enum user_folder which)
 {
-    static const struct {
-        const char *variable;
-        const char *in_home;
-    } places[] = {
-        [USER_CACHE] = {"XDG_CACHE_HOME", ".cache"},
-        [USER_CONFIG] = {"XDG_CONFIG_HOME", ".config"},
-        [USER_DATA] = {"XDG_DATA_HOME", ".local/share"},
-        [USER_STATE] = {"XDG_STATE_HOME", ".local/state"},
-    };
     const char *base = secure_getenv(places[which].variable);
     if (!is_absolute(base)) {
         const char *home = user_home(arena);

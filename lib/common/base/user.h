@@ -13,6 +13,8 @@ const char *user_account_home(struct arena *arena);
 const char *user_name(struct arena *arena, uid_t uid);
 /* libsandbox's folder under one of the XDG base folders, or NULL. It is not created. */
 const char *user_folder(struct arena *arena, enum user_folder which);
+/* For a path in the home such as "/.cache/x": the XDG variable that moves it, and *below "/x". */
+const char *user_moving_variable(const char *in_home, const char **below);
 
 /* Columns of /etc/passwd. /etc/group has its name and its id in the same ones. */
 enum account_column { COLUMN_NAME = 0, COLUMN_ID = 2, COLUMN_GROUP = 3, COLUMN_HOME = 5 };

@@ -158,6 +158,7 @@ struct keeper_duties {
     bool announces_ready;      /* Its caller waits for MSG_READY. */
     bool starts_unthrottled;   /* The CPU limit is for commands, and not for a boot. */
     bool counts_users_threads; /* With no user namespace, RLIMIT_NPROC counts all of them. */
+    bool outlives_commands;    /* The end of a command is not the end of the sandbox. */
     bool survives_oom;         /* When memory runs out, one process is killed, not the sandbox. */
     bool keeps_rights;         /* In a guest, which the host does not trust anyway. */
     bool keeps_leftovers;      /* What a command leaves running lives on: keeper/leftovers.c. */

@@ -1,7 +1,7 @@
 /* A guest kernel, as the guest server sees it. Each tier that has one defines it in its folder. */
 #pragma once
 
-#include "keeper/tier.h"
+#include "keeper/tier_ops.h"
 #include "tiers/guest/link.h"
 
 /* `complete_plan` and `shut_down` may be NULL. */

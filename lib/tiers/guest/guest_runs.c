@@ -119,7 +119,7 @@ static void take_cleared(struct keeper *keeper, struct run *run, const struct ev
         else if (**line == NOTE_PLAIN)
             strings_add(&run->arena, &run->result.notes, *line + 1);
     }
-    if (plan_is_session(&keeper->plan) && !run->result.sandbox_ended) {
+    if (sandbox_outlives_commands(keeper) && !run->result.sandbox_ended) {
         run_cleared(keeper, run);
         return;
     }

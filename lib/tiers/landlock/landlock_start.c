@@ -2,7 +2,7 @@
 #include "common/base/file.h"
 #include "common/base/path.h"
 #include "init/scope.h"
-#include "keeper/tier.h"
+#include "keeper/tier_ops.h"
 #include "tiers/landlock/landlock_setup.h"
 
 #include <sys/prctl.h>

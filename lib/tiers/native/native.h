@@ -2,7 +2,7 @@
 #pragma once
 
 #include "init/init.h"
-#include "keeper/tier.h"
+#include "keeper/tier_ops.h"
 
 extern const struct tier_ops native_ops;
 

@@ -1,7 +1,7 @@
 /* Firecracker's jail, as the keeper holds it. */
 #pragma once
 
-#include "keeper/tier.h"
+#include "keeper/tier_ops.h"
 
 /* Starts Firecracker, and sends the bridge its link and its log. */
 int jail_attach(const struct plan *plan, const struct limiter *limiter, struct init_process *init,
