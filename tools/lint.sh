@@ -26,5 +26,6 @@ for compiler in gcc clang; do
         exit 1
     }
 done
+tools/layout.py build/gcc
 files '*.c' | xargs -P "$(nproc)" -n 4 clang-tidy --quiet -p build 2>build/tidy.log
 echo 'lint: clean'
