@@ -221,9 +221,11 @@ void listener_step(struct keeper *keeper, struct run *run, const struct watch *w
         fd_close(listener);
 }
 
-static void record_refusal(void *keeper, uint32_t run, const struct violation *violation)
+static bool record_refusal(void *context, uint32_t run, const struct violation *violation)
 {
+    struct keeper *keeper = context;
     violation_record(keeper, run_find(keeper, run), violation);
+    return keeper->state == SANDBOX_DYING;
 }
 
 static void answer_connect(void *context, struct network_call call, int code)

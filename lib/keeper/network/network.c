@@ -102,8 +102,10 @@ static void take_refusal(struct network *network, const struct relay_refusal *re
 {
     cleanup_arena struct arena arena = {0};
     struct violation violation = refusal_as_violation(&arena, refusal);
-    network->hooks->refused(network->context, refusal->run, &violation);
-    relay_process_send_receipt(&network->relay);
+    /* A kill takes a moment to reach every process. Until then, none may hear the refusal. */
+    network->owes_receipt = network->hooks->refused(network->context, refusal->run, &violation);
+    if (!network->owes_receipt)
+        relay_process_send_receipt(&network->relay);
 }
 
 static void take_traffic(struct network *network, const struct relay_traffic *told)
@@ -337,6 +339,9 @@ void network_wind_down(struct network *network)
 {
     if (!network)
         return;
+    if (network->owes_receipt)
+        relay_process_send_receipt(&network->relay);
+    network->owes_receipt = false;
     fd_close(&network->resolver);
     published_close(network);
     connects_fail_all(network);

@@ -13,8 +13,8 @@ struct network_call {
 enum { CALL_CONTINUES = -1 };
 
 struct network_hooks {
-    /* `run` is 0 if it is not known. */
-    void (*refused)(void *context, uint32_t run, const struct violation *violation);
+    /* `run` is 0 if it is not known. Returns true if the sandbox is being killed. */
+    bool (*refused)(void *context, uint32_t run, const struct violation *violation);
     /* `code` is 0, an errno or CALL_CONTINUES. */
     void (*answered)(void *context, struct network_call call, int code);
     /* Asks for a connection to a port inside. The answer is network_connected_inside. */
