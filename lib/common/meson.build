@@ -41,6 +41,7 @@ common_sources = files(
   'plan/plan.c',
   'plan/root_mounts.c',
   'protect/backups.c',
+  'protect/git_settings.c',
   'protect/glob.c',
   'protect/protected.c',
   'protect/protected_names.c',
@@ -62,7 +63,8 @@ syscall_table = custom_target(
 )
 lists = custom_target(
   input: files(
-    'data/credentials.txt', 'data/docker_flags.txt', 'data/git_user_settings.txt', 'data/host_sets.txt',
+    'data/credentials.txt', 'data/docker_flags.txt', 'data/git_settings.txt',
+    'data/git_user_settings.txt', 'data/host_sets.txt',
     'data/protected.txt', 'data/prepare_vm.sh', 'data/root.txt', 'data/toolchains.json',
   ),
   output: 'lists.c',

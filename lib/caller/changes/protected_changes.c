@@ -1,6 +1,7 @@
 /* Finds the changes that `apply` must ask about. */
-#include "caller/changes/survey.h"
+#include "caller/changes/git_protected.h"
 #include "common/base/path.h"
+#include "common/data/data.h"
 #include "common/protect/protected.h"
 
 /* Whether `path`, which is relative to the workspace, is one of `files` or lies below one. */
@@ -14,6 +15,18 @@ static bool is_among(const protected_list *files, const char *workspace, const c
             return true;
     }
     return false;
+}
+
+/* A link such as ".config" gives a protected name to files that lie elsewhere. */
+static bool is_link_above_protected(const struct change *change)
+{
+    cleanup_arena struct arena arena = {0};
+    if (!S_ISLNK(change->after))
+        return false;
+    each_line (pattern, &arena, data_protected)
+        if (path_below(pattern, path_name(change->path)))
+            return true;
+    return arena.failed;
 }
 
 int survey_mark_protected(struct survey *survey, const struct changes *changes, sbx_error **err)
@@ -34,8 +47,11 @@ int survey_mark_protected(struct survey *survey, const struct changes *changes, 
             continue;
         change->is_protected =
             protected_name(change->path) || is_among(&files, changes->workspace, change->path);
+        if (is_link_above_protected(change))
+            change->is_protected = true;
     }
-    if (arena.failed)
+    git_protected_mark(survey);
+    if (arena.failed || survey->arena.failed)
         return fail_memory(err);
     return 0;
 }

@@ -5,6 +5,7 @@
 
 extern const char data_credentials[];
 extern const char data_docker_flags[];
+extern const char data_git_settings[];
 extern const char data_git_user_settings[];
 extern const char data_host_sets[];
 extern const char data_prepare_vm[];
