@@ -155,7 +155,8 @@ static int apply(const struct verb_arguments *arguments, sbx_error **error)
     unsigned flags = 0;
     if (arguments->flags & FORCE)
         flags |= SBX_APPLY_FORCE;
-    int count = sbx_changes_apply(arguments->operands[1], flags, confirm, (void *)arguments, error);
+    int count = sbx_changes_apply_with_notes(arguments->operands[1], flags, confirm, show_progress,
+                                             (void *)arguments, error);
     if (count < 0)
         return -1;
     return printf("Applied %d change%s.\n", count, plural((uint64_t)count));

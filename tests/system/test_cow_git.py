@@ -1,5 +1,9 @@
 """A copy-on-write workspace that is a git repository."""
-from test_cow import cow, ctl
+import re
+
+import pytest
+from cow_helpers import LiveRun
+from test_cow import cow, ctl, tree
 
 MARK = "touch $HOME/ran"
 
@@ -52,3 +56,150 @@ def test_any_other_change_of_settings_is_asked_about(me):
         me.write(f"ws/{number}/new", text)
     cow(me, "for folder in *; do cp $folder/new $folder/.git/config; done")
     assert asked_about(me) == {f"{number}/.git/config" for number in range(len(texts))}
+
+
+def commit(name):
+    return f"mkdir -p $(dirname {name}); echo {name} >> {name}; git add {name}; git commit -qm {name}\n"
+
+
+REFRESH = 'touch -d @$(($(stat -c %Y file) - 9)) file; was=$(cksum .git/index); git status -s; [ "$was" != "$(cksum .git/index)" ]\n'
+PRUNE = "git reflog expire --expire=now --all; git gc -q --prune=now\n"
+
+
+def apply(box, *flags):
+    """Applies, and returns the git commands that the output suggests."""
+    done = ctl(box, "apply", *flags)
+    assert done.returncode == 0, done.stderr
+    assert box.host("git fsck --no-dangling 2>&1; find . -name '.sbx-apply-*'") == ""
+    return re.findall(": (git .*)", done.stderr)
+
+
+def subjects(box, revision="HEAD"):
+    return box.host(f"git log --no-merges --format=%s {revision}").split()
+
+
+def both(box, commands, hosts, during=False):
+    if during:
+        run = LiveRun(box)
+        assert run.step(f"set -e; {commands}")
+        box.host(hosts)
+        assert run.finish()[0] == 0
+    else:
+        cow(box, commands)
+        box.host(hosts)
+
+
+@pytest.mark.parametrize("during", [False, True])
+def test_the_hosts_git_status_is_no_conflict(box, during):
+    box.repository()
+    if not during:
+        box.host("touch staged; git add staged")
+    both(box, commit("new"), REFRESH, during)
+    assert apply(box) == []
+    assert subjects(box) == ["new", "first"] and box.host("git status -s") == ""
+
+
+@pytest.mark.parametrize("during", [False, True])
+def test_the_commands_git_status_is_no_conflict(me, during):
+    me.repository()
+    both(me, REFRESH + "touch edit", commit("mine"), during)
+    assert apply(me) == []
+    assert subjects(me) == ["mine", "first"] and me.host("git status -s") == "?? edit\n"
+
+
+@pytest.mark.parametrize("flags", [[], ["--force"]])
+def test_when_both_commit_the_commands_work_is_a_branch_to_merge(box, flags):
+    box.repository()
+    box.host("seq 20 > shared; mkdir old; touch old/a; git add .; git commit -qm second")
+    cow(box, "sed -i 1d shared; git rm -qr old; git add shared;" + commit("src/theirs") + "touch uncommitted")
+    box.host("sed -i 20d shared; git add shared;" + commit("mine") + "touch staged; git add staged")
+    state = "cat .git/HEAD .git/logs/HEAD .git/logs/refs/heads/main; git rev-parse main; git ls-files -s"
+    before = box.host(state)
+    summary = ctl(box, "diff", "--summary").stdout
+    [merge] = apply(box, *flags)
+    assert merge in summary and "modified shared (committed: comes with the merge)" in summary
+    assert box.host(state) == before and box.host("git status -s; ls") == "A  staged\n?? uncommitted\nfile\nmine\nold\nshared\nstaged\nuncommitted\n"
+    box.host(f"git commit -qm staged; {merge}")
+    assert set(subjects(box)) == {"first", "second", "mine", "staged", "src/theirs"}
+    assert box.host("cat shared; ls") == box.host("seq 2 19") + "file\nmine\nshared\nsrc\nstaged\nuncommitted\n"
+
+
+@pytest.mark.parametrize("start, commands, hosts, during", [
+    ("", commit("theirs"), commit("mine"), True),
+    ("git gc -q", commit("theirs"), commit("mine") + PRUNE, False),
+    ("git config core.logAllRefUpdates false; rm -r .git/logs; git gc -q", commit("theirs"), "git commit -q --allow-empty -m mine; git gc -q", False),
+    ("", commit("theirs") + PRUNE, commit("mine"), False),
+    ("", "git checkout -qb topic/a;" + commit("theirs"), commit("mine"), False),
+    ("", "git checkout -q --detach;" + commit("theirs"), commit("mine"), False),
+    ("", commit("theirs"), "git checkout -qb other;" + commit("mine"), False),
+    ("git branch b", "git checkout -q b;" + commit("theirs"), "git worktree add -q ../tree b; cd ../tree;" + commit("mine") + "cd ../ws; git merge -q b", False),
+], ids=["during", "host-gc", "no-reflog", "command-gc", "new-branch", "detached", "host-switches", "worktree"])
+def test_the_persons_checkout_stays_and_the_named_merge_works(me, start, commands, hosts, during):
+    me.repository()
+    me.host(start)
+    both(me, commands, hosts, during)
+    state = "cat .git/HEAD; git rev-parse HEAD; git reflog; git status -s"
+    before = me.host(state)
+    [merge] = apply(me)
+    assert me.host(state) == before
+    me.host(merge)
+    assert sorted(subjects(me)) == ["first", "mine", "theirs"]
+
+
+@pytest.mark.parametrize("commands, hosts", [
+    ("", "git gc -q"), (PRUNE, "git branch side $(git commit-tree -m mine HEAD^{tree})"), ("", "git hash-object -w --stdin < ../changes/upper/theirs")])
+def test_a_branch_that_only_the_command_moved_is_taken(me, commands, hosts):
+    me.repository()
+    both(me, commit("theirs") + commands, hosts)
+    assert apply(me) == []
+    assert subjects(me) == ["theirs", "first"] and me.host("git status -s") == ""
+
+
+def test_tags_and_stashes_of_both_sides_are_kept(me):
+    me.repository()
+    both(me, "git tag -am theirs v1; git tag v2; for n in 1 2; do echo $n > file; git stash -q; done", "git tag -am mine v1; echo mine > file; git stash -q")
+    *stashes, tag = apply(me)
+    assert "theirs" in me.host(tag) and me.host("git tag -l --format='%(subject)' v1 v2") == "mine\nfirst\n"
+    assert [me.host(f"{take} -q; cat file; git checkout -q file") for take in [*stashes, "git stash pop"]] == ["1\n", "2\n", "mine\n"]
+
+
+def test_an_object_that_the_host_has_cannot_be_forged(box):
+    box.repository()
+    path = "$(git rev-parse {} | sed 's,..,.git/objects/&/,')"
+    forged = path.format("$(echo forged | git hash-object -w --stdin)")
+    assert cow(box, f"cp -f {forged} {path.format('HEAD:file')}; git show HEAD:file") == "forged\n"
+    apply(box)
+    assert box.host("git show HEAD:file") == "one\n"
+
+
+@pytest.mark.parametrize("commands, hosts, reason", [
+    (commit("theirs"), "git commit -q --amend -m other;" + PRUNE, "lacks objects"),
+    (commit("theirs") + PRUNE, commit("mine") + PRUNE, "packed-refs"),
+    ("git checkout -qb b;" + commit("theirs") + "git checkout -q main; git merge --no-ff --no-commit b", commit("mine"), "MERGE_HEAD"),
+    ("rm -rf .git; git init -q", commit("mine"), "both sides changed it"),
+], ids=["pruned-parent", "both-gc", "unfinished-merge", "replaced"])
+def test_what_cannot_be_merged_is_refused_even_with_force(me, commands, hosts, reason):
+    me.repository()
+    both(me, commands, hosts)
+    before = tree(me.ws)
+    done = ctl(me, "apply", "--force", "--yes")
+    assert done.returncode == 1 and "conflict" in done.stderr and reason in done.stderr
+    assert tree(me.ws) == before
+
+
+def test_content_that_is_only_staged_is_a_conflict_with_the_hosts_index(me):
+    me.repository()
+    both(me, "echo staged > file; git add file; echo later > file", commit("mine"))
+    assert "conflict: .git/index" in ctl(me, "apply").stderr
+    apply(me, "--force")
+    assert me.host("git status -s; cat file") == " M file\nlater\n"
+
+
+def test_without_libgit2_two_commits_are_a_conflict_that_says_why(me):
+    me.repository()
+    both(me, commit("theirs"), commit("mine"))
+    release = me.host("pkg-config --modversion libgit2 | cut -d. -f1,2").strip()
+    me.write(f"broken/libgit2.so.{release}", "no library")
+    done = me.call("sbx-ctl", "apply", "changes", "--force", env={"LD_LIBRARY_PATH": str(me.top / "broken")})
+    assert done.returncode == 1 and "conflict" in done.stderr and "libgit2, which is missing" in done.stderr
+    assert len(apply(me)) == 1

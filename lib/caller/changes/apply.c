@@ -1,4 +1,5 @@
 /* Ends pending changes: decides whether they may be applied and applies them, or drops them. */
+#include "caller/changes/repo_merge.h"
 #include "caller/changes/writer.h"
 #include "common/base/file.h"
 #include "common/base/quote.h"
@@ -6,6 +7,17 @@
 #include <sandbox/sandbox.h>
 
 enum { CONFLICTS_NAMED = 5 };
+
+static int check_refusals(struct survey *survey, sbx_error **err)
+{
+    each (change, survey->changes)
+        if (change->refusal)
+            return fail(err, EEXIST,
+                        "conflict: %s cannot be applied, because %s, so nothing was (--force would "
+                        "lose commits; take the files with sbx-ctl diff --patch and git apply)",
+                        quote_word(&survey->arena, change->path), change->refusal);
+    return 0;
+}
 
 static int check_conflicts(struct survey *survey, sbx_error **err)
 {
@@ -112,8 +124,31 @@ static int keep_omissions(struct changes *changes, struct survey *survey, sbx_er
                 changes->name, kept);
 }
 
-int sbx_changes_apply(const char *folder, unsigned flags, sbx_confirm *confirm, void *context,
-                      sbx_error **err)
+static int judge(struct survey *survey, const struct changes *changes, bool force, sbx_error **err)
+{
+    struct libgit git = {0};
+    int result = repo_merge_all(survey, changes, &git, err);
+    libgit_close(&git);
+    if (result == 0)
+        result = check_refusals(survey, err);
+    if (result == 0 && !force)
+        result = check_conflicts(survey, err);
+    if (result < 0 && survey->misses_libgit)
+        return fail_advice(err, "sbx merges git repositories only with libgit2, which is missing");
+    return result;
+}
+
+static void keep_only_applied(struct survey *survey)
+{
+    size_t count = 0;
+    each (change, survey->changes)
+        if (change->outcome == OUTCOME_APPLIED)
+            survey->changes.items[count++] = *change;
+    survey->changes.count = count;
+}
+
+int sbx_changes_apply_with_notes(const char *folder, unsigned flags, sbx_confirm *confirm,
+                                 sbx_progress *note, void *context, sbx_error **err)
 {
     cleanup_changes struct changes changes = {.lock = -1};
     cleanup_survey struct survey survey = SURVEY_NONE;
@@ -126,19 +161,28 @@ int sbx_changes_apply(const char *folder, unsigned flags, sbx_confirm *confirm, 
         return -1;
     if (survey_make(&survey, &changes, err) < 0)
         return -1;
-    if (!writer.force && check_conflicts(&survey, err) < 0)
+    if (judge(&survey, &changes, writer.force, err) < 0)
         return -1;
     if (survey_mark_protected(&survey, &changes, err) < 0)
         return -1;
     if (check_protected(&survey, confirm, context, err) < 0)
         return -1;
+    keep_only_applied(&survey);
     if (has_work(&changes, &survey) && write_changes(&writer, err) < 0)
         return fail_advice(err, "nothing is lost: mend that and apply again");
+    for (size_t i = 0; note && i < survey.notes.count; i++)
+        note(survey.notes.items[i], context);
     if (survey.omissions.count)
         return keep_omissions(&changes, &survey, err);
     if (changes_clear(&changes, err) < 0)
         return -1;
     return (int)smaller(survey.changes.count, INT_MAX);
+}
+
+int sbx_changes_apply(const char *folder, unsigned flags, sbx_confirm *confirm, void *context,
+                      sbx_error **err)
+{
+    return sbx_changes_apply_with_notes(folder, flags, confirm, NULL, context, err);
 }
 
 /* Removes from the workspace what an `apply` that was cut short has staged there. */

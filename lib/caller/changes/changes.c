@@ -181,8 +181,9 @@ static int drop_upper_layer(const struct changes *changes)
 
 int changes_clear(struct changes *changes, sbx_error **err)
 {
-    static const char *const leftovers[] = {CHANGES_BASE, CHANGES_APPLYING, CHANGES_RUNNING, "work",
-                                            "lower",      "merged",         "dropped"};
+    static const char *const leftovers[] = {CHANGES_BASE,   CHANGES_APPLYING, CHANGES_RUNNING,
+                                            CHANGES_FORMER, "work",           "lower",
+                                            "merged",       "dropped"};
     if (drop_upper_layer(changes) < 0)
         return fail_errno(err, "cannot drop the changes in %s", changes->name);
     for (size_t i = 0; i < COUNT(leftovers); i++)

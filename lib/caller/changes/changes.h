@@ -8,6 +8,7 @@
  *   changes.json      {"version": 1, "workspace": PATH}
  *   upper/            overlayfs's upper layer, which holds the pending changes
  *   base              what the host had at each changed path (path_records.h, fingerprint.h)
+ *   former/           copies of the git indexes and refs that the host had; optional (former.h)
  *   running           exists from the start of a run until `base` covers that run (run_start.h)
  *   applying          exists while `apply` is under way
  *   unapplied-TOKEN/  a former upper layer, of which `apply` had to leave something out
@@ -20,6 +21,7 @@
 #include "common/base/error.h"
 
 #define CHANGES_BASE "base"
+#define CHANGES_FORMER "former"
 #define CHANGES_RUNNING "running"
 #define CHANGES_APPLYING "applying"
 

@@ -185,7 +185,8 @@ void git_protected_mark(struct survey *survey)
         strings_add(&survey->arena, &repositories, "");
     each (change, survey->changes) {
         find_repositories(survey, &repositories, previous, change->path);
-        mark(survey, change, &repositories);
+        if (!change->contents)
+            mark(survey, change, &repositories);
         previous = change->path;
     }
 }

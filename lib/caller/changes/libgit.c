@@ -1,5 +1,5 @@
 /*
- * Loads libgit2 when a patch or a review first needs it, and calls it.
+ * Loads libgit2 when it is first needed, and calls it.
  *
  * libgit2 compares two buffers with no repository, so it reads no configuration or attributes and
  * runs no filter. The git program would have to be found on a PATH, be kept from each of its
@@ -15,31 +15,21 @@
 
 #if SBX_HAVE_LIBGIT2
 
-#include <git2.h>
+#include "caller/changes/libgit_calls.h"
 
 /* Each minor release has its own ABI and soname, so only the one that sbx was built for will do. */
 #define LIBRARY "libgit2.so." LIBGIT2_SOVERSION
 
-/* clang-format off */
-#define FUNCTIONS(X) \
-    X(git_libgit2_init) X(git_libgit2_shutdown) X(git_error_last) \
-    X(git_diff_buffers) X(git_odb_hash) X(git_oid_tostr)
-/* clang-format on */
-
 enum { BLOB_NAME_SIZE = 41 };
-
-struct libgit_calls {
-    FUNCTIONS(DYNAMIC_FIELD)
-};
 
 struct comparison {
     struct arena *arena;
     libgit_differences *differences;
 };
 
-static int start(struct libgit *git, sbx_error **err)
+int libgit_start(struct libgit *git, sbx_error **err)
 {
-    static const char *const names[] = {FUNCTIONS(DYNAMIC_NAME) NULL};
+    static const char *const names[] = {LIBGIT_FUNCTIONS(DYNAMIC_NAME) NULL};
     if (git->calls)
         return 0;
     cleanup_free struct libgit_calls *calls = malloc(sizeof *calls);
@@ -99,7 +89,7 @@ int libgit_compare(struct libgit *git, struct arena *arena, struct libgit_text o
     /* With no lines of context, each hunk is exactly one difference. */
     git_diff_options options = {
         .version = GIT_DIFF_OPTIONS_VERSION, .flags = GIT_DIFF_FORCE_TEXT, .context_lines = 0};
-    if (start(git, err) < 0)
+    if (libgit_start(git, err) < 0)
         return -1;
     if (git->calls->git_diff_buffers(old.data, old.size, NULL, new.data, new.size, NULL, &options,
                                      NULL, NULL, note_hunk, NULL, &comparison) < 0)
@@ -114,7 +104,7 @@ int libgit_add_blob_name(struct libgit *git, struct buf *out, const struct buf *
 {
     git_oid id;
     char name[BLOB_NAME_SIZE];
-    if (start(git, err) < 0)
+    if (libgit_start(git, err) < 0)
         return -1;
     if (git->calls->git_odb_hash(&id, buf_text(contents), contents->length, GIT_OBJECT_BLOB) < 0)
         return fail_in_library(git, "hash a file", err);
@@ -129,6 +119,12 @@ static int refuse(sbx_error **err)
     return fail(err, EOPNOTSUPP,
                 "this build cannot show the contents of changes (install libgit2-dev and build "
                 "again, or use sbx-ctl diff --summary)");
+}
+
+int libgit_start(struct libgit *git, sbx_error **err)
+{
+    (void)git;
+    return refuse(err);
 }
 
 int libgit_compare(struct libgit *git, struct arena *arena, struct libgit_text old,

@@ -10,6 +10,9 @@ struct libgit {
     struct libgit_calls *calls;
 };
 
+/* The functions below call this themselves. */
+int libgit_start(struct libgit *git, sbx_error **err);
+
 /* A stretch of whole lines. */
 struct libgit_text {
     const char *data;

@@ -71,6 +71,10 @@ void summary_add_change(struct buf *out, const struct change *change)
     add_mode(out, change);
     if (change->is_protected)
         buf_puts(out, " (protected)");
+    if (change->outcome == OUTCOME_HOSTS_STAYS)
+        buf_puts(out, " (the host's stays)");
+    if (change->outcome == OUTCOME_COMMITTED)
+        buf_puts(out, " (committed: comes with the merge)");
     if (change->conflict)
         buf_puts(out, " (conflict: changed on the host too)");
     buf_puts(out, "\n");
@@ -84,6 +88,8 @@ void summary_add_ending(struct buf *out, const struct view *view)
         summary_add_name(out, omission->path);
         buf_printf(out, " (%s)\n", omission->reason);
     }
+    each (note, view->survey.notes)
+        buf_printf(out, "note     %s\n", *note);
     if (!count && !view->survey.omissions.count) {
         buf_puts(out, "No pending changes.\n");
         return;

@@ -1,6 +1,7 @@
 /* Makes a survey, or stores the records that later surveys compare with. */
 #include "caller/changes/survey.h"
 
+#include "caller/changes/former.h"
 #include "caller/changes/outdated.h"
 #include "caller/changes/survey_walk.h"
 #include "common/base/file.h"
@@ -25,6 +26,18 @@ bool survey_follows_removal(const struct survey *survey, size_t index)
 {
     const struct change *changes = survey->changes.items;
     return index > 0 && equal(changes[index - 1].path, changes[index].path);
+}
+
+const char *survey_git_folder(const char *path)
+{
+    const char *last = NULL;
+    for (const char *at = strstr(path, ".git"); at; at = strstr(at + 1, ".git")) {
+        const char *rest = after(at, ".git");
+        bool starts_name = at == path || at[-1] == '/';
+        if (starts_name && (*rest == '/' || !*rest))
+            last = rest;
+    }
+    return last;
 }
 
 /* The records are struck out last. Any that a kill leaves behind are struck out by the next run. */
@@ -61,8 +74,11 @@ int survey_record(const struct changes *changes, enum survey_moment moment, sbx_
     path_records_encode(&text, &walker.fresh);
     if (text.failed)
         return fail_memory(err);
-    if (file_replace(changes->lock, CHANGES_BASE, text.data, text.length, 0600) == 0)
+    if (file_replace(changes->lock, CHANGES_BASE, text.data, text.length, 0600) == 0) {
+        if (walker.ends_run)
+            former_keep(changes, survey.lower, &walker.fresh);
         return 0;
+    }
     if (changes_out_of_room(errno))
         return 1;
     return fail_errno(err, "cannot write %s/" CHANGES_BASE, changes->name);

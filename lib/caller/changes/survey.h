@@ -15,6 +15,14 @@ struct host_version {
     bool has_other_names;
 };
 
+/* What `apply` does with a change. Only in and around a git repository is there a choice. */
+enum outcome {
+    OUTCOME_APPLIED,
+    OUTCOME_HOSTS_STAYS,
+    OUTCOME_COMMITTED, /* It is on a branch of the command's, and comes with a merge. */
+    OUTCOME_NO_CHANGE  /* Such as a refreshed index. It is taken off the list. */
+};
+
 /*
  * A mode of 0 means that there is nothing at the path. A change of type is a removal, directly
  * followed by an addition.
@@ -25,6 +33,11 @@ struct change {
     off_t size;               /* Of the new version. */
     struct timespec modified; /* Of the new version. */
     struct host_version host;
+    const char *known;    /* The fingerprint of what the host had. */
+    const char *contents; /* Of a ref that sbx itself makes; otherwise NULL. */
+    const char *refusal;  /* Why not even --force overrides the conflict, or NULL. */
+    enum outcome outcome;
+    bool is_history;   /* The host's version may be all that leads to a commit. */
     bool conflict;     /* The host changed it too. */
     bool makes_room;   /* A removal, at or below a path that gets another type. */
     bool is_protected; /* Set by survey_mark_protected. */
@@ -64,6 +77,10 @@ struct survey {
     VEC(struct omission) omissions;
     VEC(struct outdated) outdated; /* Only before a run. A folder follows its contents. */
     strings leftovers; /* What an `apply` that was cut short has staged in the workspace. */
+    /* Set by repo_merge_all. */
+    VEC(struct change) new_refs;
+    strings notes;      /* Where the command's commits go, and how to merge them. */
+    bool misses_libgit; /* It might have settled a conflict. */
 };
 
 /* clang-format off */
@@ -78,6 +95,9 @@ void survey_free(struct survey *survey);
 
 /* Whether a change is the second half of a change of type. */
 bool survey_follows_removal(const struct survey *survey, size_t index);
+
+/* What follows the last ".git" among the names of a path ("" or "/rest"), or NULL. */
+const char *survey_git_folder(const char *path);
 
 enum survey_moment { SURVEY_BEFORE_RUN, SURVEY_AFTER_RUN };
 

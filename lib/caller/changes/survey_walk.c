@@ -51,6 +51,7 @@ static void add_change(struct survey_walk *walker, const struct path_pair *entry
                  .modified = lower->st_mtim,
                  .changed = lower->st_ctim,
                  .has_other_names = lower->st_nlink > 1},
+        .known = entry->known,
         .conflict = entry->conflict,
     };
 }

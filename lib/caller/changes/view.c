@@ -2,6 +2,7 @@
 #include "caller/changes/view.h"
 
 #include "caller/changes/layer.h"
+#include "caller/changes/repo_merge.h"
 #include "common/base/quote.h"
 
 #include <strings.h>
@@ -14,7 +15,9 @@ int view_open(struct view *view, const char *folder, sbx_error **err)
     *view = (struct view){.changes.lock = -1, .survey = SURVEY_NONE};
     if (changes_open(&view->changes, folder, CHANGES_LOOK, err) < 0)
         return -1;
-    return survey_make(&view->survey, &view->changes, err);
+    if (survey_make(&view->survey, &view->changes, err) < 0)
+        return -1;
+    return repo_merge_all(&view->survey, &view->changes, &view->git, err);
 }
 
 void view_close(struct view *view)
@@ -40,6 +43,10 @@ static int read_version(int root, const char *path, mode_t mode, struct buf *out
 static int read_versions(const struct survey *survey, const struct change *change,
                          struct versions *versions)
 {
+    if (change->contents) {
+        buf_puts(&versions->after, change->contents);
+        return 0;
+    }
     if (larger((uint64_t)change_old_size(change), (uint64_t)change->size) >= FILE_MAX)
         return fail_with(EFBIG);
     if (read_version(survey->lower, change->path, change->before, &versions->before) < 0)

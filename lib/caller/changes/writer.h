@@ -10,7 +10,7 @@
 struct workspace_writer {
     const struct changes *changes;
     struct survey *survey;
-    bool force;          /* Do not look whether the host has changed a path since the survey. */
+    bool force;          /* Overwrite what the host has changed since the survey, except history. */
     struct stat owner;   /* Of the workspace, to whom root gives what it creates. */
     const char **staged; /* For each change, the path of its new version, or NULL. */
 };

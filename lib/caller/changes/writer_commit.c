@@ -10,7 +10,7 @@ static int replace(const struct write_step *step)
 static int add(const struct write_step *step)
 {
     const char *name = path_name(step->change->path);
-    if (step->writer->force)
+    if (step->writer->force && !step->change->is_history)
         return replace(step);
     if (renameat2(step->parent, step->name, step->parent, name, RENAME_NOREPLACE) == 0)
         return 0;

@@ -51,6 +51,24 @@ static int create_file(const struct write_step *step)
     return close(fd_take(&to));
 }
 
+/* A ref gets the permissions of its folder, as in a repository that a group shares. */
+static int create_ref(const struct write_step *step)
+{
+    const char *contents = step->change->contents;
+    struct stat folder;
+    if (fstat(step->parent, &folder) < 0)
+        return -1;
+    cleanup_fd int to =
+        openat(step->parent, step->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (to < 0)
+        return -1;
+    if (fd_write_all(to, contents, strlen(contents)) < 0)
+        return -1;
+    if (fchmod(to, folder.st_mode & 0666) < 0)
+        return -1;
+    return close(fd_take(&to));
+}
+
 static int create(const struct write_step *step)
 {
     int result;
@@ -58,6 +76,8 @@ static int create(const struct write_step *step)
         result = mkdirat(step->parent, step->name, 0700);
     else if (S_ISLNK(step->change->after))
         result = create_link(step);
+    else if (step->change->contents)
+        result = create_ref(step);
     else
         result = create_file(step);
     if (result < 0)

@@ -138,7 +138,7 @@ int writer_check_host(const struct workspace_writer *writer, const struct change
 {
     struct survey *survey = writer->survey;
     struct stat now;
-    if (writer->force)
+    if (writer->force && !change->is_history)
         return 0;
     if (layer_look(survey->lower, change->path, &now) < 0)
         return fail_on(survey, "look at", change->path, err);

@@ -304,8 +304,11 @@ int sbx_changes_write_review(const char *folder, int fd, sbx_error **error);
  */
 typedef bool sbx_confirm(const char *path, void *context);
 
+/* Receives a line of progress. */
+typedef void sbx_progress(const char *line, void *context);
+
 enum sbx_apply {
-    SBX_APPLY_FORCE = 1 /* Also overwrite what changed on the host meanwhile. */
+    SBX_APPLY_FORCE = 1 /* Also overwrite what changed on the host meanwhile, except commits. */
 };
 
 /*
@@ -316,12 +319,16 @@ enum sbx_apply {
  */
 int sbx_changes_apply(const char *folder, unsigned flags, sbx_confirm *confirm, void *context,
                       sbx_error **error);
+/*
+ * The same. If a git branch has moved on both sides, the command's commits get a branch of their
+ * own, and `note` (which may be NULL) receives a line that names it. The summary has those lines
+ * too.
+ */
+int sbx_changes_apply_with_notes(const char *folder, unsigned flags, sbx_confirm *confirm,
+                                 sbx_progress *note, void *context, sbx_error **error);
 int sbx_changes_discard(const char *folder, sbx_error **error);
 
 /* ---- Images ---- */
-
-/* Receives a line of progress. */
-typedef void sbx_progress(const char *line, void *context);
 
 /* Stores an OCI layout, a `docker save` archive or a root tarball as `name`. Needs libarchive. */
 int sbx_image_import(const char *source, const char *name, sbx_progress *progress, void *context,
