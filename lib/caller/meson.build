@@ -5,6 +5,7 @@ caller_sources = files(
   'changes/edits.c',
   'changes/file_times.c',
   'changes/fingerprint.c',
+  'changes/folds.c',
   'changes/former.c',
   'changes/git_protected.c',
   'changes/hunks_binary.c',

@@ -2,7 +2,7 @@
 import re
 
 import pytest
-from cow_helpers import LiveRun
+from cow_helpers import LiveRun, on_terminal
 from test_cow import cow, ctl, tree
 
 MARK = "touch $HOME/ran"
@@ -203,3 +203,18 @@ def test_without_libgit2_two_commits_are_a_conflict_that_says_why(me):
     done = me.call("sbx-ctl", "apply", "changes", "--force", env={"LD_LIBRARY_PATH": str(me.top / "broken")})
     assert done.returncode == 1 and "conflict" in done.stderr and "libgit2, which is missing" in done.stderr
     assert len(apply(me)) == 1
+
+
+def test_the_review_shows_sources_first_and_folds_the_rest(box):
+    box.repository()
+    box.host("printf 'build/\nvendor/\nforced/\n' > .gitignore; mkdir vendor; touch vendor/tracked; git add -f .; git commit -qm ignore")
+    cow(box, commit("src/a") + """mkdir -p build/deep forced src/build hidden; touch build/deep/1 build/2 src/build/3 forced/f hidden/h
+                                  echo hidden/ >> .gitignore; git add -f forced; echo edit > vendor/tracked; echo obeyed > build/.envrc
+                                  echo hooked > .git/hooks/pre-commit; git remote add origin https://example.org/a""")
+    review = on_terminal(box)
+    assert re.findall("^(?:added|modified|folded) +([^ \n]*)", review, re.M) == [
+        ".gitignore", "forced/", "forced/f", "hidden/", "hidden/h", "src/", "src/a", "vendor/tracked",
+        ".git/config", ".git/hooks/pre-commit", "build/.envrc", ".git/", "build/", "src/build/"]
+    assert "+obeyed\n" in review and "+hooked\n" in review and "folded   build/ (4 changes, ignored by git" in review
+    piped = ctl(box, "diff").stdout
+    assert "added    build/deep/1\n" in piped and "modified .git/index\n" in piped and "diff --git a/build/2 " in piped

@@ -1,4 +1,5 @@
 /* Shows pending changes to a person: each change's line from the summary, then its hunks. */
+#include "caller/changes/folds.h"
 #include "caller/changes/hunks.h"
 #include "caller/changes/summary.h"
 #include "common/base/text.h"
@@ -56,28 +57,54 @@ static int print_contents(struct printer *out, struct view *view, const struct c
     return hunks_text(out, &view->git, &versions.before, &versions.after, err);
 }
 
+static int print_changes(struct printer *out, struct view *view, const change_order *changes,
+                         size_t *unshown, sbx_error **err)
+{
+    cleanup_buf struct buf line = {0};
+    each (change, *changes) {
+        buf_truncate(&line, 0);
+        summary_add_change(&line, *change);
+        printer_lines(out, &line);
+        if (out->code)
+            break;
+        int result = print_contents(out, view, *change, err);
+        if (result < 0)
+            return -1;
+        if (result > 0)
+            (*unshown)++;
+    }
+    return 0;
+}
+
+static void add_fold(struct buf *out, const struct fold *fold)
+{
+    buf_puts(out, "folded   ");
+    summary_add_name(out, fold->folder);
+    buf_printf(out, "/ (%zu change%s", fold->count, plural(fold->count));
+    if (fold->is_ignored)
+        buf_puts(out, ", ignored by git");
+    buf_puts(out, "; --summary lists each)\n");
+}
+
 int sbx_changes_write_review(const char *folder, int fd, sbx_error **err)
 {
     cleanup_printer struct printer out = {.fd = fd, .width = width_of(fd)};
     cleanup_buf struct buf lines = {0};
     cleanup_view struct view view;
+    struct folds folds;
     size_t unshown = 0;
     if (view_open(&view, folder, err) < 0)
         return -1;
     if (survey_mark_protected(&view.survey, &view.changes, err) < 0)
         return -1;
-    each (change, view.survey.changes) {
-        summary_add_change(&lines, change);
-        printer_lines(&out, &lines);
-        buf_truncate(&lines, 0);
-        if (out.code)
-            break;
-        int result = print_contents(&out, &view, change, err);
-        if (result < 0)
-            return -1;
-        if (result > 0)
-            unshown++;
-    }
+    if (folds_make(&folds, &view, err) < 0)
+        return -1;
+    if (print_changes(&out, &view, &folds.sources, &unshown, err) < 0)
+        return -1;
+    if (print_changes(&out, &view, &folds.notable, &unshown, err) < 0)
+        return -1;
+    each (fold, folds.folded)
+        add_fold(&lines, fold);
     summary_add_ending(&lines, &view);
     printer_lines(&out, &lines);
     if (unshown)

@@ -294,7 +294,8 @@ char *sbx_changes_summary(const char *folder, sbx_error **error);
 int sbx_changes_write_patch(const char *folder, int fd, sbx_error **error);
 /*
  * Writes the changes to `fd` for a person to read. It shows all that sbx_changes_apply would do,
- * with an escape for each byte that a terminal would act on or hide, so it is no patch.
+ * with an escape for each byte that a terminal would act on or hide, so it is no patch. Of a ".git"
+ * or a folder that git ignores, it shows what is protected or in conflict, and counts the rest.
  */
 int sbx_changes_write_review(const char *folder, int fd, sbx_error **error);
 
