@@ -18,7 +18,7 @@ static const char usage[] =
     "                              show the pending changes of a cow workspace: a review on a\n"
     "                              terminal, and otherwise a patch\n"
     "  apply DIR [--yes] [--force] take them; --yes also takes protected files, and --force\n"
-    "                              overwrites what changed on the host meanwhile\n"
+    "                              overwrites what changed on the host, except commits\n"
     "  discard DIR                 drop them\n"
     "  image import SOURCE NAME    store an OCI layout, `docker save` archive or root tarball\n"
     "  image pull REF              fetch an image from a registry, with skopeo\n"

@@ -2,6 +2,7 @@
 import re
 
 import pytest
+from conftest import need
 from cow_helpers import LiveRun, on_terminal
 from test_cow import cow, ctl, tree
 
@@ -117,7 +118,7 @@ def test_when_both_commit_the_commands_work_is_a_branch_to_merge(box, flags):
     before = box.host(state)
     summary = ctl(box, "diff", "--summary").stdout
     [merge] = apply(box, *flags)
-    assert merge in summary and "modified shared (committed: comes with the merge)" in summary
+    assert merge in summary and "modified shared (only in the command's commit)" in summary
     assert box.host(state) == before and box.host("git status -s; ls") == "A  staged\n?? uncommitted\nfile\nmine\nold\nshared\nstaged\nuncommitted\n"
     box.host(f"git commit -qm staged; {merge}")
     assert set(subjects(box)) == {"first", "second", "mine", "staged", "src/theirs"}
@@ -153,6 +154,29 @@ def test_a_branch_that_only_the_command_moved_is_taken(me, commands, hosts):
     both(me, commit("theirs") + commands, hosts)
     assert apply(me) == []
     assert subjects(me) == ["theirs", "first"] and me.host("git status -s") == ""
+
+
+@pytest.mark.parametrize("commands, hosts", [("git checkout -q b", "git branch -f b main"), ("git checkout -q b", "git branch -D b"),
+                                             ("git reset -q --hard HEAD~", commit("mine"))])
+def test_a_command_that_went_to_an_older_commit_does_not_revert_the_host(me, commands, hosts):
+    me.repository()
+    me.host("git branch b;" + commit("second"))
+    both(me, commands, hosts)
+    assert apply(me) == []
+    assert me.host("git status -sb") == "## main\n"
+
+
+@pytest.mark.parametrize("hosts", [commit("mine"), REFRESH], ids=["commit", "status"])
+def test_an_apply_that_is_killed_at_each_rename_comes_to_the_same_end(me, hosts):
+    need("strace")
+    me.repository()
+    me.host("git gc -q")
+    both(me, commit("theirs") + "touch uncommitted", hosts, during=True)
+    killed = ["strace", "-o", "/dev/null", "-e", "inject=?renameat,renameat2:signal=KILL:when=2", me.programs / "sbx-ctl", "apply", "changes"]
+    kills = next(count for count in range(30) if me.call(*killed, env={"ASAN_OPTIONS": "detect_leaks=0"}).returncode == 0)
+    assert kills >= 2 and apply(me) == [] and me.host("git status -s") == "?? uncommitted\n"
+    branches = me.host("git for-each-ref --format='%(subject)'").split()
+    assert branches == (["theirs"] if hosts == REFRESH else ["mine", "theirs"])
 
 
 def test_tags_and_stashes_of_both_sides_are_kept(me):

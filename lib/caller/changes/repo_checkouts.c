@@ -86,37 +86,6 @@ static bool has_host_switched_alone(struct repo *repo, const struct checkout *ch
     return former_is_outdated(repo->changes, repo->survey->lower, repo_path(repo, head));
 }
 
-static bool must_stay(const struct checkout *checkout)
-{
-    if (is_conflict(checkout->head) || is_conflict(checkout->log) || is_conflict(checkout->index))
-        return true;
-    return has_diverged(checkout->hosts_branch) || has_diverged(checkout->commands_branch);
-}
-
-static void hold_branch(const struct checkout *checkout)
-{
-    if (checkout->hosts_branch && checkout->hosts_branch->is_moved)
-        checkout->hosts_branch->stays = true;
-}
-
-/* A branch that stays for one work tree may be the one that the command had in another. */
-static void choose_sides(struct repo *repo, checkout_list *checkouts)
-{
-    each (checkout, *checkouts)
-        if (has_host_switched_alone(repo, checkout))
-            hold_branch(checkout);
-    for (bool has_changed = true; has_changed;) {
-        has_changed = false;
-        each (checkout, *checkouts) {
-            if (checkout->stays || !must_stay(checkout))
-                continue;
-            checkout->stays = true;
-            hold_branch(checkout);
-            has_changed = true;
-        }
-    }
-}
-
 /* The commit that the command's files are based on, or NULL if it has not moved. */
 static const char *commands_commit(struct repo_refs *refs, const struct checkout *checkout)
 {
@@ -132,6 +101,61 @@ static const char *commands_commit(struct repo_refs *refs, const struct checkout
     if (branch && branch->is_moved && repo_is_id(branch->commands))
         return branch->commands;
     return NULL;
+}
+
+/* Whether the command has switched to a branch that only the host has since moved or deleted. */
+static bool has_branch_moved_away(struct repo_refs *refs, const struct checkout *checkout)
+{
+    struct repo *repo = refs->repo;
+    int lower = repo->survey->lower;
+    const char *name = after(checkout->commands_head, "ref: ");
+    if (!checkout->head || !name)
+        return false;
+    if (checkout->commands_branch)
+        return checkout->commands_branch->stays;
+    const char *hosts = repo_refs_hosts_value(refs, name);
+    if (equal(hosts, commands_commit(refs, checkout)))
+        return false;
+    if (equal(hosts, repo_read(repo, repo->survey->upper, name)))
+        return false;
+    const char *path = repo_path(repo, name);
+    if (repo_mode(repo, lower, name))
+        return former_is_outdated(repo->changes, lower, path);
+    return former_is_outdated(repo->changes, lower, repo_path(repo, "packed-refs")) ||
+           former_is_outdated(repo->changes, lower, path_parent(repo->arena, path));
+}
+
+static bool must_stay(struct repo_refs *refs, const struct checkout *checkout)
+{
+    if (has_branch_moved_away(refs, checkout))
+        return true;
+    if (is_conflict(checkout->head) || is_conflict(checkout->log) || is_conflict(checkout->index))
+        return true;
+    return has_diverged(checkout->hosts_branch) || has_diverged(checkout->commands_branch);
+}
+
+static void hold_branch(const struct checkout *checkout)
+{
+    if (checkout->hosts_branch && checkout->hosts_branch->is_moved)
+        checkout->hosts_branch->stays = true;
+}
+
+/* A branch that stays for one work tree may be the one that the command had in another. */
+static void choose_sides(struct repo_refs *refs, checkout_list *checkouts)
+{
+    each (checkout, *checkouts)
+        if (has_host_switched_alone(refs->repo, checkout))
+            hold_branch(checkout);
+    for (bool has_changed = true; has_changed;) {
+        has_changed = false;
+        each (checkout, *checkouts) {
+            if (checkout->stays || !must_stay(refs, checkout))
+                continue;
+            checkout->stays = true;
+            hold_branch(checkout);
+            has_changed = true;
+        }
+    }
 }
 
 static bool is_in_hosts_history(struct repo_refs *refs, const struct checkout *checkout,
@@ -202,8 +226,9 @@ static void keep_hosts_checkout(struct repo_refs *refs, const struct checkout *c
     repo_keep_hosts(repo, checkout->head);
     repo_keep_hosts(repo, checkout->log);
     refuse_unfinished_work(repo, checkout);
-    if (commit && !is_in_hosts_history(refs, checkout, commit)) {
-        name_commit(refs, checkout, commit);
+    if (commit) {
+        if (!is_in_hosts_history(refs, checkout, commit))
+            name_commit(refs, checkout, commit);
         if (repo_objects_list_files(repo, commit, &committed) == 0)
             repo_index_leave_to_merge(repo, checkout->folder, &committed);
         else
@@ -229,7 +254,7 @@ void repo_checkouts_settle(struct repo *repo)
     struct repo_refs refs;
     repo_refs_load(&refs, repo);
     checkout_list checkouts = find_checkouts(&refs);
-    choose_sides(repo, &checkouts);
+    choose_sides(&refs, &checkouts);
     repo_refs_settle(&refs);
     each (checkout, checkouts) {
         const char *commit = commands_commit(&refs, checkout);

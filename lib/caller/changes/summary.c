@@ -74,7 +74,7 @@ void summary_add_change(struct buf *out, const struct change *change)
     if (change->outcome == OUTCOME_HOSTS_STAYS)
         buf_puts(out, " (the host's stays)");
     if (change->outcome == OUTCOME_COMMITTED)
-        buf_puts(out, " (committed: comes with the merge)");
+        buf_puts(out, " (only in the command's commit)");
     if (change->conflict)
         buf_puts(out, " (conflict: changed on the host too)");
     buf_puts(out, "\n");

@@ -19,7 +19,7 @@ struct host_version {
 enum outcome {
     OUTCOME_APPLIED,
     OUTCOME_HOSTS_STAYS,
-    OUTCOME_COMMITTED, /* It is on a branch of the command's, and comes with a merge. */
+    OUTCOME_COMMITTED, /* The command's commit has it, and the host keeps its own HEAD. */
     OUTCOME_NO_CHANGE  /* Such as a refreshed index. It is taken off the list. */
 };
 
