@@ -133,7 +133,8 @@ def test_when_both_commit_the_commands_work_is_a_branch_to_merge(box, flags):
     ("", "git checkout -qb topic/a;" + commit("theirs"), commit("mine"), False),
     ("", "git checkout -q --detach;" + commit("theirs"), commit("mine"), False),
     ("", commit("theirs"), "git checkout -qb other;" + commit("mine"), False),
-    ("git branch b", "git checkout -q b;" + commit("theirs"), "git worktree add -q ../tree b; cd ../tree;" + commit("mine") + "cd ../ws; git merge -q b", False),
+    ("git branch b", "git checkout -q b;" + commit("theirs"),
+     "git worktree add -q ../tree b; cd ../tree;" + commit("mine") + "cd ../ws; git merge -q b", False),
 ], ids=["during", "host-gc", "no-reflog", "command-gc", "new-branch", "detached", "host-switches", "worktree"])
 def test_the_persons_checkout_stays_and_the_named_merge_works(me, start, commands, hosts, during):
     me.repository()
@@ -148,7 +149,8 @@ def test_the_persons_checkout_stays_and_the_named_merge_works(me, start, command
 
 
 @pytest.mark.parametrize("commands, hosts", [
-    ("", "git gc -q"), (PRUNE, "git branch side $(git commit-tree -m mine HEAD^{tree})"), ("", "git hash-object -w --stdin < ../changes/upper/theirs")])
+    ("", "git gc -q"), ("", "rm -r ../changes/former;" + REFRESH),
+    (PRUNE, "git branch side $(git commit-tree -m mine HEAD^{tree})"), ("", "git hash-object -w --stdin < ../changes/upper/theirs")])
 def test_a_branch_that_only_the_command_moved_is_taken(me, commands, hosts):
     me.repository()
     both(me, commit("theirs") + commands, hosts)
@@ -185,6 +187,25 @@ def test_tags_and_stashes_of_both_sides_are_kept(me):
     *stashes, tag = apply(me)
     assert "theirs" in me.host(tag) and me.host("git tag -l --format='%(subject)' v1 v2") == "mine\nfirst\n"
     assert [me.host(f"{take} -q; cat file; git checkout -q file") for take in [*stashes, "git stash pop"]] == ["1\n", "2\n", "mine\n"]
+
+
+def test_a_submodule_keeps_both_commits(me):
+    me.repository()
+    me.host("git clone -q . ../library; git -c protocol.file.allow=always submodule add -q ../library sub; git commit -qm sub")
+    both(me, "cd sub; git config user.name T; git config user.email t@example.org;" + commit("theirs"), "cd sub;" + commit("mine"))
+    [merge] = apply(me)
+    assert me.host(f"cd sub; git log -1 --format=%s; git log -1 --format=%s {merge.split()[-1]}; git fsck --no-dangling") == "mine\ntheirs\n"
+
+
+@pytest.mark.parametrize("damage", ["echo junk > .git/index", "echo junk > .git/logs/HEAD; echo junk > .git/refs/heads/main",
+                                    "for f in $(git rev-parse HEAD | sed 's,..,.git/objects/&/,'); do rm -f $f; mkfifo $f; done"],
+                         ids=["index", "refs", "objects"])
+def test_a_damaged_repository_is_a_conflict_with_the_hosts_commit(me, damage):
+    me.repository()
+    both(me, commit("theirs") + damage, commit("mine"))
+    before = tree(me.ws)
+    assert "(conflict" in on_terminal(me)
+    assert "conflict" in ctl(me, "apply").stderr and tree(me.ws) == before
 
 
 def test_an_object_that_the_host_has_cannot_be_forged(box):

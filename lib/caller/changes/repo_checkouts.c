@@ -98,7 +98,7 @@ static const char *commands_commit(struct repo_refs *refs, const struct checkout
         if (commits.count && repo_is_id(commits.items[commits.count - 1]))
             return commits.items[commits.count - 1];
     }
-    if (branch && branch->is_moved && repo_is_id(branch->commands))
+    if (branch && (branch->is_moved || checkout->head) && repo_is_id(branch->commands))
         return branch->commands;
     return NULL;
 }
