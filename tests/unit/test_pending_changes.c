@@ -85,6 +85,13 @@ TEST(a_patch_or_review_that_cannot_be_written_is_an_error)
     expect_error(error, ENOSPC, "cannot write the review");
 }
 
+TEST(applying_with_notes_needs_no_receiver)
+{
+    make_changes(EDITS);
+    ck_assert_int_eq(sbx_changes_apply_with_notes("changes", 0, NULL, NULL, NULL, NULL), 3);
+    expect_applied();
+}
+
 TEST(applying_brings_the_changes_in_and_counts_them)
 {
     make_changes(EDITS);
