@@ -136,16 +136,6 @@ static bool is_unused(const struct changes *changes)
     return listing && errno == 0;
 }
 
-/* The mount point "lower" is made by the first run, never written to, and removed with the changes.
- */
-struct timespec changes_began(const struct changes *changes)
-{
-    struct stat status;
-    if (fstatat(changes->lock, "lower", &status, 0) < 0)
-        return (struct timespec){0};
-    return status.st_mtim;
-}
-
 bool changes_empty(const struct changes *changes)
 {
     return has_no_entries(changes->lock, "upper");

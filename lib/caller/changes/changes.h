@@ -51,13 +51,23 @@ int changes_begin_run(struct changes *changes, const char *folder, const char *w
  * for the records. The run's marker then stays, so that conflicts are still found.
  */
 int changes_end_run(struct changes *changes, sbx_error **err);
-/* The start of the first run whose changes are pending, or zero if that is not known. */
-struct timespec changes_began(const struct changes *changes);
 bool changes_empty(const struct changes *changes);
 /* Ends the changes but keeps their files. Returns the name that they get in the folder, or NULL. */
 const char *changes_set_aside(struct changes *changes, sbx_error **err);
 /* Drops everything that is pending. */
 int changes_clear(struct changes *changes, sbx_error **err);
+
+/*
+ * The start of the first run whose changes are pending, or zero if that is not known. The mount
+ * point "lower" is made by that run, never written to, and removed with the changes.
+ */
+static inline struct timespec changes_began(const struct changes *changes)
+{
+    struct stat status;
+    if (fstatat(changes->lock, "lower", &status, 0) < 0)
+        return (struct timespec){0};
+    return status.st_mtim;
+}
 
 /* Whether an errno says that a disk or a quota is used up. */
 static inline bool changes_out_of_room(int code)

@@ -1,5 +1,4 @@
-/* Finds the ".git" folders, and those that the host ignores. A command's ignore files do not count.
- */
+/* Finds the ".git" folders, and those that the host's own ignore files name. */
 #include "caller/changes/folds.h"
 
 #include "caller/changes/layer.h"
@@ -87,9 +86,10 @@ static bool is_notable(const struct change *change)
 
 static void count_in(struct arena *arena, struct folds *folds, struct fold fold)
 {
-    for (size_t i = folds->folded.count; i-- > 0;) {
-        if (equal(folds->folded.items[i].folder, fold.folder)) {
-            folds->folded.items[i].count++;
+    for (size_t i = folds->folded.count; i > 0; i--) {
+        struct fold *earlier = &folds->folded.items[i - 1];
+        if (equal(earlier->folder, fold.folder)) {
+            earlier->count++;
             return;
         }
         /* A folder's changes stand together, except for the refs that sbx adds at the end. */

@@ -98,7 +98,9 @@ static const char *commands_commit(struct repo_refs *refs, const struct checkout
         if (commits.count && repo_is_id(commits.items[commits.count - 1]))
             return commits.items[commits.count - 1];
     }
-    if (branch && (branch->is_moved || checkout->head) && repo_is_id(branch->commands))
+    if (!branch || !repo_is_id(branch->commands))
+        return NULL;
+    if (branch->is_moved || checkout->head)
         return branch->commands;
     return NULL;
 }
@@ -129,8 +131,10 @@ static bool must_stay(struct repo_refs *refs, const struct checkout *checkout)
 {
     if (has_branch_moved_away(refs, checkout))
         return true;
-    if (is_conflict(checkout->head) || is_conflict(checkout->log) || is_conflict(checkout->index))
-        return true;
+    const struct change *files[] = {checkout->head, checkout->log, checkout->index};
+    for (size_t i = 0; i < COUNT(files); i++)
+        if (is_conflict(files[i]))
+            return true;
     return has_diverged(checkout->hosts_branch) || has_diverged(checkout->commands_branch);
 }
 

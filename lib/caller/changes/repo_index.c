@@ -68,7 +68,8 @@ void repo_index_settle(struct repo *repo, const char *folder)
         return;
     cleanup_fd int copy = former_open(repo->changes, change->known);
     bool knows_former = libgit_read_index(repo->git, repo->arena, copy, &former) == 0;
-    if (same_entries(&commands, &hosts) || (knows_former && same_entries(&commands, &former))) {
+    bool is_only_refreshed = knows_former && same_entries(&commands, &former);
+    if (is_only_refreshed || same_entries(&commands, &hosts)) {
         change->conflict = false;
         change->outcome = OUTCOME_NO_CHANGE;
         return;
@@ -160,19 +161,18 @@ static bool is_committed(struct repo *repo, const struct change *change, const c
 static void leave_added_folder(struct survey *survey, size_t index)
 {
     struct change *changes = survey->changes.items;
+    bool holds_committed = false;
     size_t end = index + 1;
     for (; end < survey->changes.count; end++) {
         if (!path_below(changes[end].path, changes[index].path))
             break;
-        if (!change_is_to_folder(&changes[end]) && changes[end].outcome != OUTCOME_COMMITTED)
+        if (changes[end].outcome == OUTCOME_COMMITTED)
+            holds_committed = true;
+        else if (!change_is_to_folder(&changes[end]))
             return;
     }
-    for (size_t i = index; i < end; i++) {
-        if (changes[i].outcome == OUTCOME_COMMITTED)
-            break;
-        if (i + 1 == end)
-            return;
-    }
+    if (!holds_committed)
+        return;
     for (size_t i = index; i < end; i++)
         changes[i].outcome = OUTCOME_COMMITTED;
 }
@@ -181,11 +181,38 @@ static void leave_added_folder(struct survey *survey, size_t index)
 static void leave_removed_folder(struct survey *survey, size_t index)
 {
     struct change *changes = survey->changes.items;
-    for (size_t i = index; i-- > 0 && path_below(changes[i].path, changes[index].path);) {
-        if (changes[i].outcome == OUTCOME_COMMITTED) {
+    for (size_t i = index; i > 0; i--) {
+        const struct change *earlier = &changes[i - 1];
+        if (!path_below(earlier->path, changes[index].path))
+            return;
+        if (earlier->outcome == OUTCOME_COMMITTED) {
             changes[index].outcome = OUTCOME_COMMITTED;
             return;
         }
+    }
+}
+
+/* `path` as seen from the work tree, which is "" at the top of the workspace. NULL if outside. */
+static const char *path_in_tree(const char *path, const char *tree)
+{
+    if (!*tree)
+        return path;
+    if (!path_below(path, tree))
+        return NULL;
+    return path + strlen(tree) + 1;
+}
+
+static void leave_folders_to_merge(struct survey *survey)
+{
+    for (size_t i = 0; i < survey->changes.count; i++) {
+        struct change *change = &survey->changes.items[i];
+        bool is_new_folder = S_ISDIR(change->after) && !change->before;
+        if (S_ISDIR(change->before) && !change->after)
+            leave_removed_folder(survey, i);
+        else if (is_new_folder && !survey_follows_removal(survey, i))
+            leave_added_folder(survey, i);
+        if (change->outcome == OUTCOME_COMMITTED)
+            change->conflict = false;
     }
 }
 
@@ -200,23 +227,14 @@ void repo_index_leave_to_merge(struct repo *repo, const char *folder,
     for (size_t i = 0; i < survey->changes.count; i++) {
         struct change *change = &survey->changes.items[i];
         bool changes_type = change->makes_room || survey_follows_removal(survey, i);
-        if (changes_type || (*tree && !path_below(change->path, tree)))
+        const char *inside = path_in_tree(change->path, tree);
+        if (changes_type || !inside)
             continue;
-        const char *inside = change->path + strlen(tree);
-        inside += strspn(inside, "/");
         /* A hostile commit can name files in ".git". */
         if (change_is_to_folder(change) || survey_git_folder(inside))
             continue;
         if (is_committed(repo, change, inside, committed, &tracked))
             change->outcome = OUTCOME_COMMITTED;
     }
-    for (size_t i = 0; i < survey->changes.count; i++) {
-        struct change *change = &survey->changes.items[i];
-        if (S_ISDIR(change->before) && !change->after)
-            leave_removed_folder(survey, i);
-        else if (S_ISDIR(change->after) && !change->before && !survey_follows_removal(survey, i))
-            leave_added_folder(survey, i);
-        if (change->outcome == OUTCOME_COMMITTED)
-            change->conflict = false;
-    }
+    leave_folders_to_merge(survey);
 }

@@ -59,14 +59,15 @@ static bool is_same_repository(struct repo *repo)
 {
     if (is_replaced(repo, "objects") || is_replaced(repo, "refs"))
         return false;
-    each (change, repo->survey->changes) {
-        const char *inside = path_within(change->path, repo->path);
-        if (inside && change->makes_room && path_below(inside, "/objects"))
+    const char *objects = repo_path(repo, "objects");
+    each (change, repo->survey->changes)
+        if (change->makes_room && path_below(change->path, objects))
+            return false;
+    each (change, repo->files) {
+        bool is_odd_file = (*change)->after && !S_ISREG((*change)->after);
+        if (is_odd_file && (*change)->is_history)
             return false;
     }
-    each (change, repo->files)
-        if ((*change)->after && !S_ISREG((*change)->after) && (*change)->is_history)
-            return false;
     return true;
 }
 
@@ -130,15 +131,20 @@ static repo_list group_by_repository(struct arena *arena, struct survey *survey)
     return repos;
 }
 
+static void explain_conflict(struct survey *survey, struct change *change, bool has_libgit)
+{
+    if (change->is_history)
+        change->refusal = "both sides changed it";
+    if (!has_libgit && survey_git_folder(change->path))
+        survey->misses_libgit = true;
+}
+
 static void finish_list(struct survey *survey, bool has_libgit)
 {
     size_t count = 0;
     each (change, survey->changes) {
-        bool is_unexplained = change->conflict && !change->refusal;
-        if (is_unexplained && change->is_history)
-            change->refusal = "both sides changed it";
-        if (is_unexplained && !has_libgit && survey_git_folder(change->path))
-            survey->misses_libgit = true;
+        if (change->conflict && !change->refusal)
+            explain_conflict(survey, change, has_libgit);
         if (change->outcome != OUTCOME_NO_CHANGE)
             survey->changes.items[count++] = *change;
     }
