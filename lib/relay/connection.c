@@ -38,16 +38,27 @@ static int arm(const struct relay *relay, struct connection *connection, int soc
     return epoll_ctl(relay->events, operation, socket, &interest);
 }
 
+static void set_reset_on_close(int socket, bool resets)
+{
+    struct linger at_once = {.l_onoff = resets, .l_linger = 0};
+    if (socket >= 0)
+        (void)setsockopt(socket, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+}
+
 int connection_watch(struct relay *relay, struct connection *connection, int socket)
 {
     /* The command's own socket decides whether small writes wait. */
     int on = 1;
     (void)setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+    /* If the relay dies, the command must not take half an answer for a whole one. */
+    if (socket == connection->inside)
+        set_reset_on_close(socket, true);
     return arm(relay, connection, socket, EPOLL_CTL_ADD);
 }
 
 static void close_in_order(struct connection *connection)
 {
+    set_reset_on_close(connection->inside, false);
     fd_close(&connection->inside);
     fd_close(&connection->outside);
     buf_free(&connection->hello.passed);

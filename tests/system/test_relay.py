@@ -186,7 +186,7 @@ def test_when_the_relay_dies_the_network_is_closed_and_the_run_says_so(box, port
         assert command.do("kept[1].accept()[0].send(b'hello')") == "5" and client.recv(9) == b"hello"
 
     command.kill_relay()
-    assert command.do("kept[0].recv(9)") in ("b''", "ECONNRESET")
+    assert command.do("kept[0].recv(9)") == "ECONNRESET"
     assert [command.do(line) for line in (f"dial({port})", "lookup('a.test')")] == ["ENETUNREACH", "no name"]
     with socket.create_connection(("127.0.0.1", published), 30) as client, pytest.raises(ConnectionResetError):
         client.recv(9)
