@@ -88,3 +88,4 @@ UNUSED(archive_entry_hardlink);
 UNUSED(archive_entry_symlink);
 UNUSED(archive_entry_mode);
 UNUSED(archive_entry_mtime);
+UNUSED(archive_entry_size);

@@ -17,7 +17,7 @@
     X(archive_read_free) X(archive_error_string) \
     X(archive_entry_pathname) X(archive_entry_hardlink) \
     X(archive_entry_symlink) X(archive_entry_mode) \
-    X(archive_entry_mtime)
+    X(archive_entry_mtime) X(archive_entry_size)
 /* clang-format on */
 
 static struct {
@@ -74,6 +74,7 @@ int reader_next(struct archive_reader *reader, struct tar_entry *entry)
     entry->hard_link = library.archive_entry_hardlink(header);
     entry->symlink = library.archive_entry_symlink(header);
     entry->mode = library.archive_entry_mode(header);
+    entry->size = library.archive_entry_size(header);
     entry->modified = library.archive_entry_mtime(header);
     return 1;
 }

@@ -20,6 +20,7 @@ struct tar_entry {
     const char *hard_link; /* The path of the file's earlier name, or NULL. */
     const char *symlink;   /* The text of a symbolic link, or NULL. */
     mode_t mode;
+    off_t size;
     time_t modified;
 };
 

@@ -135,6 +135,19 @@ static int copy_contents(struct extraction *extraction, int fd)
     }
 }
 
+/* libarchive gives no bytes for a sparse file that is all hole. */
+static int extend_to(int fd, off_t size)
+{
+    off_t written = lseek(fd, 0, SEEK_CUR);
+    if (written < 0)
+        return -1;
+    if (written >= size)
+        return 0;
+    if (lseek(fd, size - 1, SEEK_SET) < 0)
+        return -1;
+    return fd_write_all(fd, "", 1);
+}
+
 static int make_file(struct extraction *extraction, const struct tar_entry *entry, int parent,
                      const char *name)
 {
@@ -143,6 +156,8 @@ static int make_file(struct extraction *extraction, const struct tar_entry *entr
     if (fd < 0)
         return -1;
     if (copy_contents(extraction, fd) < 0)
+        return -1;
+    if (extend_to(fd, entry->size) < 0)
         return -1;
     /* The owner can read every file, and none is setuid or setgid. */
     if (fchmod(fd, (entry->mode & 0777) | 0400) < 0)

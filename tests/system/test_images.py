@@ -153,6 +153,7 @@ def held_import(box):
         fifo.write(tar(("bin/a", b"1"))[:1024] * 40)
         assert eventually(lambda: list(box.home.glob(".local/share/libsandbox/roots/*/bin/a")), seconds=30)
         [unpacker] = descendants(caller.pid)
+        assert eventually(lambda: not select.select([fifo], [], [], 0)[0] and status_of(unpacker)["State"].startswith("S"), seconds=30)
         yield caller, unpacker, fifo
 
 
@@ -269,3 +270,11 @@ def test_pulling_from_a_registry(box, image):
     assert done.returncode == 0 and "layer 2 of 2" in done.stderr, done.stderr
     assert box.run("--image", name).stdout == EXPECTED
     assert store(box, "pull", name + "0").returncode == 1
+
+
+@pytest.mark.parametrize("form", ["gnu", "pax"])
+def test_a_sparse_file_keeps_its_size(me, busybox, form):
+    me.write("ws/root.tar", tar(*busybox))
+    me.host(f"tar -xf root.tar; truncate -s 3M hole; echo data >tail; truncate -s 2M tail; tar --format {form} -Scf sparse.tar bin hole tail")
+    assert me.call("sbx-ctl", "image", "import", me.ws / "sparse.tar", "sparse").returncode == 0
+    assert me.ok("busybox md5sum /hole /tail", "--image", "sparse").split()[0::2] == me.host("md5sum hole tail").split()[0::2]
