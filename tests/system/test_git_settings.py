@@ -119,6 +119,62 @@ def test_a_filter_that_cannot_run_inside_stops_git(me, command):
     assert me.host("git add a; git show :a") == "QUIET\n"
 
 
+def test_a_filter_of_the_repositorys_that_cannot_run_inside_stops_git(me):
+    me.write("home/bin/shout", "#!/bin/sh\ntr a-z A-Z\n", 0o755)
+    me.host("git config filter.shout.clean ~/bin/shout; echo 'a filter=shout' >.gitattributes; echo quiet >a")
+    assert me.sh("git add a", *flags(me)).returncode != 0 and me.host("git ls-files") == ""
+    assert me.ok("git add a; git show :a", *flags(me, "-v", f"{me.home}/bin:{me.home}/bin:ro")) == "QUIET\n"
+
+
+@pytest.mark.parametrize("command", ["$HOME/bin/shout", "LC_ALL=C ~/bin/shout"])
+def test_a_filters_program_is_found_however_it_is_spelt(me, command):
+    me.write("home/bin/shout", "#!/bin/sh\ntr a-z A-Z\n", 0o755)
+    me.write("ws/.gitattributes", "a filter=shout\n")
+    configure(me, f'[filter "shout"]\nclean = {command}\n')
+    assert same_as_outside(me, "echo quiet >a; git hash-object -w a | xargs git cat-file -p") == "QUIET\n"
+
+
+def test_a_hook_that_is_a_link_runs_or_a_note_says_that_it_cannot(me):
+    hook = me.write("home/dotfiles/refuse", "#!/bin/sh\nexit 1\n", 0o755)
+    me.host("mkdir ~/hooks ~/bin; ln -s ../dotfiles/refuse ~/bin; ln -s ../bin/refuse ~/hooks/pre-commit")
+    script = "git commit -q --allow-empty -m x || echo refused"
+    me.host(f"ln -s {hook} .git/hooks/pre-commit")
+    assert f"git: {hook} is not passed in" in me.sh(":", *flags(me)).stderr
+    assert same_as_outside(me, f"{script}; git config user.name || :", "-v", f"{hook}:{hook}:ro").startswith("refused")
+    me.host("rm .git/hooks/pre-commit")
+    configure(me, "[core]\nhooksPath = ~/hooks\n")
+    assert same_as_outside(me, f"{script}; git config user.name || :").startswith("refused")
+
+
+def test_a_condition_holds_through_the_link_that_the_caller_came_by(me):
+    me.write("home/work.inc", "[user]\nemail = work@example.org\n")
+    configure(me, '[includeIf "gitdir:~/work/"]\npath = work.inc\n')
+    me.host(f"ln -s {me.top} ~/work")
+    me.env["PWD"] = f"{me.home}/work/ws"
+    assert same_as_outside(me, "git config user.email") == "work@example.org\n"
+
+
+def test_the_users_configuration_is_protected_in_a_workspace_of_dotfiles(box):
+    box.host("mkdir git; mv ~/.gitconfig git/config; ln -s $PWD/git/config ~/.gitconfig")
+    script = "git config user.name; echo '# planted' >>git/config"
+    done = box.sh(script, *flags(box))
+    assert done.stdout == "Ada\n" and "planted" not in (box.ws / "git/config").read_text()
+    box.ok(script, *flags(box, "--unprotect", "git/config"))
+
+
+def test_the_home_as_the_workspace_keeps_its_ignore_file(me):
+    me.write("home/.ignored", "*.log\n")
+    configure(me, "[core]\nexcludesFile = ~/.ignored\n")
+    me.host("git init -q ~/project; touch ~/project/a.log ~/project/b")
+    done = me.sh("git -C project status --short", "--toolchain", "git", "--workspace", me.home)
+    assert (done.stdout, done.stderr) == ("?? b\n", "")
+
+
+def test_a_setting_whose_absence_changes_the_result_gets_a_note(me):
+    configure(me, "[lfs]\nstorage = ~/lfs\n")
+    assert "git: lfs.storage is not passed in" in me.sh(":", *flags(me)).stderr
+
+
 def test_no_setting_that_can_hold_a_credential_is_inside(box):
     settings = f"""
         [http]\nextraHeader = {SECRET}\nproxy = {SECRET}\n[http "https://example.org"]\ncookieFile = ~/cookies
@@ -129,6 +185,7 @@ def test_no_setting_that_can_hold_a_credential_is_inside(box):
         [remote "origin"]\nurl = {SECRET}\n[branch "main"]\nremote = https://a:{SECRET}@example.org/
         [alias]\ndeploy = !deploy {SECRET}\nget = -c http.extraHeader={SECRET} fetch\nup = push https://{SECRET}@example.org/
         [filter "crypt"]\nclean = openssl enc -k {SECRET}\nsmudge = age -d -i ~/cookies
+        [alias]\nquery = fetch https://example.org/x?key={SECRET}
         # {SECRET}
         """
     box.write("home/cookies", SECRET)

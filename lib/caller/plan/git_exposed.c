@@ -63,37 +63,56 @@ static int follow_path(struct planner *planner, const char *file, const char *va
         path = path_join(planner->arena, path_parent(planner->arena, file), value);
     if (!path || !is_file_or_folder(path))
         return 0;
-    const char *inside = path_sought_inside(planner, file, value);
-    if (equal(git_path_inside(planner, path), inside))
+    if (*value == '~' && !planner->tier->has_mounts) {
+        git_note_missing(planner, path, "this tier has another $HOME (write ~/ out in full)");
         return 0;
-    if (rule == GIT_INCLUDE && is_free_in_home(planner->plan, inside))
-        return pass_identity_only(planner, path, inside);
-    git_note_missing(planner, path, "a file in a mounted folder names it (mount it with --volume)");
+    }
+    const char *shown = git_path_inside(planner, path);
+    const char *sought = path_sought_inside(planner, file, value);
+    if (equal(shown, sought))
+        return 0;
+    bool can_add = planner->tier->has_mounts && is_free_in_home(planner->plan, sought);
+    /* A workspace that is the home is not $HOME inside. A guest's home starts with no links. */
+    if (can_add && shown && !planner->tier->has_own_kernel) {
+        add_mount(planner, (struct mount){.kind = MOUNT_LINK, .target = sought, .text = shown});
+        return 0;
+    }
+    if (can_add && rule == GIT_INCLUDE)
+        return pass_identity_only(planner, path, sought);
+    git_note_missing(
+        planner, path,
+        arena_printf(planner->arena,
+                     "a file in a mounted folder names it (mount it at %s with --volume)",
+                     quote_word(planner->arena, sought)));
     return 0;
 }
 
-int git_follow_exposed(struct planner *planner, const git_rules *rules, const char *file)
+int git_follow_exposed(struct planner *planner, const git_rules *rules, const char *file,
+                       strings *filters)
 {
     git_settings settings = {0};
     (void)git_config_read(planner->arena, file, &settings);
     size_t named = 0;
     each (setting, settings) {
         enum git_rule rule = git_rule_for(rules, setting);
-        if (rule != GIT_INCLUDE && rule != GIT_FILE)
-            continue;
-        named++;
+        if (git_is_filter_command(setting)) {
+            named++;
+            strings_add_once(planner->arena, filters, setting->subsection);
+        } else if (rule == GIT_INCLUDE || rule == GIT_FILE) {
+            named++;
+            if (follow_path(planner, file, setting->value, rule) < 0)
+                return -1;
+        }
         if (named > NAMED_FILES_MAX)
             return fail(planner->err, E2BIG,
-                        "%s names more than %d files (check it, or give --toolchain other names "
-                        "than git and auto)",
+                        "%s names more than %d files and filters (check it, or give --toolchain "
+                        "other names than git and auto)",
                         quote_word(planner->arena, file), NAMED_FILES_MAX);
-        if (follow_path(planner, file, setting->value, rule) < 0)
-            return -1;
     }
     return 0;
 }
 
-int git_follow_repository(struct planner *planner, const git_rules *rules)
+int git_follow_repository(struct planner *planner, const git_rules *rules, strings *filters)
 {
     struct arena *arena = planner->arena;
     const char *workspace = planner->resolved->workspace;
@@ -101,5 +120,7 @@ int git_follow_repository(struct planner *planner, const git_rules *rules)
         return 0;
     const char *own = path_join(arena, workspace, ".git");
     const char *repository = text_or(git_outer_repository(arena, workspace), own);
-    return git_follow_exposed(planner, rules, path_join(arena, repository, "config"));
+    if (git_show_linked_hooks(planner, path_join(arena, repository, "hooks")) < 0)
+        return -1;
+    return git_follow_exposed(planner, rules, path_join(arena, repository, "config"), filters);
 }

@@ -11,6 +11,9 @@
 #include "common/base/quote.h"
 #include "common/protect/glob.h"
 
+/* Git knows some thirty hooks. A command could make any number of links. */
+enum { HOOKS_MAX = 1000, LINKS_MAX = 40 };
+
 const char *git_host_path(struct planner *planner, const char *value)
 {
     const char *home = planner->resolved->caller_home;
@@ -131,6 +134,72 @@ int git_show_file(struct planner *planner, const char *path, const char **inside
     return add_callers_mount(planner, real, real, 0, ORIGIN_TOOLCHAIN);
 }
 
+static bool is_mounted(const struct plan *plan, const char *path)
+{
+    const struct mount *mount = plan_mount_at(plan, path);
+    return mount && mount->kind == MOUNT_BIND;
+}
+
+/* The first place on a link's way that lies in no folder which is shown, or NULL. */
+static const char *first_gap(struct planner *planner, const char *link)
+{
+    struct arena *arena = planner->arena;
+    for (int count = 0; count < LINKS_MAX; count++) {
+        const char *text = path_link(arena, AT_FDCWD, link);
+        if (!text)
+            return NULL;
+        link = path_clean(arena, path_real_so_far(arena, path_parent(arena, link)), text);
+        const char *folder = path_parent(arena, link);
+        bool is_shown = git_path_inside(planner, folder) || is_mounted(planner->plan, link);
+        if (!is_shown)
+            return link;
+    }
+    return NULL;
+}
+
+static int show_linked_hook(struct planner *planner, const char *hook)
+{
+    const char *gap = first_gap(planner, hook);
+    const char *real = path_real(planner->arena, hook);
+    if (!gap || !real)
+        return 0;
+    if (git_path_is_exposed(planner, hook)) {
+        git_note_missing(planner, gap,
+                         "a hook in a mounted folder links to it (mount it with --volume, or git "
+                         "skips that hook)");
+        return 0;
+    }
+    if (!is_program(real) || !may_show(planner, hook, real))
+        return 0;
+    return add_callers_mount(planner, real, gap, 0, ORIGIN_TOOLCHAIN);
+}
+
+int git_show_linked_hooks(struct planner *planner, const char *folder)
+{
+    strings hooks = {0};
+    cleanup_dir DIR *listing = dir_open(AT_FDCWD, path_join(planner->arena, folder, "."));
+    each_entry (entry, listing) {
+        bool may_be_link = entry->d_type == DT_LNK || entry->d_type == DT_UNKNOWN;
+        if (may_be_link && hooks.count < HOOKS_MAX)
+            *vec_push(planner->arena, &hooks) = path_join(planner->arena, folder, entry->d_name);
+    }
+    strings_sort(&hooks);
+    each (hook, hooks)
+        if (show_linked_hook(planner, *hook) < 0)
+            return -1;
+    return 0;
+}
+
+/* Passes over the variables that a command line may set first, as in "LC_ALL=C sort". */
+static const char *skip_assignments(const char *command)
+{
+    while (command[strcspn(command, "= \t")] == '=') {
+        command += strcspn(command, " \t");
+        command += strspn(command, " \t");
+    }
+    return command;
+}
+
 static const char *first_word(struct arena *arena, const char *command)
 {
     if (*command == '"')
@@ -172,7 +241,9 @@ int git_show_program(struct planner *planner, const char *command)
     /* Another root could not run it. */
     if (!has_hosts_system(planner))
         return 0;
-    const char *word = first_word(planner->arena, command);
+    const char *word = first_word(planner->arena, skip_assignments(command));
+    if (after(word, "$HOME/"))
+        word = path_join(planner->arena, "~", after(word, "$HOME/"));
     bool on_path = !strchr(word, '/');
     const char *path = on_path ? find_on_callers_path(planner, word) : git_host_path(planner, word);
     if (!path || !is_program(path))

@@ -14,6 +14,8 @@ const char *git_path_inside(struct planner *planner, const char *path);
 
 /* Shows the host's file or folder, and sets *inside to its path there. A refusal is a shortfall. */
 int git_show_file(struct planner *planner, const char *path, const char **inside);
+/* Shows what the links in the host's folder of hooks lead to. Git skips a hook that is missing. */
+int git_show_linked_hooks(struct planner *planner, const char *folder);
 /* Shows the program that starts a command line, and nothing that its arguments name. */
 int git_show_program(struct planner *planner, const char *command);
 

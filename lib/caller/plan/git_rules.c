@@ -9,7 +9,7 @@ git_rules git_rules_load(struct arena *arena)
 {
     /* In the order of enum git_rule. */
     const char *const *kinds =
-        WORDS("out", "plain", "include", "file", "command", "alias", "rewrite", "signing");
+        WORDS("out", "plain", "include", "file", "command", "alias", "rewrite", "signing", "noted");
     git_rules rules = {0};
     each_line (line, arena, data_git_user_settings) {
         strings words = strings_split(arena, line, ' ');
@@ -21,13 +21,15 @@ git_rules git_rules_load(struct arena *arena)
     return rules;
 }
 
-/* A token may stand in the place of the password or of the name. SSH's URLs have only a name. */
+/* A token may stand for the password, for the name, or in the query. SSH's URLs have a name. */
 static bool has_url_with_login(const char *text)
 {
     for (const char *at = strstr(text, "://"); at; at = strstr(at + 1, "://")) {
         const char *authority = at + strlen("://");
         size_t login_length = strcspn(authority, "@/ \t");
         if (authority[login_length] == '@' && !after(authority, "git@"))
+            return true;
+        if (authority[strcspn(authority, "? \t")] == '?')
             return true;
     }
     return false;
@@ -67,6 +69,13 @@ enum git_rule git_rule_for(const git_rules *rules, const struct git_setting *set
     if (rule == GIT_REWRITE && !needs_no_login(subsection))
         return GIT_OUT;
     return rule;
+}
+
+bool git_is_filter_command(const struct git_setting *setting)
+{
+    if (!setting->subsection || !*setting->value)
+        return false;
+    return index_of(WORDS("filter.clean", "filter.smudge", "filter.process"), setting->key) >= 0;
 }
 
 bool git_command_may_hold_secret(const char *command)

@@ -10,13 +10,15 @@
 #include "caller/plan/git_writer.h"
 #include "caller/plan/steps.h"
 #include "common/base/file.h"
+#include "common/host/route.h"
 #include "common/protect/glob.h"
 
 enum { COPIES_MAX = 100 };
 
 /* A filter that fails stops git, and an alias that fails says why. */
 #define WITHHELD_COMMAND                                                                           \
-    "echo 'sbx: this git setting is not passed in, because it may hold a credential' >&2; false"
+    "echo 'sbx: this git alias or filter is not passed in: it runs a shell, or may hold a "        \
+    "credential (see git config on the host, and run its command yourself)' >&2; false"
 
 struct git_copier {
     struct planner *planner;
@@ -46,6 +48,16 @@ static const char *queue_copy(struct git_copier *copier, const char *path)
     return copy_name(arena, number);
 }
 
+/* The file is protected, and so is each link that leads to it. */
+static void protect_config(struct planner *planner, const char *path)
+{
+    struct route route = route_find(planner->arena, "/", path);
+    each (link, route.waypoints)
+        if (path_link(planner->arena, AT_FDCWD, *link))
+            strings_add_once(planner->arena, &planner->git_configs, *link);
+    strings_add_once(planner->arena, &planner->git_configs, route.end);
+}
+
 /* Sets *name to what an include of the host's `path` must say inside, or to NULL to drop it. */
 static int translate_include(struct git_copier *copier, const char *path, const char **name)
 {
@@ -58,33 +70,61 @@ static int translate_include(struct git_copier *copier, const char *path, const 
         return 0;
     }
     *name = git_path_inside(planner, path);
-    if (*name)
-        return git_follow_exposed(planner, &copier->rules, path);
+    if (*name) {
+        protect_config(planner, path);
+        return git_follow_exposed(planner, &copier->rules, path, &copier->filters);
+    }
     git_note_missing(planner, path,
                      "a link in a mounted folder leads to it (mount it with --volume if you mean "
                      "that)");
     return 0;
 }
 
-/* "gitdir:~/" and "gitdir:./" start at folders that the copy could not find. */
-static const char *anchor_condition(struct git_copier *copier, const char *condition,
-                                    const char *original)
+/* Whether the caller came to the workspace by way of `folder`, as it is spelt. */
+static bool is_on_callers_way(const struct planner *planner, const char *folder)
+{
+    return path_within(text_or(getenv("PWD"), ""), folder) ||
+           path_within(text_or(planner->settings->workspace, ""), folder);
+}
+
+/* Git also tries the path that its shell came by. Inside, there is only the real one. */
+static const char *resolve_links(struct git_copier *copier, const char *pattern)
 {
     struct arena *arena = copier->arena;
-    if (!after(condition, "gitdir:") && !after(condition, "gitdir/i:"))
-        return condition;
-    const char *pattern = strchr(condition, ':') + 1;
+    const char *slash = memrchr(pattern, '/', strcspn(pattern, GLOB_CHARACTERS));
+    if (*pattern != '/' || slash == pattern)
+        return pattern;
+    const char *folder = arena_slice(arena, pattern, (size_t)(slash - pattern));
+    if (!is_on_callers_way(copier->planner, folder))
+        return pattern;
+    return arena_printf(arena, "%s%s", glob_escape(arena, path_real_so_far(arena, folder)), slash);
+}
+
+/* "~/" and "./" start at folders that the copy could not find. */
+static const char *anchor_pattern(struct git_copier *copier, const char *pattern,
+                                  const char *original)
+{
+    struct arena *arena = copier->arena;
     const char *start = NULL;
     if (after(pattern, "~/"))
         start = copier->planner->resolved->caller_home;
     else if (after(pattern, "./"))
         start = path_parent(arena, path_real_so_far(arena, original));
     if (!start)
-        return condition;
+        return pattern;
     if (equal(start, "/"))
-        start = "";
-    return arena_printf(arena, "%.*s%s%s", (int)(pattern - condition), condition,
-                        glob_escape(arena, start), pattern + 1);
+        return pattern + 1;
+    return arena_printf(arena, "%s%s", glob_escape(arena, start), pattern + 1);
+}
+
+static const char *adapt_condition(struct git_copier *copier, const char *condition,
+                                   const char *original)
+{
+    if (!after(condition, "gitdir:") && !after(condition, "gitdir/i:"))
+        return condition;
+    const char *pattern = strchr(condition, ':') + 1;
+    const char *adapted = resolve_links(copier, anchor_pattern(copier, pattern, original));
+    return arena_printf(copier->arena, "%.*s%s", (int)(pattern - condition), condition, adapted);
 }
 
 static int adapt_include(struct git_copier *copier, const char *original,
@@ -100,7 +140,7 @@ static int adapt_include(struct git_copier *copier, const char *original,
     if (!path)
         path = path_join(arena, path_parent(arena, original), setting->value);
     if (setting->subsection)
-        setting->subsection = anchor_condition(copier, setting->subsection, original);
+        setting->subsection = adapt_condition(copier, setting->subsection, original);
     return translate_include(copier, path, &setting->value);
 }
 
@@ -110,12 +150,18 @@ static int adapt_file(struct git_copier *copier, struct git_setting *setting)
     const char *path = git_host_path(copier->planner, setting->value);
     if (!path)
         return 0;
-    return git_show_file(copier->planner, path, &setting->value);
+    if (git_show_file(copier->planner, path, &setting->value) < 0)
+        return -1;
+    if (equal(setting->key, "core.hookspath"))
+        return git_show_linked_hooks(copier->planner, path);
+    if (equal(setting->key, "init.templatedir"))
+        return git_show_linked_hooks(copier->planner, path_join(copier->arena, path, "hooks"));
+    return 0;
 }
 
 static int adapt_command(struct git_copier *copier, struct git_setting *setting)
 {
-    if (after(setting->key, "filter.") && setting->subsection && *setting->value)
+    if (git_is_filter_command(setting))
         strings_add_once(copier->arena, &copier->filters, setting->subsection);
     if (git_command_may_hold_secret(setting->value)) {
         setting->value = WITHHELD_COMMAND;
@@ -161,6 +207,11 @@ static int adapt_setting(struct git_copier *copier, const char *original,
         return 0;
     case GIT_SIGNING:
         adapt_signing(copier, setting);
+        return 0;
+    case GIT_NOTED:
+        git_note_missing(copier->planner, setting->key,
+                         "it names a folder to write (mount that, and set it in the repository)");
+        setting->value = NULL;
         return 0;
     default:
         setting->value = NULL;
@@ -251,9 +302,11 @@ static int put_settings(struct planner *planner, const struct git_sources *sourc
         return -1;
     if (includes.failed)
         return fail_memory(planner->err);
+    if (git_follow_repository(planner, &copier.rules, &copier.filters) < 0)
+        return -1;
     put_filter_defaults(&copier, config);
     buf_puts(config, buf_text(&includes));
-    return git_follow_repository(planner, &copier.rules);
+    return 0;
 }
 
 int plan_git(struct planner *planner, const struct recipe *recipe)

@@ -187,7 +187,9 @@ static int plan_hidden(struct planner *planner)
 int plan_masks(struct planner *planner)
 {
     struct protection *protection = &planner->plan->protection;
-    protection->own_files = planner->resolved->own_files;
+    protection->own_files = planner->git_configs;
+    each (file, planner->resolved->own_files)
+        *vec_push(planner->arena, &protection->own_files) = *file;
     protection->planted = planner->resolved->planted;
     each (path, planner->settings->unprotect)
         lift_as_asked(planner, *path);

@@ -13,6 +13,7 @@ struct planner {
     strings tool_path; /* Folders of toolchains for PATH. */
     strings tool_variables;
     strings tool_secrets; /* Globs in toolchains to hide. */
+    strings git_configs;  /* The user's own, where they lie in a mount. The host obeys them. */
 };
 
 static inline void add_mount(struct planner *planner, struct mount mount)

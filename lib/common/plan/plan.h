@@ -97,7 +97,7 @@ struct identity {
 
 /* What stays read-only within the writable mounts. All are paths of the host. */
 struct protection {
-    strings own_files; /* sbx's policy, logs and store. */
+    strings own_files; /* sbx's policy, logs and store, and the user's git settings. */
     strings planted;   /* Those of them that no command may create either. */
     strings lifted;    /* By --unprotect. */
 };
