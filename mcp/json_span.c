@@ -57,7 +57,8 @@ static bool take_one_of(struct json_checker *checker, const char *set)
 {
     if (checker->at == checker->end)
         return false;
-    if (!memchr(set, *checker->at, strlen(set)))
+    /* strchr would find the NUL that ends the set. */
+    if (*checker->at == '\0' || !strchr(set, *checker->at))
         return false;
     checker->at++;
     return true;

@@ -50,7 +50,7 @@ static bool store(const struct option_target *option, const char *value)
 {
     if (!*value)
         return false;
-    if (option->text) {
+    if (!option->parse) {
         *option->text = value;
         return true;
     }

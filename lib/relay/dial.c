@@ -306,8 +306,7 @@ void dial_begin(struct relay *relay, const struct relay_destination *destination
 
 static struct connection *find_awaiting_stream(const struct relay *relay, uint64_t id)
 {
-    each_connection(connection, relay)
-    {
+    each_connection (connection, relay) {
         if (connection->id != id)
             continue;
         if (connection->state != CONNECTION_CLOSED && connection->inside < 0)
@@ -345,8 +344,7 @@ static bool is_still_allowed(struct relay *relay, const struct connection *conne
 /* The command has done nothing forbidden, so this is no violation. */
 void dial_enforce_rules(struct relay *relay)
 {
-    each_connection(connection, relay)
-    {
+    each_connection (connection, relay) {
         if (is_still_allowed(relay, connection))
             continue;
         if (connection->state < CONNECTION_OPEN)

@@ -65,9 +65,8 @@ static int join_streams(struct relay *relay, struct message *order)
     connection->state = CONNECTION_OPEN;
     connection->inside = message_take_fd(order);
     connection->outside = message_take_fd(order);
-    if (connection_watch(relay, connection, connection->inside) < 0)
-        connection_reset(connection);
-    else if (connection_watch(relay, connection, connection->outside) < 0)
+    if (connection_watch(relay, connection, connection->inside) < 0 ||
+        connection_watch(relay, connection, connection->outside) < 0)
         connection_reset(connection);
     return 0;
 }
@@ -75,7 +74,9 @@ static int join_streams(struct relay *relay, struct message *order)
 static void begin_drain(struct relay *relay)
 {
     relay->drain_until = clock_now() + RELAY_DRAIN_TIME;
-    each_connection(connection, relay) if (connection->inside < 0) connection_reset(connection);
+    each_connection (connection, relay)
+        if (connection->inside < 0)
+            connection_reset(connection);
 }
 
 static int obey(struct relay *relay, struct message *order)
@@ -121,8 +122,9 @@ static void take_finished_lookups(struct relay *relay)
 {
     eventfd_t count;
     (void)eventfd_read(relay->lookups.signal, &count);
-    each_connection(connection, relay) if (connection->state == CONNECTION_RESOLVING)
-        dial_advance(relay, connection);
+    each_connection (connection, relay)
+        if (connection->state == CONNECTION_RESOLVING)
+            dial_advance(relay, connection);
 }
 
 static void handle_event(struct relay *relay, void *source)
@@ -140,8 +142,9 @@ static void handle_event(struct relay *relay, void *source)
 static void handle_timers(struct relay *relay)
 {
     uint64_t now = clock_now();
-    each_connection(connection, relay) if (now >= dial_next_timer(connection))
-        dial_advance(relay, connection);
+    each_connection (connection, relay)
+        if (now >= dial_next_timer(connection))
+            dial_advance(relay, connection);
 }
 
 /* In milliseconds, as epoll_wait takes it. */
@@ -150,7 +153,8 @@ static int time_to_wait(const struct relay *relay)
     if (relay->syncs_owed > 0)
         return 0;
     uint64_t deadline = relay->drain_until;
-    each_connection(connection, relay) deadline = smaller(deadline, dial_next_timer(connection));
+    each_connection (connection, relay)
+        deadline = smaller(deadline, dial_next_timer(connection));
     if (deadline == NEVER)
         return -1;
     uint64_t now = clock_now();
@@ -161,8 +165,9 @@ static int time_to_wait(const struct relay *relay)
 
 static void send_counts(struct relay *relay)
 {
-    each_connection(connection, relay) if (connection->state == CONNECTION_OPEN)
-        connection_count(relay, connection);
+    each_connection (connection, relay)
+        if (connection->state == CONNECTION_OPEN)
+            connection_count(relay, connection);
     each (entry, relay->traffic)
         tell_traffic(entry);
     arena_free(&relay->traffic_arena);
@@ -183,7 +188,9 @@ static bool is_drained(const struct relay *relay)
         return false;
     if (clock_now() >= relay->drain_until)
         return true;
-    each_connection(connection, relay) if (connection_is_sending(connection)) return false;
+    each_connection (connection, relay)
+        if (connection_is_sending(connection))
+            return false;
     return true;
 }
 
