@@ -68,11 +68,11 @@ PRUNE = "git reflog expire --expire=now --all; git gc -q --prune=now\n"
 
 
 def apply(box, *flags):
-    """Applies, and returns the git commands that the output suggests."""
+    """Applies, and returns the commands that the output suggests."""
     done = ctl(box, "apply", *flags)
     assert done.returncode == 0, done.stderr
     assert box.host("git fsck --no-dangling 2>&1; find . -name '.sbx-apply-*'") == ""
-    return re.findall(": (git .*)", done.stderr)
+    return re.findall(": ((?:git|cp) .*)", done.stderr)
 
 
 def subjects(box, revision="HEAD"):
@@ -130,12 +130,15 @@ def test_when_both_commit_the_commands_work_is_a_branch_to_merge(box, flags):
     ("git gc -q", commit("theirs"), commit("mine") + PRUNE, False),
     ("git config core.logAllRefUpdates false; rm -r .git/logs; git gc -q", commit("theirs"), "git commit -q --allow-empty -m mine; git gc -q", False),
     ("", commit("theirs") + PRUNE, commit("mine"), False),
+    ("", commit("theirs") + PRUNE, commit("mine") + PRUNE, False),
+    ("", "git checkout -qb fix/a;" + commit("theirs"), "git branch fix;" + commit("mine"), False),
+    ("", "git checkout -qb fix;" + commit("theirs"), "git branch fix/a;" + commit("mine"), False),
     ("", "git checkout -qb topic/a;" + commit("theirs"), commit("mine"), False),
     ("", "git checkout -q --detach;" + commit("theirs"), commit("mine"), False),
     ("", commit("theirs"), "git checkout -qb other;" + commit("mine"), False),
     ("git branch b", "git checkout -q b;" + commit("theirs"),
      "git worktree add -q ../tree b; cd ../tree;" + commit("mine") + "cd ../ws; git merge -q b", False),
-], ids=["during", "host-gc", "no-reflog", "command-gc", "new-branch", "detached", "host-switches", "worktree"])
+], ids=["during", "host-gc", "no-reflog", "command-gc", "both-gc", "name-below", "name-above", "new-branch", "detached", "host-switches", "worktree"])
 def test_the_persons_checkout_stays_and_the_named_merge_works(me, start, commands, hosts, during):
     me.repository()
     me.host(start)
@@ -149,13 +152,14 @@ def test_the_persons_checkout_stays_and_the_named_merge_works(me, start, command
 
 
 @pytest.mark.parametrize("commands, hosts", [
+    ("git gc -q", "git gc -q"), ("", "git reset -q"), ("touch .git/index.lock .git/refs/heads/main.lock", ""),
     ("", "git gc -q"), ("", "rm -r ../changes/former;" + REFRESH),
     (PRUNE, "git branch side $(git commit-tree -m mine HEAD^{tree})"), ("", "git hash-object -w --stdin < ../changes/upper/theirs")])
 def test_a_branch_that_only_the_command_moved_is_taken(me, commands, hosts):
     me.repository()
     both(me, commit("theirs") + commands, hosts)
     assert apply(me) == []
-    assert subjects(me) == ["theirs", "first"] and me.host("git status -s") == ""
+    assert subjects(me) == ["theirs", "first"] and me.host("git status -s; find .git -name '*.lock'") == ""
 
 
 @pytest.mark.parametrize("commands, hosts", [("git checkout -q b", "git branch -f b main"), ("git checkout -q b", "git branch -D b"),
@@ -219,14 +223,14 @@ def test_an_object_that_the_host_has_cannot_be_forged(box):
 
 @pytest.mark.parametrize("commands, hosts, reason", [
     (commit("theirs"), "git commit -q --amend -m other;" + PRUNE, "lacks objects"),
-    (commit("theirs") + PRUNE, commit("mine") + PRUNE, "packed-refs"),
     ("git checkout -qb b;" + commit("theirs") + "git checkout -q main; git merge --no-ff --no-commit b", commit("mine"), "MERGE_HEAD"),
     ("rm -rf .git; git init -q", commit("mine"), "both sides changed it"),
-], ids=["pruned-parent", "both-gc", "unfinished-merge", "replaced"])
+], ids=["pruned-parent", "unfinished-merge", "replaced"])
 def test_what_cannot_be_merged_is_refused_even_with_force(me, commands, hosts, reason):
     me.repository()
     both(me, commands, hosts)
     before = tree(me.ws)
+    assert "git merge" not in ctl(me, "diff", "--summary").stdout
     done = ctl(me, "apply", "--force", "--yes")
     assert done.returncode == 1 and "conflict" in done.stderr and reason in done.stderr
     assert tree(me.ws) == before
@@ -235,7 +239,7 @@ def test_what_cannot_be_merged_is_refused_even_with_force(me, commands, hosts, r
 def test_content_that_is_only_staged_is_a_conflict_with_the_hosts_index(me):
     me.repository()
     both(me, "echo staged > file; git add file; echo later > file", commit("mine"))
-    assert "conflict: .git/index" in ctl(me, "apply").stderr
+    assert "conflict: .git/index has a version of file that the command only staged; --force keeps your index" in ctl(me, "apply").stderr
     apply(me, "--force")
     assert me.host("git status -s; cat file") == " M file\nlater\n"
 
@@ -263,3 +267,107 @@ def test_the_review_shows_sources_first_and_folds_the_rest(box):
     assert "+obeyed\n" in review and "+hooked\n" in review and "folded   build/ (4 changes, ignored by git" in review
     piped = ctl(box, "diff").stdout
     assert "added    build/deep/1\n" in piped and "modified .git/index\n" in piped and "diff --git a/build/2 " in piped
+
+
+@pytest.mark.parametrize("during", [False, True])
+def test_a_commit_from_an_older_index_does_not_undo_the_hosts_unseen(me, during):
+    me.repository()
+    both(me, "touch theirs; git add theirs", "echo mine >> file; git add file;" + commit("mine"), during)
+    cow(me, "git commit -qm theirs")
+    review = on_terminal(me)
+    assert "deleted  mine (only in the command's commit) (conflict" in review and "\n one\n-mine\n" in review
+    assert "file has a change of yours that merging the command's commit would undo" in ctl(me, "apply").stderr
+    assert "has changes that its files lack" in ctl(me, "apply", "--force").stderr
+    assert me.host("cat file mine") == "one\nmine\nmine\n"
+
+
+@pytest.mark.parametrize("hosts", ["", commit("mine")], ids=["taken", "merged"])
+def test_what_is_only_in_the_commit_is_reviewed_and_asked_about(me, hosts):
+    me.repository()
+    both(me, """mkdir bare; echo obeyed | tee .envrc bare/HEAD; echo bad >> file; git add .; git commit -qm theirs
+                rm -r .envrc bare; git checkout -q HEAD~ -- file; git reset -q; git reflog delete HEAD@{0} HEAD@{0}""", hosts)
+    review = on_terminal(me)
+    assert "+obeyed\n" in review and "modified file (only in the command's commit)\n@@ -1,1 +1,2 @@\n one\n+bad\n" in review
+    assert asked_about(me) == {".envrc", "bare/HEAD"} and ".envrc is protected" in ctl(me, "apply").stderr
+    assert ctl(me, "diff", "--patch").stdout == ""
+
+
+def test_refs_and_stashes_that_the_command_drops_are_named_with_their_ids(me):
+    me.repository()
+    me.host("git checkout -qb wip;" + commit("wip") + "git branch back; git checkout -q main; echo s >> file; git stash -q")
+    before = me.host("git for-each-ref")
+    cow(me, "git branch -D wip; git branch -f back main; git stash clear")
+    review = on_terminal(me, columns=60)
+    steps = apply(me)
+    assert len(steps) == 3 and all(f" {step}\n" in review for step in steps) and me.host("git for-each-ref") != before
+    assert me.host("\n".join([*steps, "git for-each-ref"])) == before
+
+
+def test_a_file_is_left_to_the_merge_only_if_that_brings_it(me):
+    me.repository()
+    me.host(commit("second") + "echo junk >> file")
+    both(me, "git reset -q --hard HEAD~", commit("mine"))
+    assert "deleted  second (the host's stays)" in ctl(me, "diff", "--summary").stdout
+    assert "which lacks commits of yours" in ctl(me, "apply").stderr
+    assert me.host("git status -s; cat file second") == "one\nsecond\n"
+
+
+def test_the_printed_steps_give_the_commands_files(me):
+    need("git-lfs")
+    me.repository()
+    me.host("git lfs install --local; printf '*.bat eol=crlf\n*.bin filter=lfs\n' > .gitattributes; git add .;" + commit("c") + commit("d/x"))
+    both(me, r"""printf 'a\r\n' > a.bat; echo big > a.bin; touch -d '9 seconds ago' a.*; rm -r c d; mkdir c; echo y > c/y; echo d > d
+                 echo two >> file; git add -A;""" + commit("src/new") + "echo three | tee -a file src/new c/untracked", commit("mine"))
+    assert "modified file (set aside until you merge)" in ctl(me, "diff", "--summary").stdout
+    merge, copy = apply(me)
+    assert me.host("git status -s") == ""
+    me.host(merge)
+    assert me.host("git status -s; cat a.bin c/y d; wc -c < a.bat") == "big\ny\nd\n3\n"
+    assert me.host(f"{copy}; git status -s; cat file") == " M file\n M src/new\n?? c/untracked\none\ntwo\nthree\n"
+
+
+def test_a_shallow_clone_has_a_merge_base_too(me):
+    me.repository()
+    me.host(commit("second") + "git clone -q --depth 1 file://$PWD ../short; cp .git/config ../short/.git; rm -rf .git; mv ../short/.git .")
+    both(me, commit("theirs"), commit("mine"))
+    assert re.findall("^[a-z]+ +([a-z]+) ", ctl(me, "diff", "--summary").stdout.split("note ")[0], re.M) == ["theirs"]
+    me.host(*apply(me))
+    assert sorted(subjects(me)) == ["mine", "second", "theirs"]
+
+
+def test_the_hosts_settings_are_never_dropped(me):
+    me.repository()
+    me.host("chmod 600 .git/config")
+    both(me, "git config branch.theirs.remote origin", "git config branch.mine.remote origin")
+    apply(me)
+    assert me.host("git config branch.theirs.remote; git config branch.mine.remote; stat -c %a .git/config") == "origin\norigin\n600\n"
+    both(me, "git config alias.x '!true'", "git config branch.other.remote origin")
+    assert ".git/config is protected" in ctl(me, "apply").stderr
+    me.host("git config alias.mine status")
+    assert "--force keeps your settings" in ctl(me, "apply").stderr
+    before = me.host("cat .git/config")
+    apply(me, "--force", "--yes")
+    assert me.host("cat .git/config") == before
+
+
+def test_apply_waits_for_the_hosts_git(me):
+    me.repository()
+    both(me, commit("theirs"), "touch .git/index.lock")
+    assert ".git/index.lock exists" in ctl(me, "apply", "--force").stderr and subjects(me) == ["first"]
+    me.host("rm .git/index.lock")
+    assert apply(me) == [] and subjects(me) == ["theirs", "first"]
+
+
+@pytest.mark.parametrize("commands, hosts, steps, refs", [
+    ("git branch -D old;" + commit("theirs"), "git gc -q", ["update-ref"], "main stash"),
+    ("git gc -q", "git stash pop -q; git branch -D old", [], "main"),
+    ("echo 2 > file; git stash -q", "git stash pop -q", ["stash"], "main old sbx"),
+    (commit("theirs"), "git branch -m trunk", ["merge"], "old sbx trunk stash"),
+], ids=["host-gc", "command-gc", "popped", "renamed"])
+def test_what_one_side_removed_does_not_come_back(me, commands, hosts, steps, refs):
+    me.repository()
+    me.host("git branch old; echo 1 > file; git stash -q")
+    both(me, commands, hosts)
+    assert "your main stays" not in ctl(me, "diff", "--summary").stdout
+    assert [step.split()[1] for step in apply(me)] == steps
+    assert me.host("git for-each-ref --format='%(refname:short)' | cut -d- -f1").split() == refs.split()

@@ -1,5 +1,7 @@
 /* Ends pending changes: decides whether they may be applied and applies them, or drops them. */
+#include "caller/changes/layer.h"
 #include "caller/changes/repo_merge.h"
+#include "caller/changes/uncommitted.h"
 #include "caller/changes/writer.h"
 #include "common/base/file.h"
 #include "common/base/quote.h"
@@ -19,12 +21,36 @@ static int check_refusals(struct survey *survey, sbx_error **err)
     return 0;
 }
 
+static int check_disputes(struct survey *survey, sbx_error **err)
+{
+    each (change, survey->changes)
+        if (change->dispute)
+            return fail(err, EEXIST, "conflict: %s %s (nothing was applied; see sbx-ctl diff)",
+                        quote_word(&survey->arena, change->path), change->dispute);
+    return 0;
+}
+
+static int check_locks(struct survey *survey, sbx_error **err)
+{
+    each (path, survey->locks) {
+        struct stat lock;
+        if (layer_look(survey->lower, *path, &lock) == 0 && lock.st_mode)
+            return fail(err, EBUSY,
+                        "%s exists, so nothing was applied (let your git command end, or remove "
+                        "the file if none runs)",
+                        quote_word(&survey->arena, *path));
+    }
+    return 0;
+}
+
 static int check_conflicts(struct survey *survey, sbx_error **err)
 {
     cleanup_buf struct buf names = {0};
     const char *previous = NULL;
     size_t count = 0;
     each (change, survey->changes) {
+        if (change->dispute)
+            continue;
         /* A change of type is two changes to one path. */
         if (!change->conflict || equal(previous, change->path))
             continue;
@@ -37,7 +63,7 @@ static int check_conflicts(struct survey *survey, sbx_error **err)
         buf_puts(&names, quote_word(&survey->arena, change->path));
     }
     if (!count)
-        return 0;
+        return check_disputes(survey, err);
     if (count > CONFLICTS_NAMED)
         buf_puts(&names, " and more");
     return fail(err, EEXIST,
@@ -167,11 +193,15 @@ int sbx_changes_apply_with_notes(const char *folder, unsigned flags, sbx_confirm
         return -1;
     if (check_protected(&survey, confirm, context, err) < 0)
         return -1;
+    if (check_locks(&survey, err) < 0)
+        return -1;
+    if (uncommitted_keep(&survey, &changes, err) < 0)
+        return -1;
     keep_only_applied(&survey);
     if (has_work(&changes, &survey) && write_changes(&writer, err) < 0)
         return fail_advice(err, "nothing is lost: mend that and apply again");
     for (size_t i = 0; note && i < survey.notes.count; i++)
-        note(survey.notes.items[i], context);
+        note(note_as_line(&survey.arena, &survey.notes.items[i]), context);
     if (survey.omissions.count)
         return keep_omissions(&changes, &survey, err);
     if (changes_clear(&changes, err) < 0)

@@ -8,10 +8,11 @@
  *   changes.json      {"version": 1, "workspace": PATH}
  *   upper/            overlayfs's upper layer, which holds the pending changes
  *   base              what the host had at each changed path (path_records.h, fingerprint.h)
- *   former/           copies of the git indexes and refs that the host had; optional (former.h)
+ *   former/           copies of git's indexes, refs and settings on the host; optional (former.h)
  *   running           exists from the start of a run until `base` covers that run (run_start.h)
  *   applying          exists while `apply` is under way
  *   unapplied-TOKEN/  a former upper layer, of which `apply` had to leave something out
+ *   uncommitted-TIME/ files that `apply` has set aside until a merge is done
  *   work/             overlayfs's work folder
  *   lower/, merged/   two mount points
  */

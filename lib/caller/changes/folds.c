@@ -79,6 +79,8 @@ static bool is_notable(const struct change *change)
 {
     if (change->is_protected || change->conflict)
         return true;
+    if (change->is_committed)
+        return true;
     const char *name = path_name(change->path);
     bool is_settings = equal(name, "config") || equal(name, "config.worktree");
     return is_settings && survey_git_folder(change->path);

@@ -78,10 +78,14 @@ void former_keep(const struct changes *changes, int lower, const path_records *r
     const char *previous = NULL;
     each (record, *records) {
         const char *inside = strstr(record->path, ".git/");
-        if (!inside || strstr(inside, "/logs/refs/"))
+        if (!inside)
+            continue;
+        if (ends_with(inside, "/logs/refs/stash"))
+            keep_file(changes, lower, record);
+        if (strstr(inside, "/logs/refs/"))
             continue;
         const char *refs = strstr(inside, "/refs/");
-        if (refs || ends_with(inside, "/index"))
+        if (refs || index_of(WORDS("index", "config"), path_name(inside)) >= 0)
             keep_file(changes, lower, record);
         if (ends_with(inside, "/packed-refs"))
             refs = strrchr(inside, '/');

@@ -1,6 +1,6 @@
 /*
- * Copies of the indexes and refs that the host had, which tell later whether it has really changed
- * them. A copy may be missing or cut short; then sbx takes it that the host has.
+ * Copies of the indexes, refs and settings that the host had, which tell later whether it has
+ * really changed them. A copy may be missing or cut short; then sbx takes it that the host has.
  */
 #pragma once
 

@@ -55,6 +55,10 @@ static int read_both(const struct survey *survey, const struct change *change, s
 {
     if (change->before && layer_read(survey->lower, change->path, S_IFREG, before, limit) < 0)
         return -1;
+    if (change->contents) {
+        buf_puts(now, change->contents);
+        return now->failed ? -1 : 0;
+    }
     if (!change->after)
         return 0;
     return layer_read(survey->upper, change->path, S_IFREG, now, limit);
@@ -177,6 +181,20 @@ static void find_repositories(struct survey *survey, strings *found, const char 
     }
 }
 
+/* Part of a repository may be in a commit and the rest in files, so any HEAD counts. */
+static bool may_be_in_repository(const struct survey *survey, const char *path)
+{
+    cleanup_arena struct arena arena = {0};
+    if (equal(path_name(path), "HEAD"))
+        return true;
+    while (*path && !equal(path, "/")) {
+        path = path_parent(&arena, path);
+        if (is_in_either(&arena, (int[]){survey->upper, survey->lower}, path, "HEAD"))
+            return true;
+    }
+    return arena.failed;
+}
+
 void git_protected_mark(struct survey *survey)
 {
     strings repositories = {0};
@@ -185,8 +203,10 @@ void git_protected_mark(struct survey *survey)
         strings_add(&survey->arena, &repositories, "");
     each (change, survey->changes) {
         find_repositories(survey, &repositories, previous, change->path);
-        if (!change->contents)
+        if (!change->blobs)
             mark(survey, change, &repositories);
+        else if (may_be_in_repository(survey, change->path))
+            change->is_protected = true;
         previous = change->path;
     }
 }

@@ -17,6 +17,8 @@
     X(git_commit_tree_id) X(git_commit_parentcount) X(git_commit_parent_id) \
     X(git_tree_entrycount) X(git_tree_entry_byindex) X(git_tree_entry_id) \
     X(git_tree_entry_name) X(git_tree_entry_filemode) \
+    X(git_merge_base) X(git_odb_read) X(git_odb_object_data) X(git_odb_object_size) \
+    X(git_odb_object_free) \
     X(git_odb_new) X(git_repository_set_workdir) X(git_ignore_path_is_ignored)
 /* clang-format on */
 

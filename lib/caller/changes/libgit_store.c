@@ -40,9 +40,13 @@ int libgit_read_index(struct libgit *git, struct arena *arena, int fd, libgit_en
         return -1;
     for (size_t i = 0; i < calls->git_index_entrycount(index); i++) {
         const git_index_entry *entry = calls->git_index_get_byindex(index, i);
-        add_entry(calls, arena, entries, &entry->id,
-                  (struct libgit_entry){
-                      .path = entry->path, .mode = entry->mode, .flags = lasting_flags(entry)});
+        add_entry(
+            calls, arena, entries, &entry->id,
+            (struct libgit_entry){.path = entry->path,
+                                  .mode = entry->mode,
+                                  .flags = lasting_flags(entry),
+                                  .size = entry->file_size,
+                                  .modified = {entry->mtime.seconds, entry->mtime.nanoseconds}});
     }
     calls->git_index_free(index);
     if (arena->failed)
@@ -109,6 +113,41 @@ bool libgit_store_is_ancestor(struct libgit_store *store, const char *id, const 
     if (parse_id(store, descendant, &newer) < 0)
         return false;
     return store->git->calls->git_graph_descendant_of(store->reader, &newer, &older) == 1;
+}
+
+const char *libgit_store_merge_base(struct libgit_store *store, struct arena *arena,
+                                    const char *first, const char *second)
+{
+    char text[LIBGIT_ID_LENGTH + 1];
+    git_oid one, other, base;
+    if (parse_id(store, first, &one) < 0)
+        return NULL;
+    if (parse_id(store, second, &other) < 0)
+        return NULL;
+    if (store->git->calls->git_merge_base(&base, store->reader, &one, &other) < 0)
+        return NULL;
+    return arena_copy(arena, store->git->calls->git_oid_tostr(text, sizeof text, &base));
+}
+
+const char *libgit_store_read_blob(struct libgit_store *store, struct arena *arena, const char *id,
+                                   size_t limit, size_t *size)
+{
+    git_oid parsed;
+    git_object_t type;
+    git_odb_object *object;
+    if (parse_id(store, id, &parsed) < 0)
+        return NULL;
+    const struct libgit_calls *calls = store->git->calls;
+    if (calls->git_odb_read_header(size, &type, store->objects, &parsed) < 0)
+        return NULL;
+    if (*size > limit || calls->git_odb_read(&object, store->objects, &parsed) < 0)
+        return NULL;
+    *size = calls->git_odb_object_size(object);
+    char *copy = arena_alloc(arena, *size + 1);
+    if (copy)
+        memcpy(copy, calls->git_odb_object_data(object), *size);
+    calls->git_odb_object_free(object);
+    return copy;
 }
 
 static void list_commit(const struct libgit_calls *calls, struct arena *arena,
@@ -216,6 +255,18 @@ bool libgit_store_has(struct libgit_store *store, const char *id)
 bool libgit_store_is_ancestor(struct libgit_store *store, const char *id, const char *descendant)
 {
     return false;
+}
+
+const char *libgit_store_merge_base(struct libgit_store *store, struct arena *arena,
+                                    const char *first, const char *second)
+{
+    return NULL;
+}
+
+const char *libgit_store_read_blob(struct libgit_store *store, struct arena *arena, const char *id,
+                                   size_t limit, size_t *size)
+{
+    return NULL;
 }
 
 int libgit_store_read(struct libgit_store *store, struct arena *arena, const char *id,

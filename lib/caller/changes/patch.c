@@ -158,7 +158,7 @@ static bool fits_patch(const struct survey *survey, const struct change *change)
     mode_t mode = change->after;
     if (!mode)
         mode = change->before;
-    if (view_in_repository(change->path))
+    if (change->blobs || view_in_repository(change->path))
         return false;
     if (S_ISREG(mode) || S_ISLNK(mode))
         return true;

@@ -4,6 +4,7 @@
 #include "caller/changes/layer.h"
 #include "common/base/file.h"
 #include "common/base/path.h"
+#include "common/base/quote.h"
 
 #define TEXT_MAX (256 * MIB)
 #define DIGITS "0123456789abcdef"
@@ -60,11 +61,10 @@ const char *repo_read(struct repo *repo, int root, const char *name)
 }
 
 /* A line is "OLD NEW WHO WHEN MESSAGE", and an id of zeros means none. */
-strings repo_read_log(struct repo *repo, int root, const char *name)
+strings repo_parse_log(struct repo *repo, const char *text)
 {
     strings ids = {0};
-    const char *line = repo_read(repo, root, name);
-    for (; line; line = strchr(line, '\n')) {
+    for (const char *line = text; line; line = strchr(line, '\n')) {
         line += strspn(line, "\n");
         const char *new = after(line + strspn(line, DIGITS), " ");
         if (!new || strspn(new, "0") == strspn(new, DIGITS))
@@ -72,6 +72,11 @@ strings repo_read_log(struct repo *repo, int root, const char *name)
         *vec_push(repo->arena, &ids) = arena_slice(repo->arena, new, strspn(new, DIGITS));
     }
     return ids;
+}
+
+strings repo_read_log(struct repo *repo, int root, const char *name)
+{
+    return repo_parse_log(repo, repo_read(repo, root, name));
 }
 
 bool repo_is_id(const char *text)
@@ -82,9 +87,26 @@ bool repo_is_id(const char *text)
     return length == LIBGIT_ID_LENGTH || length == SHA256_ID_LENGTH;
 }
 
+void repo_note(struct repo *repo, const char *sentence, const char *command)
+{
+    struct arena *arena = &repo->survey->arena;
+    struct note note = {.sentence = arena_copy(arena, sentence)};
+    if (!equal(repo->path, ".git"))
+        note.sentence = arena_printf(arena, "in %s, %s", quote_word(arena, repo->path), sentence);
+    if (command)
+        note.command = arena_copy(arena, command);
+    each (other, repo->survey->notes)
+        if (equal(other->sentence, note.sentence) &&
+            equal(text_or(other->command, ""), text_or(command, "")))
+            return;
+    *vec_push(arena, &repo->survey->notes) = note;
+}
+
 void repo_keep_hosts(struct repo *repo, struct change *change)
 {
     if (!change || change->refusal)
+        return;
+    if (change->outcome == OUTCOME_HOSTS_STAYS)
         return;
     size_t index = (size_t)(change - repo->survey->changes.items);
     if (change->makes_room || survey_follows_removal(repo->survey, index)) {
@@ -102,4 +124,12 @@ void repo_refuse(struct change *change, const char *reason)
     change->conflict = true;
     change->refusal = reason;
     change->outcome = OUTCOME_APPLIED;
+}
+
+void repo_dispute(struct repo *repo, struct change *change, const char *dispute)
+{
+    if (!change)
+        return;
+    change->conflict = true;
+    change->dispute = arena_copy(&repo->survey->arena, dispute);
 }

@@ -34,11 +34,16 @@ mode_t repo_mode(struct repo *repo, int root, const char *name);
 const char *repo_read_fd(struct repo *repo, int fd);
 const char *repo_read(struct repo *repo, int root, const char *name);
 /* The commits to which a reflog's entries lead, oldest first. */
+strings repo_parse_log(struct repo *repo, const char *text);
 strings repo_read_log(struct repo *repo, int root, const char *name);
 bool repo_is_id(const char *text);
+/* Adds a sentence for the person. `command` may be NULL. */
+void repo_note(struct repo *repo, const char *sentence, const char *command);
 
 /* Each of these takes NULL for a change. */
 /* The host's version stays, and that is no conflict. */
 void repo_keep_hosts(struct repo *repo, struct change *change);
 /* Makes it a conflict that not even --force overrides. */
 void repo_refuse(struct change *change, const char *reason);
+/* Makes it a conflict that --force settles in the way that `dispute` says. */
+void repo_dispute(struct repo *repo, struct change *change, const char *dispute);

@@ -6,6 +6,7 @@
 
 #include "caller/changes/former.h"
 #include "caller/changes/layer.h"
+#include "caller/changes/repo_commit.h"
 #include "caller/changes/repo_index.h"
 #include "caller/changes/repo_objects.h"
 #include "caller/changes/repo_refs.h"
@@ -93,6 +94,8 @@ static const char *commands_commit(struct repo_refs *refs, const struct checkout
     const struct ref *branch = checkout->commands_branch;
     if (checkout->head && repo_is_id(checkout->commands_head))
         return checkout->commands_head;
+    if (branch && branch->is_moved && repo_is_id(branch->commands))
+        return branch->commands;
     if (checkout->log) {
         strings commits = repo_read_log(repo, repo->survey->upper, repo_name(repo, checkout->log));
         if (commits.count && repo_is_id(commits.items[commits.count - 1]))
@@ -100,7 +103,7 @@ static const char *commands_commit(struct repo_refs *refs, const struct checkout
     }
     if (!branch || !repo_is_id(branch->commands))
         return NULL;
-    if (branch->is_moved || checkout->head)
+    if (checkout->head)
         return branch->commands;
     return NULL;
 }
@@ -127,14 +130,25 @@ static bool has_branch_moved_away(struct repo_refs *refs, const struct checkout 
            former_is_outdated(repo->changes, lower, path_parent(repo->arena, path));
 }
 
+/* Whether the host is still on its branch, and only the command has moved that. */
+static bool is_host_where_it_was(struct repo *repo, const struct checkout *checkout)
+{
+    const struct ref *branch = checkout->hosts_branch;
+    const char *head = repo_path(repo, path_join(repo->arena, checkout->folder, "HEAD"));
+    if (!branch || !branch->is_moved)
+        return false;
+    return !branch->stays && !former_is_outdated(repo->changes, repo->survey->lower, head);
+}
+
 static bool must_stay(struct repo_refs *refs, const struct checkout *checkout)
 {
     if (has_branch_moved_away(refs, checkout))
         return true;
-    const struct change *files[] = {checkout->head, checkout->log, checkout->index};
-    for (size_t i = 0; i < COUNT(files); i++)
-        if (is_conflict(files[i]))
-            return true;
+    if (is_conflict(checkout->head) || is_conflict(checkout->index))
+        return true;
+    /* Even a `git reset` that moves nothing adds to the log. */
+    if (is_conflict(checkout->log) && !is_host_where_it_was(refs->repo, checkout))
+        return true;
     return has_diverged(checkout->hosts_branch) || has_diverged(checkout->commands_branch);
 }
 
@@ -162,12 +176,19 @@ static void choose_sides(struct repo_refs *refs, checkout_list *checkouts)
     }
 }
 
+/* "" if the host's HEAD has none. */
+static const char *hosts_commit(struct repo_refs *refs, const struct checkout *checkout)
+{
+    const char *head = text_or(checkout->hosts_head, "");
+    if (after(head, "ref: "))
+        return repo_refs_hosts_value(refs, after(head, "ref: "));
+    return head;
+}
+
 static bool is_in_hosts_history(struct repo_refs *refs, const struct checkout *checkout,
                                 const char *commit)
 {
-    const char *hosts = checkout->hosts_head;
-    if (after(hosts, "ref: "))
-        hosts = repo_refs_hosts_value(refs, after(hosts, "ref: "));
+    const char *hosts = hosts_commit(refs, checkout);
     return equal(commit, hosts) || libgit_store_is_ancestor(&refs->repo->host, commit, hosts);
 }
 
@@ -200,7 +221,7 @@ static void name_commit(struct repo_refs *refs, const struct checkout *checkout,
     }
     const char *sentence =
         arena_printf(repo->arena, "your HEAD stays, and the command's commits are on %s", name);
-    repo_refs_note(refs, sentence, "merge", name);
+    repo_note(repo, sentence, arena_printf(repo->arena, "git merge %s", name));
 }
 
 /* Such files make sense only with the index and HEAD that they were written for. */
@@ -222,7 +243,6 @@ static void keep_hosts_checkout(struct repo_refs *refs, const struct checkout *c
                                 const char *commit)
 {
     struct repo *repo = refs->repo;
-    libgit_entries committed = {0};
     if (!checkout->hosts_head) {
         repo_refuse(checkout->head, "the host has moved the branch of this new work tree");
         return;
@@ -230,15 +250,17 @@ static void keep_hosts_checkout(struct repo_refs *refs, const struct checkout *c
     repo_keep_hosts(repo, checkout->head);
     repo_keep_hosts(repo, checkout->log);
     refuse_unfinished_work(repo, checkout);
-    if (commit) {
-        if (!is_in_hosts_history(refs, checkout, commit))
-            name_commit(refs, checkout, commit);
-        if (repo_objects_list_files(repo, commit, &committed) == 0)
-            repo_index_leave_to_merge(repo, checkout->folder, &committed);
-        else
-            committed.count = 0;
-    }
-    repo_index_keep_hosts(repo, checkout->folder, &committed);
+    if (commit && !is_in_hosts_history(refs, checkout, commit))
+        name_commit(refs, checkout, commit);
+    repo_index_keep_hosts(repo, checkout->folder, commit);
+}
+
+static void list_locks(struct repo *repo, const struct checkout *checkout)
+{
+    for (const char *const *name = WORDS("index.lock", "HEAD.lock", "packed-refs.lock"); *name;
+         name++)
+        strings_add(&repo->survey->arena, &repo->survey->locks,
+                    repo_path(repo, path_join(repo->arena, checkout->folder, *name)));
 }
 
 /* Git writes these anew for each command. */
@@ -264,7 +286,11 @@ void repo_checkouts_settle(struct repo *repo)
         const char *commit = commands_commit(&refs, checkout);
         if (checkout->stays)
             keep_hosts_checkout(&refs, checkout, commit);
+        if (commit)
+            repo_commit_settle(repo, checkout->folder, commit, hosts_commit(&refs, checkout),
+                               checkout->stays);
         settle_scratch_files(repo, checkout);
+        list_locks(repo, checkout);
         if (commit && !repo_objects_are_complete(repo, commit)) {
             repo_refuse(checkout->head, REFUSAL_PRUNED);
             repo_refuse(checkout->log, REFUSAL_PRUNED);

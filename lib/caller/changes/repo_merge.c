@@ -4,7 +4,10 @@
 #include "caller/changes/layer.h"
 #include "caller/changes/repo_checkouts.h"
 #include "caller/changes/repo_objects.h"
+#include "caller/changes/repo_settings.h"
+#include "caller/changes/uncommitted.h"
 #include "common/base/path.h"
+#include "common/base/quote.h"
 
 /* Whether overwriting or removing this file of a ".git" folder could lose a commit. */
 static bool is_history(const char *inside)
@@ -87,6 +90,7 @@ static void merge(struct repo repo)
             qsort(repo.files.items, repo.files.count, sizeof(struct change *), compare_changes);
         repo_objects_open(&repo);
         repo_checkouts_settle(&repo);
+        repo_settings_settle(&repo);
         repo_objects_close(&repo);
     }
     if (arena.failed)
@@ -107,6 +111,14 @@ static struct repo *entry_for(struct arena *arena, repo_list *repos, const char 
     return added;
 }
 
+/* A git that was killed leaves its lock, which would stop the host's. */
+static bool is_lock(const struct survey *survey, const struct change *change)
+{
+    if (!S_ISREG(change->after) || !ends_with(change->path, ".lock"))
+        return false;
+    return !survey_follows_removal(survey, (size_t)(change - survey->changes.items));
+}
+
 static repo_list group_by_repository(struct arena *arena, struct survey *survey)
 {
     repo_list repos = {0};
@@ -116,6 +128,11 @@ static repo_list group_by_repository(struct arena *arena, struct survey *survey)
         const char *inside = survey_git_folder(change->path);
         if (!inside)
             continue;
+        if (is_lock(survey, change)) {
+            change->conflict = false;
+            change->outcome = OUTCOME_NO_CHANGE;
+            continue;
+        }
         change->is_history = !change_is_to_folder(change) && is_history(inside);
         const char *folder = path_parent(arena, change->path);
         if (!equal(folder, previous))
@@ -152,6 +169,23 @@ static void finish_list(struct survey *survey, bool has_libgit)
     /* These come last, so that their objects are there before them. */
     each (ref, survey->new_refs)
         *vec_push(&survey->arena, &survey->changes) = *ref;
+    each (change, survey->only_committed)
+        *vec_push(&survey->arena, &survey->changes) = *change;
+}
+
+/* No advice holds for changes that cannot be applied. */
+static void note_refusal(struct survey *survey)
+{
+    struct arena *arena = &survey->arena;
+    each (change, survey->changes) {
+        if (!change->refusal)
+            continue;
+        survey->notes.count = 0;
+        *vec_push(arena, &survey->notes) = (struct note){
+            .sentence = arena_printf(arena, "%s cannot be applied, because %s",
+                                     quote_word(arena, change->path), change->refusal)};
+        return;
+    }
 }
 
 int repo_merge_all(struct survey *survey, const struct changes *changes, struct libgit *git,
@@ -170,6 +204,8 @@ int repo_merge_all(struct survey *survey, const struct changes *changes, struct 
         merge(*repo);
     }
     finish_list(survey, has_libgit);
+    uncommitted_note(survey, changes);
+    note_refusal(survey);
     if (survey->arena.failed)
         return fail_memory(err);
     return 0;

@@ -10,7 +10,7 @@
 
 /* A few small trees can name each other so often that they describe billions of files. */
 #define LISTING_MAX (256 * MIB)
-enum { ENTRY_COST = 128 };
+enum { ENTRY_COST = 128, LINEAGE_MAX = 1000 };
 
 /* Such a file describes one side's packs and commits, and git makes it again. */
 static bool is_cache(const char *name)
@@ -180,6 +180,36 @@ bool repo_objects_are_complete(struct repo *repo, const char *id)
         }
     }
     return true;
+}
+
+/* A commit, its first parent, that one's first parent, and so on. */
+static strings lineage(struct repo *repo, const char *commit)
+{
+    strings ids = {0};
+    while (ids.count < LINEAGE_MAX) {
+        libgit_entries entries = {0};
+        if (libgit_store_read(&repo->both, repo->arena, commit, &entries) < 0)
+            break;
+        *vec_push(repo->arena, &ids) = commit;
+        if (entries.count < 2)
+            break;
+        commit = entries.items[1].id;
+    }
+    return ids;
+}
+
+const char *repo_objects_merge_base(struct repo *repo, const char *first, const char *second)
+{
+    const char *base = libgit_store_merge_base(&repo->both, repo->arena, first, second);
+    if (base)
+        return base;
+    /* libgit2 gives up at the edge of a shallow clone. */
+    strings firsts = lineage(repo, first);
+    strings seconds = lineage(repo, second);
+    each (id, firsts)
+        if (strings_have(&seconds, *id))
+            return *id;
+    return NULL;
 }
 
 static int compare_paths(const void *a, const void *b)

@@ -4,34 +4,13 @@
 #include "caller/changes/fingerprint.h"
 #include "caller/changes/former.h"
 #include "caller/changes/repo_objects.h"
+#include "caller/changes/repo_packed.h"
 #include "common/base/path.h"
 #include "common/base/quote.h"
 
 #include <ctype.h>
 
 #define STASH "refs/stash"
-
-static int compare_records(const void *a, const void *b)
-{
-    return strcmp(((const struct path_record *)a)->path, ((const struct path_record *)b)->path);
-}
-
-static path_records parse_packed(struct arena *arena, const char *text)
-{
-    path_records records = {0};
-    while (text && *text) {
-        const char *end = strchrnul(text, '\n');
-        const char *space = memchr(text, ' ', (size_t)(end - text));
-        if (space && *text != '#')
-            *vec_push(arena, &records) = (struct path_record){
-                .path = arena_slice(arena, space + 1, (size_t)(end - space - 1)),
-                .fingerprint = arena_slice(arena, text, (size_t)(space - text))};
-        text = end + strspn(end, "\n");
-    }
-    if (records.count)
-        qsort(records.items, records.count, sizeof *records.items, compare_records);
-    return records;
-}
 
 static const char *packed_value(const path_records *packed, const char *name)
 {
@@ -42,18 +21,18 @@ static void load_packed(struct repo_refs *refs)
 {
     struct repo *repo = refs->repo;
     int lower = repo->survey->lower;
-    refs->hosts_packed = parse_packed(repo->arena, repo_read(repo, lower, "packed-refs"));
+    refs->hosts_packed = repo_packed_parse(repo->arena, repo_read(repo, lower, "packed-refs"));
     refs->commands_packed = refs->hosts_packed;
     refs->former_packed = refs->hosts_packed;
     refs->knows_former_packed = true;
     if (repo_change(repo, "packed-refs"))
         refs->commands_packed =
-            parse_packed(repo->arena, repo_read(repo, repo->survey->upper, "packed-refs"));
+            repo_packed_parse(repo->arena, repo_read(repo, repo->survey->upper, "packed-refs"));
     if (!former_is_outdated(repo->changes, lower, repo_path(repo, "packed-refs")))
         return;
     cleanup_fd int copy = former_open_packed_refs(repo->changes, lower, repo->path);
     const char *text = repo_read_fd(repo, copy);
-    refs->former_packed = parse_packed(repo->arena, text);
+    refs->former_packed = repo_packed_parse(repo->arena, text);
     refs->knows_former_packed = text != NULL;
 }
 
@@ -71,6 +50,12 @@ static const char *former_value(struct repo_refs *refs, const struct ref *ref)
         return ref->hosts;
     if (loose && !equal(loose->known, FINGERPRINT_NOTHING)) {
         cleanup_fd int copy = former_open(refs->repo->changes, loose->known);
+        return repo_read_fd(refs->repo, copy);
+    }
+    /* Both sides may have removed the file, as `git gc` does. */
+    const char *known = path_records_find(&refs->base, repo_path(refs->repo, ref->name));
+    if (known && S_ISREG(fingerprint_type(known))) {
+        cleanup_fd int copy = former_open(refs->repo->changes, known);
         return repo_read_fd(refs->repo, copy);
     }
     if (!refs->knows_former_packed)
@@ -113,16 +98,70 @@ static int compare_refs(const void *a, const void *b)
     return strcmp(((const struct ref *)a)->name, ((const struct ref *)b)->name);
 }
 
+/* Whether the host has this ref, and keeps it. */
+static bool remains(struct repo_refs *refs, const char *name)
+{
+    const struct ref *ref = repo_refs_find(refs, name);
+    if (!*repo_refs_hosts_value(refs, name))
+        return false;
+    return !ref || ref->stays || *ref->commands;
+}
+
+/* Git cannot have both "fix" and "fix/a". Returns the shorter name of such a pair, or NULL. */
+static const char *find_clash(struct repo_refs *refs, const char *name)
+{
+    struct arena *arena = refs->repo->arena;
+    for (const char *above = path_parent(arena, name); path_below(above, "refs");
+         above = path_parent(arena, above))
+        if (remains(refs, above))
+            return above;
+    each (record, refs->hosts_packed)
+        if (path_below(record->path, name) && remains(refs, record->path))
+            return name;
+    each (other, refs->changed)
+        if (path_below(other->name, name) && remains(refs, other->name))
+            return name;
+    return NULL;
+}
+
+static void keep_hosts_within(struct repo *repo, const change_pointers *changes, const char *ref)
+{
+    each (change, *changes) {
+        const char *name = repo_name(repo, *change);
+        if (!path_within(text_or(after(name, "logs/"), name), ref))
+            continue;
+        (*change)->conflict = false;
+        (*change)->outcome = OUTCOME_HOSTS_STAYS;
+    }
+}
+
+static void settle_clashes(struct repo_refs *refs)
+{
+    each (ref, refs->changed) {
+        if (!ref->is_moved || *ref->hosts)
+            continue;
+        const char *clash = find_clash(refs, ref->name);
+        if (!clash)
+            continue;
+        ref->stays = true;
+        keep_hosts_within(refs->repo, &refs->repo->files, clash);
+        keep_hosts_within(refs->repo, &refs->repo->folders, clash);
+    }
+}
+
 void repo_refs_load(struct repo_refs *refs, struct repo *repo)
 {
     *refs = (struct repo_refs){.repo = repo};
     load_packed(refs);
+    if (path_records_load(repo->arena, repo->changes->lock, CHANGES_BASE, &refs->base) < 0)
+        refs->knows_former_packed = false;
     each (change, repo->files)
         if (path_below(repo_name(repo, *change), "refs"))
             add_changed(refs, repo_name(repo, *change));
     add_repacked(refs);
     if (refs->changed.count)
         qsort(refs->changed.items, refs->changed.count, sizeof(struct ref), compare_refs);
+    settle_clashes(refs);
 }
 
 struct ref *repo_refs_find(struct repo_refs *refs, const char *name)
@@ -164,18 +203,6 @@ const char *repo_refs_add(struct repo_refs *refs, const char *folder, const char
     return path_name(name);
 }
 
-void repo_refs_note(struct repo_refs *refs, const char *sentence, const char *command,
-                    const char *name)
-{
-    struct repo *repo = refs->repo;
-    struct arena *arena = &repo->survey->arena;
-    const char *place = "";
-    if (!equal(repo->path, ".git"))
-        place = arena_printf(arena, "in %s, ", quote_word(arena, repo->path));
-    strings_add_once(arena, &repo->survey->notes,
-                     arena_printf(arena, "%s%s: git %s %s", place, sentence, command, name));
-}
-
 /* The change that would give the ref the command's value. */
 static struct change *carrier(struct repo_refs *refs, const struct ref *ref)
 {
@@ -203,7 +230,10 @@ static void keep_commands_value(struct repo_refs *refs, struct ref *ref)
     const char *branch = after(ref->name, "refs/heads/");
     const char *title = text_or(branch, after(ref->name, "refs/tags/"));
     if (!title || !repo_is_id(ref->commands)) {
-        repo_refuse(carrier(refs, ref), "both sides moved a ref that is no branch or tag");
+        repo_refuse(carrier(refs, ref),
+                    arena_printf(&refs->repo->survey->arena,
+                                 "both sides moved %s, which is no branch or tag",
+                                 quote_word(arena, ref->name)));
         return;
     }
     const char *folder = branch ? "refs/heads" : "refs/tags";
@@ -212,9 +242,12 @@ static void keep_commands_value(struct repo_refs *refs, struct ref *ref)
         repo_refuse(carrier(refs, ref), REFUSAL_NAME_TAKEN);
         return;
     }
-    const char *sentence = arena_printf(arena, "your %s stays, and the command's is %s",
-                                        quote_word(arena, title), ref->kept_as);
-    repo_refs_note(refs, sentence, branch ? "merge" : "show", ref->kept_as);
+    const char *yours = arena_printf(arena, "your %s stays", quote_word(arena, title));
+    if (!*ref->hosts)
+        yours = arena_printf(arena, "%s is gone here, or clashes with a name of yours",
+                             quote_word(arena, title));
+    repo_note(refs->repo, arena_printf(arena, "%s, and the command's is %s", yours, ref->kept_as),
+              arena_printf(arena, "git %s %s", branch ? "merge" : "show", ref->kept_as));
 }
 
 static void keep_hosts_value(struct repo_refs *refs, struct ref *ref)
@@ -222,13 +255,41 @@ static void keep_hosts_value(struct repo_refs *refs, struct ref *ref)
     struct repo *repo = refs->repo;
     repo_keep_hosts(repo, repo_change(repo, ref->name));
     repo_keep_hosts(repo, repo_change(repo, path_join(repo->arena, "logs", ref->name)));
-    /* Only a loose ref outranks the command's packed-refs. */
-    bool is_loose = S_ISREG(repo_mode(repo, repo->survey->lower, ref->name));
-    bool is_overruled = !equal(packed_value(&refs->commands_packed, ref->name), ref->hosts);
-    if (!is_loose && is_overruled && *ref->hosts)
-        repo_refuse(repo_change(repo, "packed-refs"), "it would move a ref that the host keeps");
     if (is_worth_keeping(refs, ref))
         keep_commands_value(refs, ref);
+}
+
+/* Says how to get back what only the host's value leads to. Its objects are never removed. */
+static void note_loss(struct repo *repo, const struct ref *ref)
+{
+    const char *verb = "deletes";
+    if (!ref->is_moved || !repo_is_id(ref->hosts))
+        return;
+    if (equal(ref->name, STASH) && repo_change(repo, "logs/" STASH))
+        return;
+    if (*ref->commands) {
+        /* libgit2 reads no repository that uses SHA-256. */
+        if (strlen(ref->hosts) != LIBGIT_ID_LENGTH)
+            return;
+        if (equal(repo_objects_merge_base(repo, ref->commands, ref->hosts), ref->hosts))
+            return;
+        verb = "rewinds or rewrites";
+    }
+    const char *name = quote_word(repo->arena, ref->name);
+    repo_note(repo,
+              arena_printf(repo->arena, "the command %s your %s; this restores it", verb, name),
+              arena_printf(repo->arena, "git update-ref %s %s", name, ref->hosts));
+}
+
+static void keep_commands_stash(struct repo_refs *refs, struct change *log, const char *id)
+{
+    struct repo *repo = refs->repo;
+    const char *name = repo_refs_add(refs, "refs/heads", "stash", id);
+    if (name)
+        repo_note(repo, "your stashes stay, and one of the command's is a branch",
+                  arena_printf(repo->arena, "git stash apply %s", name));
+    else
+        repo_refuse(log, REFUSAL_NAME_TAKEN);
 }
 
 /* The stash is a list, which is kept in the ref's log. */
@@ -239,25 +300,61 @@ static void settle_stash(struct repo_refs *refs)
     struct ref *ref = repo_refs_find(refs, STASH);
     if (!log)
         return;
+    cleanup_fd int copy = former_open(repo->changes, log->known);
+    strings former = repo_parse_log(repo, repo_read_fd(repo, copy));
     strings hosts = repo_read_log(repo, repo->survey->lower, "logs/" STASH);
     strings commands = repo_read_log(repo, repo->survey->upper, "logs/" STASH);
     bool stays = log->conflict || (ref && ref->stays);
     if (stays && ref)
         ref->stays = true;
     each (id, commands) {
-        if (!repo_is_id(*id) || strings_have(&hosts, *id))
+        if (!repo_is_id(*id))
+            continue;
+        if (strings_have(&hosts, *id) || strings_have(&former, *id))
             continue;
         if (!repo_objects_are_complete(repo, *id))
             repo_refuse(log, REFUSAL_PRUNED);
-        if (!stays)
-            continue;
-        const char *name = repo_refs_add(refs, "refs/heads", "stash", *id);
-        if (name)
-            repo_refs_note(refs, "your stashes stay, and one of the command's is a branch",
-                           "stash apply", name);
-        else
-            repo_refuse(log, REFUSAL_NAME_TAKEN);
+        if (stays)
+            keep_commands_stash(refs, log, *id);
     }
+    if (stays)
+        return;
+    each (id, hosts)
+        if (!strings_have(&commands, *id))
+            repo_note(repo, "the command drops a stash of yours; this restores it",
+                      arena_printf(repo->arena, "git stash store %s", *id));
+}
+
+/* Where the command's packed-refs cannot simply be taken, the host's gets the refs that can. */
+static void settle_packed(struct repo_refs *refs)
+{
+    struct repo *repo = refs->repo;
+    struct change *packed = repo_change(repo, "packed-refs");
+    path_records updates = {0};
+    if (!packed || packed->refusal)
+        return;
+    bool needs_merge = packed->conflict;
+    each (ref, refs->changed) {
+        const struct change *loose = repo_change(repo, ref->name);
+        if (ref->stays) {
+            needs_merge = true;
+            continue;
+        }
+        if (loose && loose->after)
+            continue;
+        if (!*ref->commands || repo_is_id(ref->commands))
+            *vec_push(repo->arena, &updates) =
+                (struct path_record){.path = ref->name, .fingerprint = ref->commands};
+    }
+    if (!needs_merge)
+        return;
+    repo_keep_hosts(repo, packed);
+    if (packed->refusal || !updates.count)
+        return;
+    packed->outcome = OUTCOME_APPLIED;
+    packed->contents = repo_packed_update(&repo->survey->arena, &refs->hosts_packed, &updates);
+    if (packed->before)
+        packed->after = packed->before;
 }
 
 static bool names_pruned_commit(struct repo *repo, const char *log)
@@ -306,11 +403,13 @@ void repo_refs_settle(struct repo_refs *refs)
             ref->kept_as = after(ref->name, "refs/heads/");
             if (loose)
                 loose->conflict = false;
+            note_loss(repo, ref);
         }
         bool is_carried_over = !ref->stays || ref->kept_as;
         if (is_carried_over && !repo_objects_are_complete(repo, ref->commands))
             repo_refuse(carrier(refs, ref), REFUSAL_PRUNED);
     }
+    settle_packed(refs);
     settle_logs(repo);
     settle_folders(repo);
 }

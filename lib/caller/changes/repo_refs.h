@@ -19,6 +19,7 @@ struct repo_refs {
     /* The entries of packed-refs, with each value in place of a fingerprint. */
     path_records hosts_packed, commands_packed, former_packed;
     bool knows_former_packed;
+    path_records base; /* The changes folder's records. */
 };
 
 void repo_refs_load(struct repo_refs *refs, struct repo *repo);
@@ -33,6 +34,3 @@ void repo_refs_settle(struct repo_refs *refs);
  */
 const char *repo_refs_add(struct repo_refs *refs, const char *folder, const char *title,
                           const char *id);
-/* Adds a sentence for the person, with a git command that ends in `name`. */
-void repo_refs_note(struct repo_refs *refs, const char *sentence, const char *command,
-                    const char *name);

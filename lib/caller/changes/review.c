@@ -86,6 +86,14 @@ static void add_fold(struct buf *out, const struct fold *fold)
     buf_puts(out, "; --summary lists each)\n");
 }
 
+/* A command is sbx's own text, and is printed as a mark so that no break gets copied with it. */
+static void print_note(struct printer *out, struct arena *arena, const struct note *note)
+{
+    printer_line(out, "note     ", note->sentence, strlen(note->sentence));
+    if (note->command)
+        printer_line(out, arena_printf(arena, "         %s", note->command), "", 0);
+}
+
 int sbx_changes_write_review(const char *folder, int fd, sbx_error **err)
 {
     cleanup_printer struct printer out = {.fd = fd, .width = width_of(fd)};
@@ -105,7 +113,12 @@ int sbx_changes_write_review(const char *folder, int fd, sbx_error **err)
         return -1;
     each (fold, folds.folded)
         add_fold(&lines, fold);
-    summary_add_ending(&lines, &view);
+    summary_add_omissions(&lines, &view);
+    printer_lines(&out, &lines);
+    each (note, view.survey.notes)
+        print_note(&out, &view.survey.arena, note);
+    buf_truncate(&lines, 0);
+    summary_add_count(&lines, &view);
     printer_lines(&out, &lines);
     if (unshown)
         printer_format(&out, "! the contents of %zu of them are not shown", unshown);

@@ -75,21 +75,25 @@ void summary_add_change(struct buf *out, const struct change *change)
         buf_puts(out, " (the host's stays)");
     if (change->outcome == OUTCOME_COMMITTED)
         buf_puts(out, " (only in the command's commit)");
+    if (change->outcome == OUTCOME_SET_ASIDE)
+        buf_puts(out, " (set aside until you merge)");
     if (change->conflict)
         buf_puts(out, " (conflict: changed on the host too)");
     buf_puts(out, "\n");
 }
 
-void summary_add_ending(struct buf *out, const struct view *view)
+void summary_add_omissions(struct buf *out, const struct view *view)
 {
-    size_t count = view->survey.changes.count;
     each (omission, view->survey.omissions) {
         buf_puts(out, "left out ");
         summary_add_name(out, omission->path);
         buf_printf(out, " (%s)\n", omission->reason);
     }
-    each (note, view->survey.notes)
-        buf_printf(out, "note     %s\n", *note);
+}
+
+void summary_add_count(struct buf *out, const struct view *view)
+{
+    size_t count = view->survey.changes.count;
     if (!count && !view->survey.omissions.count) {
         buf_puts(out, "No pending changes.\n");
         return;
@@ -109,7 +113,10 @@ char *sbx_changes_summary(const char *folder, sbx_error **err)
         return NULL;
     each (change, view.survey.changes)
         summary_add_change(&text, change);
-    summary_add_ending(&text, &view);
+    summary_add_omissions(&text, &view);
+    each (note, view.survey.notes)
+        buf_printf(&text, "note     %s\n", note_as_line(&view.survey.arena, note));
+    summary_add_count(&text, &view);
     if (text.failed)
         error_set(err, ENOMEM, "out of memory");
     return buf_take(&text);

@@ -7,5 +7,7 @@
 void summary_add_name(struct buf *out, const char *path);
 /* Appends the line for one change. */
 void summary_add_change(struct buf *out, const struct change *change);
-/* Appends a line for each change that is left out, and the count of the others. */
-void summary_add_ending(struct buf *out, const struct view *view);
+/* Appends a line for each change that is left out. */
+void summary_add_omissions(struct buf *out, const struct view *view);
+/* Appends the line that counts the others. */
+void summary_add_count(struct buf *out, const struct view *view);

@@ -20,7 +20,19 @@ enum outcome {
     OUTCOME_APPLIED,
     OUTCOME_HOSTS_STAYS,
     OUTCOME_COMMITTED, /* The command's commit has it, and the host keeps its own HEAD. */
+    OUTCOME_SET_ASIDE, /* It would be in the way of merging that commit. */
     OUTCOME_NO_CHANGE  /* Such as a refreshed index. It is taken off the list. */
+};
+
+/* A file as a commit has it. `data` is NULL if it was not read. */
+struct blob {
+    const char *data;
+    size_t size;
+};
+
+/* What a commit changes, where no file of the command's shows that. */
+struct blobs {
+    struct blob before, after;
 };
 
 /*
@@ -34,9 +46,12 @@ struct change {
     struct timespec modified; /* Of the new version. */
     struct host_version host;
     const char *known;    /* The fingerprint of what the host had. */
-    const char *contents; /* Of a ref that sbx itself makes; otherwise NULL. */
+    const char *contents; /* Of a file that sbx itself makes or merges; otherwise NULL. */
     const char *refusal;  /* Why not even --force overrides the conflict, or NULL. */
+    const char *dispute;  /* Words a conflict in which --force overwrites nothing, or is NULL. */
+    const struct blobs *blobs; /* NULL unless the change is only in a commit. */
     enum outcome outcome;
+    bool is_committed; /* The command's commit changes this path. */
     bool is_history;   /* The host's version may be all that leads to a commit. */
     bool conflict;     /* The host changed it too. */
     bool makes_room;   /* A removal, at or below a path that gets another type. */
@@ -69,6 +84,18 @@ struct outdated {
     bool in_opaque_folder;
 };
 
+/* A sentence for the person, and a command to copy or NULL. Both are safe to print. */
+struct note {
+    const char *sentence, *command;
+};
+
+static inline const char *note_as_line(struct arena *arena, const struct note *note)
+{
+    if (!note->command)
+        return note->sentence;
+    return arena_printf(arena, "%s: %s", note->sentence, note->command);
+}
+
 struct survey {
     struct arena arena;
     int upper, lower;
@@ -78,8 +105,9 @@ struct survey {
     VEC(struct outdated) outdated; /* Only before a run. A folder follows its contents. */
     strings leftovers; /* What an `apply` that was cut short has staged in the workspace. */
     /* Set by repo_merge_all. */
-    VEC(struct change) new_refs;
-    strings notes;      /* Where the command's commits go, and how to merge them. */
+    VEC(struct change) new_refs, only_committed;
+    VEC(struct note) notes;
+    strings locks;      /* The paths that exist while the host's git is at work. */
     bool misses_libgit; /* It might have settled a conflict. */
 };
 

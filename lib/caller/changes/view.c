@@ -43,20 +43,36 @@ static int read_version(int root, const char *path, mode_t mode, struct buf *out
 static int read_versions(const struct survey *survey, const struct change *change,
                          struct versions *versions)
 {
-    if (change->contents) {
-        buf_puts(&versions->after, change->contents);
-        return 0;
-    }
     if (larger((uint64_t)change_old_size(change), (uint64_t)change->size) >= FILE_MAX)
         return fail_with(EFBIG);
     if (read_version(survey->lower, change->path, change->before, &versions->before) < 0)
         return -1;
+    if (change->contents) {
+        buf_puts(&versions->after, change->contents);
+        return 0;
+    }
     return read_version(survey->upper, change->path, change->after, &versions->after);
+}
+
+static int read_blobs(const struct blobs *blobs, struct versions *versions, const char **why_not,
+                      sbx_error **err)
+{
+    if (!blobs->before.data || !blobs->after.data) {
+        *why_not = "it is missing, or the commit is too large";
+        return 1;
+    }
+    buf_add(&versions->before, blobs->before.data, blobs->before.size);
+    buf_add(&versions->after, blobs->after.data, blobs->after.size);
+    if (versions->before.failed || versions->after.failed)
+        return fail_memory(err);
+    return 0;
 }
 
 int view_read(struct view *view, const struct change *change, struct versions *versions,
               const char **why_not, sbx_error **err)
 {
+    if (change->blobs)
+        return read_blobs(change->blobs, versions, why_not, err);
     if (read_versions(&view->survey, change, versions) == 0)
         return 0;
     int code = errno;

@@ -51,8 +51,8 @@ static int create_file(const struct write_step *step)
     return close(fd_take(&to));
 }
 
-/* A ref gets the permissions of its folder, as in a repository that a group shares. */
-static int create_ref(const struct write_step *step)
+/* A new ref gets the permissions of its folder, as in a repository that a group shares. */
+static int create_from_contents(const struct write_step *step)
 {
     const char *contents = step->change->contents;
     struct stat folder;
@@ -64,7 +64,10 @@ static int create_ref(const struct write_step *step)
         return -1;
     if (fd_write_all(to, contents, strlen(contents)) < 0)
         return -1;
-    if (fchmod(to, folder.st_mode & 0666) < 0)
+    mode_t mode = step->change->before;
+    if (!mode)
+        mode = folder.st_mode;
+    if (fchmod(to, mode & 0666) < 0)
         return -1;
     return close(fd_take(&to));
 }
@@ -77,7 +80,7 @@ static int create(const struct write_step *step)
     else if (S_ISLNK(step->change->after))
         result = create_link(step);
     else if (step->change->contents)
-        result = create_ref(step);
+        result = create_from_contents(step);
     else
         result = create_file(step);
     if (result < 0)

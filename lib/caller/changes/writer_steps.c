@@ -138,7 +138,8 @@ int writer_check_host(const struct workspace_writer *writer, const struct change
 {
     struct survey *survey = writer->survey;
     struct stat now;
-    if (writer->force && !change->is_history)
+    bool is_irreplaceable = change->is_history || change->contents;
+    if (writer->force && !is_irreplaceable)
         return 0;
     if (layer_look(survey->lower, change->path, &now) < 0)
         return fail_on(survey, "look at", change->path, err);
