@@ -45,6 +45,7 @@ common_sources = files(
   'protect/glob.c',
   'protect/protected.c',
   'protect/protected_names.c',
+  'protect/protected_search.c',
   'protect/set_aside.c',
   'protect/tree_walk.c',
   'wire/messages.c',

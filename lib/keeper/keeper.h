@@ -100,7 +100,8 @@ struct keeper {
     strings degraded;
 
     struct arena protected_arena;
-    protected_list protected_files; /* As they were last seen. */
+    struct protected_view protected_view; /* As the files were last seen. */
+    bool idle_since_review;               /* No command has had a process since then. */
 
     struct network *network; /* NULL if the sandbox has no network namespace to serve. */
     struct run *runs;        /* The newest first. */

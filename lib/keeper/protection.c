@@ -1,9 +1,31 @@
 /* Keeps the protected files in view, and their guards in place, from one command to the next. */
+#include "common/base/quote.h"
 #include "init/guards.h"
 #include "init/privileges.h"
 #include "keeper/keeper.h"
 
 #include <sys/wait.h>
+
+static unsigned review_flags(const struct keeper *keeper, bool report_new)
+{
+    unsigned flags = 0;
+    if (!keeper->idle_since_review)
+        flags |= REVIEW_SET_ASIDE;
+    if (report_new)
+        flags |= REVIEW_REPORT_NEW;
+    return flags;
+}
+
+static void report_bound(struct run *run, const char *path)
+{
+    struct arena *arena = &run->arena;
+    strings_add_once(
+        arena, &run->result.notes,
+        arena_printf(arena,
+                     "%s has too many entries, or lies too deep, so not all repositories and "
+                     ".envrc files there are protected (use a cow workspace)",
+                     quote_word(arena, path)));
+}
 
 int protection_review(struct keeper *keeper, struct run *run, bool report_new, sbx_error **err)
 {
@@ -12,14 +34,17 @@ int protection_review(struct keeper *keeper, struct run *run, bool report_new, s
     if (!keeper->plan.keeper.protects_files)
         return 0;
     sticky_error_reset();
-    protected_list now;
+    struct protected_view now;
     if (keeper->activated)
-        now = protected_review(&arena, &keeper->plan, &keeper->protected_files, report_new, &notes);
+        now = protected_review(&arena, &keeper->plan, &keeper->protected_view,
+                               review_flags(keeper, report_new), &notes);
     else
         now = protected_find(&arena, &keeper->plan);
     if (run) {
         each (note, notes)
             strings_add(&run->arena, &run->result.notes, *note);
+        if (now.unsearched)
+            report_bound(run, now.unsearched);
     }
     if (sticky_error_check("search for the files to protect", err) < 0) {
         arena_free(&arena);
@@ -27,7 +52,8 @@ int protection_review(struct keeper *keeper, struct run *run, bool report_new, s
     }
     arena_free(&keeper->protected_arena);
     keeper->protected_arena = arena;
-    keeper->protected_files = now;
+    keeper->protected_view = now;
+    keeper->idle_since_review = keeper->limiter.init_alone;
     return 0;
 }
 

@@ -26,7 +26,8 @@ static int protect_files(struct keeper *keeper, struct run *run, struct launch *
     /* Between the commands of a session, a new file is most likely the user's own. */
     if (protection_review(keeper, run, false, err) < 0)
         return -1;
-    run->result.read_only = protected_inside(&run->arena, &keeper->plan, &keeper->protected_files);
+    run->result.read_only =
+        protected_inside(&run->arena, &keeper->plan, &keeper->protected_view.files);
     each (path, launch->read_only)
         strings_add(&run->arena, &run->result.read_only, *path);
     if (sticky_error_check("list the files to protect", err) < 0)
@@ -73,6 +74,7 @@ static int launch_run(struct keeper *keeper, struct run *run, sbx_error **err)
         return -1;
     usage_begin(keeper, run);
     keeper->activated = true;
+    keeper->idle_since_review = false;
     launch.id = run->id;
     return send_to_init(keeper, &launch, &run->request, err);
 }

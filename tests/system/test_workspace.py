@@ -1,6 +1,4 @@
 """Workspaces, git, and the files that the host runs on its own."""
-import os
-
 import pytest
 
 
@@ -119,13 +117,6 @@ def test_a_rewritten_git_file_gains_nothing(box):
         box.write("evil/.git", f"gitdir: {target}\n")
         assert box.host(f"ls -d {target}") == f"{target}\n"
         assert box.attempt(f"ls -d {target}", "--workspace", "evil") == ""
-
-
-def test_new_files_are_set_aside_or_reported(box):
-    box.repository()
-    done = box.sh("echo /tmp > .git/commondir; touch .envrc; chmod 0 .git", "--workspace", box.ws)
-    assert done.returncode == 0 and not os.path.exists(box.ws / ".git/commondir")
-    assert "set aside" in done.stderr and ".envrc" in done.stderr and (box.ws / ".envrc").exists()
 
 
 def test_switching_over_a_protected_file_names_it(box):

@@ -39,7 +39,7 @@ int survey_mark_protected(struct survey *survey, const struct changes *changes, 
     if (!survey->changes.count)
         return 0;
     sticky_error_reset();
-    protected_list files = protected_find(&arena, &(struct plan){.mounts = {&whole, 1}});
+    protected_list files = protected_find(&arena, &(struct plan){.mounts = {&whole, 1}}).files;
     if (sticky_error_check("search for the protected files", err) < 0)
         return -1;
     each (change, survey->changes) {
