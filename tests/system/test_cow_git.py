@@ -327,6 +327,7 @@ def test_the_printed_steps_give_the_commands_files(me):
 
 
 def test_a_shallow_clone_has_a_merge_base_too(me):
+    me.env["ASAN_OPTIONS"] = "detect_leaks=0"  # libgit2 1.5 does not free its queue when its walk meets a missing parent.
     me.repository()
     me.host(commit("second") + "git clone -q --depth 1 file://$PWD ../short; cp .git/config ../short/.git; rm -rf .git; mv ../short/.git .")
     both(me, commit("theirs"), commit("mine"))
