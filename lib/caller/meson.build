@@ -20,6 +20,7 @@ caller_sources = files(
   'changes/printer.c',
   'changes/protected_changes.c',
   'changes/repo.c',
+  'changes/repo_advice.c',
   'changes/repo_checkouts.c',
   'changes/repo_commit.c',
   'changes/repo_comparison.c',

@@ -372,3 +372,47 @@ def test_what_one_side_removed_does_not_come_back(me, commands, hosts, steps, re
     assert "your main stays" not in ctl(me, "diff", "--summary").stdout
     assert [step.split()[1] for step in apply(me)] == steps
     assert me.host("git for-each-ref --format='%(refname:short)' | cut -d- -f1").split() == refs.split()
+
+
+@pytest.mark.parametrize("commands", ["", "echo 2 > other; git add other; git commit -qm theirs", "echo 2 >> file; git commit -qam theirs"])
+def test_an_edit_of_an_older_version_is_a_conflict(me, commands):
+    me.repository()
+    me.host("git branch old; echo committed >> file; git commit -qam later")
+    both(me, f"git switch -q old; {commands}\necho edit >> file", commit("mine"))
+    assert "conflict: file was edited at a commit that lacks a change of yours" in ctl(me, "apply").stderr
+    assert me.host("git status -s; cat file") == "one\ncommitted\n"
+
+
+@pytest.mark.parametrize("commands", [
+    "echo 2 >> file; git commit -qam theirs; rm file", commit("new") + "git mv new other", "echo 2 >> file; git commit -qam theirs; echo one > file",
+    "git rm -q --cached file; echo file > .gitignore; git add .gitignore; git commit -qm theirs", commit("key") + "chmod 600 key",
+], ids=["removed", "renamed", "undone", "untracked", "private"])
+def test_the_printed_steps_end_in_the_commands_last_state(me, commands):
+    state = "for name in file new other key; do [ ! -e $name ] || { stat -c '%n %a' $name; cat $name; }; done"
+    me.repository()
+    expected = me.host(f"cp -a . ../outside; cd ../outside; {commands}\n{state}")
+    both(me, commands, commit("mine"))
+    me.host("\n".join(apply(me)))
+    assert me.host(state) == expected
+
+
+def test_no_name_that_needs_quotes_is_in_a_step(me):
+    me.repository()
+    both(me, "touch '$(touch ran)'; git add .; git commit -qm theirs; rm ./*ran*", commit("mine"))
+    assert "after the merge, remove" in ctl(me, "diff", "--summary").stdout
+    assert [step.split()[1] for step in apply(me)] == ["merge"]
+
+
+@pytest.mark.parametrize("start, commands, hosts, notes", [
+    ("echo local > .gitignore", "echo theirs > local; git add -f local; git commit -qm theirs", "echo mine > local;" + commit("mine"),
+     ["your main stays", "before the merge, move away"]),
+    ("", "echo 2 >> file; git commit -qam theirs", commit("mine") + "echo 3 >> file", ["your main stays", "before the merge, commit or stash"]),
+    (commit("second"), "git commit -q --amend -m reworded", commit("mine") + "echo 3 >> second", ["your main stays"]),
+    ("git switch -qc wip;" + commit("wip") + "git switch -q main", "git switch -q wip", commit("mine"), ["your HEAD stays, and the command ended on wip"]),
+], ids=["ignored", "edited", "amended", "no-commit"])
+def test_the_notes_say_what_is_in_the_merges_way_and_no_more(me, start, commands, hosts, notes):
+    me.repository()
+    me.host(start)
+    both(me, commands, hosts)
+    said = re.findall("^note +(.*)", ctl(me, "diff", "--summary").stdout, re.M)
+    assert len(said) == len(notes) and all(map(str.startswith, said, notes)), said

@@ -68,7 +68,7 @@ static int check_conflicts(struct survey *survey, sbx_error **err)
         buf_puts(&names, " and more");
     return fail(err, EEXIST,
                 "conflict: %s changed on the host meanwhile, so nothing was applied (see "
-                "sbx-ctl diff; --force overwrites)",
+                "sbx-ctl diff; --force overwrites or removes yours)",
                 buf_text(&names));
 }
 

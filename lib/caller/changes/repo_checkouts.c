@@ -209,8 +209,15 @@ static void name_commit(struct repo_refs *refs, const struct checkout *checkout,
     const char *own = after(checkout->commands_head, "ref: refs/heads/");
     if (own && quote_is_word(own)) {
         const char *full_name = after(checkout->commands_head, "ref: ");
-        if (!checkout->commands_branch && equal(repo_refs_hosts_value(refs, full_name), commit))
-            name = own;
+        if (!checkout->commands_branch && equal(repo_refs_hosts_value(refs, full_name), commit)) {
+            repo_note(
+                repo,
+                arena_printf(repo->arena,
+                             "your HEAD stays, and the command ended on %s, which you have already",
+                             own),
+                NULL);
+            return;
+        }
     }
     if (!name)
         name = repo_refs_add(refs, "refs/heads", "HEAD", commit);

@@ -3,6 +3,7 @@
 
 #include "caller/changes/former.h"
 #include "caller/changes/layer.h"
+#include "caller/changes/repo_advice.h"
 #include "caller/changes/repo_comparison.h"
 #include "caller/changes/repo_index.h"
 #include "caller/changes/repo_work_tree.h"
@@ -58,6 +59,10 @@ static bool is_unexpected(const struct comparison *comparison, const struct diff
     struct repo *repo = comparison->repo;
     struct stat file;
     if (difference->is_pending || entry_is_submodule(difference->after))
+        return false;
+    const struct libgit_entry *hosts =
+        repo_index_find(&comparison->host.committed, difference->path);
+    if (comparison->stays && entry_is_same(hosts, difference->after))
         return false;
     if (difference->after)
         return !repo_index_matches_file(repo, difference->after, repo->survey->lower, path);
@@ -127,6 +132,8 @@ void repo_commit_settle(struct repo *repo, const char *folder, const char *commi
         return;
     }
     list_unshown(&comparison);
-    if (stays)
-        repo_work_tree_settle(&comparison);
+    if (!stays)
+        return;
+    repo_work_tree_settle(&comparison);
+    repo_advice_add(&comparison);
 }

@@ -99,6 +99,7 @@ static void match_with_files(const struct comparison *comparison)
             continue;
         change->is_committed = true;
         difference->is_pending = true;
+        difference->is_removed = !change->after && !change->makes_room;
         if (change->after)
             difference->is_shown =
                 repo_index_matches_file(repo, difference->after, repo->survey->upper, change->path);

@@ -8,7 +8,8 @@ struct difference {
     const char *path;
     const struct libgit_entry *before, *after;
     bool is_pending; /* The command has changed the file too. */
-    bool is_shown;   /* That change has the commit's very contents. */
+    bool is_removed; /* That change removes it. */
+    bool is_shown;   /* It has the commit's very contents. */
 };
 
 /* One side's work tree. */

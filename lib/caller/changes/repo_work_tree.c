@@ -1,10 +1,8 @@
 /* Git refuses to merge over a file that differs from HEAD, so such files are not written. */
 #include "caller/changes/repo_work_tree.h"
 
-#include "caller/changes/layer.h"
 #include "caller/changes/repo_index.h"
 #include "common/base/path.h"
-#include "common/base/quote.h"
 
 /* Whether the merge writes or removes a file at this path or above it. */
 static bool is_at_or_below_difference(const struct comparison *comparison, const char *name)
@@ -34,6 +32,15 @@ static bool is_in_the_way(const struct comparison *comparison, const char *name)
                    sizeof(struct difference), compare_start) != NULL;
 }
 
+/* Git keeps only the executable bit, so a merge would make this file readable to others. */
+static bool is_made_private(const struct change *change)
+{
+    const mode_t others_read = S_IRGRP | S_IROTH;
+    if (!S_ISREG(change->after) || change->after == change->before)
+        return false;
+    return (change->after & others_read) != others_read;
+}
+
 static enum outcome outcome_for_merge(const struct comparison *comparison,
                                       const struct change *change, const char *name)
 {
@@ -51,7 +58,8 @@ static enum outcome outcome_for_merge(const struct comparison *comparison,
             return OUTCOME_APPLIED;
         return OUTCOME_COMMITTED;
     }
-    if (difference && comparison_is_clean(comparison, &comparison->command, name))
+    if (difference && !is_made_private(change) &&
+        comparison_is_clean(comparison, &comparison->command, name))
         return OUTCOME_COMMITTED;
     if (is_in_the_way(comparison, name))
         return OUTCOME_SET_ASIDE;
@@ -90,6 +98,27 @@ static void settle_files(const struct comparison *comparison)
             continue;
         if (is_behind(comparison, change, name))
             change->outcome = OUTCOME_HOSTS_STAYS;
+    }
+}
+
+/* The command's version of such a file would take back what the host has committed to it. */
+static void dispute_edits_of_older_versions(const struct comparison *comparison)
+{
+    struct repo *repo = comparison->repo;
+    each (change, repo->survey->changes) {
+        const char *name = comparison_name(comparison, change);
+        if (!name || change->conflict || change_is_to_folder(change))
+            continue;
+        if (change->outcome != OUTCOME_APPLIED && change->outcome != OUTCOME_SET_ASIDE)
+            continue;
+        const struct libgit_entry *hosts = repo_index_find(&comparison->host.committed, name);
+        if (entry_is_same(hosts, repo_index_find(&comparison->base, name)))
+            continue;
+        if (entry_is_same(hosts, repo_index_find(&comparison->command.committed, name)))
+            continue;
+        repo_dispute(repo, change,
+                     "was edited at a commit that lacks a change of yours to it; --force takes the "
+                     "command's version");
     }
 }
 
@@ -143,45 +172,9 @@ static void settle_folders(const struct comparison *comparison)
     }
 }
 
-static void note_files_behind(const struct comparison *comparison)
-{
-    struct repo *repo = comparison->repo;
-    each (change, repo->survey->changes) {
-        if (change->outcome != OUTCOME_HOSTS_STAYS || !comparison_name(comparison, change))
-            continue;
-        repo_note(repo,
-                  arena_printf(repo->arena,
-                               "the command went to %.8s, which lacks commits of yours; your files "
-                               "stay as those left them, such as %s",
-                               comparison->commit, quote_word(repo->arena, change->path)),
-                  NULL);
-        return;
-    }
-}
-
-static void note_hosts_edits(const struct comparison *comparison)
-{
-    struct repo *repo = comparison->repo;
-    each (difference, comparison->differences) {
-        const char *path = path_join(repo->arena, comparison->tree, difference->path);
-        struct stat file;
-        if (layer_look(repo->survey->lower, path, &file) < 0 || !S_ISREG(file.st_mode))
-            continue;
-        if (comparison_is_clean(comparison, &comparison->host, difference->path))
-            continue;
-        repo_note(repo,
-                  arena_printf(repo->arena,
-                               "commit or stash your own edits before you merge, such as to %s",
-                               quote_word(repo->arena, path)),
-                  NULL);
-        return;
-    }
-}
-
 void repo_work_tree_settle(const struct comparison *comparison)
 {
     settle_files(comparison);
     settle_folders(comparison);
-    note_files_behind(comparison);
-    note_hosts_edits(comparison);
+    dispute_edits_of_older_versions(comparison);
 }

@@ -48,7 +48,7 @@ struct change {
     const char *known;    /* The fingerprint of what the host had. */
     const char *contents; /* Of a file that sbx itself makes or merges; otherwise NULL. */
     const char *refusal;  /* Why not even --force overrides the conflict, or NULL. */
-    const char *dispute;  /* Words a conflict in which --force overwrites nothing, or is NULL. */
+    const char *dispute;  /* Words a conflict of its own kind, with what --force does; or NULL. */
     const struct blobs *blobs; /* NULL unless the change is only in a commit. */
     enum outcome outcome;
     bool is_committed; /* The command's commit changes this path. */
