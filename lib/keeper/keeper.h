@@ -218,7 +218,7 @@ void usage_report(struct keeper *keeper, struct run *run);
 
 /* protection.c */
 /* Looks at the protected files again. What there is to say goes to `run`, which may be NULL. */
-int protection_review(struct keeper *keeper, struct run *run, bool report_new, sbx_error **err);
+int protection_review(struct keeper *keeper, struct run *run, sbx_error **err);
 /* Lays the guards from outside, where init has given up the right to mount. */
 int protection_renew(const struct keeper *keeper, const struct launch *launch, sbx_error **err);
 

@@ -6,16 +6,6 @@
 
 #include <sys/wait.h>
 
-static unsigned review_flags(const struct keeper *keeper, bool report_new)
-{
-    unsigned flags = 0;
-    if (!keeper->idle_since_review)
-        flags |= REVIEW_SET_ASIDE;
-    if (report_new)
-        flags |= REVIEW_REPORT_NEW;
-    return flags;
-}
-
 static void report_bound(struct run *run, const char *path)
 {
     struct arena *arena = &run->arena;
@@ -27,7 +17,7 @@ static void report_bound(struct run *run, const char *path)
                      quote_word(arena, path)));
 }
 
-int protection_review(struct keeper *keeper, struct run *run, bool report_new, sbx_error **err)
+int protection_review(struct keeper *keeper, struct run *run, sbx_error **err)
 {
     struct arena arena = {0};
     strings notes = {0};
@@ -35,9 +25,9 @@ int protection_review(struct keeper *keeper, struct run *run, bool report_new, s
         return 0;
     sticky_error_reset();
     struct protected_view now;
-    if (keeper->activated)
-        now = protected_review(&arena, &keeper->plan, &keeper->protected_view,
-                               review_flags(keeper, report_new), &notes);
+    /* What appeared while the sandbox had no process is the person's own. */
+    if (keeper->activated && !keeper->idle_since_review)
+        now = protected_review(&arena, &keeper->plan, &keeper->protected_view, &notes);
     else
         now = protected_find(&arena, &keeper->plan);
     if (run) {

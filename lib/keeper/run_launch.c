@@ -23,8 +23,7 @@ static void take_settings(const struct run_rules *rules, const struct launch *la
 static int protect_files(struct keeper *keeper, struct run *run, struct launch *launch,
                          sbx_error **err)
 {
-    /* Between the commands of a session, a new file is most likely the user's own. */
-    if (protection_review(keeper, run, false, err) < 0)
+    if (protection_review(keeper, run, err) < 0)
         return -1;
     run->result.read_only =
         protected_inside(&run->arena, &keeper->plan, &keeper->protected_view.files);

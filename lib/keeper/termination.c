@@ -71,7 +71,7 @@ static uint64_t flush_deadline(const struct run *run)
 
 static void report_new_protected_files(struct keeper *keeper, struct run *run)
 {
-    if (protection_review(keeper, run, true, NULL) < 0)
+    if (protection_review(keeper, run, NULL) < 0)
         strings_add(
             &run->arena, &run->result.notes,
             "the search for new protected files failed: look at the workspace's .git yourself");
@@ -130,7 +130,7 @@ void sandbox_finish(struct keeper *keeper)
         run_cleared(keeper, run);
     /* Background processes may have planted files since the last command ended. */
     if (keeper->plan.keeper.keeps_leftovers && keeper->activated)
-        (void)protection_review(keeper, NULL, false, NULL);
+        (void)protection_review(keeper, NULL, NULL);
 }
 
 void sandbox_end(struct keeper *keeper, sbx_outcome outcome, const char *message)

@@ -103,3 +103,36 @@ def test_many_folders_or_submodules_do_not_end_the_protection(me):
     assert me.ok(probe, "--workspace", me.ws, "--unprotect", ".") == "600\n"
     me.host("seq 4000 5100 | xargs mkdir")
     assert me.sh("true", "--workspace", me.ws).stderr.count("has too many entries") == 1
+
+
+@pytest.mark.parametrize("start, tree", [
+    ("git clone -q . ../up; git -c protocol.file.allow=always submodule -q add ../up sub", "sub"),
+    ("git clone -q --bare . .bare; rm -rf .git file; echo 'gitdir: ./.bare' > .git; git worktree add -q main", "main"),
+], ids=["submodule", "bare"])
+def test_the_persons_sparse_checkout_stays_while_a_job_runs(me, start, tree):
+    me.repository()
+    me.host(start)
+    client = Client(me, "--workspace", me.ws)
+    session = client.session()
+    client.run("touch began; sleep 60", session=session, background=True)
+    assert eventually((me.ws / "began").exists)
+    me.host(f"git -C {tree} sparse-checkout set src")
+    for _ in range(2):
+        client.text("true", session=session)
+    assert moved(me) == [] and me.host(f"git -C {tree} sparse-checkout list") == "src\n"
+
+
+def test_another_work_tree_is_no_harmless_setting(me):
+    me.repository()
+    me.host("git clone -q . ../up; git -c protocol.file.allow=always submodule -q add ../up sub")
+    me.ok("mkdir other; git config -f .git/modules/sub/config.worktree core.worktree ../../../other", "--workspace", me.ws)
+    assert moved(me) == [".git/modules/sub/config.worktree"]
+
+
+def test_what_a_background_process_makes_is_reported_with_the_next_call(box):
+    client = Client(box, "--workspace", box.ws)
+    session = client.session()
+    client.text("(until [ -e go ]; do sleep 0.02; done; touch .envrc) >/dev/null 2>&1 &", session=session)
+    box.host("touch go")
+    assert eventually((box.ws / ".envrc").exists)
+    assert "new protected file" in str(client.run("true", session=session))

@@ -40,6 +40,8 @@ static void follow_config(struct protected_search *search, const char *file, con
     each (setting, settings) {
         const char *value = setting->value;
         if (equal(setting->key, "core.worktree")) {
+            if (equal(path_name(file), "config"))
+                *vec_push(arena, &search->found.trees) = (struct tree_setting){folder, value};
             tree = path_real(arena, path_clean(arena, folder, value));
             visit_project(search, tree, depth + 1);
         } else if (equal(setting->key, "core.hookspath")) {
@@ -103,6 +105,7 @@ static void visit_repository(struct protected_search *search, const char *folder
     search_protect_in(search, folder, "commondir", SET_ASIDE_IF_NEW);
     search_protect_in(search, folder, "config.worktree", SET_ASIDE_IF_NEW);
     follow_config(search, path_join(arena, folder, "config"), tree, depth);
+    follow_config(search, path_join(arena, folder, "config.worktree"), tree, depth);
 
     strings worktrees = search_subfolders(search, path_join(arena, folder, "worktrees"));
     each (worktree, worktrees)

@@ -44,7 +44,7 @@ static bool set_aside_with_note(struct arena *arena, const char *path, strings *
     strings_add(arena, notes,
                 arena_printf(arena,
                              "set aside the new %s as %s, because it would redirect git or sbx on "
-                             "the host (--unprotect keeps it)",
+                             "the host (if it is yours, rename it back; --unprotect keeps it)",
                              quote_word(arena, path), quote_word(arena, new_name)));
     return true;
 }
@@ -76,8 +76,26 @@ static bool was_absent(const struct protected_view *before, const char *path)
     return false;
 }
 
-/* `git sparse-checkout` makes such a file, and the person may run that while a command does. */
-static bool is_harmless(const char *path)
+static bool adds_only_harmless(const char *core_setting, const struct buf *text)
+{
+    cleanup_buf struct buf known = {0};
+    buf_printf(&known, "[core]\n%s\n", core_setting);
+    return !known.failed && git_settings_change_is_harmless(&known, text);
+}
+
+static const char *former_tree(const struct protected_view *before, const char *folder)
+{
+    each (tree, before->trees)
+        if (equal(tree->folder, folder))
+            return tree->value;
+    return NULL;
+}
+
+/*
+ * `git sparse-checkout` makes such a file, and the person may run that while a command does. Git
+ * then moves core.bare, or core.worktree with the value `tree`, into it.
+ */
+static bool is_harmless(struct arena *arena, const char *path, const char *tree)
 {
     cleanup_buf struct buf text = {0};
     struct stat status;
@@ -90,26 +108,40 @@ static bool is_harmless(const char *path)
         return false;
     if (file_read(AT_FDCWD, path, &text, HARMLESS_SIZE_MAX) < 0)
         return false;
-    return git_settings_change_is_harmless(&(struct buf){0}, &text);
+    if (adds_only_harmless("", &text) || adds_only_harmless("bare = true", &text))
+        return true;
+    /* Only a value on one line, which git writes without quotes, stands for one setting. */
+    if (!tree || strchr(tree, '\n'))
+        return false;
+    return adds_only_harmless(arena_printf(arena, "worktree = %s", tree), &text);
+}
+
+/* Returns whether the file is gone. A process that still runs can rewrite a harmless one. */
+static bool set_aside_or_watch(struct arena *arena, const char *path,
+                               const struct protected_view *before, struct protected_view *now,
+                               strings *notes)
+{
+    const char *folder = path_parent(arena, path);
+    const char *tree = former_tree(before, folder);
+    if (!is_harmless(arena, path, tree))
+        return set_aside_with_note(arena, path, notes);
+    *vec_push(arena, &now->absent) = path;
+    if (tree)
+        *vec_push(arena, &now->trees) = (struct tree_setting){folder, arena_copy(arena, tree)};
+    return false;
 }
 
 struct protected_view protected_review(struct arena *arena, const struct plan *plan,
-                                       const struct protected_view *before, unsigned flags,
-                                       strings *notes)
+                                       const struct protected_view *before, strings *notes)
 {
     struct protected_view now = protected_find(arena, plan);
     const protected_list found = now.files;
     now.files = (protected_list){0};
     each (file, found) {
-        bool is_suspect = (flags & REVIEW_SET_ASIDE) && file->redirects;
-        if (is_suspect && was_absent(before, file->path)) {
-            /* A process that still runs can rewrite it, so the next search judges it again. */
-            if (is_harmless(file->path))
-                *vec_push(arena, &now.absent) = file->path;
-            else if (set_aside_with_note(arena, file->path, notes))
-                continue;
-        }
-        if ((flags & REVIEW_REPORT_NEW) && !protected_is_listed(&before->files, file->path))
+        bool is_planted = file->redirects && was_absent(before, file->path);
+        if (is_planted && set_aside_or_watch(arena, file->path, before, &now, notes))
+            continue;
+        if (!protected_is_listed(&before->files, file->path))
             note_new_file(arena, file->path, notes);
         *vec_push(arena, &now.files) = *file;
     }
