@@ -416,3 +416,11 @@ def test_the_notes_say_what_is_in_the_merges_way_and_no_more(me, start, commands
     both(me, commands, hosts)
     said = re.findall("^note +(.*)", ctl(me, "diff", "--summary").stdout, re.M)
     assert len(said) == len(notes) and all(map(str.startswith, said, notes)), said
+
+
+def test_a_dropped_ref_whose_name_needs_quotes_gets_its_id_and_no_step(me):
+    me.repository()
+    me.host("git branch '$(>ran)'")
+    cow(me, "git branch -D '$(>ran)'")
+    assert me.host("git rev-parse HEAD").strip() in ctl(me, "diff", "--summary").stdout.split("note ")[1]
+    assert apply(me) == []

@@ -276,6 +276,14 @@ static void note_loss(struct repo *repo, const struct ref *ref)
         verb = "rewinds or rewrites";
     }
     const char *name = quote_word(repo->arena, ref->name);
+    /* An earlier command may have named the ref, and a shell expands "$(...)" in double quotes. */
+    if (!quote_is_word(ref->name)) {
+        repo_note(repo,
+                  arena_printf(repo->arena, "the command %s your %s, which was at %s", verb, name,
+                               ref->hosts),
+                  NULL);
+        return;
+    }
     repo_note(repo,
               arena_printf(repo->arena, "the command %s your %s; this restores it", verb, name),
               arena_printf(repo->arena, "git update-ref %s %s", name, ref->hosts));
