@@ -118,7 +118,8 @@ class Box:
 
     def __init__(self, programs, uid):
         self.programs, self.uid = programs, uid
-        self.top = Path(tempfile.mkdtemp(prefix="test-", dir="/var/tmp"))
+        # With a dash before the random letters, the path could read as an option, such as -v, in a hint.
+        self.top = Path(tempfile.mkdtemp(prefix="tests", dir="/var/tmp"))
         self.top.chmod(0o755)
         self.home, self.ws = self.top / "home", self.top / "ws"
         self.home.mkdir(0o700)
