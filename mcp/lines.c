@@ -1,6 +1,8 @@
 /* Splits input into lines, and queues lines for output. */
 #include "lines.h"
 
+#include "common/base/file.h"
+
 enum { READ_SIZE = 64 * 1024 };
 
 /* Waiting until half of the buffer is consumed keeps the cost of moving the rest in proportion. */
@@ -21,7 +23,7 @@ static void close_unless_standard(int *fd)
 
 static bool should_try_later(ssize_t result)
 {
-    return result < 0 && (errno == EAGAIN || errno == EINTR);
+    return result < 0 && fd_error_is_temporary(errno);
 }
 
 static void reach_end(struct line_reader *reader)

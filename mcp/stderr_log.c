@@ -1,6 +1,8 @@
 /* A bounded queue in front of standard error. */
 #include "stderr_log.h"
 
+#include "common/base/file.h"
+
 #define QUEUE_MAX MIB
 #define QUEUE_BEHIND (QUEUE_MAX / 16)
 #define FINISH_TIMEOUT SECOND
@@ -29,7 +31,7 @@ static void send_queued(void)
     while (writer_backlog(&queue) && fd_ready(STDERR_FILENO, POLLOUT, 0)) {
         size_t size = smaller(writer_backlog(&queue), PIPE_BUF);
         ssize_t wrote = write(STDERR_FILENO, writer_pending(&queue), size);
-        if (wrote < 0 && (errno == EAGAIN || errno == EINTR))
+        if (wrote < 0 && fd_error_is_temporary(errno))
             return;
         if (wrote <= 0)
             writer_close(&queue);

@@ -46,19 +46,11 @@ static void lose_caller(struct keeper *keeper)
     sandbox_end(keeper, SBX_CANCELLED, NULL);
 }
 
-/* As channel_receive. It first sends what is queued. */
-static int receive_order(struct keeper *keeper, struct message *message)
-{
-    if (channel_flush(&keeper->caller) < 0)
-        return -1;
-    return channel_receive(&keeper->caller, message);
-}
-
 static void hear_caller(struct keeper *keeper)
 {
     while (keeper->caller.fd >= 0) {
         cleanup_message struct message message = {0};
-        int received = receive_order(keeper, &message);
+        int received = channel_flush_and_receive(&keeper->caller, &message);
         if (received == 0)
             return;
         if (received < 0) {

@@ -112,12 +112,6 @@ void pump_watch(const struct pump *pump, struct watch *watch)
         watch_until(watch, 0);
 }
 
-/* Whether a read or write that failed with `code` may work later. */
-static bool is_temporary(int code)
-{
-    return code == EAGAIN || code == EINTR;
-}
-
 /* The errno to act on after a write that took nothing. */
 static int write_failure(const struct pump *pump, ssize_t wrote)
 {
@@ -142,7 +136,7 @@ static bool deliver(struct pump *pump)
             continue;
         }
         int code = write_failure(pump, wrote);
-        if (!is_temporary(code)) {
+        if (!fd_error_is_temporary(code)) {
             record_write_error(pump, code);
             pump_stop(pump);
         }
@@ -198,7 +192,7 @@ static bool fetch(struct pump *pump)
 {
     char chunk[CHUNK];
     ssize_t got = read_without_waiting(pump, chunk, sizeof chunk);
-    if (got < 0 && is_temporary(errno)) {
+    if (got < 0 && fd_error_is_temporary(errno)) {
         pump->settling = false;
         return false;
     }

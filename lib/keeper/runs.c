@@ -103,9 +103,7 @@ static int take_orders(struct keeper *keeper, struct run *run)
 {
     for (;;) {
         cleanup_message struct message message = {0};
-        if (channel_flush(&run->caller) < 0)
-            return -1;
-        int received = channel_receive(&run->caller, &message);
+        int received = channel_flush_and_receive(&run->caller, &message);
         if (received <= 0)
             return received;
         if (message.type == MSG_SIGNAL)

@@ -63,7 +63,7 @@ static int check_conflicts(struct survey *survey, sbx_error **err)
         buf_puts(&names, quote_word(&survey->arena, change->path));
     }
     if (!count)
-        return check_disputes(survey, err);
+        return 0;
     if (count > CONFLICTS_NAMED)
         buf_puts(&names, " and more");
     return fail(err, EEXIST,
@@ -159,6 +159,8 @@ static int judge(struct survey *survey, const struct changes *changes, bool forc
         result = check_refusals(survey, err);
     if (result == 0 && !force)
         result = check_conflicts(survey, err);
+    if (result == 0 && !force)
+        result = check_disputes(survey, err);
     if (result < 0 && survey->misses_libgit)
         return fail_advice(err, "sbx merges git repositories only with libgit2, which is missing");
     return result;

@@ -72,6 +72,26 @@ static void keep_packed_refs(const struct changes *changes, int lower, const cha
         store(changes, name, &contents);
 }
 
+/* `inside` is the part of a path from its ".git/" on. */
+static bool needs_copy(const char *inside)
+{
+    if (strstr(inside, "/logs/refs/"))
+        return ends_with(inside, "/logs/refs/stash");
+    if (strstr(inside, "/refs/"))
+        return true;
+    return index_of(WORDS("index", "config"), path_name(inside)) >= 0;
+}
+
+/* For a ref or a packed-refs file: where the path of its repository ends. Otherwise NULL. */
+static const char *end_of_repository(const char *inside)
+{
+    if (strstr(inside, "/logs/refs/"))
+        return NULL;
+    if (ends_with(inside, "/packed-refs"))
+        return strrchr(inside, '/');
+    return strstr(inside, "/refs/");
+}
+
 void former_keep(const struct changes *changes, int lower, const path_records *records)
 {
     cleanup_arena struct arena arena = {0};
@@ -80,18 +100,12 @@ void former_keep(const struct changes *changes, int lower, const path_records *r
         const char *inside = strstr(record->path, ".git/");
         if (!inside)
             continue;
-        if (ends_with(inside, "/logs/refs/stash"))
+        if (needs_copy(inside))
             keep_file(changes, lower, record);
-        if (strstr(inside, "/logs/refs/"))
+        const char *end = end_of_repository(inside);
+        if (!end)
             continue;
-        const char *refs = strstr(inside, "/refs/");
-        if (refs || index_of(WORDS("index", "config"), path_name(inside)) >= 0)
-            keep_file(changes, lower, record);
-        if (ends_with(inside, "/packed-refs"))
-            refs = strrchr(inside, '/');
-        if (!refs)
-            continue;
-        const char *repository = arena_slice(&arena, record->path, (size_t)(refs - record->path));
+        const char *repository = arena_slice(&arena, record->path, (size_t)(end - record->path));
         if (!equal(repository, previous))
             keep_packed_refs(changes, lower, repository);
         previous = repository;

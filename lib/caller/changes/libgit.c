@@ -22,7 +22,7 @@
 
 enum { BLOB_NAME_SIZE = 41 };
 
-struct comparison {
+struct collector {
     struct arena *arena;
     libgit_differences *differences;
 };
@@ -71,9 +71,9 @@ static size_t first_line_of(int hunk_start, int hunk_lines)
 
 static int note_hunk(const git_diff_delta *file, const git_diff_hunk *hunk, void *context)
 {
-    const struct comparison *comparison = context;
+    const struct collector *collector = context;
     (void)file;
-    *vec_push(comparison->arena, comparison->differences) = (struct libgit_difference){
+    *vec_push(collector->arena, collector->differences) = (struct libgit_difference){
         .old_first = first_line_of(hunk->old_start, hunk->old_lines),
         .old_count = (size_t)hunk->old_lines,
         .new_first = first_line_of(hunk->new_start, hunk->new_lines),
@@ -85,14 +85,14 @@ static int note_hunk(const git_diff_delta *file, const git_diff_hunk *hunk, void
 int libgit_compare(struct libgit *git, struct arena *arena, struct libgit_text old,
                    struct libgit_text new, libgit_differences *differences, sbx_error **err)
 {
-    struct comparison comparison = {arena, differences};
+    struct collector collector = {arena, differences};
     /* With no lines of context, each hunk is exactly one difference. */
     git_diff_options options = {
         .version = GIT_DIFF_OPTIONS_VERSION, .flags = GIT_DIFF_FORCE_TEXT, .context_lines = 0};
     if (libgit_start(git, err) < 0)
         return -1;
     if (git->calls->git_diff_buffers(old.data, old.size, NULL, new.data, new.size, NULL, &options,
-                                     NULL, NULL, note_hunk, NULL, &comparison) < 0)
+                                     NULL, NULL, note_hunk, NULL, &collector) < 0)
         return fail_in_library(git, "compare two versions of a file", err);
     if (arena->failed)
         return fail_memory(err);

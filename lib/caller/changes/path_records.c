@@ -10,6 +10,12 @@ static int compare_paths(const void *a, const void *b)
     return strcmp(((const struct path_record *)a)->path, ((const struct path_record *)b)->path);
 }
 
+void path_records_sort(path_records *records)
+{
+    if (records->count)
+        qsort(records->items, records->count, sizeof *records->items, compare_paths);
+}
+
 /* Takes the string at *at, or returns NULL if it has no end. */
 static const char *take_field(struct arena *arena, const struct buf *text, size_t *at)
 {
@@ -41,8 +47,7 @@ int path_records_load(struct arena *arena, int dir, const char *name, path_recor
     }
     if (arena->failed)
         return fail_with(ENOMEM);
-    if (records->count)
-        qsort(records->items, records->count, sizeof *records->items, compare_paths);
+    path_records_sort(records);
     return 0;
 }
 

@@ -17,6 +17,8 @@ typedef VEC(struct path_record) path_records;
 
 /* Reads and sorts the records. A missing file has none. A cut-off record is dropped. */
 int path_records_load(struct arena *arena, int dir, const char *name, path_records *records);
+/* Puts them in the order that path_records_find needs. */
+void path_records_sort(path_records *records);
 /* The fingerprint of `path` among sorted records, or NULL. */
 const char *path_records_find(const path_records *records, const char *path);
 /* Sets `is_needed` of the record for `path`, if there is one. */

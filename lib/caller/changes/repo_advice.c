@@ -10,8 +10,9 @@ enum { NAMED_MAX = 100 };
 
 /* Paths in the work tree, by what must be done about them. */
 struct merge_steps {
-    strings edited, untracked; /* The host's own, which are in the merge's way. */
-    strings removed, kept;     /* The command left these otherwise than it committed them. */
+    strings edited, untracked; /* The host's own files, which are in the merge's way. */
+    strings removed;           /* The commit has these, and the command's work tree does not. */
+    strings restored;          /* The commit changes these, and the work tree has them unchanged. */
 };
 
 static void note_files_behind(const struct comparison *comparison)
@@ -30,32 +31,41 @@ static void note_files_behind(const struct comparison *comparison)
     }
 }
 
-static void sort_difference(const struct comparison *comparison,
-                            const struct difference *difference, struct merge_steps *steps)
+/* Whether the command's work tree lacks the file. An unchanged path is as the host has it. */
+static bool command_lacks(const struct difference *difference, bool host_has_file)
+{
+    if (difference->is_pending)
+        return difference->is_removed;
+    return !host_has_file;
+}
+
+static void add_steps_for(const struct comparison *comparison, const struct difference *difference,
+                          struct merge_steps *steps)
 {
     struct repo *repo = comparison->repo;
     const char *name = difference->path;
     const char *path = path_join(repo->arena, comparison->tree, name);
-    const struct libgit_entry *hosts = repo_index_find(&comparison->host.committed, name);
+    const struct libgit_entry *tracked = repo_index_find(&comparison->host.committed, name);
     struct stat file;
-    if (entry_is_same(hosts, difference->after) || entry_is_submodule(difference->after))
+    if (entry_is_same(tracked, difference->after) || entry_is_submodule(difference->after))
         return;
     if (layer_look(repo->survey->lower, path, &file) < 0 || S_ISDIR(file.st_mode))
         return;
-    if (file.st_mode && !hosts)
-        *vec_push(repo->arena, &steps->untracked) = name;
-    else if (file.st_mode && !comparison_is_clean(comparison, &comparison->host, name))
-        *vec_push(repo->arena, &steps->edited) = name;
-
-    if (difference->is_pending) {
-        if (difference->is_removed && difference->after)
-            *vec_push(repo->arena, &steps->removed) = name;
-    } else if (file.st_mode && hosts) {
-        if (!repo_index_matches_file(repo, difference->after, repo->survey->lower, path))
-            *vec_push(repo->arena, &steps->kept) = name;
-    } else if (!file.st_mode && difference->after) {
+    bool host_has_file = file.st_mode != 0;
+    if (difference->after && command_lacks(difference, host_has_file))
         *vec_push(repo->arena, &steps->removed) = name;
+    if (!host_has_file)
+        return;
+    if (!tracked) {
+        *vec_push(repo->arena, &steps->untracked) = name;
+        return;
     }
+    if (!comparison_is_clean(comparison, &comparison->host, name))
+        *vec_push(repo->arena, &steps->edited) = name;
+    if (difference->is_pending)
+        return;
+    if (!repo_index_matches_file(repo, difference->after, repo->survey->lower, path))
+        *vec_push(repo->arena, &steps->restored) = name;
 }
 
 /* The command chose the names, so only plain ones go into a line that the person may paste. */
@@ -89,7 +99,7 @@ void repo_advice_add(const struct comparison *comparison)
     struct merge_steps steps = {0};
     note_files_behind(comparison);
     each (difference, comparison->differences)
-        sort_difference(comparison, difference, &steps);
+        add_steps_for(comparison, difference, &steps);
     note_step(repo, &steps.edited, "before the merge, commit or stash your own edits", NULL);
     note_step(repo, &steps.untracked,
               "before the merge, move away your untracked files that it brings too; git overwrites "
@@ -98,7 +108,7 @@ void repo_advice_add(const struct comparison *comparison)
     note_step(repo, &steps.removed,
               "after the merge, remove what the command committed and then removed",
               "git rm -q --");
-    note_step(repo, &steps.kept,
+    note_step(repo, &steps.restored,
               "after the merge, take back what the command's commit changes and its files do not",
               "git restore --source=ORIG_HEAD --");
 }

@@ -192,6 +192,18 @@ static bool is_in_hosts_history(struct repo_refs *refs, const struct checkout *c
     return equal(commit, hosts) || libgit_store_is_ancestor(&refs->repo->host, commit, hosts);
 }
 
+/* The name of the command's branch, if it has only checked out one of the host's. Else NULL. */
+static const char *hosts_branch_at(struct repo_refs *refs, const struct checkout *checkout,
+                                   const char *commit)
+{
+    const char *name = after(checkout->commands_head, "ref: refs/heads/");
+    if (checkout->commands_branch || !name || !quote_is_word(name))
+        return NULL;
+    if (!equal(repo_refs_hosts_value(refs, after(checkout->commands_head, "ref: ")), commit))
+        return NULL;
+    return name;
+}
+
 /* Makes sure that a branch has the command's commit, and says which. */
 static void name_commit(struct repo_refs *refs, const struct checkout *checkout, const char *commit)
 {
@@ -206,18 +218,15 @@ static void name_commit(struct repo_refs *refs, const struct checkout *checkout,
         if (ref->kept_as && quote_is_word(ref->kept_as))
             name = ref->kept_as;
     }
-    const char *own = after(checkout->commands_head, "ref: refs/heads/");
-    if (own && quote_is_word(own)) {
-        const char *full_name = after(checkout->commands_head, "ref: ");
-        if (!checkout->commands_branch && equal(repo_refs_hosts_value(refs, full_name), commit)) {
-            repo_note(
-                repo,
-                arena_printf(repo->arena,
-                             "your HEAD stays, and the command ended on %s, which you have already",
-                             own),
-                NULL);
-            return;
-        }
+    const char *hosts = hosts_branch_at(refs, checkout, commit);
+    if (hosts) {
+        repo_note(
+            repo,
+            arena_printf(repo->arena,
+                         "your HEAD stays, and the command ended on %s, which you have already",
+                         hosts),
+            NULL);
+        return;
     }
     if (!name)
         name = repo_refs_add(refs, "refs/heads", "HEAD", commit);

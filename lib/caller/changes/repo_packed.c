@@ -1,11 +1,6 @@
 /* Reads and writes the text of a packed-refs file. */
 #include "caller/changes/repo_packed.h"
 
-static int compare_records(const void *a, const void *b)
-{
-    return strcmp(((const struct path_record *)a)->path, ((const struct path_record *)b)->path);
-}
-
 path_records repo_packed_parse(struct arena *arena, const char *text)
 {
     path_records records = {0};
@@ -18,8 +13,7 @@ path_records repo_packed_parse(struct arena *arena, const char *text)
                 .fingerprint = arena_slice(arena, text, (size_t)(space - text))};
         text = end + strspn(end, "\n");
     }
-    if (records.count)
-        qsort(records.items, records.count, sizeof *records.items, compare_records);
+    path_records_sort(&records);
     return records;
 }
 

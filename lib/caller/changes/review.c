@@ -86,7 +86,7 @@ static void add_fold(struct buf *out, const struct fold *fold)
     buf_puts(out, "; --summary lists each)\n");
 }
 
-/* A command is sbx's own text, and is printed as a mark so that no break gets copied with it. */
+/* The command goes in the line's prefix, which is never folded, so that it can be copied whole. */
 static void print_note(struct printer *out, struct arena *arena, const struct note *note)
 {
     printer_line(out, "note     ", note->sentence, strlen(note->sentence));

@@ -111,7 +111,7 @@ static int feed_stream(int fd, const char *data, size_t size, uint64_t timeout, 
             deadline = now + RECORD_WAIT_SECONDS * SECOND;
             continue;
         }
-        bool may_retry = errno == EAGAIN || errno == EINTR;
+        bool may_retry = fd_error_is_temporary(errno);
         if (wrote < 0 && !may_retry)
             return -1;
         if (now >= deadline)

@@ -285,6 +285,13 @@ int channel_receive(struct channel *channel, struct message *message)
     }
 }
 
+int channel_flush_and_receive(struct channel *channel, struct message *message)
+{
+    if (channel_flush(channel) < 0)
+        return -1;
+    return channel_receive(channel, message);
+}
+
 int channel_receive_blocking(struct channel *channel, struct message *message)
 {
     for (;;) {

@@ -49,6 +49,8 @@ short channel_events(const struct channel *channel);
 
 /* 1 with a message to free, 0 if none is complete yet, -1 at the end or on an error. */
 int channel_receive(struct channel *channel, struct message *message);
+/* The same, after sending what is queued. */
+int channel_flush_and_receive(struct channel *channel, struct message *message);
 int channel_receive_blocking(struct channel *channel, struct message *message);
 
 /* Takes the next attached descriptor, or -1. */

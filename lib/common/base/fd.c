@@ -70,6 +70,11 @@ ssize_t fd_write_some(int fd, const char *data, size_t size)
     return wrote;
 }
 
+bool fd_error_is_temporary(int code)
+{
+    return code == EAGAIN || code == EINTR;
+}
+
 bool fd_same_file(int a, int b)
 {
     struct stat first;

@@ -9,6 +9,8 @@ int fd_read_all(int fd, struct buf *out, size_t limit);
 int fd_write_all(int fd, const void *data, size_t size);
 /* Writes what a descriptor of any kind takes without blocking, or fails with EAGAIN. */
 ssize_t fd_write_some(int fd, const char *data, size_t size);
+/* Whether a read or write that failed with `code` may work later. */
+bool fd_error_is_temporary(int code);
 bool fd_same_file(int a, int b);
 /* Copies a whole regular file, and keeps its holes. */
 int fd_copy_sparse(int from, int to);

@@ -173,9 +173,7 @@ int bridge_read_guest(struct bridge *bridge)
     /* Bytes that are read already would wake no poll, so they are handled past the bound. */
     for (int count = 0; count < MESSAGES_PER_STEP || bridge->link.in.length > 0; count++) {
         cleanup_message struct message message = {0};
-        if (channel_flush(&bridge->link) < 0)
-            return fail_for_closed_link(bridge);
-        int received = channel_receive(&bridge->link, &message);
+        int received = channel_flush_and_receive(&bridge->link, &message);
         if (received == 0)
             break;
         if (received < 0)

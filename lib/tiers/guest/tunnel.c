@@ -65,11 +65,6 @@ static void end_stream(struct tunnel *tunnel, struct tunnel_stream *stream)
     buf_free(&stream->held);
 }
 
-static bool is_temporary(int code)
-{
-    return code == EAGAIN || code == EINTR;
-}
-
 /* Returns how much it sent. */
 static size_t send_some(struct tunnel *tunnel, struct tunnel_stream *stream)
 {
@@ -82,7 +77,7 @@ static size_t send_some(struct tunnel *tunnel, struct tunnel_stream *stream)
     if (!fd_ready(stream->fd, POLLIN, 0))
         return 0;
     ssize_t got = read(stream->fd, packet.data, sizeof packet.data);
-    if (got < 0 && is_temporary(errno))
+    if (got < 0 && fd_error_is_temporary(errno))
         return 0;
     if (got <= 0) {
         end_stream(tunnel, stream);
@@ -112,7 +107,7 @@ static void deliver(struct tunnel *tunnel, struct tunnel_stream *stream)
     size_t done = 0;
     while (done < held->length) {
         ssize_t wrote = fd_write_some(stream->fd, held->data + done, held->length - done);
-        if (wrote < 0 && !is_temporary(errno)) {
+        if (wrote < 0 && !fd_error_is_temporary(errno)) {
             report_failed_write(tunnel, stream);
             end_stream(tunnel, stream);
             return;

@@ -247,9 +247,7 @@ static int read_link(struct guest_server *server)
 {
     for (;;) {
         cleanup_message struct message message = {0};
-        if (channel_flush(&server->link) < 0)
-            return -1;
-        int received = channel_receive(&server->link, &message);
+        int received = channel_flush_and_receive(&server->link, &message);
         if (received <= 0)
             return received;
         if (handle_message(server, &message) < 0)
