@@ -177,7 +177,14 @@ static bool is_system(const char *path)
 struct hiding {
     struct glob_search search;
     strings originals; /* The paths whose backups are still to be hidden. */
+    struct mask_list *masks;
 };
+
+static void list_mask(const struct hiding *hiding, const char *path)
+{
+    if (hiding->masks)
+        strings_add(hiding->masks->arena, &hiding->masks->paths, path);
+}
 
 /*
  * What links lead to is hidden, since that is what a reader gets. Without one of them the next run
@@ -200,6 +207,7 @@ static int hide_through_links(struct hiding *hiding, const char *path, bool name
     if (!route.exists || is_system(route.end))
         return 0;
     strings_add(hiding->search.arena, &hiding->originals, route.end);
+    list_mask(hiding, route.end);
     return mask(route.end);
 }
 
@@ -213,6 +221,7 @@ static int hide(struct hiding *hiding, const char *path, bool named)
     }
     if (S_ISLNK(spot.status.stx_mode))
         return hide_through_links(hiding, path, named);
+    list_mask(hiding, path);
     if (is_mask(&spot))
         return 0;
     return mask(path);
@@ -278,10 +287,11 @@ static int hide_backups(struct hiding *hiding, const strings *spared, sbx_error 
     return 0;
 }
 
-int guards_apply(const strings *read_only, const strings *hidden, sbx_error **err)
+int guards_apply(const strings *read_only, const strings *hidden, struct mask_list *masks,
+                 sbx_error **err)
 {
     cleanup_arena struct arena arena = {0};
-    struct hiding hiding = {.search.arena = &arena};
+    struct hiding hiding = {.search.arena = &arena, .masks = masks};
     strings skipped = {0};
     strings spared = {0};
     sticky_error_reset();

@@ -68,7 +68,7 @@ static int seal_for_first_command(struct inside *inside, const struct launch *la
                                   const struct message *message, sbx_error **err)
 {
     if (inside->plan->guards == GUARDS_BY_INIT) {
-        if (guards_apply(&launch->read_only, launch_hidden(launch, inside->plan), err) < 0)
+        if (guards_apply(&launch->read_only, launch_hidden(launch, inside->plan), NULL, err) < 0)
             return -1;
     }
     for (size_t i = 0; i < message->fd_count; i++)
@@ -274,7 +274,7 @@ static int get_ready(struct inside *inside, setup_function *setup, sbx_error **e
         return -1;
     if (init_announce(inside, err) < 0)
         return -1;
-    if (inside->plan->guards == GUARDS_BY_KEEPER)
+    if (inside->plan->init.seals_early)
         return give_up_privileges(inside, err);
     return 0;
 }

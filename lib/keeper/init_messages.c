@@ -24,6 +24,7 @@ static void take_ready(struct keeper *keeper, struct message *message)
     }
     for (int folder = message_take_fd(message); folder >= 0; folder = message_take_fd(message))
         *vec_push(&keeper->arena, &keeper->limiter.memory_folders) = folder;
+    protection_take_stand_ins(keeper);
 
     keeper->state = SANDBOX_READY;
     limiter_pause_quota(&keeper->limiter, false);
@@ -70,7 +71,7 @@ static void take_message(struct keeper *keeper, struct message *message)
         take_ready(keeper, message);
         break;
     case MSG_LISTENER:
-        keeper->listener = message_take_fd(message);
+        keeper->listener = listener_take(message);
         break;
     case MSG_VIOLATION:
         if (keeper->rules.violation)

@@ -5,9 +5,9 @@
  */
 #pragma once
 
-#include "common/protect/protected.h"
 #include "keeper/memory_folders.h"
 #include "keeper/network/network.h"
+#include "keeper/protect/protector.h"
 #include "keeper/sandbox_namespaces.h"
 #include "keeper/streams.h"
 #include "keeper/tier_ops.h"
@@ -53,6 +53,8 @@ struct run {
     struct usage before;            /* The sandbox's totals when it began. */
     uint64_t charged_before;        /* The CPU time of all commands' accounts when it began. */
     uint64_t own_cpu;               /* The last total of its account, which may close first. */
+    uint64_t changes_told;          /* The keeper's, when it began. */
+    strings losses;                 /* The protector's. They fail it once its status is known. */
 
     struct result result;
 };
@@ -99,9 +101,9 @@ struct keeper {
     sbx_error *failure; /* Why no command can run. */
     strings degraded;
 
-    struct arena protected_arena;
-    struct protected_view protected_view; /* As the files were last seen. */
-    bool idle_since_review;               /* No command has had a process since then. */
+    struct protector protector;
+    uint64_t changes_told; /* The protector's count of pending changes, at the last result. */
+    bool guest_is_idle;    /* Its last result said that no process is left. */
 
     struct network *network; /* NULL if the sandbox has no network namespace to serve. */
     struct run *runs;        /* The newest first. */
@@ -176,6 +178,8 @@ void run_launch_if_possible(struct keeper *keeper, struct run *run);
 void run_set_clock(struct run *run, uint64_t started);
 
 /* listener.c */
+/* Takes the listener that comes with a message of init's. */
+int listener_take(struct message *message);
 /* Serves a command's own listener or, with a NULL `run`, the shared one. */
 void listener_step(struct keeper *keeper, struct run *run, const struct watch *watch);
 /* Reports a violation, which may be nobody's, and ends the sandbox if the policy says so. */
@@ -217,10 +221,20 @@ uint64_t usage_cpu(const struct keeper *keeper, struct run *run);
 void usage_report(struct keeper *keeper, struct run *run);
 
 /* protection.c */
-/* Looks at the protected files again. What there is to say goes to `run`, which may be NULL. */
-int protection_review(struct keeper *keeper, struct run *run, sbx_error **err);
-/* Lays the guards from outside, where init has given up the right to mount. */
-int protection_renew(const struct keeper *keeper, const struct launch *launch, sbx_error **err);
+void protection_init(struct keeper *keeper);
+/* Takes a first look while init is setting up, if a command is about to come. */
+int protection_prepare(struct keeper *keeper, sbx_error **err);
+/* Finds the stand-ins' tmpfs among the folders that init has handed over. */
+void protection_take_stand_ins(struct keeper *keeper);
+/* Lays the guards for a command, or adds them to `launch` if init will. */
+int protection_begin(struct keeper *keeper, struct run *run, struct launch *launch,
+                     sbx_error **err);
+/* Checks what a command has written, and completes its result. */
+void protection_end(struct keeper *keeper, struct run *run);
+/* The last look, once the sandbox is gone. */
+void protection_finish(struct keeper *keeper);
+void protection_watch(const struct keeper *keeper, struct watch *watch);
+void protection_step(struct keeper *keeper);
 
 /* leftovers.c */
 void leftovers_begin(const struct keeper *keeper, struct run *run, const struct event *exit);

@@ -14,10 +14,12 @@ extern const program keeper_filter;
 
 /*
  * Root's workspace, pipes and parent cgroup may belong to anybody, and the top folder of a cgroup
- * hierarchy has mode 0555. The keeper must still find protected files, set new ones aside, let the
+ * hierarchy has mode 0555. The keeper must still read and write protected files, let the
  * command reopen its streams, and remove the groups.
  */
 #define FOR_FILES (CAPABILITY(CAP_DAC_OVERRIDE) | CAPABILITY(CAP_FOWNER))
+/* It gives a protected file that it writes to the workspace's owner, and asks who has one open. */
+#define FOR_PROJECTS (CAPABILITY(CAP_CHOWN) | CAPABILITY(CAP_LEASE))
 /* A relay that starts late inherits these, to leave uid 0 and empty its bounding set. */
 #define FOR_LATE_RELAY (CAPABILITY(CAP_SETUID) | CAPABILITY(CAP_SETGID) | CAPABILITY(CAP_SETPCAP))
 
@@ -50,13 +52,28 @@ static uint64_t needed_capabilities(const struct plan *plan, const struct tier_o
     /* An ordinary user's keeper has some only from entering a cow workspace's user namespace. */
     if (geteuid() != 0)
         return NO_CAPABILITIES;
-    return FOR_FILES | needed_for_relay(plan) | needed_for_commands(plan, tier);
+    uint64_t needed = FOR_FILES | needed_for_relay(plan) | needed_for_commands(plan, tier);
+    if (plan_has_mount_with(plan, MOUNT_PROJECT | MOUNT_IS_FOLDER))
+        needed |= FOR_PROJECTS;
+    return needed;
+}
+
+/* Stand-ins are written under the command's ids. A process may use its saved ones with no right. */
+static int save_commands_ids(const struct plan *plan)
+{
+    if (!plan->protection.has_stand_ins || !plan->identity.remapped)
+        return 0;
+    if (setresgid((gid_t)-1, (gid_t)-1, plan->identity.host_gid) < 0)
+        return -1;
+    return setresuid((uid_t)-1, (uid_t)-1, plan->identity.host_uid);
 }
 
 int keeper_give_up_rights(const struct plan *plan, const struct tier_ops *tier, sbx_error **err)
 {
     if (plan->keeper.keeps_rights)
         return 0;
+    if (save_commands_ids(plan) < 0)
+        return fail_errno(err, "cannot give the keeper the command's ids");
     if (rights_keep_only(needed_capabilities(plan, tier)) < 0)
         return fail_errno(err, "cannot drop the keeper's capabilities");
     if (rights_load_filter(&keeper_filter) < 0)

@@ -1,7 +1,7 @@
 /*
  * Serves the filter's listener. It is no wall: a refused call gets the error that the filter would
- * have given, and a watched one goes to the relay or meets the empty network namespace. If the
- * keeper dies, the kernel fails both kinds.
+ * have given, a watched one goes to the relay or meets the empty network namespace, and a removal
+ * meets the mount on a protected file. If the keeper dies, the kernel fails all three kinds.
  */
 #include "common/bpf/syscalls.h"
 #include "init/scope.h"
@@ -11,6 +11,10 @@
 #include <linux/netlink.h>
 #include <sys/ioctl.h>
 #include <sys/uio.h>
+
+#ifndef SECCOMP_IOCTL_NOTIF_SET_FLAGS
+#define SECCOMP_IOCTL_NOTIF_SET_FLAGS SECCOMP_IOW(4, __u64)
+#endif
 
 static void add_to_run(struct run *run, const struct violation *violation)
 {
@@ -194,14 +198,28 @@ static void serve(struct keeper *keeper, struct run *run, int listener)
     struct stopped_call call = {.run = run, .listener = listener};
     if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call.notice) < 0)
         return;
-    if (!call.run)
-        call.run = owner_of(keeper, (pid_t)call.notice.pid);
     call.name = syscall_name(call.notice.data.arch, call.notice.data.nr);
     uint32_t verdict = program_run(&keeper->plan.filter, &call.notice.data);
+    if (verdict == SECCOMP_RET_USER_NOTIF && is_removal_call(call.name)) {
+        int code = protector_serve_removal(&keeper->protector, listener, call.name, &call.notice);
+        answer(keeper, listener, call.notice.id, code);
+        return;
+    }
+    if (!call.run)
+        call.run = owner_of(keeper, (pid_t)call.notice.pid);
     if (verdict != SECCOMP_RET_USER_NOTIF)
         refuse_call(keeper, &call, verdict);
     else if (!judge_destination(keeper, &call))
         answer(keeper, listener, call.notice.id, CALL_CONTINUES);
+}
+
+/* From Linux 6.6, the caller and the keeper can hand one CPU back and forth, which is faster. */
+int listener_take(struct message *message)
+{
+    enum { SYNCHRONOUS_WAKE_UP = 1 };
+    int listener = message_take_fd(message);
+    (void)ioctl(listener, SECCOMP_IOCTL_NOTIF_SET_FLAGS, SYNCHRONOUS_WAKE_UP);
+    return listener;
 }
 
 void listener_step(struct keeper *keeper, struct run *run, const struct watch *watch)

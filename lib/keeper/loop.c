@@ -108,6 +108,7 @@ static void serve(struct keeper *keeper, int signals)
         sandbox_watch(keeper, &watch);
         budget_watch(keeper, &watch);
         runs_watch(keeper, &watch);
+        protection_watch(keeper, &watch);
         if (watch_wait(&watch) < 0) {
             sandbox_end(keeper, SBX_CANCELLED, "the sandbox's keeper could not go on");
             buf_free(&watch.entries);
@@ -120,6 +121,7 @@ static void serve(struct keeper *keeper, int signals)
         sandbox_step(keeper, &watch);
         budget_step(keeper, &watch);
         runs_step(keeper, &watch);
+        protection_step(keeper);
         if (watch_got(&watch, keeper->caller.fd))
             hear_caller(keeper);
     }

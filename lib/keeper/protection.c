@@ -1,93 +1,145 @@
-/* Keeps the protected files in view, and their guards in place, from one command to the next. */
-#include "common/base/quote.h"
-#include "init/guards.h"
-#include "init/privileges.h"
+/* Tells the protector when commands begin and end, and gives them what it has to say. */
 #include "keeper/keeper.h"
 
-#include <sys/wait.h>
-
-static void report_bound(struct run *run, const char *path)
+static bool is_at_work(const struct run *run)
 {
-    struct arena *arena = &run->arena;
-    strings_add_once(
-        arena, &run->result.notes,
-        arena_printf(arena,
-                     "%s has too many entries, or lies too deep, so not all repositories and "
-                     ".envrc files there are protected (use a cow workspace)",
-                     quote_word(arena, path)));
+    return run->state >= RUN_STARTING && run->state <= RUN_ENDING;
 }
 
-int protection_review(struct keeper *keeper, struct run *run, sbx_error **err)
+/* A result goes on saying so, because nothing but a new command can start a process. */
+static bool is_init_alone(const struct keeper *keeper)
 {
-    struct arena arena = {0};
-    strings notes = {0};
-    if (!keeper->plan.keeper.protects_files)
-        return 0;
-    sticky_error_reset();
-    struct protected_view now;
-    /* What appeared while the sandbox had no process is the person's own. */
-    if (keeper->activated && !keeper->idle_since_review)
-        now = protected_review(&arena, &keeper->plan, &keeper->protected_view, &notes);
-    else
-        now = protected_find(&arena, &keeper->plan);
-    if (run) {
-        each (note, notes)
-            strings_add(&run->arena, &run->result.notes, *note);
-        if (now.unsearched)
-            report_bound(run, now.unsearched);
+    cleanup_arena struct arena arena = {0};
+    if (keeper->rules.delegates)
+        return keeper->guest_is_idle;
+    return limiter_processes(&keeper->limiter, &arena).count == 1 && !arena.failed;
+}
+
+/* Whether anything in the sandbox could write to the host's files now. */
+static bool has_processes(const struct keeper *keeper)
+{
+    if (keeper->state == SANDBOX_GONE)
+        return false;
+    each_run (run, keeper)
+        if (is_at_work(run))
+            return true;
+    /* A VM's files come back only with a command's end. */
+    if (keeper->plan.monitor.mirrored.count)
+        return false;
+    return !is_init_alone(keeper);
+}
+
+/* It cannot be known whose doing it was, so each command that ran meanwhile is told. */
+static void pass_on_news(struct keeper *keeper, const struct run *ended)
+{
+    struct protector *protector = &keeper->protector;
+    bool is_told = false;
+    if (!protector->notes.count && !protector->losses.count)
+        return;
+    each_run (run, keeper) {
+        if (run != ended && !is_at_work(run))
+            continue;
+        each (note, protector->notes)
+            strings_add_once(&run->arena, &run->result.notes, *note);
+        each (loss, protector->losses)
+            strings_add_once(&run->arena, &run->losses, *loss);
+        is_told = true;
     }
-    if (sticky_error_check("search for the files to protect", err) < 0) {
-        arena_free(&arena);
-        return -1;
+    if (is_told)
+        protector_forget_news(protector);
+}
+
+/* What went wrong for a background process does not fail the next command. */
+static void pass_on_old_news(struct protector *protector, struct run *run)
+{
+    each (loss, protector->losses)
+        strings_add_once(&run->arena, &run->result.notes, *loss);
+    each (note, protector->notes)
+        strings_add_once(&run->arena, &run->result.notes, *note);
+    protector_forget_news(protector);
+}
+
+void protection_init(struct keeper *keeper)
+{
+    protector_init(&keeper->protector, &keeper->plan, &keeper->limiter, keeper->namespaces);
+}
+
+int protection_prepare(struct keeper *keeper, sbx_error **err)
+{
+    if (!keeper->plan.keeper.protects_files || keeper->plan.use != USE_AT_ONCE)
+        return 0;
+    return protector_prepare(&keeper->protector, err);
+}
+
+void protection_take_stand_ins(struct keeper *keeper)
+{
+    size_t index = 0;
+    each (mount, keeper->plan.mounts) {
+        if (!mount_in_memory(mount) || index == keeper->limiter.memory_folders.count)
+            continue;
+        if (equal(mount->target, STAND_INS_FOLDER))
+            keeper->protector.stand_ins =
+                fcntl(keeper->limiter.memory_folders.items[index], F_DUPFD_CLOEXEC, 0);
+        index++;
     }
-    arena_free(&keeper->protected_arena);
-    keeper->protected_arena = arena;
-    keeper->protected_view = now;
-    keeper->idle_since_review = keeper->limiter.init_alone;
-    return 0;
 }
 
-static int lay_guards(const struct keeper *keeper, const struct launch *launch, sbx_error **err)
+int protection_begin(struct keeper *keeper, struct run *run, struct launch *launch, sbx_error **err)
 {
-    const struct identity *identity = &keeper->plan.identity;
-    if (namespaces_enter(keeper->namespaces) < 0)
-        return fail_errno(err, "cannot enter the session to renew its protection");
-    if (become(identity->uid, identity->gid, err) < 0)
+    struct protector *protector = &keeper->protector;
+    const strings *hidden = launch_hidden(launch, &keeper->plan);
+    bool init_lays_guards = !keeper->activated && keeper->plan.guards == GUARDS_BY_INIT;
+    pass_on_old_news(protector, run);
+    run->changes_told = keeper->changes_told;
+    /* A guest's keeper is told what is read-only. */
+    if (!keeper->plan.keeper.protects_files) {
+        if (init_lays_guards)
+            return 0;
+        return protector_repeat_guards(protector, &launch->read_only, hidden, err);
+    }
+    if (protector_begin(protector, init_lays_guards ? NULL : hidden, err) < 0)
         return -1;
-    return guards_apply(&launch->read_only, launch_hidden(launch, &keeper->plan), err);
+    pass_on_old_news(protector, run);
+    run->result.read_only = protector_read_only(protector, &run->arena, init_lays_guards);
+    launch->read_only = run->result.read_only;
+    keeper->guest_is_idle = false;
+    return sticky_error_check("list the files to protect", err);
 }
 
-/* The keeper reads no exit status: a helper that sends no answer has failed. */
-static _Noreturn void run_helper(const struct keeper *keeper, const struct launch *launch,
-                                 struct channel *answer)
+void protection_end(struct keeper *keeper, struct run *run)
 {
-    sbx_error *error = NULL;
-    if (lay_guards(keeper, launch, &error) < 0)
-        (void)send_last_failure(answer, error);
-    else
-        (void)channel_post(answer, &(struct outgoing){.type = MSG_READY});
-    _exit(EXIT_SUCCESS);
+    struct protector *protector = &keeper->protector;
+    if (run->result.findings.flags & FOUND_NO_PROCESSES)
+        keeper->guest_is_idle = run->id == keeper->last_id;
+    run->result.findings.flags &= ~(unsigned)FOUND_NO_PROCESSES;
+    bool is_idle = !has_processes(keeper);
+    if (is_idle)
+        run->result.findings.flags |= FOUND_NO_PROCESSES;
+    protector_look(protector, is_idle ? LOOK_WHEN_IDLE : LOOK_AT_END);
+    pass_on_news(keeper, run);
+    each (loss, run->losses)
+        result_fail(&run->arena, &run->result, *loss);
+    run->losses = (strings){0};
+    protector_list_pending(protector, run->changes_told, &run->arena, &run->result.notes);
+    keeper->changes_told = protector->change_count;
 }
 
-int protection_renew(const struct keeper *keeper, const struct launch *launch, sbx_error **err)
+void protection_finish(struct keeper *keeper)
 {
-    int pair[2];
-    if (keeper->plan.guards == GUARDS_NONE)
-        return 0;
-    if (!launch->read_only.count && !keeper->plan.hidden.count)
-        return 0;
-    if (channel_pair(pair) < 0)
-        return fail_errno(err, "cannot renew the protection");
-    cleanup_channel struct channel ours = {.fd = pair[0]};
-    cleanup_channel struct channel theirs = {.fd = pair[1]};
-    cleanup_message struct message answer = {0};
-    pid_t helper = fork();
-    if (helper < 0)
-        return fail_errno(err, "cannot renew the protection");
-    if (helper == 0)
-        run_helper(keeper, launch, &theirs);
-    channel_close(&theirs);
-    int result = expect_message(&ours, MSG_READY, "the keeper's helper", &answer, err);
-    waitpid(helper, NULL, 0);
-    return result;
+    protector_look(&keeper->protector, LOOK_WHEN_IDLE);
+    fd_close(&keeper->protector.stand_ins);
+}
+
+void protection_watch(const struct keeper *keeper, struct watch *watch)
+{
+    if (keeper->state < SANDBOX_DYING)
+        watch_until(watch, keeper->protector.next_look);
+}
+
+void protection_step(struct keeper *keeper)
+{
+    if (keeper->state < SANDBOX_DYING && clock_now() >= keeper->protector.next_look)
+        protector_look(&keeper->protector,
+                       has_processes(keeper) ? LOOK_IN_PASSING : LOOK_WHEN_IDLE);
+    pass_on_news(keeper, NULL);
 }

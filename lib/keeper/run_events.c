@@ -11,15 +11,25 @@ static bool expects_listener(const struct keeper *keeper)
     return keeper->listener < 0 && !keeper->rules.delegates;
 }
 
+static void do_without_listener(struct keeper *keeper, struct run *run)
+{
+    strings_add(
+        &run->arena, &run->result.degraded,
+        "violations: blocked calls are not reported, because no seccomp listener could be had");
+    if (!keeper->plan.protection.has_stand_ins)
+        return;
+    strings_add(&run->arena, &run->result.degraded,
+                "protected-files: cannot be replaced or removed, for the same reason");
+    protector_do_without_listener(&keeper->protector);
+}
+
 static void take_start(struct keeper *keeper, struct run *run, const struct event *event,
                        struct message *message)
 {
     if (event->has_listener)
-        run->listener = message_take_fd(message);
+        run->listener = listener_take(message);
     else if (expects_listener(keeper))
-        strings_add(
-            &run->arena, &run->result.degraded,
-            "violations: blocked calls are not reported, because no seccomp listener could be had");
+        do_without_listener(keeper, run);
     if (run->state != RUN_STARTING)
         return;
     run->state = RUN_RUNNING;

@@ -19,24 +19,6 @@ static void take_settings(const struct run_rules *rules, const struct launch *la
     run->follow_violations = launch->follow_violations;
 }
 
-/* Adds the protected files to `launch`, and lays their guards unless init will. */
-static int protect_files(struct keeper *keeper, struct run *run, struct launch *launch,
-                         sbx_error **err)
-{
-    if (protection_review(keeper, run, err) < 0)
-        return -1;
-    run->result.read_only =
-        protected_inside(&run->arena, &keeper->plan, &keeper->protected_view.files);
-    each (path, launch->read_only)
-        strings_add(&run->arena, &run->result.read_only, *path);
-    if (sticky_error_check("list the files to protect", err) < 0)
-        return -1;
-    launch->read_only = run->result.read_only;
-    if (keeper->activated || keeper->plan.guards == GUARDS_BY_KEEPER)
-        return protection_renew(keeper, launch, err);
-    return 0;
-}
-
 static int send_to_init(struct keeper *keeper, const struct launch *launch,
                         const struct message *request, sbx_error **err)
 {
@@ -69,11 +51,10 @@ static int launch_run(struct keeper *keeper, struct run *run, sbx_error **err)
     if (streams_connect(&run->streams, &launch, &run->request, err) < 0)
         return -1;
     take_settings(&keeper->rules, &launch, run);
-    if (protect_files(keeper, run, &launch, err) < 0)
+    if (protection_begin(keeper, run, &launch, err) < 0)
         return -1;
     usage_begin(keeper, run);
     keeper->activated = true;
-    keeper->idle_since_review = false;
     launch.id = run->id;
     return send_to_init(keeper, &launch, &run->request, err);
 }

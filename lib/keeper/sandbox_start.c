@@ -1,7 +1,9 @@
-/* Starts the sandbox: the steps, in their order. The last one takes the keeper's rights away. */
+/* Starts the sandbox: the steps, in their order. The keeper reads no project before it has dropped
+ * its rights. */
 #include "keeper/keeper.h"
 #include "keeper/keeper_rights.h"
 
+#include <signal.h>
 #include <sys/resource.h>
 
 #define CLEARING_PATIENCE (5 * SECOND)
@@ -69,10 +71,13 @@ static int start_init(struct keeper *keeper, sbx_error **err)
     return tier->attach(&keeper->plan, &keeper->limiter, &keeper->init, err);
 }
 
-/* Each command takes some. Init has started already, and keeps the caller's limit. */
-static void allow_more_descriptors(void)
+/* Init has started already, so commands inherit neither of these. */
+static void prepare_own_process(void)
 {
     struct rlimit limit;
+    /* It comes if a process opens a protected file in the moment that the keeper holds a lease. */
+    signal(SIGIO, SIG_IGN);
+    /* Each command takes some descriptors, and each protected file one. */
     if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
         (void)setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }
@@ -97,14 +102,16 @@ static int open_network(struct keeper *keeper, sbx_error **err)
 int sandbox_start(struct keeper *keeper, sbx_error **err)
 {
     choose_run_rules(keeper);
+    protection_init(keeper);
     if (prepare_limiter(keeper, err) < 0)
         return -1;
     if (start_init(keeper, err) < 0)
         return -1;
-    if (sandbox_outlives_commands(keeper))
-        allow_more_descriptors();
+    prepare_own_process();
     if (open_network(keeper, err) < 0)
         return -1;
-    /* Init is still setting up, so this takes place in time that the keeper would spend waiting. */
-    return keeper_give_up_rights(&keeper->plan, keeper->tier, err);
+    /* Init is still setting up, so these take place in time that the keeper would spend waiting. */
+    if (keeper_give_up_rights(&keeper->plan, keeper->tier, err) < 0)
+        return -1;
+    return protection_prepare(keeper, err);
 }

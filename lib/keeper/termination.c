@@ -69,14 +69,6 @@ static uint64_t flush_deadline(const struct run *run)
     return larger(run->started + run->timeout, soon);
 }
 
-static void report_new_protected_files(struct keeper *keeper, struct run *run)
-{
-    if (protection_review(keeper, run, NULL) < 0)
-        strings_add(
-            &run->arena, &run->result.notes,
-            "the search for new protected files failed: look at the workspace's .git yourself");
-}
-
 /* The CPU limit comes back once no command is being killed any more. */
 static void resume_quota(struct keeper *keeper)
 {
@@ -95,8 +87,7 @@ void run_cleared(struct keeper *keeper, struct run *run)
     run->state = RUN_FLUSHING;
     run->deadline = flush_deadline(run);
     streams_settle(&run->streams);
-    if (run->result.outcome != SBX_SETUP_FAILED)
-        report_new_protected_files(keeper, run);
+    protection_end(keeper, run);
     resume_quota(keeper);
 }
 
@@ -128,9 +119,7 @@ void sandbox_finish(struct keeper *keeper)
     tell_failure(keeper);
     each_run (run, keeper)
         run_cleared(keeper, run);
-    /* Background processes may have planted files since the last command ended. */
-    if (keeper->plan.keeper.keeps_leftovers && keeper->activated)
-        (void)protection_review(keeper, NULL, NULL);
+    protection_finish(keeper);
 }
 
 void sandbox_end(struct keeper *keeper, sbx_outcome outcome, const char *message)

@@ -1,4 +1,5 @@
 /* Ends pending changes: decides whether they may be applied and applies them, or drops them. */
+#include "caller/changes/held.h"
 #include "caller/changes/layer.h"
 #include "caller/changes/repo_merge.h"
 #include "caller/changes/uncommitted.h"
@@ -72,23 +73,43 @@ static int check_conflicts(struct survey *survey, sbx_error **err)
                 buf_text(&names));
 }
 
-static int check_protected(struct survey *survey, sbx_confirm *confirm, void *context,
+/* The caller's side of an `apply`. */
+struct applicant {
+    bool force;
+    sbx_confirm *confirm;
+    sbx_progress *note;
+    void *context;
+};
+
+static int ask_about(struct arena *arena, const char *path, const struct applicant *applicant,
+                     sbx_error **err)
+{
+    /* A caller may compare the path, so it is whole, and quoted only as git would. */
+    const char *quoted = quote_name(arena, path);
+    if (arena->failed)
+        return fail_memory(err);
+    if (applicant->confirm && applicant->confirm(quoted, applicant->context))
+        return 0;
+    return fail(err, EPERM,
+                "%s is protected, because the host runs or obeys it, so nothing was applied (read "
+                "the diff, then use --yes)",
+                quote_word(arena, path));
+}
+
+static int check_protected(struct survey *survey, const struct applicant *applicant,
                            sbx_error **err)
 {
-    each (change, survey->changes) {
-        if (!change->is_protected)
-            continue;
-        /* A caller may compare the path, so it is whole, and quoted only as git would. */
-        const char *path = quote_name(&survey->arena, change->path);
-        if (survey->arena.failed)
-            return fail_memory(err);
-        if (!confirm || !confirm(path, context))
-            return fail(err, EPERM,
-                        "%s is protected, because the host runs or obeys it, so nothing was "
-                        "applied (read the diff, then use --yes)",
-                        quote_word(&survey->arena, change->path));
-    }
+    each (change, survey->changes)
+        if (change->is_protected && ask_about(&survey->arena, change->path, applicant, err) < 0)
+            return -1;
     return 0;
+}
+
+static void tell_notes(struct survey *survey, const struct applicant *applicant)
+{
+    each (note, survey->notes)
+        if (applicant->note)
+            applicant->note(note_as_line(&survey->arena, note), applicant->context);
 }
 
 /* Returns 1 if it made the marker, and 0 if an `apply` that was cut short had left it. */
@@ -175,13 +196,12 @@ static void keep_only_applied(struct survey *survey)
     survey->changes.count = count;
 }
 
-int sbx_changes_apply_with_notes(const char *folder, unsigned flags, sbx_confirm *confirm,
-                                 sbx_progress *note, void *context, sbx_error **err)
+static int apply_folder(const char *folder, const struct applicant *applicant, sbx_error **err)
 {
     cleanup_changes struct changes changes = {.lock = -1};
     cleanup_survey struct survey survey = SURVEY_NONE;
     struct workspace_writer writer = {
-        .changes = &changes, .survey = &survey, .force = flags & SBX_APPLY_FORCE};
+        .changes = &changes, .survey = &survey, .force = applicant->force};
     if (changes_open(&changes, folder, CHANGES_OWN, err) < 0)
         return -1;
     /* A run that was killed has not made its records. */
@@ -193,7 +213,7 @@ int sbx_changes_apply_with_notes(const char *folder, unsigned flags, sbx_confirm
         return -1;
     if (survey_mark_protected(&survey, &changes, err) < 0)
         return -1;
-    if (check_protected(&survey, confirm, context, err) < 0)
+    if (check_protected(&survey, applicant, err) < 0)
         return -1;
     if (check_locks(&survey, err) < 0)
         return -1;
@@ -202,13 +222,55 @@ int sbx_changes_apply_with_notes(const char *folder, unsigned flags, sbx_confirm
     keep_only_applied(&survey);
     if (has_work(&changes, &survey) && write_changes(&writer, err) < 0)
         return fail_advice(err, "nothing is lost: mend that and apply again");
-    for (size_t i = 0; note && i < survey.notes.count; i++)
-        note(note_as_line(&survey.arena, &survey.notes.items[i]), context);
+    tell_notes(&survey, applicant);
     if (survey.omissions.count)
         return keep_omissions(&changes, &survey, err);
     if (changes_clear(&changes, err) < 0)
         return -1;
     return (int)smaller(survey.changes.count, INT_MAX);
+}
+
+/* A hook manager writes a dozen files, so there is one question for each protected folder. */
+static int check_held(struct held *held, const struct applicant *applicant, sbx_error **err)
+{
+    each (file, held->files)
+        if (file->has_changes && ask_about(&held->arena, file->name, applicant, err) < 0)
+            return -1;
+    return 0;
+}
+
+static int apply_held(struct held *held, const struct applicant *applicant, sbx_error **err)
+{
+    cleanup_survey struct survey survey = SURVEY_NONE;
+    if (held_survey(held, &survey, err) < 0)
+        return -1;
+    if (!applicant->force && check_conflicts(&survey, err) < 0)
+        return -1;
+    if (check_held(held, applicant, err) < 0)
+        return -1;
+    if (held_apply(held, &survey, err) < 0)
+        return -1;
+    tell_notes(&survey, applicant);
+    if (!survey.omissions.count)
+        return (int)smaller(survey.changes.count, INT_MAX);
+    const struct omission *first = survey.omissions.items;
+    return fail(err, EOPNOTSUPP,
+                "applied all but %zu of the changes; %s stays pending because %s (make that folder "
+                "again, or use sbx-ctl discard)",
+                survey.omissions.count, quote_word(&survey.arena, first->path), first->reason);
+}
+
+int sbx_changes_apply_with_notes(const char *folder, unsigned flags, sbx_confirm *confirm,
+                                 sbx_progress *note, void *context, sbx_error **err)
+{
+    struct applicant applicant = {flags & SBX_APPLY_FORCE, confirm, note, context};
+    cleanup_held struct held held;
+    int is_workspace = held_open(&held, folder, err);
+    if (is_workspace < 0)
+        return -1;
+    if (is_workspace)
+        return apply_held(&held, &applicant, err);
+    return apply_folder(folder, &applicant, err);
 }
 
 int sbx_changes_apply(const char *folder, unsigned flags, sbx_confirm *confirm, void *context,
@@ -232,6 +294,12 @@ static int remove_leftovers(const struct changes *changes, sbx_error **err)
 int sbx_changes_discard(const char *folder, sbx_error **err)
 {
     cleanup_changes struct changes changes = {.lock = -1};
+    cleanup_held struct held held;
+    int is_workspace = held_open(&held, folder, err);
+    if (is_workspace < 0)
+        return -1;
+    if (is_workspace)
+        return held_discard(&held, err);
     if (changes_open(&changes, folder, CHANGES_OWN, err) < 0)
         return -1;
     if (remove_leftovers(&changes, err) < 0)

@@ -1,6 +1,7 @@
 /* Opens, locks and empties a changes folder, and readies it for each run. */
 #include "caller/changes/changes.h"
 
+#include "caller/changes/held.h"
 #include "caller/changes/run_start.h"
 #include "caller/changes/survey.h"
 #include "common/base/clock.h"
@@ -74,8 +75,8 @@ static int read_description(struct changes *changes, sbx_error **err)
         if (errno != ENOENT)
             return fail_errno(err, "cannot read %s/" DESCRIPTION, changes->name);
         return fail(err, ENOENT,
-                    "%s is not a changes folder (give the folder of --changes; a new one must be "
-                    "empty)",
+                    "%s is not a changes folder (give the folder of --changes, which must be "
+                    "empty at first, or to sbx-ctl a workspace in which you have run commands)",
                     changes->name);
     }
     cleanup_json json_object *root = json_parse(buf_text(&text), err);
@@ -259,6 +260,8 @@ static int prepare(struct changes *changes, const char *folder, const char *work
     if (open_folder(changes, folder, err) < 0)
         return -1;
     if (lock(changes, err) < 0)
+        return -1;
+    if (is_unused(changes) && held_forget(folder, err) < 0)
         return -1;
     int unrecorded = bind_to_workspace(changes, workspace, err);
     if (unrecorded < 0)

@@ -21,7 +21,7 @@ struct edit_finder {
     struct arena *arena;
     const struct buf *old, *new;
     struct line_edit rest; /* What has not been compared yet. */
-    edit_list *edits;
+    line_edits *edits;
 };
 
 /* The part of one text that libgit2 sees. */
@@ -91,7 +91,7 @@ static bool same_position(struct position a, struct position b)
 
 static void add_edit(struct edit_finder *finder, struct line_edit edit)
 {
-    edit_list *edits = finder->edits;
+    line_edits *edits = finder->edits;
     finder->rest.start = edit.end;
     if (edits->count && same_position(edits->items[edits->count - 1].end, edit.start))
         edits->items[edits->count - 1].end = edit.end;
@@ -180,7 +180,7 @@ static bool has_lines_on_both_sides(const struct line_edit *edit)
 }
 
 int edits_find(struct libgit *git, struct arena *arena, const struct buf *old,
-               const struct buf *new, edit_list *edits, sbx_error **err)
+               const struct buf *new, line_edits *edits, sbx_error **err)
 {
     struct edit_finder finder = {.git = git,
                                  .arena = arena,

@@ -1,7 +1,7 @@
 /* Finds the lines in which two texts differ, in bounded time and memory. */
 #pragma once
 
-#include "caller/changes/libgit.h"
+#include "common/git/libgit.h"
 
 /* A byte offset into each of the two texts, both at the start of a line or at the end. */
 struct position {
@@ -13,10 +13,10 @@ struct line_edit {
     struct position start, end;
 };
 
-typedef VEC(struct line_edit) edit_list;
+typedef VEC(struct line_edit) line_edits;
 
 /* The edits are in order, and no two touch. */
 int edits_find(struct libgit *git, struct arena *arena, const struct buf *old,
-               const struct buf *new, edit_list *edits, sbx_error **err);
+               const struct buf *new, line_edits *edits, sbx_error **err);
 /* The offset just past the `count` lines that start at `at`, or the end of the text. */
 size_t edits_skip_lines(const struct buf *text, size_t at, size_t count);

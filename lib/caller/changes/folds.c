@@ -2,8 +2,8 @@
 #include "caller/changes/folds.h"
 
 #include "caller/changes/layer.h"
-#include "caller/changes/libgit_store.h"
 #include "common/base/path.h"
+#include "common/git/libgit_store.h"
 
 struct ignore_rules {
     bool are_known;

@@ -3,7 +3,7 @@
 
 #include "caller/changes/layer.h"
 #include "common/base/path.h"
-#include "common/protect/git_settings.h"
+#include "common/git/git_settings.h"
 
 #include <fnmatch.h>
 
@@ -135,7 +135,8 @@ static bool has_harmless_settings(const struct survey *survey, const struct chan
         return false;
     if (read_both(survey, change, &before, &now, SETTINGS_MAX) < 0)
         return false;
-    return git_settings_change_is_harmless(&before, &now);
+    return git_settings_change_is_harmless(&(struct field){buf_text(&before), before.length},
+                                           &(struct field){buf_text(&now), now.length}, NULL);
 }
 
 static void mark(const struct survey *survey, struct change *change, const strings *repositories)

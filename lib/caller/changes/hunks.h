@@ -1,8 +1,8 @@
 /* The bodies of a git patch. A failure to write is not returned: the printer keeps it. */
 #pragma once
 
-#include "caller/changes/libgit.h"
 #include "caller/changes/printer.h"
+#include "common/git/libgit.h"
 
 /* Prints unified hunks, with three lines of context, that turn `before` into `after`. */
 int hunks_text(struct printer *out, struct libgit *git, const struct buf *before,

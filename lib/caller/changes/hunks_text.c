@@ -85,7 +85,7 @@ static void print_hunk(struct hunks *hunks, const struct line_edit *first,
 }
 
 /* Two edits share a hunk if their lines of context would touch. */
-static bool shares_hunk_with_next(const struct buf *old, const edit_list *edits, size_t index)
+static bool shares_hunk_with_next(const struct buf *old, const line_edits *edits, size_t index)
 {
     if (index + 1 == edits->count)
         return false;
@@ -98,7 +98,7 @@ int hunks_text(struct printer *out, struct libgit *git, const struct buf *before
 {
     cleanup_arena struct arena arena = {0};
     struct hunks hunks = {.out = out, .old = before, .new = after};
-    edit_list edits = {0};
+    line_edits edits = {0};
     if (edits_find(git, &arena, before, after, &edits, err) < 0)
         return -1;
     size_t first = 0;

@@ -152,17 +152,20 @@ static bool is_empty_folder_in_the_way(const struct survey *survey, const struct
     return !had_contents && !is_replaced_itself;
 }
 
-/* A patch has no folders or special files, and git takes none that touches a repository. */
-static bool fits_patch(const struct survey *survey, const struct change *change)
+/*
+ * A patch has no folders or special files, and git takes none that touches a repository. But a
+ * workspace's changes are mostly to one, and whoever reads the patch must see those.
+ */
+static bool fits_patch(const struct view *view, const struct change *change)
 {
     mode_t mode = change->after;
     if (!mode)
         mode = change->before;
-    if (change->blobs || view_in_repository(change->path))
+    if (!view->is_workspace && (change->blobs || view_in_repository(change->path)))
         return false;
     if (S_ISREG(mode) || S_ISLNK(mode))
         return true;
-    return is_empty_folder_in_the_way(survey, change);
+    return is_empty_folder_in_the_way(&view->survey, change);
 }
 
 int sbx_changes_write_patch(const char *folder, int fd, sbx_error **err)
@@ -179,7 +182,7 @@ int sbx_changes_write_patch(const char *folder, int fd, sbx_error **err)
         const char *why_not = NULL;
         if (out.code)
             break;
-        if (!fits_patch(&view.survey, change))
+        if (!fits_patch(&view, change))
             continue;
         if (view_read(&view, change, &versions, &why_not, err) < 0)
             return -1;

@@ -1,7 +1,9 @@
 /* Finds the changes that `apply` must ask about. */
 #include "caller/changes/git_protected.h"
 #include "common/base/path.h"
+#include "common/base/user.h"
 #include "common/data/data.h"
+#include "common/host/git.h"
 #include "common/protect/protected.h"
 
 /* Whether `path`, which is relative to the workspace, is one of `files` or lies below one. */
@@ -24,7 +26,7 @@ static bool is_link_above_protected(const struct change *change)
     if (!S_ISLNK(change->after))
         return false;
     each_line (pattern, &arena, data_protected)
-        if (path_below(pattern, path_name(change->path)))
+        if (path_below(protected_pattern(pattern), path_name(change->path)))
             return true;
     return arena.failed;
 }
@@ -39,14 +41,18 @@ int survey_mark_protected(struct survey *survey, const struct changes *changes, 
     if (!survey->changes.count)
         return 0;
     sticky_error_reset();
-    protected_list files = protected_find(&arena, &(struct plan){.mounts = {&whole, 1}}).files;
+    struct plan plan = {.mounts = {&whole, 1}};
+    struct protected_view found;
+    plan.protection.home = user_home(&arena);
+    plan.protection.git_settings = git_user_files(&arena, plan.protection.home);
+    protected_find(&arena, &plan, NULL, &found);
     if (sticky_error_check("search for the protected files", err) < 0)
         return -1;
     each (change, survey->changes) {
         if (change_is_to_folder(change))
             continue;
-        change->is_protected =
-            protected_name(change->path) || is_among(&files, changes->workspace, change->path);
+        change->is_protected = protected_name(change->path) ||
+                               is_among(&found.files, changes->workspace, change->path);
         if (is_link_above_protected(change))
             change->is_protected = true;
     }

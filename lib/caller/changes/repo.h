@@ -1,8 +1,8 @@
 /* One of the host's git repositories, while the pending changes in it are judged. */
 #pragma once
 
-#include "caller/changes/libgit_store.h"
 #include "caller/changes/survey.h"
+#include "common/git/libgit_store.h"
 
 #define REFUSAL_PRUNED "the host lacks objects that it needs, perhaps after git gc"
 #define REFUSAL_NAME_TAKEN "the name for the command's commits is taken"

@@ -103,7 +103,7 @@ int sbx_changes_write_review(const char *folder, int fd, sbx_error **err)
     size_t unshown = 0;
     if (view_open(&view, folder, err) < 0)
         return -1;
-    if (survey_mark_protected(&view.survey, &view.changes, err) < 0)
+    if (view_mark_protected(&view, err) < 0)
         return -1;
     if (folds_make(&folds, &view, err) < 0)
         return -1;

@@ -109,7 +109,7 @@ char *sbx_changes_summary(const char *folder, sbx_error **err)
     struct buf text = {0};
     if (view_open(&view, folder, err) < 0)
         return NULL;
-    if (survey_mark_protected(&view.survey, &view.changes, err) < 0)
+    if (view_mark_protected(&view, err) < 0)
         return NULL;
     each (change, view.survey.changes)
         summary_add_change(&text, change);

@@ -30,7 +30,7 @@ struct blob {
     size_t size;
 };
 
-/* What a commit changes, where no file of the command's shows that. */
+/* The two versions, where no file of the command's has them. */
 struct blobs {
     struct blob before, after;
 };
@@ -49,7 +49,7 @@ struct change {
     const char *contents; /* Of a file that sbx itself makes or merges; otherwise NULL. */
     const char *refusal;  /* Why not even --force overrides the conflict, or NULL. */
     const char *dispute;  /* Words a conflict of its own kind, with what --force does; or NULL. */
-    const struct blobs *blobs; /* NULL unless the change is only in a commit. */
+    const struct blobs *blobs; /* NULL unless the change is only in a commit or a store. */
     enum outcome outcome;
     bool is_committed; /* The command's commit changes this path. */
     bool is_history;   /* The host's version may be all that leads to a commit. */

@@ -1,6 +1,7 @@
 /* Opens pending changes for showing, and reads the two versions of a changed file. */
 #include "caller/changes/view.h"
 
+#include "caller/changes/held.h"
 #include "caller/changes/layer.h"
 #include "caller/changes/repo_merge.h"
 #include "common/base/quote.h"
@@ -13,11 +14,27 @@
 int view_open(struct view *view, const char *folder, sbx_error **err)
 {
     *view = (struct view){.changes.lock = -1, .survey = SURVEY_NONE};
+    cleanup_held struct held held;
+    int is_workspace = held_open(&held, folder, err);
+    if (is_workspace < 0)
+        return -1;
+    if (is_workspace) {
+        view->is_workspace = true;
+        view->changes.workspace = arena_copy(&view->survey.arena, held.store.workspace);
+        return held_survey(&held, &view->survey, err);
+    }
     if (changes_open(&view->changes, folder, CHANGES_LOOK, err) < 0)
         return -1;
     if (survey_make(&view->survey, &view->changes, err) < 0)
         return -1;
     return repo_merge_all(&view->survey, &view->changes, &view->git, err);
+}
+
+int view_mark_protected(struct view *view, sbx_error **err)
+{
+    if (view->is_workspace)
+        return 0;
+    return survey_mark_protected(&view->survey, &view->changes, err);
 }
 
 void view_close(struct view *view)

@@ -1,17 +1,19 @@
 /* Pending changes, opened for the summary, the patch or the review. */
 #pragma once
 
-#include "caller/changes/libgit.h"
 #include "caller/changes/survey.h"
+#include "common/git/libgit.h"
 
 struct view {
     struct changes changes;
     struct survey survey;
     struct libgit git;
+    bool is_workspace; /* The changes are those of held.h, and `changes` has only `workspace`. */
 };
 
-/* Surveys a changes folder without its lock. Close the view even if this fails. */
+/* Surveys a workspace, or a changes folder without its lock. Close the view even if this fails. */
 int view_open(struct view *view, const char *folder, sbx_error **err);
+int view_mark_protected(struct view *view, sbx_error **err);
 void view_close(struct view *view);
 
 #define cleanup_view __attribute__((cleanup(view_close)))

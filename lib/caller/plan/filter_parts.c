@@ -34,6 +34,8 @@ static strings choose_parts(const struct planner *planner)
         strings_add(arena, &parts, "quiet-chown");
     if (planner->tier->watches_connections && !plan->host_network)
         strings_add(arena, &parts, "watch");
+    if (plan->protection.has_stand_ins)
+        strings_add(arena, &parts, "removals");
     return parts;
 }
 

@@ -71,6 +71,18 @@ static void list_limit_shortfalls(struct planner *planner)
                       "cpu: --cpus is not enforced, because the cpu controller is not delegated");
 }
 
+static void list_protection_shortfall(struct planner *planner)
+{
+    const struct plan *plan = planner->plan;
+    if (planner->settings->protection == PROTECTION_READ_ONLY || plan->protection.has_stand_ins)
+        return;
+    if (planner->tier->has_mounts && plan_has_mount_with(plan, MOUNT_PROJECT | MOUNT_IS_FOLDER))
+        add_shortfall(planner, arena_printf(planner->arena,
+                                            "protected-files: read-only, because --runtime %s has "
+                                            "no stand-ins for them here",
+                                            planner->tier->runtime));
+}
+
 static int take_steps(struct planner *planner)
 {
     const struct tier *tier = planner->tier;
@@ -86,6 +98,7 @@ static int take_steps(struct planner *planner)
     plan_workdir(planner);
     if (!tier->has_own_limits)
         list_limit_shortfalls(planner);
+    list_protection_shortfall(planner);
     if (tier->list_shortfalls)
         tier->list_shortfalls(planner);
     return 0;

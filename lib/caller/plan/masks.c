@@ -191,6 +191,9 @@ int plan_masks(struct planner *planner)
     each (file, planner->resolved->own_files)
         *vec_push(planner->arena, &protection->own_files) = *file;
     protection->planted = planner->resolved->planted;
+    protection->git_settings = planner->resolved->git_settings;
+    protection->stores = planner->resolved->stores;
+    protection->home = planner->resolved->caller_home;
     each (path, planner->settings->unprotect)
         lift_as_asked(planner, *path);
     return plan_hidden(planner);

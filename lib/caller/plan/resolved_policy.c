@@ -8,8 +8,10 @@
 #include "common/base/random.h"
 #include "common/base/user.h"
 #include "common/bpf/syscalls.h"
+#include "common/host/git.h"
 #include "common/host/landlock.h"
 #include "common/plan/environment.h"
+#include "common/protect/pending_store.h"
 
 static int check_tier(const sbx_policy *policy, const struct resolved_policy *resolved,
                       sbx_error **err)
@@ -20,6 +22,11 @@ static int check_tier(const sbx_policy *policy, const struct resolved_policy *re
             return fail(err, ENOTSUP,
                         "--runtime %s cannot honour --%s (drop it, or use --runtime native)",
                         tier->runtime, *option);
+    if (resolved->settings.protection == PROTECTION_PENDING && !resolved_allows_stand_ins(resolved))
+        return fail(err, ENOTSUP,
+                    "--runtime %s cannot honour --protected pending here (drop it, use a cow "
+                    "workspace, or use --runtime native on Linux 5.15 or later)",
+                    tier->runtime);
     if (tier->check)
         return tier->check(resolved, err);
     return 0;
@@ -171,6 +178,10 @@ static void list_own_files(struct resolved_policy *resolved)
         add_own(resolved, files[i], false);
     for (enum user_folder which = USER_CACHE; which <= USER_STATE; which++)
         add_own(resolved, user_folder(settings->arena, which), true);
+    resolved->stores = store_places(settings->arena);
+    each (place, resolved->stores)
+        add_own(resolved, *place, true);
+    resolved->git_settings = git_user_files(settings->arena, resolved->caller_home);
 }
 
 static bool shows_toolchains(const sbx_policy *policy, const struct resolved_policy *resolved)

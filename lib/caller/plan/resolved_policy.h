@@ -26,12 +26,25 @@ struct resolved_policy {
     bool old_mount_api;
     const char *workspace, *changes; /* Real paths. */
     strings own_files, planted;
-    struct name_index *index; /* For globs with "**", or NULL. It has a lock of its own. */
+    strings git_settings, stores; /* As in a plan. */
+    struct name_index *index;     /* For globs with "**", or NULL. It has a lock of its own. */
 };
 
 static inline const struct tier *resolved_tier(const struct resolved_policy *resolved)
 {
     return tier_table[resolved->settings.tier];
+}
+
+/* Whether this tier and this kernel could let commands write protected files. */
+static inline bool resolved_allows_stand_ins(const struct resolved_policy *resolved)
+{
+    return resolved_tier(resolved)->has_stand_ins && !resolved->old_mount_api;
+}
+
+static inline bool resolved_has_stand_ins(const struct resolved_policy *resolved)
+{
+    return resolved->settings.protection != PROTECTION_READ_ONLY &&
+           resolved_allows_stand_ins(resolved);
 }
 
 /* Fills all but `settings` and `placement`, which must be there already. */

@@ -8,7 +8,9 @@ static const struct {
 } uses[] = {
     [USE_AT_ONCE] = {.guards = GUARDS_BY_INIT},
     [USE_AS_SPARE] = {.guards = GUARDS_BY_KEEPER,
-                      .init = {.shares_filter = true, .hands_over_namespaces = true}},
+                      .init = {.seals_early = true,
+                               .shares_filter = true,
+                               .hands_over_namespaces = true}},
     [USE_AS_SESSION] = {.guards = GUARDS_BY_INIT,
                         .init = {.shares_filter = true,
                                  .hands_over_namespaces = true,

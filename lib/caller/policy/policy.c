@@ -30,6 +30,7 @@ static const struct {
     {"build", "toolchain", "auto"},
     {"strict", "security-opt", "seccomp=strict"},
     {"strict", "on-violation", "error"},
+    {"strict", "protected", "read-only"},
 };
 
 sbx_policy *sbx_policy_new(void)

@@ -5,6 +5,8 @@
 
 enum workspace_mode { WORKSPACE_UNSAID, WORKSPACE_RW, WORKSPACE_RO, WORKSPACE_COW };
 
+enum protection_mode { PROTECTION_UNSAID, PROTECTION_PENDING, PROTECTION_READ_ONLY };
+
 struct volume {
     const char *source, *target;
     bool writable;
@@ -30,6 +32,7 @@ struct settings {
     VEC(struct volume) volumes;
     VEC(struct tmpfs) tmpfs;
     strings hide, unprotect, toolchains;
+    enum protection_mode protection;
 
     strings env, env_files;
     const char *user, *hostname, *name;

@@ -447,3 +447,12 @@ PARSER(value_on_violation)
 {
     return choose_flag(value, "report", "error", &settings->stop_on_violation, err);
 }
+
+PARSER(value_protected)
+{
+    bool is_read_only;
+    if (choose_flag(value, "pending", "read-only", &is_read_only, err) < 0)
+        return -1;
+    settings->protection = is_read_only ? PROTECTION_READ_ONLY : PROTECTION_PENDING;
+    return 0;
+}

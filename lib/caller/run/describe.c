@@ -102,7 +102,7 @@ static void describe_memory_folders(struct buf *text, struct arena *arena, const
 {
     strings folders = {0};
     each (mount, plan->mounts) {
-        if (is_volume_or_home(mount))
+        if (is_volume_or_home(mount) || equal(mount->target, STAND_INS_FOLDER))
             continue;
         if (mount->kind == MOUNT_TMPFS && (mount->flags & MOUNT_WRITABLE))
             strings_add(arena, &folders, name_memory_folder(arena, plan, mount));
@@ -122,7 +122,12 @@ static void describe_protection(struct buf *text, const sbx_pool *pool)
 {
     const struct settings *settings = &pool->resolved.settings;
     add_list(text, "Hidden: ", &settings->hide);
-    if (settings->workspace_mode == WORKSPACE_RW && resolved_tier(&pool->resolved)->has_mounts)
+    if (settings->workspace_mode != WORKSPACE_RW)
+        return;
+    if (resolved_has_stand_ins(&pool->resolved))
+        buf_puts(text, "Changes to git's hooks and config, and to editor and agent settings, last "
+                       "but may wait for the operator. ");
+    else if (resolved_tier(&pool->resolved)->has_mounts)
         buf_puts(text, "Git's hooks and config, and editor and agent settings, are read-only. ");
 }
 

@@ -113,3 +113,12 @@ const char *text_trim(struct arena *arena, const char *text)
         length--;
     return arena_slice(arena, text, length);
 }
+
+/* FNV-1a. Files are named by it, so it must never change. */
+uint64_t text_hash(const char *text)
+{
+    uint64_t hash = UINT64_C(0xcbf29ce484222325);
+    for (; *text; text++)
+        hash = (hash ^ (unsigned char)*text) * UINT64_C(0x100000001b3);
+    return hash;
+}

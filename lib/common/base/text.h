@@ -22,5 +22,7 @@ int text_load(const char *path, struct buf *out, sbx_error **err);
 
 /* A copy without white space at either end. */
 const char *text_trim(struct arena *arena, const char *text);
+/* A number for naming a file after a text. Two texts may have the same. */
+uint64_t text_hash(const char *text);
 /* Keeps in *best whichever of it and `candidate` looks more like a misspelling of `word`. */
 void text_nearest(const char *word, const char *candidate, const char **best);

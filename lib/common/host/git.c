@@ -171,6 +171,26 @@ const char *git_config_get(const git_settings *settings, const char *key)
     return value;
 }
 
+/* The user's next git may have other variables than sbx has, so the usual files count too. */
+strings git_user_files(struct arena *arena, const char *home)
+{
+    strings files = {0};
+    const char *moved = secure_getenv("XDG_CONFIG_HOME");
+    strings_add(arena, &files, "/etc/gitconfig");
+    if (home) {
+        strings_add(arena, &files, path_join(arena, home, ".config/git/config"));
+        strings_add(arena, &files, path_join(arena, home, ".gitconfig"));
+    }
+    if (moved && *moved == '/')
+        strings_add_once(arena, &files, path_join(arena, moved, "git/config"));
+    for (const char *const *name = WORDS("GIT_CONFIG_SYSTEM", "GIT_CONFIG_GLOBAL"); *name; name++) {
+        const char *named = secure_getenv(*name);
+        if (named && *named == '/')
+            strings_add_once(arena, &files, named);
+    }
+    return files;
+}
+
 bool git_is_repository(struct arena *arena, const char *folder)
 {
     for (const char *const *name = WORDS("HEAD", "objects", "refs"); *name; name++)

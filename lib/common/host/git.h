@@ -17,6 +17,9 @@ int git_config_read(struct arena *arena, const char *path, git_settings *setting
 /* The last value of `key`, or NULL. */
 const char *git_config_get(const git_settings *settings, const char *key);
 
+/* The files that the user's git may read besides a repository's own. `home` may be NULL. */
+strings git_user_files(struct arena *arena, const char *home);
+
 /* Whether git would take `folder` itself for a repository, as it does ".git". */
 bool git_is_repository(struct arena *arena, const char *folder);
 /* The real path that a one-line file such as ".git" or "commondir" leads to, or NULL. */

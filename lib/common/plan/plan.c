@@ -50,6 +50,10 @@ void plan_codec(struct codec *codec, void *structure)
     codec_strings(codec, &plan->protection.own_files);
     codec_strings(codec, &plan->protection.planted);
     codec_strings(codec, &plan->protection.lifted);
+    codec_strings(codec, &plan->protection.git_settings);
+    codec_strings(codec, &plan->protection.stores);
+    codec_text(codec, &plan->protection.home);
+    codec_value(codec, plan->protection.has_stand_ins);
     codec_text(codec, &plan->scratch);
 
     codec_vec(codec, plan->filter, NULL);
@@ -119,6 +123,13 @@ const char *mount_shows(const struct mount *mount)
 bool mount_in_memory(const struct mount *mount)
 {
     return mount->kind == MOUNT_TMPFS || mount->kind == MOUNT_CACHE;
+}
+
+bool mount_writes_through(const struct mount *mount)
+{
+    if (mount->kind != MOUNT_BIND)
+        return false;
+    return (mount->flags & MOUNT_WRITABLE) && !(mount->flags & MOUNT_OVERLAID);
 }
 
 bool plan_has_mount_with(const struct plan *plan, unsigned flags)

@@ -9,6 +9,8 @@
 /* The stub resolver's address inside, and the empty file that stands in for hidden ones. */
 #define RESOLVER_ADDRESS "127.0.0.53"
 #define EMPTY_FILE "/dev/.empty"
+/* Holds the copies that are mounted over protected files. Init hides it. */
+#define STAND_INS_FOLDER "/dev/.stand-ins"
 /* Where a monitor finds its files. A guest has a /dev of its own, so it sees none of them. */
 #define MONITOR_FOLDER "/dev/.sbx"
 /* The descriptors that a monitor starts with, besides its log. */
@@ -95,11 +97,15 @@ struct identity {
     bool remapped; /* The caller is root, and the command is somebody else on the host. */
 };
 
-/* What stays read-only within the writable mounts. All are paths of the host. */
+/* What the keeper needs to protect files in the writable mounts. All paths are the host's. */
 struct protection {
-    strings own_files; /* sbx's policy, logs and store, and the user's git settings. */
-    strings planted;   /* Those of them that no command may create either. */
-    strings lifted;    /* By --unprotect. */
+    strings own_files;    /* sbx's policy, logs and store, and the user's git settings. */
+    strings planted;      /* Those of them that no command may create either. */
+    strings lifted;       /* By --unprotect. */
+    strings git_settings; /* The files from which the user's git takes settings for any project. */
+    strings stores;       /* Where pending changes may be kept: common/protect/pending_store.h. */
+    const char *home;
+    bool has_stand_ins; /* Otherwise protected files are read-only, if the tier can mount. */
 };
 
 /* What the keeper runs in place of commands, for the tiers that have a kernel of their own. */
@@ -127,7 +133,7 @@ enum sandbox_use { USE_AT_ONCE, USE_AS_SPARE, USE_AS_SESSION };
 enum guard_layer {
     GUARDS_NONE,     /* Init makes no mounts. */
     GUARDS_BY_INIT,  /* It keeps its privileges until that command comes. */
-    GUARDS_BY_KEEPER /* Init gives them up at once. For later commands it is always the keeper. */
+    GUARDS_BY_KEEPER /* For later commands it is always the keeper. */
 };
 
 /* How the kernel under a sandbox differs from Linux 5.15 and later, for which all are zero. */
@@ -141,6 +147,7 @@ struct kernel_quirks {
 
 /* What init does besides starting commands. The planner chooses by the tier and the use. */
 struct init_duties {
+    bool seals_early;             /* It gives up its privileges before the first command comes. */
     bool shares_filter;           /* It loads the filter, once, and commands inherit it. */
     bool hands_over_namespaces;   /* To the keeper, whose helpers enter them. */
     bool marks_commands;          /* So that their processes can be told apart: init/scope.h. */
@@ -229,6 +236,8 @@ unsigned mount_source_flags(const struct mount *mount);
 const char *mount_shows(const struct mount *mount);
 /* Whether it is made of a tmpfs of its own. */
 bool mount_in_memory(const struct mount *mount);
+/* Whether a command's writes in it reach the host. */
+bool mount_writes_through(const struct mount *mount);
 /* Whether any mount has all of `flags`. */
 bool plan_has_mount_with(const struct plan *plan, unsigned flags);
 /* The mount that a path inside belongs to, or NULL for the bare root. */

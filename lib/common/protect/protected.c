@@ -7,246 +7,293 @@
 
 #include "common/base/file.h"
 #include "common/base/path.h"
+#include "common/base/text.h"
 #include "common/data/data.h"
-#include "common/host/git.h"
+#include "common/git/git_index.h"
 #include "common/protect/protected_search.h"
 
-/* In what follows, `tree` is the working tree of a repository, or NULL if it is not known. */
-static void visit_project(struct protected_search *search, const char *folder, int depth);
-static void visit_repository(struct protected_search *search, const char *folder, const char *tree,
-                             int depth);
-static void follow_config(struct protected_search *search, const char *file, const char *tree,
-                          int depth);
+#include <strings.h>
 
-static void follow_include(struct protected_search *search, const char *file, const char *tree,
-                           int depth)
+typedef void visitor(struct protected_search *search, const char *folder);
+
+static visitor visit_project, visit_repository;
+
+static void descend(struct protected_search *search, visitor *visit, const char *folder)
 {
-    bool was_listed = protected_is_listed(&search->found.files, file);
-    search_protect(search, file, SET_ASIDE_IF_NEW);
-    if (!was_listed && protected_is_listed(&search->found.files, file))
-        follow_config(search, file, tree, depth + 1);
+    if (!folder)
+        return;
+    search->depth++;
+    visit(search, folder);
+    search->depth--;
 }
 
-/* Protects the files to which one of git's configuration files points. */
-static void follow_config(struct protected_search *search, const char *file, const char *tree,
-                          int depth)
+/* Some file systems take any case for a name. */
+static bool may_have(const struct listing *listing, const char *path)
+{
+    size_t length = strcspn(path, "/");
+    if (!listing->is_whole)
+        return true;
+    each (name, listing->names)
+        if (strncasecmp(*name, path, length) == 0 && !(*name)[length])
+            return true;
+    return false;
+}
+
+static void protect_names(struct protected_search *search, const char *folder,
+                          const struct listing *listing, bool is_top)
+{
+    each (line, search->names) {
+        const char *name = protected_pattern(*line);
+        if ((is_top || name == *line) && may_have(listing, name))
+            search_protect_in(search, folder, name, PROTECTED_FILE);
+    }
+    *vec_push(search->arena, &search->found->listed) = folder;
+}
+
+/* Where a one-line file such as ".git" or "commondir" leads, or NULL. */
+static const char *follow_pointer(struct protected_search *search, const char *file,
+                                  const char *prefix)
+{
+    cleanup_buf struct buf text = {0};
+    search_witness(search, file);
+    if (file_read(AT_FDCWD, file, &text, PATH_MAX) < 0)
+        return NULL;
+    const char *target = after(buf_text(&text), prefix);
+    if (!target)
+        return NULL;
+    target = text_trim(search->arena, target);
+    if (*target != '/')
+        target = path_join(search->arena, path_parent(search->arena, file), target);
+    return search_follow(search, target);
+}
+
+/* Protects what git obeys in the folder with a HEAD. Returns the folder with the objects. */
+static const char *protect_git_folder(struct protected_search *search, const char *folder)
+{
+    struct arena *arena = search->arena;
+    bool is_worktree = equal(path_name(path_parent(arena, folder)), "worktrees");
+    search_protect_in(search, folder, "commondir",
+                      is_worktree ? PROTECTED_COMMONDIR : PROTECTED_REDIRECT);
+    if (is_worktree)
+        search_protect_in(search, folder, "gitdir", PROTECTED_BACKLINK);
+    if (search_follow(search, path_join(arena, folder, "rebase-merge"))) {
+        search_protect_in(search, folder, "rebase-merge/git-rebase-todo", PROTECTED_TODO);
+        search_protect_in(search, folder, "rebase-merge/strategy", PROTECTED_STRATEGY);
+    }
+    search_protect_in(search, folder, "sequencer/opts", PROTECTED_STRATEGY);
+    return text_or(follow_pointer(search, path_join(arena, folder, "commondir"), ""), folder);
+}
+
+/* Protects the files that a repository's settings and hooks are in, and returns the settings. */
+static git_settings protect_settings(struct protected_search *search, const char *folder,
+                                     const char *common)
 {
     struct arena *arena = search->arena;
     git_settings settings = {0};
-    if (search_is_too_deep(search, file, depth))
-        return;
-    const char *folder = path_parent(arena, file);
-    git_config_read(arena, file, &settings);
-    each (setting, settings) {
-        const char *value = setting->value;
-        if (equal(setting->key, "core.worktree")) {
-            if (equal(path_name(file), "config"))
-                *vec_push(arena, &search->found.trees) = (struct tree_setting){folder, value};
-            tree = path_real(arena, path_clean(arena, folder, value));
-            visit_project(search, tree, depth + 1);
-        } else if (equal(setting->key, "core.hookspath")) {
-            if (tree && *value)
-                search_protect(search, path_clean(arena, tree, value), REPORT_IF_NEW);
-        } else if (equal(setting->key, "include.path") || equal(setting->key, "includeif.path")) {
-            follow_include(search, path_clean(arena, folder, value), tree, depth);
-        }
-    }
+    search_read_settings(search, path_join(arena, common, "config"), &settings);
+    search_read_settings(search, path_join(arena, folder, "config.worktree"), &settings);
+    search_protect_hooks(search, path_join(arena, common, "hooks"), PROTECTED_HOOKS);
+    return settings;
 }
 
-static bool has_config_file(struct protected_search *search, const char *folder)
+static bool has_entry(struct protected_search *search, const char *folder, const char *name)
 {
     struct stat status;
-    if (search_look(search, path_join(search->arena, folder, "config"), &status) < 0)
-        return false;
-    return !S_ISDIR(status.st_mode);
+    return search_look(search, path_join(search->arena, folder, name), &status) == 0;
 }
 
-/* A submodule's name may have several parts, each a folder. */
-static void visit_modules(struct protected_search *search, const char *folder, int depth)
+/* Visits each folder in `parent`. A link among them could lead to a command's own repository. */
+static void visit_each(struct protected_search *search, const char *parent, visitor *visit)
 {
-    if (search_is_too_deep(search, folder, depth))
+    const char *real = search_follow(search, parent);
+    if (!real || !search_may_go_on(search, real))
         return;
-    strings modules = search_subfolders(search, folder);
-    each (module, modules) {
-        if (has_config_file(search, *module))
-            visit_repository(search, *module, NULL, depth + 1);
-        else
-            visit_modules(search, *module, depth + 1);
-    }
+    struct listing listing = search_list(search, real, false);
+    each (folder, listing.folders)
+        descend(search, visit, *folder);
+    each (link, listing.links)
+        descend(search, visit, search_follow(search, *link));
 }
 
-/* `folder` is REPOSITORY/worktrees/NAME. */
-static void visit_worktree(struct protected_search *search, const char *folder,
-                           const char *repository, int depth)
+/* A submodule's name may have several parts, each a folder. One part could be called "HEAD". */
+static void visit_module(struct protected_search *search, const char *folder)
 {
-    struct arena *arena = search->arena;
-    const char *commondir = path_join(arena, folder, "commondir");
-    const char *gitdir = path_join(arena, folder, "gitdir");
-    if (equal(git_pointer(arena, commondir, ""), repository))
-        search_protect(search, commondir, REPORT_IF_NEW);
-    else
-        search_protect(search, commondir, SET_ASIDE_IF_NEW);
-    search_protect(search, gitdir, REPORT_IF_NEW);
-    search_protect_in(search, folder, "config.worktree", SET_ASIDE_IF_NEW);
-    const char *dot_git = git_pointer(arena, gitdir, "");
-    if (dot_git)
-        visit_project(search, path_parent(arena, dot_git), depth + 1);
+    struct stat status;
+    for (const char *const *name = WORDS("HEAD", "config"); *name; name++) {
+        const char *path = path_join(search->arena, folder, *name);
+        if (search_look(search, path, &status) == 0 && !S_ISDIR(status.st_mode)) {
+            visit_repository(search, folder);
+            return;
+        }
+    }
+    visit_each(search, folder, visit_module);
 }
 
-static void visit_repository(struct protected_search *search, const char *folder, const char *tree,
-                             int depth)
+/* Protects a repository's own files, and visits its worktrees and submodules. */
+static void visit_repository(struct protected_search *search, const char *folder)
 {
     struct arena *arena = search->arena;
     /* A bare repository is also visited as a project, so this visit goes by another path. */
-    if (!search_first_visit(search, path_join(arena, folder, "HEAD"), depth))
+    if (!search_first_visit(search, path_join(arena, folder, "HEAD")))
         return;
-    search_protect_in(search, folder, "config", REPORT_IF_NEW);
-    search_protect_in(search, folder, "hooks", REPORT_IF_NEW);
-    search_protect_in(search, folder, "commondir", SET_ASIDE_IF_NEW);
-    search_protect_in(search, folder, "config.worktree", SET_ASIDE_IF_NEW);
-    follow_config(search, path_join(arena, folder, "config"), tree, depth);
-    follow_config(search, path_join(arena, folder, "config.worktree"), tree, depth);
+    const char *common = protect_git_folder(search, folder);
+    git_settings settings = protect_settings(search, folder, common);
+    /* A bare repository's hooks run in its own folder. */
+    bool is_bare = equal(git_config_get(&settings, "core.bare"), "true");
+    search_follow_settings(search, &settings, is_bare ? folder : NULL);
+    if (!equal(common, folder))
+        visit_repository(search, common);
 
-    strings worktrees = search_subfolders(search, path_join(arena, folder, "worktrees"));
-    each (worktree, worktrees)
-        visit_worktree(search, *worktree, folder, depth);
-    visit_modules(search, path_join(arena, folder, "modules"), depth);
+    const char *tree = git_config_get(&settings, "core.worktree");
+    if (tree)
+        descend(search, visit_project, search_follow(search, path_clean(arena, folder, tree)));
+    const char *dot_git = follow_pointer(search, path_join(arena, folder, "gitdir"), "");
+    if (dot_git)
+        descend(search, visit_project, path_parent(arena, dot_git));
+    visit_each(search, path_join(arena, folder, "worktrees"), visit_repository);
+    visit_each(search, path_join(arena, folder, "modules"), visit_module);
 }
 
-/* The folder to which a ".git" leads, be it a folder, a link or a pointer file; or NULL. */
-static const char *target_of(struct arena *arena, const char *dot_git)
+/* `git status` enters each folder that the index calls a submodule, with or without .gitmodules. */
+static void visit_gitlinks(struct protected_search *search, const struct checkout *checkout)
 {
-    if (is_folder(dot_git))
-        return path_real(arena, dot_git);
-    return git_pointer(arena, dot_git, "gitdir:");
-}
-
-/* `git worktree add` and `git submodule` make such files, though never at the top of a project. */
-static bool is_usual_pointer(const char *target, int depth)
-{
-    if (depth == 0 || !target)
-        return false;
-    return strstr(target, "/.git/worktrees/") || strstr(target, "/.git/modules/");
-}
-
-/* A ".git" that is no folder can lead git to a repository with a command's own hooks. */
-static void protect_pointer(struct protected_search *search, const char *dot_git, mode_t mode,
-                            const char *target, int depth)
-{
-    if (S_ISLNK(mode) && !search_is_settled(search, dot_git))
-        search_add(search, dot_git, SET_ASIDE_IF_NEW);
-    if (is_usual_pointer(target, depth))
-        search_protect(search, dot_git, REPORT_IF_NEW);
-    else
-        search_protect(search, dot_git, SET_ASIDE_IF_NEW);
+    const struct search_hooks *hooks = search->hooks;
+    struct index_selection gitlinks;
+    const char *index = search_follow(search, path_join(search->arena, checkout->folder, "index"));
+    if (!index)
+        return;
+    int cache = -1;
+    if (hooks && hooks->cache_for)
+        cache = hooks->cache_for(hooks->context, index);
+    search_witness(search, index);
+    if (git_index_select(search->arena, cache, index, NULL, &gitlinks) < 0)
+        search->found->unsearched = index;
+    if (gitlinks.shared)
+        search_witness(search, gitlinks.shared);
+    each (gitlink, gitlinks.rows) {
+        const char *folder = path_join(search->arena, checkout->tree, gitlink->path);
+        if (has_entry(search, folder, ".git"))
+            descend(search, visit_project, path_real(search->arena, folder));
+    }
 }
 
 /*
  * A command could damage ".git", and git would then try the folder around it. That is a repository
  * if it has "HEAD" with "commondir", or with "objects" and "refs". Each could be the last to come.
  */
+static bool passes_for_repository(struct protected_search *search, const char *folder)
+{
+    if (!has_entry(search, folder, "HEAD"))
+        return false;
+    return git_is_repository(search->arena, folder) || has_entry(search, folder, "commondir");
+}
+
 static void protect_from_becoming_repository(struct protected_search *search, const char *folder)
 {
-    struct arena *arena = search->arena;
-    const char *head = path_join(arena, folder, "HEAD");
-    if (!file_exists(AT_FDCWD, head)) {
-        search_remember_absent(search, head);
-        return;
-    }
-    bool is_complete = git_is_repository(arena, folder) ||
-                       file_exists(AT_FDCWD, path_join(arena, folder, "commondir"));
-    for (const char *const *name = WORDS("HEAD", "commondir", "objects", "refs"); *name; name++) {
-        if (is_complete)
-            search_protect_in(search, folder, *name, SET_ASIDE_IF_NEW);
-        else
-            search_remember_absent(search, path_join(arena, folder, *name));
-    }
+    for (const char *const *name = WORDS("commondir", "HEAD", "objects", "refs"); *name; name++)
+        if (passes_for_repository(search, folder))
+            search_protect_in(search, folder, *name, PROTECTED_REDIRECT);
 }
 
-static void visit_git(struct protected_search *search, const char *folder, int depth)
+/* The folder to which a project's ".git" leads, be it a folder, a link or a file; or NULL. */
+static const char *find_git_folder(struct protected_search *search, const char *tree)
 {
-    struct arena *arena = search->arena;
-    const char *dot_git = path_join(arena, folder, ".git");
     struct stat status;
-    if (search_look(search, dot_git, &status) < 0) {
-        search_remember_absent(search, dot_git);
-        if (git_is_repository(arena, folder))
-            visit_repository(search, folder, NULL, depth);
-        return;
-    }
-    protect_from_becoming_repository(search, folder);
-    const char *target = target_of(arena, dot_git);
-    if (!S_ISDIR(status.st_mode))
-        protect_pointer(search, dot_git, status.st_mode, target, depth);
-    if (!target)
-        return;
-    /* A worktree's folder is searched together with its repository. */
-    if (!equal(path_name(path_parent(arena, target)), "worktrees"))
-        visit_repository(search, target, folder, depth);
+    const char *dot_git = search_follow(search, path_join(search->arena, tree, ".git"));
+    if (!dot_git || search_look(search, dot_git, &status) < 0)
+        return NULL;
+    if (S_ISDIR(status.st_mode))
+        return dot_git;
+    search_protect(search, dot_git, PROTECTED_POINTER);
+    return follow_pointer(search, dot_git, "gitdir:");
 }
 
-static void visit_project(struct protected_search *search, const char *folder, int depth)
+static struct checkout visit_checkout(struct protected_search *search, const char *tree,
+                                      const char *folder)
 {
-    if (!folder || !search_first_visit(search, folder, depth))
-        return;
-    each_line (name, search->arena, data_protected)
-        search_protect_in(search, folder, name, REPORT_IF_NEW);
-    visit_git(search, folder, depth);
+    struct checkout checkout = {.tree = tree, .folder = folder, .is_nested = search->depth > 0};
+    checkout.common = protect_git_folder(search, folder);
+    *vec_push(search->arena, &search->found->checkouts) = checkout;
+    protect_from_becoming_repository(search, tree);
+    git_settings settings = protect_settings(search, folder, checkout.common);
+    search_follow_settings(search, &settings, tree);
+    search_follow_settings(search, &search->user_settings, tree);
+    return checkout;
 }
 
-/* Searches a mounted folder, and the projects directly in it. */
-static void visit_mount(struct protected_search *search, const char *top)
+static void visit_project(struct protected_search *search, const char *folder)
 {
-    struct arena *arena = search->arena;
-    if (!search_first_visit(search, path_join(arena, top, "."), 0))
+    if (!search_first_visit(search, folder))
         return;
-    visit_project(search, top, 0);
-    strings folders = search_subfolders(search, top);
-    each (folder, folders) {
-        struct stat status;
-        search_protect_in(search, *folder, ".envrc", REPORT_IF_NEW);
-        const char *dot_git = path_join(arena, *folder, ".git");
-        if (search_look(search, dot_git, &status) == 0)
-            visit_project(search, *folder, 1);
-        else if (errno == ENOENT)
-            *vec_push(arena, &search->found.absent) = dot_git;
+    /* These come first, because a file that git's settings name may lie in one of them. */
+    struct listing listing = search_list(search, folder, true);
+    protect_names(search, folder, &listing, true);
+    const char *git_folder = find_git_folder(search, folder);
+    if (git_folder) {
+        struct checkout checkout = visit_checkout(search, folder, git_folder);
+        visit_repository(search, git_folder);
+        visit_gitlinks(search, &checkout);
+    } else if (passes_for_repository(search, folder)) {
+        visit_repository(search, folder);
     }
+}
+
+static void visit_subfolder(struct protected_search *search, const char *folder)
+{
+    struct listing listing = search_list(search, folder, true);
+    bool is_checkout = may_have(&listing, ".git") && has_entry(search, folder, ".git");
+    bool is_bare = may_have(&listing, "HEAD") && passes_for_repository(search, folder);
+    if (is_checkout || is_bare)
+        visit_project(search, folder);
+    else
+        protect_names(search, folder, &listing, false);
+}
+
+/* Searches the folders directly in a mounted one. */
+static void visit_subfolders(struct protected_search *search, const char *top)
+{
+    if (!search_first_visit(search, path_join(search->arena, top, ".")))
+        return;
+    strings folders = search_list(search, top, false).folders;
+    each (folder, folders)
+        if (!equal(path_name(*folder), ".git"))
+            descend(search, visit_subfolder, *folder);
 }
 
 /* One of sbx's own files or folders stays writable if the operator mounted exactly that path. */
 static void protect_own_file(struct protected_search *search, const char *path)
 {
-    const struct mount *around = search_writable_around(search->plan, path, 0);
+    const struct mount *around = writable_mount_around(search->plan, path, 0);
     if (!around || !path_below(path, around->source))
         return;
     if (strings_have(&search->plan->protection.planted, path))
-        search_protect(search, path, SET_ASIDE_IF_NEW);
+        search_protect(search, path, PROTECTED_OWN_FOLDER);
     else
-        search_protect(search, path, REPORT_IF_NEW);
+        search_protect(search, path, PROTECTED_OWN);
 }
 
-struct protected_view protected_find(struct arena *arena, const struct plan *plan)
+static bool is_project(const struct mount *mount)
 {
-    struct protected_search search = {.arena = arena, .plan = plan};
-    each (mount, plan->mounts)
-        if ((mount->flags & MOUNT_PROJECT) && (mount->flags & MOUNT_IS_FOLDER))
-            visit_mount(&search, mount->source);
+    return (mount->flags & MOUNT_PROJECT) && (mount->flags & MOUNT_IS_FOLDER);
+}
+
+void protected_find(struct arena *arena, const struct plan *plan, const struct search_hooks *hooks,
+                    struct protected_view *view)
+{
+    struct protected_search search = {.arena = arena, .plan = plan, .hooks = hooks, .found = view};
+    *view = (struct protected_view){0};
+    witnesses_begin(&view->witnesses);
+    each_line (name, arena, data_protected)
+        *vec_push(arena, &search.names) = name;
     each (file, plan->protection.own_files)
         protect_own_file(&search, *file);
-    return search.found;
-}
-
-strings protected_inside(struct arena *arena, const struct plan *plan, const protected_list *files)
-{
-    strings aliases = {0};
-    strings inside = {0};
-    each (file, *files)
-        plan_aliases(arena, plan, file->path, MOUNT_WRITABLE, &aliases);
-    each (alias, aliases) {
-        const struct mount *mount = plan_mount_at(plan, *alias);
-        if (mount && !(mount->flags & MOUNT_OVERLAID))
-            *vec_push(arena, &inside) = *alias;
-    }
-    strings_sort(&inside);
-    return inside;
+    each (file, plan->protection.git_settings)
+        search_read_settings(&search, *file, &search.user_settings);
+    search_follow_settings(&search, &search.user_settings, NULL);
+    each (mount, plan->mounts)
+        if (is_project(mount))
+            visit_project(&search, mount->source);
+    each (mount, plan->mounts)
+        if (is_project(mount))
+            visit_subfolders(&search, mount->source);
 }

@@ -40,7 +40,7 @@ bool protected_name(const char *path)
 {
     cleanup_arena struct arena arena = {0};
     each_line (pattern, &arena, data_protected)
-        if (matches_anywhere(pattern, path))
+        if (matches_anywhere(protected_pattern(pattern), path))
             return true;
     /* With a HEAD at its top, git could take the project itself for a repository. */
     if (equal(path_name(path), ".git") || equal(path, "HEAD"))

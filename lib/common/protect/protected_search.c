@@ -6,31 +6,16 @@
 #include "common/host/route.h"
 
 /* Without these bounds, a command could make the search last for as long as it likes. */
-enum { FOLDERS_MAX = 4096, ENTRIES_MAX = 65536, DEPTH_MAX = 12 };
+enum { FOLDERS_MAX = 4096, ENTRIES_MAX = 65536, DEPTH_MAX = 12, STEPS_MAX = 32768 };
+enum { FILES_MAX = 8192 };
+#define SMALL_FOLDER (16 * KIB)
 
 enum { OWNER_MAY_LIST = S_IRUSR | S_IXUSR };
 
-bool protected_is_listed(const protected_list *files, const char *path)
-{
-    each (file, *files)
-        if (equal(file->path, path))
-            return true;
-    return false;
-}
-
-/* Whether a command's writes in this mount reach the host. */
-static bool writes_through(const struct mount *mount)
-{
-    if (mount->kind != MOUNT_BIND)
-        return false;
-    return (mount->flags & MOUNT_WRITABLE) && !(mount->flags & MOUNT_OVERLAID);
-}
-
-const struct mount *search_writable_around(const struct plan *plan, const char *path,
-                                           unsigned flags)
+const struct mount *writable_mount_around(const struct plan *plan, const char *path, unsigned flags)
 {
     each (mount, plan->mounts) {
-        if (!writes_through(mount) || (mount->flags & flags) != flags)
+        if (!mount_writes_through(mount) || (mount->flags & flags) != flags)
             continue;
         if (path_within(path, mount->source))
             return mount;
@@ -38,11 +23,19 @@ const struct mount *search_writable_around(const struct plan *plan, const char *
     return NULL;
 }
 
+void search_witness(struct protected_search *search, const char *path)
+{
+    if (!search->hooks || equal(path, search->last_witness))
+        return;
+    search->last_witness = path;
+    witnesses_look(search->arena, &search->found->witnesses, AT_FDCWD, path);
+}
+
 /* Only a folder that a command could have locked is touched. */
 static int unlock_folder(struct protected_search *search, const char *folder)
 {
     struct stat status;
-    if (!search_writable_around(search->plan, folder, 0))
+    if (!writable_mount_around(search->plan, folder, 0))
         return -1;
     if (search_look(search, folder, &status) < 0)
         return -1;
@@ -53,19 +46,20 @@ static int unlock_folder(struct protected_search *search, const char *folder)
 
 int search_look(struct protected_search *search, const char *path, struct stat *status)
 {
+    const char *parent = path_parent(search->arena, path);
+    search_witness(search, parent);
     if (file_look(AT_FDCWD, path, status) == 0)
         return 0;
     if (errno != EACCES)
         return -1;
-    if (unlock_folder(search, path_parent(search->arena, path)) < 0)
-        return -1;
+    if (unlock_folder(search, parent) < 0)
+        return fail_with(EACCES);
     return file_look(AT_FDCWD, path, status);
 }
 
-/* Whether --unprotect names `path` or a folder above it. */
-static bool is_lifted(const struct protected_search *search, const char *path)
+bool protected_is_lifted(const struct plan *plan, const char *path)
 {
-    each (lifted, search->plan->protection.lifted)
+    each (lifted, plan->protection.lifted)
         if (path_within(path, *lifted))
             return true;
     return false;
@@ -80,134 +74,156 @@ static bool holds_lifted(const struct protected_search *search, const char *path
     return false;
 }
 
-bool search_is_settled(const struct protected_search *search, const char *path)
+static bool is_listed(const struct protected_search *search, const char *path)
 {
-    return protected_is_listed(&search->found.files, path) || is_lifted(search, path);
+    each (file, search->found->files)
+        if (equal(file->path, path))
+            return true;
+    return false;
 }
 
-void search_add(struct protected_search *search, const char *path, enum if_new if_new)
+static bool is_due(const struct protected_search *search, const char *path)
 {
-    *vec_push(search->arena, &search->found.files) =
-        (struct protected_file){.path = path, .redirects = if_new == SET_ASIDE_IF_NEW};
-}
-
-static bool is_link(const char *path)
-{
-    struct stat status;
-    if (file_look(AT_FDCWD, path, &status) < 0)
+    if (!writable_mount_around(search->plan, path, 0))
         return false;
-    return S_ISLNK(status.st_mode);
+    return !protected_is_lifted(search->plan, path) && !is_listed(search, path);
+}
+
+static void add(struct protected_search *search, const char *path, enum protected_kind kind)
+{
+    struct protected_file file = {.path = path, .kind = kind, .is_nested = search->depth > 0};
+    if (search->found->files.count == FILES_MAX) {
+        search->found->unsearched = path;
+        return;
+    }
+    *vec_push(search->arena, &search->found->files) = file;
+    if (search->hooks && search->hooks->found)
+        search->hooks->found(search->hooks->context, &file);
 }
 
 /* A command could replace such a link, and so lead the host to its own file. */
-static void protect_links(struct protected_search *search, const struct route *route,
-                          enum if_new if_new)
+static bool protect_first_link(struct protected_search *search, const struct route *route)
 {
     each (waypoint, route->waypoints) {
-        if (!is_link(*waypoint) || search_is_settled(search, *waypoint))
+        struct stat status;
+        if (search_look(search, *waypoint, &status) < 0)
             continue;
-        if (search_writable_around(search->plan, *waypoint, 0))
-            search_add(search, *waypoint, if_new);
+        if (S_ISLNK(status.st_mode) && is_due(search, *waypoint)) {
+            add(search, *waypoint, PROTECTED_FILE);
+            return search->found->files.count < FILES_MAX;
+        }
+    }
+    return false;
+}
+
+/* A link that has just been found may be taken away, so the path is then followed again. */
+static struct route follow_and_protect(struct protected_search *search, const char *path)
+{
+    for (;;) {
+        struct route route = route_find(search->arena, "/", path);
+        if (route.blocked && unlock_folder(search, route.blocked) == 0)
+            route = route_find(search->arena, "/", path);
+        if (search->arena->failed || !protect_first_link(search, &route))
+            return route;
     }
 }
 
-void search_remember_absent(struct protected_search *search, const char *path)
+const char *search_follow(struct protected_search *search, const char *path)
 {
-    if (is_lifted(search, path) || !search_writable_around(search->plan, path, 0))
-        return;
-    struct route route = route_find(search->arena, "/", path);
-    if (route.exists || route.blocked)
-        return;
-    protect_links(search, &route, REPORT_IF_NEW);
-    *vec_push(search->arena, &search->found.absent) = route.end;
+    struct stat status;
+    struct route route = follow_and_protect(search, path);
+    if (search_look(search, route.end, &status) < 0 || !route.exists)
+        return NULL;
+    return route.end;
 }
 
 void search_protect_in(struct protected_search *search, const char *folder, const char *name,
-                       enum if_new if_new)
+                       enum protected_kind kind)
 {
-    search_protect(search, path_join(search->arena, folder, name), if_new);
+    const char *path = path_join(search->arena, folder, name);
+    struct stat status;
+    /* Most are missing, and one look tells that where no link can lie on the way. */
+    if (!strchr(name, '/') && search_look(search, path, &status) < 0)
+        *vec_push(search->arena, &search->found->absent) = path;
+    else
+        search_protect(search, path, kind);
 }
 
 static void protect_each_entry(struct protected_search *search, const char *folder)
 {
-    strings names = {0};
-    (void)dir_names(search->arena, AT_FDCWD, folder, &names);
+    strings names = search_list(search, folder, false).names;
     each (name, names)
-        search_protect_in(search, folder, *name, REPORT_IF_NEW);
+        search_protect_in(search, folder, *name, PROTECTED_FILE);
 }
 
-void search_protect(struct protected_search *search, const char *path, enum if_new if_new)
+void search_protect(struct protected_search *search, const char *path, enum protected_kind kind)
 {
-    struct arena *arena = search->arena;
     struct stat status;
-    if (search_look(search, path, &status) < 0) {
-        if (if_new == SET_ASIDE_IF_NEW)
-            search_remember_absent(search, path);
+    struct route route = follow_and_protect(search, path);
+    if (!writable_mount_around(search->plan, route.end, 0))
+        return;
+    if (search_look(search, route.end, &status) < 0) {
+        *vec_push(search->arena, &search->found->absent) = route.end;
         return;
     }
-    if (search_is_settled(search, path) || !search_writable_around(search->plan, path, 0))
+    if (!is_due(search, route.end))
         return;
-
-    const char *parent = path_parent(arena, path);
-    const char *real_parent = path_real(arena, parent);
-    if (!equal(real_parent, parent)) {
-        struct route route = route_find(arena, "/", parent);
-        protect_links(search, &route, if_new);
-        if (real_parent)
-            search_protect_in(search, real_parent, path_name(path), if_new);
-        return;
-    }
-    if (S_ISDIR(status.st_mode) && holds_lifted(search, path)) {
-        protect_each_entry(search, path);
-        return;
-    }
-    search_add(search, path, if_new);
-    if (!S_ISLNK(status.st_mode))
-        return;
-    const char *target = path_real(arena, path);
-    if (target)
-        search_protect(search, target, REPORT_IF_NEW);
+    if (S_ISDIR(status.st_mode) && holds_lifted(search, route.end))
+        protect_each_entry(search, route.end);
+    else
+        add(search, route.end, kind);
 }
 
-bool search_is_too_deep(struct protected_search *search, const char *path, int depth)
+bool search_may_go_on(struct protected_search *search, const char *path)
 {
-    if (depth <= DEPTH_MAX)
+    search->steps++;
+    if (search->depth <= DEPTH_MAX && search->steps <= STEPS_MAX)
+        return true;
+    search->found->unsearched = path;
+    return false;
+}
+
+bool search_first_visit(struct protected_search *search, const char *path)
+{
+    if (!writable_mount_around(search->plan, path, MOUNT_PROJECT))
         return false;
-    search->found.unsearched = path;
+    if (!search_may_go_on(search, path) || strings_have(&search->visited, path))
+        return false;
+    *vec_push(search->arena, &search->visited) = path;
     return true;
 }
 
-bool search_first_visit(struct protected_search *search, const char *path, int depth)
+static void add_to_listing(struct arena *arena, const char *folder, DIR *dir,
+                           const struct dirent *entry, struct listing *listing)
 {
-    if (strings_have(&search->visited, path) || search_is_too_deep(search, path, depth))
-        return false;
-    if (!search_writable_around(search->plan, path, MOUNT_PROJECT))
-        return false;
-    strings_add(search->arena, &search->visited, path);
-    return true;
+    strings_add(arena, &listing->names, entry->d_name);
+    bool may_be_link = entry->d_type == DT_LNK || entry->d_type == DT_UNKNOWN;
+    if (entry_is_folder(dir, entry))
+        *vec_push(arena, &listing->folders) = path_join(arena, folder, entry->d_name);
+    else if (may_be_link && path_link(arena, dirfd(dir), entry->d_name))
+        *vec_push(arena, &listing->links) = path_join(arena, folder, entry->d_name);
 }
 
-strings search_subfolders(struct protected_search *search, const char *folder)
+struct listing search_list(struct protected_search *search, const char *folder, bool only_if_small)
 {
+    struct listing listing = {0};
     struct stat status;
-    strings found = {0};
-    if (search_look(search, folder, &status) < 0)
-        return found;
-    if (!S_ISDIR(status.st_mode))
-        return found;
-    bool is_locked = (status.st_mode & OWNER_MAY_LIST) != OWNER_MAY_LIST;
-    if (is_locked && status.st_uid == geteuid())
-        (void)file_set_mode(AT_FDCWD, folder, status.st_mode | OWNER_MAY_LIST);
-    cleanup_dir DIR *listing = dir_open(AT_FDCWD, folder);
-    size_t entries = 0;
-    each_entry (entry, listing) {
-        if (entries == ENTRIES_MAX || found.count == FOLDERS_MAX) {
-            search->found.unsearched = folder;
-            break;
+    search_witness(search, folder);
+    if (file_look(AT_FDCWD, folder, &status) < 0 || !S_ISDIR(status.st_mode))
+        return listing;
+    if ((status.st_mode & OWNER_MAY_LIST) != OWNER_MAY_LIST)
+        (void)unlock_folder(search, folder);
+    if (only_if_small && (uint64_t)status.st_size > SMALL_FOLDER)
+        return listing;
+    cleanup_dir DIR *dir = dir_open(AT_FDCWD, folder);
+    each_entry (entry, dir) {
+        if (listing.names.count == ENTRIES_MAX || listing.folders.count == FOLDERS_MAX) {
+            if (!only_if_small)
+                search->found->unsearched = folder;
+            return listing;
         }
-        entries++;
-        if (entry_is_folder(listing, entry))
-            *vec_push(search->arena, &found) = path_join(search->arena, folder, entry->d_name);
+        add_to_listing(search->arena, folder, dir, entry, &listing);
     }
-    return found;
+    listing.is_whole = dir != NULL;
+    return listing;
 }

@@ -1,36 +1,53 @@
 /* The steps of a search for protected files. protected.c says where to take them. */
 #pragma once
 
+#include "common/host/git.h"
 #include "common/protect/protected.h"
-
-#include <sys/stat.h>
-
-/* What happens to a protected file that turns out to be new: see struct protected_file. */
-enum if_new { REPORT_IF_NEW, SET_ASIDE_IF_NEW };
 
 struct protected_search {
     struct arena *arena;
     const struct plan *plan;
-    struct protected_view found;
+    const struct search_hooks *hooks;
+    struct protected_view *found;
+    int depth; /* How many of git's files have led here from the top of a mount. */
+    size_t steps;
     strings visited;
+    strings names;              /* The lines of data/protected.txt. */
+    git_settings user_settings; /* From outside any repository, with their includes. */
+    const char *last_witness;
 };
 
-/* The mount with all of `flags` through which a command can write the host's `path`, or NULL. */
-const struct mount *search_writable_around(const struct plan *plan, const char *path,
-                                           unsigned flags);
+/* protected_search.c */
+/* Has the search done again once `path` changes. A missing file is covered by its folder. */
+void search_witness(struct protected_search *search, const char *path);
 /* As lstat, but a command cannot hide a file by taking the search permission off its folder. */
 int search_look(struct protected_search *search, const char *path, struct stat *status);
-/* Whether the path is listed already, or --unprotect lifts it. */
-bool search_is_settled(const struct protected_search *search, const char *path);
-void search_add(struct protected_search *search, const char *path, enum if_new if_new);
-/* Notes that a file which would redirect is missing at `path`, unless one is there. */
-void search_remember_absent(struct protected_search *search, const char *path);
 /* Lists `path` if it exists and a command could write it, together with what it leads to. */
-void search_protect(struct protected_search *search, const char *path, enum if_new if_new);
+void search_protect(struct protected_search *search, const char *path, enum protected_kind kind);
 void search_protect_in(struct protected_search *search, const char *folder, const char *name,
-                       enum if_new if_new);
-/* A bound that is reached, here or in search_subfolders, is noted in `found.unsearched`. */
-bool search_is_too_deep(struct protected_search *search, const char *path, int depth);
+                       enum protected_kind kind);
+/* The real path of `path`, or NULL if it is missing. The links on the way are protected. */
+const char *search_follow(struct protected_search *search, const char *path);
+/* Counts a step. A bound that is reached, here or below, is noted in `unsearched`. */
+bool search_may_go_on(struct protected_search *search, const char *path);
 /* Returns true only once for each path in a project, so that pointers in a circle end. */
-bool search_first_visit(struct protected_search *search, const char *path, int depth);
-strings search_subfolders(struct protected_search *search, const char *folder);
+bool search_first_visit(struct protected_search *search, const char *path);
+
+struct listing {
+    strings names, folders, links; /* The last two are whole paths. */
+    bool is_whole;
+};
+
+/* Reads a folder that is no link. With `only_if_small`, a large one is left unread. */
+struct listing search_list(struct protected_search *search, const char *folder, bool only_if_small);
+
+/* protected_settings.c */
+/* Adds the settings of one of git's configuration files, and protects and reads its includes. */
+void search_read_settings(struct protected_search *search, const char *file,
+                          git_settings *settings);
+/* Protects the hooks and programs that the settings name. `tree` is NULL if there is none. */
+void search_follow_settings(struct protected_search *search, const git_settings *settings,
+                            const char *tree);
+/* Protects a folder of hooks, and what its links lead to. */
+void search_protect_hooks(struct protected_search *search, const char *folder,
+                          enum protected_kind kind);

@@ -130,7 +130,8 @@ enum finding_flag {
     FOUND_LEFTOVERS_KILLED = 1 << 2,  /* A fresh sandbox ended with processes that were at work. */
     FOUND_IDLE_LEFTOVERS = 1 << 3,    /* The same with ones that only waited. */
     FOUND_RELAY_LOST = 1 << 4,        /* The network is closed. */
-    FOUND_RELAY_LATE = 1 << 5         /* The result did not wait for the relay any longer. */
+    FOUND_RELAY_LATE = 1 << 5,        /* The result did not wait for the relay any longer. */
+    FOUND_NO_PROCESSES = 1 << 6       /* No command has a process left in the sandbox. */
 };
 
 struct folder_use {

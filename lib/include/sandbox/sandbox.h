@@ -283,7 +283,13 @@ void sbx_session_end(sbx_session *session);
 /* Of a closed session: why it did not open, or what went wrong at its end; or else NULL. */
 const char *sbx_session_failure(const sbx_session *session);
 
-/* ---- Pending changes of a copy-on-write workspace ---- */
+/* ---- Pending changes ---- */
+
+/*
+ * `folder` is the changes folder of a copy-on-write workspace. Or it is a writable workspace, whose
+ * pending changes are those to its protected files. The patch of those includes the files in
+ * ".git", which `git apply` refuses, and `confirm` is asked once for a protected folder.
+ */
 
 /* One line for each change in `folder`, then their count. */
 char *sbx_changes_summary(const char *folder, sbx_error **error);

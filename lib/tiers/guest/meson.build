@@ -22,4 +22,4 @@ tier = {
     'tunnel.c',
   ),
 }
-guest_server_sources = files('server/no_resolver.c', 'server/sbx-guest.c')
+guest_server_sources = files('server/no_libraries.c', 'server/no_resolver.c', 'server/sbx-guest.c')

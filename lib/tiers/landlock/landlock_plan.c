@@ -200,7 +200,7 @@ static void list_shortfalls(struct planner *planner)
     add_shortfall(planner,
                   "tmp-size: $TMPDIR and $HOME lie in the host's /tmp, with no size limit");
     if (plan_has_mount_with(plan, MOUNT_PROJECT))
-        add_shortfall(planner, "protected-files: writable; new ones are still reported");
+        add_shortfall(planner, "protected-files: writable, until sbx takes a change back");
     if (plan->landlock_abi < LANDLOCK_TRUNCATION)
         add_shortfall(planner,
                       "truncation: the user's files can be emptied (needs Landlock ABI 3)");

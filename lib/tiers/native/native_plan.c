@@ -1,6 +1,32 @@
 /* The native tier, for the caller: namespaces, with Landlock as a second wall. */
 #include "caller/plan/steps.h"
 #include "common/host/landlock.h"
+#include "common/protect/snapshot.h"
+
+/* The keeper reads a stand-in into its own memory, so this is what a snapshot may hold. */
+static void add_stand_ins(struct planner *planner)
+{
+    add_mount(planner, (struct mount){.kind = MOUNT_TMPFS,
+                                      .flags = MOUNT_IS_FOLDER | MOUNT_WRITABLE,
+                                      .target = STAND_INS_FOLDER,
+                                      .size = SNAPSHOT_BYTES_MAX,
+                                      .inodes = SNAPSHOT_ENTRIES_MAX});
+    plan_sort_mounts(planner->plan);
+    planner->plan->protection.has_stand_ins = true;
+}
+
+/* Only the keeper knows which file each guard is meant for, so it lays them. */
+static int adapt_plan(struct planner *planner)
+{
+    struct plan *plan = planner->plan;
+    if (!plan_has_mount_with(plan, MOUNT_PROJECT | MOUNT_IS_FOLDER))
+        return 0;
+    plan->guards = GUARDS_BY_KEEPER;
+    plan->init.hands_over_namespaces = true;
+    if (resolved_has_stand_ins(planner->resolved))
+        add_stand_ins(planner);
+    return 0;
+}
 
 static void list_shortfalls(struct planner *planner)
 {
@@ -20,6 +46,8 @@ const struct tier native_tier = {
     .runtime = "native",
     .name = "native",
     .has_mounts = true,
+    .has_stand_ins = true,
     .watches_connections = true,
+    .adapt_plan = adapt_plan,
     .list_shortfalls = list_shortfalls,
 };

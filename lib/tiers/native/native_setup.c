@@ -147,5 +147,7 @@ int setup_namespaces(struct inside *inside, sbx_error **err)
 {
     if (setup_nestable_namespaces(inside, err) < 0)
         return -1;
+    if (inside->plan->protection.has_stand_ins && guard_hide(STAND_INS_FOLDER, err) < 0)
+        return -1;
     return lock_proc(inside->plan, err);
 }

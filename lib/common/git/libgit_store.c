@@ -1,11 +1,11 @@
 /* Turns what libgit2 reads from an index or an object into plain lists. */
-#include "caller/changes/libgit_store.h"
+#include "common/git/libgit_store.h"
 
 #include "config.h"
 
 #if SBX_HAVE_LIBGIT2
 
-#include "caller/changes/libgit_calls.h"
+#include "common/git/libgit_calls.h"
 
 /* An index, a commit, a tag or a tree is held in memory whole. */
 #define INDEX_MAX (256 * MIB)

@@ -8,14 +8,14 @@
  * sbx sets none of libgit2's global options. Starting and stopping are counted by the library, so a
  * program that uses libgit2 itself is not disturbed.
  */
-#include "caller/changes/libgit.h"
+#include "common/git/libgit.h"
 
 #include "common/base/dynamic.h"
 #include "config.h"
 
 #if SBX_HAVE_LIBGIT2
 
-#include "caller/changes/libgit_calls.h"
+#include "common/git/libgit_calls.h"
 
 /* Each minor release has its own ABI and soname, so only the one that sbx was built for will do. */
 #define LIBRARY "libgit2.so." LIBGIT2_SOVERSION

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "caller/changes/libgit.h"
+#include "common/git/libgit.h"
 
 enum { LIBGIT_ID_LENGTH = 40, LIBGIT_MODE_TREE = 040000, LIBGIT_MODE_SUBMODULE = 0160000 };
 

@@ -1,0 +1,37 @@
+/* The status of each file that a result was read from. While none changes, the result holds. */
+#pragma once
+
+#include "common/base/arena.h"
+
+struct witness {
+    int dir;
+    const char *path;
+    ino_t inode;
+    mode_t mode; /* 0 if the file was missing. */
+    off_t size;
+    struct timespec changed;
+};
+
+/* All zero holds nothing. Begin with witnesses_begin. */
+struct witnesses {
+    VEC(struct witness) list;
+    bool are_reliable;
+};
+
+static inline void witnesses_begin(struct witnesses *witnesses)
+{
+    *witnesses = (struct witnesses){.are_reliable = true};
+}
+
+/* Call it before the file is read. `status` is what lstat gave, or NULL for a missing file. */
+void witnesses_add(struct arena *arena, struct witnesses *witnesses, int dir, const char *path,
+                   const struct stat *status);
+/* The same, with a look of its own. */
+void witnesses_look(struct arena *arena, struct witnesses *witnesses, int dir, const char *path);
+bool witnesses_hold(const struct witnesses *witnesses);
+
+/* File times come from a coarse clock. These are in nanoseconds. */
+uint64_t file_time_now(void);
+uint64_t file_time(struct timespec time);
+/* Whether any later change to the file will give it another change time. */
+bool file_time_is_past(struct timespec changed);

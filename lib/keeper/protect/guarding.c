@@ -1,0 +1,163 @@
+/* Chooses each protected file's guard, and has the helper mount it. */
+#include "common/base/path.h"
+#include "keeper/protect/protect_parts.h"
+#include "keeper/sandbox_namespaces.h"
+
+strings guarding_aliases(const struct plan *plan, struct arena *arena, const char *path)
+{
+    strings aliases = {0};
+    each (mount, plan->mounts) {
+        if (!mount_writes_through(mount) || !path_within(path, mount->source))
+            continue;
+        const char *alias = path_join(arena, mount->target, path_within(path, mount->source));
+        if (plan_mount_at(plan, alias) == mount)
+            *vec_push(arena, &aliases) = alias;
+    }
+    return aliases;
+}
+
+/* A stand-in would cover the operator's mount. */
+static bool holds_mount(const struct plan *plan, const struct watched *file)
+{
+    cleanup_arena struct arena arena = {0};
+    strings aliases = guarding_aliases(plan, &arena, file->path);
+    each (alias, aliases)
+        each (mount, plan->mounts)
+            if (path_within(mount->target, *alias))
+                return true;
+    return false;
+}
+
+bool guarding_can_show(const struct protector *protector, const struct watched *file)
+{
+    if (!protector->plan->protection.has_stand_ins || file->is_opaque)
+        return false;
+    if (file->guard != GUARD_NONE)
+        return file->guard == GUARD_STAND_IN;
+    /* To git, even an empty "commondir" on the host means something. */
+    if (file->kind == PROTECTED_REDIRECT || is_own_file(file->kind))
+        return false;
+    return !holds_mount(protector->plan, file);
+}
+
+static bool can_be_copied(const snapshot *content)
+{
+    if (!content->count)
+        return false;
+    mode_t mode = content->items[0].mode;
+    return S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode);
+}
+
+/* If there is no room for a stand-in, the order is for a read-only mount. */
+static struct guard_order make_order(struct protector *protector, struct arena *arena,
+                                     struct watched *file, const snapshot *content)
+{
+    stand_in_drop(protector, file);
+    if (guarding_can_show(protector, file) && can_be_copied(content))
+        (void)stand_in_create(protector, file, content);
+    return (struct guard_order){.aliases = guarding_aliases(protector->plan, arena, file->path),
+                                .device = file->device,
+                                .inode = file->inode,
+                                .stand_in = file->stand_in,
+                                .has_pending = file->has_pending};
+}
+
+static void take_guard(struct protector *protector, struct watched *file, enum guard guard)
+{
+    file->guard = guard;
+    file->witnesses.are_reliable = false;
+    if (guard != GUARD_STAND_IN)
+        stand_in_drop(protector, file);
+    if (guard == GUARD_NONE)
+        return;
+    /* A process that runs already may have the host's file open, or stand in its folder. */
+    file->is_exposed = protector->has_processes || file->held < 0;
+    each (entry, file->trusted)
+        if (entry->has_other_names && S_ISREG(entry->mode))
+            file->is_exposed = true;
+    if (guard == GUARD_READ_ONLY && file->has_pending && !file->has_told_unshown) {
+        news_note(protector, "%s has pending changes, which this sandbox does not show",
+                  news_path(protector, file->path));
+        file->has_told_unshown = true;
+    }
+}
+
+int guarding_now(struct protector *protector, struct watched *file, const snapshot *content,
+                 sbx_error **err)
+{
+    cleanup_arena struct arena arena = {0};
+    struct guard_request request = {0};
+    struct guard_answer answer = {0};
+    if (protector->namespaces[NAMESPACE_MOUNT] < 0)
+        return 0;
+    *vec_push(&arena, &request.orders) = make_order(protector, &arena, file, content);
+    if (guard_helper_run(protector, &request, &arena, &answer, err) < 0) {
+        stand_in_drop(protector, file);
+        return -1;
+    }
+    take_guard(protector, file, answer.guards.items[0]);
+    if (file->guard == GUARD_READ_ONLY && file->has_pending)
+        news_loss(protector, "%s is protected, and commands no longer see their change to it",
+                  news_path(protector, file->path));
+    return 0;
+}
+
+/* A rebase rewrites its own files, so those cannot be read-only. They stay exposed. */
+static bool needs_guard(const struct protector *protector, const struct watched *file)
+{
+    if (file->guard != GUARD_NONE || !file->inode || file->is_suspect)
+        return false;
+    if (file->kind == PROTECTED_TODO || file->kind == PROTECTED_STRATEGY)
+        return guarding_can_show(protector, file);
+    return true;
+}
+
+static void take_masks(struct protector *protector, const strings *inside)
+{
+    struct arena *arena = &protector->masks_arena;
+    arena_free(arena);
+    protector->masks = (strings){0};
+    each (path, *inside) {
+        const struct mount *mount = plan_mount_at(protector->plan, *path);
+        if (mount && mount_writes_through(mount))
+            *vec_push(arena, &protector->masks) =
+                path_join(arena, mount->source, path_within(*path, mount->target));
+    }
+}
+
+int guarding_before_command(struct protector *protector, const strings *hidden, sbx_error **err)
+{
+    cleanup_arena struct arena arena = {0};
+    VEC(struct watched *) files = {0};
+    struct guard_request request = {.hidden = hidden};
+    struct guard_answer answer = {0};
+    if (!hidden || protector->plan->guards == GUARDS_NONE)
+        return 0;
+    each_watched(file, protector)
+    {
+        if (!needs_guard(protector, file))
+            continue;
+        *vec_push(&arena, &files) = file;
+        *vec_push(&arena, &request.orders) = make_order(protector, &arena, file, &file->shown);
+    }
+    if (!files.count && !hidden->count)
+        return 0;
+    if (guard_helper_run(protector, &request, &arena, &answer, err) < 0)
+        return -1;
+    for (size_t i = 0; i < files.count; i++)
+        take_guard(protector, files.items[i], answer.guards.items[i]);
+    take_masks(protector, &answer.masks);
+    return 0;
+}
+
+int protector_repeat_guards(const struct protector *protector, const strings *read_only,
+                            const strings *hidden, sbx_error **err)
+{
+    cleanup_arena struct arena arena = {0};
+    struct guard_request request = {.read_only = *read_only, .hidden = hidden};
+    struct guard_answer answer = {0};
+    if (protector->plan->guards == GUARDS_NONE || (!read_only->count && !hidden->count))
+        return 0;
+    sticky_error_reset();
+    return guard_helper_run(protector, &request, &arena, &answer, err);
+}

@@ -1,0 +1,105 @@
+/*
+ * Keeps what a command writes to protected files away from the host, until it has been checked.
+ *
+ * A copy of each protected file or folder, its stand-in, is mounted over it. The protector looks at
+ * both before and after each command, and every so often in between. A harmless change goes to the
+ * host. Any other is kept in the workspace's store, from where later sandboxes show it.
+ *
+ * No mount can cover a file that is missing, or that the host has just replaced. Such a file is
+ * exposed: a command writes the real one. The protector then checks the real one in the same way,
+ * and puts the host's version back.
+ */
+#pragma once
+
+#include "common/protect/pending_store.h"
+#include "keeper/limits/limiter.h"
+
+/* The sandbox's CPU time at two looks. Processes that have used none have written nothing. */
+struct activity {
+    uint64_t earlier, latest; /* Digests. 0 means that a process was running. */
+    bool is_seen;             /* Since the earlier look. */
+};
+
+/* A path of git's index as it was when a command began. */
+struct index_note {
+    const char *index, *tree, *path;
+    const char *id; /* NULL if the index did not have it. */
+};
+
+struct protector {
+    const struct plan *plan;
+    const struct limiter *limiter;
+    const int *namespaces; /* The keeper's. They are -1 while no mount can be made. */
+    int stand_ins;         /* The top of their tmpfs, or -1. */
+    unsigned last_stand_in;
+
+    struct arena arena;
+    VEC(struct project *) projects; /* In the order of their paths, which is that of their locks. */
+    struct watched *files;          /* In the order in which they were found. */
+    size_t held_count, held_max;    /* Of their descriptors. */
+
+    struct arena view_arena;
+    struct protected_view view;
+    struct arena masks_arena;
+    strings masks; /* The host's paths that are hidden in a writable mount. */
+    struct arena index_arena;
+    VEC(struct index_note) index_notes;
+
+    bool is_open;
+    bool is_busy;       /* From just before a command until no process is left. */
+    bool has_processes; /* Commands may be writing right now. */
+    bool had_processes; /* Or at any time since the last look. */
+    bool is_hurried;    /* Somebody waits for this look, so it puts off as little as it can. */
+    bool is_tired_of_peers, gave_up_on_history;
+    struct activity activity;
+    uint64_t look_began; /* As a file time. */
+    uint64_t next_look;
+    uint64_t change_count; /* It grows with each change that becomes pending. */
+
+    /* What has not been taken yet. A loss is something that did not turn out as it would outside.
+     */
+    struct arena news_arena;
+    strings notes, losses;
+};
+
+enum look_reason {
+    LOOK_IN_PASSING, /* Commands have processes, and time has passed. */
+    LOOK_AT_END,     /* A command has ended, and other processes remain. */
+    LOOK_WHEN_IDLE   /* No process is left. */
+};
+
+/* protector.c */
+void protector_init(struct protector *protector, const struct plan *plan,
+                    const struct limiter *limiter, const int *namespaces);
+/* Does what can be done for a command while the sandbox is still being set up. */
+int protector_prepare(struct protector *protector, sbx_error **err);
+/* For a command that is about to start. `hidden` is as in a plan, or NULL if init lays the guards.
+ */
+int protector_begin(struct protector *protector, const strings *hidden, sbx_error **err);
+/* A failure becomes a loss. */
+void protector_look(struct protector *protector, enum look_reason reason);
+/* For a sandbox whose removals do not reach the keeper. */
+void protector_do_without_listener(struct protector *protector);
+/* The paths inside that are read-only, or with `are_for_init` those that init must make so. */
+strings protector_read_only(const struct protector *protector, struct arena *arena,
+                            bool are_for_init);
+
+/* guarding.c */
+/* For a guest's keeper, which watches no file: lays the guards that the host's keeper has chosen.
+ */
+int protector_repeat_guards(const struct protector *protector, const strings *read_only,
+                            const strings *hidden, sbx_error **err);
+
+/* news.c */
+/* Adds a note about what has become pending since `change_count` was `since`. */
+void protector_list_pending(const struct protector *protector, uint64_t since, struct arena *arena,
+                            strings *notes);
+void protector_forget_news(struct protector *protector);
+
+/* removal_calls.c */
+struct seccomp_notif;
+/* Whether the call of this name removes or renames a file. */
+bool is_removal_call(const char *name);
+/* Makes such a call for the command, if a stand-in is in its way. Returns what to answer. */
+int protector_serve_removal(struct protector *protector, int listener, const char *name,
+                            const struct seccomp_notif *notice);
