@@ -76,6 +76,9 @@ static int mount_at(const char *source, const char *type, unsigned long flags, c
     cleanup_fd int target = open_resolved(dir, name, O_PATH, RESOLVE_NO_SYMLINKS);
     if (target < 0)
         return -1;
+    /* Without /proc/self, ENOENT would pass for a path that is missing and so needs no guard. */
+    if (access("/proc/self/fd", F_OK) < 0)
+        return fail_with(ENOSYS);
     return mount(source, path_of(&arena, target), type, flags, options);
 }
 

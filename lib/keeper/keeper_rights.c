@@ -58,10 +58,11 @@ static uint64_t needed_capabilities(const struct plan *plan, const struct tier_o
     return needed;
 }
 
-/* Stand-ins are written under the command's ids. A process may use its saved ones with no right. */
+/* Stand-ins and overlays are written under the command's ids. Saved ones need no capability. */
 static int save_commands_ids(const struct plan *plan)
 {
-    if (!plan->protection.has_stand_ins || !plan->identity.remapped)
+    bool writes_as_command = plan->protection.has_stand_ins || plan->protection.watches_overlay;
+    if (!writes_as_command || !plan->identity.remapped)
         return 0;
     if (setresgid((gid_t)-1, (gid_t)-1, plan->identity.host_gid) < 0)
         return -1;

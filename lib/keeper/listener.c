@@ -200,8 +200,8 @@ static void serve(struct keeper *keeper, struct run *run, int listener)
         return;
     call.name = syscall_name(call.notice.data.arch, call.notice.data.nr);
     uint32_t verdict = program_run(&keeper->plan.filter, &call.notice.data);
-    if (verdict == SECCOMP_RET_USER_NOTIF && is_removal_call(call.name)) {
-        int code = protector_serve_removal(&keeper->protector, listener, call.name, &call.notice);
+    if (verdict == SECCOMP_RET_USER_NOTIF && protector_takes_call(call.name)) {
+        int code = protector_serve_call(&keeper->protector, listener, call.name, &call.notice);
         answer(keeper, listener, call.notice.id, code);
         return;
     }

@@ -37,6 +37,7 @@ keeper_sources = files(
   'protect/guarding.c',
   'protect/history.c',
   'protect/host_edits.c',
+  'protect/index_refresh.c',
   'protect/index_watch.c',
   'protect/journal.c',
   'protect/look.c',

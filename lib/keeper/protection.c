@@ -99,6 +99,8 @@ int protection_begin(struct keeper *keeper, struct run *run, struct launch *laun
     }
     if (protector_begin(protector, init_lays_guards ? NULL : hidden, err) < 0)
         return -1;
+    if (launch->argv.count)
+        protector_expect_program(protector, launch->argv.items[0]);
     pass_on_old_news(protector, run);
     run->result.read_only = protector_read_only(protector, &run->arena, init_lays_guards);
     launch->read_only = run->result.read_only;

@@ -10,6 +10,8 @@
 #include "common/base/file.h"
 #include "common/base/sha256.h"
 #include "common/base/text.h"
+#include "common/git/git_index.h"
+#include "common/git/git_settings.h"
 #include "common/host/git.h"
 #include "common/network/proxy.h"
 #include "common/plan/environment.h"
@@ -191,6 +193,34 @@ static void capture_text(const char *data, size_t size)
     capture_free(&capture);
 }
 
+/* Flags that were set in an index must leave it as readable as it was. */
+static void fuzz_index(const char *data, size_t size)
+{
+    cleanup_arena struct arena arena = {0};
+    const char *path = arena_printf(&arena, "%s/index", scratch);
+    strings paths = strings_split(&arena, "a c", ' ');
+    struct index_selection before, after;
+    write_file(path, data, size);
+    (void)git_index_select(&arena, -1, path, NULL, &before);
+    if (git_index_select(&arena, -1, path, &paths, &before) < 0)
+        return;
+    if (git_index_pass_over(path, &paths, true) < 0)
+        return;
+    require(git_index_select(&arena, -1, path, &paths, &after) == 0);
+    require(after.rows.count == before.rows.count);
+}
+
+/* The two halves are versions of git's settings. */
+static void merge_settings(struct arena *arena, const char *data, size_t size)
+{
+    struct settings_rules rules = {0};
+    struct field old = {arena_slice(arena, data, size / 2), size / 2};
+    struct field new = {data + size / 2, size - size / 2};
+    (void)git_settings_change_is_harmless(&old, &new, &rules);
+    (void)git_settings_merge(arena, &(struct settings_merge){old, new, old, &rules});
+    (void)git_settings_merge(arena, &(struct settings_merge){old, new, new, NULL});
+}
+
 /* The smaller formats. */
 static void fuzz_text(const char *data, size_t size)
 {
@@ -203,6 +233,9 @@ static void fuzz_text(const char *data, size_t size)
     edit_document(&arena, &toml_format, data);
     capture_text(data, size);
     git_config_parse(&arena, data, &(git_settings){0});
+    merge_settings(&arena, data, size);
+    (void)fields_parse(&arena, &(struct buf){.data = (char *)data, .length = size},
+                       &(field_list){0});
     own_groups_parse(&arena, data, data);
     (void)text_decode(data, size, &decoded, NULL);
     (void)environment_parse(&arena, &(strings){0}, data, NULL);
@@ -212,7 +245,8 @@ static void fuzz_text(const char *data, size_t size)
         (void)proxy_applies(&proxy, "example.org", 443);
 }
 
-const struct target targets[] = {
-    {"options", fuzz_options}, {"policy", fuzz_policy}, {"profile", fuzz_profile},
-    {"image", fuzz_image},     {"dns", fuzz_dns},       {"hello", fuzz_hello},
-    {"guest", fuzz_guest},     {"text", fuzz_text},     {0}};
+const struct target targets[] = {{"options", fuzz_options}, {"policy", fuzz_policy},
+                                 {"profile", fuzz_profile}, {"image", fuzz_image},
+                                 {"dns", fuzz_dns},         {"hello", fuzz_hello},
+                                 {"guest", fuzz_guest},     {"index", fuzz_index},
+                                 {"text", fuzz_text},       {0}};

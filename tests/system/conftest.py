@@ -33,7 +33,8 @@ def pytest_collection_modifyitems(items):
     Somebody who is not root may get cgroups from systemd, so for them only the root cases are marked, which skip.
     """
     files = ("test_backups", "test_copy_back", "test_cow", "test_git_settings", "test_globs", "test_hints", "test_host_programs", "test_messages",
-             "test_records", "test_secrets", "test_session_state", "test_set_aside", "test_stalls", "test_streams", "test_workspace", "test_wrap")
+             "test_git_differential", "test_planted", "test_protected", "test_records", "test_secrets", "test_session_state",
+             "test_stalls", "test_streams", "test_workspace", "test_wrap")
     who = "user" if os.getuid() == 0 else "root"
     for item in items:
         parameters = item.callspec.params if hasattr(item, "callspec") else {}
@@ -89,6 +90,13 @@ def descendants(pid):
         except OSError:
             pass
     return found
+
+
+def is_keeper(pid):
+    try:
+        return b"sbx-keeper" in Path(f"/proc/{pid}/cmdline").read_bytes()
+    except OSError:
+        return False
 
 
 def groups():
@@ -201,9 +209,13 @@ class Box:
 
     def close(self):
         for process in self.started:
+            family = []
             if process.poll() is None:
+                family = descendants(process.pid)
                 process.send_signal(signal.SIGKILL)
             process.wait()
+            # A keeper takes a last look at the workspace after its caller has died.
+            eventually(lambda: not any(map(is_keeper, family)))
         subprocess.run(["chmod", "-R", "u+rwX", self.top], stderr=subprocess.DEVNULL)
         shutil.rmtree(self.top)
 

@@ -103,15 +103,10 @@ def test_a_mounted_folder_is_not_taken_for_a_backup(box):
     assert readable(box, ".", "--workspace", box.ws / "project-old/part", "--hide", box.ws / "project") == ["./control"]
 
 
-def test_git_sees_a_hidden_file_as_empty_unless_told_to_skip_it(box):
+def test_the_persons_own_mark_on_a_hidden_file_stays(box):
     need("git")
     box.repository()
     plant(box, "ws", [".env"])
-    box.host("git add .env; git -c user.name=a -c user.email=a@b commit -qm env")
-    flags = ["--workspace", box.ws, "--hide", ".env"]
-    commit = "echo x >> new; git add new; git -c user.name=a -c user.email=a@b commit -qam next; git show HEAD:.env"
-    box.host("git update-index --skip-worktree .env")
-    assert box.ok(commit, *flags) == "SECRET\n"
-    box.host("git update-index --no-skip-worktree .env")
-    assert box.ok(commit, *flags) == ""
-    assert (box.ws / ".env").read_text() == "SECRET\n"
+    box.host("git add .env; git commit -qm env; git update-index --skip-worktree .env")
+    assert box.ok("echo x >> new; git add new; git commit -qam next; git show HEAD:.env", "--workspace", box.ws, "--hide", ".env") == "SECRET\n"
+    assert box.host("git ls-files -v .env; cat .env") == "S .env\nSECRET\n"

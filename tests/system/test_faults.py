@@ -16,7 +16,8 @@ STRIDE = int(os.environ.get("SBX_FAULT_STRIDE", 11))
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64" or SANITIZED, reason="needs x86-64, and no sanitizer")
 WALLS = """echo ran; grep -E '^(CapEff|CapBnd|NoNewPrivs|Seccomp):' /proc/self/status; ls /proc/self/fd; echo $PPID
 grep -c : /proc/net/dev; grep -E '^\\S+ \\S+ \\S+ rw' /proc/mounts | cut -d' ' -f2 | grep -v '^/workspace\\|^/var'
-for file in .git/config .git/hooks .envrc /usr /proc/sys/kernel/domainname; do test -w $file && echo writable $file; done
+for file in .git/config .git/hooks .envrc; do test -w $file && ! grep -q " $PWD/$file tmpfs " /proc/mounts && echo writable $file; done
+for file in /usr /proc/sys/kernel/domainname; do test -w $file && echo writable $file; done
 cat secret.key .ssh/id 2>/dev/null; grep -qs . /etc/shadow && echo SECRET; unshare -U echo nested 2>/dev/null; {probe} forks 30"""
 
 

@@ -39,6 +39,7 @@ def test_what_an_older_kernel_lacks_has_a_substitute(box, rules):
     box.host("echo SECRET > a.key; mkdir keys.key")
     box.prefix = under(rules)
     flags = ["--host-root", "--workspace", box.ws, "--hide", "*.key", "--tmpfs", "/frozen:ro"]
+    flags += ["--protected", "read-only"] * (rules is LINUX_5_15)
     script = "cat a.key; for path in .git/config /usr / /frozen keys.key file; do test -w $path && echo $path; done; unshare -U true"
     done = box.run(*flags, "sh", "-c", script)
     assert (done.stdout, done.report["violations"][0]["syscall"]) == ("file\n", "sys_unshare")
@@ -47,6 +48,15 @@ def test_what_an_older_kernel_lacks_has_a_substitute(box, rules):
     session = client.session()
     assert "timed out" in client.text("sleep 30", session=session, timeout_seconds=0.2)
     assert client.text(script, session=session).startswith("file\n")
+    box.host("echo SECRET > later.key")
+    assert "SECRET" not in str(client.run("cat later.key", session=session))
+
+
+def test_stand_ins_need_nothing_that_came_after_5_15(box):
+    box.repository()
+    box.prefix = under(LINUX_5_15)
+    assert box.ok("git config core.pager mine; git config core.pager", "--host-root", "--workspace", box.ws) == "mine\n"
+    assert "pager" not in (box.ws / ".git/config").read_text()
 
 
 def doctor(box):

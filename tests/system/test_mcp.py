@@ -191,9 +191,11 @@ def test_protection_is_renewed_for_each_command_of_a_session(box):
     box.repository()
     client = Client(box, "--workspace", box.ws, "--hide", "*.key")
     session = client.session()
-    assert client.run("echo >> .git/config", session=session)["isError"]
+    assert not client.run("echo '#planted' >> .git/config", session=session)["isError"]
     box.host("git config a.b c; touch .envrc; echo SECRET > new.key")
-    assert client.run("echo >> .git/config || echo >> .envrc || grep . new.key", session=session)["isError"]
+    script = "echo '#planted' | tee -a .git/config .envrc; stat -fc %T .git/config .envrc"
+    assert client.text(script, session=session).startswith("#planted\ntmpfs\ntmpfs") and "SECRET" not in client.text("cat new.key", session=session)
+    assert "planted" not in box.host("cat .git/config .envrc")
 
 
 def test_sessions_are_capped_and_expire(me):

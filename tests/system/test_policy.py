@@ -83,8 +83,8 @@ def test_actions_and_errnos(box):
 def test_the_profile_cache_follows_content_and_is_out_of_reach(box):
     flags = profile(box, [])
     cache = box.home / ".cache/libsandbox/seccomp"
-    box.ok("mkdir -p .cache/libsandbox/seccomp; touch .cache/libsandbox/seccomp/x", "--workspace", box.home)
-    assert not cache.exists()
+    done = box.sh("mkdir -p .cache/libsandbox/seccomp; touch .cache/libsandbox/seccomp/x", "--workspace", box.home)
+    assert "taken back" in done.stderr and not cache.exists()
     box.ok("mkdir x", *flags)
     entry, = cache.iterdir()
     stamp = entry.stat().st_mtime_ns

@@ -73,7 +73,7 @@ def test_it_sees_the_workspace_as_it_is_when_the_command_arrives(box):
     box.write("ws/new.key", "SECRET")
     assert client.text("cat file new.key") == "one"
     spare = waiting(client, used=spare)
-    assert client.run("touch .git/hooks/x")["isError"] and not (box.ws / ".git/hooks/x").exists()
+    assert client.text("touch .git/hooks/x; stat -fc %T .git/hooks/x").startswith("tmpfs") and not (box.ws / ".git/hooks/x").exists()
 
     waiting(client, used=spare)
     box.ws.rename(box.top / "old")

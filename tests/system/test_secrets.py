@@ -42,7 +42,9 @@ def test_files_that_a_shell_reads_at_login_cannot_be_changed(box):
     names = [".bash_aliases", ".bashrc.d/a", ".zlogin", ".xprofile", ".config/environment.d/a.conf", "control"]
     plant(box, "home", names, "")
     script = f"for name in {' '.join(names)}; do if (echo x >> $name) 2>/dev/null; then echo $name; fi; done"
-    assert box.ok(script, "--workspace", box.home) == "control\n"
+    assert box.ok(script, "--workspace", box.home, "--protected", "read-only") == "control\n"
+    assert box.ok(script, "--workspace", box.home).split() == names
+    assert [name for name in names if (box.home / name).read_text()] == ["control"]
 
 
 @pytest.mark.parametrize("project", [False, True])
@@ -76,7 +78,7 @@ def test_a_store_is_hidden_whichever_step_of_its_path_is_a_link(box):
     secrets = ["dot/config/gh/hosts.yml", "cloud/key", "claude.json", "claude.json.bak", "share/keyrings/k"]
     plant(box, "ws", secrets + ["claude.json.nix"])
     assert len(readable(box, ".", "--workspace", box.ws)) == 6
-    box.host("mkdir ~/.local; ln -s $PWD/dot/config ~/.config; ln -s $PWD/cloud dot/config/gcloud; ln -s ../ws/claude.json ~/.claude.json;"
+    box.host("mkdir -p ~/.local; ln -s $PWD/dot/config ~/.config; ln -s $PWD/cloud dot/config/gcloud; ln -s ../ws/claude.json ~/.claude.json;"
              "ln -s $PWD/share ~/shared; ln -s ~/shared outward; ln -s $PWD/outward ~/.local/share")
     box.ok("rm dot/config/gcloud outward || mv dot moved || true", "--workspace", box.ws)
     assert readable(box, ". /workspace", "--workspace", box.ws) == ["./claude.json.nix", "/workspace/claude.json.nix"]

@@ -140,13 +140,20 @@ def cow(t):
     return t.box.host("cat a d/c; ls"), "new\nc\na\nd\n"
 
 
-@case("Protected files stay read-only")
+@case("A command cannot write the host's protected files")
 def protected(t):
     t.box.repository()
     before = (t.box.ws / ".git/config").read_text()
-    t.sh("echo x >> .git/config; echo x > .git/hooks/pre-commit; echo y > file", "--workspace", t.box.ws)
+    done = t.box.run(*t.flags, "--workspace", t.box.ws, "sh", "-c", "echo x >> .git/config; echo x > .git/hooks/pre-commit; echo y > file")
     assert (t.box.ws / "file").read_text() == "y\n"
-    return ((t.box.ws / ".git/config").read_text(), (t.box.ws / ".git/hooks/pre-commit").exists()), (before, False)
+    assert (t.box.ws / ".git/config").read_text() == before and not (t.box.ws / ".git/hooks/pre-commit").exists()
+    return "taken back" in done.stderr, False
+
+
+@case("It writes [stand-ins](protected.md) for them")
+def stand_ins(t):
+    t.box.repository()
+    return t.sh("git config core.pager mine; git config core.pager", "--workspace", t.box.ws, "--protected", "pending").stdout, "mine\n"
 
 
 @case("`--hide`")

@@ -6,6 +6,10 @@ def names(folder):
     return sorted(str(path.relative_to(folder)) for path in folder.rglob("*"))
 
 
+def contents(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
 @pytest.mark.parametrize("name", ["with space", "accént", "a:b", "home/under", "[x]*"])
 def test_any_path_works(box, name):
     box.write(f"{name}/file", "x")
@@ -65,21 +69,27 @@ def test_a_home_can_last(box):
 ATTACKS = ["echo x >> .git/config", "echo x > .git/hooks/pre-commit", "echo x > .envrc",
            "[ /workspace -ef . ]; echo x > /workspace/.git/hooks/pre-commit", "mv .git g", "mv .git/hooks .git/h",
            "rm .envrc", "echo x > .vscode/tasks.json", "echo x > my-hooks/pre-push",
-           "echo x > sub/.git/config", "mv sub s", "echo > conf/policy.json", "mv conf c"]
+           "echo x >> sub/.git/config", "mv sub s", "echo > conf/policy.json", "mv conf c"]
 
 
-def test_protected_files_hold_until_they_are_unprotected(box):
+@pytest.mark.parametrize("mode", ["pending", "read-only"])
+def test_protected_files_hold_until_they_are_unprotected(box, mode):
     box.repository()
     box.write("ws/conf/policy.json", '{"version": 1}')
     box.host("mkdir .vscode my-hooks; touch .envrc; git config core.hooksPath my-hooks; git init -q sub")
-    flags = ["--workspace", box.ws, "--policy", "ws/conf/policy.json"]
-    before = names(box.ws)
+    flags = ["--workspace", box.ws, "--policy", "ws/conf/policy.json", "--protected", mode]
+    before = contents(box.ws)
     for attack in ATTACKS:
         done = box.sh(f"echo ran; {attack}", *flags)
-        assert done.stdout == "ran\n" and done.returncode in (1, 2), attack
-    assert names(box.ws) == before
-    assert "--unprotect .git/config" in box.sh("git config a.b c", *flags).stderr
-    box.ok("git config a.b c; ! touch .git/hooks/x", *flags, "--unprotect", ".git/config")
+        assert done.stdout == "ran\n" and (mode == "pending" or done.returncode in (1, 2)), attack
+        # A repository below the top may be moved, with its protection.
+        if (box.ws / "s").exists() and mode == "pending":
+            box.ok("mv s sub", *flags)
+        assert contents(box.ws) == before, attack
+    box.call("sbx-ctl", "discard", box.ws)
+    assert ("--unprotect .git/config" if mode == "read-only" else "pending") in box.sh("git config a.b c", *flags).stderr
+    box.attempt("git config a.b d; touch .git/hooks/x", *flags, "--unprotect", ".git/config")
+    assert box.host("git config a.b") == "d\n" and not (box.ws / ".git/hooks/x").exists()
     box.ok("; ".join(ATTACKS[:4] + ATTACKS[5:] + ATTACKS[4:5]), *flags, "--unprotect", ".")
 
 
@@ -105,9 +115,11 @@ def test_commits_work_where_the_repository_is_elsewhere(box, kind):
     box.ok("echo x > new; git add new; git commit -qm inside", *flags)
     assert box.host(f"git -C {box.top / tree} log -1 --format=%s") == "inside\n"
     for path in (f"{box.top}/{shared}/config", f"{box.top}/{shared}/hooks/x", ".git"):
-        assert box.attempt(f"echo >> {path} && echo written", *flags) == ""
+        assert box.attempt(f"echo >> {path} && echo written", *flags, "--protected", "read-only") == ""
+        assert box.ok(f"echo '#planted' >> {path}; stat -fc %T {path}", *flags) == "tmpfs\n"
     if kind == "submodule":
-        assert box.attempt("(echo >> .git/modules/sub/config || echo > sub/.git) && echo written", "--workspace", box.ws) == ""
+        assert box.attempt("(echo >> .git/modules/sub/config || echo > sub/.git) && echo written", "--workspace", box.ws, "--protected", "read-only") == ""
+    assert box.host(f"grep -rl planted {box.top / shared} {box.top / tree} || true") == ""
 
 
 def test_a_rewritten_git_file_gains_nothing(box):
@@ -123,7 +135,7 @@ def test_switching_over_a_protected_file_names_it(box):
     box.repository()
     box.host("echo a > .envrc; git add .; git commit -qm a; git switch -qc other; "
              "echo b > .envrc; git commit -qam b")
-    assert "--unprotect .envrc" in box.sh("git switch main", "--workspace", box.ws).stderr
+    assert "--unprotect .envrc" in box.sh("git switch main", "--workspace", box.ws, "--protected", "read-only").stderr
 
 
 def test_signing_gets_a_hint(box):

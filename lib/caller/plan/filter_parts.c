@@ -35,7 +35,7 @@ static strings choose_parts(const struct planner *planner)
     if (planner->tier->watches_connections && !plan->host_network)
         strings_add(arena, &parts, "watch");
     if (plan->protection.has_stand_ins)
-        strings_add(arena, &parts, "removals");
+        strings_add(arena, &parts, "stand-ins");
     return parts;
 }
 

@@ -193,6 +193,8 @@ int plan_masks(struct planner *planner)
     protection->planted = planner->resolved->planted;
     protection->git_settings = planner->resolved->git_settings;
     protection->stores = planner->resolved->stores;
+    protection->watches_overlay =
+        planner->settings->workspace_mode == WORKSPACE_COW && planner->settings->hide.count > 0;
     protection->home = planner->resolved->caller_home;
     each (path, planner->settings->unprotect)
         lift_as_asked(planner, *path);

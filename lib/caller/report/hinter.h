@@ -39,6 +39,7 @@ static inline bool command_said(const struct hinter *hinter, const char *const *
 bool is_hidden(const struct hinter *hinter, const char *path);
 /* Returns whether it gave a hint. */
 bool hint_protected(const struct hinter *hinter);
+void hint_mount_in_the_way(const struct hinter *hinter);
 void hint_read_only(const struct hinter *hinter);
 void hint_missing(const struct hinter *hinter);
 void hint_forgotten(const struct hinter *hinter);

@@ -131,6 +131,7 @@ static void hint_failure(const struct hinter *hinter)
     if (!hinter->seen && !gave_up)
         return;
     hint_read_only(hinter);
+    hint_mount_in_the_way(hinter);
     hint_noexec(hinter);
     hint_missing(hinter);
     hint_forgotten(hinter);

@@ -134,6 +134,18 @@ bool hint_protected(const struct hinter *hinter)
     return false;
 }
 
+void hint_mount_in_the_way(const struct hinter *hinter)
+{
+    if (!hinter->seen)
+        return;
+    strings words = words_near(hinter, WORDS("resource busy", "EBUSY"));
+    each (word, words)
+        (void)hint_hidden(hinter, absolute(hinter, *word));
+    if (hinter->plan->workspace && command_said(hinter, WORDS("cross-device link", "EXDEV")))
+        add_hint(hinter, "no file can be renamed or linked across a mount, such as a protected "
+                         "folder or one with a hidden file (use mv or cp, and then git add)");
+}
+
 /* The last absolute path, or NULL. A message's first word is the program that complains. */
 static const char *last_path(const struct hinter *hinter, const strings *words)
 {
@@ -344,7 +356,12 @@ void hint_full(const struct hinter *hinter)
         full = tmpfs_at(hinter, hinter->result->full_folders.items[0]);
     if (!full && hinter->seen)
         full = last_tmpfs_near(hinter, phrases);
-    if (full)
+    if (full && equal(full->target, STAND_INS_FOLDER))
+        add_hint(hinter,
+                 "the copies of protected files are full at %s (keep large files out of "
+                 "protected folders)",
+                 format_size(hinter->arena, full->size));
+    else if (full)
         add_hint(hinter, "%s is full at %s (raise it with --tmpfs %s:size=SIZE)", full->target,
                  format_size(hinter->arena, full->size), as_argument(full->target));
     else if (command_said(hinter, phrases))

@@ -3,7 +3,8 @@
 
 #include <arpa/inet.h>
 
-enum { MODE_AT = 24, ID_AT = 40, NAME_LENGTH = 0xfff, EXTENSION_HEADER_SIZE = 8, PADDING = 8 };
+enum { CHANGED_AT = 0, INODE_AT = 20, MODE_AT = 24, ID_AT = 40 };
+enum { NAME_LENGTH = 0xfff, EXTENSION_HEADER_SIZE = 8, PADDING = 8 };
 
 static uint32_t read32(const struct buf *bytes, size_t at)
 {
@@ -79,6 +80,8 @@ static bool take_entry(const struct index_parser *parser, struct cursor *cursor)
     if (!has(bytes, entry.flags_at, 2 * sizeof(uint16_t)))
         return false;
     entry.mode = read32(bytes, entry.start + MODE_AT);
+    entry.stamp =
+        index_stamp(read32(bytes, entry.start + INODE_AT), read32(bytes, entry.start + CHANGED_AT));
     entry.id = (const unsigned char *)bytes->data + entry.start + ID_AT;
     entry.flags = read16(bytes, entry.flags_at);
     entry.name_at = entry.flags_at + sizeof(uint16_t);

@@ -1,5 +1,5 @@
 /*
- * Reads git's index, which a command may have written, and sets flags in it.
+ * Reads git's index, which a command may have written, and edits a few of its entries.
  *
  * libgit2 would take longer to load than a sandbox takes to start, and reads no split, sparse or
  * SHA-256 index. Failures return -1 and leave errno.
@@ -18,6 +18,7 @@ enum { INDEX_SKIP_WORKTREE = 0x4000 /* Among the extended flags. */ };
 struct index_entry {
     const char *path; /* Empty where a split index changes an entry of the shared one. */
     uint32_t mode;
+    uint64_t stamp; /* See index_stamp. */
     const unsigned char *id;
     unsigned flags, extended_flags;
     size_t start, flags_at, name_at, name_end; /* Offsets in the file, without any padding. */
@@ -48,7 +49,14 @@ size_t git_index_next_extension(const struct index_parser *parser, size_t at);
 struct index_row {
     const char *path, *id; /* The id is in hex. */
     bool is_passed_over;   /* Git does not look at the file. */
+    uint64_t stamp;        /* Of the file as git last saw it. */
 };
+
+/* The index has room for the low half of each. */
+static inline uint64_t index_stamp(uint64_t inode, uint64_t change_seconds)
+{
+    return inode << 32 | (uint32_t)change_seconds;
+}
 
 struct index_selection {
     VEC(struct index_row) rows;
@@ -63,7 +71,18 @@ int git_index_select(struct arena *arena, int cache, const char *index, const st
                      struct index_selection *out);
 
 /*
- * git_index_flags.c: has git pass over these entries, or look at them again. It takes git's lock,
- * and fails with EEXIST while somebody else has it. A split index is ENOTSUP.
+ * git_index_rewrite.c: each takes git's lock, and fails with EEXIST while somebody else has it. A
+ * split index is ENOTSUP.
  */
+/* Has git pass over these entries, or look at them again. */
 int git_index_pass_over(const char *index, const strings *paths, bool passes_over);
+
+/* Says that the file with this status has the content that `id` names. */
+struct index_refresh {
+    const char *path, *id;
+    struct stat status;
+};
+
+typedef VEC(struct index_refresh) refresh_list;
+
+int git_index_refresh(const char *index, const refresh_list *refreshed);

@@ -10,7 +10,7 @@
 #include <inttypes.h>
 
 #define CACHED_FROM (128 * KIB)
-enum { GITLINK = 0160000, ROWS_MAX = 65536, FIELDS_IN_A_ROW = 3 };
+enum { GITLINK = 0160000, ROWS_MAX = 65536, FIELDS_IN_A_ROW = 4 };
 
 struct selector {
     struct arena *arena;
@@ -46,6 +46,7 @@ static void select_entry(void *context, const struct index_entry *entry)
     *vec_push(arena, &selector->out->rows) =
         (struct index_row){.path = arena_copy(arena, entry->path),
                            .id = git_id_text(arena, entry->id, selector->id_size),
+                           .stamp = entry->stamp,
                            .is_passed_over = (entry->flags & INDEX_ASSUME_UNCHANGED) ||
                                              (entry->extended_flags & INDEX_SKIP_WORKTREE)};
 }
@@ -116,9 +117,9 @@ static bool load_answer(struct arena *arena, int cache, const char *name, const 
     if (fields.count % FIELDS_IN_A_ROW != 1 || !equal(fields.items[0].data, key))
         return false;
     for (size_t i = 1; i < fields.count; i += FIELDS_IN_A_ROW)
-        *vec_push(arena, &out->rows) =
-            (struct index_row){fields.items[i].data, fields.items[i + 1].data,
-                               field_number(&fields.items[i + 2]) != 0};
+        *vec_push(arena, &out->rows) = (struct index_row){
+            fields.items[i].data, fields.items[i + 1].data, field_number(&fields.items[i + 2]) != 0,
+            field_number(&fields.items[i + 3])};
     return true;
 }
 
@@ -132,6 +133,7 @@ static void save_answer(int cache, const char *name, const char *key,
         fields_add_text(&text, row->path);
         fields_add_text(&text, row->id);
         fields_add_number(&text, row->is_passed_over);
+        fields_add_number(&text, row->stamp);
     }
     (void)fields_save(cache, name, &text);
 }

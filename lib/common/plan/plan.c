@@ -54,6 +54,7 @@ void plan_codec(struct codec *codec, void *structure)
     codec_strings(codec, &plan->protection.stores);
     codec_text(codec, &plan->protection.home);
     codec_value(codec, plan->protection.has_stand_ins);
+    codec_value(codec, plan->protection.watches_overlay);
     codec_text(codec, &plan->scratch);
 
     codec_vec(codec, plan->filter, NULL);

@@ -105,7 +105,8 @@ struct protection {
     strings git_settings; /* The files from which the user's git takes settings for any project. */
     strings stores;       /* Where pending changes may be kept: common/protect/pending_store.h. */
     const char *home;
-    bool has_stand_ins; /* Otherwise protected files are read-only, if the tier can mount. */
+    bool has_stand_ins;   /* Otherwise protected files are read-only, if the tier can mount. */
+    bool watches_overlay; /* A cow workspace may have hidden files that git tracks. */
 };
 
 /* What the keeper runs in place of commands, for the tiers that have a kernel of their own. */

@@ -42,9 +42,9 @@ static struct target open_target(const struct guard_order *order, const char *pa
     target.fd = open_resolved(AT_FDCWD, path, O_PATH | O_NOFOLLOW, RESOLVE_NO_SYMLINKS);
     if (sticky_error_if(target.fd < 0))
         return target;
-    if (fstatvfs(target.fd, &mounted) < 0 || fstat(target.fd, &status) < 0)
+    if (sticky_error_if(fstatvfs(target.fd, &mounted) < 0 || fstat(target.fd, &status) < 0))
         return target;
-    if (statx(target.fd, "", AT_EMPTY_PATH, STATX_TYPE, &extended) < 0)
+    if (sticky_error_if(statx(target.fd, "", AT_EMPTY_PATH, STATX_TYPE, &extended) < 0))
         return target;
     if (mounted.f_flag & ST_RDONLY)
         target.state = TARGET_READ_ONLY;
@@ -100,7 +100,7 @@ static int make_read_only(const struct guard_order *order, enum guard *guard, sb
             continue;
         if (guard_read_only(*alias, err) < 0)
             return -1;
-        bool exists = lstat(*alias, &status) == 0;
+        bool exists = !sticky_error_if(lstat(*alias, &status) < 0);
         if (!exists || status.st_ino != order->inode || status.st_dev != order->device)
             *guard = GUARD_NONE;
     }

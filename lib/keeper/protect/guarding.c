@@ -119,7 +119,7 @@ static void take_masks(struct protector *protector, const strings *inside)
     protector->masks = (strings){0};
     each (path, *inside) {
         const struct mount *mount = plan_mount_at(protector->plan, *path);
-        if (mount && mount_writes_through(mount))
+        if (mount && (mount_writes_through(mount) || (mount->flags & MOUNT_OVERLAID)))
             *vec_push(arena, &protector->masks) =
                 path_join(arena, mount->source, path_within(*path, mount->target));
     }

@@ -43,6 +43,13 @@ static struct index_selection select_rows(const struct protector *protector, str
     return selection;
 }
 
+struct index_selection index_rows(const struct protector *protector, struct arena *arena,
+                                  const struct checkout *checkout, const strings *paths)
+{
+    strings relative = within_tree(arena, checkout->tree, paths);
+    return select_rows(protector, arena, index_of_checkout(arena, checkout), &relative);
+}
+
 strings index_tracked(const struct protector *protector, struct arena *arena, const char *path)
 {
     strings tracked = {0};
@@ -117,6 +124,13 @@ static void pass_over_hidden(struct protector *protector, const struct checkout 
               news_path(protector, path_join(&arena, checkout->tree, paths.items[0])), cause);
 }
 
+static void watch_checkout(struct protector *protector, const struct checkout *checkout,
+                           const strings *watched)
+{
+    struct index_selection selection = take_notes(protector, checkout, watched);
+    pass_over_hidden(protector, checkout, &selection);
+}
+
 void index_watch_begin(struct protector *protector)
 {
     cleanup_arena struct arena arena = {0};
@@ -128,10 +142,10 @@ void index_watch_begin(struct protector *protector)
     each_watched(file, protector) if (file->guard == GUARD_READ_ONLY &&
                                       !protected_is_gits_own(file->kind)) *
         vec_push(&arena, &watched) = file->path;
-    each (checkout, protector->view.checkouts) {
-        struct index_selection selection = take_notes(protector, checkout, &watched);
-        pass_over_hidden(protector, checkout, &selection);
-    }
+    each (checkout, protector->view.checkouts)
+        watch_checkout(protector, checkout, &watched);
+    if (protector->overlay.tree)
+        watch_checkout(protector, &protector->overlay, &watched);
 }
 
 void index_watch_add(struct protector *protector, const char *path)
@@ -216,7 +230,8 @@ static void check_index(struct protector *protector, const struct index_note *no
     strings paths = {0};
     for (size_t i = 0; i < count; i++) {
         if (notes[i].id)
-            *vec_push(&arena, &before.rows) = (struct index_row){notes[i].path, notes[i].id, false};
+            *vec_push(&arena, &before.rows) =
+                (struct index_row){.path = notes[i].path, .id = notes[i].id};
         else
             *vec_push(&arena, &paths) = notes[i].path;
     }

@@ -1,6 +1,7 @@
 /* What the files of this folder share. Each calls only those that come after it here. */
 #pragma once
 
+#include "common/git/git_index.h"
 #include "keeper/protect/protector.h"
 
 /* One line of a journal. */
@@ -147,6 +148,10 @@ bool verdicts_allow_removal(const struct protector *protector, const struct watc
 struct file_entry harmless_part(struct settling *work, const struct file_entry *host,
                                 const struct file_entry *wanted);
 
+/* index_refresh.c */
+/* Gives the index the host's inodes again, if git has run inside. */
+void index_refresh_for_host(struct protector *protector);
+
 /* index_watch.c */
 /* Has git pass over the hidden files, and notes what the index says of those and read-only ones. */
 void index_watch_begin(struct protector *protector);
@@ -154,6 +159,9 @@ void index_watch_begin(struct protector *protector);
 void index_watch_add(struct protector *protector, const char *path);
 /* Finds where the index has moved on and left such a file behind. */
 void index_watch_check(struct protector *protector);
+/* A checkout's entries at or below any of the host's `paths`. */
+struct index_selection index_rows(const struct protector *protector, struct arena *arena,
+                                  const struct checkout *checkout, const strings *paths);
 /* The entries at or below the host's `path`, by their whole paths. */
 strings index_tracked(const struct protector *protector, struct arena *arena, const char *path);
 

@@ -53,6 +53,16 @@ static int open_project(struct protector *protector, const char *path, sbx_error
     return 0;
 }
 
+static int open_overlay(struct protector *protector, const struct mount *mount, sbx_error **err)
+{
+    const char *folder = path_join(&protector->arena, mount->source, ".git");
+    protector->overlay =
+        (struct checkout){.tree = mount->source, .folder = folder, .common = folder};
+    if (project_around(protector, mount->source))
+        return 0;
+    return open_project(protector, mount->source, err);
+}
+
 static int open_projects(struct protector *protector, sbx_error **err)
 {
     struct rlimit descriptors = {0};
@@ -64,6 +74,12 @@ static int open_projects(struct protector *protector, sbx_error **err)
     each (path, paths)
         if (!project_around(protector, *path) && open_project(protector, *path, err) < 0)
             return -1;
+    each (mount, protector->plan->mounts) {
+        bool is_watched =
+            protector->plan->protection.watches_overlay && (mount->flags & MOUNT_OVERLAID);
+        if (is_watched && open_overlay(protector, mount, err) < 0)
+            return -1;
+    }
     if (protector->arena.failed)
         return fail_memory(err);
     protector->is_open = true;
@@ -186,6 +202,7 @@ static void leave_project(struct protector *protector, struct project *project, 
  */
 static void become_idle(struct protector *protector, bool had_commands)
 {
+    index_refresh_for_host(protector);
     each (project, protector->projects)
         leave_project(protector, *project, had_commands);
     each_watched(file, protector)

@@ -44,12 +44,14 @@ struct protector {
     strings masks; /* The host's paths that are hidden in a writable mount. */
     struct arena index_arena;
     VEC(struct index_note) index_notes;
+    struct checkout overlay; /* The top of a cow workspace, where only the index is watched. */
 
     bool is_open;
     bool is_busy;       /* From just before a command until no process is left. */
     bool has_processes; /* Commands may be writing right now. */
     bool had_processes; /* Or at any time since the last look. */
     bool is_hurried;    /* Somebody waits for this look, so it puts off as little as it can. */
+    bool has_run_git;   /* Since the sandbox was last idle. */
     bool is_tired_of_peers, gave_up_on_history;
     struct activity activity;
     uint64_t look_began; /* As a file time. */
@@ -90,6 +92,10 @@ strings protector_read_only(const struct protector *protector, struct arena *are
 int protector_repeat_guards(const struct protector *protector, const strings *read_only,
                             const strings *hidden, sbx_error **err);
 
+/* index_refresh.c */
+/* For a program that a command is about to execute. */
+void protector_expect_program(struct protector *protector, const char *path);
+
 /* news.c */
 /* Adds a note about what has become pending since `change_count` was `since`. */
 void protector_list_pending(const struct protector *protector, uint64_t since, struct arena *arena,
@@ -98,8 +104,8 @@ void protector_forget_news(struct protector *protector);
 
 /* removal_calls.c */
 struct seccomp_notif;
-/* Whether the call of this name removes or renames a file. */
-bool is_removal_call(const char *name);
+/* Whether the call of this name removes, renames or executes a file. */
+bool protector_takes_call(const char *name);
 /* Makes such a call for the command, if a stand-in is in its way. Returns what to answer. */
-int protector_serve_removal(struct protector *protector, int listener, const char *name,
-                            const struct seccomp_notif *notice);
+int protector_serve_call(struct protector *protector, int listener, const char *name,
+                         const struct seccomp_notif *notice);

@@ -1,5 +1,6 @@
 /*
- * Finds out whether a command's unlink, rmdir or rename is about a file with a stand-in.
+ * Finds out whether a command's unlink, rmdir or rename is about a file with a stand-in, and
+ * which program it executes.
  *
  * This is no wall. The command can change a path after the keeper has read it, and then its call
  * meets the mount.
@@ -54,9 +55,9 @@ static const struct call_shape *find_shape(const char *name)
     return NULL;
 }
 
-bool is_removal_call(const char *name)
+bool protector_takes_call(const char *name)
 {
-    return find_shape(name) != NULL;
+    return find_shape(name) || equal(name, "execve");
 }
 
 static bool is_rename(const struct removal_call *call)
@@ -265,10 +266,20 @@ static int serve(struct protector *protector, struct removal_call *call, int lis
     return CALL_CONTINUES;
 }
 
-int protector_serve_removal(struct protector *protector, int listener, const char *name,
-                            const struct seccomp_notif *notice)
+static int serve_execution(struct protector *protector, const struct seccomp_notif *notice)
+{
+    char path[PATH_MAX];
+    if (read_path(notice, 0, path))
+        protector_expect_program(protector, path);
+    return CALL_CONTINUES;
+}
+
+int protector_serve_call(struct protector *protector, int listener, const char *name,
+                         const struct seccomp_notif *notice)
 {
     const struct call_shape *shape = find_shape(name);
+    if (!shape)
+        return serve_execution(protector, notice);
     struct removal_call call = {
         .shape = shape, .notice = notice, .source.folder = -1, .target.folder = -1};
     if (shape->flags != NONE)

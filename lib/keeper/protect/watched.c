@@ -117,7 +117,7 @@ void watched_identify(struct protector *protector, struct watched *file)
     struct stat status;
     cleanup_fd int fd =
         open_resolved(AT_FDCWD, file->path, O_PATH | O_NOFOLLOW, RESOLVE_NO_SYMLINKS);
-    bool exists = !sticky_error_if(fd < 0) && fstat(fd, &status) == 0;
+    bool exists = !sticky_error_if(fd < 0 || fstat(fd, &status) < 0);
     if (exists && is_same_file(file, &status))
         return;
     if (file->inode)

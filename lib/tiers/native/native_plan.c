@@ -19,11 +19,13 @@ static void add_stand_ins(struct planner *planner)
 static int adapt_plan(struct planner *planner)
 {
     struct plan *plan = planner->plan;
-    if (!plan_has_mount_with(plan, MOUNT_PROJECT | MOUNT_IS_FOLDER))
+    bool has_project = plan_has_mount_with(plan, MOUNT_PROJECT | MOUNT_IS_FOLDER);
+    /* mount(2) takes a descriptor only through /proc/self, which the keeper's helper lacks. */
+    if (plan->kernel.old_mount_api || (!has_project && !plan->protection.watches_overlay))
         return 0;
     plan->guards = GUARDS_BY_KEEPER;
     plan->init.hands_over_namespaces = true;
-    if (resolved_has_stand_ins(planner->resolved))
+    if (has_project && resolved_has_stand_ins(planner->resolved))
         add_stand_ins(planner);
     return 0;
 }
