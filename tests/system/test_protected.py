@@ -3,7 +3,7 @@ import json
 import subprocess
 
 import pytest
-from conftest import Gate, eventually
+from conftest import Gate, eventually, need
 from mcp_client import Client, texts
 from protect_helpers import apply, pending
 from test_tiers import Tier
@@ -296,3 +296,17 @@ def test_a_store_that_cannot_be_read_stops_the_run_and_stays(me, text, advice):
     for done in (me.sh("echo ran", "--workspace", me.ws), me.call("sbx-ctl", "diff", me.ws)):
         assert done.returncode != 0 and done.stdout == "" and advice in done.stderr
     assert file.read_text() == text
+
+
+def test_pre_commit_finds_the_hooks_that_it_installed_on_the_host(box):
+    need("pre-commit")
+    box.repository()
+    box.write("hooks/.pre-commit-hooks.yaml", "- {id: check, name: check, entry: check, language: script, verbose: true}\n")
+    box.write("hooks/check", "#!/bin/sh\necho checked\n", 0o755)
+    box.write("ws/.pre-commit-config.yaml", f"repos: [{{repo: {box.top}/hooks, rev: v1, hooks: [{{id: check}}]}}]\n")
+    box.host("""cd ../hooks; git init -q; git add .; git commit -qm hooks; git tag v1; cd ../ws; git add .; pre-commit install
+                git commit -qm configured; echo SECRET > ~/.cache/pre-commit/patch1""")
+    commit = "echo more >> file; git commit -am more 2>&1; grep -rs SECRET ~/.cache || true"
+    said = inside(box, commit, "--preset", "build")
+    assert "checked" in said and "SECRET" not in said
+    assert box.sh(commit, "--workspace", box.ws, "--toolchain", "git").returncode == 1
