@@ -31,7 +31,7 @@ struct settings {
     enum workspace_mode workspace_mode;
     VEC(struct volume) volumes;
     VEC(struct tmpfs) tmpfs;
-    strings hide, unprotect, toolchains;
+    strings hide, unprotect, toolchains, devices;
     enum protection_mode protection;
 
     strings env, env_files;
@@ -45,8 +45,8 @@ struct settings {
     VEC(struct published_port) published;
 
     const char *seccomp; /* "default", "strict", "unconfined" or an absolute path. */
-    const char *preset, *report, *audit_log;
+    const char *preset, *report, *audit_log, *learn;
     strings policy_files;
-    bool stop_on_violation;
+    bool stop_on_violation, allows_nesting;
     unsigned tier; /* Its row in the table of tiers. */
 };

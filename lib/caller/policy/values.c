@@ -314,6 +314,22 @@ PARSER(value_tmpfs)
     return 0;
 }
 
+/* Docker's "SRC:DST:rwm" is taken where it asks for no more than SRC alone does. */
+PARSER(value_device)
+{
+    const char *path = arena_slice(settings->arena, value, strcspn(value, ":"));
+    const char *rest = value + strlen(path);
+    if (*rest && after(rest + 1, path))
+        rest += 1 + strlen(path);
+    if (index_of(WORDS("", ":rw", ":rwm"), rest) < 0)
+        return fail(err, EINVAL, "a device keeps its path, and can be read and written (give only "
+                                 "the path)");
+    if (*path != '/' || !path_below(path_clean(settings->arena, "/", path), "/dev"))
+        return fail(err, EINVAL, "expected a path or a glob in /dev, such as '/dev/nvidia*'");
+    strings_add_once(settings->arena, &settings->devices, path_clean(settings->arena, "/", path));
+    return 0;
+}
+
 PARSER(value_env)
 {
     size_t length = strcspn(value, "=");
@@ -436,9 +452,11 @@ PARSER(value_security)
     const char *profile = after(value, "seccomp=");
     if (profile && *profile)
         settings->seccomp = profile;
+    else if (equal(value, "nesting"))
+        settings->allows_nesting = true;
     else if (index_of(WORDS("", ":true", "=true"), after(value, "no-new-privileges")) < 0)
         return fail(err, EINVAL,
-                    "expected seccomp=default|strict|unconfined|FILE, or "
+                    "expected seccomp=default|strict|unconfined|FILE, nesting, or "
                     "no-new-privileges, which is always in force");
     return 0;
 }

@@ -7,7 +7,7 @@ option_parser value_text, value_list, value_switch, value_always, value_duration
     value_runtime, value_memory, value_cpus, value_pids, value_ulimit, value_require,
     value_workspace, value_volume, value_tmpfs, value_env, value_user, value_hostname,
     value_keep_fd, value_network, value_allow_host, value_publish, value_security,
-    value_on_violation, value_protected;
+    value_on_violation, value_protected, value_device;
 
 /* The mode that ends a value of --workspace, and where its path ends. */
 enum workspace_mode workspace_mode_of(const char *value, size_t *path_length);
