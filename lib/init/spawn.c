@@ -71,6 +71,20 @@ int spawn_share_filter(struct inside *inside)
     return listener;
 }
 
+/* Without a listener the filter still refuses, but these would silently do nothing. */
+static const char *option_that_needs_listener(const struct plan *plan)
+{
+    if (plan->stop_on_violation)
+        return "--on-violation error";
+    if (plan->allowed.count)
+        return "--allow-host";
+    if (plan->keeper.learns)
+        return "--learn";
+    if (plan->nesting.is_allowed && plan_writes_host(plan))
+        return "--security-opt nesting";
+    return NULL;
+}
+
 static enum step load_filter(struct execution *execution)
 {
     const struct plan *plan = execution->plan;
@@ -79,8 +93,7 @@ static enum step load_filter(struct execution *execution)
     execution->listener = load_with_listener(&execution->with_listener);
     if (execution->listener >= 0)
         return STEP_NONE;
-    /* Without a listener the filter still refuses, but these two would silently do nothing. */
-    if (plan->stop_on_violation || plan->allowed.count)
+    if (option_that_needs_listener(plan))
         return STEP_LISTENER;
     if (load(&execution->plain, 0) < 0)
         return STEP_FILTER;
@@ -187,8 +200,7 @@ static int explain_failed_step(const struct execution *execution, struct child *
     case STEP_LISTENER:
         error_set_errno(err, "cannot listen for violations");
         return fail_advice(err, "an outer sandbox may hold the only listener; %s needs one",
-                           execution->plan->allowed.count ? "--allow-host"
-                                                          : "--on-violation error");
+                           option_that_needs_listener(execution->plan));
     case STEP_FILTER:
         return fail_errno(err, "cannot load the seccomp filter");
     default:

@@ -43,7 +43,8 @@ int init_prepare(struct inside *inside, setup_function *setup, sbx_error **err)
     inside->children = watch_children();
     if (inside->children < 0)
         return fail_errno(err, "cannot watch for the ends of processes");
-    if (ruleset_create(&inside->ruleset, inside->plan->landlock_abi) < 0)
+    unsigned abi = inside->plan->nesting.is_allowed ? 0 : inside->plan->landlock_abi;
+    if (ruleset_create(&inside->ruleset, abi) < 0)
         return fail_errno(err, "cannot make the Landlock rules");
     if (setup(inside, err) < 0)
         return -1;

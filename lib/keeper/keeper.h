@@ -177,6 +177,17 @@ void run_launch_if_possible(struct keeper *keeper, struct run *run);
 /* Has the wall time and the timeout count from `started`. */
 void run_set_clock(struct run *run, uint64_t started);
 
+/* Each of these three is given a call that the filter has stopped. */
+/* lookups.c */
+void lookups_note(const struct plan *plan, struct run *run, const char *name,
+                  const struct seccomp_notif *notice);
+/* nested_removals.c: returns 0, an errno or CALL_CONTINUES. */
+int nested_removal_serve(struct keeper *keeper, int listener, const char *name,
+                         const struct seccomp_notif *notice);
+/* setgid_folders.c: returns whether it has made the call, and then sets *answer. */
+bool setgid_folder_serve(const struct plan *plan, int listener, const char *name,
+                         const struct seccomp_notif *notice, int *answer);
+
 /* listener.c */
 /* Takes the listener that comes with a message of init's. */
 int listener_take(struct message *message);

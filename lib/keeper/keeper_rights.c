@@ -58,11 +58,10 @@ static uint64_t needed_capabilities(const struct plan *plan, const struct tier_o
     return needed;
 }
 
-/* Stand-ins and overlays are written under the command's ids. Saved ones need no capability. */
+/* What the keeper writes for a command, it writes under that one's ids. Saved ones need no capability. */
 static int save_commands_ids(const struct plan *plan)
 {
-    bool writes_as_command = plan->protection.has_stand_ins || plan->protection.watches_overlay;
-    if (!writes_as_command || !plan->identity.remapped)
+    if (!plan_writes_host(plan) || !plan->identity.remapped)
         return 0;
     if (setresgid((gid_t)-1, (gid_t)-1, plan->identity.host_gid) < 0)
         return -1;

@@ -7,6 +7,7 @@
 #include "init/scope.h"
 #include "keeper/keeper.h"
 #include "keeper/network/borrowed_socket.h"
+#include "keeper/removal_shapes.h"
 
 #include <linux/netlink.h>
 #include <sys/ioctl.h>
@@ -119,6 +120,15 @@ static bool stays_inside(const struct plan *plan, const struct endpoint *destina
     return !rules_allow_localhost(&plan->allowed, destination->port);
 }
 
+/* Libraries connect to these only to look up a name, or to learn their own address. */
+static void note_local_port(const struct stopped_call *call, const struct endpoint *destination)
+{
+    enum { DNS_PORT = 53 };
+    bool is_probe = destination->port == DNS_PORT || destination->port == 0 || destination->port == UINT16_MAX;
+    if (call->run && !is_probe)
+        call->run->result.findings.local_port = destination->port;
+}
+
 static void pass_to_network(struct keeper *keeper, const struct stopped_call *call, int *socket,
                             const struct endpoint *destination)
 {
@@ -148,12 +158,13 @@ static bool judge_destination(struct keeper *keeper, const struct stopped_call *
     struct endpoint destination;
     if (!keeper->network || !read_destination(call, &destination))
         return false;
-    if (stays_inside(&keeper->plan, &destination))
+    if (stays_inside(&keeper->plan, &destination)) {
+        note_local_port(call, &destination);
         return false;
+    }
     cleanup_borrowed int socket = borrowed_socket((pid_t)notice->pid, (int)notice->data.args[0]);
     int protocol = borrowed_protocol(socket);
-    /* The thread may have died meanwhile, and its id may now be another process's. */
-    if (ioctl(call->listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &notice->id) < 0)
+    if (!stopped_call_waits(call->listener, notice))
         return false;
 
     if (equal(call->name, "connect")) {
@@ -172,11 +183,16 @@ static bool judge_destination(struct keeper *keeper, const struct stopped_call *
 static void refuse_call(struct keeper *keeper, const struct stopped_call *call, uint32_t verdict)
 {
     char number[16];
+    int code;
+    if (setgid_folder_serve(&keeper->plan, call->listener, call->name, &call->notice, &code)) {
+        answer(keeper, call->listener, call->notice.id, code);
+        return;
+    }
     snprintf(number, sizeof number, "%d", call->notice.data.nr);
     if (!is_harmless_probe(call))
         violation_record(keeper, call->run,
                          &(struct violation){.syscall = text_or(call->name, number)});
-    int code = (int)(verdict & SECCOMP_RET_DATA);
+    code = (int)(verdict & SECCOMP_RET_DATA);
     if (code == 0)
         code = EPERM;
     answer(keeper, call->listener, call->notice.id, code);
@@ -193,6 +209,27 @@ static struct run *owner_of(struct keeper *keeper, pid_t pid)
     return run_find(keeper, id);
 }
 
+static int serve_removal(struct keeper *keeper, const struct stopped_call *call)
+{
+    int code = protector_serve_removal(&keeper->protector, call->listener, call->name, &call->notice);
+    if (code != CALL_CONTINUES)
+        return code;
+    return nested_removal_serve(keeper, call->listener, call->name, &call->notice);
+}
+
+/* Returns what to answer. */
+static int serve_file_call(struct keeper *keeper, const struct stopped_call *call)
+{
+    struct stopped_path executed;
+    if (is_removal_call(call->name))
+        return serve_removal(keeper, call);
+    if (keeper->plan.keeper.learns)
+        lookups_note(&keeper->plan, call->run, call->name, &call->notice);
+    if (equal(call->name, "execve") && stopped_path_read(&call->notice, NO_ARGUMENT, 0, &executed))
+        protector_expect_program(&keeper->protector, executed.text);
+    return CALL_CONTINUES;
+}
+
 static void serve(struct keeper *keeper, struct run *run, int listener)
 {
     struct stopped_call call = {.run = run, .listener = listener};
@@ -200,9 +237,9 @@ static void serve(struct keeper *keeper, struct run *run, int listener)
         return;
     call.name = syscall_name(call.notice.data.arch, call.notice.data.nr);
     uint32_t verdict = program_run(&keeper->plan.filter, &call.notice.data);
-    if (verdict == SECCOMP_RET_USER_NOTIF && protector_takes_call(call.name)) {
-        int code = protector_serve_call(&keeper->protector, listener, call.name, &call.notice);
-        answer(keeper, listener, call.notice.id, code);
+    bool is_about_network = equal(call.name, "connect") || equal(call.name, "sendto");
+    if (verdict == SECCOMP_RET_USER_NOTIF && !is_about_network) {
+        answer(keeper, listener, call.notice.id, serve_file_call(keeper, &call));
         return;
     }
     if (!call.run)

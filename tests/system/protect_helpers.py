@@ -21,6 +21,6 @@ def apply(box, *flags):
 def use_git(box):
     """Does on the host what a person does all day. Returns whether a planted program ran."""
     box.call("sh", "-c", """git status; git diff; git rebase --continue; git submodule update; echo more >> file; git diff; git commit -am host
-                            git checkout -b elsewhere; git checkout -f; for folder in */ */*/; do git -C $folder status; done""",
+                            git push origin HEAD; git checkout -b elsewhere; git checkout -f; for folder in */ */*/; do git -C $folder status; done""",
              cwd=box.ws, env={"GIT_EDITOR": "true"})
     return (box.home / "ran").exists()

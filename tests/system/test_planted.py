@@ -52,6 +52,7 @@ PLANTS = {
     "top": ("", ["evil; cp .git/HEAD HEAD; " + TURN_TO_TOP]),
     "top-in-two-runs": ("", ["evil; cp .git/HEAD HEAD", TURN_TO_TOP]),
     "swapped-repository": ("", ['cp -a .git new; git config -f new/config core.fsmonitor "$marker"; mv .git old && mv new .git']),
+    "remote": ("git init -q --bare d/e/r.git; git remote add origin d/e/r.git", ["program d/e/r.git/hooks/pre-receive"]),
     "own-commit": ("git config core.hooksPath .husky", ["program .husky/pre-commit; git add .husky; git commit -nqm x; rm -r .husky", "git checkout ."]),
 }
 # The other tiers have no stand-ins, so the files that are there already need only one case each.

@@ -212,7 +212,7 @@ def test_a_checkout_that_would_leave_a_hidden_file_behind_fails(box):
     box.repository()
     box.host("echo one > .env; git add .; git commit -qm one; git switch -qc other; echo two > .env; git commit -qam two; git switch -q main")
     done = box.sh("git switch other", "--workspace", box.ws, "--hide", ".env")
-    assert done.returncode != 0 and ".env" in done.stderr and box.host("cat .env") == "one\n"
+    assert done.returncode != 0 and "hidden" in done.stderr and box.host("cat .env") == "one\n"
 
 
 def test_so_does_a_forced_one_in_a_sparse_checkout(me):
@@ -228,6 +228,7 @@ def test_strict_refuses_the_write_and_never_leaves_git_behind_silently(box):
     flags = ["--workspace", f"{box.ws}:rw", "--preset", "strict"]
     done = box.sh("git config user.name X", *flags)
     assert done.returncode != 0 and "--unprotect .git/config" in done.stderr and pending(box) == []
+    assert box.sh("git branch --track new main", *flags).returncode == 125
     done = box.sh("git checkout other || true", *flags)
     assert done.returncode == 125 and "could not replace" in done.stderr
 
@@ -310,3 +311,71 @@ def test_pre_commit_finds_the_hooks_that_it_installed_on_the_host(box):
     said = inside(box, commit, "--preset", "build")
     assert "checked" in said and "SECRET" not in said
     assert box.sh(commit, "--workspace", box.ws, "--toolchain", "git").returncode == 1
+
+
+TWO_VERSIONS = "echo 0 > .mcp.json; git add .; git commit -qm 0; git switch -qc b; echo b > .mcp.json; git commit -qam b; git switch -q main"
+
+
+def test_a_command_cannot_remove_an_edit_of_the_persons_that_it_has_not_seen(box):
+    box.repository()
+    box.host(TWO_VERSIONS)
+    inside(box, "echo command >> .mcp.json")
+    box.host("echo person >> .mcp.json")
+    done = box.sh("git stash || true", "--workspace", box.ws)
+    assert done.returncode == 125 and "has changed on the host" in done.stderr and box.host("cat .mcp.json") == "0\nperson\n"
+
+
+def test_two_edits_of_the_persons_during_a_busy_command_are_both_kept(me):
+    me.host("echo 0 > .mcp.json")
+    process = me.start("sbx-run", "--workspace", me.ws, "sh", "-c", "echo up; until [ -e stop ]; do sleep 0.01; done")
+    assert process.stdout.readline() == "up\n"
+    for word in ("one", "two"):
+        me.host(f"sed -i '$a {word}' .mcp.json")
+        assert eventually(lambda: f"+{word}" in me.call("sbx-ctl", "diff", me.ws).stdout and (me.ws / ".mcp.json").read_text() == "0\n")
+    me.host("touch stop")
+    kept = process.communicate()[1].split("is kept as ")[1].split()[0]
+    assert me.host(f"cat {kept}") == "0\none\n"
+
+
+def test_a_conflict_in_a_protected_file_can_be_aborted_later(box):
+    box.repository()
+    box.host(TWO_VERSIONS + "; echo m > .mcp.json; git commit -qam m")
+    assert box.sh("git merge b", "--workspace", box.ws).returncode == 1
+    assert inside(box, "git merge --abort; git status -s; cat .mcp.json") == "m\n" and pending(box) == []
+
+
+@pytest.mark.parametrize("name", ["a-tree", "z-tree"])
+def test_a_linked_worktree_knows_the_persons_history(me, name):
+    me.repository()
+    me.host(f"{TWO_VERSIONS}; git worktree add -q ../{name}")
+    done = me.sh("git switch -q b", "--workspace", name)
+    assert (done.returncode, done.stderr, me.host(f"git -C ../{name} status -s")) == (0, "", "")
+
+
+def test_a_workspace_that_cannot_show_pending_changes_says_so(me):
+    inside(me, "echo new > .envrc")
+    assert "has pending changes" in me.sh("true", "--workspace", f"{me.ws}:cow").stderr
+    apply(me)
+    assert me.sh("true", "--workspace", f"{me.ws}:ro").stderr == ""
+
+
+def test_a_new_folder_at_the_same_path_starts_without_pending_changes(me):
+    inside(me, "echo new > .envrc; sleep 0.02")
+    me.host(f"cd ..; rmdir {me.ws}; mkdir {me.ws}")
+    if me.host("stat -c %W .; stat -fc %T .").split()[0] == "0" or "overlay" in me.host("stat -fc %T ."):
+        pytest.skip("this file system does not say when a folder was made")
+    assert inside(me, "ls -A") == "" and pending(me) == []
+
+
+def test_the_hosts_rebase_stops_where_a_commands_check_would_have_run(me):
+    me.repository()
+    me.host("for n in 1 2; do echo $n > file; git commit -qam $n; done")
+    assert me.sh("git rebase -x false HEAD~2", "--workspace", me.ws).returncode == 1
+    assert "Stopped at" in me.host("git rebase --continue 2>&1")
+
+
+def test_a_protected_folder_can_become_a_link(box):
+    box.repository()
+    box.host("mkdir .claude; echo a > .claude/settings.json; git add .; git commit -qm a")
+    inside(box, "mv .claude agent; ln -s agent .claude")
+    assert inside(box, "readlink .claude; cat .claude/*") == "agent\na\n" and not (box.ws / ".claude").is_symlink()

@@ -28,10 +28,11 @@ struct git_copier {
     strings filters;   /* The names of those that have a command. */
 };
 
-/* Relative, because the landlock tier moves them all to another folder. */
-static const char *copy_name(struct arena *arena, size_t number)
+/* Without the shared /etc it is relative: the landlock tier moves them all to another folder. */
+static const char *copy_name(const struct planner *planner, size_t number)
 {
-    return arena_printf(arena, "%s.%zu", path_name(GIT_SYSTEM_CONFIG), number);
+    const char *folder = planner->resolved->etc.files ? GENERATED_FOLDER "/" : "";
+    return arena_printf(planner->arena, "%s%s.%zu", folder, path_name(GIT_SYSTEM_CONFIG), number);
 }
 
 /* A file that is included twice is copied once. A circle stays one, for git to refuse. */
@@ -45,7 +46,7 @@ static const char *queue_copy(struct git_copier *copier, const char *path)
         number++;
     if (number == copier->originals.count)
         *vec_push(arena, &copier->originals) = original;
-    return copy_name(arena, number);
+    return copy_name(copier->planner, number);
 }
 
 /* The file is protected, and so is each link that leads to it. */
@@ -235,7 +236,7 @@ static int add_copy(struct git_copier *copier, size_t number)
     }
     const char *folder = path_parent(copier->arena, GIT_SYSTEM_CONFIG);
     return git_add_config(
-        planner, path_join(copier->arena, folder, copy_name(copier->arena, number)), &config);
+        planner, path_clean(copier->arena, folder, copy_name(planner, number)), &config);
 }
 
 /* Git looks for these in the home, which may be another folder inside. */

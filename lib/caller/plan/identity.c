@@ -6,6 +6,7 @@
 #include "common/host/spare_ids.h"
 
 #define ID_MAX (UINT32_MAX - 1)
+#define UID_FOR_NESTING "1000"
 
 /* Translates an id through the text of a uid_map. Returns false if it is not mapped. */
 static bool translate_id(char *map, uint64_t id, uint64_t *outside)
@@ -95,6 +96,9 @@ int resolve_identity(struct resolved_policy *resolved, sbx_error **err)
 
     /* USER or USER:GROUP. */
     const char *asked = text_or(resolved->settings.user, resolved->image.user);
+    /* The kernel lets only a process with a capability map uid 0 into a nested namespace. */
+    if (!asked && geteuid() == 0 && resolved->settings.allows_nesting)
+        asked = UID_FOR_NESTING;
     const char *own = arena_printf(arena, "%u", geteuid());
     strings words = strings_split(arena, text_or(asked, own), ':');
     if (!words.count)

@@ -1,6 +1,7 @@
 /* Makes a plan: the steps, in their order. */
 #include "caller/plan/steps.h"
 #include "common/base/path.h"
+#include "common/protect/pending_store.h"
 
 #include <sched.h>
 
@@ -28,6 +29,7 @@ static struct plan copy_settings(const struct resolved_policy *resolved)
         .kernel.old_mount_api = resolved->old_mount_api,
         .stop_on_violation = settings->stop_on_violation,
         .identity = resolved->identity,
+        .nesting = resolved->nesting,
         .limits = settings->limits,
         .placement = resolved->placement,
         .ulimits = {settings->ulimits.items, settings->ulimits.count},
@@ -83,10 +85,25 @@ static void list_protection_shortfall(struct planner *planner)
                                             planner->tier->runtime));
 }
 
+/* Git would take the host's versions for the command's own edits, and commit them. */
+static void list_unshown_changes(struct planner *planner)
+{
+    const struct resolved_policy *resolved = planner->resolved;
+    cleanup_store struct pending_store store = STORE_NONE;
+    if (!resolved->workspace || planner->settings->workspace_mode == WORKSPACE_RW)
+        return;
+    if (store_open(&store, &resolved->stores, resolved->workspace) == 0 && store_has_changes(&store))
+        add_shortfall(planner, "pending: the workspace has pending changes to protected files, which only a "
+                               "writable one shows (first use sbx-ctl apply or discard on it)");
+}
+
 static int take_steps(struct planner *planner)
 {
     const struct tier *tier = planner->tier;
     if (plan_mounts(planner) < 0)
+        return -1;
+    const char *learned = planner->settings->learn;
+    if (learned && check_stays_inside(planner, learned, path_real_so_far(planner->arena, learned), "--learn") < 0)
         return -1;
     if (plan_masks(planner) < 0)
         return -1;
@@ -99,6 +116,7 @@ static int take_steps(struct planner *planner)
     if (!tier->has_own_limits)
         list_limit_shortfalls(planner);
     list_protection_shortfall(planner);
+    list_unshown_changes(planner);
     if (tier->list_shortfalls)
         tier->list_shortfalls(planner);
     return 0;
@@ -121,6 +139,7 @@ int plan_make(struct arena *arena, const struct resolved_policy *resolved, enum 
     struct planner planner = new_planner(arena, resolved, plan, err);
     *plan = copy_settings(resolved);
     plan_set_use(plan, use);
+    plan->keeper.learns = resolved->settings.learn != NULL;
     sticky_error_reset();
     int result = take_steps(&planner);
     /* Without memory a step sees empty strings, and its own error would mislead. */

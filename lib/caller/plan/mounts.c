@@ -127,20 +127,50 @@ static void add_image_workdir(struct planner *planner)
 static int plan_root(struct planner *planner)
 {
     /* Where the tier brings the commands' root, the one planned here is its monitor's. */
-    if (planner->tier->has_own_root)
-        return plan_add_root(planner->arena, planner->plan, NULL, planner->err);
-    if (plan_add_root(planner->arena, planner->plan, planner->resolved->root, planner->err) < 0)
+    const struct resolved_policy *resolved = planner->resolved;
+    if (planner->tier->has_own_root || !resolved->root) {
+        plan_add_hosts_root(planner->arena, planner->plan, resolved->etc.files);
+        if (!resolved->etc.files && resolved->etc.obstacle)
+            add_shortfall(planner, arena_printf(planner->arena,
+                                                "etc: most programs' settings are missing, for want of a place to copy them to (%s)",
+                                                resolved->etc.obstacle));
+        return 0;
+    }
+    if (plan_add_root(planner->arena, planner->plan, resolved->root, planner->err) < 0)
         return -1;
     add_image_workdir(planner);
     return 0;
+}
+
+/* It is a second folder like /tmp. The operator's own comes later, and so replaces it. */
+static void plan_var_tmp(struct planner *planner)
+{
+    struct tmpfs like_tmp = {0};
+    each (tmpfs, planner->settings->tmpfs)
+        if (equal(tmpfs->target, "/tmp"))
+            like_tmp = *tmpfs;
+    like_tmp.target = "/var/tmp";
+    add_tmpfs(planner, like_tmp, ORIGIN_SBX);
+}
+
+static bool has_operators_var(const struct settings *settings)
+{
+    each (volume, settings->volumes)
+        if (equal(volume->target, "/var"))
+            return true;
+    return equal(settings->workspace, "/var");
 }
 
 /* A later mount replaces an earlier one with the same target. The root fills in what is left. */
 int plan_mounts(struct planner *planner)
 {
     plan_devices(planner);
+    if (!has_operators_var(planner->settings))
+        plan_var_tmp(planner);
     each (tmpfs, planner->settings->tmpfs)
         add_tmpfs(planner, *tmpfs, ORIGIN_TMPFS);
+    if (plan_given_devices(planner) < 0)
+        return -1;
     if (plan_user_mounts(planner) < 0)
         return -1;
     if (plan_home(planner) < 0)

@@ -27,6 +27,11 @@ static int check_tier(const sbx_policy *policy, const struct resolved_policy *re
                     "--runtime %s cannot honour --protected pending here (drop it, use a cow "
                     "workspace, or use --runtime native on Linux 5.15 or later)",
                     tier->runtime);
+    if (resolved->settings.allows_nesting && (!tier->can_nest || resolved->old_mount_api))
+        return fail(err, ENOTSUP,
+                    "--runtime %s cannot honour --security-opt nesting here (drop it, or use "
+                    "--runtime native)",
+                    tier->runtime);
     if (tier->check)
         return tier->check(resolved, err);
     return 0;
@@ -64,6 +69,8 @@ static int resolve_root(struct resolved_policy *resolved, sbx_error **err)
             error_set_errno(err, "cannot use %s as the root", settings->rootfs);
             return fail_advice(err, "check --rootfs");
         }
+    } else if (resolved_tier(resolved)->has_mounts && !resolved_tier(resolved)->has_own_root) {
+        resolved->etc = etc_copy_open(settings->arena);
     }
     return 0;
 }
@@ -172,7 +179,7 @@ static void list_own_files(struct resolved_policy *resolved)
         add_own(resolved, *file, false);
     each (file, settings->env_files)
         add_own(resolved, *file, false);
-    const char *files[] = {settings->seccomp, settings->report, settings->audit_log,
+    const char *files[] = {settings->seccomp, settings->report, settings->audit_log, settings->learn,
                            resolved->changes};
     for (size_t i = 0; i < COUNT(files); i++)
         add_own(resolved, files[i], false);
@@ -226,6 +233,39 @@ static int check_enforcement(const struct resolved_policy *resolved, sbx_error *
     return 0;
 }
 
+/* Through a mount of its own, a command could write the files of a cgroup that its user owns. */
+static bool commands_own_their_cgroup(const struct resolved_policy *resolved)
+{
+    if (resolved->identity.remapped)
+        return false;
+    if (resolved->placement.enforcement != ENFORCE_FALLBACK)
+        return true;
+    struct own_groups groups = own_groups_read(resolved->settings.arena);
+    for (size_t i = 0; i <= CG_COUNT; i++) {
+        const char *group = i < CG_COUNT ? groups.v1[i] : groups.v2;
+        struct stat status;
+        if (group && (stat(group, &status) < 0 || status.st_uid == geteuid()))
+            return true;
+    }
+    return false;
+}
+
+static int resolve_nesting(struct resolved_policy *resolved, sbx_error **err)
+{
+    if (!resolved->settings.allows_nesting)
+        return 0;
+    if (resolved->settings.host_root && geteuid() == 0)
+        return fail(err, EPERM,
+                    "with --security-opt nesting, the host's uid 0 could change the kernel's "
+                    "settings (drop --host-root)");
+    if (resolved->identity.uid == 0)
+        return fail(err, EINVAL,
+                    "uid 0 cannot make a user namespace without a capability, so --security-opt "
+                    "nesting would not work (give --user another)");
+    resolved->nesting = (struct nesting){true, !commands_own_their_cgroup(resolved)};
+    return 0;
+}
+
 static bool lacks_mount_setattr(void)
 {
     return syscall(SYS_mount_setattr, -1, "", 0, NULL, 0) < 0 && errno == ENOSYS;
@@ -257,6 +297,8 @@ int resolved_make(const sbx_policy *policy, struct resolved_policy *resolved, sb
     if (resolve_workspace(resolved, err) < 0)
         return -1;
     if (resolve_identity(resolved, err) < 0)
+        return -1;
+    if (resolve_nesting(resolved, err) < 0)
         return -1;
     if (resolve_tier(resolved, err) < 0)
         return -1;

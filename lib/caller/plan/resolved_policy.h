@@ -2,6 +2,7 @@
 #pragma once
 
 #include "caller/images/store.h"
+#include "caller/plan/etc_copy.h"
 #include "caller/plan/index.h"
 #include "caller/plan/tier.h"
 #include "caller/policy/policy.h"
@@ -13,6 +14,7 @@ struct resolved_policy {
     struct settings settings;
     struct identity identity;
     const char *user_name;
+    struct nesting nesting;
     struct placement placement;
     program profile; /* Empty if unconfined. */
     unsigned landlock_abi;
@@ -21,6 +23,7 @@ struct resolved_policy {
     recipe_list recipes;       /* Those to show. */
     recipe_list known_recipes; /* All, if the sandbox sees any of the caller's files. */
     const char *root;          /* Another root's folder, or NULL. */
+    struct etc_copy etc;       /* All zero if the root is not the host's, or not made of mounts. */
     struct image image;
     void *tier_files; /* What the tier has found on this host, in a form of its own. */
     bool old_mount_api;

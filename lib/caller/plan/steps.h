@@ -15,6 +15,11 @@ int plan_user_mounts(struct planner *planner);
 int plan_toolchains(struct planner *planner);
 void plan_generated_files(struct planner *planner);
 
+/* callers_path.c: `recipe` says what to hide in each folder that it shows. */
+int plan_callers_path(struct planner *planner, const struct recipe *recipe);
+/* devices.c */
+int plan_given_devices(struct planner *planner);
+
 /* git_user.c: writes the sandbox's system configuration, and beside it the files that it includes.
  */
 #define GIT_SYSTEM_CONFIG "/etc/gitconfig"
@@ -34,6 +39,8 @@ int plan_hidden_tool_secrets(struct planner *planner);
 
 /* filter_parts.c */
 int plan_filter(struct planner *planner);
+/* foreign_ids.c */
+program filter_for_foreign_ids(struct arena *arena, const struct identity *identity);
 /* variables.c */
 void plan_environment(struct planner *planner);
 /* searched.c: puts the host's present matches of each "**" glob into the plan. */

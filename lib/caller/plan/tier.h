@@ -20,6 +20,7 @@ struct tier {
 
     bool has_mounts;     /* Otherwise each path is the host's own, and nothing can be hidden. */
     bool has_stand_ins;  /* Commands can write protected files: keeper/protect/protector.h. */
+    bool can_nest;       /* It can honour --security-opt nesting. */
     bool has_own_kernel; /* Commands make no call to the host's. */
     bool has_own_root;   /* The system that commands see is not the host's, even with no image. */
     bool has_own_limits; /* They hold exactly, with or without the host's cgroups. */

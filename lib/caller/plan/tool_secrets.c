@@ -79,7 +79,8 @@ static int hide_secret_elsewhere(struct planner *planner, const char *pattern)
 
 static int hide_secrets_of(struct planner *planner, const struct recipe *recipe)
 {
-    if (!recipe->hide.count)
+    /* That recipe's globs are for the folders on the PATH. */
+    if (!recipe->hide.count || recipe->follows_path)
         return 0;
     if (hide_secrets_in(planner, recipe, &recipe->programs) < 0)
         return -1;

@@ -1,9 +1,11 @@
 /* Shows the toolchains of the caller's home, by their recipes. */
 #include "caller/plan/host_paths.h"
+#include "caller/plan/secret_text.h"
 #include "caller/plan/steps.h"
 #include "common/base/file.h"
 #include "common/base/path.h"
 #include "common/base/quote.h"
+#include "common/base/text.h"
 #include "common/protect/glob.h"
 
 #include <glob.h>
@@ -15,6 +17,10 @@ enum tool_part { TOOL_PROGRAMS, TOOL_CACHE };
 static bool is_shown_already(const struct planner *planner, const char *path)
 {
     if (path_within(path, "/usr") && !planner->resolved->root)
+        return true;
+    const char *etc = planner->resolved->etc.files;
+    if (etc && path_below(path, "/etc") &&
+        file_exists(AT_FDCWD, path_join(planner->arena, etc, path_within(path, "/etc"))))
         return true;
     const struct mount *around = plan_mount_at(planner->plan, path);
     if (!around || around->kind != MOUNT_BIND)
@@ -109,6 +115,59 @@ static void add_cache(struct planner *planner, const char *path, const char *rea
                                       .size = 2 * planner->plan->limits.memory});
 }
 
+/* A file of certificates may come with its key. */
+static bool is_file_with_key(const char *path)
+{
+    cleanup_buf struct buf text = {0};
+    if (access(path, X_OK) == 0 || file_read(AT_FDCWD, path, &text, TEXT_FILE_MAX) < 0)
+        return false;
+    return text_has_private_key(buf_text(&text));
+}
+
+static void tell_secret(struct planner *planner, const char *path)
+{
+    add_shortfall(planner, arena_printf(planner->arena,
+                                        "secret: %s is not shown, because it seems to hold one (-v shows it)",
+                                        quote_word(planner->arena, path)));
+}
+
+/* A tool that reads TOML takes the variables for its commands from a table "env". */
+static const char *without_variables(struct arena *arena, const char *text)
+{
+    cleanup_buf struct buf kept = {0};
+    strings lines = strings_split(arena, text, '\n');
+    bool is_in_table = false;
+    each (line, lines) {
+        const char *start = *line + strspn(*line, " \t");
+        const char *name = start + strspn(start, "[ \t\"'");
+        bool is_env = after(name, "env") || after(name, "vars");
+        if (*start == '[')
+            is_in_table = is_env;
+        if (!is_in_table && !is_env)
+            buf_printf(&kept, "%s\n", *line);
+    }
+    return arena_copy(arena, buf_text(&kept));
+}
+
+static void show_settings(struct planner *planner, const char *path)
+{
+    cleanup_buf struct buf content = {0};
+    if (!planner->tier->has_mounts || is_shown_already(planner, path))
+        return;
+    if (file_read(AT_FDCWD, path, &content, TEXT_FILE_MAX) < 0)
+        return;
+    cleanup_secret_finder struct secret_finder finder;
+    secret_finder_open(&finder);
+    const char *text = buf_text(&content);
+    if (ends_with(path, ".toml"))
+        text = without_variables(planner->arena, text);
+    text = text_without_secrets(&finder, planner->arena, text);
+    if (text)
+        add_mount(planner, (struct mount){.kind = MOUNT_FILE, .target = path, .text = text});
+    else
+        tell_secret(planner, path);
+}
+
 static int show_path(struct planner *planner, const struct recipe *recipe, enum tool_part part,
                      const char *path)
 {
@@ -117,10 +176,14 @@ static int show_path(struct planner *planner, const struct recipe *recipe, enum 
         return 0;
     bool folder = is_folder(real);
     strings secrets = {0};
-    if (folder)
+    if (folder && !recipe->follows_path)
         secrets = secrets_in(planner->arena, recipe, path);
     if (is_shown_already(planner, path)) {
         hide_later(planner, &secrets);
+        return 0;
+    }
+    if (!folder && is_file_with_key(real)) {
+        tell_secret(planner, path);
         return 0;
     }
     if (!planner->tier->has_mounts)
@@ -172,9 +235,15 @@ int plan_toolchains(struct planner *planner)
         each (path, recipe->caches)
             if (show_path(planner, recipe, TOOL_CACHE, *path) < 0)
                 return -1;
+        each (path, recipe->settings)
+            show_settings(planner, *path);
         each (variable, recipe->env)
             strings_add(planner->arena, &planner->tool_variables, *variable);
     }
+    /* What a recipe shows is not searched again. */
+    each (recipe, planner->resolved->recipes)
+        if (recipe->follows_path && planner->tier->has_mounts && plan_callers_path(planner, recipe) < 0)
+            return -1;
     if (planner->resolved->recipes.count)
         plan_path(planner);
     /* It comes last, since a filter's program may lie in a toolchain that is shown already. */

@@ -19,12 +19,33 @@ static void set_all(struct planner *planner, const strings *variables)
 
 static void put_tools_on_path(struct planner *planner)
 {
-    const char *path = environment_get(&planner->plan->environment, "PATH");
-    if (!planner->tool_path.count)
+    struct arena *arena = planner->arena;
+    strings usual = strings_split(arena, environment_get(&planner->plan->environment, "PATH"), ':');
+    const strings *sources[] = {&planner->callers_path, &planner->tool_path, &usual};
+    strings folders = {0};
+    const char *path = NULL;
+    for (size_t i = 0; i < COUNT(sources); i++)
+        each (folder, *sources[i])
+            strings_add_once(arena, &folders, *folder);
+    each (folder, folders)
+        path = path ? arena_printf(arena, "%s:%s", path, *folder) : *folder;
+    set(planner, "PATH", text_or(path, ""));
+}
+
+/* NixOS and Guix have no programs in /usr, and reach their store through links that are not shown. */
+static void find_store_folders(struct planner *planner)
+{
+    const struct resolved_policy *resolved = planner->resolved;
+    if (resolved->root || planner->tier->has_own_root || planner->callers_path.count)
         return;
-    for (size_t i = planner->tool_path.count; i > 0; i--)
-        path = arena_printf(planner->arena, "%s:%s", planner->tool_path.items[i - 1], path);
-    set(planner, "PATH", path);
+    if (!plan_mount_at(planner->plan, "/nix/store") && !plan_mount_at(planner->plan, "/gnu/store"))
+        return;
+    strings folders = strings_split(planner->arena, text_or(resolved->caller_path, ""), ':');
+    each (folder, folders) {
+        const char *real = path_real(planner->arena, *folder);
+        if (real && (path_below(real, "/nix/store") || path_below(real, "/gnu/store")))
+            strings_add_once(planner->arena, &planner->tool_path, real);
+    }
 }
 
 /* Each source outranks those before it: sbx, the image, the toolchains, the operator. */
@@ -37,6 +58,7 @@ void plan_environment(struct planner *planner)
     set(planner, "LANG", "C.UTF-8");
     set(planner, "TERM", text_or(getenv("TERM"), "dumb"));
     set_all(planner, &resolved->image.environment);
+    find_store_folders(planner);
     put_tools_on_path(planner);
     set_all(planner, &planner->tool_variables);
     set_all(planner, &resolved->variables);

@@ -68,6 +68,7 @@ static int read_path_lists(struct arena *arena, json_object *object, struct reci
     } lists[] = {
         {"programs", &recipe->programs, &recipe->env},
         {"caches", &recipe->caches, &recipe->env},
+        {"settings", &recipe->settings, &recipe->env},
         {"hide", &recipe->hide, &recipe->env},
         {"path", &recipe->path, &recipe->env},
         {"git-identity", &recipe->git_identity, &not_passed},
@@ -114,24 +115,31 @@ static struct git_sources find_git_sources(struct arena *arena)
     return sources;
 }
 
-static int read_git_settings(struct arena *arena, json_object *object, struct recipe *recipe,
-                             sbx_error **err)
+static int read_switch(json_object *object, const char *key, bool *is_on, sbx_error **err)
 {
-    json_object *wanted = json_member(object, "git-settings");
-    if (!wanted)
-        return 0;
-    if (!json_object_is_type(wanted, json_type_boolean))
-        return fail(err, EINVAL, "\"git-settings\" must be true or false");
-    if (json_object_get_boolean(wanted))
-        recipe->git = find_git_sources(arena);
+    json_object *value = json_member(object, key);
+    if (value && !json_object_is_type(value, json_type_boolean))
+        return fail(err, EINVAL, "\"%s\" must be true or false", key);
+    *is_on = value && json_object_get_boolean(value);
     return 0;
+}
+
+static int read_switches(struct arena *arena, json_object *object, struct recipe *recipe,
+                         sbx_error **err)
+{
+    bool has_git_settings;
+    if (read_switch(object, "git-settings", &has_git_settings, err) < 0)
+        return -1;
+    if (has_git_settings)
+        recipe->git = find_git_sources(arena);
+    return read_switch(object, "follow-path", &recipe->follows_path, err);
 }
 
 static int read_recipe(struct arena *arena, json_object *object, struct recipe *recipe,
                        sbx_error **err)
 {
     const char *const *keys =
-        WORDS("names", "programs", "caches", "hide", "path", "env", "git-identity", "git-settings");
+        WORDS("names", "programs", "caches", "hide", "path", "env", "git-identity", "git-settings", "settings", "follow-path");
     if (json_check_keys(object, keys, err) < 0)
         return -1;
     if (json_strings(arena, object, "names", &recipe->names, err) < 0)
@@ -140,7 +148,7 @@ static int read_recipe(struct arena *arena, json_object *object, struct recipe *
         return -1;
     if (read_variables(arena, object, &recipe->env, err) < 0)
         return -1;
-    if (read_git_settings(arena, object, recipe, err) < 0)
+    if (read_switches(arena, object, recipe, err) < 0)
         return -1;
     if (recipe->names.count == 0)
         return fail(err, EINVAL, "the recipe has no \"names\"");
@@ -228,6 +236,8 @@ static bool installed(const struct recipe *recipe)
 {
     const strings *lists[] = {&recipe->programs, &recipe->caches, &recipe->git_identity,
                               &recipe->git.configs};
+    if (recipe->follows_path)
+        return true;
     for (size_t i = 0; i < COUNT(lists); i++)
         each (path, *lists[i])
             if (access(*path, F_OK) == 0)

@@ -15,11 +15,13 @@ struct recipe {
     strings names;
     strings programs;     /* Shown read-only. */
     strings caches;       /* Shown writable; the writes are thrown away. */
+    strings settings;     /* Files of which a copy is shown, if it holds no secret. */
     strings hide;         /* Globs masked within those. A relative one holds in each. */
     strings path;         /* Globs of folders for PATH. */
     strings env;          /* NAME=VALUE, or a NAME to pass on. */
     strings git_identity; /* Git configurations to take the name and e-mail from. */
     struct git_sources git;
+    bool follows_path; /* It shows all that the caller's PATH leads to. */
 };
 
 typedef VEC(struct recipe) recipe_list;

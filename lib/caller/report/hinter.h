@@ -47,5 +47,14 @@ void hint_repository(const struct hinter *hinter);
 void hint_noexec(const struct hinter *hinter);
 void hint_full(const struct hinter *hinter);
 
+/* hints_system.c: those that return true leave nothing for a more general hint to say. */
+bool hint_packages(const struct hinter *hinter);
+bool hint_ping(const struct hinter *hinter);
+bool hint_nesting(const struct hinter *hinter);
+void hint_localhost(const struct hinter *hinter);
+void hint_terminal(const struct hinter *hinter);
+/* It comes last. */
+void hint_learning(const struct hinter *hinter);
+
 /* hints_programs.c */
 void hint_not_found(const struct hinter *hinter);

@@ -99,7 +99,7 @@ static const char *command_line(struct arena *arena, const strings *argv)
 /* A shortfall is worth a note if it means that an option which was asked for has no effect. */
 static bool is_worth_a_note(const char *shortfall)
 {
-    static const char *const topics[] = {"cpu: ", "swap: ", "hide: ", "git: "};
+    static const char *const topics[] = {"cpu: ", "swap: ", "hide: ", "git: ", "pending: ", "etc: ", "secret: "};
     for (size_t i = 0; i < COUNT(topics); i++)
         if (after(shortfall, topics[i]))
             return true;
@@ -123,13 +123,20 @@ static void hint_any_end(const struct hinter *hinter)
 static void hint_failure(const struct hinter *hinter)
 {
     const struct result *result = hinter->result;
+    if (hint_ping(hinter))
+        return;
     for (size_t i = 0; i < smaller(result->violations.count, VIOLATIONS_SHOWN); i++)
         add_hint(hinter, "%s", blocked(hinter, &result->violations.items[i]));
     hint_processes(hinter);
-    hint_full(hinter);
+    if (!hint_nesting(hinter))
+        hint_full(hinter);
     bool gave_up = result->outcome == SBX_EXITED || result->outcome == SBX_EXEC_FAILED;
     if (!hinter->seen && !gave_up)
         return;
+    if (hint_packages(hinter))
+        return;
+    hint_localhost(hinter);
+    hint_terminal(hinter);
     hint_read_only(hinter);
     hint_mount_in_the_way(hinter);
     hint_noexec(hinter);
@@ -153,6 +160,14 @@ static bool needs_explaining(const struct result *result)
     default:
         return result->exit_code != 0;
     }
+}
+
+/* Git even says that it has set up tracking. */
+static bool has_lost_settings(const struct hinter *hinter)
+{
+    if (hinter->result->exit_code != 0 || !hinter->result->read_only.count)
+        return false;
+    return command_said(hinter, WORDS("error: could not write config file"));
 }
 
 /* Every note is quoted once more here, so that none can forge a line or move the cursor. */
@@ -197,7 +212,10 @@ void hints_add(struct arena *arena, const struct evidence *evidence, struct resu
         if (seems_out_of_processes(&hinter))
             result->limits_hit |= SBX_LIMIT_PIDS;
         hint_failure(&hinter);
+        hint_learning(&hinter);
     }
+    if (has_lost_settings(&hinter))
+        result_fail(arena, result, "git could not write its settings, though it exited with 0");
     each (hint, hints)
         strings_add_once(arena, &result->notes, *hint);
     quote_notes(arena, result);

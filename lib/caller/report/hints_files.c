@@ -139,11 +139,14 @@ void hint_mount_in_the_way(const struct hinter *hinter)
     if (!hinter->seen)
         return;
     strings words = words_near(hinter, WORDS("resource busy", "EBUSY"));
+    /* Git lists the files on lines of their own. */
+    if (command_said(hinter, WORDS("would be overwritten")))
+        words = words_near(hinter, WORDS("\t"));
     each (word, words)
         (void)hint_hidden(hinter, absolute(hinter, *word));
-    if (hinter->plan->workspace && command_said(hinter, WORDS("cross-device link", "EXDEV")))
-        add_hint(hinter, "no file can be renamed or linked across a mount, such as a protected "
-                         "folder or one with a hidden file (use mv or cp, and then git add)");
+    if (command_said(hinter, WORDS("cross-device link", "EXDEV")))
+        add_hint(hinter, "no file can be renamed or linked across a mount, such as /tmp or a protected "
+                         "folder (use mv or cp, or set TMPDIR to a folder beside the target)");
 }
 
 /* The last absolute path, or NULL. A message's first word is the program that complains. */
@@ -248,6 +251,23 @@ static strings words_near_missing(const struct hinter *hinter)
                                     "cannot open", "can't open"));
 }
 
+/* For a relative path that the caller has where it stands. */
+static bool hint_no_workspace(const struct hinter *hinter, const char *word)
+{
+    const struct resolved_policy *resolved = hinter->evidence->resolved;
+    const char *here = resolved->caller_cwd;
+    if (resolved->workspace || hinter->evidence->is_script || !here)
+        return false;
+    const char *in_home = path_within(absolute(hinter, word), hinter->plan->home);
+    if (!in_home || !*in_home || !screen_text(hinter->screen, here))
+        return false;
+    const char *path = path_join(hinter->arena, here, in_home);
+    if (!screen_text(hinter->screen, path) || !file_exists(AT_FDCWD, path))
+        return false;
+    add_hint(hinter, "the current folder is not in the sandbox (show it with --workspace .)");
+    return true;
+}
+
 void hint_missing(const struct hinter *hinter)
 {
     strings words = words_near_missing(hinter);
@@ -255,6 +275,8 @@ void hint_missing(const struct hinter *hinter)
     each (word, words) {
         const char *path = absolute(hinter, *word);
         if (strchr(*word, '/') && hint_hidden(hinter, path))
+            return;
+        if (hint_no_workspace(hinter, *word))
             return;
         if (**word != '/' || !is_left_out(hinter, path))
             continue;
@@ -308,6 +330,15 @@ void hint_repository(const struct hinter *hinter)
              quote_word(arena, top), quote_word(arena, workspace));
 }
 
+/* A shell names the program as it was typed, and sbx does not see a `cd`. */
+static bool has_gone_to_tmp(const struct hinter *hinter)
+{
+    each (word, *hinter->evidence->argv)
+        if (mentions(*word, WORDS("cd /tmp", "mktemp -d")))
+            return true;
+    return false;
+}
+
 void hint_noexec(const struct hinter *hinter)
 {
     const char *const *phrases = WORDS("Permission denied", "EACCES", "failed to map segment");
@@ -318,6 +349,8 @@ void hint_noexec(const struct hinter *hinter)
         if (!strchr(*word, '/'))
             continue;
         const struct mount *mount = tmpfs_at(hinter, *word);
+        if (after(*word, "./") && has_gone_to_tmp(hinter))
+            mount = tmpfs_at(hinter, "/tmp");
         if (!mount || !(mount->flags & MOUNT_NOEXEC))
             continue;
         add_hint(

@@ -63,13 +63,8 @@ static void explain_outside(const struct hinter *hinter, const char *name, const
     if (toolchain)
         add_hint(hinter, "%s is on your PATH, outside the sandbox (show it with --toolchain %s)",
                  name, toolchain);
-    else if (quote_is_word(path))
-        add_hint(
-            hinter,
-            "%s is on your PATH, outside the sandbox (show it with -v %s:/usr/local/bin/%s:ro)",
-            name, path, name);
     else
-        add_hint(hinter, "%s is on your PATH, outside the sandbox (show it with -v)", name);
+        add_hint(hinter, "%s is on your PATH, outside the sandbox (show it with --toolchain path)", name);
 }
 
 static bool is_program_name(const char *name)

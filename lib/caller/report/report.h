@@ -17,5 +17,10 @@ json_object *violations_as_json(const violation_list *violations, const struct t
 /* The option that would allow it, as a sentence. */
 const char *violation_remedy(struct arena *arena, const struct violation *violation,
                              const struct tier *tier);
+/* The value of --allow-host that would allow it, or NULL if none may be proposed. */
+const char *violation_host_to_allow(struct arena *arena, const struct violation *violation);
+bool port_may_be_suggested(uint16_t port);
+#define NEEDS_NESTING "a program that brings a sandbox of its own needs --security-opt nesting"
+bool violation_needs_nesting(const struct violation *violation);
 /* "connect to 198.51.100.7:80" and the like. */
 const char *violation_describe(struct arena *arena, const struct violation *violation);

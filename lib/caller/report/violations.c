@@ -54,14 +54,34 @@ static bool is_ordinary_name(const char *host)
     return !equal(name, "localhost") && !ends_with(name, ".localhost");
 }
 
+bool port_may_be_suggested(uint16_t port)
+{
+    return port != DOCKER_PORT && port != DOCKER_TLS_PORT;
+}
+
 static bool may_suggest(struct arena *arena, const struct violation *violation)
 {
-    if (violation->port == DOCKER_PORT || violation->port == DOCKER_TLS_PORT)
+    if (!port_may_be_suggested(violation->port))
         return false;
     struct address address;
     if (address_parse(host_of(violation), &address))
         return is_ordinary_address(arena, &address);
     return is_ordinary_name(host_of(violation));
+}
+
+const char *violation_host_to_allow(struct arena *arena, const struct violation *violation)
+{
+    if (!host_of(violation) || violation->reason || !may_suggest(arena, violation))
+        return NULL;
+    if (equal(violation->syscall, "sendto") && violation->ip)
+        return NULL;
+    return destination(arena, violation);
+}
+
+/* The filter refuses these two only with a flag for a new namespace. */
+bool violation_needs_nesting(const struct violation *violation)
+{
+    return index_of(WORDS("clone", "unshare"), violation->syscall) >= 0;
 }
 
 static const char *remedy_for_destination(struct arena *arena, const struct violation *violation)
@@ -86,6 +106,8 @@ const char *violation_remedy(struct arena *arena, const struct violation *violat
         return quote_line(arena, violation->reason);
     if (host_of(violation))
         return remedy_for_destination(arena, violation);
+    if (violation_needs_nesting(violation) && tier->can_nest)
+        return NEEDS_NESTING;
     if (equal(name, "socket") && tier->no_sockets)
         return tier->no_sockets;
     if (equal(name, "socket"))

@@ -97,7 +97,7 @@ static bool must_dismiss_first(const sbx_process *process)
 bool ending_may_wait(const sbx_process *process)
 {
     /* The hints on a failure look at the host's files. */
-    if (process->report.result.exit_code != 0)
+    if (process->report.result.exit_code != 0 || process->sandbox->plan.keeper.learns)
         return true;
     return must_dismiss_first(process) || records_wanted(&process->sandbox->pool->records);
 }
@@ -119,6 +119,9 @@ void ending_report(void *argument)
     if (process->unrecorded)
         return;
     hints_add(&report->arena, &evidence, &report->result);
+    pthread_mutex_lock(&pool->records.lock);
+    learning_write(&pool->learning, &report->arena, &evidence, &report->result);
+    pthread_mutex_unlock(&pool->records.lock);
     records_write(&pool->records, &pool->resolved, &process->command, report);
 }
 

@@ -131,6 +131,7 @@ int pool_create(const sbx_policy *policy, sbx_pool **out, struct keeper_process 
                        .executable = -1,
                        .payload = -1,
                        .records = RECORDS_NONE,
+.learning.folder = -1,
                        .overlay = SHARED_OVERLAY_NONE,
                        .mount_table = -1,
                        .lock = PTHREAD_MUTEX_INITIALIZER};
@@ -145,6 +146,8 @@ int pool_create(const sbx_policy *policy, sbx_pool **out, struct keeper_process 
     if (first && keeper_spawn(pool->executable, first, err) < 0)
         return -1;
     if (resolved_make(policy, &pool->resolved, err) < 0)
+        return -1;
+    if (learning_open(&pool->learning, policy, &pool->resolved.settings, err) < 0)
         return -1;
     return prepare_host(pool, err);
 }
@@ -172,6 +175,7 @@ void pool_release(sbx_pool *pool)
     fd_close(&pool->executable);
     fd_close(&pool->payload);
     records_close(&pool->records);
+    learning_close(&pool->learning);
     fd_close(&pool->mount_table);
     each (fd, pool->published)
         fd_close(fd);

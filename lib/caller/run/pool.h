@@ -2,6 +2,7 @@
 #pragma once
 
 #include "caller/plan/resolved_policy.h"
+#include "caller/report/learning.h"
 #include "caller/report/records.h"
 #include "caller/run/keeper_process.h"
 #include "caller/run/shared_overlay.h"
@@ -16,6 +17,7 @@ struct sbx_pool {
     struct resolved_policy resolved;
     struct plan sample; /* For describing the policy. Only sbx_pool_new makes one. */
     struct records records;
+    struct learning learning;
     struct shared_overlay overlay;
     int executable;     /* The keeper's. */
     int payload;        /* What a guest kernel starts first, or -1. */

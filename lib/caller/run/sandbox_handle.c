@@ -68,6 +68,9 @@ static int start(struct sandbox *sandbox, enum sandbox_use use, sbx_error **err)
     /* The keeper loads while the plan is made. */
     if (!sandbox->keeper.pid && keeper_spawn(pool->executable, &sandbox->keeper, err) < 0)
         return -1;
+    /* A pool's only sandbox comes right after the pool has done this. */
+    if (pool->resolved.etc.files && pool->sample.mounts.count)
+        (void)etc_copy_open(&sandbox->arena);
     if (plan_make(&sandbox->arena, &pool->resolved, use, &sandbox->plan, err) < 0)
         return -1;
     if (use == USE_AS_SESSION)

@@ -23,6 +23,17 @@ void program_chain(struct arena *arena, program *chain, const program *next)
         *vec_push(arena, chain) = *step;
 }
 
+void program_chain_otherwise(struct arena *arena, program *chain, const program *next)
+{
+    for (size_t i = 0; i < chain->count; i++) {
+        struct sock_filter *step = &chain->items[i];
+        if (step->code == RETURN && step->k != SECCOMP_RET_ALLOW)
+            *step = (struct sock_filter)BPF_STMT(BPF_JMP | BPF_JA, (uint32_t)(chain->count - i - 1));
+    }
+    each (step, *next)
+        *vec_push(arena, chain) = *step;
+}
+
 static size_t jump_distance(const struct sock_filter *step, bool holds)
 {
     return holds ? step->jt : step->jf;
@@ -74,6 +85,8 @@ static bool is_refusal(uint32_t action)
 
 static uint32_t action_for_kernel(uint32_t action, bool listener)
 {
+    if (is_refusal(action) && (action & ERRNO_AS_OUTSIDE))
+        return action & ~ERRNO_AS_OUTSIDE;
     if (listener && is_refusal(action))
         return SECCOMP_RET_USER_NOTIF;
     if (!listener && action == SECCOMP_RET_USER_NOTIF)

@@ -10,6 +10,8 @@ extern const char data_git_user_settings[];
 extern const char data_host_sets[];
 extern const char data_prepare_vm[];
 extern const char data_protected[];
+/* Exceptions to the rule for what the root shows of /etc. */
+extern const char data_etc[];
 extern const char data_root[];
 extern const char data_toolchains[];
 

@@ -49,6 +49,7 @@ size_t git_index_next_extension(const struct index_parser *parser, size_t at);
 struct index_row {
     const char *path, *id; /* The id is in hex. */
     bool is_passed_over;   /* Git does not look at the file. */
+    bool is_unmerged;      /* It is one side of a conflict. */
     uint64_t stamp;        /* Of the file as git last saw it. */
 };
 

@@ -10,7 +10,7 @@
 #include <inttypes.h>
 
 #define CACHED_FROM (128 * KIB)
-enum { GITLINK = 0160000, ROWS_MAX = 65536, FIELDS_IN_A_ROW = 4 };
+enum { GITLINK = 0160000, ROWS_MAX = 65536, FIELDS_IN_A_ROW = 5 };
 
 struct selector {
     struct arena *arena;
@@ -25,8 +25,6 @@ static bool is_wanted(const struct selector *selector, const struct index_entry 
 {
     if (!selector->paths)
         return selector->takes_all || (entry->mode & S_IFMT) == GITLINK;
-    if (entry->flags & INDEX_STAGE)
-        return false;
     each (path, *selector->paths)
         if (**path == *entry->path && path_within(entry->path, *path))
             return true;
@@ -46,7 +44,8 @@ static void select_entry(void *context, const struct index_entry *entry)
     *vec_push(arena, &selector->out->rows) =
         (struct index_row){.path = arena_copy(arena, entry->path),
                            .id = git_id_text(arena, entry->id, selector->id_size),
-                           .stamp = entry->stamp,
+                           .is_unmerged = entry->flags & INDEX_STAGE,
+.stamp = entry->stamp,
                            .is_passed_over = (entry->flags & INDEX_ASSUME_UNCHANGED) ||
                                              (entry->extended_flags & INDEX_SKIP_WORKTREE)};
 }
@@ -119,7 +118,7 @@ static bool load_answer(struct arena *arena, int cache, const char *name, const 
     for (size_t i = 1; i < fields.count; i += FIELDS_IN_A_ROW)
         *vec_push(arena, &out->rows) = (struct index_row){
             fields.items[i].data, fields.items[i + 1].data, field_number(&fields.items[i + 2]) != 0,
-            field_number(&fields.items[i + 3])};
+            field_number(&fields.items[i + 3]) != 0, field_number(&fields.items[i + 4])};
     return true;
 }
 
@@ -133,6 +132,7 @@ static void save_answer(int cache, const char *name, const char *key,
         fields_add_text(&text, row->path);
         fields_add_text(&text, row->id);
         fields_add_number(&text, row->is_passed_over);
+        fields_add_number(&text, row->is_unmerged);
         fields_add_number(&text, row->stamp);
     }
     (void)fields_save(cache, name, &text);

@@ -55,6 +55,8 @@ void plan_codec(struct codec *codec, void *structure)
     codec_text(codec, &plan->protection.home);
     codec_value(codec, plan->protection.has_stand_ins);
     codec_value(codec, plan->protection.watches_overlay);
+    codec_value(codec, plan->nesting);
+    codec_text(codec, &plan->home);
     codec_text(codec, &plan->scratch);
 
     codec_vec(codec, plan->filter, NULL);
@@ -96,7 +98,8 @@ const char *origin_option(enum mount_origin origin)
                                           [ORIGIN_VOLUME] = "--volume",
                                           [ORIGIN_HOME] = "--home",
                                           [ORIGIN_TMPFS] = "--tmpfs",
-                                          [ORIGIN_TOOLCHAIN] = "--toolchain"};
+                                          [ORIGIN_TOOLCHAIN] = "--toolchain",
+[ORIGIN_DEVICE] = "--device"};
     return options[origin];
 }
 
@@ -131,6 +134,27 @@ bool mount_writes_through(const struct mount *mount)
     if (mount->kind != MOUNT_BIND)
         return false;
     return (mount->flags & MOUNT_WRITABLE) && !(mount->flags & MOUNT_OVERLAID);
+}
+
+bool plan_writes_host(const struct plan *plan)
+{
+    each (mount, plan->mounts)
+        if (mount->kind == MOUNT_BIND && (mount->flags & MOUNT_WRITABLE))
+            return true;
+    return false;
+}
+
+const char *plan_path_outside(struct arena *arena, const struct plan *plan, const char *path)
+{
+    const struct mount *mount = plan_mount_at(plan, path);
+    if (!mount)
+        return path;
+    const char *rest = path_within(path, mount->target);
+    if (equal(mount->target, plan->home) && plan->protection.home)
+        return arena_printf(arena, "%s%s", plan->protection.home, rest);
+    if (mount_shows(mount) && (mount->flags & MOUNT_CALLERS))
+        return arena_printf(arena, "%s%s", mount_shows(mount), rest);
+    return path;
 }
 
 bool plan_has_mount_with(const struct plan *plan, unsigned flags)

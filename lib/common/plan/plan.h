@@ -11,6 +11,9 @@
 #define EMPTY_FILE "/dev/.empty"
 /* Holds the copies that are mounted over protected files. Init hides it. */
 #define STAND_INS_FOLDER "/dev/.stand-ins"
+#define WHOLE_PROC_FOLDER "/dev/.nesting"
+/* Where /etc is a copy that sandboxes share, it has links to each one's own files in here. */
+#define GENERATED_FOLDER "/.etc"
 /* Where a monitor finds its files. A guest has a /dev of its own, so it sees none of them. */
 #define MONITOR_FOLDER "/dev/.sbx"
 /* The descriptors that a monitor starts with, besides its log. */
@@ -78,7 +81,8 @@ enum mount_origin {
     ORIGIN_VOLUME,
     ORIGIN_HOME,
     ORIGIN_TMPFS,
-    ORIGIN_TOOLCHAIN
+    ORIGIN_TOOLCHAIN,
+    ORIGIN_DEVICE
 };
 
 struct mount {
@@ -107,6 +111,12 @@ struct protection {
     const char *home;
     bool has_stand_ins;   /* Otherwise protected files are read-only, if the tier can mount. */
     bool watches_overlay; /* A cow workspace may have hidden files that git tracks. */
+};
+
+/* For commands that make namespaces of their own. */
+struct nesting {
+    bool is_allowed;
+    bool has_cgroups; /* They may make cgroup namespaces, and so mount their own cgroup. */
 };
 
 /* What the keeper runs in place of commands, for the tiers that have a kernel of their own. */
@@ -162,6 +172,7 @@ struct init_duties {
 struct keeper_duties {
     bool serves_network;       /* The sandbox has a network of its own, behind the relay. */
     bool protects_files;       /* It searches the mounts for files that the host runs. */
+    bool learns;               /* It notes the paths that commands look for in vain. */
     bool freezes_folders;      /* When their files fill the memory: keeper/memory_folders.h. */
     bool announces_ready;      /* Its caller waits for MSG_READY. */
     bool starts_unthrottled;   /* The CPU limit is for commands, and not for a boot. */
@@ -182,6 +193,7 @@ struct plan {
     struct keeper_duties keeper;
     bool sweep; /* Also remove the groups of killed keepers. */
     bool stop_on_violation;
+    struct nesting nesting;
     struct identity identity;
     struct limits limits;
     struct placement placement;
@@ -191,6 +203,7 @@ struct plan {
     mount_list mounts; /* Each after those that it lies in. */
     strings hidden;    /* See enum hidden_mark. */
     struct protection protection;
+    const char *home;
     const char *scratch; /* A folder of the host to make and remove, if there are no mounts. */
 
     program filter;
@@ -206,7 +219,7 @@ struct plan {
 
     /* The rest stays with the caller. */
     strings environment, degraded;
-    const char *workdir, *home, *workspace;
+    const char *workdir, *workspace;
 };
 
 void mount_codec(struct codec *codec, void *structure);
@@ -224,8 +237,16 @@ void plan_add_mount(struct arena *arena, struct plan *plan, struct mount mount);
 void plan_sort_mounts(struct plan *plan);
 /* root_mounts.c: reads a file of a root, following its links within it. */
 int root_read(const char *root, const char *path, struct buf *out);
-/* Adds the read-only root around the other mounts. With NULL, the host's allow-list. */
+/* Adds all of another root around the other mounts, read-only. */
 int plan_add_root(struct arena *arena, struct plan *plan, const char *root, sbx_error **err);
+/* The same for the host's allow-list. `etc` is the copy to show as /etc, or NULL. */
+void plan_add_hosts_root(struct arena *arena, struct plan *plan, const char *etc);
+/* The paths of that list, with or without those in /etc. */
+strings root_listed_paths(struct arena *arena, bool with_etc);
+/* Whether a real path lies in one of the host's folders of software. */
+bool root_shows_whole(const char *path);
+/* The files of /etc that are written for each sandbox. */
+extern const char *const generated_in_etc[];
 
 /* The flag to name in a message, or NULL for ORIGIN_SBX. */
 const char *origin_option(enum mount_origin origin);
@@ -239,6 +260,10 @@ const char *mount_shows(const struct mount *mount);
 bool mount_in_memory(const struct mount *mount);
 /* Whether a command's writes in it reach the host. */
 bool mount_writes_through(const struct mount *mount);
+/* Whether commands can write any folder of the host, or a layer over one. */
+bool plan_writes_host(const struct plan *plan);
+/* The host's path that a command would have reached by this one, were it not in a sandbox. */
+const char *plan_path_outside(struct arena *arena, const struct plan *plan, const char *path);
 /* Whether any mount has all of `flags`. */
 bool plan_has_mount_with(const struct plan *plan, unsigned flags);
 /* The mount that a path inside belongs to, or NULL for the bare root. */

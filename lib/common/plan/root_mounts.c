@@ -23,14 +23,33 @@ int root_read(const char *root, const char *path, struct buf *out)
     return fd_read_all(fd, out, ROOT_FILE_MAX);
 }
 
+const char *const generated_in_etc[] = {"/etc/passwd",      "/etc/group",         "/etc/hostname", "/etc/hosts",
+                                        "/etc/resolv.conf", "/etc/nsswitch.conf", "/etc/gitconfig", NULL};
+
+bool root_shows_whole(const char *path)
+{
+    for (const char *const *folder = WORDS("/usr", "/bin", "/sbin", "/lib", "/lib64", "/nix/store", "/gnu/store"); *folder; folder++)
+        if (path_within(path, *folder))
+            return true;
+    return false;
+}
+
 struct layout {
     struct arena *arena;
     struct plan *plan;
     const char *root; /* NULL for the host's own. */
+    const char *etc;  /* A copy to show in place of the host's /etc, or NULL. */
 };
+
+static bool is_copied(const struct layout *layout, const char *path)
+{
+    return layout->etc && path_within(path, "/etc");
+}
 
 static const char *on_host(const struct layout *layout, const char *path)
 {
+    if (is_copied(layout, path))
+        return arena_printf(layout->arena, "%s%s", layout->etc, path_within(path, "/etc"));
     if (!layout->root)
         return path;
     return path_join(layout->arena, layout->root, path);
@@ -126,7 +145,7 @@ static void show_if_link(struct layout *layout, const char *path)
     struct stat status;
     if (!look_at(layout, path, &status) || !S_ISLNK(status.st_mode))
         return;
-    if (layout->root)
+    if (layout->root || is_copied(layout, path))
         copy_link(layout, path);
     else
         show_hosts_link(layout, path);
@@ -171,39 +190,50 @@ static int show_entries(struct layout *layout, const char *folder)
     return 0;
 }
 
-/* Every start asks this for each entry of /etc, and the first letter settles most. */
-static bool matches_name(const char *pattern, const char *name)
-{
-    return *name == *pattern && fnmatch(pattern, name, 0) == 0;
-}
-
 /* Patterns are allowed for the entries of /etc only. */
-static strings allowed_paths(struct arena *arena)
+strings root_listed_paths(struct arena *arena, bool with_etc)
 {
     strings paths = {0};
     strings patterns = {0};
     each_line (line, arena, data_root) {
+        if (!with_etc && after(line, "/etc/"))
+            continue;
         if (strchr(line, '*'))
             *vec_push(arena, &patterns) = path_name(line);
         else
             *vec_push(arena, &paths) = line;
     }
+    if (!patterns.count)
+        return paths;
     cleanup_dir DIR *etc = dir_open(AT_FDCWD, "/etc/");
     each_entry (entry, etc)
         each (pattern, patterns)
-            if (matches_name(*pattern, entry->d_name))
+            if (fnmatch(*pattern, entry->d_name, 0) == 0)
                 *vec_push(arena, &paths) = path_join(arena, "/etc", entry->d_name);
     return paths;
 }
 
+static void move_generated_files(struct arena *arena, struct plan *plan)
+{
+    each (mount, plan->mounts)
+        if (mount->kind == MOUNT_FILE && index_of(generated_in_etc, mount->target) >= 0)
+            mount->target = path_join(arena, GENERATED_FOLDER, path_name(mount->target));
+}
+
+void plan_add_hosts_root(struct arena *arena, struct plan *plan, const char *etc)
+{
+    struct layout layout = {.arena = arena, .plan = plan, .etc = etc};
+    strings paths = root_listed_paths(arena, !etc);
+    show_all(&layout, &paths);
+    if (!etc)
+        return;
+    move_generated_files(arena, plan);
+    show_unless_link(&layout, "/etc");
+}
+
 int plan_add_root(struct arena *arena, struct plan *plan, const char *root, sbx_error **err)
 {
-    struct layout layout = {arena, plan, root};
-    if (!root) {
-        strings paths = allowed_paths(arena);
-        show_all(&layout, &paths);
-        return 0;
-    }
+    struct layout layout = {.arena = arena, .plan = plan, .root = root};
     if (show_entries(&layout, "/") < 0)
         return fail_errno(err, "cannot read the root %s", root);
     return 0;

@@ -14,6 +14,7 @@
  *                placeholder and "", or of an index and the entry that git passes over
  *   approved     digests of versions that the person has had or has applied
  *   history      "own" or "command", and a commit's id: keeper/protect/tips.c
+ *   earlier-HASH a pending version that a write on the host has replaced; a plain file
  *   runs/        a journal for each sandbox with processes: keeper/protect/journal.c
  *   index-HASH   what a large index of git's says; may be removed
  */
@@ -47,10 +48,14 @@ struct pending_store {
 /* store_folder.c */
 /* The folders that hold stores, in order. The later ones are for a user with no writable home. */
 strings store_places(struct arena *arena);
+/* Just those later ones. */
+strings store_machine_places(struct arena *arena);
 /* Opens the store of a real path in the first place that has one. It fails with errno. */
 int store_open(struct pending_store *store, const strings *places, const char *workspace);
 /* The same, but it makes the store if there is none. */
 int store_create(struct pending_store *store, const strings *places, const char *workspace);
+/* It needs no lock. */
+bool store_has_changes(const struct pending_store *store);
 /* Makes store_open pass over the store from now on. It needs the lock, and fails with errno. */
 int store_retire(const struct pending_store *store);
 void store_close(struct pending_store *store);
@@ -86,6 +91,9 @@ bool store_is_placeholder(const struct pending_store *store, const char *path,
 /* Undoes all marks, for when no sandbox has processes. Returns a path where it could not, or NULL.
  */
 const char *store_remove_marks(struct pending_store *store);
+/* Writes a version into the store as a plain file. Returns its path, or NULL. */
+const char *store_keep_copy(const struct pending_store *store, struct arena *arena,
+                            const struct file_entry *entry);
 /* Remembers a version of `top` as the person's own. */
 void store_approve(const struct pending_store *store, const char *top, const snapshot *entries);
 /* The digests of those versions, to look an entry up in. */

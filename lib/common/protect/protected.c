@@ -18,9 +18,23 @@ typedef void visitor(struct protected_search *search, const char *folder);
 
 static visitor visit_project, visit_repository;
 
+static bool is_project(const struct mount *mount)
+{
+    return (mount->flags & MOUNT_PROJECT) && (mount->flags & MOUNT_IS_FOLDER);
+}
+
+/* The top of a mount is not nested, even if a remote or a worktree's repository leads to it. */
+static bool awaits_own_visit(const struct protected_search *search, const char *folder)
+{
+    each (mount, search->plan->mounts)
+        if (is_project(mount) && equal(mount->source, folder))
+            return true;
+    return false;
+}
+
 static void descend(struct protected_search *search, visitor *visit, const char *folder)
 {
-    if (!folder)
+    if (!folder || (visit == visit_project && awaits_own_visit(search, folder)))
         return;
     search->depth++;
     visit(search, folder);
@@ -208,6 +222,21 @@ static const char *find_git_folder(struct protected_search *search, const char *
     return follow_pointer(search, dot_git, "gitdir:");
 }
 
+/* A push runs the hooks of a repository that a remote names by its path. */
+static void visit_remotes(struct protected_search *search, const git_settings *settings,
+                          const char *tree)
+{
+    each (setting, *settings) {
+        if (!equal(setting->key, "remote.url") && !equal(setting->key, "remote.pushurl"))
+            continue;
+        const char *path = text_or(after(setting->value, "file://"), setting->value);
+        bool is_url = path[strcspn(path, ":/")] == ':';
+        path = path_clean(search->arena, tree, path);
+        if (!is_url && writable_mount_around(search->plan, path, MOUNT_PROJECT))
+            descend(search, visit_project, search_follow(search, path));
+    }
+}
+
 static struct checkout visit_checkout(struct protected_search *search, const char *tree,
                                       const char *folder)
 {
@@ -218,6 +247,7 @@ static struct checkout visit_checkout(struct protected_search *search, const cha
     git_settings settings = protect_settings(search, folder, checkout.common);
     search_follow_settings(search, &settings, tree);
     search_follow_settings(search, &search->user_settings, tree);
+    visit_remotes(search, &settings, tree);
     return checkout;
 }
 
@@ -272,11 +302,6 @@ static void protect_own_file(struct protected_search *search, const char *path)
         search_protect(search, path, PROTECTED_OWN);
 }
 
-static bool is_project(const struct mount *mount)
-{
-    return (mount->flags & MOUNT_PROJECT) && (mount->flags & MOUNT_IS_FOLDER);
-}
-
 void protected_find(struct arena *arena, const struct plan *plan, const struct search_hooks *hooks,
                     struct protected_view *view)
 {
@@ -290,6 +315,10 @@ void protected_find(struct arena *arena, const struct plan *plan, const struct s
     each (file, plan->protection.git_settings)
         search_read_settings(&search, *file, &search.user_settings);
     search_follow_settings(&search, &search.user_settings, NULL);
+    /* A linked worktree comes before its repository, which would lead to it as to a nested one. */
+    each (mount, plan->mounts)
+        if (is_project(mount) && has_entry(&search, mount->source, ".git"))
+            visit_project(&search, mount->source);
     each (mount, plan->mounts)
         if (is_project(mount))
             visit_project(&search, mount->source);

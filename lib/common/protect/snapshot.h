@@ -65,6 +65,7 @@ int snapshot_read(struct snapshot_reader *reader, int dir, const char *path, sna
 enum write_manner {
     WRITE_WHOLE,    /* On the host: a file is renamed into place, once it is on disk. */
     WRITE_IN_PLACE, /* The same, but an existing file keeps its inode, and so the mounts on it. */
+    WRITE_CACHE,    /* As the first, but nothing waits for the disk, or gets another owner. */
     WRITE_STAND_IN  /* In memory: a file always keeps its inode. */
 };
 

@@ -20,12 +20,17 @@ static void unlock(int folder)
         (void)file_set_mode(folder, ".", status.st_mode | S_IWUSR);
 }
 
+static bool is_the_persons(const struct place *place)
+{
+    return place->manner == WRITE_WHOLE || place->manner == WRITE_IN_PLACE;
+}
+
 /* What root's command makes belongs to the workspace's owner, and so does what root makes for it.
  */
 static int give_to_owner(const struct place *place, const char *name)
 {
     struct stat folder;
-    if (place->manner == WRITE_STAND_IN || geteuid() != 0)
+    if (!is_the_persons(place) || geteuid() != 0)
         return 0;
     if (fstat(place->folder, &folder) < 0)
         return -1;
@@ -53,7 +58,7 @@ static int create(const struct place *place, const char *name, const struct file
     cleanup_fd int fd = openat(place->folder, name, OPEN_FLAGS | O_CREAT | O_EXCL, 0600);
     if (fd < 0 || fill(fd, entry) < 0)
         return -1;
-    if (place->manner == WRITE_STAND_IN || !entry->size)
+    if (!is_the_persons(place) || !entry->size)
         return 0;
     return fdatasync(fd);
 }

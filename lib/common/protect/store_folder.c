@@ -8,21 +8,32 @@
 #include "common/protect/pending_store.h"
 
 #include <inttypes.h>
+#include <linux/magic.h>
 #include <sys/file.h>
+#include <sys/vfs.h>
 
 #define WORKSPACE "workspace"
 #define RUNS "runs"
 #define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
 enum { PRUNED_AT_ONCE = 256 };
 
+strings store_machine_places(struct arena *arena)
+{
+    strings places = {0};
+    *vec_push(arena, &places) = arena_printf(arena, "/var/tmp/libsandbox-%u", geteuid());
+    *vec_push(arena, &places) = arena_printf(arena, "/tmp/libsandbox-%u", geteuid());
+    return places;
+}
+
 strings store_places(struct arena *arena)
 {
     strings places = {0};
+    strings on_machine = store_machine_places(arena);
     const char *state = user_folder(arena, USER_STATE);
     if (state)
         *vec_push(arena, &places) = path_join(arena, state, "workspaces");
-    *vec_push(arena, &places) = arena_printf(arena, "/var/tmp/libsandbox-%u", geteuid());
-    *vec_push(arena, &places) = arena_printf(arena, "/tmp/libsandbox-%u", geteuid());
+    each (place, on_machine)
+        *vec_push(arena, &places) = *place;
     return places;
 }
 
@@ -62,6 +73,22 @@ static const char *read_workspace(struct arena *arena, int folder)
     return fields.items[0].data;
 }
 
+/* As after `rm -rf` and a new clone. Overlayfs gives a folder a new birth at its first change. */
+static bool is_for_earlier_folder(int folder, const char *workspace)
+{
+    struct stat store;
+    struct statx now;
+    struct statfs system;
+    if (fstatat(folder, WORKSPACE, &store, 0) < 0)
+        return false;
+    if (statx(AT_FDCWD, workspace, 0, STATX_BTIME, &now) < 0 || !(now.stx_mask & STATX_BTIME))
+        return false;
+    struct timespec born = {now.stx_btime.tv_sec, now.stx_btime.tv_nsec};
+    if (file_time(born) <= file_time(store.st_mtim))
+        return false;
+    return statfs(workspace, &system) == 0 && system.f_type != OVERLAYFS_SUPER_MAGIC;
+}
+
 static int open_in(struct pending_store *store, const char *place, const char *workspace)
 {
     cleanup_arena struct arena arena = {0};
@@ -75,7 +102,7 @@ static int open_in(struct pending_store *store, const char *place, const char *w
     const char *named = read_workspace(&arena, folder);
     if (!named)
         return -1;
-    if (!equal(named, workspace))
+    if (!equal(named, workspace) || is_for_earlier_folder(folder, workspace))
         return fail_with(ENOENT);
     cleanup_fd int runs = openat(folder, RUNS, FOLDER_FLAGS);
     if (runs < 0 || fstatat(folder, WORKSPACE, &status, 0) < 0)
@@ -112,6 +139,11 @@ int store_open(struct pending_store *store, const strings *places, const char *w
             return -1;
     }
     return fail_with(ENOENT);
+}
+
+bool store_has_changes(const struct pending_store *store)
+{
+    return file_exists(store->folder, "pending");
 }
 
 int store_retire(const struct pending_store *store)
@@ -167,6 +199,13 @@ static int make_folder(int dir, const char *name)
     return open_own_folder(dir, name);
 }
 
+static void start_over(int folder)
+{
+    (void)renameat(folder, "pending", folder, "pending-of-earlier-folder");
+    for (const char *const *name = WORDS("marks", "approved", "history", WORKSPACE); *name; name++)
+        (void)unlinkat(folder, *name, 0);
+}
+
 static int create_in(const char *path, const char *workspace)
 {
     cleanup_arena struct arena arena = {0};
@@ -186,6 +225,8 @@ static int create_in(const char *path, const char *workspace)
     cleanup_fd int runs = make_folder(folder, RUNS);
     if (runs < 0 || flock(folder, LOCK_EX) < 0)
         return -1;
+    if (is_for_earlier_folder(folder, workspace))
+        start_over(folder);
     if (file_exists(folder, WORKSPACE))
         return 0;
     fields_add_text(&text, workspace);

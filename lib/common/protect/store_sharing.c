@@ -2,10 +2,13 @@
 #include "common/base/clock.h"
 #include "common/base/fields.h"
 #include "common/base/file.h"
+#include "common/base/path.h"
 #include "common/base/sha256.h"
+#include "common/base/text.h"
 #include "common/git/git_index.h"
 #include "common/protect/pending_store.h"
 
+#include <inttypes.h>
 #include <sys/file.h>
 
 #define APPROVED "approved"
@@ -94,6 +97,16 @@ const char *store_remove_marks(struct pending_store *store)
     /* A mark that stays in the file is undone once more, to no effect. */
     (void)store_save(store);
     return failed;
+}
+
+const char *store_keep_copy(const struct pending_store *store, struct arena *arena,
+                            const struct file_entry *entry)
+{
+    const char *name = arena_printf(arena, "earlier-%016" PRIx64, text_hash(entry->data));
+    const char *link = arena_printf(arena, "/proc/self/fd/%d", store->folder);
+    if (file_replace(store->folder, name, entry->data, entry->size, 0600) < 0)
+        return NULL;
+    return path_join(arena, text_or(path_link(arena, AT_FDCWD, link), ""), name);
 }
 
 static int digest_of(const char *top, const struct file_entry *entry, char hex[SHA256_HEX_SIZE])

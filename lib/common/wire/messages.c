@@ -84,10 +84,14 @@ void result_codec(struct codec *codec, void *structure)
     codec_strings(codec, &result->degraded);
     codec_strings(codec, &result->notes);
     codec_value(codec, result->findings.flags);
+    codec_value(codec, result->findings.local_port);
     codec_vec(codec, result->findings.folders, folder_use_codec);
     codec_text(codec, &result->error_tail);
     codec_strings(codec, &result->full_folders);
     codec_strings(codec, &result->read_only);
+    codec_strings(codec, &result->missing);
+    codec_strings(codec, &result->unwritable);
+    codec_strings(codec, &result->unexecutable);
 }
 
 void result_fail(struct arena *arena, struct result *result, const char *message)

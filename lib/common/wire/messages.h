@@ -132,6 +132,7 @@ enum finding_flag {
     FOUND_RELAY_LOST = 1 << 4,        /* The network is closed. */
     FOUND_RELAY_LATE = 1 << 5,        /* The result did not wait for the relay any longer. */
     FOUND_NO_PROCESSES = 1 << 6       /* No command has a process left in the sandbox. */
+    , FOUND_TOO_MANY_LOOKUPS = 1 << 12  /* Not all are listed for --learn. */
 };
 
 struct folder_use {
@@ -142,6 +143,7 @@ struct folder_use {
 /* Facts and not notes, so that a guest's keeper can report them without choosing any words. */
 struct findings {
     unsigned flags;
+    uint16_t local_port; /* The last that the command connected to on its own localhost, or 0. */
     VEC(struct folder_use) folders; /* Those whose files have taken the memory. */
 };
 
@@ -161,6 +163,7 @@ struct result {
     /* Evidence for hints. */
     const char *error_tail; /* The end of standard error, or NULL if the keeper never saw it. */
     strings full_folders, read_only;
+    strings missing, unwritable, unexecutable; /* For --learn: paths inside. */
 };
 
 codec_function launch_codec, limits_inside_codec, overlay_request_codec, violation_codec,

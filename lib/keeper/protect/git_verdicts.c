@@ -121,7 +121,10 @@ static bool is_harmless_step(struct arena *arena, const char *line)
     return index_of(commands, arena_slice(arena, line, strcspn(line, " \t\r"))) >= 0;
 }
 
-/* A step that the host's list has already is the person's. */
+/*
+ * A step that the host's list has already is the person's. In place of any other the host's rebase
+ * stops, since passing over a check would look as if it had passed.
+ */
 static struct file_entry harmless_steps(struct arena *arena, const struct file_entry *host,
                                         const struct file_entry *wanted)
 {
@@ -130,9 +133,8 @@ static struct file_entry harmless_steps(struct arena *arena, const struct file_e
     strings lines = strings_split(arena, wanted->data, '\n');
     const char *separator = "";
     each (line, lines) {
-        if (!is_harmless_step(arena, *line) && !strings_have(&known, *line))
-            continue;
-        buf_printf(&kept, "%s%s", separator, *line);
+        bool is_kept = is_harmless_step(arena, *line) || strings_have(&known, *line);
+        buf_printf(&kept, "%s%s", separator, is_kept ? *line : "break");
         separator = "\n";
     }
     if (kept.failed)

@@ -174,9 +174,12 @@ static bool may_put_off(struct settling *work)
 /* A file that a command removes and writes anew, as git does, is a changed one. */
 static const snapshot *compared_version(const struct watched *file, const snapshot *host)
 {
-    if (!file->trusted.count && host->count)
-        return &file->former;
-    return &file->trusted;
+    if (file->trusted.count || !host->count || !file->former.count)
+        return &file->trusted;
+    /* No stand-in could show a link in place of the folder that the host would get back. */
+    if (S_ISDIR(file->former.items->mode) != S_ISDIR(host->items->mode))
+        return &file->trusted;
+    return &file->former;
 }
 
 static enum host_finding sort_edits(struct settling *work)

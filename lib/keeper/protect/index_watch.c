@@ -37,10 +37,14 @@ static struct index_selection select_rows(const struct protector *protector, str
                                           const char *index, const strings *paths)
 {
     struct index_selection selection = {0};
+    struct index_selection merged = {0};
     const struct project *project = project_around(protector, index);
     if (project && paths->count)
         (void)git_index_select(arena, project->store.folder, index, paths, &selection);
-    return selection;
+    each (row, selection.rows)
+        if (!row->is_unmerged)
+            *vec_push(arena, &merged.rows) = *row;
+    return merged;
 }
 
 struct index_selection index_rows(const struct protector *protector, struct arena *arena,

@@ -67,6 +67,7 @@ struct watched {
     struct witnesses witnesses;
     unsigned generation; /* Of the store. */
     bool has_pending;
+    bool has_conflict; /* The host no longer has what a pending change was made to. */
     bool has_told_unshown;
     uint64_t change_count; /* The protector's, when a change last became pending. */
 

@@ -244,7 +244,7 @@ void protector_look(struct protector *protector, enum look_reason reason)
 {
     cleanup_error sbx_error *error = NULL;
     uint64_t began = clock_now();
-    uint64_t changes = protector->change_count;
+    uint64_t verdicts = protector->verdict_count;
     if (!protector->is_busy && !protector->had_processes)
         return;
     protector->is_hurried = reason != LOOK_IN_PASSING;
@@ -257,7 +257,7 @@ void protector_look(struct protector *protector, enum look_reason reason)
                   error_message(error));
     /* Only a look that found nothing says what looking costs. */
     uint64_t cost = 0;
-    if (changes == protector->change_count)
+    if (verdicts == protector->verdict_count)
         cost = clock_now() - began;
     protector->next_look = NEVER;
     if (protector->has_processes && protector->projects.count)
@@ -268,6 +268,14 @@ void protector_do_without_listener(struct protector *protector)
 {
     each_watched(file, protector) if (file->guard == GUARD_STAND_IN)
         index_watch_add(protector, file->path);
+}
+
+bool protector_has_stand_in(const struct protector *protector, const char *path)
+{
+    each_watched (file, protector)
+        if (file->guard == GUARD_STAND_IN && equal(file->path, path))
+            return true;
+    return false;
 }
 
 strings protector_read_only(const struct protector *protector, struct arena *arena,

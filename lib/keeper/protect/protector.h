@@ -56,6 +56,7 @@ struct protector {
     struct activity activity;
     uint64_t look_began; /* As a file time. */
     uint64_t next_look;
+    uint64_t verdict_count; /* It grows with each change that is judged. */
     uint64_t change_count; /* It grows with each change that becomes pending. */
 
     /* What has not been taken yet. A loss is something that did not turn out as it would outside.
@@ -86,6 +87,9 @@ void protector_do_without_listener(struct protector *protector);
 strings protector_read_only(const struct protector *protector, struct arena *arena,
                             bool are_for_init);
 
+/* Whether a stand-in lies on the host's `path`. */
+bool protector_has_stand_in(const struct protector *protector, const char *path);
+
 /* guarding.c */
 /* For a guest's keeper, which watches no file: lays the guards that the host's keeper has chosen.
  */
@@ -104,8 +108,6 @@ void protector_forget_news(struct protector *protector);
 
 /* removal_calls.c */
 struct seccomp_notif;
-/* Whether the call of this name removes, renames or executes a file. */
-bool protector_takes_call(const char *name);
-/* Makes such a call for the command, if a stand-in is in its way. Returns what to answer. */
-int protector_serve_call(struct protector *protector, int listener, const char *name,
-                         const struct seccomp_notif *notice);
+/* Makes an unlink, rmdir or rename for the command, if a stand-in is in its way. Returns what to answer. */
+int protector_serve_removal(struct protector *protector, int listener, const char *name,
+                            const struct seccomp_notif *notice);

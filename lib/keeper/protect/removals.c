@@ -10,11 +10,21 @@
 
 static int refuse(struct protector *protector, const struct watched *file)
 {
-    news_note(protector,
+    news_loss(protector,
               "%s is protected and git does not track all of it, so a command can change it, but "
               "not remove or rename it (do that on the host, or use --unprotect)",
               news_path(protector, file->path));
     index_watch_add(protector, file->path);
+    return EBUSY;
+}
+
+/* Commands have not seen the host's version, so they cannot mean to remove it. */
+static int refuse_for_conflict(struct protector *protector, const struct watched *file)
+{
+    news_loss(protector,
+              "%s has changed on the host since its pending change, so a command cannot remove or "
+              "replace it (on the host: sbx-ctl diff, then apply --force or discard)",
+              news_path(protector, file->path));
     return EBUSY;
 }
 
@@ -31,6 +41,8 @@ static int take_off_host(struct protector *protector, struct watched *file)
     cleanup_arena struct arena arena = {0};
     struct pending_store *store = &file->project->store;
     snapshot disk;
+    if (file->has_conflict)
+        return refuse_for_conflict(protector, file);
     if (read_host(file, &arena, &disk) < 0)
         return errno;
     /* The person has changed it since the look. */

@@ -6,6 +6,7 @@
  */
 #include "common/base/file.h"
 #include "common/base/path.h"
+#include "common/base/quote.h"
 #include "keeper/protect/protect_parts.h"
 
 enum { MOUNT_ATTEMPTS = 3 };
@@ -116,6 +117,23 @@ static void choose_shown(struct settling *work)
     tell_unshown(work);
 }
 
+static void find_conflict(struct settling *work)
+{
+    struct watched *file = work->file;
+    bool had_conflict = file->has_conflict;
+    file->has_conflict = false;
+    each (change, work->changes) {
+        struct file_entry host = snapshot_at(&work->trusted, change->base.path);
+        if (host.mode && !entries_equal(&host, &change->base))
+            file->has_conflict = true;
+    }
+    if (file->has_conflict && !had_conflict)
+        news_note(work->protector,
+                  "%s has changed on the host since its pending change, and commands still see the "
+                  "pending version (on the host: sbx-ctl diff, then apply --force or discard)",
+                  news_path(work->protector, file->path));
+}
+
 static void save_store(struct settling *work)
 {
     if (store_save(&work->file->project->store) == 0 || !has_fresh(&work->changes))
@@ -133,6 +151,7 @@ static int decide(struct settling *work, sbx_error **err)
     struct watched *file = work->file;
     work->changes = pending_rebase(&work->arena, &work->changes, &work->trusted);
     if (has_fresh(&work->changes)) {
+        work->protector->verdict_count++;
         snapshot carried = verdicts_carry(work);
         approve_replaced(work, &carried);
         work->trusted = carried;
@@ -145,6 +164,7 @@ static int decide(struct settling *work, sbx_error **err)
         file->change_count = work->protector->change_count;
     }
     file->has_pending = work->changes.count > 0;
+    find_conflict(work);
     store_set_changes(&file->project->store, file->path, &work->changes);
     save_store(work);
     choose_shown(work);
@@ -311,6 +331,33 @@ static void load_changes(struct settling *work)
         work->changes = (pending_list){0};
 }
 
+/*
+ * A change on the host's side was made without the pending one in view. Both may be the person's,
+ * so the earlier one is kept as a file.
+ */
+static void keep_superseded(struct settling *work)
+{
+    const struct watched *file = work->file;
+    if (file->kind != PROTECTED_FILE && file->kind != PROTECTED_HOOKS)
+        return;
+    each (change, work->changes) {
+        struct file_entry newer = snapshot_at(&work->disk, change->wanted.path);
+        if (!S_ISREG(change->wanted.mode) || entries_equal(&newer, &change->wanted))
+            continue;
+        each (edit, work->planted) {
+            if (!equal(edit->after.path, change->wanted.path))
+                continue;
+            const char *copy = store_keep_copy(&file->project->store, &work->arena, &change->wanted);
+            const char *path = arena_printf(&work->arena, "%s%s", file->path, edit->after.path);
+            news_note(work->protector,
+                      "%s was written on the host again while a change to it was pending; the "
+                      "earlier version is kept as %s",
+                      news_path(work->protector, path),
+                      quote_word(&work->arena, text_or(copy, "nothing")));
+        }
+    }
+}
+
 static int take_steps(struct settling *work, sbx_error **err)
 {
     struct watched *file = work->file;
@@ -325,6 +372,7 @@ static int take_steps(struct settling *work, sbx_error **err)
         return -1;
     work->changes = pending_rebase(&work->arena, &work->changes, &work->trusted);
     add_edits(work, &inside, NULL);
+    keep_superseded(work);
     add_edits(work, &work->planted, &work->trusted);
     if (decide(work, err) < 0)
         return -1;

@@ -1,8 +1,7 @@
 /* Makes, reads and writes the copies that are mounted over protected files. */
 #include "common/base/file.h"
 #include "keeper/protect/protect_parts.h"
-
-#include <sys/fsuid.h>
+#include "keeper/stopped_paths.h"
 
 struct stand_in_name {
     char text[16];
@@ -15,30 +14,17 @@ static struct stand_in_name name_of(const struct watched *file)
     return name;
 }
 
-/*
- * The tmpfs takes only owners that the sandbox knows, and root is none of them. The keeper may
- * switch to the command's ids because it keeps them as its saved ones: keeper/keeper_rights.c.
- */
-static void act_as(const struct protector *protector, uid_t uid, gid_t gid)
-{
-    int saved = errno;
-    if (!protector->plan->identity.remapped)
-        return;
-    (void)setfsgid(gid);
-    (void)setfsuid(uid);
-    errno = saved;
-}
-
+/* The tmpfs takes only owners that the sandbox knows, and root is none of them. */
 int stand_in_write(const struct protector *protector, const struct watched *file,
                    const snapshot *have, const snapshot *want)
 {
     const struct identity *identity = &protector->plan->identity;
     if (snapshots_equal(have, want))
         return 0;
-    act_as(protector, identity->host_uid, identity->host_gid);
+    act_as_command(identity);
     int result =
         snapshot_write(protector->stand_ins, name_of(file).text, have, want, WRITE_STAND_IN);
-    act_as(protector, geteuid(), getegid());
+    act_as_keeper(identity);
     return result;
 }
 

@@ -15,10 +15,26 @@ static void add_stand_ins(struct planner *planner)
     planner->plan->protection.has_stand_ins = true;
 }
 
+/* The kernel mounts a new /proc only where one with nothing mounted in it exists. Init hides it. */
+static void prepare_nesting(struct planner *planner)
+{
+    add_mount(planner, (struct mount){.kind = MOUNT_PROC,
+                                      .flags = MOUNT_IS_FOLDER,
+                                      .target = WHOLE_PROC_FOLDER "/proc"});
+    plan_sort_mounts(planner->plan);
+    planner->plan->init.hands_over_namespaces = true;
+    add_shortfall(planner, "landlock: off, because it would forbid a nested sandbox's mounts");
+    if (!planner->plan->nesting.has_cgroups)
+        add_shortfall(planner, "nesting: no cgroup namespace can be made, because a command could "
+                               "lift its limits through one");
+}
+
 /* Only the keeper knows which file each guard is meant for, so it lays them. */
 static int adapt_plan(struct planner *planner)
 {
     struct plan *plan = planner->plan;
+    if (plan->nesting.is_allowed)
+        prepare_nesting(planner);
     bool has_project = plan_has_mount_with(plan, MOUNT_PROJECT | MOUNT_IS_FOLDER);
     /* mount(2) takes a descriptor only through /proc/self, which the keeper's helper lacks. */
     if (plan->kernel.old_mount_api || (!has_project && !plan->protection.watches_overlay))
@@ -49,6 +65,7 @@ const struct tier native_tier = {
     .name = "native",
     .has_mounts = true,
     .has_stand_ins = true,
+    .can_nest = true,
     .watches_connections = true,
     .adapt_plan = adapt_plan,
     .list_shortfalls = list_shortfalls,

@@ -12,6 +12,8 @@
 #include <sched.h>
 #include <sys/prctl.h>
 
+enum { NESTED_MAX = 256 };
+
 /* File modes keep everybody but the host's uid 0 out of these. */
 static const char *const writable_by_root[] = {
     "/proc/sysrq-trigger", "/proc/irq",    "/proc/bus",          "/proc/fs",
@@ -45,7 +47,9 @@ static int enter_limits(struct inside *inside, struct root *root, sbx_error **er
     if (join_limits(inside, &limits, err) < 0)
         return -1;
     /* A cgroup namespace's root is the group of its maker, which is now the sandbox's own. */
-    if (unshare(CLONE_NEWCGROUP) < 0)
+    bool has_own_group = inside->plan->placement.enforcement != ENFORCE_FALLBACK;
+    /* An outer sbx may allow none, and has then hidden the host's groups itself. */
+    if (unshare(CLONE_NEWCGROUP) < 0 && (has_own_group || errno != ENOSPC))
         return fail_errno(err, "cannot make the cgroup namespace");
     const char *online = choose_cpus(inside);
     if (online)
@@ -113,6 +117,15 @@ static int forbid_user_namespaces(const struct plan *plan, sbx_error **err)
     return fail_errno(err, "cannot forbid nested user namespaces");
 }
 
+static int bound_nesting(const struct plan *plan, sbx_error **err)
+{
+    if (file_printf(AT_FDCWD, "/proc/sys/user/max_user_namespaces", "%d", NESTED_MAX) < 0)
+        return fail_errno(err, "cannot bound the nested namespaces");
+    if (!plan->nesting.has_cgroups && file_printf(AT_FDCWD, "/proc/sys/user/max_cgroup_namespaces", "0") < 0)
+        return fail_errno(err, "cannot forbid nested cgroup namespaces");
+    return guard_hide(WHOLE_PROC_FOLDER, err);
+}
+
 static int guard_from_root(sbx_error **err)
 {
     for (size_t i = 0; i < COUNT(writable_by_root); i++)
@@ -132,7 +145,9 @@ static int lock_proc(const struct plan *plan, sbx_error **err)
      */
     if (!plan->host_network)
         (void)file_printf(AT_FDCWD, "/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
-    if (forbid_user_namespaces(plan, err) < 0)
+    if (plan->nesting.is_allowed && bound_nesting(plan, err) < 0)
+        return -1;
+    if (!plan->nesting.is_allowed && forbid_user_namespaces(plan, err) < 0)
         return -1;
     if (guard_read_only("/proc/sys", err) < 0)
         return -1;
