@@ -33,6 +33,16 @@ static const struct family {
       {"SCMP_ARCH_ARM", SCMP_ARCH_ARM, AUDIT_ARCH_ARM, 0, 1}}},
 };
 
+/* Machines that sbx is not built for, but that portable profiles cover. */
+static const struct {
+    uint32_t token;
+    int first;
+} other_machines[] = {
+    {SCMP_ARCH_MIPS, 4000}, {SCMP_ARCH_MIPS64, 5000}, {SCMP_ARCH_MIPS64N32, 6000},
+    {SCMP_ARCH_PARISC, 0},  {SCMP_ARCH_PPC, 0},       {SCMP_ARCH_PPC64, 0},
+    {SCMP_ARCH_RISCV64, 0}, {SCMP_ARCH_S390, 0},      {SCMP_ARCH_S390X, 0},
+};
+
 /* Calls that an older libseccomp lacks. Since Linux 5.1 every ABI gives them the same number. */
 static const char *const newer[] = {
     "cachestat",         "fchmodat2",         "map_shadow_stack", "futex_wake",
@@ -96,6 +106,8 @@ static void record_families(const struct family *wanted)
         for (int abi = 0; abi < count_abis(family); abi++)
             record_abi(&family->abis[abi], family == wanted ? abi : NAME_ONLY);
     }
+    for (size_t i = 0; i < sizeof other_machines / sizeof *other_machines; i++)
+        record_range(other_machines[i].token, NAME_ONLY, other_machines[i].first);
 }
 
 static const struct family *find_family(const char *cpu)

@@ -169,6 +169,29 @@ TEST(a_refused_socket_call_is_refused_through_socketcall_too)
     ck_assert_int_eq(syscall_find("openat")->numbers[0], seccomp_syscall_resolve_name("openat"));
 }
 
+static int parse_denial_of(struct arena *arena, const char *name, struct profile *profile)
+{
+    const char *text = arena_printf(arena,
+                                    "{\"defaultAction\": \"SCMP_ACT_ALLOW\", \"syscalls\": "
+                                    "[{\"action\": \"SCMP_ACT_ERRNO\", \"names\": [\"%s\"]}]}",
+                                    name);
+    return profile_parse(arena, text, (struct profile_options){0}, profile, NULL);
+}
+
+TEST(a_profile_may_deny_a_call_of_any_machine_but_not_a_misspelled_one)
+{
+    cleanup_arena struct arena arena = {0};
+    struct profile profile;
+    for (const char *const *name =
+             WORDS("swapcontext", "s390_runtime_instr", "riscv_flush_icache", "sysmips", "spu_run");
+         *name; name++) {
+        ck_assert_msg(parse_denial_of(&arena, *name, &profile) == 0, "%s", *name);
+        for (size_t abi = 0; abi < abi_count; abi++)
+            ck_assert_int_eq(profile.rules.items[0].syscall->numbers[abi], NO_SYSCALL);
+    }
+    ck_assert_int_lt(parse_denial_of(&arena, "swapcontex", &profile), 0);
+}
+
 TEST(a_damaged_profile_is_compiled_or_explained)
 {
     cleanup_buf struct buf text = {0};
