@@ -80,6 +80,7 @@ UNUSED(archive_read_support_filter_xz);
 UNUSED(archive_read_support_filter_bzip2);
 UNUSED(archive_read_support_format_tar);
 UNUSED(archive_read_support_format_raw);
+UNUSED(archive_read_support_format_empty);
 UNUSED(archive_read_next_header);
 UNUSED(archive_read_data);
 UNUSED(archive_read_free);

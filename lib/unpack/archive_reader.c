@@ -17,7 +17,8 @@
     X(archive_read_free) X(archive_error_string) \
     X(archive_entry_pathname) X(archive_entry_hardlink) \
     X(archive_entry_symlink) X(archive_entry_mode) \
-    X(archive_entry_mtime) X(archive_entry_size)
+    X(archive_entry_mtime) X(archive_entry_size) \
+    X(archive_read_support_format_empty)
 /* clang-format on */
 
 static struct {
@@ -48,6 +49,7 @@ int reader_open(struct archive_reader *reader, int file, enum reader_format form
     library.archive_read_support_filter_zstd(reader->archive);
     library.archive_read_support_filter_xz(reader->archive);
     library.archive_read_support_filter_bzip2(reader->archive);
+    library.archive_read_support_format_empty(reader->archive);
     if (format == READER_RAW)
         library.archive_read_support_format_raw(reader->archive);
     else
@@ -79,9 +81,9 @@ int reader_next(struct archive_reader *reader, struct tar_entry *entry)
     return 1;
 }
 
-ssize_t reader_read(struct archive_reader *reader, char block[READER_BLOCK])
+ssize_t reader_read(struct archive_reader *reader, char *block, size_t size)
 {
-    return library.archive_read_data(reader->archive, block, READER_BLOCK);
+    return library.archive_read_data(reader->archive, block, size);
 }
 
 void reader_close(struct archive_reader *reader)

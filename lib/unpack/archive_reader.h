@@ -7,7 +7,7 @@ enum { READER_BLOCK = 64 * 1024 };
 
 enum reader_format {
     READER_TAR,
-    READER_RAW /* One entry: the whole file, with its compression undone. */
+    READER_RAW /* One entry: the whole file, with its compression undone. None if that is empty. */
 };
 
 struct archive_reader {
@@ -33,7 +33,7 @@ int reader_open(struct archive_reader *reader, int file, enum reader_format form
 /* 1 with an entry, 0 at the end, or -1 if the archive is damaged. */
 int reader_next(struct archive_reader *reader, struct tar_entry *entry);
 /* Reads on in the current entry: 0 at its end, or less if the archive is damaged. */
-ssize_t reader_read(struct archive_reader *reader, char block[READER_BLOCK]);
+ssize_t reader_read(struct archive_reader *reader, char *block, size_t size);
 /* Stores an error that says how the archive is damaged. Returns -1. */
 int reader_fail(const struct archive_reader *reader, sbx_error **err);
 void reader_close(struct archive_reader *reader);

@@ -19,7 +19,8 @@ struct extraction {
     struct arena arena;
     int root;
     void *own_paths; /* A tsearch tree of the paths that this layer has made. */
-    uint64_t bytes;
+    void *left_out;  /* Another, of its devices, FIFOs and sockets. */
+    struct extracted outcome;
 };
 
 static void leave_to_arena(void *path)
@@ -31,6 +32,7 @@ static void extraction_free(struct extraction *extraction)
 {
     reader_close(&extraction->reader);
     tdestroy(extraction->own_paths, leave_to_arena);
+    tdestroy(extraction->left_out, leave_to_arena);
     arena_free(&extraction->arena);
 }
 
@@ -119,20 +121,24 @@ static int white_out(struct extraction *extraction, const char *path, bool only_
     return 0;
 }
 
-/* Fails with EBADMSG if the archive is damaged. */
-static int copy_contents(struct extraction *extraction, int fd)
+/* Fails with EBADMSG if the archive is damaged before the file's last byte. */
+static int copy_contents(struct extraction *extraction, int fd, uint64_t size)
 {
     char block[READER_BLOCK];
-    for (;;) {
-        ssize_t got = reader_read(&extraction->reader, block);
+    for (uint64_t left = size; left > 0;) {
+        ssize_t got = reader_read(&extraction->reader, block, smaller(left, sizeof block));
         if (got == 0)
             return 0;
         if (got < 0)
             return fail_with(EBADMSG);
         if (fd_write_all(fd, block, (size_t)got) < 0)
             return -1;
-        extraction->bytes += (uint64_t)got;
+        extraction->outcome.bytes += (uint64_t)got;
+        left -= (uint64_t)got;
     }
+    /* Only a read beyond the last byte makes libarchive look for the padding. */
+    extraction->outcome.lacks_padding = reader_read(&extraction->reader, block, 1) < 0;
+    return 0;
 }
 
 /* libarchive gives no bytes for a sparse file that is all hole. */
@@ -155,7 +161,7 @@ static int make_file(struct extraction *extraction, const struct tar_entry *entr
     cleanup_fd int fd = openat(parent, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0)
         return -1;
-    if (copy_contents(extraction, fd) < 0)
+    if (copy_contents(extraction, fd, (uint64_t)entry->size) < 0)
         return -1;
     if (extend_to(fd, entry->size) < 0)
         return -1;
@@ -165,14 +171,26 @@ static int make_file(struct extraction *extraction, const struct tar_entry *entr
     return futimens(fd, times);
 }
 
+static int leave_out(struct extraction *extraction, const char *path)
+{
+    if (!tsearch(path, &extraction->left_out, compare_paths))
+        return fail_with(ENOMEM);
+    return 0;
+}
+
+/* Another name for a file that was left out is left out too. */
 static int make_hard_link(struct extraction *extraction, const struct tar_entry *entry, int parent,
-                          const char *name)
+                          const char *path)
 {
     const char *target = path_clean(&extraction->arena, "/", entry->hard_link);
     cleanup_fd int folder = open_folder(extraction, path_parent(&extraction->arena, target));
     if (folder < 0)
         return -1;
-    return linkat(folder, path_name(target), parent, name, 0);
+    if (linkat(folder, path_name(target), parent, path_name(path), 0) == 0)
+        return 0;
+    if (errno == ENOENT && tfind(target, &extraction->left_out, compare_paths))
+        return leave_out(extraction, path);
+    return -1;
 }
 
 /* The owner keeps every right, so that later layers can change the folder without a capability. */
@@ -205,7 +223,7 @@ static int make_entry(struct extraction *extraction, const struct tar_entry *ent
         return -1;
 
     if (entry->hard_link)
-        return make_hard_link(extraction, entry, parent, name);
+        return make_hard_link(extraction, entry, parent, path);
     switch (entry->mode & S_IFMT) {
     case S_IFDIR:
         if (!merges && mkdirat(parent, name, 0700) < 0)
@@ -216,7 +234,7 @@ static int make_entry(struct extraction *extraction, const struct tar_entry *ent
     case S_IFREG:
         return make_file(extraction, entry, parent, name);
     default:
-        return 0; /* Devices, FIFOs and sockets are left out. */
+        return leave_out(extraction, path); /* A device, a FIFO or a socket. */
     }
 }
 
@@ -259,12 +277,12 @@ static int extract_entry(struct extraction *extraction, const struct tar_entry *
     return fail_errno(err, "cannot unpack %s", shown);
 }
 
-int extract_archive(int file, int root, uint64_t *bytes, sbx_error **err)
+int extract_archive(int file, int root, struct extracted *outcome, sbx_error **err)
 {
     cleanup_extraction struct extraction extraction = {.root = root};
     if (reader_open(&extraction.reader, file, READER_TAR, err) < 0)
         return -1;
-    for (;;) {
+    while (!extraction.outcome.lacks_padding) {
         struct tar_entry entry;
         int found = reader_next(&extraction.reader, &entry);
         if (found < 0)
@@ -274,6 +292,6 @@ int extract_archive(int file, int root, uint64_t *bytes, sbx_error **err)
         if (extract_entry(&extraction, &entry, err) < 0)
             return -1;
     }
-    *bytes = extraction.bytes;
+    *outcome = extraction.outcome;
     return 0;
 }

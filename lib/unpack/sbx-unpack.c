@@ -35,27 +35,37 @@ static int end_with_caller(void)
     return 0;
 }
 
-static int check_digest(int archive, const char *expected, sbx_error **err)
+/* Undoes the compression from start to end, and adds the bytes to `hash` unless that is NULL. */
+static int read_through(int archive, struct sha256 *hash, sbx_error **err)
 {
     cleanup_reader struct archive_reader reader = {0};
     struct tar_entry whole_file;
-    struct sha256 hash;
     char block[READER_BLOCK];
-    char found[SHA256_HEX_SIZE];
     if (reader_open(&reader, archive, READER_RAW, err) < 0)
         return -1;
-    if (reader_next(&reader, &whole_file) <= 0)
+    int found = reader_next(&reader, &whole_file);
+    if (found < 0)
         return reader_fail(&reader, err);
-
-    sha256_start(&hash);
+    if (found == 0)
+        return 0;
     for (;;) {
-        ssize_t got = reader_read(&reader, block);
+        ssize_t got = reader_read(&reader, block, sizeof block);
         if (got < 0)
             return reader_fail(&reader, err);
         if (got == 0)
-            break;
-        sha256_add(&hash, block, (size_t)got);
+            return 0;
+        if (hash)
+            sha256_add(hash, block, (size_t)got);
     }
+}
+
+static int check_digest(int archive, const char *expected, sbx_error **err)
+{
+    struct sha256 hash;
+    char found[SHA256_HEX_SIZE];
+    sha256_start(&hash);
+    if (read_through(archive, &hash, err) < 0)
+        return -1;
     if (sha256_finish(&hash, found) < 0)
         return fail_errno(err, "cannot compute its digest");
     if (!equal(found, expected))
@@ -63,9 +73,21 @@ static int check_digest(int archive, const char *expected, sbx_error **err)
     return 0;
 }
 
+/*
+ * Some image builders end a layer at its last file's last byte, and Docker takes that. Without a
+ * digest, such an archive looks the same as one that was cut short.
+ */
+static int check_unpadded_end(const struct unpack_job *job, int archive, sbx_error **err)
+{
+    if (!job->is_layer)
+        return fail(err, EINVAL, "not a whole tar archive: it is cut short after a file");
+    return read_through(archive, NULL, err);
+}
+
 static int do_job(uint64_t *bytes, sbx_error **err)
 {
     struct unpack_job job;
+    struct extracted outcome;
     int archive = -1;
     int root = -1;
     if (receive_job(&job, &archive, &root) < 0)
@@ -82,8 +104,11 @@ static int do_job(uint64_t *bytes, sbx_error **err)
     /* No byte of the archive is read before this line. */
     if (job.has_digest && check_digest(archive, job.digest, err) < 0)
         return -1;
-    if (extract_archive(archive, root, bytes, err) < 0)
+    if (extract_archive(archive, root, &outcome, err) < 0)
         return -1;
+    if (outcome.lacks_padding && check_unpadded_end(&job, archive, err) < 0)
+        return -1;
+    *bytes = outcome.bytes;
     return sticky_error_check("read all of the image", err);
 }
 

@@ -77,8 +77,8 @@ def oci_layout(box, image):
 def docker_save(image):
     layers, config = image
     name = digest(config)[7:] + ".json"
-    return tar((name, config), ("a/layer.tar", layers[0]), ("b/layer.tar", layers[1]), ("manifest.json", json.dumps(
-        [{"Config": name, "Layers": ["a/layer.tar", "b/layer.tar"]}]).encode()))
+    paths = [f"{number}/layer.tar" for number in range(len(layers))]
+    return tar((name, config), *zip(paths, layers), ("manifest.json", json.dumps([{"Config": name, "Layers": paths}]).encode()))
 
 
 def store(box, *argv):
@@ -107,6 +107,44 @@ def test_an_image_runs_as_its_configuration_says(box, image, form):
     assert "app:latest" in store(box, "list").stdout
     assert store(box, "rm", "app").returncode == 0 and box.run("--image", "app").returncode == 125
     assert not list((box.home / ".local/share/libsandbox/roots").iterdir())
+
+
+def special(*entries):
+    """An archive of entries without content. Each is (name, type, link)."""
+    out = io.BytesIO()
+    with tarfile.open(fileobj=out, mode="w") as archive:
+        for name, kind, link in entries:
+            info = tarfile.TarInfo(name)
+            info.type, info.linkname = kind, link
+            archive.addfile(info)
+    return out.getvalue()
+
+
+def import_with_layers(box, image, form, *more):
+    layers, config = image[0] + list(more), json.loads(image[1])
+    config["rootfs"]["diff_ids"] = [digest(layer) for layer in layers]
+    image = layers, json.dumps(config).encode()
+    return store(box, "import", oci_layout(box, image) if form == "oci" else box.write("saved.tar", docker_save(image)), "app")
+
+
+UNPADDED = tar(("app/last", b"whole"))[:512 + len(b"whole")]
+
+
+@pytest.mark.parametrize("form", ["oci", "docker"])
+def test_the_odd_layers_that_docker_takes_are_stored(me, image, form):
+    links = special(("app/pipe", tarfile.FIFOTYPE, ""), ("app/again", tarfile.LNKTYPE, "app/pipe"),
+                    ("app/null", tarfile.CHRTYPE, ""), ("app/void", tarfile.LNKTYPE, "app/null"))
+    done = import_with_layers(me, image, form, b"", UNPADDED, links)
+    assert done.returncode == 0, done.stderr
+    assert me.run("--image", "app", "echo *; cat last").stdout == "kept last old\nwhole"
+
+
+def test_a_layer_that_lacks_content_is_still_refused(me, image):
+    assert "not a whole tar" in import_with_layers(me, image, "oci", UNPADDED[:-1]).stderr
+    assert "cannot unpack" in import_with_layers(me, image, "oci", special(("a", tarfile.LNKTYPE, "missing"))).stderr
+    assert "cut short" in store(me, "import", me.write("root.tar.gz", gzip.compress(UNPADDED)), "app").stderr
+    assert "holds no files" in store(me, "import", me.write("empty.tar", b""), "app").stderr
+    assert store(me, "list").stdout == ""
 
 
 def test_a_damaged_image_is_refused_and_the_store_stays_whole(box, image):
@@ -270,6 +308,13 @@ def test_pulling_from_a_registry(box, image):
     assert done.returncode == 0 and "layer 2 of 2" in done.stderr, done.stderr
     assert box.run("--image", name).stdout == EXPECTED
     assert store(box, "pull", name + "0").returncode == 1
+
+    pinned = json.loads((box.top / "oci/index.json").read_text())["manifests"][0]["digest"]
+    for reference in (f"{name}0@{pinned}", f"{name.removesuffix(':1')}@{pinned}"):
+        done = store(box, "pull", reference)
+        assert done.returncode == 0, done.stderr
+        assert box.run("--image", reference).stdout == EXPECTED
+    assert store(box, "pull", f"{name}@{digest(b'other')}").returncode == 1
 
 
 @pytest.mark.parametrize("form", ["gnu", "pax"])

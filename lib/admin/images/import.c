@@ -28,7 +28,7 @@ static int unpack_layer(struct manifest *manifest, const struct image_layer *lay
     cleanup_fd int file = manifest_open_file(manifest, layer->path, layer->digest, err);
     if (file < 0)
         return -1;
-    return unpacker_run(file, layer->uncompressed_digest, root, bytes, err);
+    return unpacker_run(file, layer, root, bytes, err);
 }
 
 static int import_layers(const struct import_request *request, int folder, sbx_error **err)

@@ -3,6 +3,7 @@
 #include "caller/images/store.h"
 #include "caller/plan/host_program.h"
 #include "common/base/file.h"
+#include "common/base/path.h"
 #include "common/base/quote.h"
 
 /* As in Docker, a registry on this machine need not have a certificate. */
@@ -19,6 +20,20 @@ static bool is_on_loopback(const char *reference)
             return true;
     }
     return false;
+}
+
+/* skopeo refuses NAME:TAG@DIGEST. As in Docker, the digest alone then chooses the image. */
+static const char *without_needless_tag(struct arena *arena, const char *reference)
+{
+    const char *digest = strchr(reference, '@');
+    if (!digest)
+        return reference;
+    const char *name = arena_slice(arena, reference, (size_t)(digest - reference));
+    /* A colon before the last slash is that of the registry's port. */
+    const char *tag = strchr(path_name(name), ':');
+    if (!tag)
+        return reference;
+    return arena_printf(arena, "%.*s%s", (int)(tag - name), name, digest);
 }
 
 static int fail_as_skopeo_said(struct arena *arena, const char *reference, const char *last_line,
@@ -47,7 +62,7 @@ static int download(const char *reference, struct staging *folder, sbx_progress 
     if (!skopeo)
         return -1;
 
-    const char *from = arena_printf(arena, "docker://%s", reference);
+    const char *from = arena_printf(arena, "docker://%s", without_needless_tag(arena, reference));
     const char *to = arena_printf(arena, "oci:%s:image", folder->path);
     const char *last_word = is_on_loopback(reference) ? "--src-tls-verify=false" : NULL;
     int status =

@@ -70,11 +70,15 @@ static void unpacker_free(struct unpacker *unpacker)
 
 #define cleanup_unpacker __attribute__((cleanup(unpacker_free)))
 
-static int send_job(struct unpacker *unpacker, int archive, const char *digest, int root)
+static int send_job(struct unpacker *unpacker, int archive, const struct image_layer *layer,
+                    int root)
 {
-    struct unpack_job job = {.has_digest = digest != NULL};
+    struct unpack_job job = {.is_layer = layer != NULL};
     const int fds[] = {archive, root};
-    snprintf(job.digest, sizeof job.digest, "%s", text_or(digest, ""));
+    if (layer && layer->uncompressed_digest) {
+        job.has_digest = true;
+        snprintf(job.digest, sizeof job.digest, "%s", layer->uncompressed_digest);
+    }
     const struct outgoing message = {
         .data = &job, .size = sizeof job, .fds = fds, .fd_count = COUNT(fds)};
     return channel_send_blocking(&unpacker->channel, &message);
@@ -118,7 +122,8 @@ static int fail_as_answered(struct unpack_answer *answer, sbx_error **err)
     return fail(err, code, "%s", quote_line(&arena, answer->message));
 }
 
-int unpacker_run(int archive, const char *digest, int root, uint64_t *bytes, sbx_error **err)
+int unpacker_run(int archive, const struct image_layer *layer, int root, uint64_t *bytes,
+                 sbx_error **err)
 {
     cleanup_unpacker struct unpacker unpacker = {.pidfd = -1, .channel.fd = -1};
     struct unpack_answer answer;
@@ -127,7 +132,7 @@ int unpacker_run(int archive, const char *digest, int root, uint64_t *bytes, sbx
                     "this build cannot read images (build it with libarchive's headers)");
     if (start(&unpacker, err) < 0)
         return -1;
-    if (send_job(&unpacker, archive, digest, root) < 0)
+    if (send_job(&unpacker, archive, layer, root) < 0)
         return fail_without_answer(&unpacker, err);
     if (receive_answer(&unpacker, &answer) < 0)
         return fail_without_answer(&unpacker, err);

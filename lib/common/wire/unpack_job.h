@@ -5,6 +5,7 @@
 
 /* It travels as a channel's message, with the archive and the root attached in that order. */
 struct unpack_job {
+    bool is_layer; /* A digest vouches that the file is as it was published. */
     bool has_digest;
     char digest[SHA256_HEX_SIZE]; /* Of the archive with its compression undone. */
 };
