@@ -5,6 +5,7 @@ With SBX_FIRECRACKER_SOURCE set to a checkout of Firecracker, its API definition
 import json
 import os
 import re
+import time
 from pathlib import Path
 
 import pytest
@@ -19,9 +20,10 @@ def seen(programs, vm_cache):
     box.write("bin/firecracker", "", 0o755)
     box.write("bin/jailer", f"#!{PYTHON}\n" + Path(__file__).with_name("fake_jailer.py").read_text(), 0o755)
     box.env.update(XDG_CACHE_HOME=str(vm_cache), PATH=f"{box.top}/bin:{box.env['PATH']}")
-    done = box.sh("uname -r; echo made > file", "--runtime", "firecracker", "--workspace", box.ws)
+    done = box.sh("uname -r; echo made > file; date +%s.%N", "--runtime", "firecracker", "--workspace", box.ws)
     assert done.returncode == 0, done.stderr
-    yield dict(json.loads((box.top / "bin/seen.json").read_text()), done=done, made=(box.ws / "file").read_text())
+    yield dict(json.loads((box.top / "bin/seen.json").read_text()), done=done, ended=time.time(),
+               made=(box.ws / "file").read_text())
     box.close()
 
 
@@ -36,6 +38,19 @@ def test_the_handshake_reaches_the_real_guest_server(seen):
     report = seen["done"].report
     assert (report["sandbox_tier"], report["enforcement"], seen["made"]) == ("microvm-firecracker", "vm", "made\n")
     assert "cloud" in seen["done"].stdout
+
+
+def test_the_guests_clock_is_the_hosts_however_long_the_monitor_took(seen):
+    assert seen["booted"] < float(seen["done"].stdout.split()[-1]) < seen["ended"] + 0.5
+
+
+def test_the_guest_resets_as_firecracker_asks(seen):
+    assert re.findall(r"reboot=\w+", seen["config"]["boot-source"]["boot_args"]) == ["reboot=k"]
+
+
+def test_the_reset_is_that_of_the_source(seen, source):
+    default = re.search(r'DEFAULT_KERNEL_CMDLINE: &str = "([^"]*)"', (source / "src/vmm/src/vmm_config/boot_source.rs").read_text())
+    assert re.search(r"reboot=\w+", default[1])[0] in seen["config"]["boot-source"]["boot_args"].split()
 
 
 def test_the_jail_has_its_own_uid_files_and_cgroup(seen, vm_cache):

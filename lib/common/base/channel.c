@@ -43,8 +43,12 @@ void channel_close(struct channel *channel)
     fd_close(&channel->fd);
 }
 
-static ssize_t send_some(int socket, const char *data, size_t size, const void *fds, size_t count)
+static ssize_t send_some(const struct channel *channel, const char *data, size_t size,
+                         const void *fds, size_t count)
 {
+    int socket = channel->fd;
+    if (channel->write_max)
+        size = smaller(size, channel->write_max);
     union control control = {0};
     struct iovec vector = {(void *)data, size};
     struct msghdr packet = {.msg_iov = &vector, .msg_iovlen = 1};
@@ -83,7 +87,7 @@ int channel_flush(struct channel *channel)
         /* Each batch of descriptors needs a byte to carry it, so save bytes for the later ones. */
         if (count < queued)
             size = 1;
-        ssize_t sent = send_some(channel->fd, channel->out.data + channel->sent, size,
+        ssize_t sent = send_some(channel, channel->out.data + channel->sent, size,
                                  channel->out_fds.data, count);
         if (sent < 0 && errno == EAGAIN)
             return 0;
@@ -154,8 +158,7 @@ int channel_post(struct channel *channel, const struct outgoing *message)
 
     /* With nothing ahead in the queue, the descriptors need no duplicates. */
     if (start == 0) {
-        ssize_t sent =
-            send_some(channel->fd, out->data, out->length, message->fds, message->fd_count);
+        ssize_t sent = send_some(channel, out->data, out->length, message->fds, message->fd_count);
         if (sent >= 0) {
             count_as_sent(channel, (size_t)sent);
             return 0;

@@ -13,6 +13,7 @@ enum { MESSAGE_FDS_MAX = 200 };
 struct channel {
     int fd;
     bool bulk;               /* It carries streams, so it reads more at a time. */
+    size_t write_max;        /* The most bytes in one write, or 0 for no limit. */
     struct buf in, in_fds;   /* Received bytes, and the descriptors that came with them. */
     struct buf out, out_fds; /* What waits to be sent; empty once the socket has it all. */
     size_t sent;             /* How much at the front of `out` is sent already. */

@@ -1,5 +1,4 @@
 /* The bridge's start, and its loop between the keeper and the link. */
-#include "common/base/random.h"
 #include "tiers/guest/bridge_parts.h"
 
 #define BOOT_TIMEOUT (60 * SECOND)
@@ -67,21 +66,6 @@ static void configure_mirror(struct bridge *bridge)
         bridge->mirror.staging_folder = MONITOR_STAGING;
 }
 
-static int greet(struct bridge *bridge)
-{
-    const struct plan *plan = bridge->inside.plan;
-    struct link_hello hello = {.plan = plan->monitor.guest_plan,
-                               .plan_size = plan->monitor.guest_plan_size,
-                               .mirrors = plan->monitor.mirrored.count};
-    clock_gettime(CLOCK_REALTIME, &hello.time);
-    if (random_token(hello.seed, sizeof hello.seed) < 0)
-        return fail_errno(&bridge->error, "cannot greet the guest");
-    struct outgoing greeting = {.type = LINK_HELLO, .codec = hello_codec, .data = &hello};
-    /* If the monitor has failed, its log says why. */
-    (void)channel_post(&bridge->link, &greeting);
-    return 0;
-}
-
 static int prepare(struct bridge *bridge, setup_function *setup, monitor_starter *start_monitor)
 {
     if (init_prepare(&bridge->inside, setup, &bridge->error) < 0)
@@ -90,8 +74,8 @@ static int prepare(struct bridge *bridge, setup_function *setup, monitor_starter
         return -1;
     configure_mirror(bridge);
     if (bridge->inside.arena.failed)
-        return fail_errno(&bridge->error, "cannot greet the guest");
-    return greet(bridge);
+        return fail_errno(&bridge->error, "cannot list the guest's folders");
+    return 0;
 }
 
 _Noreturn void bridge_main(const struct plan *plan, int channel, setup_function *setup,

@@ -44,6 +44,7 @@ struct bridge {
     VEC(struct bridged_command) commands;
     enum bridge_turn turn;
     uint32_t turn_id; /* The command that the turn is for. */
+    bool greeted;
     bool ready;
     sbx_error *error;
 };

@@ -1,5 +1,6 @@
 /* Acts on the guest's messages. The guest may be hostile, so each must come in its turn. */
 #include "common/base/quote.h"
+#include "common/base/random.h"
 #include "tiers/guest/bridge_parts.h"
 
 /* Past this, a guest that talks and does not listen is not listened to either. */
@@ -110,6 +111,29 @@ static int take_mirrored(struct bridge *bridge, const struct message *message)
                 "file was replaced or removed");
 }
 
+/* The greeting holds the time, so it waits for the end of a boot of any length. */
+static int greet(struct bridge *bridge, const struct message *booted)
+{
+    const struct plan *plan = bridge->inside.plan;
+    struct timespec now;
+    struct link_hello hello = {.plan = plan->monitor.guest_plan,
+                               .plan_size = plan->monitor.guest_plan_size,
+                               .mirrors = plan->monitor.mirrored.count};
+    if (bridge->greeted)
+        return -1;
+    bridge->greeted = true;
+    if (message_value(booted, &hello.asked_at, sizeof hello.asked_at) < 0)
+        return -1;
+    if (random_token(hello.seed, sizeof hello.seed) < 0)
+        return fail_errno(&bridge->error, "cannot greet the guest");
+    clock_gettime(CLOCK_REALTIME, &now);
+    hello.time = (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec / 1000;
+    struct outgoing greeting = {.type = LINK_HELLO, .codec = hello_codec, .data = &hello};
+    /* If the monitor has failed, its log says why. */
+    (void)channel_post(&bridge->link, &greeting);
+    return 0;
+}
+
 int bridge_handle_message(struct bridge *bridge, const struct message *message)
 {
     cleanup_arena struct arena arena = {0};
@@ -119,6 +143,8 @@ int bridge_handle_message(struct bridge *bridge, const struct message *message)
         failure_from(message, &bridge->error);
         return fail(&bridge->error, EIO, "the guest failed, and says %s",
                     quote_word(&arena, error_message(bridge->error)));
+    case LINK_BOOTED:
+        return greet(bridge, message);
     case MSG_READY:
         if (bridge->ready)
             return -1;

@@ -7,6 +7,7 @@
 /* `complete_plan` and `shut_down` may be NULL. */
 struct guest_kernel {
     const char *argument; /* The guest server's last argument, by which the monitor names it. */
+    size_t write_max; /* The most bytes that the link takes in one write, or 0 for any number. */
     /* Readies the guest. Returns the link to the host, or -1. */
     int (*boot)(sbx_error **err);
     /* Takes what the host's greeting brings, and adds to the plan what only the guest knows. */

@@ -13,6 +13,7 @@ void hello_codec(struct codec *codec, void *structure)
     codec_bytes(codec, &hello->plan, &hello->plan_size);
     codec_value(codec, hello->mirrors);
     codec_value(codec, hello->time);
+    codec_value(codec, hello->asked_at);
     codec_value(codec, hello->seed);
 }
 

@@ -33,15 +33,17 @@ enum link_type {
     LINK_REFUSED, /* Send this path again. */
     LINK_CONFLICT,
 
-    LINK_FETCH /* To the guest, a uint32_t id: that command has ended, so send what changed. */
+    LINK_FETCH, /* To the guest, a uint32_t id: that command has ended, so send what changed. */
+    LINK_BOOTED /* The guest's first message: its clock_now, a uint64_t. It asks for LINK_HELLO. */
 };
 
 struct link_hello {
     const char *plan; /* The guest's plan, encoded. */
     size_t plan_size;
-    size_t mirrors;       /* How many trees are mirrored. */
-    struct timespec time; /* For the guest's clock. */
-    char seed[65];        /* For its random numbers. */
+    size_t mirrors;    /* How many trees are mirrored. */
+    uint64_t time;     /* For the guest's clock, in microseconds since 1970. */
+    uint64_t asked_at; /* What LINK_BOOTED held. */
+    char seed[65];     /* For its random numbers. */
 };
 
 /* A memory file of a script. What the command writes into its spare room comes back. */

@@ -5,6 +5,8 @@
 
 #define JAIL_ID "sbx"
 #define PACKAGE "firecracker and jailer from a Firecracker release"
+/* Firecracker ends cleanly only when the guest resets through the keyboard controller. */
+#define BOOT_ARGUMENTS VM_KERNEL_OPTIONS " reboot=k -- " VM_LINK_VSOCK
 /* The scratch drive lies in the jail's tmpfs, and so counts as the monitor's memory. */
 #define SCRATCH_MEMORY (4 * GIB)
 
@@ -38,7 +40,7 @@ static const char *configuration(struct arena *arena, const struct limits *limit
     json_object *boot = json_put(config, "boot-source", json_object_new_object());
     json_put(boot, "kernel_image_path", json_new_text("vmlinux"));
     json_put(boot, "initrd_path", json_new_text("initrd"));
-    json_put(boot, "boot_args", json_new_text(VM_KERNEL_OPTIONS " -- " VM_LINK_VSOCK));
+    json_put(boot, "boot_args", json_new_text(BOOT_ARGUMENTS));
 
     json_object *drives = json_put(config, "drives", json_object_new_array());
     put_drive(drives, "root", "root.img", true);

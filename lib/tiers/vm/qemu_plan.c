@@ -1,6 +1,7 @@
 /* The QEMU tier, for the caller: QEMU's command line. */
 #include "common/base/clock.h"
 #include "common/base/path.h"
+#include "tiers/vm/cpu_features.h"
 #include "tiers/vm/vm_plan.h"
 
 #include <inttypes.h>
@@ -28,6 +29,9 @@ static bool offer_kvm(struct planner *outer)
 {
     struct stat device;
     if (access("/dev/kvm", R_OK | W_OK) < 0)
+        return false;
+    /* A PVM host has /dev/kvm without the CPU's help, and boots only kernels built for that. */
+    if (!cpu_has_virtualization())
         return false;
     if (stat("/dev/kvm", &device) < 0)
         return false;
@@ -101,11 +105,11 @@ static void add_machine(struct planner *outer, const struct limits *limits)
 
 static void add_kernel(struct planner *outer, const struct vm_files *files)
 {
-    const char *command_line =
-        arena_printf(outer->arena,
-                     VM_KERNEL_OPTIONS " no_timer_check tsc=reliable tsc_early_khz=%" PRIu64
-                                       " -- " VM_LINK_SERIAL,
-                     counter_kilohertz());
+    const char *command_line = arena_printf(
+        outer->arena,
+        VM_KERNEL_OPTIONS " reboot=t no_timer_check tsc=reliable tsc_early_khz=%" PRIu64
+                          " -- " VM_LINK_SERIAL,
+        counter_kilohertz());
     const char *kernel =
         monitor_show(outer, path_join(outer->arena, files->folder, "vmlinux"), "vmlinux");
     monitor_add_arguments(outer, WORDS("-append", command_line, "-kernel", kernel, "-initrd",

@@ -20,6 +20,11 @@
 
 #define PORT_WAIT (5 * MILLISECOND)
 enum { PORT_WAITS_MAX = 2000 };
+/*
+ * From Linux 6.17, a vsock packet of nearly 32 KiB or more lies in several buffers. Firecracker
+ * before 1.14 can pass a part of such a packet on twice.
+ */
+#define VSOCK_WRITE_MAX (16 * KIB)
 
 static int load_module(const char *path)
 {
@@ -189,12 +194,13 @@ static int take_entropy(const struct link_hello *hello)
     return ioctl(random, RNDADDENTROPY, &entropy);
 }
 
-/* The greeting was sent when the monitor started, so the time since the boot is added. */
+/*
+ * The host read its clock after the guest had asked. With the whole wait added, the guest is never
+ * behind, so make finds no file from the future.
+ */
 static int take_time(const struct link_hello *hello)
 {
-    struct timespec since_boot;
-    clock_gettime(CLOCK_MONOTONIC, &since_boot);
-    struct timespec time = {hello->time.tv_sec + since_boot.tv_sec + 1, hello->time.tv_nsec};
+    struct timespec time = clock_span(hello->time + (clock_now() - hello->asked_at));
     return clock_settime(CLOCK_REALTIME, &time);
 }
 
@@ -267,6 +273,7 @@ const struct guest_kernel qemu_guest = {
 
 const struct guest_kernel firecracker_guest = {
     .argument = VM_LINK_VSOCK,
+    .write_max = VSOCK_WRITE_MAX,
     .boot = boot_with_vsock_link,
     .complete_plan = complete_plan,
     .shut_down = shut_down,

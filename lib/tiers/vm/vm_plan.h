@@ -12,7 +12,7 @@
 #define VM_DEFAULT_MEMORY "176m"
 
 #define VM_KERNEL_OPTIONS                                                                          \
-    "console=ttyS0 quiet loglevel=3 panic=-1 reboot=t pci=off swiotlb=noforce cryptomgr.notests"
+    "console=ttyS0 quiet loglevel=3 panic=-1 pci=off swiotlb=noforce cryptomgr.notests"
 #define VM_LACKS NEEDS_HOST_KERNEL, "rootfs", "toolchain"
 
 /* The `tier_files` of a VM tier. */

@@ -2,6 +2,7 @@
  * The guest server: process 1 of a guest kernel. It starts a keeper there, and passes commands,
  * streams and files between that keeper and the link.
  */
+#include "common/base/clock.h"
 #include "common/base/file.h"
 #include "keeper/keeper.h"
 #include "relay/relay.h"
@@ -353,6 +354,10 @@ static int prepare(struct guest_server *server, const struct guest_kernel *kerne
     cleanup_message struct message greeting = {0};
     struct link_hello hello = {0};
     struct plan plan = {0};
+    uint64_t now = clock_now();
+    struct outgoing booted = {.type = LINK_BOOTED, .data = &now, .size = sizeof now};
+    if (channel_send_blocking(&server->link, &booted) < 0)
+        return fail_errno(err, "cannot reach the host");
     if (expect_message(&server->link, LINK_HELLO, "the host", &greeting, err) < 0)
         return -1;
     if (message_decode(&greeting, hello_codec, &hello, &server->arena) < 0)
@@ -377,6 +382,7 @@ static int prepare(struct guest_server *server, const struct guest_kernel *kerne
 static void boot_and_serve(struct guest_server *server, const struct guest_kernel *kernel,
                            sbx_error **err)
 {
+    server->link.write_max = kernel->write_max;
     server->link.fd = kernel->boot(err);
     if (server->link.fd < 0)
         return;
