@@ -38,6 +38,12 @@ static int arm(const struct relay *relay, struct connection *connection, int soc
     return epoll_ctl(relay->events, operation, socket, &interest);
 }
 
+/* Arming the socket again makes its event come again. */
+void connection_yield(const struct relay *relay, struct connection *connection, int socket)
+{
+    (void)arm(relay, connection, socket, EPOLL_CTL_MOD);
+}
+
 static void set_reset_on_close(int socket, bool resets)
 {
     struct linger at_once = {.l_onoff = resets, .l_linger = 0};
@@ -56,12 +62,14 @@ int connection_watch(struct relay *relay, struct connection *connection, int soc
     return arm(relay, connection, socket, EPOLL_CTL_ADD);
 }
 
-static void close_in_order(struct connection *connection)
+void connection_close(struct connection *connection)
 {
     set_reset_on_close(connection->inside, false);
     fd_close(&connection->inside);
     fd_close(&connection->outside);
     buf_free(&connection->hello.passed);
+    buf_free(&connection->plain.to_proxy);
+    buf_free(&connection->plain.to_command);
     connection->state = CONNECTION_CLOSED;
 }
 
@@ -69,7 +77,7 @@ void connection_reset(struct connection *connection)
 {
     socket_reset(&connection->inside);
     socket_reset(&connection->outside);
-    close_in_order(connection);
+    connection_close(connection);
 }
 
 static bool has_news_to_count(const struct connection *connection)
@@ -118,6 +126,8 @@ bool connection_is_sending(const struct connection *connection)
     char byte;
     if (connection->state == CONNECTION_CLOSED || connection->up.ended)
         return false;
+    if (connection->plain.to_proxy.length > 0)
+        return true;
     return recv(connection->inside, &byte, 1, MSG_PEEK | MSG_DONTWAIT) != 0;
 }
 
@@ -136,8 +146,7 @@ static bool needs_inspection(const struct connection *connection, const struct d
     return connection->target.kind == TARGET_NAME && !connection->inspected;
 }
 
-/* Returns whether the command's bytes may pass. */
-static bool inspect(struct connection *connection, const uint8_t *data, size_t size, bool ended)
+bool connection_inspect(struct connection *connection, const uint8_t *data, size_t size, bool ended)
 {
     char other[HOST_NAME_SIZE];
     const struct target *target = &connection->target;
@@ -176,7 +185,7 @@ static bool copy_chunk(struct relay *relay, struct connection *connection,
         end_flow(connection, direction, got < 0);
         return false;
     }
-    if (inspecting && !inspect(connection, chunk, (size_t)got, ended))
+    if (inspecting && !connection_inspect(connection, chunk, (size_t)got, ended))
         return false;
 
     ssize_t sent = send(direction->to, chunk, (size_t)got, MSG_DONTWAIT | MSG_NOSIGNAL);
@@ -204,8 +213,7 @@ static void copy(struct relay *relay, struct connection *connection,
     for (int count = 0; count < CHUNKS_IN_A_TURN; count++)
         if (!copy_chunk(relay, connection, direction))
             return;
-    /* Other connections get their turn. Arming the socket again makes its event come again. */
-    (void)arm(relay, connection, direction->from, EPOLL_CTL_MOD);
+    connection_yield(relay, connection, direction->from);
 }
 
 void connection_pump(struct relay *relay, struct connection *connection)
@@ -225,5 +233,5 @@ void connection_pump(struct relay *relay, struct connection *connection)
     if (up->broken || down->broken)
         connection_reset(connection);
     else
-        close_in_order(connection);
+        connection_close(connection);
 }

@@ -12,6 +12,14 @@ struct connection *connection_new(struct relay *relay);
 int connection_watch(struct relay *relay, struct connection *connection, int socket);
 /* Copies what can be copied. */
 void connection_pump(struct relay *relay, struct connection *connection);
+/* Judges the command's first bytes. Returns whether they may pass; it may have reset the
+ * connection. */
+bool connection_inspect(struct connection *connection, const uint8_t *data, size_t size,
+                        bool ended);
+/* Lets other connections have their turn, and has this one woken again if `socket` is ready. */
+void connection_yield(const struct relay *relay, struct connection *connection, int socket);
+/* Closes it in order. */
+void connection_close(struct connection *connection);
 /* Closes it so that both peers see a reset. */
 void connection_reset(struct connection *connection);
 /* Moves its counts into the relay's traffic. */

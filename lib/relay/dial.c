@@ -3,6 +3,8 @@
 
 #include "common/network/sockets.h"
 #include "relay/connection.h"
+#include "relay/http_fields.h"
+#include "relay/plain_http.h"
 #include "relay/resolver.h"
 #include "relay/tell_keeper.h"
 
@@ -142,6 +144,8 @@ static void try_next_address(struct relay *relay, struct connection *connection,
             code = errno;
     }
     fd_close(&connection->outside);
+    if (connection->proxied)
+        tell_proxy_trouble(PROXY_SILENT, &connection->target, 0);
     give_up(connection, code);
 }
 
@@ -156,6 +160,16 @@ static bool was_accepted(int socket)
     return errno == ECONNRESET;
 }
 
+/* `status` is 0 if the proxy gave none. */
+static void give_up_on_proxy(struct connection *connection, unsigned status)
+{
+    if (status == 0)
+        tell_proxy_trouble(PROXY_SILENT, &connection->target, 0);
+    else
+        tell_proxy_trouble(PROXY_REFUSED_TUNNEL, &connection->target, status);
+    give_up(connection, ECONNREFUSED);
+}
+
 static void ask_proxy(const struct relay *relay, struct connection *connection)
 {
     cleanup_buf struct buf request = {0};
@@ -164,7 +178,7 @@ static void ask_proxy(const struct relay *relay, struct connection *connection)
     connection->state = CONNECTION_ASKING_PROXY;
     ssize_t sent = send(connection->outside, request.data, request.length, MSG_NOSIGNAL);
     if (sent != (ssize_t)request.length)
-        give_up(connection, ECONNREFUSED);
+        give_up_on_proxy(connection, 0);
 }
 
 static void check_connection(struct relay *relay, struct connection *connection)
@@ -184,7 +198,7 @@ static void check_connection(struct relay *relay, struct connection *connection)
     }
     connection->retry_at = NEVER;
     connection->up.broken = !socket_is_connected(connection->outside);
-    if (connection->proxied)
+    if (connection->proxied && !connection->plain.tunnel_status)
         ask_proxy(relay, connection);
     else
         connection->state = CONNECTION_OPEN;
@@ -200,13 +214,18 @@ static bool proxy_may_say_more(int socket, ssize_t got)
     return !fd_ready(socket, POLLRDHUP, 0);
 }
 
-/* The status line is "HTTP/1.1 200 OK" or the like. */
-static bool proxy_agrees(const char *head, size_t length)
+/* Squid by default gives tunnels only to port 443, but takes HTTP requests for other ports. */
+static void do_without_tunnel(struct relay *relay, struct connection *connection, unsigned status)
 {
-    static const char version[] = "HTTP/1.";
-    if (length < strlen("HTTP/1.1 200") || memcmp(head, version, strlen(version)) != 0)
-        return false;
-    return head[strlen("HTTP/1.1 ")] == '2';
+    if (!plain_http_is_worth_trying(&connection->target, status)) {
+        give_up_on_proxy(connection, status);
+        return;
+    }
+    plain_http_begin(relay, connection, status);
+    /* The proxy's address that has answered is tried again. */
+    connection->tried--;
+    connection->state = CONNECTION_CONNECTING;
+    try_next_address(relay, connection, ECONNREFUSED);
 }
 
 /* The proxy's answer stays outside, like the credentials that it may be about. */
@@ -220,12 +239,13 @@ static void check_proxy(struct relay *relay, struct connection *connection)
         end = memmem(head, (size_t)got, end_of_head, strlen(end_of_head));
     if (!end) {
         if (!proxy_may_say_more(connection->outside, got))
-            give_up(connection, ECONNREFUSED);
+            give_up_on_proxy(connection, 0);
         return;
     }
     size_t length = (size_t)(end - head) + strlen(end_of_head);
-    if (!proxy_agrees(head, length)) {
-        give_up(connection, ECONNREFUSED);
+    unsigned status = http_status_of(head, length);
+    if (status / 100 != HTTP_SUCCESS_CLASS) {
+        do_without_tunnel(relay, connection, status);
         return;
     }
     if (recv(connection->outside, head, length, MSG_DONTWAIT) != (ssize_t)length) {
@@ -247,7 +267,11 @@ void dial_advance(struct relay *relay, struct connection *connection)
     bool open = connection->state == CONNECTION_OPEN;
     if (open || clock_now() >= connection->answer_by)
         answer(connection, 0);
-    if (open && connection->inside >= 0)
+    if (!open || connection->inside < 0)
+        return;
+    if (connection->plain.tunnel_status)
+        plain_http_pump(relay, connection);
+    else
         connection_pump(relay, connection);
 }
 

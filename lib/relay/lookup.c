@@ -1,4 +1,4 @@
-/* Runs getaddrinfo in threads, with a cache that only serves bursts. */
+/* Runs getaddrinfo and res_query in threads, with a cache that only serves bursts. */
 #include "relay/lookup.h"
 
 #include "common/base/clock.h"
@@ -6,6 +6,7 @@
 #include <ifaddrs.h>
 #include <netdb.h>
 #include <pthread.h>
+#include <resolv.h>
 #include <sys/eventfd.h>
 
 #define CACHE_TIME SECOND
@@ -14,9 +15,11 @@ enum { THREADS_MAX = 16 };
 struct lookup {
     struct lookup *next;
     char name[HOST_NAME_SIZE];
+    uint16_t type; /* DNS_TYPE_A stands for addresses of either family. */
     int signal;
     struct address_list addresses;
-    _Atomic uint64_t done_at; /* Until it is set, `addresses` belongs to the thread. */
+    struct dns_reply reply;   /* For any other type. */
+    _Atomic uint64_t done_at; /* Until it is set, the results belong to the thread. */
 };
 
 static void ask_resolver(const char *name, struct address_list *list)
@@ -32,24 +35,44 @@ static void ask_resolver(const char *name, struct address_list *list)
     freeaddrinfo(found);
 }
 
+/* Unlike getaddrinfo, res_query tries no search domain. */
+static void ask_name_server(const char *name, uint16_t type, struct dns_reply *reply)
+{
+    int size = res_query(name, ns_c_in, type, reply->bytes, sizeof reply->bytes);
+    reply->status = DNS_SERVER_FAILURE;
+    if (size >= 0) {
+        /* A reply that fills the room may have been cut. */
+        if (size < DNS_REPLY_MAX)
+            reply->size = (size_t)size;
+    } else if (h_errno == HOST_NOT_FOUND) {
+        reply->status = DNS_NO_SUCH_NAME;
+    } else if (h_errno == NO_DATA) {
+        reply->status = DNS_NO_ERROR;
+    }
+}
+
 static void *look_up(void *argument)
 {
     struct lookup *lookup = argument;
     /* The lookup may be freed as soon as it is done. */
     int signal = lookup->signal;
-    ask_resolver(lookup->name, &lookup->addresses);
+    if (lookup->type == DNS_TYPE_A)
+        ask_resolver(lookup->name, &lookup->addresses);
+    else
+        ask_name_server(lookup->name, lookup->type, &lookup->reply);
     lookup->done_at = clock_now();
     eventfd_write(signal, 1);
     return NULL;
 }
 
-static int start(struct lookups *lookups, const char *name)
+static int start(struct lookups *lookups, const char *name, uint16_t type)
 {
     pthread_t thread;
     struct lookup *lookup = calloc(1, sizeof *lookup);
     if (!lookup)
         return -1;
     snprintf(lookup->name, sizeof lookup->name, "%s", name);
+    lookup->type = type;
     lookup->signal = lookups->signal;
     lookup->next = lookups->all;
     if (pthread_create(&thread, NULL, look_up, lookup) != 0) {
@@ -81,10 +104,10 @@ static void forget_stale(struct lookups *lookups)
     }
 }
 
-static const struct lookup *find(const struct lookups *lookups, const char *name)
+static const struct lookup *find(const struct lookups *lookups, const char *name, uint16_t type)
 {
     for (const struct lookup *lookup = lookups->all; lookup; lookup = lookup->next)
-        if (equal(lookup->name, name))
+        if (lookup->type == type && equal(lookup->name, name))
             return lookup;
     return NULL;
 }
@@ -98,22 +121,42 @@ static size_t count_running(const struct lookups *lookups)
     return count;
 }
 
-bool lookups_get(struct lookups *lookups, const char *name, struct address_list *addresses)
+/* Starts the lookup if need be. Returns NULL until it is done. */
+static const struct lookup *get(struct lookups *lookups, const char *name, uint16_t type)
 {
-    *addresses = (struct address_list){0};
+    static const struct lookup cannot_start = {.reply.status = DNS_SERVER_FAILURE};
     forget_stale(lookups);
-    const struct lookup *known = find(lookups, name);
+    const struct lookup *known = find(lookups, name, type);
     if (known) {
         if (!known->done_at)
-            return false;
-        *addresses = known->addresses;
-        return true;
+            return NULL;
+        return known;
     }
     /* The end of any lookup makes the relay ask again. */
     if (count_running(lookups) >= THREADS_MAX)
+        return NULL;
+    if (start(lookups, name, type) < 0)
+        return &cannot_start;
+    return NULL;
+}
+
+bool lookups_get(struct lookups *lookups, const char *name, struct address_list *addresses)
+{
+    const struct lookup *done = get(lookups, name, DNS_TYPE_A);
+    *addresses = (struct address_list){0};
+    if (!done)
         return false;
-    /* A lookup that cannot start is done, with no address. */
-    return start(lookups, name) < 0;
+    *addresses = done->addresses;
+    return true;
+}
+
+const struct dns_reply *lookups_get_records(struct lookups *lookups, const char *name,
+                                            uint16_t type)
+{
+    const struct lookup *done = get(lookups, name, type);
+    if (!done)
+        return NULL;
+    return &done->reply;
 }
 
 static bool interface_address(const struct ifaddrs *interface, struct endpoint *endpoint)

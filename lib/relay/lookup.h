@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/network/host_rules.h"
+#include "relay/dns.h"
 
 #include <stdatomic.h>
 
@@ -31,6 +32,10 @@ struct lookups {
 
 /* Starts a lookup if need be. Returns true once it is done; no address then means it failed. */
 bool lookups_get(struct lookups *lookups, const char *name, struct address_list *addresses);
+/* The same for the SRV or TXT records of a name. The reply holds until the next call. NULL means
+ * wait. */
+const struct dns_reply *lookups_get_records(struct lookups *lookups, const char *name,
+                                            uint16_t type);
 /* Whether one of the host's interfaces has this address. It is also true if they cannot be listed.
  */
 bool lookups_is_own(struct lookups *lookups, const struct address *address);

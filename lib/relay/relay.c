@@ -122,6 +122,7 @@ static void take_finished_lookups(struct relay *relay)
 {
     eventfd_t count;
     (void)eventfd_read(relay->lookups.signal, &count);
+    resolver_resume(relay);
     each_connection (connection, relay)
         if (connection->state == CONNECTION_RESOLVING)
             dial_advance(relay, connection);

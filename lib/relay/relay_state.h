@@ -7,6 +7,8 @@
 #include "common/network/traffic.h"
 #include "relay/hello.h"
 #include "relay/lookup.h"
+#include "relay/plain_reply.h"
+#include "relay/plain_request.h"
 
 enum { CHUNK_SIZE = 256 * 1024 };
 
@@ -40,6 +42,15 @@ struct flow {
     uint64_t bytes; /* Not yet counted in the relay's traffic. */
 };
 
+/* A connection through a proxy that gives no tunnel. */
+struct plain_http {
+    unsigned tunnel_status; /* The proxy's answer to CONNECT. It is 0 for any other connection. */
+    bool has_stream;
+    struct plain_request request;
+    struct plain_reply reply;
+    struct buf to_proxy, to_command; /* Translated, and not yet sent. */
+};
+
 struct connection {
     struct connection *next;
     enum connection_state state;
@@ -60,7 +71,18 @@ struct connection {
     size_t tried;
     bool inspected;
     struct hello_stream hello;
+    struct plain_http plain;
 };
+
+/* A lookup of the sandbox. */
+struct query {
+    struct dns_question question;
+    uint8_t packet[DNS_PACKET_MAX];
+    struct sockaddr_storage sender;
+    socklen_t sender_length;
+};
+
+enum { WAITING_QUERIES_MAX = 64 };
 
 struct relay {
     struct channel orders;
@@ -74,6 +96,8 @@ struct relay {
 
     int resolver;
     strings names; /* The made-up address of each is its place in this list. */
+    struct query waiting[WAITING_QUERIES_MAX]; /* For a real name server. */
+    size_t waiting_count;
 
     struct connection *connections; /* The newest first. */
     size_t connection_count, connections_max;

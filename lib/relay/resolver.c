@@ -1,7 +1,8 @@
-/* The sandbox's stub resolver. It never asks a real one, so no lookup can carry data out. */
+/* The sandbox's stub resolver. No name of a command's choice reaches a real one, so none carries
+ * data out. */
 #include "relay/resolver.h"
 
-#include "relay/dns.h"
+#include "relay/record_rules.h"
 #include "relay/tell_keeper.h"
 
 /* 198.18.0.0/15 is set aside for benchmarks, so no real host has an address in it. */
@@ -60,7 +61,7 @@ static bool assign_address(struct relay *relay, const char *name, struct address
 static bool resolve(struct relay *relay, const struct dns_question *question,
                     struct address *address)
 {
-    const char *name = question->name;
+    const char *name = question_host(question);
     if (equal(name, "localhost") || ends_with(name, ".localhost"))
         return address_parse("127.0.0.1", address);
     if (question->plain && rules_allow_name(&relay->rules, name, 0))
@@ -69,16 +70,38 @@ static bool resolve(struct relay *relay, const struct dns_question *question,
     return false;
 }
 
-/* Turns a query into its answer, in place. Returns the answer's size, or 0 for none. */
-static size_t make_answer(struct relay *relay, uint8_t packet[DNS_PACKET_MAX], size_t size)
+/* Turns the query in `packet` into its answer. Returns the size, or 0 if the query must wait. */
+static size_t make_answer(struct relay *relay, const struct dns_question *question,
+                          uint8_t packet[DNS_REPLY_MAX])
 {
-    struct dns_question question;
     struct address address;
-    if (!dns_parse(packet, size, &question))
-        return 0;
-    if (!resolve(relay, &question, &address))
-        return dns_answer(packet, &question, NULL);
-    return dns_answer(packet, &question, &address);
+    if (question_may_leave(&relay->rules, question)) {
+        const struct dns_reply *reply =
+            lookups_get_records(&relay->lookups, question->name, question->type);
+        if (!reply)
+            return 0;
+        return dns_answer_from(packet, question, reply);
+    }
+    if (!resolve(relay, question, &address))
+        return dns_answer(packet, question, NULL);
+    return dns_answer(packet, question, &address);
+}
+
+/* Sends the answer, or adds the query to those that wait. */
+static void serve_query(struct relay *relay, const struct query *query)
+{
+    uint8_t packet[DNS_REPLY_MAX];
+    memcpy(packet, query->packet, query->question.length);
+    size_t size = make_answer(relay, &query->question, packet);
+    if (size == 0 && relay->waiting_count < WAITING_QUERIES_MAX) {
+        relay->waiting[relay->waiting_count] = *query;
+        relay->waiting_count++;
+        return;
+    }
+    if (size == 0)
+        size = dns_empty_answer(packet, &query->question, DNS_SERVER_FAILURE);
+    (void)sendto(relay->resolver, packet, size, 0, (const struct sockaddr *)&query->sender,
+                 query->sender_length);
 }
 
 /*
@@ -87,18 +110,15 @@ static size_t make_answer(struct relay *relay, uint8_t packet[DNS_PACKET_MAX], s
  */
 static bool answer_one(struct relay *relay)
 {
-    uint8_t packet[DNS_PACKET_MAX];
-    struct sockaddr_storage sender;
-    socklen_t length = sizeof sender;
-    ssize_t size = recvfrom(relay->resolver, packet, sizeof packet, MSG_PEEK,
-                            (struct sockaddr *)&sender, &length);
+    struct query query = {.sender_length = sizeof query.sender};
+    char discarded;
+    ssize_t size = recvfrom(relay->resolver, query.packet, sizeof query.packet, MSG_PEEK,
+                            (struct sockaddr *)&query.sender, &query.sender_length);
     if (size < 0)
         return false;
-    size_t answer_size = make_answer(relay, packet, (size_t)size);
-    char discarded;
+    if (dns_parse(query.packet, (size_t)size, &query.question))
+        serve_query(relay, &query);
     (void)recv(relay->resolver, &discarded, 1, 0);
-    if (answer_size > 0)
-        (void)sendto(relay->resolver, packet, answer_size, 0, (struct sockaddr *)&sender, length);
     return true;
 }
 
@@ -107,4 +127,16 @@ void resolver_answer(struct relay *relay)
     for (int count = 0; count < LOOKUPS_IN_A_TURN; count++)
         if (!answer_one(relay))
             return;
+}
+
+/* Each is judged again, since the rules may have changed. Those that still wait move to the front.
+ */
+void resolver_resume(struct relay *relay)
+{
+    size_t count = relay->waiting_count;
+    relay->waiting_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct query query = relay->waiting[i];
+        serve_query(relay, &query);
+    }
 }

@@ -32,6 +32,15 @@ void tell_refusal(enum refusal_kind kind, const struct target *target, const cha
         _exit(EXIT_FAILURE);
 }
 
+void tell_proxy_trouble(enum proxy_trouble kind, const struct target *target, unsigned status)
+{
+    struct relay_report report = {
+        .type = REPORT_PROXY,
+        .proxy = {.kind = kind, .status = status, .port = target->endpoint.port}};
+    snprintf(report.proxy.host, HOST_NAME_SIZE, "%s", target->host);
+    tell_keeper(&report);
+}
+
 void tell_traffic(const struct traffic *traffic)
 {
     struct relay_report report = {.type = REPORT_TRAFFIC,

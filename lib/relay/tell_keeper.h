@@ -9,6 +9,7 @@ void tell_answer(uint64_t id, int code);
 /* Returns once the keeper has recorded it. `other` and `address` may be NULL. */
 void tell_refusal(enum refusal_kind kind, const struct target *target, const char *other,
                   const struct address *address);
+void tell_proxy_trouble(enum proxy_trouble kind, const struct target *target, unsigned status);
 void tell_traffic(const struct traffic *traffic);
 /* Reports errno as the reason why `step` failed, and exits. */
 _Noreturn void tell_failure(enum relay_step step);

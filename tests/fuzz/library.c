@@ -17,6 +17,8 @@
 #include "common/plan/environment.h"
 #include "relay/dns.h"
 #include "relay/hello.h"
+#include "relay/plain_reply.h"
+#include "relay/plain_request.h"
 #include "tiers/guest/bridge.h"
 #include "tiers/gvisor/gvisor_log.h"
 
@@ -108,19 +110,48 @@ static void fuzz_image(const char *data, size_t size)
     require(sbx_image_remove("fuzzed", &error) == 0);
 }
 
+/* The bytes are a name server's reply to their own question. */
+static void pass_reply_on(const char *data, size_t size, const struct dns_question *question)
+{
+    struct dns_reply reply = {.size = size};
+    uint8_t packet[DNS_REPLY_MAX];
+    memcpy(reply.bytes, data, size);
+    memcpy(packet, data, size);
+    require(dns_answer_from(packet, question, &reply) <= size);
+}
+
 static void fuzz_dns(const char *data, size_t size)
 {
     uint8_t packet[DNS_PACKET_MAX];
     struct dns_question question;
     size = smaller(size, sizeof packet);
-    if (dns_parse((const uint8_t *)data, size, &question))
-        require(dns_answer(memcpy(packet, data, size), &question,
-                           size % 2 ? &(struct address){0} : NULL) <= sizeof packet);
+    if (!dns_parse((const uint8_t *)data, size, &question))
+        return;
+    require(dns_answer(memcpy(packet, data, size), &question,
+                       size % 2 ? &(struct address){0} : NULL) <= sizeof packet);
+    pass_reply_on(data, size, &question);
+}
+
+/* The bytes are a request for a proxy that gives no tunnel, and then its reply. */
+static void translate_plain_http(const char *data, size_t size)
+{
+    cleanup_buf struct buf out = {0};
+    struct plain_request request = {.proxy = &(struct proxy){0}, .host = "a.test", .port = 80};
+    struct plain_reply reply = {.has_password = size % 2};
+    for (size_t at = 0; at < size;) {
+        ssize_t taken = request_translate(&request, data + at, size - at, &out);
+        if (taken <= 0)
+            break;
+        at += (size_t)taken;
+        require(at <= size && after(strchr(out.data, ' '), " http://a.test/"));
+    }
+    require(reply_translate(&reply, data, size, &out) <= (ssize_t)size);
 }
 
 static void fuzz_hello(const char *data, size_t size)
 {
     char other[HOST_NAME_SIZE];
+    translate_plain_http(data, size);
     if (hello_inspect((const uint8_t *)data, smaller(size, HELLO_MAX), "example.org", other) ==
         HELLO_OTHER_HOST)
         require(strnlen(other, sizeof other) < sizeof other);

@@ -4,6 +4,7 @@
 Usage: unshare -nm python3 internet.py FOLDER
 """
 import base64
+import contextlib
 import http.server
 import os
 import socket
@@ -13,8 +14,11 @@ import subprocess
 import sys
 import threading
 import time
+import urllib.parse
 
 NAMES = {"private.example.org": "10.9.0.1", "loop.example.org": "127.0.0.1", "own.example.org": "203.0.113.5"}
+# Every name has this TXT record, and this SRV record.
+RECORDS = {16: b"\x0creplicaSet=a", 33: struct.pack(">3H", 0, 0, 80) + b"\6server\5other\4test\0"}
 
 
 def log(name, line):
@@ -31,12 +35,12 @@ def resolve():
         while query[at]:
             labels.append(query[at + 1:at + 1 + query[at]].decode())
             at += query[at] + 1
-        name, wants_ipv4 = ".".join(labels).lower(), query[at + 2] == 1
+        name, kind = ".".join(labels).lower(), query[at + 2]
         log("lookups", name)
         address = "10.9.0.1" if name.startswith("moved.") and os.path.exists(name) else NAMES.get(name, "198.51.100.10")
-        record = b"\xc0\x0c\0\1\0\1\0\0\0\0\0\4" + socket.inet_aton(address)
-        server.sendto(query[:2] + struct.pack(">5H", 0x8180, 1, wants_ipv4, 0, 0) + query[12:at + 5]
-                      + record * wants_ipv4, peer)
+        data = {1: socket.inet_aton(address), **RECORDS}.get(kind)
+        record = struct.pack(">3HIH", 0xc00c, kind, 1, 0, len(data)) + data if data else b""
+        server.sendto(query[:2] + struct.pack(">5H", 0x8180, 1, bool(data), 0, 0) + query[12:at + 5] + record, peer)
 
 
 def serve(port, handle):
@@ -58,6 +62,13 @@ def serve(port, handle):
 class Files(http.server.SimpleHTTPRequestHandler):
     def log_message(self, *_):
         log("requests", self.path)
+
+    def do_PUT(self):
+        """Answers with the size of the body, which may come in chunks."""
+        total = len(self.rfile.read(int(self.headers.get("Content-Length", 0))))
+        while "Transfer-Encoding" in self.headers and (size := int(self.rfile.readline(), 16)):
+            total += len(self.rfile.read(size + 2)) - 2
+        self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n%8d\n" % total)
 
 
 def web(peer):
@@ -94,6 +105,29 @@ def proxy(peer):
     copy(far, peer)
 
 
+def strict_proxy(peer):
+    """Gives no tunnel, but passes plain requests on. Like an older Squid's, its error page quotes the request."""
+    head = b""
+    while not head.endswith(b"\r\n\r\n") and (byte := peer.recv(1)):
+        head += byte
+    if not head:
+        return
+    method, url = head.decode().split()[:2]
+    log("proxied", url)
+    if method == "CONNECT" or "denied" in url:
+        return peer.sendall(b"HTTP/1.1 403 No\r\nContent-Length: %d\r\n\r\n%s" % (len(head), head))
+    target = urllib.parse.urlsplit(url)
+    with socket.create_connection((target.hostname, target.port or 80)) as far:
+        far.sendall(head.replace(f"http://{target.netloc}".encode(), b"", 1))
+        threading.Thread(target=copy_quietly, args=(peer, far), daemon=True).start()
+        copy(far, peer)
+
+
+def copy_quietly(source, sink):
+    with contextlib.suppress(OSError):
+        copy(source, sink)
+
+
 os.chdir(sys.argv[1])
 subprocess.run(["sh", "-ec", """
 ip link set lo up; ip address add 203.0.113.5/32 dev lo
@@ -107,7 +141,8 @@ tls.load_cert_chain("cert", "key")
 threading.stack_size(256 << 10)
 threading.Thread(target=resolve, daemon=True).start()
 for port, handle in {80: web, 8080: web, 443: lambda peer: web(tls.wrap_socket(peer, server_side=True)),
-                     7: lambda peer: copy(peer, peer), 25: count_slowly, 9: reset, 3128: proxy}.items():
+                     7: lambda peer: copy(peer, peer), 25: count_slowly, 9: reset, 3128: proxy,
+                     3129: strict_proxy}.items():
     serve(port, handle)
 print("ready", flush=True)
 sys.stdin.read()

@@ -24,7 +24,8 @@ def internet():
             mkdir www package; echo hello > www/hello; touch lookups requests counts proxied
             echo '{"name": "dep", "version": "1.0.0", "bin": {"dep": "run"}}' > package/package.json
             printf '#!/bin/sh\\ncurl -s other.test/hello example.org/hello >&2; echo $TOKEN >&2' > package/run
-            tar czf www/dep.tgz package
+            tar czf www/dep.tgz package; seq 500000 > www/long
+            mkdir www/apt; printf 'Package: dep\\nVersion: 1\\nArchitecture: all\\n' > www/apt/Packages
             git init -q repo; git -C repo -c user.name=a -c user.email=a@b commit -q --allow-empty -m first
             git clone -q --bare repo www/repo.git; git -C www/repo.git update-server-info"""], cwd=folder, check=True)
         (folder / "www/dep").write_text(json.dumps({"name": "dep", "dist-tags": {"latest": "1.0.0"}, "versions": {
@@ -111,6 +112,48 @@ def test_no_lookup_or_datagram_carries_data_out(net):
     assert {secret, f"{secret}.evil.test"} <= set((net.net / "lookups").read_text().split())
 
 
+def records(net, rules, *questions):
+    """Asks for each (name, type) through libc. The output has the end of each reply, or None."""
+    return net.py(f"""
+import ctypes
+for name, kind in {questions!r}:
+    reply = ctypes.create_string_buffer(512)
+    size = ctypes.CDLL(None).res_query(name.encode(), 1, kind, reply, 512)
+    print(reply.raw[:size][-12:] if size > 0 else None)""", *allow(*rules))
+
+
+TXT, SRV = 16, 33
+
+
+def test_srv_and_txt_records_of_a_listed_name_arrive(net):
+    done = records(net, ["db.example.org:27017"], ("_mongodb._tcp.db.example.org", SRV), ("DB.example.org", TXT))
+    assert done.stdout.splitlines() == [str(b"\5other\4test\0"), str(b"replicaSet=a")], done.stderr
+    assert done.report["violations"] == []
+
+
+def test_no_srv_or_txt_lookup_carries_data_out(net):
+    secret = f"s{net.marker[2:]}"
+    done = records(net, ["example.org", "*.example.org"], (f"{secret}.example.org", TXT), (f"_{secret}._tcp.example.org", SRV),
+                   (f"_mongodb._{secret}.example.org", SRV), (f"_mongodb._tcp.{secret}.example.org", SRV),
+                   (f"_mongodb._tcp.{secret}.test", SRV))
+    assert done.stdout.split() == ["None"] * 5 and secret not in (net.net / "lookups").read_text()
+    assert [violation["destination_host"] for violation in done.report["violations"]] == [f"{secret}.test"]
+    records(net, [f"{secret}.example.org"], (f"{secret}.example.org", TXT))
+    assert secret in (net.net / "lookups").read_text()
+
+
+STRICT_PROXY = {"HTTPS_PROXY": "http://me:p%40ss@10.9.0.2:3129"}
+
+
+@pytest.mark.parametrize("proxy", [{}, STRICT_PROXY], ids=["direct", "proxy"])
+def test_apt_uses_an_allowed_mirror_without_a_violation(net, proxy):
+    need("apt-get")
+    done = net.sh("""cd /tmp; mkdir -p lists/partial; echo 'deb [trusted=yes] http://example.org/apt ./' > sources.list
+        echo 'Dir::Etc /tmp; Dir::State /tmp; Dir::Cache /tmp; Dir::State::status /tmp/status;' > apt.conf; touch status
+        APT_CONFIG=apt.conf apt-get -qq -o APT::Sandbox::User=root update; cat lists/*Packages""", *allow("example.org"), env=proxy)
+    assert "Package: dep" in done.stdout and done.report["violations"] == [], done.stderr
+
+
 def test_connections_behave_as_direct_ones(net):
     code = """
 import socket
@@ -152,6 +195,56 @@ def test_the_operators_proxy_is_used_and_stays_outside(net):
     out = net.ok(f"curl -sSk https://{name}/hello https://direct.{name}/hello; env", *allow("*.example.org"), env=proxy)
     assert out.startswith("hello\nhello\n") and "ss@" not in out
     assert [line for line in (net.net / "proxied").read_text().split() if name in line] == [f"{name}:443"]
+
+
+def test_plain_http_passes_a_proxy_that_gives_no_tunnel(net):
+    done = net.sh("""cd /tmp; curl -sS example.org/hello example.org:8080/hello; curl -sSO example.org/long; seq 500000 | cmp - long
+        curl -sS -HExpect: -T long example.org/up; curl -sS -HExpect: -T - example.org/up < long""",
+                  *allow("example.org", "example.org:8080"), env=STRICT_PROXY)
+    size = str((net.net / "www/long").stat().st_size)
+    assert (done.stdout.split(), done.stderr) == (["hello", "hello", size, size], "")
+    assert "http://example.org:8080/hello" in (net.net / "proxied").read_text().split()
+
+
+def test_a_proxy_without_a_tunnel_opens_no_other_host_and_keeps_its_password(net):
+    done = net.py(f"""
+import socket
+def ask(text):
+    peer = socket.create_connection(("example.org", 80)); peer.sendall(text.encode())
+    try: print(peer.makefile().read())
+    except ConnectionResetError: print("reset")
+ask("GET /hello HTTP/1.1\\r\\n\\r\\nGET http://other.test/{net.marker} HTTP/1.1\\r\\n\\r\\n")
+ask("GET /{net.marker} HTTP/1.1\\r\\nHost: other.test\\r\\n\\r\\n")
+ask("GET /denied HTTP/1.1\\r\\n\\r\\n")""", *allow("example.org"), env=STRICT_PROXY)
+    assert re.findall("hello|reset|403|Basic", done.stdout) == ["hello", "reset", "403"], done.stderr
+    assert net.marker not in (net.net / "proxied").read_text() + (net.net / "requests").read_text()
+    assert [violation["destination_host"] for violation in done.report["violations"]] == ["other.test"]
+    assert "answered 403 to an HTTP request for example.org:80" in done.stderr
+    assert "Basic" in net.host(f"curl -sx {STRICT_PROXY['HTTPS_PROXY']} example.org/denied")
+
+
+@pytest.mark.parametrize("proxy, url, hint, fix", [
+    ("10.9.0.2:3128", "http://example.org", "answered 407 to CONNECT example.org:80; give it a login",
+     {"HTTPS_PROXY": "http://me:p%40ss@10.9.0.2:3128"}),
+    ("10.9.0.2:3129", "https://example.org", "answered 403 to CONNECT example.org:443", {"NO_PROXY": "example.org"}),
+    ("10.9.0.2:1", "https://example.org", "gave no answer for example.org:443", {"NO_PROXY": "example.org"})])
+def test_a_hint_says_what_the_proxy_answered(net, proxy, url, hint, fix):
+    command, env = f"curl -sk {url}/hello", {"HTTPS_PROXY": f"http://{proxy}"}
+    done = net.sh(command, *allow("example.org"), env=env)
+    assert done.returncode != 0 and hint in done.stderr and done.report["violations"] == []
+    assert net.ok(command, *allow("example.org"), env={**env, **fix}) == "hello\n"
+
+
+def test_another_protocol_learns_that_the_proxy_gives_no_tunnel(net):
+    done = net.py("""
+import socket
+waits, speaks = (socket.create_connection(("example.org", port), 30) for port in (25, 7))
+speaks.send(b"SSH-2.0-x\\r\\n")
+for peer in speaks, waits:
+    try: peer.recv(9)
+    except ConnectionResetError: print("reset")""", *allow("example.org:25", "example.org:7"), env=STRICT_PROXY)
+    assert done.stdout.split() == ["reset", "reset"]
+    assert set(re.findall(r"answered 403 to CONNECT example.org:(\d+)", done.stderr)) == {"25", "7"}
 
 
 def test_strict_gets_tcp_once_a_host_is_allowed(net):

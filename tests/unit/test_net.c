@@ -2,6 +2,7 @@
 #include "common/network/proxy.h"
 #include "relay/dns.h"
 #include "relay/hello.h"
+#include "relay/record_rules.h"
 #include "unit.h"
 
 static struct address address(const char *text)
@@ -70,6 +71,25 @@ TEST(rules_match_what_they_name_and_no_more)
         ck_assert_msg(rules_add(&arena, &rules, *text, NULL) < 0, "%s", *text);
 }
 
+static bool set_allows(const char *set, const char *name)
+{
+    cleanup_arena struct arena arena = {0};
+    host_rules rules = {0};
+    ck_assert_int_eq(rules_add(&arena, &rules, set, NULL), 0);
+    return rules_allow_name(&rules, name, 443);
+}
+
+TEST(storage_that_takes_anybodys_uploads_has_a_set_of_its_own)
+{
+    ck_assert(set_allows("@npm", "repo.yarnpkg.com"));
+    ck_assert(set_allows("@github", "github-cloud.githubusercontent.com"));
+    ck_assert(set_allows("@github", "lfs.github.com"));
+    ck_assert(!set_allows("@github", "github-cloud.s3.amazonaws.com"));
+    ck_assert(set_allows("@github-lfs-upload", "github-cloud.s3.amazonaws.com"));
+    ck_assert(!set_allows("@go", "storage.googleapis.com"));
+    ck_assert(set_allows("@go-storage", "storage.googleapis.com"));
+}
+
 TEST(proxy_settings_are_read_as_curl_does)
 {
     cleanup_arena struct arena arena = {0};
@@ -124,6 +144,62 @@ TEST(a_query_gives_its_name_back_and_a_damaged_one_does_no_harm)
                        !question.name[strspn(question.name,
                                              "abcdefghijklmnopqrstuvwxyz0123456789-_.?")],
                    "damaged");
+    }
+}
+
+TEST(a_question_leaves_only_if_a_command_chose_no_part_of_it)
+{
+    static const struct {
+        struct dns_question question;
+        const char *host;
+        bool leaves;
+    } cases[] = {
+        {{"a.test", true, DNS_TYPE_TXT}, "a.test", true},
+        {{"_mongodb._tcp.a.test", true, DNS_TYPE_SRV}, "a.test", true},
+        {{"a.test", true, DNS_TYPE_A}, "a.test", false},
+        {{"_http._tcp.a.test", true, DNS_TYPE_SRV}, "a.test", false},
+        {{"_data._tcp.a.test", true, DNS_TYPE_SRV}, "a.test", false},
+        {{"_mongodb._data.a.test", true, DNS_TYPE_SRV}, "a.test", false},
+        {{"_mongodb._tcp.data.a.test", true, DNS_TYPE_SRV}, "data.a.test", false},
+        {{"_mongodb._tcp._data.a.test", true, DNS_TYPE_SRV}, "_data.a.test", false},
+        {{"_data._tcp.a.test", true, DNS_TYPE_TXT}, "_data._tcp.a.test", false},
+        {{"data.a.test", true, DNS_TYPE_TXT}, "data.a.test", false},
+    };
+    cleanup_arena struct arena arena = {0};
+    host_rules rules = {0};
+    ck_assert_int_eq(rules_add(&arena, &rules, "a.test:27017", NULL), 0);
+    ck_assert_int_eq(rules_add(&arena, &rules, "*.a.test", NULL), 0);
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        ck_assert_str_eq(question_host(&cases[i].question), cases[i].host);
+        ck_assert_msg(question_may_leave(&rules, &cases[i].question) == cases[i].leaves, "case %zu",
+                      i);
+    }
+}
+
+TEST(only_whole_answers_of_a_name_server_are_passed_on)
+{
+#define QUESTION "\1a\4test\0\0\20\0\1"
+#define RECORD "\300\14\0\20\0\1\0\0\0\11\0\3\2hi"
+    static const char query[] = "id\1\0\0\1\0\0\0\0\0\0" QUESTION;
+    static const char said[] = "ID\201\200\0\1\0\1\0\0\0\1" QUESTION RECORD RECORD;
+    static const char wanted[] = "id\205\200\0\1\0\1\0\0\0\0" QUESTION RECORD;
+    struct dns_question question;
+    struct dns_reply reply = {.size = sizeof said - 1};
+    uint8_t packet[DNS_REPLY_MAX];
+    memcpy(packet, query, sizeof query);
+    memcpy(reply.bytes, said, sizeof said);
+    ck_assert(dns_parse(packet, sizeof query - 1, &question));
+    ck_assert_uint_eq(dns_answer_from(packet, &question, &reply), sizeof wanted - 1);
+    ck_assert_mem_eq(packet, wanted, sizeof wanted - 1);
+    for (reply.size = 1; reply.size < sizeof wanted - 1; reply.size++) {
+        ck_assert_uint_eq(dns_answer_from(packet, &question, &reply), question.length);
+        ck_assert_uint_eq(packet[3] & 0xf, DNS_SERVER_FAILURE);
+    }
+    for (int round = 0; round < 20000; round++) {
+        reply.size = sizeof said - 1;
+        cleanup_free char *damaged = mutate(said, &reply.size);
+        memcpy(reply.bytes, damaged, reply.size);
+        expect(dns_answer_from(packet, &question, &reply) <= reply.size, "damaged");
     }
 }
 

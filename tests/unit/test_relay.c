@@ -217,6 +217,9 @@ TEST(the_keeper_takes_only_numbers_in_range_and_host_names_from_the_relay)
         {.type = REPORT_REFUSAL, .refusal.kind = REFUSAL_KINDS},
         {.type = REPORT_REFUSAL, .refusal.other = "a b"},
         {.type = REPORT_TRAFFIC, .traffic.host = "a\n"},
+        {.type = REPORT_PROXY, .proxy.kind = PROXY_TROUBLES},
+        {.type = REPORT_PROXY, .proxy.status = 1000},
+        {.type = REPORT_PROXY, .proxy.host = "a b"},
         {.type = REPORT_FAILURE, .failure.step = RELAY_STEPS},
     };
     for (size_t i = 0; i < COUNT(invalid); i++)

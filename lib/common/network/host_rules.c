@@ -5,8 +5,6 @@
 #include "common/base/units.h"
 #include "common/data/data.h"
 
-enum { HTTP_PORT = 80, HTTPS_PORT = 443 };
-
 static void rule_codec(struct codec *codec, void *structure)
 {
     struct host_rule *rule = structure;
@@ -180,6 +178,14 @@ bool rules_allow_name(const host_rules *rules, const char *name, uint16_t port)
 {
     each (rule, *rules)
         if (port_matches(rule, port) && name_matches(rule, name))
+            return true;
+    return false;
+}
+
+bool rules_list_name(const host_rules *rules, const char *name)
+{
+    each (rule, *rules)
+        if (rule->kind == RULE_NAME && name_matches(rule, name))
             return true;
     return false;
 }

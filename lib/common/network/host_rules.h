@@ -5,6 +5,8 @@
 #include "common/base/error.h"
 #include "common/network/address.h"
 
+enum { HTTP_PORT = 80, HTTPS_PORT = 443 };
+
 enum rule_kind { RULE_NAME, RULE_SUFFIX, RULE_RANGE, RULE_LOCALHOST };
 
 struct host_rule {
@@ -23,6 +25,8 @@ codec_function host_rules_codec;
 int rules_add(struct arena *arena, host_rules *rules, const char *text, sbx_error **err);
 /* A `port` of 0 asks about any port. */
 bool rules_allow_name(const host_rules *rules, const char *name, uint16_t port);
+/* Whether the operator wrote this very name, and not only a suffix of it. */
+bool rules_list_name(const host_rules *rules, const char *name);
 bool rules_allow_address(const host_rules *rules, const struct endpoint *endpoint);
 /* Whether the operator listed this address itself, on any port. */
 bool rules_list_address(const host_rules *rules, const struct address *address);

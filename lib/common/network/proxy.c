@@ -56,6 +56,12 @@ bool proxy_applies(const struct proxy *proxy, const char *host, uint16_t port)
     return true;
 }
 
+void proxy_add_credentials(const struct proxy *proxy, struct buf *out)
+{
+    if (proxy->credentials)
+        buf_printf(out, "Proxy-Authorization: Basic %s\r\n", proxy->credentials);
+}
+
 void proxy_request(const struct proxy *proxy, const char *host, uint16_t port, struct buf *out)
 {
     char authority[HOST_NAME_SIZE + sizeof "[]:65535"];
@@ -64,7 +70,6 @@ void proxy_request(const struct proxy *proxy, const char *host, uint16_t port, s
     else
         snprintf(authority, sizeof authority, "%s:%u", host, port);
     buf_printf(out, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n", authority, authority);
-    if (proxy->credentials)
-        buf_printf(out, "Proxy-Authorization: Basic %s\r\n", proxy->credentials);
+    proxy_add_credentials(proxy, out);
     buf_puts(out, "\r\n");
 }

@@ -50,6 +50,7 @@ enum report_type {
     REPORT_TRAFFIC,
     REPORT_SYNCED,
     REPORT_DRAINED,
+    REPORT_PROXY,  /* The operator's proxy did not carry an allowed connection. */
     REPORT_FAILURE /* The relay could not start, and exits. */
 };
 
@@ -86,6 +87,20 @@ struct relay_traffic {
     char host[HOST_NAME_SIZE];
 };
 
+enum proxy_trouble {
+    PROXY_SILENT,          /* It cannot be reached, or gave no answer in HTTP. */
+    PROXY_REFUSED_TUNNEL,  /* It answered CONNECT with `status`. */
+    PROXY_REFUSED_REQUEST, /* A plain request got `status`, from the proxy or from the host. */
+    PROXY_TROUBLES
+};
+
+struct relay_proxy_trouble {
+    uint32_t kind;
+    uint32_t status;
+    uint16_t port;
+    char host[HOST_NAME_SIZE];
+};
+
 enum relay_step { STEP_SETUP, STEP_IDENTITY, STEP_RIGHTS, STEP_LANDLOCK, STEP_FILTER, RELAY_STEPS };
 
 struct relay_failure {
@@ -100,6 +115,7 @@ struct relay_report {
         struct relay_answer answer;
         struct relay_traffic traffic;
         struct relay_failure failure;
+        struct relay_proxy_trouble proxy;
         uint32_t open_connections; /* With REPORT_SYNCED. */
     };
 };

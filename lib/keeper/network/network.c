@@ -14,7 +14,7 @@
 /* How long a result waits for a relay that does not answer. */
 #define SYNC_PATIENCE (2 * SECOND)
 /* A relay that floods the keeper must not hold up its other work. */
-enum { REPORTS_IN_A_TURN = 64 };
+enum { REPORTS_IN_A_TURN = 64, PROXY_NOTES_MAX = 4 };
 
 static bool relay_runs(const struct network *network)
 {
@@ -114,6 +114,17 @@ static void take_traffic(struct network *network, const struct relay_traffic *to
     traffic_add(&network->traffic_arena, &network->traffic, &counts);
 }
 
+static void take_proxy_trouble(struct network *network, const struct relay_proxy_trouble *trouble)
+{
+    cleanup_arena struct arena arena = {0};
+    const char *note = proxy_trouble_as_note(&arena, trouble);
+    if (strings_have(&network->proxy_notes, note) || network->proxy_notes.count > PROXY_NOTES_MAX)
+        return;
+    if (network->proxy_notes.count == PROXY_NOTES_MAX)
+        note = "your proxy failed more connections than those named";
+    strings_add(&network->traffic_arena, &network->proxy_notes, note);
+}
+
 static void take_sync(struct network *network, uint32_t open_connections)
 {
     if (network->syncs_done == network->syncs_asked)
@@ -141,6 +152,9 @@ static void take_report(struct network *network, const struct relay_report *repo
         break;
     case REPORT_TRAFFIC:
         take_traffic(network, &report->traffic);
+        break;
+    case REPORT_PROXY:
+        take_proxy_trouble(network, &report->proxy);
         break;
     case REPORT_SYNCED:
         take_sync(network, report->open_connections);
@@ -319,7 +333,10 @@ void network_report(struct network *network, struct arena *arena, struct result 
         return;
     each (entry, network->traffic)
         traffic_add(arena, &result->traffic, entry);
+    each (note, network->proxy_notes)
+        strings_add(arena, &result->notes, *note);
     arena_free(&network->traffic_arena);
+    network->proxy_notes = (strings){0};
     network->traffic = (traffic_list){0};
     if (network->state == NETWORK_LOST)
         result->findings.flags |= FOUND_RELAY_LOST;

@@ -46,4 +46,5 @@ struct network {
     uint64_t drain_deadline;
     struct arena traffic_arena;
     traffic_list traffic;
+    strings proxy_notes; /* They lie in `traffic_arena`, and leave with the traffic. */
 };

@@ -6,9 +6,10 @@
  */
 #include "keeper/network/relay_reports.h"
 
+#include "common/network/proxy.h"
 #include "common/network/traffic.h"
 
-enum { ERRNO_MAX = 4095 };
+enum { ERRNO_MAX = 4095, HTTP_STATUS_MAX = 999 };
 
 /* A name or an address. "?" stands for a byte of a query that no name has. */
 static bool is_host(const char host[HOST_NAME_SIZE])
@@ -32,6 +33,13 @@ static bool traffic_is_valid(const struct relay_traffic *traffic)
     return is_host(traffic->host);
 }
 
+static bool proxy_trouble_is_valid(const struct relay_proxy_trouble *trouble)
+{
+    if (trouble->kind >= PROXY_TROUBLES || trouble->status > HTTP_STATUS_MAX)
+        return false;
+    return is_host(trouble->host);
+}
+
 static bool is_errno_or_zero(int32_t code)
 {
     return code >= 0 && code <= ERRNO_MAX;
@@ -48,6 +56,8 @@ bool report_is_valid(const struct relay_report *report)
         return traffic_is_valid(&report->traffic);
     case REPORT_FAILURE:
         return report->failure.step < RELAY_STEPS && is_errno_or_zero(report->failure.code);
+    case REPORT_PROXY:
+        return proxy_trouble_is_valid(&report->proxy);
     case REPORT_SYNCED:
     case REPORT_DRAINED:
         return true;
@@ -106,4 +116,33 @@ const char *failure_as_note(struct arena *arena, const struct relay_failure *fai
                                                    [STEP_FILTER] = "load its syscall filter"};
     return arena_printf(arena, "the network relay could not %s: %s", steps[failure->step],
                         strerror(failure->code));
+}
+
+static const char *advise_on_proxy(const struct relay_proxy_trouble *trouble)
+{
+    if (trouble->status == HTTP_PROXY_LOGIN_NEEDED)
+        return "give it a login that it accepts, as in HTTPS_PROXY=http://USER:PASSWORD@HOST:PORT";
+    if (trouble->status / 100 == HTTP_SERVER_ERROR_CLASS)
+        return "check that the host is up, and that the proxy can reach it";
+    if (trouble->kind == PROXY_REFUSED_REQUEST)
+        return "if the proxy refused and not the host, have it allow the host, or add that to "
+               "NO_PROXY";
+    return "have the proxy allow that, or add the host to NO_PROXY";
+}
+
+const char *proxy_trouble_as_note(struct arena *arena, const struct relay_proxy_trouble *trouble)
+{
+    const char *host = trouble->host;
+    if (strchr(host, ':'))
+        host = arena_printf(arena, "[%s]", host);
+    if (trouble->kind == PROXY_SILENT)
+        return arena_printf(
+            arena,
+            "your proxy gave no answer for %s:%u; check HTTPS_PROXY, or add the host to NO_PROXY",
+            host, trouble->port);
+    const char *asked = "CONNECT";
+    if (trouble->kind == PROXY_REFUSED_REQUEST)
+        asked = "an HTTP request for";
+    return arena_printf(arena, "your proxy answered %u to %s %s:%u; %s", trouble->status, asked,
+                        host, trouble->port, advise_on_proxy(trouble));
 }

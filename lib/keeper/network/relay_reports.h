@@ -10,3 +10,5 @@ bool report_is_valid(const struct relay_report *report);
 struct violation refusal_as_violation(struct arena *arena, const struct relay_refusal *refusal);
 /* A note that says why the relay could not start. */
 const char *failure_as_note(struct arena *arena, const struct relay_failure *failure);
+/* A note that says what the operator's proxy answered, and what to do. */
+const char *proxy_trouble_as_note(struct arena *arena, const struct relay_proxy_trouble *trouble);

@@ -1,5 +1,6 @@
 /* Keeps libc's resolver out of the static guest server. A guest has no network to ask. */
 #include <netdb.h>
+#include <resolv.h>
 
 int getaddrinfo(const char *name, const char *service, const struct addrinfo *hints,
                 struct addrinfo **found)
@@ -14,4 +15,16 @@ int getaddrinfo(const char *name, const char *service, const struct addrinfo *hi
 void freeaddrinfo(struct addrinfo *found)
 {
     (void)found;
+}
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): libc's header sets the types. */
+int res_query(const char *name, int class, int type, unsigned char *reply, int size)
+{
+    (void)name;
+    (void)class;
+    (void)type;
+    (void)reply;
+    (void)size;
+    h_errno = NO_RECOVERY;
+    return -1;
 }
