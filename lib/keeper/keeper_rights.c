@@ -58,7 +58,8 @@ static uint64_t needed_capabilities(const struct plan *plan, const struct tier_o
     return needed;
 }
 
-/* What the keeper writes for a command, it writes under that one's ids. Saved ones need no capability. */
+/* What the keeper writes for a command, it writes under that one's ids. Saved ones need no
+ * capability. */
 static int save_commands_ids(const struct plan *plan)
 {
     if (!plan_writes_host(plan) || !plan->identity.remapped)

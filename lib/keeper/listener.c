@@ -124,7 +124,8 @@ static bool stays_inside(const struct plan *plan, const struct endpoint *destina
 static void note_local_port(const struct stopped_call *call, const struct endpoint *destination)
 {
     enum { DNS_PORT = 53 };
-    bool is_probe = destination->port == DNS_PORT || destination->port == 0 || destination->port == UINT16_MAX;
+    bool is_probe =
+        destination->port == DNS_PORT || destination->port == 0 || destination->port == UINT16_MAX;
     if (call->run && !is_probe)
         call->run->result.findings.local_port = destination->port;
 }
@@ -211,7 +212,8 @@ static struct run *owner_of(struct keeper *keeper, pid_t pid)
 
 static int serve_removal(struct keeper *keeper, const struct stopped_call *call)
 {
-    int code = protector_serve_removal(&keeper->protector, call->listener, call->name, &call->notice);
+    int code =
+        protector_serve_removal(&keeper->protector, call->listener, call->name, &call->notice);
     if (code != CALL_CONTINUES)
         return code;
     return nested_removal_serve(keeper, call->listener, call->name, &call->notice);

@@ -1,4 +1,5 @@
-/* For --learn: notes the paths that a command's calls are about to fail on, and the host's would not. */
+/* For --learn: notes the paths that a command's calls are about to fail on, and the host's would
+ * not. */
 #include "common/base/file.h"
 #include "common/base/path.h"
 #include "keeper/keeper.h"
@@ -16,11 +17,11 @@ static const struct lookup_shape {
     int dir, path;
     enum intent intent;
 } shapes[] = {
-    {"access", NONE, 0, LOOKS},  {"chdir", NONE, 0, LOOKS},      {"creat", NONE, 0, CREATES},
-    {"execve", NONE, 0, EXECUTES}, {"faccessat", 0, 1, LOOKS},   {"faccessat2", 0, 1, LOOKS},
-    {"lstat", NONE, 0, LOOKS},   {"mkdir", NONE, 0, CREATES},    {"mkdirat", 0, 1, CREATES},
-    {"newfstatat", 0, 1, LOOKS}, {"open", NONE, 0, OPENS},       {"openat", 0, 1, OPENS},
-    {"readlink", NONE, 0, LOOKS}, {"readlinkat", 0, 1, LOOKS},   {"stat", NONE, 0, LOOKS},
+    {"access", NONE, 0, LOOKS},    {"chdir", NONE, 0, LOOKS},   {"creat", NONE, 0, CREATES},
+    {"execve", NONE, 0, EXECUTES}, {"faccessat", 0, 1, LOOKS},  {"faccessat2", 0, 1, LOOKS},
+    {"lstat", NONE, 0, LOOKS},     {"mkdir", NONE, 0, CREATES}, {"mkdirat", 0, 1, CREATES},
+    {"newfstatat", 0, 1, LOOKS},   {"open", NONE, 0, OPENS},    {"openat", 0, 1, OPENS},
+    {"readlink", NONE, 0, LOOKS},  {"readlinkat", 0, 1, LOOKS}, {"stat", NONE, 0, LOOKS},
     {"statx", 0, 1, LOOKS},
 };
 

@@ -1,9 +1,9 @@
 /*
  * Keeps a nested sandbox from renaming or removing a hidden file, or a folder on the way to one.
  *
- * The kernel refuses that only where the caller's own mount namespace has the mask, and a nested one
- * can be left without it. So the keeper makes each such call of those processes itself, with its own
- * copy of the paths.
+ * The kernel refuses that only where the caller's own mount namespace has the mask, and a nested
+ * one can be left without it. So the keeper makes each such call of those processes itself, with
+ * its own copy of the paths.
  */
 #include "common/base/path.h"
 #include "keeper/keeper.h"
@@ -39,7 +39,8 @@ static void add_if_guard(const struct keeper *keeper, struct arena *arena, const
     struct guarded guarded = {path_join(arena, around->source, path_within(parent, around->target)),
                               arena_copy(arena, path_name(path))};
     /* The protector notices by itself when one of those is taken away. */
-    if (!protector_has_stand_in(&keeper->protector, path_clean(arena, guarded.folder, guarded.name)))
+    if (!protector_has_stand_in(&keeper->protector,
+                                path_clean(arena, guarded.folder, guarded.name)))
         *vec_push(arena, list) = guarded;
 }
 

@@ -48,7 +48,8 @@ bool setgid_folder_serve(const struct plan *plan, int listener, const char *name
     char link[32];
     if (!shape || !stopped_path_read(notice, shape->dir, shape->path, &path))
         return false;
-    bool stops_at_link = shape->flags != NO_ARGUMENT && (notice->data.args[shape->flags] & AT_SYMLINK_NOFOLLOW);
+    bool stops_at_link =
+        shape->flags != NO_ARGUMENT && (notice->data.args[shape->flags] & AT_SYMLINK_NOFOLLOW);
     take_own_descriptor(&path);
     cleanup_fd int folder = stopped_path_open(&path, path.text, stops_at_link ? O_NOFOLLOW : 0);
     if (folder < 0 || fstat(folder, &status) < 0 || !S_ISDIR(status.st_mode))

@@ -25,7 +25,8 @@ bool stopped_path_read(const struct seccomp_notif *notice, int dir, int path,
     if (notice->data.arch != abis[0].audit)
         pointer = (uint32_t)pointer;
     for (size_t length = 0; length < PATH_MAX;) {
-        size_t size = smaller(SMALLEST_PAGE - (pointer + length) % SMALLEST_PAGE, PATH_MAX - length);
+        size_t size =
+            smaller(SMALLEST_PAGE - (pointer + length) % SMALLEST_PAGE, PATH_MAX - length);
         struct iovec here = {out->text + length, size};
         struct iovec there = {(void *)(uintptr_t)(pointer + length), size};
         if (process_vm_readv(out->pid, &here, 1, &there, 1, 0) != (ssize_t)size)
@@ -75,7 +76,8 @@ int stopped_path_open(const struct stopped_path *stopped, const char *path, int 
             return fd;
     }
     const char *whole = stopped_path_whole(&arena, stopped, path);
-    cleanup_fd int root = open(arena_printf(&arena, "/proc/%d/root", stopped->pid), O_PATH | O_CLOEXEC);
+    cleanup_fd int root =
+        open(arena_printf(&arena, "/proc/%d/root", stopped->pid), O_PATH | O_CLOEXEC);
     if (!whole || root < 0 || arena.failed)
         return fail_with(EACCES);
     return open_resolved(root, whole, O_PATH | flags, RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS);

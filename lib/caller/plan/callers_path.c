@@ -13,9 +13,9 @@ enum { PROGRAMS_MAX = 1024, DEPTH_MAX = 4, FIRST_LINE_MAX = 256 };
 
 /* What an installation keeps its software in. The rest of such a folder may be anything. */
 static const char *const installed_parts[] = {
-    "bin", "sbin",  "lib",     "lib32",      "lib64",  "libexec",  "include", "share", "Cellar",
-    "opt", "jre",   "jmods",   "conf",       "boot",   "release",  "etc",     "pkg",   "VERSION",
-    "go.env", "pyvenv.cfg", "Homebrew", NULL};
+    "bin",    "sbin",    "lib",    "lib32",      "lib64",    "libexec", "include", "share",
+    "Cellar", "opt",     "jre",    "jmods",      "conf",     "boot",    "release", "etc",
+    "pkg",    "VERSION", "go.env", "pyvenv.cfg", "Homebrew", NULL};
 /* In the home, these are more often the person's own data than a program's. */
 static const char *const parts_outside_home[] = {"etc", "opt", "pkg", "conf", NULL};
 
@@ -67,7 +67,8 @@ static bool holds_mount(const struct plan *plan, const char *path)
     return false;
 }
 
-/* Makes the links on a route that the sandbox lacks. Returns whether the route then works inside. */
+/* Makes the links on a route that the sandbox lacks. Returns whether the route then works inside.
+ */
 static bool show_links(struct path_search *search, const struct route *route)
 {
     struct plan *plan = search->planner->plan;
@@ -93,8 +94,8 @@ static void drop_entries_of(struct plan *plan, const char *folder)
 {
     size_t count = 0;
     each (mount, plan->mounts) {
-        bool is_single = mount->kind == MOUNT_LINK || (mount->origin == ORIGIN_TOOLCHAIN &&
-                                                       !(mount->flags & MOUNT_IS_FOLDER));
+        bool is_single = mount->kind == MOUNT_LINK ||
+                         (mount->origin == ORIGIN_TOOLCHAIN && !(mount->flags & MOUNT_IS_FOLDER));
         if (!is_single || !path_below(mount->target, folder))
             plan->mounts.items[count++] = *mount;
     }
@@ -167,7 +168,8 @@ static const char *package_of(struct path_search *search, const char *executable
 {
     const char *modules = strstr(executable, "/node_modules/");
     if (modules)
-        return arena_slice(search->arena, executable, (size_t)(modules - executable) + strlen("/node_modules"));
+        return arena_slice(search->arena, executable,
+                           (size_t)(modules - executable) + strlen("/node_modules"));
     if (path_below(path_parent(search->arena, executable), "/opt"))
         return path_parent(search->arena, executable);
     return executable;
@@ -219,7 +221,8 @@ static int follow_program(struct path_search *search, const char *path, int dept
         return 0;
     /* A virtual environment's interpreter is a link, which works only with the files around it. */
     each (waypoint, route.waypoints)
-        if (!is_shown(search, *waypoint) && show_installation(search, path_parent(search->arena, *waypoint)) < 0)
+        if (!is_shown(search, *waypoint) &&
+            show_installation(search, path_parent(search->arena, *waypoint)) < 0)
             return -1;
     if (!is_shown(search, route.end) && show_around(search, route.end) < 0)
         return -1;
@@ -237,7 +240,8 @@ static int follow_program(struct path_search *search, const char *path, int dept
 static bool is_private_data(const char *path)
 {
     struct stat status;
-    return lstat(path, &status) == 0 && S_ISREG(status.st_mode) && !(status.st_mode & (0111 | S_IROTH));
+    return lstat(path, &status) == 0 && S_ISREG(status.st_mode) &&
+           !(status.st_mode & (0111 | S_IROTH));
 }
 
 static int follow_programs(struct path_search *search, const char *folder)
@@ -249,9 +253,12 @@ static int follow_programs(struct path_search *search, const char *folder)
         return 0;
     (void)dir_names(arena, AT_FDCWD, folder, &names);
     if (names.count > PROGRAMS_MAX) {
-        add_shortfall(search->planner,
-                      arena_printf(arena, "path: %s has too many programs to look for what each needs (--learn finds it)",
-                                   quote_word(arena, folder)));
+        add_shortfall(
+            search->planner,
+            arena_printf(
+                arena,
+                "path: %s has too many programs to look for what each needs (--learn finds it)",
+                quote_word(arena, folder)));
         return 0;
     }
     each (name, names) {
@@ -281,9 +288,12 @@ static int take_folder(struct path_search *search, const char *folder, const str
     if (is_new && (show(search, route.end) < 0))
         return -1;
     if (!is_shown(search, route.end)) {
-        add_shortfall(planner, arena_printf(search->arena,
-                                            "path: %s is on your PATH but not shown, because it may hold more than programs",
-                                            quote_word(search->arena, folder)));
+        add_shortfall(
+            planner,
+            arena_printf(
+                search->arena,
+                "path: %s is on your PATH but not shown, because it may hold more than programs",
+                quote_word(search->arena, folder)));
         return 0;
     }
     if (is_new) {
@@ -291,7 +301,8 @@ static int take_folder(struct path_search *search, const char *folder, const str
         if (show_installation(search, route.end) < 0 || follow_programs(search, route.end) < 0)
             return -1;
     }
-    strings_add_once(search->arena, &planner->callers_path, show_links(search, &route) ? folder : route.end);
+    strings_add_once(search->arena, &planner->callers_path,
+                     show_links(search, &route) ? folder : route.end);
     return 0;
 }
 
@@ -305,14 +316,16 @@ int plan_callers_path(struct planner *planner, const struct recipe *recipe)
         if (is_operators_mount(mount) && (mount->flags & MOUNT_WRITABLE))
             *vec_push(arena, &search.writable) = mount_shows(mount);
     each (folder, folders) {
-        const char *real = **folder == '/' && !is_windows_drive(*folder) ? path_real(arena, *folder) : NULL;
+        const char *real =
+            **folder == '/' && !is_windows_drive(*folder) ? path_real(arena, *folder) : NULL;
         if (real && is_shown(&search, real))
             *vec_push(arena, &shown_before) = real;
     }
     each (folder, folders) {
         if (**folder != '/' && **folder)
             strings_add_once(arena, &planner->callers_path, *folder);
-        else if (**folder && !is_windows_drive(*folder) && take_folder(&search, *folder, &shown_before) < 0)
+        else if (**folder && !is_windows_drive(*folder) &&
+                 take_folder(&search, *folder, &shown_before) < 0)
             return -1;
     }
     each (executable, planner->resolved->etc.outside)

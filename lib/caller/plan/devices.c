@@ -8,16 +8,18 @@
 
 static void add_link(struct planner *planner, const char *path, const char *text)
 {
-    add_mount(planner, (struct mount){
-                           .kind = MOUNT_LINK, .flags = MOUNT_OPTIONAL, .target = path, .text = text});
+    add_mount(
+        planner,
+        (struct mount){.kind = MOUNT_LINK, .flags = MOUNT_OPTIONAL, .target = path, .text = text});
 }
 
 /* A GPU's library goes from the node's number to the card. */
 static void show_facts(struct planner *planner, const struct stat *node)
 {
     struct arena *arena = planner->arena;
-    const char *link = arena_printf(arena, "/sys/dev/%s/%u:%u", S_ISCHR(node->st_mode) ? "char" : "block",
-                                    major(node->st_rdev), minor(node->st_rdev));
+    const char *link =
+        arena_printf(arena, "/sys/dev/%s/%u:%u", S_ISCHR(node->st_mode) ? "char" : "block",
+                     major(node->st_rdev), minor(node->st_rdev));
     const char *own = path_real(arena, link);
     if (!own || planner->plan->kernel.old_mount_api)
         return;
@@ -37,9 +39,11 @@ static int check_access(struct planner *planner, const char *path, const struct 
     if (planner->plan->identity.remapped && !(node->st_mode & S_IROTH))
         return fail(planner->err, EACCES,
                     "root's commands run as another user, who may not open %s (add --host-root, or "
-                    "run sbx as a user who may)", name);
+                    "run sbx as a user who may)",
+                    name);
     if (access(path, R_OK) < 0)
-        return fail(planner->err, EACCES, "you may not open %s (join its group, or check --device)", name);
+        return fail(planner->err, EACCES, "you may not open %s (join its group, or check --device)",
+                    name);
     return 0;
 }
 

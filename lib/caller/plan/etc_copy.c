@@ -41,7 +41,8 @@ static uint64_t present_digest(const struct field *paths)
 {
     uint64_t digest = first_digest();
     cleanup_fd int etc = open("/etc", O_PATH | O_DIRECTORY | O_CLOEXEC);
-    for (const char *path = paths->data; path < paths->data + paths->size; path += strlen(path) + 1) {
+    for (const char *path = paths->data; path < paths->data + paths->size;
+         path += strlen(path) + 1) {
         struct stat status;
         if (fstatat(etc, text_or(after(path, "/etc/"), path), &status, AT_SYMLINK_NOFOLLOW) < 0)
             status = (struct stat){0};

@@ -16,8 +16,8 @@
 #define FILE_MAX (4 * MIB)
 enum { DEPTH_MAX = 12 };
 
-static const char *const software_folders[] = {"/usr/bin",       "/usr/lib",       "/usr/lib64",
-                                               "/usr/share",     "/usr/share/doc", "/usr/local/bin"};
+static const char *const software_folders[] = {"/usr/bin",   "/usr/lib",       "/usr/lib64",
+                                               "/usr/share", "/usr/share/doc", "/usr/local/bin"};
 
 struct selector {
     struct arena *arena;

@@ -9,9 +9,9 @@
 static const struct {
     const char *name, *arguments;
 } calls[] = {
-    {"chown", "-ug"},   {"fchown", "-ug"},    {"lchown", "-ug"}, {"fchownat", "--ug"},
-    {"setuid", "u"},    {"setreuid", "uu"},   {"setresuid", "uuu"},
-    {"setgid", "g"},    {"setregid", "gg"},   {"setresgid", "ggg"},
+    {"chown", "-ug"},   {"fchown", "-ug"},    {"lchown", "-ug"},    {"fchownat", "--ug"},
+    {"setuid", "u"},    {"setreuid", "uu"},   {"setresuid", "uuu"}, {"setgid", "g"},
+    {"setregid", "gg"}, {"setresgid", "ggg"},
 };
 
 static void add_step(struct arena *arena, program *filter, struct sock_filter step)
@@ -21,7 +21,8 @@ static void add_step(struct arena *arena, program *filter, struct sock_filter st
 
 static void load(struct arena *arena, program *filter, size_t offset)
 {
-    add_step(arena, filter, (struct sock_filter)BPF_STMT(BPF_LD | BPF_W | BPF_ABS, (uint32_t)offset));
+    add_step(arena, filter,
+             (struct sock_filter)BPF_STMT(BPF_LD | BPF_W | BPF_ABS, (uint32_t)offset));
 }
 
 static void skip_by_equality(struct arena *arena, program *filter, uint32_t value, size_t if_equal,

@@ -235,8 +235,8 @@ static int add_copy(struct git_copier *copier, size_t number)
             git_put_setting(&config, *setting);
     }
     const char *folder = path_parent(copier->arena, GIT_SYSTEM_CONFIG);
-    return git_add_config(
-        planner, path_clean(copier->arena, folder, copy_name(planner, number)), &config);
+    return git_add_config(planner, path_clean(copier->arena, folder, copy_name(planner, number)),
+                          &config);
 }
 
 /* Git looks for these in the home, which may be another folder inside. */

@@ -92,9 +92,11 @@ static void list_unshown_changes(struct planner *planner)
     cleanup_store struct pending_store store = STORE_NONE;
     if (!resolved->workspace || planner->settings->workspace_mode == WORKSPACE_RW)
         return;
-    if (store_open(&store, &resolved->stores, resolved->workspace) == 0 && store_has_changes(&store))
-        add_shortfall(planner, "pending: the workspace has pending changes to protected files, which only a "
-                               "writable one shows (first use sbx-ctl apply or discard on it)");
+    if (store_open(&store, &resolved->stores, resolved->workspace) == 0 &&
+        store_has_changes(&store))
+        add_shortfall(planner,
+                      "pending: the workspace has pending changes to protected files, which only a "
+                      "writable one shows (first use sbx-ctl apply or discard on it)");
 }
 
 static int take_steps(struct planner *planner)
@@ -103,7 +105,8 @@ static int take_steps(struct planner *planner)
     if (plan_mounts(planner) < 0)
         return -1;
     const char *learned = planner->settings->learn;
-    if (learned && check_stays_inside(planner, learned, path_real_so_far(planner->arena, learned), "--learn") < 0)
+    if (learned && check_stays_inside(planner, learned, path_real_so_far(planner->arena, learned),
+                                      "--learn") < 0)
         return -1;
     if (plan_masks(planner) < 0)
         return -1;

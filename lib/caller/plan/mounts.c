@@ -132,7 +132,8 @@ static int plan_root(struct planner *planner)
         plan_add_hosts_root(planner->arena, planner->plan, resolved->etc.files);
         if (!resolved->etc.files && resolved->etc.obstacle)
             add_shortfall(planner, arena_printf(planner->arena,
-                                                "etc: most programs' settings are missing, for want of a place to copy them to (%s)",
+                                                "etc: most programs' settings are missing, for "
+                                                "want of a place to copy them to (%s)",
                                                 resolved->etc.obstacle));
         return 0;
     }

@@ -11,7 +11,8 @@ struct planner {
     struct plan *plan;
     sbx_error **err;
     strings tool_path; /* Folders of toolchains for PATH. */
-    strings callers_path; /* The folders of the caller's own PATH that are shown. They come first. */
+    strings
+        callers_path; /* The folders of the caller's own PATH that are shown. They come first. */
     strings tool_variables;
     strings tool_secrets; /* Globs in toolchains to hide. */
     strings git_configs;  /* The user's own, where they lie in a mount. The host obeys them. */

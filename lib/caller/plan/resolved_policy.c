@@ -179,8 +179,8 @@ static void list_own_files(struct resolved_policy *resolved)
         add_own(resolved, *file, false);
     each (file, settings->env_files)
         add_own(resolved, *file, false);
-    const char *files[] = {settings->seccomp, settings->report, settings->audit_log, settings->learn,
-                           resolved->changes};
+    const char *files[] = {settings->seccomp, settings->report, settings->audit_log,
+                           settings->learn, resolved->changes};
     for (size_t i = 0; i < COUNT(files); i++)
         add_own(resolved, files[i], false);
     for (enum user_folder which = USER_CACHE; which <= USER_STATE; which++)

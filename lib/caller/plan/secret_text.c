@@ -3,8 +3,9 @@
 
 #include "common/base/buf.h"
 
-#define LABEL "(passw(or)?d|passphrase|secret|token|credential|(api|access|private|license)[_-]?key|" \
-              "authorization|[_.]auth|[_.]pw|[_.]pass)s?([_.-]?(id|key|value))?"
+#define LABEL                                                                                      \
+    "(passw(or)?d|passphrase|secret|token|credential|(api|access|private|license)[_-]?key|"        \
+    "authorization|[_.]auth|[_.]pw|[_.]pass)s?([_.-]?(id|key|value))?"
 /* As in `label = x`, `"label": "x"`, `<label>x` and `name="label" value=`. */
 #define ASSIGNED "[\"']?[ \t]*[=:>][ \t]*[\"']?[^ \t\"'<]|[\"'] value="
 /* A line of just `label x`. */
@@ -14,7 +15,8 @@
 
 #define SECRET LABEL "(" ASSIGNED ")|" BARE "|" LOGIN "|" KNOWN
 /* A switch, a small number, or a variable of a script. */
-#define HARMLESS "^[^=:]*[=: \t][ \t]*[\"']?(true|false|yes|no|on|off|none|[0-9]{1,3}|\\$[a-z_{}]+)[\"',;]*$"
+#define HARMLESS                                                                                   \
+    "^[^=:]*[=: \t][ \t]*[\"']?(true|false|yes|no|on|off|none|[0-9]{1,3}|\\$[a-z_{}]+)[\"',;]*$"
 
 void secret_finder_open(struct secret_finder *finder)
 {
@@ -45,9 +47,9 @@ bool text_has_private_key(const char *text)
 /* The expression is slow, and few lines have a part of it. */
 static bool is_worth_matching(const char *line)
 {
-    static const char *const parts[] = {"pass", "secret", "token", "credential", "key",  "auth",
-                                        "pw",   "@",      "gh",    "glpat-",     "xox",  "sk-",
-                                        "pypi-", "bearer", "github_pat_"};
+    static const char *const parts[] = {"pass", "secret", "token", "credential", "key",
+                                        "auth", "pw",     "@",     "gh",         "glpat-",
+                                        "xox",  "sk-",    "pypi-", "bearer",     "github_pat_"};
     for (size_t i = 0; i < COUNT(parts); i++)
         if (strcasestr(line, parts[i]))
             return true;

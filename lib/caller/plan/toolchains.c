@@ -126,9 +126,10 @@ static bool is_file_with_key(const char *path)
 
 static void tell_secret(struct planner *planner, const char *path)
 {
-    add_shortfall(planner, arena_printf(planner->arena,
-                                        "secret: %s is not shown, because it seems to hold one (-v shows it)",
-                                        quote_word(planner->arena, path)));
+    add_shortfall(
+        planner, arena_printf(planner->arena,
+                              "secret: %s is not shown, because it seems to hold one (-v shows it)",
+                              quote_word(planner->arena, path)));
 }
 
 /* A tool that reads TOML takes the variables for its commands from a table "env". */
@@ -242,7 +243,8 @@ int plan_toolchains(struct planner *planner)
     }
     /* What a recipe shows is not searched again. */
     each (recipe, planner->resolved->recipes)
-        if (recipe->follows_path && planner->tier->has_mounts && plan_callers_path(planner, recipe) < 0)
+        if (recipe->follows_path && planner->tier->has_mounts &&
+            plan_callers_path(planner, recipe) < 0)
             return -1;
     if (planner->resolved->recipes.count)
         plan_path(planner);

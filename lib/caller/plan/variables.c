@@ -32,7 +32,8 @@ static void put_tools_on_path(struct planner *planner)
     set(planner, "PATH", text_or(path, ""));
 }
 
-/* NixOS and Guix have no programs in /usr, and reach their store through links that are not shown. */
+/* NixOS and Guix have no programs in /usr, and reach their store through links that are not shown.
+ */
 static void find_store_folders(struct planner *planner)
 {
     const struct resolved_policy *resolved = planner->resolved;

@@ -138,8 +138,8 @@ static int read_switches(struct arena *arena, json_object *object, struct recipe
 static int read_recipe(struct arena *arena, json_object *object, struct recipe *recipe,
                        sbx_error **err)
 {
-    const char *const *keys =
-        WORDS("names", "programs", "caches", "hide", "path", "env", "git-identity", "git-settings", "settings", "follow-path");
+    const char *const *keys = WORDS("names", "programs", "caches", "hide", "path", "env",
+                                    "git-identity", "git-settings", "settings", "follow-path");
     if (json_check_keys(object, keys, err) < 0)
         return -1;
     if (json_strings(arena, object, "names", &recipe->names, err) < 0)

@@ -322,8 +322,9 @@ PARSER(value_device)
     if (*rest && after(rest + 1, path))
         rest += 1 + strlen(path);
     if (index_of(WORDS("", ":rw", ":rwm"), rest) < 0)
-        return fail(err, EINVAL, "a device keeps its path, and can be read and written (give only "
-                                 "the path)");
+        return fail(err, EINVAL,
+                    "a device keeps its path, and can be read and written (give only "
+                    "the path)");
     if (*path != '/' || !path_below(path_clean(settings->arena, "/", path), "/dev"))
         return fail(err, EINVAL, "expected a path or a glob in /dev, such as '/dev/nvidia*'");
     strings_add_once(settings->arena, &settings->devices, path_clean(settings->arena, "/", path));

@@ -99,7 +99,8 @@ static const char *command_line(struct arena *arena, const strings *argv)
 /* A shortfall is worth a note if it means that an option which was asked for has no effect. */
 static bool is_worth_a_note(const char *shortfall)
 {
-    static const char *const topics[] = {"cpu: ", "swap: ", "hide: ", "git: ", "pending: ", "etc: ", "secret: "};
+    static const char *const topics[] = {
+        "cpu: ", "swap: ", "hide: ", "git: ", "pending: ", "etc: ", "secret: "};
     for (size_t i = 0; i < COUNT(topics); i++)
         if (after(shortfall, topics[i]))
             return true;

@@ -145,8 +145,9 @@ void hint_mount_in_the_way(const struct hinter *hinter)
     each (word, words)
         (void)hint_hidden(hinter, absolute(hinter, *word));
     if (command_said(hinter, WORDS("cross-device link", "EXDEV")))
-        add_hint(hinter, "no file can be renamed or linked across a mount, such as /tmp or a protected "
-                         "folder (use mv or cp, or set TMPDIR to a folder beside the target)");
+        add_hint(hinter,
+                 "no file can be renamed or linked across a mount, such as /tmp or a protected "
+                 "folder (use mv or cp, or set TMPDIR to a folder beside the target)");
 }
 
 /* The last absolute path, or NULL. A message's first word is the program that complains. */

@@ -64,7 +64,8 @@ static void explain_outside(const struct hinter *hinter, const char *name, const
         add_hint(hinter, "%s is on your PATH, outside the sandbox (show it with --toolchain %s)",
                  name, toolchain);
     else
-        add_hint(hinter, "%s is on your PATH, outside the sandbox (show it with --toolchain path)", name);
+        add_hint(hinter, "%s is on your PATH, outside the sandbox (show it with --toolchain path)",
+                 name);
 }
 
 static bool is_program_name(const char *name)

@@ -1,11 +1,13 @@
-/* Hints for what a sandbox lacks of a whole machine: its services, a terminal, a package manager. */
+/* Hints for what a sandbox lacks of a whole machine: its services, a terminal, a package manager.
+ */
 #include "caller/report/hinter.h"
 #include "caller/report/report.h"
 
 bool hint_packages(const struct hinter *hinter)
 {
-    if (!command_said(hinter, WORDS("Unable to locate package", "/var/lib/dpkg/lock", "/var/lib/apt/lists",
-                                    "/var/cache/apt", "/var/lib/rpm", "/var/lib/pacman")))
+    if (!command_said(hinter,
+                      WORDS("Unable to locate package", "/var/lib/dpkg/lock", "/var/lib/apt/lists",
+                            "/var/cache/apt", "/var/lib/rpm", "/var/lib/pacman")))
         return false;
     if (hinter->evidence->resolved->root)
         add_hint(hinter, "the root is read-only, so its packages cannot change (add the package to "
@@ -42,7 +44,8 @@ void hint_terminal(const struct hinter *hinter)
     if (hinter->evidence->resolved->settings.terminal || !command_said(hinter, WORDS("/dev/tty")))
         return;
     if (hinter->evidence->is_script)
-        add_hint(hinter, "a call has no terminal (give the answers as options, or on standard input)");
+        add_hint(hinter,
+                 "a call has no terminal (give the answers as options, or on standard input)");
     else
         add_hint(hinter, "the command has no terminal (give it one with -t)");
 }
@@ -51,8 +54,9 @@ bool hint_ping(const struct hinter *hinter)
 {
     if (!command_said(hinter, WORDS("ping: ")))
         return false;
-    add_hint(hinter, "ping cannot work, because only TCP leaves the sandbox (try the host with curl, "
-                     "and --allow-host HOST)");
+    add_hint(hinter,
+             "ping cannot work, because only TCP leaves the sandbox (try the host with curl, "
+             "and --allow-host HOST)");
     return true;
 }
 
@@ -64,8 +68,9 @@ bool hint_nesting(const struct hinter *hinter)
     if (!names_them || !command_said(hinter, WORDS("No space left", "ENOSPC")))
         return false;
     if (plan->nesting.is_allowed && !plan->nesting.has_cgroups)
-        add_hint(hinter, "a nested sandbox cannot have a cgroup namespace here (leave that one out, "
-                         "as with bwrap --unshare-user --unshare-pid)");
+        add_hint(hinter,
+                 "a nested sandbox cannot have a cgroup namespace here (leave that one out, "
+                 "as with bwrap --unshare-user --unshare-pid)");
     else if (!plan->nesting.is_allowed && tier_table[plan->tier]->can_nest)
         add_hint(hinter, NEEDS_NESTING);
     return true;
@@ -83,5 +88,6 @@ void hint_learning(const struct hinter *hinter)
         return;
     const char *const *lacks = resolved_tier(resolved)->lacks;
     if (!lacks || index_of(lacks, "learn") < 0)
-        add_hint(hinter, "if this works outside the sandbox, --learn FILE finds what it lacks inside");
+        add_hint(hinter,
+                 "if this works outside the sandbox, --learn FILE finds what it lacks inside");
 }

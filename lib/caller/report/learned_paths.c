@@ -1,6 +1,7 @@
 /*
- * Proposes mounts for the paths that a command missed. The command chose those, so each is screened:
- * no credential store or folder above one, no socket, and nothing that a command can redirect.
+ * Proposes mounts for the paths that a command missed. The command chose those, so each is
+ * screened: no credential store or folder above one, no socket, and nothing that a command can
+ * redirect.
  */
 #include "caller/plan/host_program.h"
 #include "caller/report/learning.h"
@@ -228,8 +229,10 @@ static void learn_unwritable(struct path_learner *learner, const char *path)
     if (strstr(path, "/__pycache__"))
         return;
     add_lesson(learner, NULL, NULL,
-               arena_printf(arena, "it tried to write %s, and sbx proposes only to read (if it must, give "
-                                   "that folder to -v without :ro, or to --tmpfs)", name));
+               arena_printf(arena,
+                            "it tried to write %s, and sbx proposes only to read (if it must, give "
+                            "that folder to -v without :ro, or to --tmpfs)",
+                            name));
 }
 
 static void learn_unexecutable(struct path_learner *learner, const char *path)
@@ -237,9 +240,10 @@ static void learn_unexecutable(struct path_learner *learner, const char *path)
     const struct mount *mount = plan_mount_at(learner->plan, path);
     if (!mount || mount->kind != MOUNT_TMPFS)
         return;
-    add_lesson(learner, "tmpfs",
-               arena_printf(learner->arena, "%s:exec,size=%ju", mount->target, (uintmax_t)mount->size),
-               arena_printf(learner->arena, "it tried to run %s", quote_word(learner->arena, path)));
+    add_lesson(
+        learner, "tmpfs",
+        arena_printf(learner->arena, "%s:exec,size=%ju", mount->target, (uintmax_t)mount->size),
+        arena_printf(learner->arena, "it tried to run %s", quote_word(learner->arena, path)));
 }
 
 void lessons_from_paths(struct screen *screen, const struct evidence *evidence,
@@ -265,9 +269,10 @@ void lessons_from_paths(struct screen *screen, const struct evidence *evidence,
     each (path, result->unexecutable)
         learn_unexecutable(&learner, *path);
     if (learner.refused)
-        add_lesson(&learner, NULL, NULL,
-                   arena_printf(learner.arena,
-                                "%zu path%s that it looked for may hold credentials or the system's own "
-                                "files (if you trust it with one, use -v)",
-                                learner.refused, plural(learner.refused)));
+        add_lesson(
+            &learner, NULL, NULL,
+            arena_printf(learner.arena,
+                         "%zu path%s that it looked for may hold credentials or the system's own "
+                         "files (if you trust it with one, use -v)",
+                         learner.refused, plural(learner.refused)));
 }

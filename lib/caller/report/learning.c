@@ -73,9 +73,9 @@ static void lessons_from_limits(struct arena *arena, const struct plan *plan,
         *vec_push(arena, lessons) = (struct lesson){
             "memory", format_size(arena, GROWTH * limits->memory), "it ran out of memory"};
     if ((result->limits_hit & SBX_LIMIT_PIDS) && limits->pids)
-        *vec_push(arena, lessons) =
-            (struct lesson){"pids-limit", arena_printf(arena, "%ju", (uintmax_t)(GROWTH * limits->pids)),
-                            "it reached the limit on processes and threads"};
+        *vec_push(arena, lessons) = (struct lesson){
+            "pids-limit", arena_printf(arena, "%ju", (uintmax_t)(GROWTH * limits->pids)),
+            "it reached the limit on processes and threads"};
     each (folder, result->full_folders)
         raise_folder(arena, plan_mount_at(plan, *folder), lessons);
 }
@@ -111,7 +111,8 @@ static bool take_lesson(sbx_policy *policy, const struct lesson *lesson, struct 
     if (lesson->option && has_entry(policy, lesson->option, lesson->value))
         return false;
     if (!lesson->option || sbx_policy_set(policy, lesson->option, lesson->value, NULL) < 0) {
-        strings_add_once(arena, notes, quote_line(arena, arena_printf(arena, "not learned: %s", lesson->reason)));
+        strings_add_once(arena, notes,
+                         quote_line(arena, arena_printf(arena, "not learned: %s", lesson->reason)));
         return false;
     }
     const char *note = arena_printf(arena, "learned --%s %s, because %s", lesson->option,
@@ -124,7 +125,8 @@ void learning_write(struct learning *learning, struct arena *arena, const struct
                     struct result *result)
 {
     cleanup_arena struct arena scratch = {0};
-    struct screen screen = {.arena = &scratch, .resolved = evidence->resolved, .plan = evidence->plan};
+    struct screen screen = {
+        .arena = &scratch, .resolved = evidence->resolved, .plan = evidence->plan};
     const char *path = evidence->resolved->settings.learn;
     lesson_list lessons = {0};
     size_t count = 0;
@@ -134,18 +136,26 @@ void learning_write(struct learning *learning, struct arena *arena, const struct
     lessons_from_violations(&scratch, result, &lessons);
     lessons_from_limits(&scratch, evidence->plan, result, &lessons);
     if (result->findings.flags & FOUND_TOO_MANY_LOOKUPS)
-        *vec_push(&scratch, &lessons) = (struct lesson){.reason = "it missed more paths than sbx can list"};
+        *vec_push(&scratch, &lessons) =
+            (struct lesson){.reason = "it missed more paths than sbx can list"};
     each (lesson, lessons)
         if (take_lesson(learning->policy, lesson, arena, &result->notes))
             count++;
     const char *name = quote_word(arena, path);
     errno = ENOMEM;
     if (scratch.failed || write_policy(learning, path) < 0)
-        result_fail(arena, result, arena_printf(arena, "cannot write %s: %s (check --learn)", name, strerror(errno)));
+        result_fail(
+            arena, result,
+            arena_printf(arena, "cannot write %s: %s (check --learn)", name, strerror(errno)));
     else if (count)
-        strings_add(arena, &result->notes,
-                    arena_printf(arena, "the command chose what it looked for, so read %s before you give it to --policy; "
-                                        "another round with --learn may find more", name));
+        strings_add(
+            arena, &result->notes,
+            arena_printf(
+                arena,
+                "the command chose what it looked for, so read %s before you give it to --policy; "
+                "another round with --learn may find more",
+                name));
     else
-        strings_add(arena, &result->notes, arena_printf(arena, "there was nothing new to learn for %s", name));
+        strings_add(arena, &result->notes,
+                    arena_printf(arena, "there was nothing new to learn for %s", name));
 }

@@ -262,14 +262,16 @@ static bool holds_socket(int parent, const char *name, int depth, size_t *entrie
         *entries += 1;
         if (entry->d_type == DT_SOCK)
             return true;
-        if (entry_is_folder(dir, entry) && holds_socket(dirfd(dir), entry->d_name, depth + 1, entries))
+        if (entry_is_folder(dir, entry) &&
+            holds_socket(dirfd(dir), entry->d_name, depth + 1, entries))
             return true;
     }
     return false;
 }
 
 /* Shells and tools keep their settings, and so their tokens, in such files. */
-static bool is_dotfile_at_home(const struct screen *screen, const char *path, const struct stat *status)
+static bool is_dotfile_at_home(const struct screen *screen, const char *path,
+                               const struct stat *status)
 {
     const char *home = screen->resolved->caller_home;
     const char *rest = home ? path_within(path, home) : NULL;
@@ -281,7 +283,8 @@ bool screen_for_policy(struct screen *screen, const char *path)
     struct stat status;
     size_t entries = 0;
     const char *real = reach(screen, path, &status);
-    if (!real || index_of(WORDS("/", "/tmp", "/var/tmp", "/opt", "/srv", "/mnt", "/media"), real) >= 0)
+    if (!real ||
+        index_of(WORDS("/", "/tmp", "/var/tmp", "/opt", "/srv", "/mnt", "/media"), real) >= 0)
         return false;
     if (is_dotfile_at_home(screen, real, &status) || after(path_name(real), ".env"))
         return false;

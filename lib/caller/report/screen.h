@@ -25,7 +25,8 @@ bool screen_is_store(struct screen *screen, const char *path);
 bool screen_text(struct screen *screen, const char *path);
 /* Whether a hint may advise mounting this file or folder of the host. */
 enum screening screen_mount(struct screen *screen, const char *path);
-/* Whether --learn may propose it. A dotfile may pass, since a person reads that before it counts. */
+/* Whether --learn may propose it. A dotfile may pass, since a person reads that before it counts.
+ */
 bool screen_for_policy(struct screen *screen, const char *path);
 /* Whether the path is a program that a hint may advise mounting. */
 bool screen_program(struct screen *screen, const char *path);

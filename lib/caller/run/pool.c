@@ -131,7 +131,7 @@ int pool_create(const sbx_policy *policy, sbx_pool **out, struct keeper_process 
                        .executable = -1,
                        .payload = -1,
                        .records = RECORDS_NONE,
-.learning.folder = -1,
+                       .learning.folder = -1,
                        .overlay = SHARED_OVERLAY_NONE,
                        .mount_table = -1,
                        .lock = PTHREAD_MUTEX_INITIALIZER};

@@ -28,7 +28,8 @@ void program_chain_otherwise(struct arena *arena, program *chain, const program 
     for (size_t i = 0; i < chain->count; i++) {
         struct sock_filter *step = &chain->items[i];
         if (step->code == RETURN && step->k != SECCOMP_RET_ALLOW)
-            *step = (struct sock_filter)BPF_STMT(BPF_JMP | BPF_JA, (uint32_t)(chain->count - i - 1));
+            *step =
+                (struct sock_filter)BPF_STMT(BPF_JMP | BPF_JA, (uint32_t)(chain->count - i - 1));
     }
     each (step, *next)
         *vec_push(arena, chain) = *step;

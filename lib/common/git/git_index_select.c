@@ -45,7 +45,7 @@ static void select_entry(void *context, const struct index_entry *entry)
         (struct index_row){.path = arena_copy(arena, entry->path),
                            .id = git_id_text(arena, entry->id, selector->id_size),
                            .is_unmerged = entry->flags & INDEX_STAGE,
-.stamp = entry->stamp,
+                           .stamp = entry->stamp,
                            .is_passed_over = (entry->flags & INDEX_ASSUME_UNCHANGED) ||
                                              (entry->extended_flags & INDEX_SKIP_WORKTREE)};
 }

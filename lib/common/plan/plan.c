@@ -94,12 +94,10 @@ void plan_sort_mounts(struct plan *plan)
 
 const char *origin_option(enum mount_origin origin)
 {
-    static const char *const options[] = {[ORIGIN_WORKSPACE] = "--workspace",
-                                          [ORIGIN_VOLUME] = "--volume",
-                                          [ORIGIN_HOME] = "--home",
-                                          [ORIGIN_TMPFS] = "--tmpfs",
-                                          [ORIGIN_TOOLCHAIN] = "--toolchain",
-[ORIGIN_DEVICE] = "--device"};
+    static const char *const options[] = {
+        [ORIGIN_WORKSPACE] = "--workspace", [ORIGIN_VOLUME] = "--volume",
+        [ORIGIN_HOME] = "--home",           [ORIGIN_TMPFS] = "--tmpfs",
+        [ORIGIN_TOOLCHAIN] = "--toolchain", [ORIGIN_DEVICE] = "--device"};
     return options[origin];
 }
 

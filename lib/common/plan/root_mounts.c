@@ -23,12 +23,15 @@ int root_read(const char *root, const char *path, struct buf *out)
     return fd_read_all(fd, out, ROOT_FILE_MAX);
 }
 
-const char *const generated_in_etc[] = {"/etc/passwd",      "/etc/group",         "/etc/hostname", "/etc/hosts",
-                                        "/etc/resolv.conf", "/etc/nsswitch.conf", "/etc/gitconfig", NULL};
+const char *const generated_in_etc[] = {
+    "/etc/passwd",      "/etc/group",         "/etc/hostname",  "/etc/hosts",
+    "/etc/resolv.conf", "/etc/nsswitch.conf", "/etc/gitconfig", NULL};
 
 bool root_shows_whole(const char *path)
 {
-    for (const char *const *folder = WORDS("/usr", "/bin", "/sbin", "/lib", "/lib64", "/nix/store", "/gnu/store"); *folder; folder++)
+    for (const char *const *folder =
+             WORDS("/usr", "/bin", "/sbin", "/lib", "/lib64", "/nix/store", "/gnu/store");
+         *folder; folder++)
         if (path_within(path, *folder))
             return true;
     return false;

@@ -272,9 +272,8 @@ void protector_do_without_listener(struct protector *protector)
 
 bool protector_has_stand_in(const struct protector *protector, const char *path)
 {
-    each_watched (file, protector)
-        if (file->guard == GUARD_STAND_IN && equal(file->path, path))
-            return true;
+    each_watched(file, protector) if (file->guard == GUARD_STAND_IN &&
+                                      equal(file->path, path)) return true;
     return false;
 }
 

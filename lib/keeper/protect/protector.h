@@ -57,7 +57,7 @@ struct protector {
     uint64_t look_began; /* As a file time. */
     uint64_t next_look;
     uint64_t verdict_count; /* It grows with each change that is judged. */
-    uint64_t change_count; /* It grows with each change that becomes pending. */
+    uint64_t change_count;  /* It grows with each change that becomes pending. */
 
     /* What has not been taken yet. A loss is something that did not turn out as it would outside.
      */
@@ -108,6 +108,7 @@ void protector_forget_news(struct protector *protector);
 
 /* removal_calls.c */
 struct seccomp_notif;
-/* Makes an unlink, rmdir or rename for the command, if a stand-in is in its way. Returns what to answer. */
+/* Makes an unlink, rmdir or rename for the command, if a stand-in is in its way. Returns what to
+ * answer. */
 int protector_serve_removal(struct protector *protector, int listener, const char *name,
                             const struct seccomp_notif *notice);

@@ -347,7 +347,8 @@ static void keep_superseded(struct settling *work)
         each (edit, work->planted) {
             if (!equal(edit->after.path, change->wanted.path))
                 continue;
-            const char *copy = store_keep_copy(&file->project->store, &work->arena, &change->wanted);
+            const char *copy =
+                store_keep_copy(&file->project->store, &work->arena, &change->wanted);
             const char *path = arena_printf(&work->arena, "%s%s", file->path, edit->after.path);
             news_note(work->protector,
                       "%s was written on the host again while a change to it was pending; the "

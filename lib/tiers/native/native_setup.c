@@ -121,7 +121,8 @@ static int bound_nesting(const struct plan *plan, sbx_error **err)
 {
     if (file_printf(AT_FDCWD, "/proc/sys/user/max_user_namespaces", "%d", NESTED_MAX) < 0)
         return fail_errno(err, "cannot bound the nested namespaces");
-    if (!plan->nesting.has_cgroups && file_printf(AT_FDCWD, "/proc/sys/user/max_cgroup_namespaces", "0") < 0)
+    if (!plan->nesting.has_cgroups &&
+        file_printf(AT_FDCWD, "/proc/sys/user/max_cgroup_namespaces", "0") < 0)
         return fail_errno(err, "cannot forbid nested cgroup namespaces");
     return guard_hide(WHOLE_PROC_FOLDER, err);
 }
