@@ -75,6 +75,7 @@ TEST(any_value_is_taken_or_named_and_a_taken_one_prints_back)
                                              {"cpus", "0.5"},
                                              {"ulimit", "nofile=10:20"},
                                              {"volume", "/a:b:/c:ro"},
+                                             {"volume", "name:/c:ro,z"},
                                              {"tmpfs", "/t:exec,size=1m,mode=700"},
                                              {"publish", "[::1]:80:81/tcp"},
                                              {"allow-host", "[2001:db8::]/32:80"},

@@ -146,6 +146,15 @@ int check_stays_inside(struct planner *planner, const char *path, const char *re
     return 0;
 }
 
+/* A named volume is like --home: the host runs nothing in it, and mount points may be made there.
+ */
+static unsigned volume_flags(const struct volume *volume)
+{
+    if (volume->is_named && volume->writable)
+        return MOUNT_WRITABLE | MOUNT_OURS;
+    return access_flags(volume->writable);
+}
+
 static int add_volumes(struct planner *planner)
 {
     const struct settings *settings = planner->settings;
@@ -153,7 +162,7 @@ static int add_volumes(struct planner *planner)
     each (volume, settings->volumes) {
         const char *source = path_real_so_far(planner->arena, volume->source);
         *vec_push(planner->arena, &sources) = source;
-        unsigned flags = access_flags(volume->writable);
+        unsigned flags = volume_flags(volume);
         if (add_callers_mount(planner, source, volume->target, flags, ORIGIN_VOLUME) < 0)
             return -1;
     }

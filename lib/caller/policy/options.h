@@ -18,7 +18,7 @@ struct option {
     char letter;
     const char *argument; /* NULL for a switch. */
     unsigned traits;
-    option_parser *parse;
+    option_parser *parse; /* NULL for --mount, which a policy stores as another option. */
     size_t field; /* Offset in struct settings, for the parsers that serve several options. */
     const char *help;
 };

@@ -2,6 +2,8 @@
 #include "caller/policy/policy.h"
 
 #include "caller/plan/tier.h"
+#include "caller/policy/docker_mounts.h"
+#include "caller/policy/values.h"
 #include "common/base/path.h"
 #include "common/base/user.h"
 
@@ -103,9 +105,41 @@ static bool starts_with_host_path(const struct policy_entry *entry)
     return entry->option->traits & OPTION_PATH;
 }
 
+/* The name in "--volume NAME:DST", or NULL. A name that exists as a relative path is that path. */
+static const char *volume_name(struct arena *arena, const struct policy_entry *entry,
+                               const char *base)
+{
+    const char *end = volume_source_end(entry->value);
+    if (!equal(entry->option->name, "volume") || !end)
+        return NULL;
+    const char *source = arena_slice(arena, entry->value, (size_t)(end - entry->value));
+    if (!is_volume_name(source))
+        return NULL;
+    struct stat status;
+    if (lstat(path_join(arena, text_or(base, "."), source), &status) == 0)
+        return NULL;
+    /* If that cannot be told, the mount of the path fails and says why. */
+    if (errno != ENOENT)
+        return NULL;
+    return source;
+}
+
+static const char *with_volume_folder(struct arena *arena, const char *name, const char *value)
+{
+    const char *folder = volume_folder(arena, name);
+    if (!folder) {
+        errno = ENOENT;
+        return NULL;
+    }
+    return arena_printf(arena, "%s%s", folder, after(value, name));
+}
+
 static const char *with_absolute_path(struct arena *arena, const struct policy_entry *entry,
                                       const char *base)
 {
+    const char *name = volume_name(arena, entry, base);
+    if (name)
+        return with_volume_folder(arena, name, entry->value);
     if (starts_with_host_path(entry))
         return make_absolute(arena, base, entry->value);
     const char *profile = profile_file(entry);
@@ -145,12 +179,28 @@ static int shown_length(const struct option *option, const char *as_typed)
     return (int)strnlen(as_typed, 200);
 }
 
+/* With one stored form, mounts keep their order, and a tier refuses both spellings or neither. */
+static int replace_mount(struct arena *arena, struct policy_entry *entry, sbx_error **err)
+{
+    struct plain_mount plain;
+    if (mount_translate(arena, entry->value, &plain, err) < 0)
+        return -1;
+    if (arena->failed)
+        return fail_memory(err);
+    entry->option = option_find(plain.option, "", NULL);
+    entry->value = plain.value;
+    return 0;
+}
+
 int policy_check_entry(sbx_policy *policy, struct policy_entry *entry, const char *base,
                        sbx_error **err)
 {
     const struct option *option = entry->option;
     const char *as_typed = entry->value;
     const char *dashes = entry->layer == LAYER_FLAG ? "--" : "";
+    if (equal(option->name, "mount") && replace_mount(&policy->arena, entry, err) < 0)
+        return fail_context(err, "bad %smount '%.*s'", dashes, shown_length(option, as_typed),
+                            as_typed);
     entry->value = arena_copy(&policy->arena, with_absolute_path(&policy->arena, entry, base));
     if (!entry->value)
         return fail_errno(err, "cannot make %s%s '%s' absolute", dashes, option->name, as_typed);

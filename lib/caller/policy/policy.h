@@ -24,7 +24,8 @@ struct sbx_policy {
 
 /*
  * Checks the entry's value, and replaces it with a copy that the policy owns. A relative path is
- * made absolute: it starts at `base`, or at the current directory if that is NULL.
+ * made absolute: it starts at `base`, or at the current directory if that is NULL. A volume's name
+ * becomes its folder, and an entry of --mount becomes one of --volume or --tmpfs.
  */
 int policy_check_entry(sbx_policy *policy, struct policy_entry *entry, const char *base,
                        sbx_error **err);

@@ -10,6 +10,8 @@ enum protection_mode { PROTECTION_UNSAID, PROTECTION_PENDING, PROTECTION_READ_ON
 struct volume {
     const char *source, *target;
     bool writable;
+    bool is_named;    /* Its source is a folder that sbx makes and keeps. */
+    bool stays_empty; /* A named one is not filled from the root. */
 };
 
 struct tmpfs {

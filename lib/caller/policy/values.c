@@ -1,6 +1,7 @@
 /* Parses and checks the values of options. */
 #include "caller/policy/values.h"
 
+#include "caller/policy/docker_mounts.h"
 #include "common/base/buf.h"
 #include "common/base/path.h"
 #include "common/base/units.h"
@@ -240,29 +241,37 @@ static int parse_target(struct settings *settings, const char *text, size_t leng
     return 0;
 }
 
-static const char *find_last(const char *text, const char *part)
+/* It is the last ":/", so that the source may hold colons. */
+const char *volume_source_end(const char *value)
 {
     const char *last = NULL;
-    for (const char *at = strstr(text, part); at; at = strstr(at + 1, part))
+    for (const char *at = strstr(value, ":/"); at; at = strstr(at + 1, ":/"))
         last = at;
     return last;
 }
 
+/* A policy holds a named volume as its folder, which means the same wherever it is read. */
+static bool is_named_volume(struct arena *arena, const char *source)
+{
+    const char *name = path_name(source);
+    return is_volume_name(name) && equal(source, volume_folder(arena, name));
+}
+
 PARSER(value_volume)
 {
-    /* Split at the last ":/", so that the source may hold colons. */
-    const char *source_end = find_last(value, ":/");
+    const char *source_end = volume_source_end(value);
     if (!source_end)
         return fail(err, EINVAL, "expected SRC:DST[:ro|rw], with an absolute DST");
     const char *target = source_end + 1;
     size_t target_length = strcspn(target, ":");
-    const char *mode = text_or(after(target + target_length, ":"), "rw");
+    const char *labels = text_or(after(target + target_length, ":"), "rw");
     struct volume volume = {.source =
                                 arena_slice(settings->arena, value, (size_t)(source_end - value))};
     if (parse_target(settings, target, target_length, &volume.target, err) < 0)
         return -1;
-    if (choose_flag(mode, "ro", "rw", &volume.writable, err) < 0)
+    if (volume_read_labels(settings->arena, labels, &volume, err) < 0)
         return -1;
+    volume.is_named = is_named_volume(settings->arena, volume.source);
     *vec_push(settings->arena, &settings->volumes) = volume;
     return 0;
 }
@@ -322,8 +331,9 @@ PARSER(value_device)
     if (*rest && after(rest + 1, path))
         rest += 1 + strlen(path);
     if (index_of(WORDS("", ":rw", ":rwm"), rest) < 0)
-        return fail(err, EINVAL, "a device keeps its path, and can be read and written (give only "
-                                 "the path)");
+        return fail(err, EINVAL,
+                    "a device keeps its path, and can be read and written (give only "
+                    "the path)");
     if (*path != '/' || !path_below(path_clean(settings->arena, "/", path), "/dev"))
         return fail(err, EINVAL, "expected a path or a glob in /dev, such as '/dev/nvidia*'");
     strings_add_once(settings->arena, &settings->devices, path_clean(settings->arena, "/", path));

@@ -9,5 +9,7 @@ option_parser value_text, value_list, value_switch, value_always, value_duration
     value_keep_fd, value_network, value_allow_host, value_publish, value_security,
     value_on_violation, value_protected, value_device;
 
+/* Where the source ends in a value of --volume, or NULL if no absolute path follows it. */
+const char *volume_source_end(const char *value);
 /* The mode that ends a value of --workspace, and where its path ends. */
 enum workspace_mode workspace_mode_of(const char *value, size_t *path_length);

@@ -1,6 +1,7 @@
 /* Resolves a policy into a pool. */
 #include "caller/run/pool.h"
 
+#include "caller/run/named_volumes.h"
 #include "common/base/file.h"
 #include "common/base/path.h"
 #include "common/network/proxy.h"
@@ -86,6 +87,8 @@ static int prepare_host(sbx_pool *pool, sbx_error **err)
         if (publish(pool, &port->host, err) < 0)
             return -1;
     if (open_payload(pool, err) < 0)
+        return -1;
+    if (named_volumes_make(&pool->resolved, err) < 0)
         return -1;
     return make_home(settings->home, err);
 }
