@@ -16,7 +16,6 @@ configure_file(
   output: 'config.h',
   configuration: {
     'SBX_BUILD_VERSION': '"@0@"'.format(meson.project_version()),
-    'SBX_DATA_FOLDER': '"@0@"'.format(get_option('prefix') / get_option('datadir') / 'libsandbox'),
     'SBX_HAVE_GUEST_SERVER': has_guest_server.to_int(),
     'SBX_HAVE_LIBGIT2': has_libgit2.to_int(),
   },

@@ -184,9 +184,9 @@ int network_enter(struct inside *inside, struct network_maker *maker, sbx_error 
         control = make_namespace();
     if (control < 0) {
         error_set_errno(err, "cannot make the network namespace");
-        return userns_explain(err);
+        return userns_explain(&inside->plan->identity, err);
     }
     if (open_services(inside, control, err) < 0)
-        return userns_explain(err);
+        return userns_explain(&inside->plan->identity, err);
     return 0;
 }

@@ -1,5 +1,6 @@
 # What runs inside the sandbox.
 init_sources = files(
+  'apparmor_advice.c',
   'attach.c',
   'cpus.c',
   'descriptors.c',

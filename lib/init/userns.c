@@ -2,7 +2,7 @@
 #include "init/userns.h"
 
 #include "common/base/file.h"
-#include "config.h"
+#include "init/apparmor_advice.h"
 
 static int write_maps(pid_t pid, const struct identity *identity)
 {
@@ -25,7 +25,7 @@ int userns_map(pid_t pid, const struct identity *identity, sbx_error **err)
     if (write_maps(pid, identity) == 0)
         return 0;
     error_set_errno(err, "cannot map the command's identity");
-    return userns_explain(err);
+    return userns_explain(identity, err);
 }
 
 static bool setting_is(const char *name, const char *value)
@@ -60,7 +60,7 @@ static bool may_be_a_denial(int code)
     }
 }
 
-static const char *cause_of_denial(int code)
+static const char *cause_of_denial(struct arena *arena, const struct identity *identity, int code)
 {
     if (setting_is("user/max_user_namespaces", "0\n"))
         return "user namespaces are turned off: set the sysctl user.max_user_namespaces above 0";
@@ -70,14 +70,12 @@ static const char *cause_of_denial(int code)
         return "user namespaces are turned off: set the sysctl kernel.unprivileged_userns_clone "
                "to 1";
     if (setting_is("kernel/apparmor_restrict_unprivileged_userns", "1\n"))
-        return "AppArmor restricts user namespaces: copy " SBX_DATA_FOLDER
-               "/apparmor/sbx-tools to /etc/apparmor.d and run systemctl reload apparmor, or set "
-               "the sysctl kernel.apparmor_restrict_unprivileged_userns to 0";
+        return apparmor_advice(arena, identity->program);
     return "a seccomp filter or security module, as in most containers, denies user namespaces: "
            "allow them there, as with Docker's --security-opt seccomp=unconfined";
 }
 
-int userns_explain(sbx_error **err)
+int userns_explain(const struct identity *identity, sbx_error **err)
 {
     if (!err)
         return -1;
@@ -87,5 +85,7 @@ int userns_explain(sbx_error **err)
     if (is_wsl_1())
         return fail_advice(
             err, "WSL 1 is no Linux kernel: run wsl --set-version DISTRIBUTION 2 in Windows");
-    return fail_advice(err, "%s; or use the weaker --runtime landlock", cause_of_denial(code));
+    cleanup_arena struct arena arena = {0};
+    const char *cause = cause_of_denial(&arena, identity, code);
+    return fail_advice(err, "%s; or use the weaker --runtime landlock", cause);
 }

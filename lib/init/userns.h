@@ -8,7 +8,7 @@
 /* Maps `identity`'s inner ids to its host ids in the namespace of `pid`; 0 is the caller itself. */
 int userns_map(pid_t pid, const struct identity *identity, sbx_error **err);
 /* If the error is a host's refusal of namespaces, adds the cause and the fixes. Returns -1. */
-int userns_explain(sbx_error **err);
+int userns_explain(const struct identity *identity, sbx_error **err);
 
 /* owner_map.c: the last namespace made for mapping an owner, kept because most mounts have the same
  * one. */

@@ -13,12 +13,12 @@ static long clone_into(unsigned long namespaces, int group)
     return syscall(SYS_clone3, &arguments, sizeof arguments);
 }
 
-static int explain_no_clone(unsigned long namespaces, sbx_error **err)
+static int explain_no_clone(const struct plan *plan, unsigned long namespaces, sbx_error **err)
 {
     if (!namespaces)
         return fail_errno(err, "cannot start init");
     error_set_errno(err, "cannot make the sandbox's namespaces");
-    return userns_explain(err);
+    return userns_explain(&plan->identity, err);
 }
 
 pid_t init_fork(const struct plan *plan, unsigned long namespaces, const struct limiter *limiter,
@@ -43,7 +43,7 @@ pid_t init_fork(const struct plan *plan, unsigned long namespaces, const struct 
     if (pid < 0)
         pid = syscall(SYS_clone, namespaces | SIGCHLD, NULL, NULL, NULL, NULL);
     if (pid < 0)
-        return explain_no_clone(namespaces, err);
+        return explain_no_clone(plan, namespaces, err);
     if (pid == 0) {
         *child_channel = fd_take(&theirs);
         return 0;

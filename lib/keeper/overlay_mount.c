@@ -17,14 +17,15 @@ static int make_namespaces(const struct identity *identity, sbx_error **err)
     struct identity same = {.uid = identity->host_uid,
                             .host_uid = identity->host_uid,
                             .gid = identity->host_gid,
-                            .host_gid = identity->host_gid};
+                            .host_gid = identity->host_gid,
+                            .program = identity->program};
     int namespaces = CLONE_NEWNS;
     if (!identity->remapped)
         namespaces |= CLONE_NEWUSER;
     if (unshare(namespaces) < 0) {
         error_set_errno(err, "cannot make the namespaces for a copy-on-write workspace");
         if (!identity->remapped)
-            return userns_explain(err);
+            return userns_explain(identity, err);
         return fail_advice(err, "mapping its owner needs CAP_SYS_ADMIN; "
                                 "--host-root keeps uid 0 on the host instead");
     }

@@ -59,6 +59,7 @@ for job in $(sed 's/.*sbx.jobs=\([^ ]*\).*/\1/' /proc/cmdline | tr , ' '); do
     container) row 'v2, container-like group' cgroup2 container ;;
     v1) row 'v1, root' cgroup1 ;;
     fallback) row 'fallback' fallback setpriv --reuid=54321 --regid=54321 --clear-groups ;;
+    apparmor) /payload/tests/guest/apparmor.sh || status=1 ;;
     scope) scope_cost ;;
     no-cpu) without_cpu || status=1 ;;
     system) $pytest system/test_run.py system/test_walls.py system/test_limits.py \

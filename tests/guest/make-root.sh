@@ -22,6 +22,21 @@ unshare --mount mmdebstrap --quiet --variant=apt --include="$packages" --aptopt=
     --dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-exclude=/usr/share/locale/*' \
     --dpkgopt=force-unsafe-io "$suite" "$work/root" "$work/sources.list"
 
+# Only AppArmor 4, as in Ubuntu 24.04, reads sbx's profile. Debian 13 has it, and it runs with that release's libc.
+sed -n "s/ $suite main$/ trixie main/p" "$work/sources.list" >"$work/newer.list"
+newer=/opt/apparmor-4
+unshare --mount mmdebstrap --quiet --variant=extract --include=apparmor --aptopt='Acquire::Languages "none"' \
+    trixie "$work/root$newer" "$work/newer.list"
+mkdir -p "$work/root/etc/apparmor" "$work/root/etc/apparmor.d"
+: >"$work/root/etc/apparmor/parser.conf"
+cp -R "$work/root$newer/etc/apparmor.d/abi" "$work/root$newer/etc/apparmor.d/tunables" "$work/root/etc/apparmor.d"
+cat >"$work/root/usr/sbin/apparmor_parser" <<END
+#!/bin/sh
+libraries=$newer/usr/lib/x86_64-linux-gnu
+exec \$libraries/ld-linux-x86-64.so.2 --library-path \$libraries $newer/usr/sbin/apparmor_parser "\$@"
+END
+chmod +x "$work/root/usr/sbin/apparmor_parser"
+
 cat >"$work/root/etc/systemd/system/tests.service" <<'END'
 [Unit]
 After=systemd-logind.service systemd-user-sessions.service

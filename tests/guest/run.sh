@@ -7,9 +7,9 @@ set -eu
 here=$(cd "$(dirname "$0")" && pwd)
 build=$(cd "$1" && pwd)
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/libsandbox-guest/$(sha256sum <"$here/make-root.sh" | cut -c1-12)
-runs=1000 on_oldest=system on_newest=scope,no-cpu,system
+runs=1000 on_oldest=system on_newest=apparmor,scope,no-cpu,system
 if [ "${2:-}" = --quick ]; then
-    runs=30 on_oldest=quick on_newest=no-cpu
+    runs=30 on_oldest=quick on_newest=apparmor,no-cpu
 fi
 
 if [ ! -d "$cache" ]; then
@@ -27,7 +27,7 @@ fi
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 tar -cf "$work/payload" --owner=0 --group=0 --mode=a+rX --exclude=node_modules -C "$here/../.." tests \
-    -C "$build" --transform='s,^\./,build/,' ./cli/sbx-run ./cli/sbx-ctl ./mcp/sbx-mcp ./tests/probe
+    -C "$build" --transform='s,^\./,build/,' ./cli/sbx-run ./cli/sbx-ctl ./mcp/sbx-mcp ./tests/probe ./packaging/sbx-tools
 
 # boot NAME KERNEL JOBS [KERNEL-OPTION]
 # These kernels have NVMe built in, so they need no initramfs. Two NVMe disks would race for a name.

@@ -79,7 +79,7 @@ def test_the_doctor_tries_every_wall(box):
 @pytest.mark.parametrize("settings, rules, fix", [
     ("", NO_NAMESPACES, "seccomp=unconfined"),
     ("echo 0 > unprivileged_userns_clone", NO_NAMESPACES, "kernel.unprivileged_userns_clone to 1"),
-    ("echo 1 > apparmor_restrict_unprivileged_userns", NO_NAMESPACES, "/etc/apparmor.d"),
+    ("echo 1 > apparmor_restrict_unprivileged_userns", NO_NAMESPACES, '/sbx-{run,mcp,ctl}" flags=(unconfined) { userns, }'),
     ("echo 4.4.0-19041-Microsoft > osrelease", NO_NAMESPACES, "wsl --set-version"),
     ("", [], "systempaths=unconfined")], ids=["container", "sysctl", "AppArmor", "WSL 1", "masked /proc"])
 def test_the_doctor_gives_the_fix(box, settings, rules, fix):
@@ -91,3 +91,16 @@ def test_the_doctor_gives_the_fix(box, settings, rules, fix):
     checks, usable = doctor(box)
     assert not usable and fix in checks["native", "namespaces"]["fix"]
     assert checks["landlock", "files out of reach"]["status"] != "failed"
+
+
+@pytest.mark.parametrize("rules, flags", [([(170, 0, 0, errno.EPERM)], []), (NO_NAMESPACES, ["--workspace", "ws:cow"])],
+                         ids=["init may not set the host name", "no namespace for an overlay"])
+@pytest.mark.parametrize("box", ["user"], indirect=True)
+def test_the_apparmor_advice_names_the_running_program_whichever_step_is_refused(box, rules, flags):
+    if os.getuid() != 0:
+        pytest.skip("not running as root")
+    program = box.write("my tools/runner", (box.programs / "sbx-run").read_bytes(), 0o755)
+    pretend = 'mount -t tmpfs none /proc/sys/kernel && echo 1 > /proc/sys/kernel/apparmor_restrict_unprivileged_userns && exec "$@"'
+    box.prefix = ["unshare", "-m", "sh", "-c", pretend, "sh", *under(rules)]
+    done = box.call(program, *flags, "true")
+    assert done.returncode == 125 and f'"{box.top}/my\\040tools/runner" flags=(unconfined)' in done.stderr, done.stderr

@@ -1,6 +1,7 @@
 /* Who the command is, inside and on the host. */
 #include "caller/plan/steps.h"
 #include "common/base/file.h"
+#include "common/base/path.h"
 #include "common/base/units.h"
 #include "common/base/user.h"
 #include "common/host/spare_ids.h"
@@ -109,6 +110,7 @@ int resolve_identity(struct resolved_policy *resolved, sbx_error **err)
     } else if (asked) {
         identity->gid = primary_group(&user, identity->uid);
     }
+    identity->program = path_link(arena, AT_FDCWD, "/proc/self/exe");
     resolved->user_name = name_inside(&user, identity->uid);
     return choose_host_identity(&resolved->settings, identity, err);
 }

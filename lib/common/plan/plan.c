@@ -3,6 +3,16 @@
 
 #include "common/base/path.h"
 
+void identity_codec(struct codec *codec, struct identity *identity)
+{
+    codec_value(codec, identity->uid);
+    codec_value(codec, identity->host_uid);
+    codec_value(codec, identity->gid);
+    codec_value(codec, identity->host_gid);
+    codec_value(codec, identity->remapped);
+    codec_text(codec, &identity->program);
+}
+
 void mount_codec(struct codec *codec, void *structure)
 {
     struct mount *mount = structure;
@@ -36,7 +46,7 @@ void plan_codec(struct codec *codec, void *structure)
     codec_value(codec, plan->keeper);
     codec_value(codec, plan->sweep);
     codec_value(codec, plan->stop_on_violation);
-    codec_value(codec, plan->identity);
+    identity_codec(codec, &plan->identity);
     codec_value(codec, plan->limits);
     codec_value(codec, plan->placement.enforcement);
     codec_value(codec, plan->placement.lacks_cpu);

@@ -94,7 +94,8 @@ typedef VEC(struct mount) mount_list;
 struct identity {
     uid_t uid, host_uid;
     gid_t gid, host_gid;
-    bool remapped; /* The caller is root, and the command is somebody else on the host. */
+    bool remapped;       /* The caller is root, and the command is somebody else on the host. */
+    const char *program; /* The caller's executable, by which AppArmor knows it, or NULL. */
 };
 
 /* What the keeper needs to protect files in the writable mounts. All paths are the host's. */
@@ -209,6 +210,7 @@ struct plan {
     const char *workdir, *home, *workspace;
 };
 
+void identity_codec(struct codec *codec, struct identity *identity);
 void mount_codec(struct codec *codec, void *structure);
 void plan_codec(struct codec *codec, void *structure);
 

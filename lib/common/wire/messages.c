@@ -33,7 +33,7 @@ void limits_inside_codec(struct codec *codec, void *structure)
 void overlay_request_codec(struct codec *codec, void *structure)
 {
     struct overlay_request *request = structure;
-    codec_value(codec, request->identity);
+    identity_codec(codec, &request->identity);
     codec_text(codec, &request->workspace);
     codec_text(codec, &request->changes);
 }

@@ -34,7 +34,7 @@ static int take_identity(struct inside *inside, sbx_error **err)
         return fail_errno(err, "cannot tie the sandbox to its keeper");
     if (sethostname(plan->hostname, strlen(plan->hostname)) < 0) {
         error_set_errno(err, "cannot set the host name");
-        return userns_explain(err);
+        return userns_explain(&plan->identity, err);
     }
     return 0;
 }
