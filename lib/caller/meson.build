@@ -114,6 +114,7 @@ caller_sources = files(
   'run/spares.c',
   'run/start.c',
   'run/start_message.c',
+  'run/suspension.c',
 )
 
 # The built-in filters are compiled now, so that no run pays for them.

@@ -18,6 +18,7 @@ enum { FREE_SLOT = 0 };
 struct running {
     uint32_t id;
     pid_t pid; /* Or FREE_SLOT. */
+    bool is_job;
 };
 
 struct init {
@@ -117,7 +118,7 @@ static int start_in_slot(struct init *init, const struct launch *launch, struct 
         event.status = child.status;
         return send_refusal(init, event, refusal);
     }
-    *slot = (struct running){launch->id, child.pid};
+    *slot = (struct running){launch->id, child.pid, launch->is_job};
     return send_started(init, event, &child);
 }
 
@@ -169,6 +170,17 @@ static struct event describe_exit(const struct plan *plan, uint32_t id, int stat
     return event;
 }
 
+static int report_change(struct init *init, struct running *command, int status)
+{
+    if (!WIFSTOPPED(status)) {
+        command->pid = FREE_SLOT;
+        return send_event(init, MSG_EXITED, describe_exit(init->inside.plan, command->id, status));
+    }
+    if (!command->is_job)
+        return 0;
+    return send_event(init, MSG_STOPPED, (struct event){.id = command->id, .status = status});
+}
+
 static int reap(struct init *init)
 {
     struct signalfd_siginfo signals[8];
@@ -176,15 +188,11 @@ static int reap(struct init *init)
         return -1;
     for (;;) {
         int status;
-        pid_t pid = waitpid(-1, &status, WNOHANG | __WALL);
+        pid_t pid = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL);
         if (pid <= 0)
             return 0;
         struct running *command = find_by_pid(init, pid);
-        /* A command that asks to be traced makes init its tracer, which then hears of its stops. */
-        if (!command || WIFSTOPPED(status))
-            continue;
-        command->pid = FREE_SLOT;
-        if (send_event(init, MSG_EXITED, describe_exit(init->inside.plan, command->id, status)) < 0)
+        if (command && report_change(init, command, status) < 0)
             return -1;
     }
 }

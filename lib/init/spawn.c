@@ -37,6 +37,7 @@ struct execution {
     char **environment;
     program with_listener, plain; /* The filter's two forms; empty if it has none to load. */
     int terminal;                 /* To be its controlling terminal, or -1. */
+    bool is_job;                  /* It runs in init's session, which has that terminal. */
 
     int listener;
     enum step failed;
@@ -97,6 +98,16 @@ static int enter_own_session(int terminal)
     return 0;
 }
 
+/* All signals are blocked, or taking the foreground would raise SIGTTOU. */
+static int enter_session(const struct execution *execution)
+{
+    if (!execution->is_job)
+        return enter_own_session(execution->terminal);
+    if (setpgid(0, 0) < 0)
+        return -1;
+    return tcsetpgrp(execution->terminal, getpgrp());
+}
+
 static int set_ulimits(const struct plan *plan)
 {
     each (ulimit, plan->ulimits) {
@@ -130,11 +141,14 @@ static void execute(const struct execution *execution)
 /* Returns the step that failed. */
 static enum step take_steps(struct execution *execution)
 {
-    sigset_t none;
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
-    if (enter_own_session(execution->terminal) < 0)
+    sigset_t blocked;
+    sigfillset(&blocked);
+    if (execution->is_job)
+        sigprocmask(SIG_SETMASK, &blocked, NULL);
+    if (enter_session(execution) < 0)
         return STEP_SESSION;
+    sigemptyset(&blocked);
+    sigprocmask(SIG_SETMASK, &blocked, NULL);
     if (set_ulimits(execution->plan) < 0)
         return STEP_ULIMIT;
     if (execution->plan->init.marks_commands && scope_mark(execution->id) < 0)
@@ -284,8 +298,12 @@ static int run_with_descriptors(struct inside *inside, const struct launch *laun
     }
     if (descriptors_place(inside, launch, message, &terminal) < 0) {
         result = fail_errno(err, "cannot pass the command its descriptors");
+    } else if (launch->is_job && enter_own_session(terminal.slave) < 0) {
+        /* The kernel discards the SIGTSTP of a group that has no parent in its session. */
+        result = fail_errno(err, "cannot give the terminal its own session");
     } else {
         execution->terminal = terminal.slave;
+        execution->is_job = launch->is_job;
         result = run_child(inside, execution, child, err);
     }
     descriptors_clear(launch);

@@ -44,6 +44,7 @@ struct run {
     struct streams streams;
     int listener;
     bool follow_violations;
+    bool is_job; /* As in struct launch. */
     uint64_t timeout, cpu_time;
     uint64_t started, deadline; /* The deadline is that of the present state. */
     struct leftovers leftovers;
@@ -211,6 +212,9 @@ uint64_t clearing_deadline(const struct keeper *keeper);
 void sandbox_end(struct keeper *keeper, sbx_outcome outcome, const char *message);
 /* Reaps init, and removes what the sandbox had on the host. */
 void sandbox_finish(struct keeper *keeper);
+
+/* run_suspension.c: init says that `signal` has stopped the command. */
+void run_stopped(struct keeper *keeper, struct run *run, int signal);
 
 /* run_usage.c */
 /* Takes the measurements that a command's own will start from. */

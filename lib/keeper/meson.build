@@ -54,6 +54,7 @@ keeper_sources = files(
   'pump.c',
   'run_events.c',
   'run_launch.c',
+  'run_suspension.c',
   'run_usage.c',
   'runs.c',
   'sandbox_namespaces.c',

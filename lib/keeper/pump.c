@@ -99,7 +99,7 @@ void pump_stop(struct pump *pump)
 
 void pump_watch(const struct pump *pump, struct watch *watch)
 {
-    if (!pump->active)
+    if (!pump->active || pump->paused)
         return;
     if (pump->held.length) {
         watch_add(watch, pump->to, POLLOUT);
@@ -176,6 +176,8 @@ static void end_input(struct pump *pump, int code)
 static void hold(struct pump *pump, const char *chunk, size_t size)
 {
     pump->mid_line = chunk[size - 1] != '\n';
+    if (pump->key && memchr(chunk, pump->key, size))
+        pump->key_seen_at = clock_now();
     pump->left_to_settle -= smaller(pump->left_to_settle, size);
     if (!pump->left_to_settle)
         pump->settling = false;
@@ -238,7 +240,7 @@ static void check_hang_up(struct pump *pump)
 
 void pump_step(struct pump *pump, const struct watch *watch)
 {
-    if (!pump->active)
+    if (!pump->active || pump->paused)
         return;
     short to_events = watch_got(watch, pump->to);
     bool woken = to_events || watch_got(watch, pump->from);
@@ -246,6 +248,12 @@ void pump_step(struct pump *pump, const struct watch *watch)
         transfer(pump);
     if (pump->active && (to_events & (POLLERR | POLLHUP | POLLNVAL)))
         check_hang_up(pump);
+}
+
+void pump_flush(struct pump *pump)
+{
+    if (pump->active)
+        transfer(pump);
 }
 
 void pump_settle(struct pump *pump)

@@ -1,4 +1,4 @@
-/* Acts on what init says about a command: that it has started, exited or could not be run. */
+/* Acts on what init says about a command: that it has started, stopped, exited or was refused. */
 #include "keeper/keeper.h"
 
 #include <sys/wait.h>
@@ -167,6 +167,9 @@ void run_event(struct keeper *keeper, struct message *message)
     case MSG_EXITED:
         if (run->state < RUN_ENDING)
             hear_exit(keeper, run, &event);
+        break;
+    case MSG_STOPPED:
+        run_stopped(keeper, run, WSTOPSIG(event.status));
         break;
     case MSG_REFUSED:
         if (run->state < RUN_ENDING)

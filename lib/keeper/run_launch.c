@@ -51,6 +51,9 @@ static int launch_run(struct keeper *keeper, struct run *run, sbx_error **err)
     if (streams_connect(&run->streams, &launch, &run->request, err) < 0)
         return -1;
     take_settings(&keeper->rules, &launch, run);
+    /* Init can lead only one session, so the commands of a lasting sandbox lead their own. */
+    run->is_job = isatty(run->streams.callers[0]) && !sandbox_outlives_commands(keeper);
+    launch.is_job = run->is_job;
     if (protection_begin(keeper, run, &launch, err) < 0)
         return -1;
     usage_begin(keeper, run);

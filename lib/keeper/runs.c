@@ -108,6 +108,8 @@ static int take_orders(struct keeper *keeper, struct run *run)
             return received;
         if (message.type == MSG_SIGNAL)
             take_signal(keeper, run, &message);
+        else if (message.type == MSG_RESUME)
+            streams_resume(&run->streams);
         else
             cancel(keeper, run, NULL);
     }
@@ -151,13 +153,25 @@ static bool is_ready_to_report(const struct keeper *keeper, const struct run *ru
     return is_flushed(keeper, run);
 }
 
+/* The kernel tells only a session's leader of a hang-up, and for a job that is init. */
+static void step_streams(struct keeper *keeper, struct run *run, const struct watch *watch)
+{
+    bool had_hung_up = run->streams.hung_up;
+    streams_step(&run->streams, watch);
+    bool hangs_up = run->streams.hung_up && !had_hung_up;
+    if (!hangs_up || !run->is_job)
+        return;
+    init_order(&keeper->init, MSG_SIGNAL, run->id, SIGHUP);
+    init_order(&keeper->init, MSG_SIGNAL, run->id, SIGCONT);
+}
+
 static void step(struct keeper *keeper, struct run *run, const struct watch *watch)
 {
     run_launch_if_possible(keeper, run);
     listener_step(keeper, run, watch);
     if (watch_got(watch, run->caller.fd))
         hear_caller(keeper, run);
-    streams_step(&run->streams, watch);
+    step_streams(keeper, run, watch);
     run_resume_exit(keeper, run);
     bool late = clock_now() >= run->deadline;
     if (is_ready_to_report(keeper, run, late))

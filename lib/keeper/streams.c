@@ -221,6 +221,14 @@ static void make_callers_terminal_raw(struct streams *streams)
     cfmakeraw(&raw);
     streams->raw_terminal = streams->callers[0];
     (void)tcsetattr(streams->raw_terminal, TCSANOW, &raw);
+    streams->input.key = streams->saved.c_cc[VSUSP];
+}
+
+static void restore_callers_terminal(struct streams *streams)
+{
+    if (streams->raw_terminal >= 0)
+        (void)tcsetattr(streams->raw_terminal, TCSANOW, &streams->saved);
+    streams->raw_terminal = -1;
 }
 
 int streams_attach_terminal(struct streams *streams, int master)
@@ -243,6 +251,25 @@ void streams_resize(const struct streams *streams)
 {
     struct winsize size = callers_size(streams);
     (void)ioctl(streams->master, TIOCSWINSZ, &size);
+}
+
+void streams_suspend(struct streams *streams)
+{
+    /* A full-screen program has just left its screen, which must show before the shell's prompt. */
+    pump_flush(&streams->outputs[0]);
+    streams->input.paused = true;
+    streams->input.key_seen_at = 0;
+    restore_callers_terminal(streams);
+}
+
+void streams_resume(struct streams *streams)
+{
+    if (!streams->input.paused || !streams->input.active)
+        return;
+    streams->input.paused = false;
+    make_callers_terminal_raw(streams);
+    /* Meanwhile it was the shell that heard of a new size. */
+    streams_resize(streams);
 }
 
 #define PUMPS(streams)                                                                             \
@@ -340,9 +367,7 @@ void streams_report(struct streams *streams, struct arena *arena, struct result 
 
 void streams_restore(struct streams *streams)
 {
-    if (streams->raw_terminal >= 0)
-        (void)tcsetattr(streams->raw_terminal, TCSANOW, &streams->saved);
-    streams->raw_terminal = -1;
+    restore_callers_terminal(streams);
     fd_close(&streams->callers[0]);
     fd_close(&streams->callers[1]);
 }

@@ -43,6 +43,10 @@ int streams_connect(struct streams *streams, struct launch *launch, struct messa
 /* Takes the master side of the command's terminal. */
 int streams_attach_terminal(struct streams *streams, int master);
 void streams_resize(const struct streams *streams);
+/* The command has stopped: the caller gets its terminal back, and what is typed is left unread. */
+void streams_suspend(struct streams *streams);
+/* Undoes that, unless the command has ended meanwhile. */
+void streams_resume(struct streams *streams);
 void streams_watch(const struct streams *streams, struct watch *watch);
 void streams_step(struct streams *streams, const struct watch *watch);
 /* The command has ended: input stops, and the output that it left is passed on. */

@@ -208,6 +208,111 @@ def test_a_private_terminal_has_job_control_and_is_restored(box, terminal):
     terminal.shows("restored")
 
 
+def states(box):
+    """Of the processes inside that carry the marker. Those outside also have it, after sbx-run's name."""
+    inside = set(processes(box.marker)) - set(processes("sbx-run"))
+    return {Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] for pid in inside}
+
+
+def suspend(terminal, number):
+    """Types Ctrl-Z, and shows that the outer shell has its terminal back as it was."""
+    terminal.type("C-z")
+    assert eventually(lambda: terminal.tmux("capture-pane", "-p").rstrip().endswith("outer:")), terminal.tmux("capture-pane", "-p")
+    terminal.type(f"clear; stty -g | cmp - before && echo back $(({number}))", "Enter")
+    terminal.shows(f"back {number}")
+
+
+@pytest.mark.parametrize("line", ["{}", "sh -c '{}; exit $?'"], ids=["alone", "in a script"])
+def test_ctrl_z_brings_the_shell_back_and_fg_resumes(box, terminal, line):
+    box.write("ws/ask", 'echo ready; while read -r line; do echo "got $line $(stty size)"; done; exit 7')
+    run = f"{box.programs}/sbx-run -t --workspace ws sh ask {box.marker}"
+    terminal.type("stty -g > before; " + line.format(run), "Enter")
+    terminal.shows("ready")
+    for number in (1, 2):
+        suspend(terminal, number)
+        assert states(box) == {"T"}
+        terminal.tmux("resize-window", "-x", "100", "-y", 30 + number)
+        assert eventually(lambda: terminal.type("stty size", "Enter") or f"{30 + number} 100" in terminal.tmux("capture-pane", "-p"))
+        terminal.type("fg; echo status $?", "Enter")
+        assert eventually(lambda: states(box) == {"S"})
+        terminal.type("word", "Enter")
+        terminal.shows(f"got word {30 + number} 100")
+    terminal.type("C-d")
+    terminal.shows("status 7")
+
+
+def test_a_job_in_the_background_leaves_the_terminal_alone(box, terminal):
+    terminal.type(f"stty -g > before; {box.programs}/sbx-run -t sh -c 'echo $((6 * 7))go; read -r a; echo got $a' {box.marker}", "Enter")
+    terminal.shows("42go")
+    suspend(terminal, 1)
+    terminal.type("bg", "Enter")
+    assert eventually(lambda: states(box) == {"S"})
+    terminal.type("stty -g | cmp - before && echo still $((2)); fg", "Enter")
+    terminal.shows("still 2")
+    terminal.type("word", "Enter")
+    terminal.shows("got word")
+
+
+def test_ctrl_z_stops_a_command_that_is_being_throttled(box, terminal):
+    spin = "echo $((6 * 7))go; while :; do :; done"
+    terminal.type(f"stty -g > before; {box.programs}/sbx-run -t --cpus 0.1 --timeout 30 sh -c '{spin}'", "Enter")
+    terminal.shows("42go")
+    time.sleep(0.2)
+    suspend(terminal, 1)
+
+
+@pytest.mark.parametrize("signal_name", ["SIGTSTP", "SIGSTOP"])
+def test_ctrl_z_works_for_a_program_that_reads_the_key_and_stops_itself(box, terminal, signal_name):
+    box.write("ws/editor.py", f"""import os, signal, tty
+tty.setraw(0)
+os.write(1, b"ready")
+assert os.read(0, 1) == b"\\x1a"
+os.write(1, b" tidied\\r\\n")
+os.kill(0, signal.{signal_name})
+os.write(1, b"redrawn")""")
+    terminal.type(f"{box.programs}/sbx-run -t --cpus 0 --workspace ws {PYTHON} editor.py", "Enter")
+    terminal.shows("ready")
+    terminal.type("C-z")
+    terminal.shows("\nouter:")
+    assert "ready tidied\n" in terminal.tmux("capture-pane", "-p") and "redrawn" not in terminal.tmux("capture-pane", "-p")
+    terminal.type("fg", "Enter")
+    terminal.shows("redrawn")
+
+
+def test_an_editor_is_suspended_and_redrawn(box, terminal):
+    need("vi")
+    box.write("ws/note", "some words\n")
+    terminal.type(f"stty -g > before; {box.programs}/sbx-run -t --workspace ws vi note", "Enter")
+    terminal.shows("some words")
+    suspend(terminal, 1)
+    terminal.type("fg", "Enter")
+    terminal.shows("some words")
+    terminal.type("dw:wq", "Enter")
+    assert eventually(lambda: (box.ws / "note").read_text() == "words\n")
+
+
+def test_a_job_whose_output_is_lost_is_hung_up(box, terminal):
+    terminal.type(f"{box.programs}/sbx-run -t sh -c 'echo a; while :; do sleep 1; done' > /dev/full; echo status $?", "Enter")
+    terminal.shows("status 125")
+
+
+def test_a_command_cannot_stop_its_callers_job_without_the_key(box, terminal):
+    terminal.type(f"{box.programs}/sbx-run -t sh -c 'kill -TSTP 0; exit 7'; echo status $?", "Enter")
+    terminal.shows("status 7")
+
+
+def test_ctrl_z_is_passed_over_where_no_shell_could_resume(box):
+    terminal = Terminal(box, f"{box.programs}/sbx-run -t sh -c 'echo ready; while read -r a; do echo got $a; done'")
+    try:
+        terminal.shows("ready")
+        terminal.type("C-z")
+        terminal.shows("^Z")
+        terminal.type("word", "Enter")
+        terminal.shows("got word")
+    finally:
+        terminal.tmux("kill-server")
+
+
 def test_full_screen_programs_work(box, terminal):
     need("vi", "less")
     run = f"{box.programs}/sbx-run -t --workspace ws"

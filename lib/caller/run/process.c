@@ -25,6 +25,7 @@ sbx_process *process_new(struct sandbox *sandbox)
                              .events = -1,
                              .keeper_pidfd = -1,
                              .new_shell_state = -1,
+                             .suspension = SUSPENSION_NONE,
                              .input = {.writer = -1, .reader = -1},
                              .outputs = {-1, -1}};
     return process;
@@ -96,6 +97,7 @@ static void read_outputs(sbx_process *process)
 static void begin_draining(sbx_process *process)
 {
     input_close(&process->input, process->events);
+    suspension_close(&process->suspension, process->events);
     shutdown(process->keeper.fd, SHUT_RDWR);
     process->state = PROCESS_DRAINING;
 }
@@ -115,8 +117,33 @@ static void take_result(sbx_process *process, const struct message *message)
         ending_lose_keeper(process);
 }
 
-/* The keeper sends any number of violations, and then the result. Returns true after a violation.
- */
+static int send_order(sbx_process *process, uint32_t type, int signal)
+{
+    struct order order = {.signal = signal};
+    struct outgoing message = {.type = type, .data = &order, .size = sizeof order};
+    if (process->state != PROCESS_RUNNING)
+        return 0;
+    /* A socket that is writable takes so short a message at once. */
+    if (!fd_ready(process->keeper.fd, POLLOUT, 0))
+        return fail_with(EAGAIN);
+    return channel_send_blocking(&process->keeper, &message);
+}
+
+static void resume_if_in_foreground(sbx_process *process)
+{
+    if (suspension_step(&process->suspension, process->events))
+        (void)send_order(process, MSG_RESUME, 0);
+}
+
+/* The command goes on when the caller does: with the terminal after `fg`, without it after `bg`. */
+static void take_suspension(sbx_process *process, struct message *message)
+{
+    suspension_begin(&process->suspension, message_take_fd(message), process->events);
+    resume_if_in_foreground(process);
+    (void)send_order(process, MSG_SIGNAL, SIGCONT);
+}
+
+/* The result is the keeper's last message. Returns true after any other. */
 static bool hear_one_message(sbx_process *process)
 {
     cleanup_message struct message message = {0};
@@ -125,6 +152,10 @@ static bool hear_one_message(sbx_process *process)
         return false;
     if (received > 0 && message.type == MSG_VIOLATION) {
         take_violation(process, &message);
+        return true;
+    }
+    if (received > 0 && message.type == MSG_SUSPENDED) {
+        take_suspension(process, &message);
         return true;
     }
     if (received > 0)
@@ -181,6 +212,7 @@ static const sbx_report *step(sbx_process *process, bool may_wait)
         (void)worker_idle(&process->worker);
         input_feed(&process->input, process->events);
         read_outputs(process);
+        resume_if_in_foreground(process);
         hear_keeper(process);
     }
     if (process->state == PROCESS_DRAINING) {
@@ -210,18 +242,6 @@ const sbx_report *sbx_process_wait(sbx_process *process)
 int sbx_process_fd(const sbx_process *process)
 {
     return process->events;
-}
-
-static int send_order(sbx_process *process, uint32_t type, int signal)
-{
-    struct order order = {.signal = signal};
-    struct outgoing message = {.type = type, .data = &order, .size = sizeof order};
-    if (process->state != PROCESS_RUNNING)
-        return 0;
-    /* A socket that is writable takes so short a message at once. */
-    if (!fd_ready(process->keeper.fd, POLLOUT, 0))
-        return fail_with(EAGAIN);
-    return channel_send_blocking(&process->keeper, &message);
 }
 
 int sbx_process_signal(sbx_process *process, int signal, sbx_error **err)

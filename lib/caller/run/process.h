@@ -5,6 +5,7 @@
 #include "caller/run/capture.h"
 #include "caller/run/input.h"
 #include "caller/run/sandbox_handle.h"
+#include "caller/run/suspension.h"
 #include "common/base/worker.h"
 
 enum process_state {
@@ -35,6 +36,7 @@ struct sbx_process {
     int new_shell_state; /* The file to which a session's script writes its state, or -1. */
     strings notes;       /* For the report, from before the start. */
 
+    struct suspension suspension;
     struct input input;
     int outputs[OUTPUT_COUNT]; /* The pipes to read, or -1. */
     struct capture captures[OUTPUT_COUNT];

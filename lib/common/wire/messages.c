@@ -17,6 +17,7 @@ void launch_codec(struct codec *codec, void *structure)
     codec_value(codec, launch->cpu_time);
     codec_value(codec, launch->terminal);
     codec_value(codec, launch->follow_violations);
+    codec_value(codec, launch->is_job);
     codec_value(codec, launch->rows);
     codec_value(codec, launch->columns);
     codec_strings(codec, &launch->read_only);

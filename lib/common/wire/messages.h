@@ -27,9 +27,11 @@ enum message_type {
     MSG_ENTER,   /* Before the plan: the lock and namespaces of a shared overlay. */
     MSG_NETWORK, /* After it: the upstream proxy's settings in a file, then published sockets. */
     MSG_OVERLAY, /* Instead of it: struct overlay_request. The answer is MSG_READY, with fds. */
+    MSG_RESUME,  /* After MSG_SUSPENDED: the keeper may take the terminal again. */
 
     /* Keeper to caller. */
     MSG_VIOLATION, /* struct violation. */
+    MSG_SUSPENDED, /* Ctrl-Z has stopped the command. The caller's terminal comes with it. */
     MSG_RESULT,    /* struct result. */
 
     /* Keeper to init. */
@@ -44,6 +46,7 @@ enum message_type {
     MSG_LISTENER, /* The listener of a filter that init itself loaded. */
     MSG_STARTED,  /* struct event, with the listener and the terminal if there are any. */
     MSG_EXITED,   /* struct event. */
+    MSG_STOPPED,  /* struct event, for a command that is a job. */
     MSG_REFUSED,  /* struct event, then a message: the command did not start. */
     MSG_ENDED,  /* Instead of those two, for a guest: struct event, then a checked struct result. */
     MSG_CLEARED /* struct event: its processes are gone. A guest adds notes: tiers/guest/bridge.h.
@@ -64,6 +67,7 @@ struct launch {
     VEC(struct passed_fd) fds;
     uint64_t timeout, cpu_time;
     bool terminal, follow_violations;
+    bool is_job; /* From the keeper: init leads the terminal's session, so that Ctrl-Z works. */
     uint16_t rows, columns;
     strings read_only; /* From the keeper: the protected files, inside. */
     strings hidden;    /* In a session: the plan's, as it stands for this command. May be empty. */

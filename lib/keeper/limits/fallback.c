@@ -165,13 +165,38 @@ static void enforce_processes(struct limiter *limiter, const process_list *tree)
         limiter->usage.pids_refusals++;
 }
 
+/* A process that is stopped cannot take the SIGTSTP of Ctrl-Z, which stays pending. */
+static bool awaits_suspension(const struct process_facts *process)
+{
+    static const char key[] = "\nShdPnd:";
+    char path[32];
+    char status[4096];
+    snprintf(path, sizeof path, "/proc/%d/status", process->pid);
+    if (file_read_short(AT_FDCWD, path, status, sizeof status) < 0)
+        return false;
+    const char *line = strstr(status, key);
+    if (!line)
+        return false;
+    uint64_t pending = strtoull(line + strlen(key), NULL, 16);
+    return pending & (UINT64_C(1) << (SIGTSTP - 1));
+}
+
+/* SIGCONT discards a pending SIGTSTP, so that is sent again. */
+static void let_go_on(const struct process_facts *process)
+{
+    bool suspends = awaits_suspension(process);
+    process_signal_listed(process, SIGCONT);
+    if (suspends)
+        process_signal_listed(process, SIGTSTP);
+}
+
 /* Children go on before their parents, so that no shell sees a job stop. */
 static void resume(struct watchdog *watchdog)
 {
     process_list *stopped = &watchdog->stopped;
     while (stopped->count) {
         stopped->count--;
-        process_signal_listed(&stopped->items[stopped->count], SIGCONT);
+        let_go_on(&stopped->items[stopped->count]);
     }
     arena_free(&watchdog->stopped_arena);
 }
@@ -236,6 +261,8 @@ static void enforce_cpu(struct limiter *limiter, const process_list *tree, uint6
     watchdog->credit += (int64_t)earned - (int64_t)spent;
     if (watchdog->credit > (int64_t)quota || !quota)
         watchdog->credit = (int64_t)quota;
+    if (watchdog->credit < 0 || watchdog->stopped.count)
+        limiter->throttled_at = now;
     if (watchdog->credit >= 0)
         resume(watchdog);
     else

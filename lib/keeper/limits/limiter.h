@@ -38,9 +38,10 @@ struct limiter {
     short alarm_events;
     /* If init has been the only process since the last command ended, no search is needed. */
     bool init_alone;
-    uint64_t cpu_so_far; /* The total CPU time when that command ended. */
-    bool wants_ticks;    /* The fallback has processes to watch. */
-    bool paused_quota;   /* The CPU limit is lifted, so that killed processes can die. */
+    uint64_t cpu_so_far;   /* The total CPU time when that command ended. */
+    bool wants_ticks;      /* The fallback has processes to watch. */
+    bool paused_quota;     /* The CPU limit is lifted, so that killed processes can die. */
+    uint64_t throttled_at; /* When the fallback last held processes stopped, or 0. */
     struct usage usage;
     struct cpu_accounts accounts; /* Kept by the fallback, and wherever `command_of` is set. */
     struct watchdog *watchdog;    /* Only the fallback has one. */
