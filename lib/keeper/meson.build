@@ -16,6 +16,7 @@ keeper_sources = files(
   'limits/cgroup2.c',
   'limits/cpu_accounts.c',
   'limits/fallback.c',
+  'limits/fallback_view.c',
   'limits/groups.c',
   'limits/limiter.c',
   'limits/limiter_queries.c',

@@ -53,6 +53,13 @@ def test_memory(me):  # noqa: F811
     cell(1, "137 `oom` in all three; 8 GiB reserved")
 
 
+def test_the_limit_is_where_the_jvm_looks(me):  # noqa: F811
+    """The JVM wants a cgroup file system in the mount table, and under v2 also at this path."""
+    out = me.ok("cd /sys/fs/cgroup; grep -c ' - cgroup' /proc/self/mountinfo; stat -f -c %T .;"
+                "cat memory.max 2>/dev/null || cat memory/memory.limit_in_bytes", "--memory", "100m").split()
+    assert int(out[0]) > 0 and out[1:] == ["tmpfs" if EXPECTED == "cgroup1" else "cgroup2fs", str(100 << 20)]
+
+
 def test_cpu(me):  # noqa: F811
     report = probe(me, "spin", 4, 5, flags=["--cpus", "0.5"]).report
     # cpu_ms has the sandbox's set-up in it and wall_ms has not. Under emulation, that shows.

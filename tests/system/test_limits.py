@@ -119,4 +119,30 @@ def test_node_and_the_jvm_size_themselves(box):
     assert node.stdout.split() == [str(512 << 20), "1"]
     java = box.run("java", "-XX:+PrintFlagsFinal", "-version")
     heap = int(java.stdout.split(" MaxHeapSize")[1].split()[1])
-    assert java.returncode == 0 and (heap <= 256 << 20 or java.report["enforcement"] == "fallback")
+    assert java.returncode == 0 and heap == 128 << 20
+
+
+LIVE_HEAP = """public class Live {
+    public static void main(String[] words) {
+        byte[][] live = new byte[700 * 16][];
+        for (int i = 0; i < 2 * live.length; i++)
+            live[i % live.length] = new byte[65536];
+        System.out.println(Runtime.getRuntime().maxMemory() >> 20);
+    }
+}"""
+
+
+@pytest.mark.skipif(IN_GUEST, reason="the guest has no JVM")
+@pytest.mark.parametrize("box", ["user"], indirect=True)
+def test_java_keeps_700_mib_alive_within_a_quarter_of_the_limit(box):
+    need("javac")
+    box.write("ws/Live.java", LIVE_HEAP)
+    done = box.run("--preset", "build", "--memory", "3584m", "--workspace", "ws", "java", "Live.java")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert 800 < int(done.stdout) <= 3584 / 4
+
+
+def test_the_memory_limit_shows_and_cannot_be_changed(box):
+    script = """cd /sys/fs/cgroup; file=$(ls memory/memory.limit_in_bytes memory.max 2>/dev/null | head -n 1)
+        echo 1 > $file || echo refused; cat $file"""
+    assert box.ok(script, "--memory", "100m") == f"refused\n{100 << 20}\n"

@@ -101,7 +101,7 @@ struct ready {
 
 /* What init must do so that the limits hold and runtimes can see them. */
 struct limits_inside {
-    mount_list view;
+    mount_list view;         /* A relative source starts at the new root. */
     uint64_t process_rlimit; /* For RLIMIT_NPROC, or 0. */
 };
 

@@ -6,10 +6,9 @@
  */
 #include "common/base/clock.h"
 #include "common/base/file.h"
+#include "keeper/limits/fallback_view.h"
 #include "keeper/limits/limiter.h"
 #include "keeper/limits/memory_use.h"
-
-#include <inttypes.h>
 
 /* A search of all descriptors is slow, so searches start this many times their length apart. */
 enum { FILE_SEARCH_SPACING = 50 };
@@ -59,22 +58,6 @@ static uint64_t process_rlimit(const struct limiter *limiter)
     return limiter_pids(limiter) + limiter->plan->kernel.processes_withheld;
 }
 
-static void show_file(struct limiter *limiter, const char *target, const char *text)
-{
-    *vec_push(limiter->arena, &limiter->inside.view) =
-        (struct mount){.kind = MOUNT_FILE, .flags = MOUNT_OPTIONAL, .target = target, .text = text};
-}
-
-/* Node sizes its heap by these files, without checking what file system they are on. */
-static void show_memory_limit(struct limiter *limiter)
-{
-    const char *bytes = arena_printf(limiter->arena, "%" PRIu64 "\n", limiter->plan->limits.memory);
-    show_file(limiter, "/sys/fs/cgroup/memory.max", bytes);
-    show_file(limiter, "/sys/fs/cgroup/memory.high", "max\n");
-    show_file(limiter, "/sys/fs/cgroup/memory/memory.limit_in_bytes", bytes);
-    show_file(limiter, "/sys/fs/cgroup/memory/memory.soft_limit_in_bytes", bytes);
-}
-
 static int configure(struct limiter *limiter, sbx_error **err)
 {
     limiter->watchdog = arena_alloc(limiter->arena, sizeof *limiter->watchdog);
@@ -83,7 +66,7 @@ static int configure(struct limiter *limiter, sbx_error **err)
     if (limiter->plan->limits.pids)
         limiter->inside.process_rlimit = process_rlimit(limiter);
     if (limiter->plan->limits.memory)
-        show_memory_limit(limiter);
+        fallback_show_memory_limit(limiter);
     return 0;
 }
 

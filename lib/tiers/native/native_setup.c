@@ -4,6 +4,7 @@
 #include "init/cpus.h"
 #include "init/guards.h"
 #include "init/loopback.h"
+#include "init/mount_api.h"
 #include "init/new_root.h"
 #include "init/privileges.h"
 #include "init/userns.h"
@@ -39,6 +40,15 @@ static int take_identity(struct inside *inside, sbx_error **err)
     return 0;
 }
 
+/* A mount of the limits' view may have a part of the new root as its source. */
+static int allow_relative_sources(const struct root *root)
+{
+    struct mount_attr bindable = {.propagation = MS_PRIVATE};
+    if (fchdir(root->fd) < 0)
+        return -1;
+    return mount_setattr(root->fd, "", AT_EMPTY_PATH, &bindable, sizeof bindable);
+}
+
 static int enter_limits(struct inside *inside, struct root *root, sbx_error **err)
 {
     struct limits_inside limits = {0};
@@ -54,6 +64,8 @@ static int enter_limits(struct inside *inside, struct root *root, sbx_error **er
                            .flags = MOUNT_OPTIONAL,
                            .target = "/sys/devices/system/cpu/online",
                            .text = online};
+    if (!inside->plan->kernel.old_mount_api && allow_relative_sources(root) < 0)
+        return fail_errno(err, "cannot prepare the view of the limits");
     each (mount, limits.view)
         if (root_add(root, mount, err) < 0)
             return -1;
