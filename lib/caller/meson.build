@@ -78,6 +78,7 @@ caller_sources = files(
   'plan/uses.c',
   'plan/variables.c',
   'policy/command_line.c',
+  'policy/docker_mounts.c',
   'policy/options.c',
   'policy/policy.c',
   'policy/policy_file.c',
@@ -109,6 +110,7 @@ caller_sources = files(
   'run/keeper_process.c',
   'run/launch.c',
   'run/library.c',
+  'run/named_volumes.c',
   'run/pool.c',
   'run/prelude.c',
   'run/process.c',
@@ -121,6 +123,7 @@ caller_sources = files(
   'run/spares.c',
   'run/start.c',
   'run/start_message.c',
+  'run/suspension.c',
 )
 
 # The built-in filters are compiled now, so that no run pays for them.

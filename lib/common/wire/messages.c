@@ -17,6 +17,7 @@ void launch_codec(struct codec *codec, void *structure)
     codec_value(codec, launch->cpu_time);
     codec_value(codec, launch->terminal);
     codec_value(codec, launch->follow_violations);
+    codec_value(codec, launch->is_job);
     codec_value(codec, launch->rows);
     codec_value(codec, launch->columns);
     codec_strings(codec, &launch->read_only);
@@ -33,7 +34,7 @@ void limits_inside_codec(struct codec *codec, void *structure)
 void overlay_request_codec(struct codec *codec, void *structure)
 {
     struct overlay_request *request = structure;
-    codec_value(codec, request->identity);
+    identity_codec(codec, &request->identity);
     codec_text(codec, &request->workspace);
     codec_text(codec, &request->changes);
 }

@@ -6,10 +6,9 @@
  */
 #include "common/base/clock.h"
 #include "common/base/file.h"
+#include "keeper/limits/fallback_view.h"
 #include "keeper/limits/limiter.h"
 #include "keeper/limits/memory_use.h"
-
-#include <inttypes.h>
 
 /* A search of all descriptors is slow, so searches start this many times their length apart. */
 enum { FILE_SEARCH_SPACING = 50 };
@@ -59,22 +58,6 @@ static uint64_t process_rlimit(const struct limiter *limiter)
     return limiter_pids(limiter) + limiter->plan->kernel.processes_withheld;
 }
 
-static void show_file(struct limiter *limiter, const char *target, const char *text)
-{
-    *vec_push(limiter->arena, &limiter->inside.view) =
-        (struct mount){.kind = MOUNT_FILE, .flags = MOUNT_OPTIONAL, .target = target, .text = text};
-}
-
-/* Node sizes its heap by these files, without checking what file system they are on. */
-static void show_memory_limit(struct limiter *limiter)
-{
-    const char *bytes = arena_printf(limiter->arena, "%" PRIu64 "\n", limiter->plan->limits.memory);
-    show_file(limiter, "/sys/fs/cgroup/memory.max", bytes);
-    show_file(limiter, "/sys/fs/cgroup/memory.high", "max\n");
-    show_file(limiter, "/sys/fs/cgroup/memory/memory.limit_in_bytes", bytes);
-    show_file(limiter, "/sys/fs/cgroup/memory/memory.soft_limit_in_bytes", bytes);
-}
-
 static int configure(struct limiter *limiter, sbx_error **err)
 {
     limiter->watchdog = arena_alloc(limiter->arena, sizeof *limiter->watchdog);
@@ -83,7 +66,7 @@ static int configure(struct limiter *limiter, sbx_error **err)
     if (limiter->plan->limits.pids)
         limiter->inside.process_rlimit = process_rlimit(limiter);
     if (limiter->plan->limits.memory)
-        show_memory_limit(limiter);
+        fallback_show_memory_limit(limiter);
     return 0;
 }
 
@@ -165,13 +148,38 @@ static void enforce_processes(struct limiter *limiter, const process_list *tree)
         limiter->usage.pids_refusals++;
 }
 
+/* A process that is stopped cannot take the SIGTSTP of Ctrl-Z, which stays pending. */
+static bool awaits_suspension(const struct process_facts *process)
+{
+    static const char key[] = "\nShdPnd:";
+    char path[32];
+    char status[4096];
+    snprintf(path, sizeof path, "/proc/%d/status", process->pid);
+    if (file_read_short(AT_FDCWD, path, status, sizeof status) < 0)
+        return false;
+    const char *line = strstr(status, key);
+    if (!line)
+        return false;
+    uint64_t pending = strtoull(line + strlen(key), NULL, 16);
+    return pending & (UINT64_C(1) << (SIGTSTP - 1));
+}
+
+/* SIGCONT discards a pending SIGTSTP, so that is sent again. */
+static void let_go_on(const struct process_facts *process)
+{
+    bool suspends = awaits_suspension(process);
+    process_signal_listed(process, SIGCONT);
+    if (suspends)
+        process_signal_listed(process, SIGTSTP);
+}
+
 /* Children go on before their parents, so that no shell sees a job stop. */
 static void resume(struct watchdog *watchdog)
 {
     process_list *stopped = &watchdog->stopped;
     while (stopped->count) {
         stopped->count--;
-        process_signal_listed(&stopped->items[stopped->count], SIGCONT);
+        let_go_on(&stopped->items[stopped->count]);
     }
     arena_free(&watchdog->stopped_arena);
 }
@@ -236,6 +244,8 @@ static void enforce_cpu(struct limiter *limiter, const process_list *tree, uint6
     watchdog->credit += (int64_t)earned - (int64_t)spent;
     if (watchdog->credit > (int64_t)quota || !quota)
         watchdog->credit = (int64_t)quota;
+    if (watchdog->credit < 0 || watchdog->stopped.count)
+        limiter->throttled_at = now;
     if (watchdog->credit >= 0)
         resume(watchdog);
     else
