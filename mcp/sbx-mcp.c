@@ -41,6 +41,9 @@ static const char *policy_conflict(const sbx_policy *policy, bool wrapping)
     /* A terminal would echo the client's messages and change the ends of lines. */
     if (wrapping && json_object_get_boolean(json_member(parsed, "tty")))
         return "a wrapped server cannot have --tty";
+    if (!wrapping && member_text(parsed, "learn"))
+        return "--learn is for a wrapped server, since a model could steer what is learned (try the "
+               "command with sbx-run --learn)";
     return NULL;
 }
 

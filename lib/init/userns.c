@@ -60,8 +60,20 @@ static bool may_be_a_denial(int code)
     }
 }
 
+/* Only the first user namespace maps every id. */
+static bool is_in_a_user_namespace(void)
+{
+    char map[128];
+    if (file_read_short(AT_FDCWD, "/proc/self/uid_map", map, sizeof map) < 0)
+        return false;
+    return strstr(map, "4294967295") == NULL;
+}
+
 static const char *cause_of_denial(struct arena *arena, const struct identity *identity, int code)
 {
+    if (setting_is("user/max_user_namespaces", "0\n") && is_in_a_user_namespace())
+        return "the sandbox around this one has set user.max_user_namespaces to 0: if that is sbx, "
+               "give it --security-opt nesting";
     if (setting_is("user/max_user_namespaces", "0\n"))
         return "user namespaces are turned off: set the sysctl user.max_user_namespaces above 0";
     if (code == ENOSPC)

@@ -121,13 +121,31 @@ static void hint_any_end(const struct hinter *hinter)
         hint_protected(hinter);
 }
 
+/* A program that could not make its namespace runs into more, and one option lifts all of that. */
+static void hint_violations(const struct hinter *hinter)
+{
+    const violation_list *violations = &hinter->result->violations;
+    bool needs_nesting = false;
+    each (violation, *violations)
+        if (violation_needs_nesting(violation) && tier_table[hinter->plan->tier]->can_nest)
+            needs_nesting = true;
+    size_t shown = 0;
+    each (violation, *violations) {
+        if (needs_nesting && violation_follows_nesting(violation))
+            continue;
+        add_hint(hinter, "%s", blocked(hinter, violation));
+        shown++;
+        if (shown == VIOLATIONS_SHOWN)
+            return;
+    }
+}
+
 static void hint_failure(const struct hinter *hinter)
 {
     const struct result *result = hinter->result;
     if (hint_ping(hinter))
         return;
-    for (size_t i = 0; i < smaller(result->violations.count, VIOLATIONS_SHOWN); i++)
-        add_hint(hinter, "%s", blocked(hinter, &result->violations.items[i]));
+    hint_violations(hinter);
     hint_processes(hinter);
     if (!hint_nesting(hinter))
         hint_full(hinter);

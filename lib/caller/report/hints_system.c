@@ -73,6 +73,8 @@ bool hint_nesting(const struct hinter *hinter)
                  "as with bwrap --unshare-user --unshare-pid)");
     else if (!plan->nesting.is_allowed && tier_table[plan->tier]->can_nest)
         add_hint(hinter, NEEDS_NESTING);
+    else
+        return false;
     return true;
 }
 

@@ -22,5 +22,7 @@ const char *violation_host_to_allow(struct arena *arena, const struct violation 
 bool port_may_be_suggested(uint16_t port);
 #define NEEDS_NESTING "a program that brings a sandbox of its own needs --security-opt nesting"
 bool violation_needs_nesting(const struct violation *violation);
+/* Whether it is one of the other calls that --security-opt nesting allows. */
+bool violation_follows_nesting(const struct violation *violation);
 /* "connect to 198.51.100.7:80" and the like. */
 const char *violation_describe(struct arena *arena, const struct violation *violation);

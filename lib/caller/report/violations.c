@@ -84,6 +84,13 @@ bool violation_needs_nesting(const struct violation *violation)
     return index_of(WORDS("clone", "unshare"), violation->syscall) >= 0;
 }
 
+bool violation_follows_nesting(const struct violation *violation)
+{
+    return index_of(WORDS("chroot", "fsopen", "fspick", "mount", "mount_setattr", "move_mount",
+                          "open_tree", "pivot_root", "sethostname", "setns", "umount2"),
+                    violation->syscall) >= 0;
+}
+
 static const char *remedy_for_destination(struct arena *arena, const struct violation *violation)
 {
     if (!may_suggest(arena, violation))

@@ -41,7 +41,7 @@ static int adapt_plan(struct planner *planner)
         return 0;
     plan->guards = GUARDS_BY_KEEPER;
     plan->init.hands_over_namespaces = true;
-    if (has_project && resolved_has_stand_ins(planner->resolved))
+    if (has_project && planner->resolved->settings.protection != PROTECTION_READ_ONLY)
         add_stand_ins(planner);
     return 0;
 }
