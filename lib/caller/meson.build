@@ -91,6 +91,7 @@ caller_sources = files(
   'report/hints_system.c',
   'report/learned_paths.c',
   'report/learning.c',
+  'report/login_signs.c',
   'report/matcher.c',
   'report/record_file.c',
   'report/record_write.c',

@@ -48,7 +48,8 @@ static int spot_open(struct spot *spot, const char *path)
 /* The next two mount over a spot. They fall back on mount(2) where the kernel has nothing else. */
 static int cover(const struct spot *spot, int source, unsigned attributes)
 {
-    cleanup_fd int tree = tree_clone(source, "", true, attributes);
+    /* gVisor holds on to the mounts that this covers, so later guards must still reach those. */
+    cleanup_fd int tree = tree_clone_as_peer(source, attributes);
     if (tree >= 0)
         return tree_attach(tree, spot->fd, "");
     if (errno != ENOSYS)

@@ -42,6 +42,18 @@ int tree_clone(int dir, const char *path, bool recursive, unsigned attributes)
     return fd_take(&tree);
 }
 
+int tree_clone_as_peer(int source, unsigned attributes)
+{
+    struct mount_attr change = {.attr_set = attributes};
+    cleanup_fd int tree =
+        open_tree(source, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | path_flags(true));
+    if (tree < 0)
+        return -1;
+    if (mount_setattr(tree, "", path_flags(true), &change, sizeof change) < 0)
+        return -1;
+    return fd_take(&tree);
+}
+
 int tree_clone_exactly(const char *path, bool recursive, unsigned attributes)
 {
     cleanup_fd int source = open_resolved(AT_FDCWD, path, O_PATH, RESOLVE_NO_SYMLINKS);

@@ -8,6 +8,8 @@
 unsigned mount_attributes(unsigned flags);
 /* A detached, private copy of the tree at `dir` and `path`, with `attributes` added throughout. */
 int tree_clone(int dir, const char *path, bool recursive, unsigned attributes);
+/* A copy of a tree in the sandbox. What is later mounted in it appears in the original's peers. */
+int tree_clone_as_peer(int source, unsigned attributes);
 /* The same for a path of the host that the plan resolved: a link swapped in since is an error. */
 int tree_clone_exactly(const char *path, bool recursive, unsigned attributes);
 int tree_restrict(int tree, bool recursive, unsigned attributes);

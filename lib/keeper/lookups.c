@@ -1,5 +1,4 @@
-/* For --learn: notes the paths that a command's calls are about to fail on, and the host's would
- * not. */
+/* For --learn: notes the paths that a command's calls will fail on, though the host has them. */
 #include "common/base/file.h"
 #include "common/base/path.h"
 #include "keeper/keeper.h"
@@ -81,8 +80,13 @@ static void check_path(struct lookup *lookup, enum intent intent)
             check_mount(lookup, fd);
         return;
     }
-    if (errno == ENOENT && !note_if_on_host(lookup, lookup->whole) && lookup->writes)
+    if (errno != ENOENT || note_if_on_host(lookup, lookup->whole))
+        return;
+    if (lookup->writes)
         check_new_file(lookup);
+    /* Every search of the PATH comes by here, and the caller's own PATH may have the program. */
+    else if (equal(path_parent(&lookup->arena, lookup->whole), "/usr/bin"))
+        note(lookup, &lookup->run->result.missing, lookup->whole);
 }
 
 static const struct lookup_shape *find_shape(const char *name)

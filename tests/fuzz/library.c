@@ -4,6 +4,7 @@
 #include "admin/hosts/document.h"
 #include "caller/filter/compile.h"
 #include "caller/images/store.h"
+#include "caller/plan/secret_text.h"
 #include "caller/policy/policy.h"
 #include "caller/policy/recipes.h"
 #include "caller/run/capture.h"
@@ -252,6 +253,20 @@ static void merge_settings(struct arena *arena, const char *data, size_t size)
     (void)git_settings_merge(arena, &(struct settings_merge){old, new, new, NULL});
 }
 
+/* What has passed the screen has lost only comments, and passes it again. */
+static void screen_secrets(struct arena *arena, const char *data)
+{
+    static struct secret_finder finder;
+    if (!finder.is_ready)
+        secret_finder_open(&finder);
+    const char *shown = text_without_secrets(&finder, arena, data);
+    if (!shown)
+        return;
+    require(strlen(shown) <= strlen(data));
+    require(equal(text_without_secrets(&finder, arena, shown), shown));
+    require(!text_without_secrets(&finder, arena, arena_printf(arena, "password = abc\n%s", data)));
+}
+
 /* The smaller formats. */
 static void fuzz_text(const char *data, size_t size)
 {
@@ -263,6 +278,7 @@ static void fuzz_text(const char *data, size_t size)
     edit_document(&arena, &jsonc_format, data);
     edit_document(&arena, &toml_format, data);
     capture_text(data, size);
+    screen_secrets(&arena, data);
     git_config_parse(&arena, data, &(git_settings){0});
     merge_settings(&arena, data, size);
     (void)fields_parse(&arena, &(struct buf){.data = (char *)data, .length = size},

@@ -138,6 +138,7 @@ class Box:
         self.with_probe = ["-v", f"{self.probe}:{self.probe}:ro"]
         self.marker = f"0.{uuid.uuid4().int % 10**12}"
         self.prefix, self.started = [], []
+        self.always = []  # Options for each sbx-run.
 
     def own(self, path):
         if self.uid != os.getuid():
@@ -156,6 +157,8 @@ class Box:
         switch = []
         if self.uid != os.getuid():
             switch = ["setpriv", f"--reuid={self.uid}", f"--regid={self.uid}", "--clear-groups"]
+        if argv[0] == "sbx-run":
+            argv = [argv[0], *self.always, *argv[1:]]
         argv = [self.programs / argv[0] if str(argv[0]).startswith("sbx-") else argv[0], *argv[1:]]
         if "input" not in options:
             options.setdefault("stdin", subprocess.DEVNULL)

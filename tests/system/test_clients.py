@@ -5,7 +5,8 @@ import tomllib
 
 import pytest
 from conftest import SOURCE, need
-from mcp_client import texts
+from host_helpers import in_own_network
+from mcp_client import Client, texts
 
 CLIENTS = SOURCE / "tests/clients"
 MODULES = CLIENTS / "node_modules"
@@ -60,6 +61,57 @@ def test_server_filesystem_answers_the_same_wrapped_and_finds_no_secret(npm):
                     "--workspace", npm.ws, "--", *server)
     assert (wrapped["tools"], wrapped["results"][0]) == (bare["tools"], bare["results"][0])
     assert "SECRET" in str(bare) and "SECRET" not in str(wrapped)
+
+
+def servers(box):
+    """Five servers from npm, each with its arguments and a call that needs what it was given."""
+    memory = box.write("notes/memory.jsonl", '{"type": "entity", "name": "Ada", "entityType": "person", "observations": []}')
+    thought = {"thought": "a", "nextThoughtNeeded": False, "thoughtNumber": 1, "totalThoughts": 1}
+    return {
+        "mcp-server-everything": ([], [], [["get-sum", {"a": 1, "b": 2}]]),
+        "mcp-server-filesystem": ([], [box.ws], [["read_text_file", {"path": str(box.write("ws/file", "text"))}]]),
+        "mcp-server-memory": ([f"MEMORY_FILE_PATH={memory}"], [], [["read_graph", {}]]),
+        "mcp-server-sequential-thinking": ([], [], [["sequentialthinking", thought]]),
+        "context7-mcp": ([], [], [])}
+
+
+@pytest.mark.parametrize("name", ["mcp-server-everything", "mcp-server-filesystem", "mcp-server-memory", "mcp-server-sequential-thinking", "context7-mcp"])
+def test_learning_reaches_a_working_policy_in_three_rounds(npm, name):
+    in_own_network(npm)
+    variables, arguments, calls = servers(npm)[name]
+    server = ["env", *variables, MODULES / ".bin" / name, *arguments]
+    outside = drive(npm, "v1", calls, *server)
+    policy = npm.write("policy.json", '{"version": 1}')
+    wrapped = [npm.programs / "sbx-mcp", "--policy", policy]
+    for _ in range(3):
+        done = npm.call("node", CLIENTS / "drive.mjs", "v1", json.dumps(calls), *wrapped, "--learn", policy, "--", *server)
+        if "learned --" not in done.stderr:
+            break
+    assert drive(npm, "v1", calls, *wrapped, "--", *server) == outside
+    assert 0 < len(json.loads(policy.read_text())["volume"]) <= 3
+
+
+BROWSE = """
+const browser = await (await import("%s/playwright-core/index.mjs")).chromium.launch({ executablePath: "/usr/bin/chromium", chromiumSandbox: %s });
+const page = await browser.newPage();
+await page.goto("http://localhost:5173");
+await page.click("button");
+await page.screenshot({ path: "page.png" });
+console.log(await page.textContent("button"));
+await browser.close();"""
+
+
+@pytest.mark.parametrize("own_sandbox", ["false", "true"])
+def test_playwright_drives_chromium_against_a_dev_server_in_a_session(npm, own_sandbox):
+    need("chromium", "curl")
+    in_own_network(npm)
+    npm.write("ws/index.html", '<button onclick="this.textContent = 6 * 7">press</button>')
+    npm.write("ws/browse.mjs", BROWSE % (MODULES, own_sandbox))
+    client = Client(npm, "--preset", "build", "--workspace", npm.ws, *SHOWN, *["--security-opt", "nesting"] * (own_sandbox == "true"))
+    session = client.session()
+    client.run("python3 -m http.server 5173 >/dev/null 2>&1 & curl -s --retry 50 --retry-all-errors --retry-delay 1 localhost:5173", session=session)
+    assert texts(client.run("node browse.mjs", session=session))[0] == "42"
+    assert (npm.ws / "page.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_codex_reads_what_setup_wrote(npm):

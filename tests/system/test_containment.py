@@ -14,17 +14,7 @@ import tty
 
 import pytest
 from conftest import BUILD, PYTHON, SANITIZED, SLOWNESS, descendants, eventually, need
-
-
-def in_own_mounts(box, script):
-    """From here on, the box runs everything in a private mount namespace where `script` has run."""
-    if os.getuid() != 0:
-        pytest.skip("not running as root")
-    holder = subprocess.Popen(["unshare", "-m", "sh", "-ec", f"{script}; echo; exec cat"], stdin=-1, stdout=-1, cwd=box.top)
-    box.started.append(holder)
-    assert holder.stdout.readline()
-    box.prefix = ["nsenter", "-m", "-t", holder.pid]
-    return lambda command: subprocess.check_output([*map(str, box.prefix), "sh", "-ec", command], text=True)
+from host_helpers import in_own_mounts
 
 
 def test_no_working_directory_or_descriptor_leads_out(box):

@@ -7,13 +7,14 @@ import pytest
 from mcp_client import Client
 
 MISSING = "cat: {}: No such file or directory"
+POINTER = "if this works outside the sandbox, --learn FILE finds what it lacks inside"
 
 
 def hints(box, line, *flags, **how):
     """The hints for a command that only prints `line` and fails. It touches no path."""
     done = box.run("-e", f"LINE={line}", *flags, "--", "sh", "-c", 'printf "%s\\n" "$LINE" >&2; exit 3', **how)
     assert done.returncode == 3
-    return done.report.get("hints", [])
+    return [hint for hint in done.report.get("hints", []) if hint != POINTER]
 
 
 def make_socket(box, path):
@@ -104,9 +105,9 @@ def test_only_a_real_program_is_offered_from_the_callers_path(box):
 
     def offered(name):
         return " ".join(hints(box, f"sh: 1: {name}: not found", "--workspace", box.ws, env=env))
-    assert f"-v {box.top}/bin/tool:/usr/local/bin/tool:ro" in offered("tool")
+    assert "--toolchain path" in offered("tool")
     assert offered("key") == offered("agent") == offered("helper") == ""
-    assert "-v" not in offered("planted")
+    assert "-v" not in offered("planted") and "--toolchain" not in offered("planted")
 
 
 def test_lifting_is_not_advised_for_sbxs_own_files_or_the_homes(box):

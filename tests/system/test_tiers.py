@@ -159,7 +159,9 @@ def stand_ins(t):
 @case("`--hide`")
 def hidden(t):
     t.box.host("echo SECRET > a.key; echo open > b")
-    return t.sh("cat a.key b", "--workspace", t.box.ws, "--hide", "*.key").stdout, "open\n"
+    # The folder between two mounts is pinned, which must not cut the inner one off from its guards.
+    inner = t.box.write("ws/between/inner/c.key", "SECRET").parent
+    return t.sh(f"cat a.key {inner}/c.key b", "--workspace", t.box.ws, "-v", f"{inner}:{inner}", "--hide", "**/*.key").stdout, "open\n"
 
 
 @case("Your files, variables and listeners are out of reach")

@@ -58,7 +58,7 @@ static int show_node(struct planner *planner, const char *path, bool is_named)
         return 0;
     const struct mount *taken = plan_mount_at(planner->plan, path);
     /* The sandbox has its own /dev/null and terminals. */
-    if (taken && taken->origin == ORIGIN_SBX)
+    if (taken && (equal(taken->target, path) || equal(taken->target, "/dev/pts")))
         return 1;
     if (check_access(planner, path, &node) < 0)
         return -1;

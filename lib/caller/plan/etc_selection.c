@@ -37,7 +37,15 @@ static bool is_installed(struct arena *arena, const char *name)
     return false;
 }
 
-/* As "chromium.d", "manpath.config" and "matplotlibrc" are. */
+static const char *without_version(struct arena *arena, const char *stem)
+{
+    size_t length = strlen(stem);
+    while (length && strchr("-0123456789", stem[length - 1]))
+        length--;
+    return arena_slice(arena, stem, length);
+}
+
+/* As "chromium.d", "manpath.config", "fpc-3.2.2.cfg" and "matplotlibrc" are. */
 static bool is_named_for_software(struct selector *selector, const char *name)
 {
     struct arena *arena = selector->arena;
@@ -45,7 +53,8 @@ static bool is_named_for_software(struct selector *selector, const char *name)
     each (pattern, selector->added)
         if (fnmatch(*pattern, name, 0) == 0)
             return true;
-    if (is_installed(arena, name) || is_installed(arena, stem))
+    if (is_installed(arena, name) || is_installed(arena, stem) ||
+        is_installed(arena, without_version(arena, stem)))
         return true;
     return ends_with(stem, "rc") && is_installed(arena, arena_slice(arena, stem, strlen(stem) - 2));
 }

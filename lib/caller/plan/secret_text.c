@@ -5,7 +5,7 @@
 
 #define LABEL                                                                                      \
     "(passw(or)?d|passphrase|secret|token|credential|(api|access|private|license)[_-]?key|"        \
-    "authorization|[_.]auth|[_.]pw|[_.]pass)s?([_.-]?(id|key|value))?"
+    "authorization|[_.]auth|[_.]pw|[_.]pass|requirepass|masterauth)s?([_.-]?(id|key|value))?"
 /* As in `label = x`, `"label": "x"`, `<label>x` and `name="label" value=`. */
 #define ASSIGNED "[\"']?[ \t]*[=:>][ \t]*[\"']?[^ \t\"'<]|[\"'] value="
 /* A line of just `label x`. */

@@ -5,6 +5,7 @@
  */
 #include "caller/plan/host_program.h"
 #include "caller/report/learning.h"
+#include "caller/report/login_signs.h"
 #include "common/base/file.h"
 #include "common/base/quote.h"
 
@@ -113,7 +114,8 @@ static bool is_hidden_inside(const struct plan *plan, const char *path)
 static void propose(struct path_learner *learner, const char *source, const char *target,
                     const char *missed)
 {
-    if (screen_for_policy(learner->screen, source) && !strchr(target, ':'))
+    if (screen_for_policy(learner->screen, source) && !strchr(target, ':') &&
+        !shows_signs_of_a_login(learner->arena, source))
         *vec_push(learner->arena, &learner->proposals) = (struct proposal){source, target, missed};
     else
         learner->refused++;
@@ -213,12 +215,24 @@ static void learn_program(struct path_learner *learner, const char *name)
     }
     const char *search = text_or(learner->resolved->caller_path, "");
     const char *path = host_program_find(arena, name, search, &(strings){0}, NULL);
-    if (strchr(name, '/') || !path)
+    if (strchr(name, '/') || !path || !screen_program(learner->screen, path))
+        return;
+    const struct mount *mount = plan_mount_at(learner->plan, path);
+    if (mount && mount_shows(mount) && mount->origin != ORIGIN_HOME)
         return;
     add_lesson(learner, "toolchain", "path",
                arena_printf(arena, "%s is on your PATH", quote_word(arena, name)));
     learner->adds_toolchain = true;
     (void)learn_toolchain(learner, path);
+}
+
+static void learn_lookup(struct path_learner *learner, const char *path)
+{
+    bool is_search = equal(path_parent(learner->arena, path), "/usr/bin");
+    if (is_search && access(path, F_OK) < 0)
+        learn_program(learner, path_name(path));
+    else
+        learn_missing(learner, path);
 }
 
 static void learn_unwritable(struct path_learner *learner, const char *path)
@@ -261,7 +275,7 @@ void lessons_from_paths(struct screen *screen, const struct evidence *evidence,
             learn_program(&learner, evidence->argv->items[0]);
         each (path, result->missing)
             if (!is_only_on_the_way(result, *path))
-                learn_missing(&learner, *path);
+                learn_lookup(&learner, *path);
     }
     add_volumes(&learner);
     for (size_t i = 0; i < smaller(result->unwritable.count, 3); i++)
