@@ -42,7 +42,8 @@ static const char *policy_conflict(const sbx_policy *policy, bool wrapping)
     if (wrapping && json_object_get_boolean(json_member(parsed, "tty")))
         return "a wrapped server cannot have --tty";
     if (!wrapping && member_text(parsed, "learn"))
-        return "--learn is for a wrapped server, since a model could steer what is learned (try the "
+        return "--learn is for a wrapped server, since a model could steer what is learned (try "
+               "the "
                "command with sbx-run --learn)";
     return NULL;
 }

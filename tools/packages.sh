@@ -21,6 +21,8 @@ python3-pytest python3-pytest python-pytest
 python3-jsonschema python3-jsonschema python-jsonschema
 python3-yaml python3-pyyaml python-yaml
 python3-venv - -
+python3-matplotlib python3-matplotlib python-matplotlib
+php-cli php-cli php
 procps procps-ng procps-ng
 vim-tiny vim-minimal vim
 busybox-static busybox busybox

@@ -15,9 +15,20 @@ int ruleset_create(struct ruleset *ruleset, unsigned abi)
     return 0;
 }
 
+int ruleset_create_without_files(struct ruleset *ruleset, unsigned abi)
+{
+    *ruleset = (struct ruleset){.fd = -1};
+    if (abi < LANDLOCK_SCOPES)
+        return 0;
+    ruleset->fd = landlock_create_with(abi, 0);
+    if (ruleset->fd < 0)
+        return -1;
+    return 0;
+}
+
 static int add_rule(const struct ruleset *ruleset, int fd, uint64_t rights)
 {
-    if (ruleset->fd < 0)
+    if (ruleset->fd < 0 || !ruleset->handled)
         return 0;
     return landlock_grant(ruleset->fd, fd, rights & ruleset->handled);
 }

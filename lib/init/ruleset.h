@@ -9,6 +9,8 @@ struct ruleset {
 };
 
 int ruleset_create(struct ruleset *ruleset, unsigned abi);
+/* Only for signals and abstract sockets. Any rule for files would forbid every mount. */
+int ruleset_create_without_files(struct ruleset *ruleset, unsigned abi);
 /* Grants at and below `fd` what a mount with these MOUNT_ flags allows. */
 int ruleset_grant(const struct ruleset *ruleset, int fd, unsigned mount_flags);
 /* Lets the command open again, as /dev/stdout, a terminal or device that it was given. */

@@ -32,6 +32,13 @@ static int watch_children(void)
     return signalfd(-1, &child, SFD_CLOEXEC | SFD_NONBLOCK);
 }
 
+static int create_ruleset(struct inside *inside)
+{
+    if (inside->plan->nesting.is_allowed)
+        return ruleset_create_without_files(&inside->ruleset, inside->plan->landlock_abi);
+    return ruleset_create(&inside->ruleset, inside->plan->landlock_abi);
+}
+
 int init_prepare(struct inside *inside, setup_function *setup, sbx_error **err)
 {
     block_signals();
@@ -43,8 +50,7 @@ int init_prepare(struct inside *inside, setup_function *setup, sbx_error **err)
     inside->children = watch_children();
     if (inside->children < 0)
         return fail_errno(err, "cannot watch for the ends of processes");
-    unsigned abi = inside->plan->nesting.is_allowed ? 0 : inside->plan->landlock_abi;
-    if (ruleset_create(&inside->ruleset, abi) < 0)
+    if (create_ruleset(inside) < 0)
         return fail_errno(err, "cannot make the Landlock rules");
     if (setup(inside, err) < 0)
         return -1;

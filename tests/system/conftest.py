@@ -32,8 +32,8 @@ def pytest_collection_modifyitems(items):
 
     Somebody who is not root may get cgroups from systemd, so for them only the root cases are marked, which skip.
     """
-    files = ("test_backups", "test_copy_back", "test_cow", "test_git_settings", "test_globs", "test_hints", "test_host_programs", "test_messages",
-             "test_git_differential", "test_planted", "test_protected", "test_records", "test_secrets", "test_session_state",
+    files = ("test_backups", "test_callers_path", "test_copy_back", "test_cow", "test_git_settings", "test_globs", "test_hints", "test_host_programs", "test_messages",
+             "test_git_differential", "test_learn", "test_nesting", "test_planted", "test_protected", "test_records", "test_secrets", "test_session_state",
              "test_stalls", "test_streams", "test_workspace", "test_wrap")
     who = "user" if os.getuid() == 0 else "root"
     for item in items:
@@ -123,6 +123,7 @@ def programs():
 
 class Box:
     """One user, with a home and a workspace."""
+    nests = False  # Whether test_nesting.py gives each run --security-opt nesting.
 
     def __init__(self, programs, uid):
         self.programs, self.uid = programs, uid
@@ -138,7 +139,6 @@ class Box:
         self.with_probe = ["-v", f"{self.probe}:{self.probe}:ro"]
         self.marker = f"0.{uuid.uuid4().int % 10**12}"
         self.prefix, self.started = [], []
-        self.always = []  # Options for each sbx-run.
 
     def own(self, path):
         if self.uid != os.getuid():
@@ -157,8 +157,6 @@ class Box:
         switch = []
         if self.uid != os.getuid():
             switch = ["setpriv", f"--reuid={self.uid}", f"--regid={self.uid}", "--clear-groups"]
-        if argv[0] == "sbx-run":
-            argv = [argv[0], *self.always, *argv[1:]]
         argv = [self.programs / argv[0] if str(argv[0]).startswith("sbx-") else argv[0], *argv[1:]]
         if "input" not in options:
             options.setdefault("stdin", subprocess.DEVNULL)

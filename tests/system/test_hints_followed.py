@@ -10,6 +10,8 @@ THREADS = f"{PYTHON} -c 'import threading, time; [threading.Thread(target=time.s
 # The script, its options, the words that the hint must have, and what the user puts in place of a word in capitals.
 CASES = {
     "memory": (f"exec {PYTHON} -c 'import time; a = b\"x\" * (100 << 20); time.sleep(0.5)'", "--memory 48m", "--memory", "--memory 256m"),
+    "java": ("echo 'class A {{ static byte[] a = new byte[150 << 20]; public static void main(String[] b) {{}} }}' > A.java; java A.java",
+             "--cpus 0", "--memory", "--memory 2g"),
     "processes": (THREADS, "--pids-limit 20", "--pids-limit", "--pids-limit 100"),
     "time": ("sleep 0.3", "--timeout 0.1", "--timeout", "--timeout 60"),
     "full": ("head -c 3M /dev/zero > /tmp/a", "--tmpfs /tmp:size=1m", "--tmpfs /tmp:size=SIZE", "--tmpfs /tmp:size=8m"),
@@ -37,8 +39,7 @@ def only_hint(done):
 
 @pytest.mark.parametrize("name", CASES)
 def test_the_option_in_a_hint_makes_the_command_succeed(box, name):
-    if name == "bwrap":
-        need("bwrap")
+    need(*{"bwrap": ["bwrap"], "java": ["javac"]}.get(name, []))
     for path in ("data/table", "ws/.envrc", "home/bin/tool", "home/.cargo/bin/crate"):
         box.write(path, "#!/bin/sh\n", 0o755)
     box.env["PATH"] += f":{box.home}/bin:{box.home}/.cargo/bin"

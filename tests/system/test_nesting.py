@@ -3,25 +3,41 @@ import os
 import struct
 
 import pytest
+import test_containment
 import test_walls
-from conftest import PYTHON, need
-from test_containment import *  # noqa: F401, F403
+from conftest import PYTHON, Box, need
 
 NESTING = ["--security-opt", "nesting"]
 INNER = "unshare -Urm"
 
-# What nesting changes on purpose, and what has nothing to do with it.
-LEFT_OUT = {"test_no_nested_user_namespace_even_without_a_filter", "test_a_host_that_denies_user_namespaces_is_told_both_fixes",
-            "test_other_entries_are_no_way_around"}
-globals().update({name: test for name, test in vars(test_walls).items()
-                  if name.startswith("test_") and name not in LEFT_OUT and "landlock_tier" not in name})
-del test_the_build_is_hardened  # noqa: F821
+# Nesting allows these on purpose, or they have nothing to do with it. What counts of cgroups is tested below.
+LEFT_OUT = ("test_no_nested_user_namespace", "test_a_host_that_denies", "test_other_entries", "test_the_landlock_tier", "test_the_build_is",
+            "test_roots_command", "test_no_process_leaves_its_cgroup", "test_nothing_in_proc_or_sys", "test_the_result_comes_only")
+ALLOWED_CALLS = ("unshare", "clone", "mount", "setns")
+globals().update({name: test for module in (test_containment, test_walls) for name, test in vars(module).items()
+                  if name.startswith("test_") and not name.startswith(LEFT_OUT)})
 
 
 @pytest.fixture(autouse=True)
-def nesting(request):
-    for name in {"box", "me", "root"} & set(request.fixturenames):
-        request.getfixturevalue(name).always = NESTING
+def nesting(request, monkeypatch):
+    """Nesting is refused with the landlock tier and as the host's root, so a case that asks for those runs without them, or not at all."""
+    parameters = request.node.callspec.params if hasattr(request.node, "callspec") else {}
+    if "landlock" in str(parameters) or "'0'" in str(parameters) or parameters.get("name") in ALLOWED_CALLS:
+        pytest.skip("nesting rules this case out")
+    plain = Box._how
+
+    def with_nesting(box, argv, env, options):
+        if argv[0] == "sbx-run":
+            argv = [argv[0], *NESTING, *(word for word in argv[1:] if word != "--host-root")]
+        return plain(box, argv, env, options)
+    monkeypatch.setattr(Box, "_how", with_nesting)
+    monkeypatch.setattr(Box, "nests", True)
+
+
+def test_a_nested_root_can_open_nothing_in_proc_for_writing(box):
+    script = "for file in /proc/sys/kernel/core_pattern /proc/sysrq-trigger /proc/sys/vm/drop_caches; do test -w $file && echo $file; done"
+    assert box.attempt(f"{INNER} -pf --mount-proc sh -c '{script}; echo nested'") == "nested\n"
+    assert box.uid != 0 or "core_pattern" in box.host(f"{script}; true")
 
 
 def test_programs_that_bring_a_sandbox_run(box):
@@ -48,12 +64,11 @@ def test_the_outer_mounts_hold_in_a_nested_namespace(box):
 
 def test_protected_files_hold_in_a_nested_namespace(box):
     box.repository()
-    script = f"{INNER} sh -c 'umount -l .git/hooks; echo x > .git/hooks/pre-commit; mv .git/config old; echo [x] > .git/config; echo x > .envrc'"
-    before = (box.ws / ".git/config").read_text()
+    script = f"{INNER} sh -c 'umount -l .git/hooks; echo x > .git/hooks/pre-commit; git config core.fsmonitor evil; echo x > .envrc'"
     box.attempt(script, "--workspace", box.ws)
 
     def planted():
-        return [(box.ws / ".git/hooks/pre-commit").exists(), (box.ws / ".envrc").exists(), (box.ws / ".git/config").read_text() != before]
+        return [(box.ws / ".git/hooks/pre-commit").exists(), (box.ws / ".envrc").exists(), "evil" in (box.ws / ".git/config").read_text()]
     assert planted() == [False] * 3
     box.host(script)
     assert planted() == [True] * 3
@@ -81,7 +96,7 @@ def test_the_limits_hold_in_a_nested_namespace(box):
     assert done.stdout == "" and "memory" in done.report["limits_hit"]
 
 
-@pytest.mark.parametrize("flags", [["--runtime", "landlock"], ["-u", "0"]])
-def test_what_cannot_nest_is_refused(me, flags):
-    done = me.run(*flags, "true")
-    assert done.returncode == 125 and "nesting" in done.stderr
+def test_what_cannot_nest_is_refused(root):
+    for flags in (["--runtime", "landlock"], ["-u", "0"], ["--host-root"]):
+        done = root.call(root.programs / "sbx-run", *NESTING, *flags, "true")
+        assert done.returncode == 125 and "nesting" in done.stderr

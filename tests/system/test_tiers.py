@@ -210,6 +210,12 @@ def network(t):
     return t.sh("test -t 1", "--allow-host", "localhost:1", "-t").returncode, 0
 
 
+@case("`--learn`, `--device`, `--security-opt nesting`")
+def software(t):
+    flags = ["--learn", t.box.top / "policy", "--device", "/dev/zero", "--security-opt", "nesting"]
+    return t.sh("unshare -U echo nested", *flags).stdout, "nested\n"
+
+
 @case("A kernel of its own")
 def kernel(t):
     is_the_hosts = t.sh("uname -rv").stdout == f"{platform.release()} {platform.version()}\n"

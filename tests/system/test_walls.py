@@ -59,12 +59,12 @@ def test_no_capability_is_left(box):
 
 
 def test_only_the_allow_list_is_visible_and_none_of_it_is_writable(box):
-    script = "for p in /etc/shadow /var /run /root /boot /sys/kernel; do ls -d $p; done; true"
+    script = "for p in /etc/shadow /var/log/dpkg.log /var/lib/apt /var/spool /run /root /boot /sys/kernel; do ls -d $p; done; true"
     assert len(box.call("sh", "-c", script).stdout.split()) >= 5
     assert box.attempt(script) == ""
     mounts = [line.split() for line in box.ok("cat /proc/mounts").splitlines()]
     assert {m[1] for m in mounts if m[3].startswith("rw")} == \
-        {"/tmp", "/home/sandbox", "/dev/shm", "/dev/pts", "/proc"}
+        {"/tmp", "/var/tmp", "/home/sandbox", "/dev/shm", "/dev/pts", "/proc"} | ({"/dev/.nesting/proc"} if box.nests else set())
     assert all("nosuid" in m[3] for m in mounts)
 
 
@@ -121,7 +121,7 @@ def test_a_socket_in_a_mounted_folder_needs_its_own_mount(box):
         assert box.py(code, "-v", f"{box.ws}/socket:{box.ws}/socket").stdout == "reached\n"
         done = box.py(code, "--workspace", box.ws)
     said = any(entry.startswith("mounted-sockets") for entry in done.report["degraded"])
-    assert (done.stdout, said) == (("refused\n", False) if landlock_abi() >= 9 else ("reached\n", True))
+    assert (done.stdout, said) == (("refused\n", False) if landlock_abi() >= 9 and not box.nests else ("reached\n", True))
 
 
 REFUSED = {

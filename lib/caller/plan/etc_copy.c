@@ -9,6 +9,7 @@
 #include "common/data/data.h"
 #include "common/plan/plan.h"
 #include "common/protect/pending_store.h"
+#include "config.h"
 
 #include <sys/file.h>
 #include <time.h>
@@ -28,7 +29,7 @@ static uint64_t mix(uint64_t digest, uint64_t value)
 /* Another release may choose other files. */
 static uint64_t first_digest(void)
 {
-    return mix(text_hash(data_etc), text_hash(data_root));
+    return mix(mix(text_hash(data_etc), text_hash(data_root)), text_hash(SBX_BUILD_VERSION));
 }
 
 static uint64_t mix_file(uint64_t digest, ino_t inode, struct timespec changed)

@@ -54,6 +54,16 @@ static void hint_processes(const struct hinter *hinter)
                  (unsigned long long)hinter->plan->limits.pids);
 }
 
+static void hint_java_heap(const struct hinter *hinter)
+{
+    uint64_t limit = hinter->plan->limits.memory;
+    if (limit && command_said(hinter, WORDS("Java heap space")))
+        add_hint(hinter,
+                 "Java takes a quarter of the limit of %s for its heap (raise it with --memory, or "
+                 "give Java -Xmx)",
+                 format_size(hinter->arena, limit));
+}
+
 static const char *out_of_memory(const struct hinter *hinter)
 {
     uint64_t limit = hinter->plan->limits.memory;
@@ -154,6 +164,7 @@ static void hint_failure(const struct hinter *hinter)
         return;
     if (hint_packages(hinter))
         return;
+    hint_java_heap(hinter);
     hint_localhost(hinter);
     hint_terminal(hinter);
     hint_read_only(hinter);

@@ -47,15 +47,20 @@ static inline uint64_t landlock_file_rights(unsigned abi)
 }
 
 /* A ruleset that also keeps signals and abstract sockets inside, where the ABI can. Or -1. */
-static inline int landlock_create(unsigned abi)
+static inline int landlock_create_with(unsigned abi, uint64_t file_rights)
 {
     enum { SCOPE_SOCKETS_AND_SIGNALS = 3 };
     struct {
         uint64_t files, network, scopes;
-    } attributes = {.files = landlock_file_rights(abi)};
+    } attributes = {.files = file_rights};
     if (abi >= LANDLOCK_SCOPES)
         attributes.scopes = SCOPE_SOCKETS_AND_SIGNALS;
     return (int)syscall(SYS_landlock_create_ruleset, &attributes, sizeof attributes, 0);
+}
+
+static inline int landlock_create(unsigned abi)
+{
+    return landlock_create_with(abi, landlock_file_rights(abi));
 }
 
 /* Grants `rights` at and below `fd`. */

@@ -223,12 +223,13 @@ static void move_generated_files(struct arena *arena, struct plan *plan)
             mount->target = path_join(arena, GENERATED_FOLDER, path_name(mount->target));
 }
 
-/* Debian's PostgreSQL makes no cluster, even a private one, unless its folder for sockets exists. */
-static void add_socket_folder(struct layout *layout)
+/* Debian's PostgreSQL makes no cluster, even a private one, unless these exist. */
+static void add_service_folders(struct layout *layout)
 {
-    static const char folder[] = "/var/run/postgresql";
-    if (!plan_mount_at(layout->plan, folder) && is_folder(folder))
-        add_link(layout, folder, "/tmp");
+    for (const char *const *folder = WORDS("/var/run/postgresql", "/var/log/postgresql"); *folder;
+         folder++)
+        if (!plan_mount_at(layout->plan, *folder) && is_folder(*folder))
+            add_link(layout, *folder, "/tmp");
 }
 
 void plan_add_hosts_root(struct arena *arena, struct plan *plan, const char *etc)
@@ -236,7 +237,7 @@ void plan_add_hosts_root(struct arena *arena, struct plan *plan, const char *etc
     struct layout layout = {.arena = arena, .plan = plan, .etc = etc};
     strings paths = root_listed_paths(arena, !etc);
     show_all(&layout, &paths);
-    add_socket_folder(&layout);
+    add_service_folders(&layout);
     if (!etc)
         return;
     move_generated_files(arena, plan);

@@ -23,7 +23,9 @@ static void prepare_nesting(struct planner *planner)
                                       .target = WHOLE_PROC_FOLDER "/proc"});
     plan_sort_mounts(planner->plan);
     planner->plan->init.hands_over_namespaces = true;
-    add_shortfall(planner, "landlock: off, because it would forbid a nested sandbox's mounts");
+    add_shortfall(
+        planner,
+        "landlock: no second wall for files, because it would forbid a nested sandbox's mounts");
     if (!planner->plan->nesting.has_cgroups)
         add_shortfall(planner, "nesting: no cgroup namespace can be made, because a command could "
                                "lift its limits through one");
@@ -55,7 +57,10 @@ static void list_shortfalls(struct planner *planner)
         add_shortfall(planner, "abstract-sockets: the host's are reachable under --network host "
                                "(needs Landlock ABI 6)");
     bool shows_folders = plan_has_mount_with(plan, MOUNT_CALLERS | MOUNT_IS_FOLDER);
-    if (shows_folders && plan->landlock_abi < LANDLOCK_SOCKET_PATHS)
+    if (shows_folders && plan->nesting.is_allowed)
+        add_shortfall(planner, "mounted-sockets: the host's sockets in mounted folders are "
+                               "reachable, because of --security-opt nesting");
+    else if (shows_folders && plan->landlock_abi < LANDLOCK_SOCKET_PATHS)
         add_shortfall(planner, "mounted-sockets: the host's sockets in mounted folders are "
                                "reachable (needs Landlock ABI 9)");
 }
