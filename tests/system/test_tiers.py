@@ -60,7 +60,8 @@ def case(title):
 def streams(t):
     data = os.urandom(3 << 20)
     done = t.sh("cat; echo e >&2; exit 7", input=data, text=False)
-    assert (done.returncode, done.stderr, done.stdout == data) == (7, b"e\n", True)
+    pointer = b"sbx-run: if this works outside the sandbox, --learn FILE finds what it lacks inside\n"
+    assert (done.returncode, done.stderr, done.stdout == data) == (7, b"e\n" + pointer * ("native" in t.flags), True)
     missing = t.box.run(*t.flags, "no-such-program")
     return (missing.returncode, missing.report["outcome"]), (127, "exec_failed")
 

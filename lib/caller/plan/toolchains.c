@@ -132,19 +132,27 @@ static void tell_secret(struct planner *planner, const char *path)
                               quote_word(planner->arena, path)));
 }
 
-/* A tool that reads TOML takes the variables for its commands from a table "env". */
-static const char *without_variables(struct arena *arena, const char *text)
+static bool names_a_harmless_table(const char *line)
+{
+    const char *name = line + strspn(line, "[ \t\"'");
+    return after(name, "tools") || after(name, "settings") || after(name, "alias") ||
+           after(name, "tool_alias");
+}
+
+/* The other tables of such a file hold variables and tasks, and so tokens. */
+static const char *harmless_tables(struct arena *arena, const char *text)
 {
     cleanup_buf struct buf kept = {0};
     strings lines = strings_split(arena, text, '\n');
-    bool is_in_table = false;
+    bool is_at_top = true;
+    bool is_kept = false;
     each (line, lines) {
         const char *start = *line + strspn(*line, " \t");
-        const char *name = start + strspn(start, "[ \t\"'");
-        bool is_env = after(name, "env") || after(name, "vars");
         if (*start == '[')
-            is_in_table = is_env;
-        if (!is_in_table && !is_env)
+            is_at_top = false;
+        if (*start == '[' || is_at_top)
+            is_kept = names_a_harmless_table(start);
+        if (is_kept)
             buf_printf(&kept, "%s\n", *line);
     }
     return arena_copy(arena, buf_text(&kept));
@@ -161,7 +169,7 @@ static void show_settings(struct planner *planner, const char *path)
     secret_finder_open(&finder);
     const char *text = buf_text(&content);
     if (ends_with(path, ".toml"))
-        text = without_variables(planner->arena, text);
+        text = harmless_tables(planner->arena, text);
     text = text_without_secrets(&finder, planner->arena, text);
     if (text)
         add_mount(planner, (struct mount){.kind = MOUNT_FILE, .target = path, .text = text});

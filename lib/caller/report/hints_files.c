@@ -215,7 +215,10 @@ static bool is_left_out(const struct hinter *hinter, const char *path)
     const struct mount *mount = plan_mount_at(hinter->plan, path);
     if (!mount)
         return true;
-    return mount->kind == MOUNT_TMPFS && !hinter->evidence->is_script;
+    /* A model that misses a file in /tmp or $HOME has most likely made it in an earlier call. */
+    if (hinter->evidence->is_script && !equal(mount->target, "/var/tmp"))
+        return false;
+    return mount->kind == MOUNT_TMPFS;
 }
 
 /* A script's hints go to a model, so they must not depend on which files the host has. */
