@@ -439,6 +439,9 @@ static void take_report(struct wrapper *wrapper, const sbx_report *report)
         continue;
     while (read_errors(wrapper))
         continue;
+    /* Nobody waits for an answer any more, but what --learn has found must still be said. */
+    for (size_t i = 0; wrapper->closing && sbx_report_note(report, i); i++)
+        say("", sbx_report_note(report, i));
     note_exit(wrapper, why, violations);
     sbx_process_free(wrapper->process);
     wrapper->process = NULL;

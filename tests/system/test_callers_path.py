@@ -96,6 +96,14 @@ def test_time_zone_locale_and_certificates_are_the_callers(box):
     assert box.ok(script, *build(box), env=given) == outside.replace("SECRET", "").replace("key\n", "")
 
 
+def test_a_time_zone_in_a_file_and_the_cpus_are_as_outside(box):
+    need("lscpu")
+    box.host("cp /usr/share/zoneinfo/Asia/Tokyo ~/zone")
+    script, given = "date -d @0; lscpu -p=core,socket", {"TZ": f":{box.home}/zone"}
+    outside = box.call("sh", "-ec", script, env=given).stdout
+    assert "JST" in outside and box.ok(script, *build(box), "--cpus", os.cpu_count(), env=given) == outside
+
+
 def test_a_bundle_with_a_private_key_is_not_shown(box):
     bundle = box.write("home/both.pem", "-----BEGIN PRIVATE KEY-----\nSECRET\n")
     done = box.sh(f"cat {bundle} || echo none", *build(box), env={"SSL_CERT_FILE": str(bundle)})

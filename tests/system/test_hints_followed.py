@@ -19,6 +19,7 @@ CASES = {
     "noexec in /var/tmp": ("cp /bin/true /var/tmp; /var/tmp/true", "", "--tmpfs /var/tmp:exec", None),
     "read-only root": ("mkdir -p /data/a", "", "--tmpfs DST", "--tmpfs /data"),
     "read-only workspace": ("touch {ws}/a", "--workspace {ws}:ro", "--workspace {ws}:rw", None),
+    "read-only volume": ("touch /d/a", "-v {ws}:/d:ro", "-v without :ro", "-v {ws}:/d"),
     "protected": ("echo x > .envrc", "--workspace {ws} --protected read-only", "--unprotect .envrc", None),
     "missing": ("cat {top}/data/table", "", "-v {top}/data/table:{top}/data/table:ro", None),
     "no workspace": ("cat table", "", "--workspace .", None),

@@ -1,5 +1,6 @@
 """--learn writes what a command really lacked, and nothing that it should never get."""
 import json
+import os
 
 import pytest
 from conftest import PYTHON, need
@@ -32,6 +33,29 @@ def test_paths_are_folded_into_their_package(box, files, folded):
     box.write("app/pyproject.toml", "")
     policy, _ = learn(box, "cat " + " ".join(str(box.write(name, "")) for name in files))
     assert policy == {"volume": [f"{box.top}/{folded}:{box.top}/{folded}:ro"]}
+
+
+def test_the_secrets_of_a_package_are_hidden(box):
+    for name, text in {"package.json": '{"js-tokens": "4"}', "token.js": "", "id_rsa": "SECRET", ".npmrc": "SECRET", ".git/config": "SECRET",
+                       ".env": "SECRET", "deep/settings.yml": "password: SECRET"}.items():
+        box.write(f"app/{name}", text)
+    box.write("app/account.json", "SECRET", 0o600)
+    learn(box, f"cat {box.top}/app/token.js")
+    assert box.ok(f"cd {box.top}/app; cat token.js package.json; ! grep -rs SECRET", "--policy", box.top / "learned.json") == '{"js-tokens": "4"}'
+
+
+def test_a_wrapped_server_that_ends_in_order_explains_its_lessons(box):
+    needed = box.write("data/needed", "")
+    done = box.call("sbx-mcp", "--learn", "policy", "--", "sh", "-c", f"test -e {needed}; cat")
+    assert f"learned --volume {needed}" in done.stderr
+
+
+def test_it_learns_the_current_folder_and_names_a_device(box):
+    box.write("ws/script", "#!/bin/sh\n", 0o755)
+    assert box.run("--learn", box.top / "policy", "./script", cwd=box.ws).returncode == 127
+    assert box.run("--policy", box.top / "policy", "./script").returncode == 0
+    if os.path.exists("/dev/console"):
+        assert "/dev/console, a device" in learn(box, "test -e /dev/console")[1].stderr
 
 
 def test_no_store_socket_or_whole_home_is_ever_proposed(box):
@@ -83,7 +107,9 @@ def test_the_file_holds_no_value_of_a_variable_and_is_out_of_the_commands_reach(
 
 
 def test_where_it_cannot_work_it_is_refused_at_once(me):
-    for argv in (["sbx-run", "--learn", "absent/file", "echo", "ran"], ["sbx-run", "--learn", "file", "--runtime", "landlock", "echo", "ran"],
+    me.write("notes", "precious")
+    for argv in (["sbx-run", "--learn", "notes", "echo", "ran"], ["sbx-run", "--learn", "absent/file", "echo", "ran"],
+                 ["sbx-run", "--learn", "file", "--runtime", "landlock", "echo", "ran"],
                  ["sbx-mcp", "--learn", "file"]):
         done = me.call(*argv)
         assert done.returncode != 0 and done.stdout == "" and "learn" in done.stderr

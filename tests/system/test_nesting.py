@@ -42,7 +42,7 @@ def test_a_nested_root_can_open_nothing_in_proc_for_writing(box):
 
 def test_programs_that_bring_a_sandbox_run(box):
     need("bwrap")
-    assert box.ok("bwrap --unshare-all --ro-bind / / --proc /proc --dev /dev --tmpfs /tmp sh -c 'echo $$'") == "2\n"
+    assert box.ok("bwrap --unshare-all --ro-bind / / --proc /proc --dev /dev --tmpfs /tmp sh -c 'echo $$'", "--workspace", box.ws) == "2\n"
     inner = box.programs / "sbx-run"
     assert box.ok(f"{inner} --workspace . sh -c 'echo in > file'; cat file", "-v", f"{inner}:{inner}:ro", "--workspace", box.ws) == "in\n"
 
@@ -85,6 +85,16 @@ for change in (lambda: os.chmod(sys.argv[1], 0o4755), lambda: os.setxattr(sys.ar
     box.attempt(f"{INNER} {PYTHON} grant.py file", "--workspace", box.ws)
     assert [(os.listxattr(path), path.stat().st_mode & 0o4000) for path in (box.ws / "control", box.ws / "file")] == [
         (["security.capability"], 0o4000), ([], 0)]
+
+
+def test_a_file_that_openat2_makes_setuid_stays_empty(box):
+    box.write("ws/make.py", """import ctypes, os, struct
+how, source = struct.pack("3Q", os.O_CREAT | os.O_RDWR, 0o6755, 0), os.open("/bin/true", os.O_RDONLY)
+ways = dict(empty=lambda fd: 0, write=lambda fd: os.write(fd, b"x"), truncate=lambda fd: os.ftruncate(fd, 9),
+            allocate=lambda fd: os.posix_fallocate(fd, 0, 9), send=lambda fd: os.sendfile(fd, source, 0, 9))
+for name, fill in ways.items(): fill(ctypes.CDLL(None).syscall(437, -100, name.encode(), how, ctypes.c_size_t(24)))""")
+    box.ok(f"{INNER} {PYTHON} make.py", "--workspace", box.ws)
+    assert len(os.listdir(box.ws)) == 6 and [path.name for path in box.ws.iterdir() if path.stat().st_mode & 0o6000] == ["empty"]
 
 
 def test_the_limits_hold_in_a_nested_namespace(box):

@@ -22,6 +22,8 @@ static strings choose_parts(const struct planner *planner)
         strings_add_once(arena, &parts, *part);
     if (plan_writes_host(plan))
         strings_add(arena, &parts, "no-setuid");
+    if (plan_writes_host(plan) && !plan->nesting.is_allowed)
+        strings_add(arena, &parts, "no-openat2");
     if (plan->identity.uid == 0)
         strings_add(arena, &parts, "quiet-chown");
     if (planner->tier->watches_connections && !plan->host_network)

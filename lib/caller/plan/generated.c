@@ -77,17 +77,33 @@ static const char *resolver_settings(struct planner *planner)
     return "nameserver " RESOLVER_ADDRESS "\n";
 }
 
+/* The topology is true only for a sandbox that has every CPU. */
+static void add_cpus(struct planner *planner)
+{
+    static const char folder[] = "/sys/devices/system/cpu";
+    unsigned visible = planner->plan->visible_cpus;
+    char text[256];
+    bool has_all = visible == 0 || visible >= sysconf(_SC_NPROCESSORS_ONLN);
+    if (has_all && !planner->tier->has_own_kernel && !plan_mount_at(planner->plan, folder)) {
+        add_mount(planner, (struct mount){.kind = MOUNT_BIND,
+                                          .flags = MOUNT_IS_FOLDER | MOUNT_NOEXEC | MOUNT_OPTIONAL,
+                                          .source = folder,
+                                          .target = folder});
+        return;
+    }
+    for (const char *const *name = WORDS("possible", "present"); *name; name++) {
+        const char *path = path_join(planner->arena, folder, *name);
+        if (file_read_short(AT_FDCWD, path, text, sizeof text) == 0)
+            add_file(planner, path, arena_copy(planner->arena, text));
+    }
+}
+
 void plan_generated_files(struct planner *planner)
 {
-    static const char *const facts[] = {"/sys/devices/system/cpu/possible",
-                                        "/sys/devices/system/cpu/present"};
-    char text[256];
     add_users(planner);
     add_groups(planner);
     add_hosts(planner);
     add_file(planner, "/etc/resolv.conf", resolver_settings(planner));
     add_file(planner, "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n");
-    for (size_t i = 0; i < COUNT(facts); i++)
-        if (file_read_short(AT_FDCWD, facts[i], text, sizeof text) == 0)
-            add_file(planner, facts[i], arena_copy(planner->arena, text));
+    add_cpus(planner);
 }

@@ -235,9 +235,21 @@ static void plan_path(struct planner *planner)
             add_matches_to_path(planner, *pattern);
 }
 
+/* TZ may name a file, with or without a colon before it. */
+static int show_time_zone(struct planner *planner, const struct recipe *recipe)
+{
+    const char *zone = text_or(getenv("TZ"), "");
+    zone = text_or(after(zone, ":"), zone);
+    if (*zone != '/' || !strings_have(&recipe->env, "TZ") || is_folder(zone))
+        return 0;
+    return show_path(planner, recipe, TOOL_PROGRAMS, arena_copy(planner->arena, zone));
+}
+
 int plan_toolchains(struct planner *planner)
 {
     each (recipe, planner->resolved->recipes) {
+        if (show_time_zone(planner, recipe) < 0)
+            return -1;
         each (path, recipe->programs)
             if (show_path(planner, recipe, TOOL_PROGRAMS, *path) < 0)
                 return -1;

@@ -5,6 +5,7 @@
  * in the plan. On a terminal sbx does not see standard error, and uses the command line.
  */
 #include "caller/report/hinter.h"
+#include "caller/report/report.h"
 #include "common/base/file.h"
 #include "common/base/path.h"
 #include "common/base/quote.h"
@@ -199,6 +200,12 @@ void hint_read_only(const struct hinter *hinter)
                  as_argument(hinter->plan->workspace));
         return;
     }
+    const struct mount *mount = plan_mount_at(hinter->plan, path);
+    if (mount && mount->origin == ORIGIN_VOLUME && !(mount->flags & MOUNT_WRITABLE)) {
+        add_hint(hinter, "the volume at %s is read-only (give it to -v without :ro)",
+                 quote_word(hinter->arena, mount->target));
+        return;
+    }
     const char *workspace_option = hinter->plan->workspace ? "" : "--workspace DIR, ";
     add_hint(hinter, "%s is read-only (write in $HOME or /tmp, or add %s-v SRC:DST or --tmpfs DST)",
              name_read_only(hinter, printed), workspace_option);
@@ -268,7 +275,7 @@ static bool hint_no_workspace(const struct hinter *hinter, const char *word)
     const char *path = path_join(hinter->arena, here, in_home);
     if (!screen_text(hinter->screen, path) || !file_exists(AT_FDCWD, path))
         return false;
-    add_hint(hinter, "the current folder is not in the sandbox (show it with --workspace .)");
+    add_hint(hinter, NEEDS_WORKSPACE);
     return true;
 }
 

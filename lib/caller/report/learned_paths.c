@@ -8,10 +8,11 @@
 #include "caller/report/login_signs.h"
 #include "common/base/file.h"
 #include "common/base/quote.h"
+#include "common/protect/glob.h"
 
 #include <fnmatch.h>
 
-enum { PROPOSALS_MAX = 32 };
+enum { PROPOSALS_MAX = 32, HIDDEN_MAX = 16 };
 
 /* A path of the host to show, and the lookup that asked for it. */
 struct proposal {
@@ -86,6 +87,18 @@ static bool is_package(struct arena *arena, const char *folder)
     return equal(parent, "/opt") || equal(path_name(folder), "site-packages");
 }
 
+/* A few credentials in a project can be hidden. A tool's own folder with one is its store. */
+static bool may_propose(struct path_learner *learner, const char *path)
+{
+    strings signs = {0};
+    if (!screen_for_policy(learner->screen, path))
+        return false;
+    bool is_whole = login_signs_find(learner->arena, path, &signs);
+    if (strstr(path, "/.") || !is_folder(path))
+        return is_whole && !signs.count;
+    return is_whole && signs.count <= HIDDEN_MAX;
+}
+
 /* The package that the real `path` lies in, or else the path. A module needs those beside it. */
 static const char *fold(struct path_learner *learner, const char *path)
 {
@@ -98,7 +111,7 @@ static const char *fold(struct path_learner *learner, const char *path)
         return path;
     for (const char *folder = path_parent(arena, path); screen_for_policy(learner->screen, folder);
          folder = path_parent(arena, folder))
-        if (is_package(arena, folder))
+        if (is_package(arena, folder) && may_propose(learner, folder))
             return folder;
     return path;
 }
@@ -114,8 +127,7 @@ static bool is_hidden_inside(const struct plan *plan, const char *path)
 static void propose(struct path_learner *learner, const char *source, const char *target,
                     const char *missed)
 {
-    if (screen_for_policy(learner->screen, source) && !strchr(target, ':') &&
-        !shows_signs_of_a_login(learner->arena, source))
+    if (may_propose(learner, source) && !strchr(target, ':'))
         *vec_push(learner->arena, &learner->proposals) = (struct proposal){source, target, missed};
     else
         learner->refused++;
@@ -185,8 +197,12 @@ static void add_volume(struct path_learner *learner, const struct proposal *prop
         target = path_join(arena, home, path_within(target, learner->plan->home));
     add_lesson(learner, "volume", arena_printf(arena, "%s:%s:ro", proposal->source, target),
                looked_for(learner, proposal->missed));
-    if (file_exists(AT_FDCWD, path_join(arena, proposal->source, ".env")))
-        add_lesson(learner, "hide", path_join(arena, target, ".env"), "such a file holds secrets");
+    strings signs = {0};
+    (void)login_signs_find(arena, proposal->source, &signs);
+    each (sign, signs) {
+        const char *inside = path_join(arena, target, path_within(*sign, proposal->source));
+        add_lesson(learner, "hide", glob_escape(arena, inside), "it may hold a secret");
+    }
 }
 
 static void add_volumes(struct path_learner *learner)
@@ -226,8 +242,22 @@ static void learn_program(struct path_learner *learner, const char *name)
     (void)learn_toolchain(learner, path);
 }
 
+/* A driver is a part of the kernel, so only the operator can ask for it. */
+static bool tell_of_device(struct path_learner *learner, const char *path)
+{
+    struct stat status;
+    if (!path_below(path, "/dev") || stat(path, &status) < 0 || !S_ISCHR(status.st_mode))
+        return false;
+    add_lesson(learner, NULL, NULL,
+               arena_printf(learner->arena, "%s, a device (--device shows it)",
+                            looked_for(learner, path)));
+    return true;
+}
+
 static void learn_lookup(struct path_learner *learner, const char *path)
 {
+    if (tell_of_device(learner, path))
+        return;
     bool is_search = equal(path_parent(learner->arena, path), "/usr/bin");
     if (is_search && access(path, F_OK) < 0)
         learn_program(learner, path_name(path));
@@ -285,8 +315,10 @@ void lessons_from_paths(struct screen *screen, const struct evidence *evidence,
     if (learner.refused)
         add_lesson(
             &learner, NULL, NULL,
-            arena_printf(learner.arena,
-                         "%zu path%s that it looked for may hold credentials or the system's own "
-                         "files (if you trust it with one, use -v)",
-                         learner.refused, plural(learner.refused)));
+            arena_printf(
+                learner.arena,
+                "%zu path%s that it looked for may hold credentials or the system's own files, "
+                "so sbx names none (strace -e trace=file lists what a program opens, and -v shows "
+                "a path)",
+                learner.refused, plural(learner.refused)));
 }

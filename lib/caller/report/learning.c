@@ -9,11 +9,29 @@
 /* A limit does not say by how much it was missed, and three rounds should be enough. */
 enum { GROWTH = 4 };
 
+/* The file is replaced, and a slip of the hand must not cost somebody another file. */
+static int check_replaceable(const char *path, sbx_error **err)
+{
+    struct stat status;
+    if (stat(path, &status) < 0 || (S_ISREG(status.st_mode) && status.st_size == 0))
+        return 0;
+    sbx_policy *trial = sbx_policy_new();
+    if (!trial)
+        return fail_memory(err);
+    bool is_policy = S_ISREG(status.st_mode) && sbx_policy_set(trial, "policy", path, NULL) == 0;
+    sbx_policy_free(trial);
+    if (is_policy)
+        return 0;
+    return fail(err, EEXIST, "%s exists and is no policy file (give --learn another name)", path);
+}
+
 int learning_open(struct learning *learning, const sbx_policy *policy,
                   const struct settings *settings, sbx_error **err)
 {
     if (!settings->learn)
         return 0;
+    if (check_replaceable(settings->learn, err) < 0)
+        return -1;
     learning->policy = sbx_policy_new();
     if (!learning->policy)
         return fail_memory(err);
@@ -133,6 +151,10 @@ void learning_write(struct learning *learning, struct arena *arena, const struct
     if (!learning->policy || result->outcome == SBX_SETUP_FAILED)
         return;
     lessons_from_paths(&screen, evidence, result, &lessons);
+    if (strings_have(&result->notes, NEEDS_WORKSPACE))
+        *vec_push(&scratch, &lessons) = (struct lesson){
+            "workspace", arena_printf(&scratch, "%s:ro", evidence->resolved->caller_cwd),
+            "it named a file of the current folder"};
     lessons_from_violations(&scratch, result, &lessons);
     lessons_from_limits(&scratch, evidence->plan, result, &lessons);
     if (result->findings.flags & FOUND_TOO_MANY_LOOKUPS)
@@ -157,5 +179,8 @@ void learning_write(struct learning *learning, struct arena *arena, const struct
                 name));
     else
         strings_add(arena, &result->notes,
-                    arena_printf(arena, "there was nothing new to learn for %s", name));
+                    arena_printf(arena,
+                                 "there was nothing new to learn for %s (sbx cannot see a missing "
+                                 "variable, which -e NAME passes)",
+                                 name));
 }

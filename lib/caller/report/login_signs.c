@@ -8,18 +8,17 @@
 #include <fnmatch.h>
 
 #define TEXT_MAX (64 * KIB)
-enum { ENTRIES_MAX = 512 };
+enum { ENTRIES_MAX = 4096 };
 
 struct search {
     struct arena *arena;
     struct secret_finder *finder;
     size_t entries;
+    strings *found;
 };
 
-static bool is_named_like_a_login(const char *name)
+static bool matches_any(const char *name, const char *const *patterns)
 {
-    const char *const *patterns = WORDS("*token*", "*credential*", "*secret*", "*passw*", "auth*",
-                                        "*cookie*", "*history*", "*.key", "*.pem", "id_*");
     for (; *patterns; patterns++)
         if (fnmatch(*patterns, name, FNM_CASEFOLD) == 0)
             return true;
@@ -35,37 +34,53 @@ static bool has_secret_text(struct search *search, const char *path)
                   buf_text(&text));
 }
 
-/* Libraries are full of words such as "token". */
-static bool is_installed_code(const char *name)
+/* Code is full of words such as "token", and a package cannot run without its manifest. */
+static bool is_code(const char *name)
 {
-    return index_of(WORDS("node_modules", "site-packages", "lib", "bin", "include"), name) >= 0;
+    return matches_any(name,
+                       WORDS("*.[cm]js", "*.[jt]s", "*.[jt]sx", "*.map", "*.py", "*.pyc", "*.rb",
+                             "*.php", "*.go", "*.rs", "*.java", "*.[ch]", "*.md", "package*.json",
+                             "pyproject.toml", "*.lock", "node_modules", "site-packages"));
 }
 
-static bool has_sign(struct search *search, const char *path)
+static bool is_named_like_a_login(const char *name)
+{
+    return matches_any(name, WORDS("*token*", "*credential*", "*secret*", "*passw*", "auth*",
+                                   "*cookie*", "*history*", "*.key", "*.pem", "*.p12", "id_*",
+                                   ".env*", ".*rc", "pip.conf"));
+}
+
+static bool is_sign(struct search *search, const char *path, const struct stat *status)
+{
+    if (S_ISDIR(status->st_mode))
+        return equal(path_name(path), ".git");
+    if (!S_ISREG(status->st_mode) || (status->st_mode & S_IXUSR))
+        return false;
+    if (!(status->st_mode & S_IROTH) || is_named_like_a_login(path_name(path)))
+        return true;
+    return has_secret_text(search, path);
+}
+
+static void visit(struct search *search, const char *path)
 {
     struct stat status;
     strings names = {0};
     search->entries++;
-    if (search->entries > ENTRIES_MAX || lstat(path, &status) < 0)
-        return true;
-    if (S_ISREG(status.st_mode) && !(status.st_mode & S_IXUSR))
-        return !(status.st_mode & S_IROTH) || is_named_like_a_login(path_name(path)) ||
-               has_secret_text(search, path);
-    if (!S_ISDIR(status.st_mode) || is_installed_code(path_name(path)))
-        return false;
-    (void)dir_names(search->arena, AT_FDCWD, path, &names);
+    if (search->entries > ENTRIES_MAX || is_code(path_name(path)) || lstat(path, &status) < 0)
+        return;
+    if (is_sign(search, path, &status))
+        *vec_push(search->arena, search->found) = path;
+    else if (S_ISDIR(status.st_mode))
+        (void)dir_names(search->arena, AT_FDCWD, path, &names);
     each (name, names)
-        if (has_sign(search, path_join(search->arena, path, *name)))
-            return true;
-    return false;
+        visit(search, path_join(search->arena, path, *name));
 }
 
-bool shows_signs_of_a_login(struct arena *arena, const char *path)
+bool login_signs_find(struct arena *arena, const char *path, strings *found)
 {
-    /* Tools keep their logins in hidden folders. Elsewhere, only a single file is judged. */
-    if (!strstr(path, "/.") && is_folder(path))
-        return false;
     cleanup_secret_finder struct secret_finder finder;
+    struct search search = {.arena = arena, .finder = &finder, .found = found};
     secret_finder_open(&finder);
-    return has_sign(&(struct search){.arena = arena, .finder = &finder}, path);
+    visit(&search, path);
+    return search.entries <= ENTRIES_MAX;
 }

@@ -1,10 +1,10 @@
-/* Tells the settings of a tool that sbx does not know from its login. */
+/* Finds credentials in a file or folder that sbx has no list for. */
 #pragma once
 
 #include "common/base/arena.h"
 
 /*
- * Whether the real `path` is, or holds, a file that is named like a credential or has one in its
- * text. It errs toward yes, and passes over installed code.
+ * Lists what, at or below the real `path`, is private, is named like a credential or has one in its
+ * text. It passes over source code. Returns false if there is too much to look through.
  */
-bool shows_signs_of_a_login(struct arena *arena, const char *path);
+bool login_signs_find(struct arena *arena, const char *path, strings *found);

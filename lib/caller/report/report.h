@@ -20,6 +20,7 @@ const char *violation_remedy(struct arena *arena, const struct violation *violat
 /* The value of --allow-host that would allow it, or NULL if none may be proposed. */
 const char *violation_host_to_allow(struct arena *arena, const struct violation *violation);
 bool port_may_be_suggested(uint16_t port);
+#define NEEDS_WORKSPACE "the current folder is not in the sandbox (show it with --workspace .)"
 #define NEEDS_NESTING "a program that brings a sandbox of its own needs --security-opt nesting"
 bool violation_needs_nesting(const struct violation *violation);
 /* Whether it is one of the other calls that --security-opt nesting allows. */
