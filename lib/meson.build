@@ -6,6 +6,11 @@ libarchive = dependency('libarchive', required: get_option('images'))
 # The same goes for zlib and libgit2, which are loaded for a patch or a review.
 cc.has_header('zlib.h', required: true)
 has_libgit2 = cc.has_header('git2.h', required: get_option('diffs'))
+# And for what the relay loads when it is to read requests.
+has_interception = (
+  cc.has_header('gnutls/x509.h', required: get_option('secrets'))
+  and cc.has_header('http_parser.h', required: get_option('secrets'))
+)
 # libcap is linked statically where it can be: the guest server must be, and the keeper starts sooner.
 libcap = dependency('libcap', static: true)
 has_guest_server = get_option('guests').require(
@@ -17,6 +22,7 @@ configure_file(
   configuration: {
     'SBX_BUILD_VERSION': '"@0@"'.format(meson.project_version()),
     'SBX_HAVE_GUEST_SERVER': has_guest_server.to_int(),
+    'SBX_HAVE_INTERCEPTION': has_interception.to_int(),
     'SBX_HAVE_LIBGIT2': has_libgit2.to_int(),
   },
 )
@@ -82,7 +88,7 @@ keeper = executable(
   'sbx-keeper', 'keeper/sbx-keeper.c',
   include_directories: private_include,
   link_with: keeper_parts,
-  dependencies: [threads, libcap],
+  dependencies: [threads, libcap, cc.find_library('dl', required: false)],
 )
 embedded_keeper = custom_target(
   input: keeper,

@@ -108,12 +108,12 @@ static int write_payload(struct root *root, int parent, const char *name)
     return fd_copy_sparse(message.fds[0], file);
 }
 
-static int write_text(const char *text, int parent, const char *name)
+static int write_text(const struct mount *mount, int parent, const char *name)
 {
     cleanup_fd int file = create_file(parent, name, 0444);
     if (file < 0)
         return -1;
-    return fd_write_all(file, text, strlen(text));
+    return fd_write_all(file, mount->text, mount->size ? mount->size : strlen(mount->text));
 }
 
 /* Makes a plain entry of the root, or the point that a mount is attached to. */
@@ -124,7 +124,7 @@ static int make_entry(const struct mount *mount, int parent, const char *name)
     if (mount->flags & MOUNT_IS_FOLDER)
         return mkdirat(parent, name, 0755);
     if (mount->kind == MOUNT_FILE)
-        return write_text(mount->text, parent, name);
+        return write_text(mount, parent, name);
     return mknodat(parent, name, S_IFREG | 0444, 0);
 }
 

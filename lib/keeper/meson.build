@@ -34,6 +34,8 @@ keeper_sources = files(
   'network/published_ports.c',
   'network/relay_process.c',
   'network/relay_reports.c',
+  'network/request_log.c',
+  'network/trust.c',
   'network/waiting_connects.c',
   'overlay_mount.c',
   'protect/activity.c',

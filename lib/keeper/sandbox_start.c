@@ -1,6 +1,7 @@
 /* Starts the sandbox: the steps, in their order. The keeper reads no project before it has dropped
  * its rights. */
 #include "keeper/keeper.h"
+#include "keeper/network/trust.h"
 #include "keeper/keeper_rights.h"
 
 #include <signal.h>
@@ -82,7 +83,6 @@ static void prepare_own_process(void)
         (void)setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }
 
-/* This comes after init has started, so that the proxy's credentials are never in its memory. */
 static int open_network(struct keeper *keeper, sbx_error **err)
 {
     const struct plan *plan = &keeper->plan;
@@ -96,6 +96,8 @@ static int open_network(struct keeper *keeper, sbx_error **err)
     keeper->network = network_new(plan, &keeper_network_hooks, keeper, &message, err);
     if (!keeper->network)
         return -1;
+    if (plan->reads_requests)
+        return network_fill_trust_files(keeper->network, &keeper->plan, err);
     return 0;
 }
 
@@ -105,10 +107,14 @@ int sandbox_start(struct keeper *keeper, sbx_error **err)
     protection_init(keeper);
     if (prepare_limiter(keeper, err) < 0)
         return -1;
+    /* Init makes the root, so it must wait if the relay's certificate belongs there. */
+    bool relay_comes_first = keeper->plan.reads_requests;
+    if (relay_comes_first && open_network(keeper, err) < 0)
+        return -1;
     if (start_init(keeper, err) < 0)
         return -1;
     prepare_own_process();
-    if (open_network(keeper, err) < 0)
+    if (!relay_comes_first && open_network(keeper, err) < 0)
         return -1;
     /* Init is still setting up, so these take place in time that the keeper would spend waiting. */
     if (keeper_give_up_rights(&keeper->plan, keeper->tier, err) < 0)

@@ -105,7 +105,7 @@ void connection_count(struct relay *relay, struct connection *connection)
     connection->down.bytes = 0;
 }
 
-void connections_sweep(struct relay *relay)
+void connections_sweep(struct relay *relay, void (*release)(struct connection *connection))
 {
     struct connection **place = &relay->connections;
     while (*place) {
@@ -117,6 +117,7 @@ void connections_sweep(struct relay *relay)
         connection_count(relay, connection);
         *place = connection->next;
         relay->connection_count--;
+        release(connection);
         free(connection);
     }
 }
@@ -126,7 +127,7 @@ bool connection_is_sending(const struct connection *connection)
     char byte;
     if (connection->state == CONNECTION_CLOSED || connection->up.ended)
         return false;
-    if (connection->plain.to_proxy.length > 0)
+    if (connection->plain.to_proxy.length > 0 || connection->exchange)
         return true;
     return recv(connection->inside, &byte, 1, MSG_PEEK | MSG_DONTWAIT) != 0;
 }

@@ -6,6 +6,8 @@
 #define each_connection(item, relay)                                                               \
     for (struct connection *item = (relay)->connections; item; item = item->next)
 
+enum progress { PROGRESS_WAITS, PROGRESS_MADE, PROGRESS_FAILED };
+
 /* NULL if there are too many. */
 struct connection *connection_new(struct relay *relay);
 /* Has the connection woken when `socket` is ready. */
@@ -26,5 +28,7 @@ void connection_reset(struct connection *connection);
 void connection_count(struct relay *relay, struct connection *connection);
 /* Whether the sandbox may have sent bytes that have not left yet. */
 bool connection_is_sending(const struct connection *connection);
-/* Counts and frees the closed ones. No epoll event that names one may be in hand. */
-void connections_sweep(struct relay *relay);
+/*
+ * Counts and frees the closed ones, each after `release`. No epoll event that names one may be in hand.
+ */
+void connections_sweep(struct relay *relay, void (*release)(struct connection *connection));

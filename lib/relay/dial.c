@@ -4,6 +4,7 @@
 #include "common/network/sockets.h"
 #include "relay/connection.h"
 #include "relay/http_fields.h"
+#include "relay/interceptor.h"
 #include "relay/plain_http.h"
 #include "relay/resolver.h"
 #include "relay/tell_keeper.h"
@@ -217,7 +218,7 @@ static bool proxy_may_say_more(int socket, ssize_t got)
 /* Squid by default gives tunnels only to port 443, but takes HTTP requests for other ports. */
 static void do_without_tunnel(struct relay *relay, struct connection *connection, unsigned status)
 {
-    if (!plain_http_is_worth_trying(&connection->target, status)) {
+    if (connection->is_intercepted || !plain_http_is_worth_trying(&connection->target, status)) {
         give_up_on_proxy(connection, status);
         return;
     }
@@ -269,7 +270,9 @@ void dial_advance(struct relay *relay, struct connection *connection)
         answer(connection, 0);
     if (!open || connection->inside < 0)
         return;
-    if (connection->plain.tunnel_status)
+    if (connection->is_intercepted)
+        interceptor_pump(relay, connection);
+    else if (connection->plain.tunnel_status)
         plain_http_pump(relay, connection);
     else
         connection_pump(relay, connection);
@@ -301,6 +304,13 @@ static struct target target_of(const struct relay *relay,
     return target;
 }
 
+static bool is_intercepted(const struct relay *relay, const struct target *target)
+{
+    struct far_end far = target_far_end(target);
+    return request_rules_name(&relay->interception.rules, &far) ||
+           secrets_are_for(&relay->interception.secrets, &far);
+}
+
 void dial_begin(struct relay *relay, const struct relay_destination *destination)
 {
     struct target target = target_of(relay, destination);
@@ -319,6 +329,7 @@ void dial_begin(struct relay *relay, const struct relay_destination *destination
     }
     connection->id = destination->id;
     connection->target = target;
+    connection->is_intercepted = is_intercepted(relay, &target);
     connection->owes_answer = true;
     connection->answer_by = clock_now() + destination->patience;
     if (target.kind != TARGET_LOCALHOST)

@@ -23,4 +23,26 @@ relay_sources = files(
   'tell_keeper.c',
   'tls_hello.c',
 ) + [relay_filters]
+if has_interception
+  relay_sources += files(
+    'intercept/authority.c',
+    'intercept/compression.c',
+    'intercept/exchange.c',
+    'intercept/fill.c',
+    'intercept/interceptor_start.c',
+    'intercept/java_store.c',
+    'intercept/libraries.c',
+    'intercept/message_reader.c',
+    'intercept/own_answers.c',
+    'intercept/push_commands.c',
+    'intercept/request.c',
+    'intercept/request_head.c',
+    'intercept/response.c',
+    'intercept/scrub.c',
+    'intercept/side.c',
+    'intercept/websocket.c',
+  )
+else
+  relay_sources += files('no_interceptor.c')
+endif
 relay_code = static_library('relay', relay_sources, kwargs: internal)

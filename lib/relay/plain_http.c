@@ -8,7 +8,6 @@
 #define FIRST_BYTE_WAIT (2 * SECOND)
 
 enum { STEPS_IN_A_TURN = 16 };
-enum progress { PROGRESS_WAITS, PROGRESS_MADE, PROGRESS_FAILED };
 
 bool plain_http_is_worth_trying(const struct target *target, unsigned status)
 {

@@ -5,6 +5,7 @@
 #include "common/base/proc.h"
 #include "relay/connection.h"
 #include "relay/dial.h"
+#include "relay/interceptor.h"
 #include "relay/relay_rights.h"
 #include "relay/resolver.h"
 #include "relay/tell_keeper.h"
@@ -14,6 +15,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
+#define SETTINGS_MAX (16 * MIB)
 enum { EVENTS_IN_A_TURN = 128, SPARE_DESCRIPTORS = 256 };
 
 /* An event names its descriptor's variable, or else a connection. */
@@ -213,7 +215,7 @@ static void take_turn(struct relay *relay)
     for (int i = 0; i < count; i++)
         handle_event(relay, events[i].data.ptr);
     handle_timers(relay);
-    connections_sweep(relay);
+    connections_sweep(relay, interceptor_release);
     if (syncing)
         answer_sync(relay);
     if (is_drained(relay))
@@ -251,13 +253,24 @@ static int prepare(struct relay *relay)
     return watch_variable(relay, &relay->orders.fd);
 }
 
-static int read_proxy(struct relay *relay, int file)
+static int read_settings(struct relay *relay, int file)
 {
-    cleanup_buf struct buf settings = {0};
-    if (fd_read_all(file, &settings, MIB) < 0)
+    cleanup_buf struct buf bytes = {0};
+    struct relay_settings settings = {0};
+    if (fd_read_all(file, &bytes, SETTINGS_MAX) < 0)
         return -1;
-    return codec_decode(proxy_codec, &relay->proxy, buf_text(&settings), settings.length,
-                        &relay->arena);
+    if (codec_decode(relay_settings_codec, &settings, buf_text(&bytes), bytes.length, &relay->arena) < 0)
+        return -1;
+    relay->proxy = settings.proxy;
+    relay->interception = settings.interception;
+    return 0;
+}
+
+static void start_interceptor(struct relay *relay, int trust_file)
+{
+    if (interceptor_start(relay, trust_file) < 0)
+        tell_failure(STEP_AUTHORITY);
+    tell_keeper(&(struct relay_report){.type = REPORT_READY});
 }
 
 static void start(struct relay *relay)
@@ -269,11 +282,18 @@ static void start(struct relay *relay)
     if (channel_receive_blocking(&relay->orders, &setup) < 0)
         tell_failure(STEP_SETUP);
     bool connects_out = setup.fd_count > 0;
+    bool reads_requests = setup.fd_count > 1;
+    if (reads_requests && interceptor_load_libraries() < 0)
+        tell_failure(STEP_LIBRARIES);
     if (relay_give_up_rights(connects_out, &failed_step) < 0)
         tell_failure(failed_step);
-    /* The proxy's password is read only now that no other process can look at this one's memory. */
-    if (connects_out && read_proxy(relay, setup.fds[0]) < 0)
+    /* The secrets are read only now that no other process can look at this one's memory. */
+    if (connects_out && read_settings(relay, setup.fds[0]) < 0)
         tell_failure(STEP_SETUP);
+    if (reads_requests)
+        start_interceptor(relay, setup.fds[1]);
+    else if (interception_is_needed(&relay->interception))
+        tell_failure(STEP_AUTHORITY);
 }
 
 void relay_main(void)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/base/watch.h"
-#include "common/network/proxy.h"
+#include "common/network/interception.h"
 #include "common/network/relay_protocol.h"
 #include "common/network/traffic.h"
 #include "relay/hello.h"
@@ -34,6 +34,11 @@ struct target {
     struct endpoint endpoint;
     uint32_t run;
 };
+
+static inline struct far_end target_far_end(const struct target *target)
+{
+    return (struct far_end){target->kind == TARGET_NAME ? target->host : NULL, target->endpoint};
+}
 
 /* One direction of a connection. */
 struct flow {
@@ -72,6 +77,8 @@ struct connection {
     bool inspected;
     struct hello_stream hello;
     struct plain_http plain;
+    bool is_intercepted;       /* Its host has a secret or a rule on requests. */
+    struct exchange *exchange; /* For such a one, once it is open. */
 };
 
 /* A lookup of the sandbox. */
@@ -89,6 +96,8 @@ struct relay {
     int events; /* An epoll set. */
     struct arena arena;
     struct proxy proxy;
+    struct interception interception;
+    struct interceptor *interceptor; /* NULL unless that has a secret or a rule. */
     struct lookups lookups;
 
     struct arena rules_arena;

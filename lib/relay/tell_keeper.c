@@ -9,6 +9,15 @@ void tell_keeper(const struct relay_report *report)
         _exit(EXIT_FAILURE);
 }
 
+/* A command that saw a refusal first could take another step before it is stopped. */
+void tell_and_wait(const struct relay_report *report)
+{
+    char receipt;
+    tell_keeper(report);
+    if (TEMP_FAILURE_RETRY(read(RELAY_RECEIPTS_FD, &receipt, 1)) != 1)
+        _exit(EXIT_FAILURE);
+}
+
 void tell_answer(uint64_t id, int code)
 {
     tell_keeper(&(struct relay_report){.type = REPORT_ANSWER, .answer = {id, code}});
@@ -24,12 +33,7 @@ void tell_refusal(enum refusal_kind kind, const struct target *target, const cha
     snprintf(report.refusal.other, HOST_NAME_SIZE, "%s", text_or(other, ""));
     if (address)
         report.refusal.address = *address;
-    tell_keeper(&report);
-
-    /* A command that saw the refusal first could take another step before it is stopped. */
-    char receipt;
-    if (TEMP_FAILURE_RETRY(read(RELAY_RECEIPTS_FD, &receipt, 1)) != 1)
-        _exit(EXIT_FAILURE);
+    tell_and_wait(&report);
 }
 
 void tell_proxy_trouble(enum proxy_trouble kind, const struct target *target, unsigned status)

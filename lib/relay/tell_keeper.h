@@ -5,6 +5,8 @@
 #include "relay/relay_state.h"
 
 void tell_keeper(const struct relay_report *report);
+/* For a refusal. Returns once the keeper has recorded it. */
+void tell_and_wait(const struct relay_report *report);
 void tell_answer(uint64_t id, int code);
 /* Returns once the keeper has recorded it. `other` and `address` may be NULL. */
 void tell_refusal(enum refusal_kind kind, const struct target *target, const char *other,

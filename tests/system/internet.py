@@ -16,6 +16,8 @@ import threading
 import time
 import urllib.parse
 
+from api_server import api
+
 NAMES = {"private.example.org": "10.9.0.1", "loop.example.org": "127.0.0.1", "own.example.org": "203.0.113.5"}
 # Every name has this TXT record, and this SRV record.
 RECORDS = {16: b"\x0creplicaSet=a", 33: struct.pack(">3H", 0, 0, 80) + b"\6server\5other\4test\0"}
@@ -134,7 +136,7 @@ ip link set lo up; ip address add 203.0.113.5/32 dev lo
 ip route add local 198.51.100.0/24 dev lo; ip route add local 10.9.0.0/24 dev lo
 echo nameserver 198.51.100.53 > resolv.conf; mount --bind resolv.conf /etc/resolv.conf
 openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key -out cert -subj /CN=test \
-    -addext 'subjectAltName=DNS:example.org,DNS:*.example.org,DNS:other.test' 2>/dev/null
+    -addext 'subjectAltName=DNS:example.org,DNS:*.example.org,DNS:other.test,DNS:localhost,IP:198.51.100.10' 2>/dev/null
 """], check=True)
 tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
 tls.load_cert_chain("cert", "key")
@@ -142,7 +144,7 @@ threading.stack_size(256 << 10)
 threading.Thread(target=resolve, daemon=True).start()
 for port, handle in {80: web, 8080: web, 443: lambda peer: web(tls.wrap_socket(peer, server_side=True)),
                      7: lambda peer: copy(peer, peer), 25: count_slowly, 9: reset, 3128: proxy,
-                     3129: strict_proxy}.items():
+                     3129: strict_proxy, 8081: api, 8443: lambda peer: api(tls.wrap_socket(peer, server_side=True))}.items():
     serve(port, handle)
 print("ready", flush=True)
 sys.stdin.read()

@@ -21,7 +21,7 @@ def internet():
         folder = Path(name)
         folder.chmod(0o755)
         subprocess.run(["sh", "-ec", """
-            mkdir www package; echo hello > www/hello; touch lookups requests counts proxied
+            mkdir www package; echo hello > www/hello; touch api lookups requests counts proxied
             echo '{"name": "dep", "version": "1.0.0", "bin": {"dep": "run"}}' > package/package.json
             printf '#!/bin/sh\\ncurl -s other.test/hello example.org/hello >&2; echo $TOKEN >&2' > package/run
             tar czf www/dep.tgz package; seq 500000 > www/long
@@ -31,7 +31,7 @@ def internet():
         (folder / "www/dep").write_text(json.dumps({"name": "dep", "dist-tags": {"latest": "1.0.0"}, "versions": {
             "1.0.0": {"name": "dep", "version": "1.0.0", "bin": {"dep": "run"},
                       "dist": {"tarball": "https://example.org/dep.tgz"}}}}))
-        with subprocess.Popen(["unshare", "-nm", PYTHON, Path(__file__).with_name("internet.py"), folder],
+        with subprocess.Popen(["unshare", "-nm", PYTHON, "-B", Path(__file__).with_name("internet.py"), folder],
                               stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
             assert server.stdout.readline() == b"ready\n"
             yield folder, server.pid

@@ -1,7 +1,7 @@
 /* Drives a real relay process as the keeper does, and checks its filter and its reports. */
 #include "common/base/file.h"
 #include "common/bpf/syscalls.h"
-#include "common/network/proxy.h"
+#include "common/network/interception.h"
 #include "common/network/sockets.h"
 #include "keeper/network/relay_process.h"
 #include "keeper/network/relay_reports.h"
@@ -56,10 +56,10 @@ static struct relay_process start_relay(bool connects_out)
     cleanup_buf struct buf settings = {0};
     cleanup_fd int proxy_file = -1;
     struct relay_process relay = RELAY_PROCESS_NONE;
-    proxy_codec(&(struct codec){.out = &settings}, &(struct proxy){0});
+    relay_settings_codec(&(struct codec){.out = &settings}, &(struct relay_settings){0});
     if (connects_out)
         proxy_file = memory_file("proxy", settings.data, settings.length);
-    relay_process_start(&relay, KEEPER_PATH, proxy_file);
+    relay_process_start(&relay, KEEPER_PATH, proxy_file, -1);
     ck_assert_int_eq(relay.error, 0);
     return relay;
 }

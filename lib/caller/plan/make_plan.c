@@ -38,6 +38,7 @@ static struct plan copy_settings(const struct resolved_policy *resolved)
         .hostname = text_or(settings->hostname, "sandbox"),
         .host_network = settings->host_network,
         .allowed = settings->allowed,
+        .reads_requests = interception_is_needed(&settings->interception),
         .published = {settings->published.items, settings->published.count},
     };
 }

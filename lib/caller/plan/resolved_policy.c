@@ -307,6 +307,10 @@ int resolved_make(const sbx_policy *policy, struct resolved_policy *resolved, sb
     strings *variables = &resolved->variables;
     if (environment_given(arena, &settings->env_files, &settings->env, variables, err) < 0)
         return -1;
+    if (resolve_secrets(resolved, err) < 0)
+        return -1;
+    if (resolve_roots(resolved, err) < 0)
+        return -1;
     if (resolve_recipes(policy, resolved, err) < 0)
         return -1;
     list_own_files(resolved);

@@ -17,6 +17,12 @@ void plan_generated_files(struct planner *planner);
 
 /* callers_path.c: `recipe` says what to hide in each folder that it shows. */
 int plan_callers_path(struct planner *planner, const struct recipe *recipe);
+/* secret_values.c */
+int resolve_secrets(struct resolved_policy *resolved, sbx_error **err);
+/* trusted_roots.c: the last also sets the secrets' placeholders. */
+int resolve_roots(struct resolved_policy *resolved, sbx_error **err);
+void plan_trust_files(struct planner *planner);
+void plan_trust_variables(struct planner *planner);
 /* devices.c */
 int plan_given_devices(struct planner *planner);
 

@@ -63,4 +63,5 @@ void plan_environment(struct planner *planner)
     put_tools_on_path(planner);
     set_all(planner, &planner->tool_variables);
     set_all(planner, &resolved->variables);
+    plan_trust_variables(planner);
 }

@@ -1,6 +1,7 @@
 /* The table of options, and looking them up. */
 #include "caller/policy/options.h"
 
+#include "caller/policy/network_values.h"
 #include "caller/policy/values.h"
 #include "common/base/text.h"
 #include "common/data/data.h"
@@ -84,8 +85,14 @@ const struct option options[] = {
 
     {"network", 0, "none|host", 0, value_network, 0,
      "no network (none), or all of the host's"},
-    {"allow-host", 0, "HOST[:PORT]", LIST, value_allow_host, 0,
+    {"allow-host", 0, "HOST[:PORT][:ro]", LIST, value_allow_host, 0,
      "allow TCP to a name, *.suffix, address, range or @set"},
+    {"allow-http", 0, "'METHODS URL'", LIST, value_allow_http, 0,
+     "allow just these requests; * in the path is any text"},
+    {"allow-push", 0, "HOST/REPO:REFS", LIST, value_allow_push, 0,
+     "allow a git push over HTTPS to just these refs"},
+    {"secret", 0, "env=NAME,host=HOST", LIST, value_secret, 0,
+     "a token that works for HOST, and is never inside"},
     {"publish", 'p', "[ADDR:]PORT:PORT", LIST, value_publish, 0,
      "lead a port of the host's loopback into the sandbox"},
 

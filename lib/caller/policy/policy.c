@@ -3,6 +3,7 @@
 
 #include "caller/plan/tier.h"
 #include "caller/policy/docker_mounts.h"
+#include "caller/policy/network_values.h"
 #include "caller/policy/values.h"
 #include "common/base/path.h"
 #include "common/base/user.h"
@@ -134,9 +135,24 @@ static const char *with_volume_folder(struct arena *arena, const char *name, con
     return arena_printf(arena, "%s%s", folder, after(value, name));
 }
 
+static const char *with_absolute_secret_file(struct arena *arena, const char *value,
+                                             const char *base)
+{
+    const char *start = secret_file_start(value);
+    if (!start)
+        return value;
+    size_t length = strcspn(start, ",");
+    const char *path = make_absolute(arena, base, arena_slice(arena, start, length));
+    if (!path)
+        return NULL;
+    return arena_printf(arena, "%.*s%s%s", (int)(start - value), value, path, start + length);
+}
+
 static const char *with_absolute_path(struct arena *arena, const struct policy_entry *entry,
                                       const char *base)
 {
+    if (equal(entry->option->name, "secret"))
+        return with_absolute_secret_file(arena, entry->value, base);
     const char *name = volume_name(arena, entry, base);
     if (name)
         return with_volume_folder(arena, name, entry->value);
@@ -176,6 +192,9 @@ static int shown_length(const struct option *option, const char *as_typed)
 {
     if (equal(option->name, "env"))
         return (int)strcspn(as_typed, "=");
+    /* Somebody may have written the token in place of its name. */
+    if (equal(option->name, "secret"))
+        return after(as_typed, "env=") ? (int)strlen("env=") : 0;
     return (int)strnlen(as_typed, 200);
 }
 
@@ -303,7 +322,9 @@ entry_list policy_in_force(const sbx_policy *policy, struct arena *arena)
 static int check_host_network(const struct settings *settings, sbx_error **err)
 {
     const char *useless = NULL;
-    if (settings->allowed.count)
+    if (settings->interception.secrets.count)
+        useless = "secret";
+    else if (settings->allowed.count)
         useless = "allow-host";
     else if (settings->published.count)
         useless = "publish";
@@ -323,7 +344,7 @@ static int check_combination(const struct settings *settings, sbx_error **err)
                     "--changes needs a copy-on-write workspace (use --workspace DIR:cow)");
     if (settings->host_network)
         return check_host_network(settings, err);
-    return 0;
+    return check_request_rules(settings, err);
 }
 
 int policy_resolve(const sbx_policy *policy, struct arena *arena, struct settings *settings,

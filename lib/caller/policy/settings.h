@@ -1,6 +1,7 @@
 /* A policy's options as checked, typed values. */
 #pragma once
 
+#include "common/network/interception.h"
 #include "common/plan/plan.h"
 
 enum workspace_mode { WORKSPACE_UNSAID, WORKSPACE_RW, WORKSPACE_RO, WORKSPACE_COW };
@@ -42,8 +43,10 @@ struct settings {
     bool terminal, host_root;
 
     bool host_network;
-    host_rules allowed;
+    host_rules allowed; /* By any option. */
     strings allowed_as_typed;
+    strings allowed_wholly; /* The values of --allow-host without ":ro". */
+    struct interception interception;
     VEC(struct published_port) published;
 
     const char *seccomp; /* "default", "strict", "unconfined" or an absolute path. */

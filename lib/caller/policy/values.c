@@ -12,10 +12,6 @@
 #include <sys/resource.h>
 
 /* Every parser has the same arguments, and few need them all. */
-#define PARSER(name)                                                                               \
-    int name(__attribute__((unused)) struct settings *settings,                                    \
-             __attribute__((unused)) const struct option *option, const char *value,               \
-             __attribute__((unused)) sbx_error **err)
 #define FIELD(type) ((type *)(void *)((char *)settings + option->field))
 
 enum { CPUS_MAX = 100000, PIDS_MAX = 4194304, KEEP_FD_MAX = 1023 };
@@ -393,12 +389,6 @@ PARSER(value_network)
     if (choose_flag(value, "none", "host", &settings->host_network, err) < 0)
         return fail_advice(err, "for some hosts only, use --allow-host");
     return 0;
-}
-
-PARSER(value_allow_host)
-{
-    strings_add_once(settings->arena, &settings->allowed_as_typed, value);
-    return rules_add(settings->arena, &settings->allowed, value, err);
 }
 
 /* Takes ":PORT" or a whole "PORT" off the end of `text`. */

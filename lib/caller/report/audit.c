@@ -88,6 +88,8 @@ static void list_texts(struct auditor *auditor, json_object *line)
     add_texts(auditor, violations, "/report/violations", "destination_host");
     add_texts(auditor, violations, "/report/violations", "remediation");
     add_texts(auditor, json_member(line, "connections"), "/connections", "host");
+    add_texts(auditor, json_member(line, "requests"), "/requests", "host");
+    add_texts(auditor, json_member(line, "requests"), "/requests", "path");
 }
 
 static json_object *variables_as_json(const struct auditor *auditor)
@@ -113,6 +115,25 @@ static json_object *traffic_as_json(const traffic_list *traffic)
         json_put(item, "count", json_object_new_uint64(entry->connections));
         json_put(item, "bytes_sent", json_object_new_uint64(entry->sent));
         json_put(item, "bytes_received", json_object_new_uint64(entry->received));
+    }
+    return list;
+}
+
+static json_object *requests_as_json(struct arena *arena, const request_list *requests)
+{
+    json_object *list = json_object_new_array();
+    each (request, *requests) {
+        json_object *item = json_put(list, NULL, json_object_new_object());
+        strings secrets = {0};
+        if (*request->secrets)
+            secrets = strings_split(arena, request->secrets, ',');
+        json_put(item, "host", json_new_text(request->host));
+        json_put(item, "port", json_object_new_int(request->port));
+        json_put(item, "method", json_new_text(request->method));
+        json_put(item, "path", json_new_text(request->path));
+        json_put(item, "status", json_object_new_int((int)request->status));
+        json_put(item, "refused", json_object_new_boolean(request->was_refused));
+        json_put(item, "secrets", json_new_strings(&secrets));
     }
     return list;
 }
@@ -225,6 +246,8 @@ json_object *audit_as_json(const struct resolved_policy *resolved, json_object *
     json_put(line, "variables", variables_as_json(&auditor));
     json_put(line, "report", report_as_json(report));
     json_put(line, "connections", traffic_as_json(&report->result.traffic));
+    if (interception_is_needed(&resolved->settings.interception))
+        json_put(line, "requests", requests_as_json(&arena, &report->result.requests));
     json_put(line, "policy", copy_of(policy));
     if (redact(&auditor, line) < 0)
         json_release(&line);

@@ -6,20 +6,20 @@
 #include "common/base/watch.h"
 #include "common/network/proxy.h"
 
-/* The proxy's settings go in a file, so that the keeper need not read them before init exists. */
+/* The proxy's password and the secrets go in a file, which only the relay reads. */
 static int send_network(struct sandbox *sandbox)
 {
     const sbx_pool *pool = sandbox->pool;
     cleanup_arena struct arena arena = {0};
     cleanup_buf struct buf settings = {0};
     VEC(int) fds = {0};
-    struct proxy proxy;
+    struct relay_settings relay = {.interception = pool->resolved.settings.interception};
     if (!sandbox->plan.allowed.count && !sandbox->plan.published.count)
         return 0;
     /* The pool has checked the URL, so only memory can be lacking. */
-    if (proxy_parse(&arena, pool->proxy_url, pool->proxy_exceptions, &proxy, NULL) < 0)
+    if (proxy_parse(&arena, pool->proxy_url, pool->proxy_exceptions, &relay.proxy, NULL) < 0)
         return fail_with(ENOMEM);
-    proxy_codec(&(struct codec){.out = &settings}, &proxy);
+    relay_settings_codec(&(struct codec){.out = &settings}, &relay);
     cleanup_fd int file = memory_file("sbx-proxy", settings.data, settings.length);
     if (file < 0)
         return -1;

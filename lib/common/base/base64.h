@@ -1,6 +1,6 @@
 /*
  * Base64 (RFC 4648), from a library that is loaded on first use. The keeper and the guest server
- * cannot load libraries, so they must not link a file that calls these functions.
+ * cannot load libraries, so they must not call these functions.
  */
 #pragma once
 

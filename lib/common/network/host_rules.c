@@ -5,7 +5,7 @@
 #include "common/base/units.h"
 #include "common/data/data.h"
 
-static void rule_codec(struct codec *codec, void *structure)
+void host_rule_codec(struct codec *codec, void *structure)
 {
     struct host_rule *rule = structure;
     codec_value(codec, rule->kind);
@@ -18,7 +18,7 @@ static void rule_codec(struct codec *codec, void *structure)
 void host_rules_codec(struct codec *codec, void *structure)
 {
     host_rules *rules = structure;
-    codec_vec(codec, *rules, rule_codec);
+    codec_vec(codec, *rules, host_rule_codec);
 }
 
 /* The bracket that closes "[IPV6]", or NULL. */
@@ -133,6 +133,8 @@ static int add_set(struct arena *arena, host_rules *rules, const char *name, sbx
         strings words = strings_split(arena, line, ' ');
         if (!words.count)
             return fail_memory(err);
+        if (ends_with(words.items[0], ":ro"))
+            continue;
         text_nearest(name, words.items[0], &nearest);
         if (!equal(words.items[0], name))
             continue;
@@ -172,6 +174,32 @@ static bool name_matches(const struct host_rule *rule, const char *name)
 static bool address_matches(const struct host_rule *rule, const struct address *address)
 {
     return rule->kind == RULE_RANGE && range_contains(&rule->address, rule->prefix, address);
+}
+
+bool rule_matches(const struct host_rule *rule, const struct far_end *far)
+{
+    if (!port_matches(rule, far->endpoint.port))
+        return false;
+    if (far->name)
+        return name_matches(rule, far->name);
+    if (address_is_local(&far->endpoint.address))
+        return rule->kind == RULE_LOCALHOST;
+    return address_matches(rule, &far->endpoint.address);
+}
+
+static bool takes_in(const struct host_rule *wide, const struct host_rule *narrow)
+{
+    if (narrow->kind == RULE_LOCALHOST)
+        return wide->kind == RULE_LOCALHOST;
+    if (narrow->kind == RULE_RANGE)
+        return address_matches(wide, &narrow->address);
+    return name_matches(wide, narrow->name);
+}
+
+bool rules_overlap(const struct host_rule *a, const struct host_rule *b)
+{
+    bool share_port = a->port ? port_matches(b, a->port) : port_matches(a, b->port);
+    return share_port && (takes_in(a, b) || takes_in(b, a));
 }
 
 bool rules_allow_name(const host_rules *rules, const char *name, uint16_t port)

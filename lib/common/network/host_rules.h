@@ -19,10 +19,19 @@ struct host_rule {
 
 typedef VEC(struct host_rule) host_rules;
 
-codec_function host_rules_codec;
+/* Where a connection leads. Without a name it is the endpoint's address, which may be local. */
+struct far_end {
+    const char *name;
+    struct endpoint endpoint;
+};
+
+codec_function host_rule_codec, host_rules_codec;
 
 /* Adds one value of --allow-host, which may be a named set. */
 int rules_add(struct arena *arena, host_rules *rules, const char *text, sbx_error **err);
+bool rule_matches(const struct host_rule *rule, const struct far_end *far);
+/* Whether some connection would match both. */
+bool rules_overlap(const struct host_rule *a, const struct host_rule *b);
 /* A `port` of 0 asks about any port. */
 bool rules_allow_name(const host_rules *rules, const char *name, uint16_t port);
 /* Whether the operator wrote this very name, and not only a suffix of it. */

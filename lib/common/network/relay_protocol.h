@@ -3,7 +3,7 @@
  *
  * The keeper sends orders over a channel, with descriptors attached. The relay reads a command's
  * bytes and may be taken over by them, so it can answer only with records of one size, through a
- * pipe, which carries no descriptor. A record holds numbers and host names, and never a sentence.
+ * pipe, which carries no descriptor. A record holds numbers, names and paths, and never a sentence.
  *
  * A connection is a destination (RELAY_CONNECT) and a stream (RELAY_STREAM) with the same id. The
  * relay does not know where the stream comes from, and takes it at any time after the destination.
@@ -24,7 +24,10 @@ enum { RELAY_CONNECTIONS_MAX = 4096 };
 #define RELAY_DRAIN_TIME (2 * SECOND)
 
 enum relay_order {
-    /* Comes first. With the file of the proxy's settings, the relay may connect out. */
+    /*
+     * Comes first. With a file of struct relay_settings, the relay may connect out. Into a second
+     * file it writes struct trust_files, and then sends REPORT_READY.
+     */
     RELAY_SETUP = 1,
     /* host_rules, in place of the earlier ones. Connections that they forbid are reset. */
     RELAY_RULES,
@@ -51,6 +54,9 @@ enum report_type {
     REPORT_SYNCED,
     REPORT_DRAINED,
     REPORT_PROXY,  /* The operator's proxy did not carry an allowed connection. */
+    REPORT_READY,
+    REPORT_REQUEST, /* Once when it is judged, and again with its status. */
+    REPORT_REFUSED_REQUEST, /* Waits for a receipt, like REPORT_REFUSAL. */
     REPORT_FAILURE /* The relay could not start, and exits. */
 };
 
@@ -91,6 +97,10 @@ enum proxy_trouble {
     PROXY_SILENT,          /* It cannot be reached, or gave no answer in HTTP. */
     PROXY_REFUSED_TUNNEL,  /* It answered CONNECT with `status`. */
     PROXY_REFUSED_REQUEST, /* A plain request got `status`, from the proxy or from the host. */
+    TROUBLE_BAD_CERTIFICATE,  /* The rest are about a connection whose requests are read. */
+    TROUBLE_NO_TLS,           /* The handshake with the server failed for another reason. */
+    TROUBLE_NOT_TRUSTED,      /* The one with the command did. */
+    TROUBLE_UNREADABLE_REPLY, /* It could not be searched for secrets, or was no HTTP. */
     PROXY_TROUBLES
 };
 
@@ -101,7 +111,33 @@ struct relay_proxy_trouble {
     char host[HOST_NAME_SIZE];
 };
 
-enum relay_step { STEP_SETUP, STEP_IDENTITY, STEP_RIGHTS, STEP_LANDLOCK, STEP_FILTER, RELAY_STEPS };
+enum { METHOD_SIZE = 16, LOGGED_PATH_SIZE = 512, LOGGED_REF_SIZE = 128, LOGGED_NAMES_SIZE = 256 };
+
+/* The texts have only the bytes that request_words.h lets through. */
+struct relay_request {
+    uint64_t id;
+    uint32_t run;
+    uint32_t status;  /* 0 until the server has answered. */
+    uint32_t verdict; /* An enum request_verdict. */
+    uint16_t port;
+    uint8_t over_tls;
+    char host[HOST_NAME_SIZE];
+    char method[METHOD_SIZE];
+    char path[LOGGED_PATH_SIZE];     /* Without the query. */
+    char ref[LOGGED_REF_SIZE];       /* Of a push, the one that was refused. */
+    char secrets[LOGGED_NAMES_SIZE]; /* The names of those that were put in, with commas. */
+};
+
+enum relay_step {
+    STEP_SETUP,
+    STEP_IDENTITY,
+    STEP_RIGHTS,
+    STEP_LANDLOCK,
+    STEP_FILTER,
+    STEP_LIBRARIES,
+    STEP_AUTHORITY,
+    RELAY_STEPS
+};
 
 struct relay_failure {
     uint32_t step;
@@ -116,6 +152,7 @@ struct relay_report {
         struct relay_traffic traffic;
         struct relay_failure failure;
         struct relay_proxy_trouble proxy;
+        struct relay_request request;
         uint32_t open_connections; /* With REPORT_SYNCED. */
     };
 };

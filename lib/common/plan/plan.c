@@ -23,7 +23,11 @@ void mount_codec(struct codec *codec, void *structure)
     codec_value(codec, mount->inodes);
     codec_text(codec, &mount->source);
     codec_text(codec, &mount->target);
-    codec_text(codec, &mount->text);
+    size_t size = mount->size;
+    if (mount->kind == MOUNT_FILE && size)
+        codec_bytes(codec, &mount->text, &size);
+    else
+        codec_text(codec, &mount->text);
     codec_value(codec, mount->origin);
 }
 
@@ -76,6 +80,7 @@ void plan_codec(struct codec *codec, void *structure)
     codec_text(codec, &plan->hostname);
     codec_value(codec, plan->host_network);
     host_rules_codec(codec, &plan->allowed);
+    codec_value(codec, plan->reads_requests);
     codec_vec(codec, plan->published, NULL);
     monitor_codec(codec, &plan->monitor);
 }

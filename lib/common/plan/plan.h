@@ -55,7 +55,7 @@ enum mount_kind {
     MOUNT_PROC,
     MOUNT_TERMINALS,
     MOUNT_FOLDER, /* An empty folder. */
-    MOUNT_FILE,   /* A file that holds `text`. */
+    MOUNT_FILE,   /* A file that holds `text`, which is `size` bytes of any kind if that is set. */
     MOUNT_LINK,   /* A link to `text`. */
     MOUNT_PAYLOAD /* A file that holds what a guest kernel starts first. */
 };
@@ -82,7 +82,10 @@ enum mount_origin {
     ORIGIN_HOME,
     ORIGIN_TMPFS,
     ORIGIN_TOOLCHAIN,
-    ORIGIN_DEVICE
+    ORIGIN_DEVICE,
+    /* Files that the keeper fills, from the relay: keeper/network/trust.h. */
+    ORIGIN_TRUST_PEM,
+    ORIGIN_TRUST_JAVA
 };
 
 struct mount {
@@ -214,6 +217,7 @@ struct plan {
     const char *hostname;
     bool host_network;
     host_rules allowed;
+    bool reads_requests; /* The relay ends TLS for some of those hosts. */
     VEC(struct published_port) published;
 
     struct monitor monitor;

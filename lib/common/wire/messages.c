@@ -60,6 +60,18 @@ static void traffic_codec(struct codec *codec, void *structure)
     codec_value(codec, traffic->received);
 }
 
+static void request_codec(struct codec *codec, void *structure)
+{
+    struct logged_request *request = structure;
+    codec_text(codec, &request->host);
+    codec_text(codec, &request->method);
+    codec_text(codec, &request->path);
+    codec_text(codec, &request->secrets);
+    codec_value(codec, request->port);
+    codec_value(codec, request->status);
+    codec_value(codec, request->was_refused);
+}
+
 static void folder_use_codec(struct codec *codec, void *structure)
 {
     struct folder_use *use = structure;
@@ -82,6 +94,7 @@ void result_codec(struct codec *codec, void *structure)
     codec_vec(codec, result->violations, violation_codec);
     codec_value(codec, result->violations_unlisted);
     codec_vec(codec, result->traffic, traffic_codec);
+    codec_vec(codec, result->requests, request_codec);
     codec_strings(codec, &result->degraded);
     codec_strings(codec, &result->notes);
     codec_value(codec, result->findings.flags);
@@ -111,6 +124,8 @@ static bool same_or_both_null(const char *a, const char *b)
 static bool is_repeat(const struct violation *a, const struct violation *b)
 {
     if (a->port != b->port || !same_or_both_null(a->syscall, b->syscall))
+        return false;
+    if (!same_or_both_null(a->reason, b->reason))
         return false;
     return same_or_both_null(a->host, b->host) && same_or_both_null(a->ip, b->ip);
 }

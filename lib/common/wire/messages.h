@@ -125,6 +125,17 @@ struct traffic {
     uint64_t connections, sent, received;
 };
 
+/* One that the relay has read. */
+struct logged_request {
+    uint64_t id;
+    const char *host, *method, *path;
+    const char *secrets; /* Their names, with commas. */
+    uint16_t port;
+    unsigned status; /* 0 if no answer came. */
+    bool was_refused;
+};
+
+typedef VEC(struct logged_request) request_list;
 typedef VEC(struct violation) violation_list;
 typedef VEC(struct traffic) traffic_list;
 
@@ -162,6 +173,7 @@ struct result {
     violation_list violations;
     uint64_t violations_unlisted;
     traffic_list traffic;
+    request_list requests;
     strings degraded, notes;
     struct findings findings;
 

@@ -1,6 +1,7 @@
 /* Starts the relay when it is needed, acts on its reports, and closes the network if it is lost. */
 #include "keeper/network/network.h"
 
+#include "common/network/request_words.h"
 #include "common/network/sockets.h"
 #include "common/network/traffic.h"
 #include "keeper/network/borrowed_socket.h"
@@ -9,7 +10,7 @@
 #include "keeper/network/waiting_connects.h"
 
 #include <arpa/nameser.h>
-#include <sys/resource.h>
+#include <sys/mman.h>
 
 /* How long a result waits for a relay that does not answer. */
 #define SYNC_PATIENCE (2 * SECOND)
@@ -30,10 +31,10 @@ static void send_resolver(struct network *network)
         &(struct outgoing){.type = RELAY_RESOLVER, .fds = &network->resolver, .fd_count = 1});
 }
 
-static void start_relay(struct network *network, int proxy_file)
+static void start_relay(struct network *network, int settings_file)
 {
     network->state = NETWORK_RUNNING;
-    relay_process_start(&network->relay, "/proc/self/exe", proxy_file);
+    relay_process_start(&network->relay, "/proc/self/exe", settings_file, network->trust_file);
     relay_process_set_rules(&network->relay, &network->plan->allowed);
     send_resolver(network);
 }
@@ -42,14 +43,6 @@ static void start_relay_if_idle(struct network *network)
 {
     if (network->state == NETWORK_IDLE)
         start_relay(network, -1);
-}
-
-/* Each connect that waits takes one. Init has started already, and keeps the caller's limit. */
-static void allow_more_descriptors(void)
-{
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
-        (void)setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }
 
 struct network *network_new(const struct plan *plan, const struct network_hooks *hooks,
@@ -64,18 +57,20 @@ struct network *network_new(const struct plan *plan, const struct network_hooks 
                                 .hooks = hooks,
                                 .context = context,
                                 .relay = RELAY_PROCESS_NONE,
+                                .trust_file = -1,
                                 .resolver = -1,
                                 .listener4 = -1,
                                 .listener6 = -1};
-    /* The keeper passes the proxy's password on without reading it. */
-    cleanup_fd int proxy_file = message_take_fd(message);
+    /* The keeper passes the proxy's password and the secrets on without reading them. */
+    cleanup_fd int settings_file = message_take_fd(message);
     each (port, plan->published)
         *vec_push(&network->arena, &network->published) =
             (struct published_listener){.socket = message_take_fd(message), .port = port->port};
-    if (plan->allowed.count) {
-        allow_more_descriptors();
-        start_relay(network, proxy_file);
-    }
+    /* If this fails, so does the relay, and it says why. */
+    if (plan->reads_requests)
+        network->trust_file = memfd_create("sbx-trust", MFD_CLOEXEC);
+    if (plan->allowed.count)
+        start_relay(network, settings_file);
     return network;
 }
 
@@ -98,14 +93,29 @@ static void end_relay(struct network *network, enum network_state next)
     fd_close(&network->listener6);
 }
 
+static void take_violation(struct network *network, uint32_t run, const struct violation *violation)
+{
+    /* A kill takes a moment to reach every process. Until then, none may hear the refusal. */
+    network->owes_receipt = network->hooks->refused(network->context, run, violation);
+    if (!network->owes_receipt)
+        relay_process_send_receipt(&network->relay);
+}
+
 static void take_refusal(struct network *network, const struct relay_refusal *refusal)
 {
     cleanup_arena struct arena arena = {0};
     struct violation violation = refusal_as_violation(&arena, refusal);
-    /* A kill takes a moment to reach every process. Until then, none may hear the refusal. */
-    network->owes_receipt = network->hooks->refused(network->context, refusal->run, &violation);
-    if (!network->owes_receipt)
-        relay_process_send_receipt(&network->relay);
+    take_violation(network, refusal->run, &violation);
+}
+
+static void take_refused_request(struct network *network, const struct relay_request *request)
+{
+    cleanup_arena struct arena arena = {0};
+    struct violation violation = {.host = request->host,
+                                  .port = request->port,
+                                  .reason = request_refusal_words(&arena, request)};
+    request_log_add(&network->requests, request);
+    take_violation(network, request->run, &violation);
 }
 
 static void take_traffic(struct network *network, const struct relay_traffic *told)
@@ -121,7 +131,7 @@ static void take_proxy_trouble(struct network *network, const struct relay_proxy
     if (strings_have(&network->proxy_notes, note) || network->proxy_notes.count > PROXY_NOTES_MAX)
         return;
     if (network->proxy_notes.count == PROXY_NOTES_MAX)
-        note = "your proxy failed more connections than those named";
+        note = "more connections failed than those named";
     strings_add(&network->traffic_arena, &network->proxy_notes, note);
 }
 
@@ -149,6 +159,14 @@ static void take_report(struct network *network, const struct relay_report *repo
         break;
     case REPORT_REFUSAL:
         take_refusal(network, &report->refusal);
+        break;
+    case REPORT_REFUSED_REQUEST:
+        take_refused_request(network, &report->request);
+        break;
+    case REPORT_REQUEST:
+        request_log_add(&network->requests, &report->request);
+        break;
+    case REPORT_READY:
         break;
     case REPORT_TRAFFIC:
         take_traffic(network, &report->traffic);
@@ -333,6 +351,7 @@ void network_report(struct network *network, struct arena *arena, struct result 
         return;
     each (entry, network->traffic)
         traffic_add(arena, &result->traffic, entry);
+    request_log_move(&network->requests, arena, result);
     each (note, network->proxy_notes)
         strings_add(arena, &result->notes, *note);
     arena_free(&network->traffic_arena);

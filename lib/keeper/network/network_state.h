@@ -3,6 +3,7 @@
 
 #include "keeper/network/network_hooks.h"
 #include "keeper/network/relay_process.h"
+#include "keeper/network/request_log.h"
 
 enum network_state {
     NETWORK_IDLE,     /* Nothing has needed the relay yet. */
@@ -28,6 +29,7 @@ struct network {
 
     enum network_state state;
     struct relay_process relay;
+    int trust_file; /* For the relay to write, if it reads requests. Otherwise -1. */
     const char *failure; /* Why the relay could not start, as a note, or NULL. */
 
     /* On the sandbox's loopback. */
@@ -44,6 +46,7 @@ struct network {
     uint64_t sync_deadline; /* For the oldest that is not done. */
     bool relay_is_late;     /* That deadline has passed. */
     uint64_t drain_deadline;
+    struct request_log requests;
     struct arena traffic_arena;
     traffic_list traffic;
     strings proxy_notes; /* They lie in `traffic_arena`, and leave with the traffic. */

@@ -107,11 +107,12 @@ static int spawn(struct relay_process *relay, const char *executable)
     return 0;
 }
 
-void relay_process_start(struct relay_process *relay, const char *executable, int proxy_file)
+void relay_process_start(struct relay_process *relay, const char *executable, int settings_file, int trust_file)
 {
-    struct outgoing setup = {.type = RELAY_SETUP, .fds = &proxy_file};
-    if (proxy_file >= 0)
-        setup.fd_count = 1;
+    int files[] = {settings_file, trust_file};
+    struct outgoing setup = {.type = RELAY_SETUP, .fds = files};
+    while (setup.fd_count < COUNT(files) && files[setup.fd_count] >= 0)
+        setup.fd_count++;
     if (spawn(relay, executable) < 0)
         relay->error = errno;
     relay_process_order(relay, &setup);

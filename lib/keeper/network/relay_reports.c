@@ -2,11 +2,13 @@
  * Checks the relay's reports, and puts them into words.
  *
  * A relay that a command has taken over could write anything, and reports are read by people and
- * by models. So the sentences are made here, and only host names come from the relay.
+ * by models. So the sentences are made here, and only names and paths come from the relay.
  */
 #include "keeper/network/relay_reports.h"
 
 #include "common/network/proxy.h"
+#include "common/network/request_rules.h"
+#include "common/network/request_words.h"
 #include "common/network/traffic.h"
 
 enum { ERRNO_MAX = 4095, HTTP_STATUS_MAX = 999 };
@@ -40,6 +42,18 @@ static bool proxy_trouble_is_valid(const struct relay_proxy_trouble *trouble)
     return is_host(trouble->host);
 }
 
+static bool request_is_valid(const struct relay_request *request)
+{
+    if (request->verdict >= REQUEST_VERDICTS || request->status > HTTP_STATUS_MAX)
+        return false;
+    if (!is_host(request->host) || !request_word_is_valid(request->method, sizeof request->method))
+        return false;
+    if (!request_word_is_valid(request->path, sizeof request->path))
+        return false;
+    return request_word_is_valid(request->ref, sizeof request->ref) &&
+           request_word_is_valid(request->secrets, sizeof request->secrets);
+}
+
 static bool is_errno_or_zero(int32_t code)
 {
     return code >= 0 && code <= ERRNO_MAX;
@@ -58,6 +72,10 @@ bool report_is_valid(const struct relay_report *report)
         return report->failure.step < RELAY_STEPS && is_errno_or_zero(report->failure.code);
     case REPORT_PROXY:
         return proxy_trouble_is_valid(&report->proxy);
+    case REPORT_REQUEST:
+    case REPORT_REFUSED_REQUEST:
+        return request_is_valid(&report->request);
+    case REPORT_READY:
     case REPORT_SYNCED:
     case REPORT_DRAINED:
         return true;
@@ -113,7 +131,11 @@ const char *failure_as_note(struct arena *arena, const struct relay_failure *fai
                                                    [STEP_IDENTITY] = "leave uid 0",
                                                    [STEP_RIGHTS] = "drop its capabilities",
                                                    [STEP_LANDLOCK] = "enforce its Landlock rules",
-                                                   [STEP_FILTER] = "load its syscall filter"};
+                                                   [STEP_FILTER] = "load its syscall filter",
+        [STEP_AUTHORITY] = "make its certificate"};
+    if (failure->step == STEP_LIBRARIES)
+        return "--secret and rules on requests need the libraries GnuTLS, http-parser, Nettle and "
+               "zlib (on Debian, install libgnutls30 and libhttp-parser2.9)";
     return arena_printf(arena, "the network relay could not %s: %s", steps[failure->step],
                         strerror(failure->code));
 }
@@ -135,6 +157,8 @@ const char *proxy_trouble_as_note(struct arena *arena, const struct relay_proxy_
     const char *host = trouble->host;
     if (strchr(host, ':'))
         host = arena_printf(arena, "[%s]", host);
+    if (trouble->kind >= TROUBLE_BAD_CERTIFICATE)
+        return arena_printf(arena, "%s:%u %s", host, trouble->port, trouble_words(trouble->kind));
     if (trouble->kind == PROXY_SILENT)
         return arena_printf(
             arena,

@@ -213,7 +213,7 @@ const struct tier landlock_tier = {
     .runtime = "landlock",
     .name = "landlock",
     .lacks = WORDS("tmpfs", "hide", "rootfs", "image", "user", "hostname", "tty", "network",
-                   "allow-host", "publish", "learn", "device"),
+                   "allow-host", "allow-http", "allow-push", "secret", "publish", "learn", "device"),
     .no_sockets = "this tier has no sockets but unix pairs; use --runtime native",
     .filter_parts = WORDS("pairs-only", "shared-host"),
     .check = check,
