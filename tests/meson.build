@@ -31,6 +31,16 @@ test('unit', executable(
   dependencies: [check, system_libraries, libcap, dependency('libseccomp')],
 ), suite: 'unit', timeout: 300)
 
+if has_interception
+  test('intercept', executable(
+    'intercept-tests', 'unit/main.c', 'unit/test_intercept.c', 'fuzz/requests.c',
+    c_args: '-DSOURCE_DIR="@0@"'.format(meson.project_source_root()),
+    include_directories: private_include,
+    link_with: [relay_code, common_code],
+    dependencies: [check, system_libraries],
+  ), suite: 'unit', timeout: 300)
+endif
+
 test('plan', executable(
   'plan-tests', 'unit/main.c', 'unit/running.c', 'unit/test_plan.c',
   include_directories: private_include,

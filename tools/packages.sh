@@ -14,6 +14,8 @@ libarchive-dev libarchive-devel libarchive
 libgit2-dev libgit2-devel libgit2
 zlib1g-dev zlib-devel zlib
 libmicrohttpd-dev libmicrohttpd-devel libmicrohttpd
+libgnutls28-dev gnutls-devel gnutls
+libhttp-parser-dev http-parser-devel http-parser
 libcap-dev libcap-devel,libcap-static libcap
 check check-devel check
 python3 python3 python

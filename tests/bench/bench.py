@@ -140,6 +140,11 @@ def download(who):
         subprocess.run(["unshare", "-n", sys.executable, HERE / "download.py", RUN], check=True)
 
 
+def tokens(who):
+    if who == "root":
+        subprocess.run(["unshare", "-n", sys.executable, HERE / "tokens.py", RUN], check=True)
+
+
 def tiers(who):
     ours, native = interleave([spawner([RUN, "--runtime", "landlock", "/bin/true"]), spawner([RUN, "/bin/true"])], 100)
     row("Start, `landlock`", ours, "`native`", native)
@@ -170,7 +175,7 @@ def stalls(who):
     worst_cases.measure(MCP, TOP / "sbx-ctl")
 
 
-SECTIONS = [start, others, mcp, sustained, work, caller, crowd, tiers, http, timeout, cow, download, stalls]
+SECTIONS = [start, others, mcp, sustained, work, caller, crowd, tiers, http, timeout, cow, download, tokens, stalls]
 AS_BOTH = [start, others, mcp, sustained]
 
 

@@ -1,5 +1,6 @@
 /* The library's parsers. Besides not crashing, what one accepts must hold together. */
 #include "fuzz.h"
+#include "requests.h"
 
 #include "admin/hosts/document.h"
 #include "caller/filter/compile.h"
@@ -296,4 +297,4 @@ const struct target targets[] = {{"options", fuzz_options}, {"policy", fuzz_poli
                                  {"profile", fuzz_profile}, {"image", fuzz_image},
                                  {"dns", fuzz_dns},         {"hello", fuzz_hello},
                                  {"guest", fuzz_guest},     {"index", fuzz_index},
-                                 {"text", fuzz_text},       {0}};
+                                 {"requests", fuzz_requests}, {"text", fuzz_text},       {0}};

@@ -1,5 +1,5 @@
 with_libfuzzer = '-fsanitize=fuzzer-no-link' in get_option('c_args')
-foreach name, sources : {'library': files('library.c'), 'mcp': files('mcp.c') + mcp_sources}
+foreach name, sources : {'library': files('library.c', 'requests.c'), 'mcp': files('mcp.c') + mcp_sources}
   fuzzer = executable(
     'fuzz-' + name, 'driver.c', sources,
     c_args: with_libfuzzer ? ['-DWITH_LIBFUZZER'] : [],

@@ -33,8 +33,8 @@ def pytest_collection_modifyitems(items):
     Somebody who is not root may get cgroups from systemd, so for them only the root cases are marked, which skip.
     """
     files = ("test_backups", "test_callers_path", "test_copy_back", "test_cow", "test_git_settings", "test_globs", "test_hints", "test_host_programs", "test_messages",
-             "test_git_differential", "test_learn", "test_nesting", "test_planted", "test_protected", "test_records", "test_secrets", "test_session_state",
-             "test_stalls", "test_streams", "test_workspace", "test_wrap")
+             "test_git_differential", "test_learn", "test_nesting", "test_planted", "test_protected", "test_records", "test_request_rules", "test_secrets", "test_session_state",
+             "test_stalls", "test_streams", "test_system_files", "test_tokens", "test_workspace", "test_wrap")
     who = "user" if os.getuid() == 0 else "root"
     for item in items:
         parameters = item.callspec.params if hasattr(item, "callspec") else {}

@@ -279,11 +279,11 @@ def test_a_server_is_installed_once_and_then_run_without_the_registry(net):
     npx = ["npx", "--cafile", "/cert", "--registry", "https://example.org"]
     done = net.run("--home", "tool", *net.trust, *allow("example.org"), *npx, "-y", "dep")
     assert done.returncode == 0, done.stderr
-    server = net.start("sbx-mcp", "--home", "tool", *net.trust, "-e", "TOKEN", *allow("other.test"), "--",
-                       *npx, "--offline", "dep", env={"TOKEN": "the-token"}, stdin=-1)
+    server = net.start("sbx-mcp", "--home", "tool", "--secret", "env=TOKEN,host=other.test", "--",
+                       *npx[:1], *npx[3:], "--offline", "dep", env={"TOKEN": "ghp_the-token", "SSL_CERT_FILE": f"{net.net}/cert"}, stdin=-1)
     said = ""
     while "the wrapped server ended" not in said:
         line = server.stderr.readline()
         assert line, said
         said += line
-    assert said.count("hello") == 1 and "the-token" in said
+    assert said.count("hello") == 1 and "ghp_" in said and "the-token" not in said

@@ -24,7 +24,7 @@ static int open_unpacker(struct unpacker *unpacker)
     return 0;
 }
 
-ssize_t unpack(struct unpacker *unpacker, struct slice *input, char out[UNPACKED_MAX])
+ssize_t unpacker_take(struct unpacker *unpacker, struct slice *input, char out[UNPACKED_MAX])
 {
     z_stream *stream = &unpacker->stream;
     if (!unpacker->is_open && open_unpacker(unpacker) < 0)
@@ -63,7 +63,7 @@ static int open_packer(struct packer *packer, enum coding coding)
     return 0;
 }
 
-int pack(struct packer *packer, enum coding coding, struct slice data, bool is_last, struct buf *out)
+int packer_add(struct packer *packer, enum coding coding, struct slice data, bool is_last, struct buf *out)
 {
     z_stream *stream = &packer->stream;
     if (!packer->is_open && open_packer(packer, coding) < 0)

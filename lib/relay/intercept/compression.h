@@ -22,8 +22,8 @@ struct packer {
 /* From the value of Content-Encoding, which may be NULL. */
 enum coding coding_named(const char *name);
 /* Uses some of `input`. Returns how many bytes it has put into `out`, or -1 for damaged input. */
-ssize_t unpack(struct unpacker *unpacker, struct slice *input, char out[UNPACKED_MAX]);
+ssize_t unpacker_take(struct unpacker *unpacker, struct slice *input, char out[UNPACKED_MAX]);
 void unpacker_free(struct unpacker *unpacker);
 /* Appends all of `data`, so that the reader gets it at once. `is_last` ends the stream. */
-int pack(struct packer *packer, enum coding coding, struct slice data, bool is_last, struct buf *out);
+int packer_add(struct packer *packer, enum coding coding, struct slice data, bool is_last, struct buf *out);
 void packer_free(struct packer *packer);

@@ -98,7 +98,7 @@ static int add_unpacked(struct held_push *push, struct slice piece)
         char *room = buf_reserve(&push->body, UNPACKED_MAX);
         if (!room)
             return -1;
-        ssize_t size = unpack(&push->unpacker, &piece, room);
+        ssize_t size = unpacker_take(&push->unpacker, &piece, room);
         if (size < 0)
             return -1;
         buf_commit(&push->body, (size_t)size);

@@ -80,7 +80,7 @@ static int write_body(struct exchange *exchange, struct slice data, bool is_last
     struct response *response = &exchange->response;
     cleanup_buf struct buf packed = {0};
     if (response->coding != CODING_NONE && (data.size || is_last)) {
-        if (pack(&response->packer, response->coding, data, is_last, &packed) < 0)
+        if (packer_add(&response->packer, response->coding, data, is_last, &packed) < 0)
             return -1;
         data = (struct slice){packed.data, packed.length};
     }
@@ -111,7 +111,7 @@ static int pass_body(struct exchange *exchange)
         body->size = 0;
         return pass_plain(exchange, all);
     }
-    ssize_t size = unpack(&response->unpacker, body, unpacked);
+    ssize_t size = unpacker_take(&response->unpacker, body, unpacked);
     if (size < 0)
         return -1;
     return pass_plain(exchange, (struct slice){unpacked, (size_t)size});
