@@ -60,14 +60,38 @@ int loopback_connect(uint16_t port)
     return open_connected("::1", port);
 }
 
-static int hand_over_listener(struct inside *inside, const char *address)
+int loopback_listen(const char *address, uint16_t port)
 {
-    cleanup_fd int fd = open_bound(address, ANY_PORT, SOCK_STREAM);
+    cleanup_fd int fd = open_bound(address, port, SOCK_STREAM);
     if (fd < 0)
         return -1;
     if (listen(fd, SOMAXCONN) < 0)
         return -1;
-    *vec_push(&inside->arena, &inside->handover) = fd_take(&fd);
+    return fd_take(&fd);
+}
+
+int loopback_open_resolver(void)
+{
+    return open_bound(RESOLVER_ADDRESS, DNS_PORT, SOCK_DGRAM);
+}
+
+int loopback_reach_resolver(void)
+{
+    struct socket_address address = socket_address(RESOLVER_ADDRESS, DNS_PORT);
+    cleanup_fd int fd = socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return -1;
+    if (connect(fd, (struct sockaddr *)&address.bytes, address.length) < 0)
+        return -1;
+    return fd_take(&fd);
+}
+
+static int hand_over_listener(struct inside *inside, const char *address)
+{
+    int fd = loopback_listen(address, ANY_PORT);
+    if (fd < 0)
+        return -1;
+    *vec_push(&inside->arena, &inside->handover) = fd;
     return 0;
 }
 
@@ -82,7 +106,7 @@ static int add_second_address(int control)
 
 static int open_services(struct inside *inside, int control, sbx_error **err)
 {
-    int resolver = open_bound(RESOLVER_ADDRESS, DNS_PORT, SOCK_DGRAM);
+    int resolver = loopback_open_resolver();
     if (resolver < 0)
         return fail_errno(err, "cannot start the stub resolver");
     *vec_push(&inside->arena, &inside->handover) = resolver;
@@ -108,12 +132,10 @@ static bool loopback_is_up(int control)
     return lo.ifr_flags & IFF_UP;
 }
 
-/* Moves the process into a new network namespace with lo up, and returns a socket of it. */
-static int make_namespace(void)
+/* Brings lo up, and returns a socket of its namespace. */
+static int raise_with_socket(void)
 {
     struct ifreq lo = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING};
-    if (unshare(CLONE_NEWNET) < 0)
-        return -1;
     cleanup_fd int control = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     if (control < 0)
         return -1;
@@ -124,6 +146,22 @@ static int make_namespace(void)
     if (loopback_is_up(control))
         return fd_take(&control);
     return fail_with(code);
+}
+
+int loopback_raise(void)
+{
+    cleanup_fd int control = raise_with_socket();
+    if (control < 0)
+        return -1;
+    return 0;
+}
+
+/* Moves the process into a new network namespace with lo up, and returns a socket of it. */
+static int make_namespace(void)
+{
+    if (unshare(CLONE_NEWNET) < 0)
+        return -1;
+    return raise_with_socket();
 }
 
 /* It shares init's memory and descriptors. If it fails, init tries again itself, and says why. */

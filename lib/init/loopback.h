@@ -14,3 +14,12 @@ void network_begin(struct inside *inside, struct network_maker *maker);
 int network_enter(struct inside *inside, struct network_maker *maker, sbx_error **err);
 /* A connection to a port of the sandbox, or -1. */
 int loopback_connect(uint16_t port);
+
+/* For the two ends of a guest's network. Each returns -1 if it fails, and no socket blocks. */
+/* Brings lo up in this process's namespace. */
+int loopback_raise(void);
+int loopback_listen(const char *address, uint16_t port);
+/* The socket on which lookups arrive. */
+int loopback_open_resolver(void);
+/* A socket that is connected to that one. */
+int loopback_reach_resolver(void);

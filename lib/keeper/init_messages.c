@@ -77,6 +77,10 @@ static void take_message(struct keeper *keeper, struct message *message)
         if (keeper->rules.violation)
             keeper->rules.violation(keeper, message);
         break;
+    case MSG_DIAL:
+        if (keeper->rules.dial)
+            keeper->rules.dial(keeper, message);
+        break;
     case MSG_CONNECT:
         take_connection(keeper, message);
         break;

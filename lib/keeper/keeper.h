@@ -75,6 +75,8 @@ struct run_rules {
                     const char *note);
     void (*ended)(struct keeper *keeper, struct run *run, const struct message *message);
     void (*violation)(struct keeper *keeper, const struct message *message);
+    void (*dial)(struct keeper *keeper, struct message *message); /* A bridge's MSG_DIAL. */
+    const struct network_hooks *network_hooks;
 };
 
 enum sandbox_state { SANDBOX_STARTING, SANDBOX_READY, SANDBOX_DYING, SANDBOX_GONE };
@@ -105,6 +107,7 @@ struct keeper {
     struct protector protector;
     uint64_t changes_told; /* The protector's count of pending changes, at the last result. */
     bool guest_is_idle;    /* Its last result said that no process is left. */
+    bool ends_when_cleared; /* Its guest is sending back the changes of its last commands. */
 
     struct network *network; /* NULL if the sandbox has no network namespace to serve. */
     struct run *runs;        /* The newest first. */

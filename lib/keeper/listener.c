@@ -152,6 +152,18 @@ static void record_destination(struct keeper *keeper, const struct stopped_call 
                                          .port = destination->port});
 }
 
+/* A caller that does not read must not make the queue grow. */
+static void tell_connect(struct keeper *keeper, const struct endpoint *destination)
+{
+    char ip[INET6_ADDRSTRLEN];
+    struct violation attempt = {.syscall = "connect",
+                                .ip = address_format(&destination->address, ip),
+                                .port = destination->port};
+    struct outgoing news = {.type = MSG_VIOLATION, .codec = violation_codec, .data = &attempt};
+    if (keeper->caller.out.length < MIB)
+        (void)channel_post(&keeper->caller, &news);
+}
+
 /* Returns true if the network has taken the call over, and will answer it. */
 static bool judge_destination(struct keeper *keeper, const struct stopped_call *call)
 {
@@ -172,6 +184,10 @@ static bool judge_destination(struct keeper *keeper, const struct stopped_call *
         /* Connecting a datagram socket sends nothing. Libraries do it to learn their address. */
         if (protocol == IPPROTO_UDP)
             return false;
+        if (protocol == IPPROTO_TCP && keeper->plan.keeper.tells_connects) {
+            tell_connect(keeper, &destination);
+            return false;
+        }
         if (protocol == IPPROTO_TCP && keeper->plan.allowed.count) {
             pass_to_network(keeper, call, &socket, &destination);
             return true;

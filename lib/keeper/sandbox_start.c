@@ -18,7 +18,7 @@ static void take_cleared(struct keeper *keeper, struct run *run, const struct ev
 
 static void choose_run_rules(struct keeper *keeper)
 {
-    keeper->rules = (struct run_rules){.cleared = take_cleared};
+    keeper->rules = (struct run_rules){.cleared = take_cleared, .network_hooks = &keeper_network_hooks};
     if (sandbox_outlives_commands(keeper)) {
         keeper->rules.asks = true;
         keeper->rules.clearing = CLEARING_PATIENCE;
@@ -93,7 +93,7 @@ static int open_network(struct keeper *keeper, sbx_error **err)
         if (expect_message(&keeper->caller, MSG_NETWORK, "the caller", &message, err) < 0)
             return -1;
     }
-    keeper->network = network_new(plan, &keeper_network_hooks, keeper, &message, err);
+    keeper->network = network_new(plan, keeper->rules.network_hooks, keeper, &message, err);
     if (!keeper->network)
         return -1;
     return 0;

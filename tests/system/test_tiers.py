@@ -206,9 +206,20 @@ def refusals(t):
     return [one["syscall"] for one in t.sh("unshare -U true").report["violations"]], ["sys_unshare"]
 
 
-@case("`--allow-host`, `-p`, `--network host`, `-t`")
+@case("`--allow-host`, `-p`")
 def network(t):
-    return t.sh("test -t 1", "--allow-host", "localhost:1", "-t").returncode, 0
+    with socket.create_server(("127.0.0.1", 0)) as server, socket.create_server(("127.0.0.1", 0)) as spare:
+        port, published = server.getsockname()[1], spare.getsockname()[1]
+        spare.close()
+        t.sh(f"bash -c 'echo out > /dev/tcp/127.0.0.1/{port}'", "--allow-host", f"localhost:{port}", "-p", f"{published}:3000")
+        server.settimeout(5)
+        with server.accept()[0] as peer:
+            return peer.recv(9), b"out\n"
+
+
+@case("`--network host`, `-t`")
+def terminal(t):
+    return t.sh("test -t 1", "--network", "host", "-t").returncode, 0
 
 
 @case("`--learn`, `--device`, `--security-opt nesting`")

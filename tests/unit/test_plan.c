@@ -417,8 +417,8 @@ TEST(a_tier_refuses_each_option_that_it_lacks_and_sets_its_own_memory)
     set_up();
     expect_refusal(WORDS("runtime", "landlock", "hostname", "box"), ENOTSUP,
                    "--runtime landlock cannot honour --hostname");
-    expect_refusal(WORDS("runtime", "qemu", "allow-host", "example.org"), ENOTSUP,
-                   "--runtime qemu cannot honour --allow-host");
+    expect_refusal(WORDS("runtime", "qemu", "network", "host"), ENOTSUP,
+                   "--runtime qemu cannot honour --network");
     for (const struct tier *const *tier = tier_table; *tier; tier++) {
         sbx_policy *policy = sbx_policy_new();
         ck_assert_int_eq(sbx_policy_set(policy, "runtime", (*tier)->runtime, NULL), 0);

@@ -183,6 +183,8 @@ struct keeper_duties {
     bool keeps_rights;         /* In a guest, which the host does not trust anyway. */
     bool keeps_leftovers;      /* What a command leaves running lives on: keeper/leftovers.c. */
     bool retries_copy_back;    /* A VM lives on, and sends again what the host could not take. */
+    bool tells_connects;       /* In a guest: to its caller, since the host's relay judges them. */
+    bool cancels_on_refusal;   /* The relay's refusal ends a VM, once its changes are back. */
 };
 
 struct plan {

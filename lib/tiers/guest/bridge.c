@@ -3,14 +3,19 @@
 
 #define BOOT_TIMEOUT (60 * SECOND)
 
-/* The keeper comes last: orders that it sent during a turn have been read, and wake nobody. */
+/*
+ * The keeper comes after a turn's end: orders that it sent during the turn have been read, and wake
+ * nobody. Its answer to a dial may in turn be the last thing that a command waits for.
+ */
 static int step(struct bridge *bridge)
 {
     if (bridge_read_guest(bridge) < 0)
         return -1;
     if (bridge_finish_commands(bridge) < 0)
         return -1;
-    return bridge_read_keeper(bridge);
+    if (bridge_read_keeper(bridge) < 0)
+        return -1;
+    return bridge_clear_finished(bridge);
 }
 
 static bool waits_for_reader(const struct bridged_command *command)
@@ -24,10 +29,16 @@ static void fill_watch(const struct bridge *bridge, struct watch *watch)
         watch_add(watch, bridge->inside.keeper.fd, POLLIN);
     watch_add(watch, bridge->link.fd, channel_events(&bridge->link));
     watch_add(watch, bridge->log.fd, POLLIN);
-    each (command, bridge->commands)
-        if (waits_for_reader(command) && command->cut_short)
+    each (command, bridge->commands) {
+        if (!waits_for_reader(command))
+            continue;
+        if (command->cut_short)
             watch_until(watch, command->give_up_at);
+        if (command->drained_by)
+            watch_until(watch, command->drained_by);
+    }
     tunnel_watch(&bridge->tunnel, watch);
+    bridge_network_watch(&bridge->network, watch);
 }
 
 static void serve(struct bridge *bridge)
@@ -43,6 +54,7 @@ static void serve(struct bridge *bridge)
             return;
         log_read(&bridge->log);
         tunnel_step(&bridge->tunnel, &watch);
+        bridge_network_step(&bridge->network, &watch);
         if (step(bridge) < 0)
             return;
         if (!bridge->ready && clock_now() >= boot_deadline) {
@@ -72,6 +84,8 @@ static int prepare(struct bridge *bridge, setup_function *setup, monitor_starter
         return -1;
     if (start_monitor(bridge, &bridge->error) < 0)
         return -1;
+    if (bridge_network_open(&bridge->network, bridge->inside.plan, &bridge->error) < 0)
+        return -1;
     configure_mirror(bridge);
     if (bridge->inside.arena.failed)
         return fail_errno(&bridge->error, "cannot list the guest's folders");
@@ -86,6 +100,7 @@ _Noreturn void bridge_main(const struct plan *plan, int channel, setup_function 
         .link = {.fd = -1, .bulk = true},
         .log = {.fd = -1},
         .tunnel = {.link = &bridge.link, .lost = bridge_note_lost_output, .context = &bridge},
+        .network = {.keeper = &bridge.inside.keeper, .sockets.link = &bridge.link},
         .mirror = {.link = &bridge.link, .flush = bridge_flush_link, .context = &bridge}};
     bridge.inside.plan = plan;
     bridge.inside.keeper.fd = channel;

@@ -4,6 +4,7 @@
 #include "init/init.h"
 #include "tiers/guest/mirror/mirror.h"
 #include "tiers/guest/monitor_log.h"
+#include "tiers/guest/network/bridge_network.h"
 #include "tiers/guest/staging.h"
 #include "tiers/guest/tunnel.h"
 
@@ -22,6 +23,7 @@ struct bridged_command {
     int status;       /* Its exit status in the guest. */
     struct buf notes; /* One a line, each after its enum note_kind. */
     uint64_t give_up_at; /* On a reader that does not take the last output. */
+    uint64_t drained_by; /* When its connections have had their time to send, or 0. */
 };
 
 /*
@@ -41,6 +43,7 @@ struct bridge {
     struct monitor_log log;
     struct tunnel tunnel;
     struct mirror mirror;
+    struct bridge_network network;
     VEC(struct bridged_command) commands;
     enum bridge_turn turn;
     uint32_t turn_id; /* The command that the turn is for. */

@@ -43,6 +43,8 @@ void bridge_note_lost_output(void *context, uint32_t id, int stream)
 
 void bridge_pass_violation(struct bridge *bridge, const struct violation *violation)
 {
+    if (bridge_network_takes_attempt(&bridge->network, violation))
+        return;
     (void)channel_send_blocking(
         &bridge->inside.keeper,
         &(struct outgoing){.type = MSG_VIOLATION, .codec = violation_codec, .data = violation});

@@ -2,6 +2,8 @@
 #include "tiers/guest/bridge_parts.h"
 
 #define FLUSH_TIMEOUT (100 * MILLISECOND)
+/* Less than the keeper gives a guest to finish a command. */
+#define DRAIN_TIMEOUT (3 * SECOND)
 
 static int commit_fetched(struct bridge *bridge)
 {
@@ -21,6 +23,8 @@ static int commit_fetched(struct bridge *bridge)
     mirror_clear_notes(mirror);
     command->done = true;
     command->give_up_at = clock_now() + FLUSH_TIMEOUT;
+    if (!bridge->inside.plan->keeper.outlives_commands && !command->cut_short)
+        command->drained_by = clock_now() + DRAIN_TIMEOUT;
     bridge->turn = TURN_FREE;
     if (arena.failed)
         return fail_memory(&bridge->error);
@@ -56,6 +60,11 @@ static int fetch_next(struct bridge *bridge)
 /* Tells the keeper that the command is finished, and frees its slot. */
 static int clear_command(struct bridge *bridge, struct bridged_command *command)
 {
+    if (bridge->network.was_full)
+        bridge_add_note(command, NOTE_PLAIN,
+                        "a connection was reset, because the guest had as many as it can have "
+                        "(1,024, or the hard limit on open files)");
+    bridge->network.was_full = false;
     if (command->notes.failed)
         return fail_memory(&bridge->error);
     struct event event = {.id = command->id, .status = command->status};
@@ -68,10 +77,28 @@ static int clear_command(struct bridge *bridge, struct bridged_command *command)
     return 0;
 }
 
-static int clear_finished(struct bridge *bridge)
+/* The guest ends with its only command, and would take what that has sent last along. */
+static bool waits_for_connections(struct bridge *bridge, struct bridged_command *command)
+{
+    if (!command->drained_by)
+        return false;
+    if (!link_sockets_delivered(&bridge->network.sockets) && !command->cut_short) {
+        if (clock_now() < command->drained_by)
+            return true;
+        bridge_add_note(command, NOTE_PLAIN,
+                        "the last bytes that the command sent on a connection were not taken in "
+                        "time, and are lost");
+    }
+    command->drained_by = 0;
+    return false;
+}
+
+int bridge_clear_finished(struct bridge *bridge)
 {
     each (command, bridge->commands) {
         if (!command->id || !command->done)
+            continue;
+        if (waits_for_connections(bridge, command))
             continue;
         if (!tunnel_delivered(&bridge->tunnel, command->id)) {
             bool gives_up = command->cut_short && clock_now() >= command->give_up_at;
@@ -90,7 +117,7 @@ int bridge_finish_commands(struct bridge *bridge)
 {
     if (commit_fetched(bridge) < 0)
         return -1;
-    if (clear_finished(bridge) < 0)
+    if (bridge_clear_finished(bridge) < 0)
         return -1;
     return fetch_next(bridge);
 }

@@ -138,6 +138,8 @@ int bridge_handle_message(struct bridge *bridge, const struct message *message)
 {
     cleanup_arena struct arena arena = {0};
     struct violation violation;
+    if (link_is_about_network(message->type) && bridge->ready)
+        return bridge_network_from_guest(&bridge->network, message);
     switch (message->type) {
     case MSG_FAILED:
         failure_from(message, &bridge->error);

@@ -85,6 +85,22 @@ static void pass_order(struct bridge *bridge, const struct message *message)
     (void)channel_post(&bridge->link, &copy);
 }
 
+static int obey(struct bridge *bridge, struct message *message)
+{
+    switch (message->type) {
+    case MSG_START:
+        return start_command(bridge, message);
+    case MSG_DIAL:
+    case MSG_CONNECT:
+        if (bridge_network_from_keeper(&bridge->network, message) < 0)
+            return fail_errno(&bridge->error, "cannot pass a connection to the guest");
+        return 0;
+    default:
+        pass_order(bridge, message);
+        return 0;
+    }
+}
+
 int bridge_read_keeper(struct bridge *bridge)
 {
     while (bridge->turn == TURN_FREE) {
@@ -92,9 +108,7 @@ int bridge_read_keeper(struct bridge *bridge)
         int received = channel_receive(&bridge->inside.keeper, &message);
         if (received <= 0)
             return received;
-        if (message.type != MSG_START)
-            pass_order(bridge, &message);
-        else if (start_command(bridge, &message) < 0)
+        if (obey(bridge, &message) < 0)
             return -1;
     }
     return 0;

@@ -25,3 +25,5 @@ int bridge_read_keeper(struct bridge *bridge);
 
 /* bridge_finish.c: takes each command that has ended as far towards MSG_CLEARED as it can go. */
 int bridge_finish_commands(struct bridge *bridge);
+/* Only the last step of that. */
+int bridge_clear_finished(struct bridge *bridge);

@@ -4,6 +4,7 @@
 #include "common/base/quote.h"
 #include "keeper/keeper.h"
 #include "tiers/guest/bridge.h"
+#include "tiers/guest/network/guest_dials.h"
 
 #define CUT_SHORT "the guest was ended before it had finished, so output or changes may be missing"
 
@@ -99,6 +100,9 @@ static void guest_run_ended(struct keeper *keeper, struct run *run, const struct
     result->limits_hit |= told.limits_hit;
     take_full_folders(&keeper->plan, run, &told.full_folders);
     result->findings = told.findings;
+    /* The guest's keeper does not know which ports of localhost lead to the host. */
+    if (rules_allow_localhost(&keeper->plan.allowed, told.findings.local_port))
+        result->findings.local_port = 0;
     result->degraded = told.degraded;
     result->sandbox_ended = told.sandbox_ended;
     merge_violations(run, &told);
@@ -119,7 +123,8 @@ static void take_cleared(struct keeper *keeper, struct run *run, const struct ev
         else if (**line == NOTE_PLAIN)
             strings_add(&run->arena, &run->result.notes, *line + 1);
     }
-    if (sandbox_outlives_commands(keeper) && !run->result.sandbox_ended) {
+    bool ends_sandbox = run->result.sandbox_ended || keeper->ends_when_cleared;
+    if (sandbox_outlives_commands(keeper) && !ends_sandbox) {
         run_cleared(keeper, run);
         return;
     }
@@ -138,7 +143,9 @@ void guest_choose_run_rules(const struct plan *plan, struct run_rules *rules)
                                 .cut_short = CUT_SHORT,
                                 .cleared = take_cleared,
                                 .ended = guest_run_ended,
-                                .violation = guest_violation};
+                                .violation = guest_violation,
+.dial = guest_dial,
+.network_hooks = &guest_network_hooks};
     /* Changed files are copied back in that time too. */
     if (plan->monitor.mirrored.count)
         rules->clearing = 120 * SECOND;

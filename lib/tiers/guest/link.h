@@ -34,8 +34,23 @@ enum link_type {
     LINK_CONFLICT,
 
     LINK_FETCH, /* To the guest, a uint32_t id: that command has ended, so send what changed. */
-    LINK_BOOTED /* The guest's first message: its clock_now, a uint64_t. It asks for LINK_HELLO. */
+    LINK_BOOTED, /* The guest's first message: its clock_now, a uint64_t. It asks for LINK_HELLO. */
+
+    /* Either way: network/link_sockets.h. */
+    LINK_LOOKUP,  /* A DNS packet: the guest's query, or the relay's answer. */
+    LINK_OPEN,    /* struct link_open. */
+    LINK_OPENED,  /* The guest has connected to the published port. */
+    LINK_UNHEARD, /* Nothing listens there. */
+    LINK_BYTES,
+    LINK_WINDOW,
+    LINK_SHUT,
+    LINK_RESET
 };
+
+static inline bool link_is_about_network(uint32_t type)
+{
+    return type >= LINK_LOOKUP && type <= LINK_RESET;
+}
 
 struct link_hello {
     const char *plan; /* The guest's plan, encoded. */

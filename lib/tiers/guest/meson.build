@@ -1,5 +1,5 @@
 tier = {
-  'caller': files('monitor_plan.c', 'payload.c'),
+  'caller': files('monitor_plan.c', 'network/guest_network_plan.c', 'payload.c'),
   'keeper': files(
     'bridge.c',
     'bridge_commands.c',
@@ -19,7 +19,16 @@ tier = {
     'mirror/mirror_stage.c',
     'monitor_log.c',
     'monitor_spawn.c',
+    'network/bridge_network.c',
+    'network/guest_dials.c',
+    'network/link_sockets.c',
     'tunnel.c',
   ),
 }
-guest_server_sources = files('server/no_libraries.c', 'server/no_resolver.c', 'server/sbx-guest.c')
+guest_server_sources = files(
+  'server/local_ranges.c',
+  'server/no_libraries.c',
+  'server/no_resolver.c',
+  'server/sbx-guest.c',
+  'server/server_network.c',
+)

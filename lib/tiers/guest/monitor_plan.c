@@ -6,6 +6,7 @@
 #include "common/base/file.h"
 #include "common/base/path.h"
 #include "common/host/git.h"
+#include "tiers/guest/network/guest_network_plan.h"
 
 /* A read-only workspace counts too, unless it holds the system's own programs. */
 static bool workspace_is_unsafe(const struct resolved_policy *resolved)
@@ -118,6 +119,8 @@ void monitor_add_arguments(struct planner *outer, const char *const *words)
 int monitor_plan_end(struct planner *outer, struct plan *guest)
 {
     cleanup_buf struct buf bytes = {0};
+    if (guest_network_plan(outer, guest) < 0)
+        return -1;
     plan_codec(&(struct codec){.out = &bytes}, guest);
     if (bytes.failed)
         return fail_memory(outer->err);

@@ -6,8 +6,8 @@
 
 #include "caller/plan/steps.h"
 
-/* A guest is reached through one stream of bytes, which carries no terminal, socket or network. */
-#define NEEDS_HOST_KERNEL "tty", "keep-fd", "network", "allow-host", "publish", "device", "learn"
+/* A guest is reached through one stream of bytes, which carries no terminal or descriptor. */
+#define NEEDS_HOST_KERNEL "tty", "keep-fd", "network", "device", "learn"
 
 /* What a monitor needs for itself, besides what its guest uses. */
 #define MONITOR_MEMORY (192 * MIB)
@@ -25,5 +25,5 @@ void monitor_plan_begin(struct planner *outer, const struct plan *inner, struct 
 const char *monitor_show(struct planner *outer, const char *source, const char *name);
 /* Appends a NULL-terminated list to the monitor's command line. */
 void monitor_add_arguments(struct planner *outer, const char *const *words);
-/* Puts the guest's plan into the outer one. */
+/* Plans the guest's network, and puts the guest's plan into the outer one. */
 int monitor_plan_end(struct planner *outer, struct plan *guest);

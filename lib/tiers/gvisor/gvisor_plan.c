@@ -4,6 +4,7 @@
 #include "common/base/path.h"
 #include "common/base/quote.h"
 #include "tiers/guest/monitor_plan.h"
+#include "tiers/guest/network/guest_network_plan.h"
 #include "tiers/guest/payload.h"
 #include "tiers/gvisor/gvisor_bundle.h"
 
@@ -61,6 +62,7 @@ static void list_shortfalls(struct planner *planner)
     else
         add_shortfall(
             planner, "violations: gVisor reports blocked connections, but not other refused calls");
+    guest_network_list_shortfalls(planner);
     if (plan->limits.pids)
         add_shortfall(planner,
                       "pids: approximate, because gVisor's processes are counted every 20 ms");

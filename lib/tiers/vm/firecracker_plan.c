@@ -1,6 +1,7 @@
 /* The Firecracker tier, for the caller: its configuration, and its jailer's command line. */
 #include "common/base/json.h"
 #include "common/base/path.h"
+#include "tiers/guest/network/guest_network_plan.h"
 #include "tiers/vm/vm_plan.h"
 
 #define JAIL_ID "sbx"
@@ -105,5 +106,6 @@ const struct tier firecracker_tier = {
     .watches_connections = true,
     .resolve = resolve,
     .open_payload = vm_open_payload,
+    .list_shortfalls = guest_network_list_shortfalls,
     .wrap_plan = wrap_plan,
 };

@@ -2,6 +2,7 @@
 #include "common/base/clock.h"
 #include "common/base/path.h"
 #include "tiers/vm/cpu_features.h"
+#include "tiers/guest/network/guest_network_plan.h"
 #include "tiers/vm/vm_plan.h"
 
 #include <inttypes.h>
@@ -167,5 +168,6 @@ const struct tier qemu_tier = {
     .watches_connections = true,
     .resolve = resolve,
     .open_payload = vm_open_payload,
+    .list_shortfalls = guest_network_list_shortfalls,
     .wrap_plan = wrap_plan,
 };

@@ -246,6 +246,10 @@ static int complete_plan(const struct link_hello *hello, struct arena *arena, st
         return fail_errno(err, "cannot take the host's time");
     if (make_empty_copies(plan, err) < 0)
         return -1;
+    /* Init does this only for a network of its own: a server may take port 80. */
+    if (plan->host_network &&
+        file_printf(AT_FDCWD, "/proc/sys/net/ipv4/ip_unprivileged_port_start", "0") < 0)
+        return fail_errno(err, "cannot open the low ports to commands");
     plan->landlock_abi = landlock_abi();
     return add_own_root(arena, plan, err);
 }

@@ -1,4 +1,4 @@
-/* Keeps libc's resolver out of the static guest server. A guest has no network to ask. */
+/* Keeps libc's resolver out of the static guest server. Only the host's relay asks one. */
 #include <netdb.h>
 #include <resolv.h>
 

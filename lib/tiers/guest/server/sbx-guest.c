@@ -1,6 +1,6 @@
 /*
  * The guest server: process 1 of a guest kernel. It starts a keeper there, and passes commands,
- * streams and files between that keeper and the link.
+ * streams, files and connections between that keeper's sandbox and the link.
  */
 #include "common/base/clock.h"
 #include "common/base/file.h"
@@ -8,7 +8,10 @@
 #include "relay/relay.h"
 #include "tiers/guest/guest_kernel.h"
 #include "tiers/guest/mirror/mirror.h"
+#include "tiers/guest/server/server_network.h"
 #include "tiers/guest/tunnel.h"
+
+#include <sys/resource.h>
 
 struct guest_command {
     uint32_t id; /* 0 marks a free slot. */
@@ -22,6 +25,7 @@ struct guest_server {
     struct channel link, keeper;
     struct tunnel tunnel;
     struct mirror mirror;
+    struct server_network network;
     VEC(struct guest_command) commands;
 };
 
@@ -36,6 +40,28 @@ static int post_id(struct guest_server *server, uint32_t type, uint32_t id)
                         &(struct outgoing){.type = type, .data = &id, .size = sizeof id});
 }
 
+static void pass_violation(struct guest_server *server, const struct message *message)
+{
+    struct outgoing copy = {
+        .type = MSG_VIOLATION, .data = message->body.data, .size = message->body.length};
+    (void)channel_post(&server->link, &copy);
+}
+
+/* A keeper with a listener tells of each connect, for the host to judge. */
+static void pass_connects(struct guest_server *server)
+{
+    while (server->keeper.fd >= 0) {
+        cleanup_message struct message message = {0};
+        int received = channel_receive(&server->keeper, &message);
+        if (received == 0)
+            return;
+        if (received < 0)
+            channel_close(&server->keeper);
+        else if (message.type == MSG_VIOLATION)
+            pass_violation(server, &message);
+    }
+}
+
 /* Sends the command's last output and its result, and frees its slot. */
 static int finish(struct guest_server *server, struct guest_command *command, struct result result)
 {
@@ -48,6 +74,8 @@ static int finish(struct guest_server *server, struct guest_command *command, st
     channel_close(&command->keeper);
     command->id = 0;
     tunnel_drain(&server->tunnel, ended.id);
+    pass_connects(server);
+    server_network_catch_up(&server->network);
     return channel_post(
         &server->link,
         &(struct outgoing){.type = LINK_ENDED, .codec = guest_result_codec, .data = &ended});
@@ -221,6 +249,8 @@ static void pass_order(struct guest_server *server, const struct message *messag
 
 static int handle_message(struct guest_server *server, const struct message *message)
 {
+    if (link_is_about_network(message->type))
+        return server_network_receive(&server->network, message);
     switch (message->type) {
     case LINK_START:
         return start_command(server, message);
@@ -266,9 +296,7 @@ static int read_keeper(struct guest_server *server, struct guest_command *comman
         if (received <= 0)
             return received;
         if (message.type == MSG_VIOLATION) {
-            struct outgoing copy = {
-                .type = MSG_VIOLATION, .data = message.body.data, .size = message.body.length};
-            (void)channel_post(&server->link, &copy);
+            pass_violation(server, &message);
             continue;
         }
         if (message_decode(&message, result_codec, &result, &arena) < 0)
@@ -289,10 +317,15 @@ static void serve(struct guest_server *server)
         watch_add(&watch, server->link.fd, channel_events(&server->link));
         each (command, server->commands)
             watch_add(&watch, command->keeper.fd, POLLIN);
+        watch_add(&watch, server->keeper.fd, POLLIN);
         tunnel_watch(&server->tunnel, &watch);
+        server_network_watch(&server->network, &watch);
         if (watch_wait(&watch) < 0)
             return;
         tunnel_step(&server->tunnel, &watch);
+        server_network_step(&server->network, &watch);
+        if (watch_got(&watch, server->keeper.fd))
+            pass_connects(server);
         each (command, server->commands) {
             if (!watch_got(&watch, command->keeper.fd))
                 continue;
@@ -349,6 +382,14 @@ static void add_trees(struct guest_server *server, const struct plan *plan, size
     }
 }
 
+/* Each connection takes one. The keeper has started already, so commands do not inherit this. */
+static void allow_more_descriptors(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        (void)setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+}
+
 static int prepare(struct guest_server *server, const struct guest_kernel *kernel, sbx_error **err)
 {
     cleanup_message struct message greeting = {0};
@@ -369,8 +410,11 @@ static int prepare(struct guest_server *server, const struct guest_kernel *kerne
         if (kernel->complete_plan(&hello, &server->arena, &plan, err) < 0)
             return -1;
     }
+    if (server_network_open(&server->network, &plan, err) < 0)
+        return -1;
     if (start_keeper(server, kernel, &plan, err) < 0)
         return -1;
+    allow_more_descriptors();
     /* The mount points that the keeper has made in the copies are no command's work. */
     if (mirror_adopt(&server->mirror) < 0)
         return fail(err, EIO, "cannot look at the scratch drive");
@@ -395,6 +439,7 @@ int main(int argc, char **argv)
 {
     static struct guest_server server = {.link = {.bulk = true},
                                          .tunnel = {.link = &server.link},
+.network = {.sockets.link = &server.link, .resolver = -1},
                                          .mirror = {.peer_retries = true,
                                                     .staging_folder = "/scratch",
                                                     .link = &server.link,
