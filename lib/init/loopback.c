@@ -75,15 +75,25 @@ int loopback_open_resolver(void)
     return open_bound(RESOLVER_ADDRESS, DNS_PORT, SOCK_DGRAM);
 }
 
-int loopback_reach_resolver(void)
+static int start_connecting(const char *text, uint16_t port, int type)
 {
-    struct socket_address address = socket_address(RESOLVER_ADDRESS, DNS_PORT);
-    cleanup_fd int fd = socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    struct socket_address address = socket_address(text, port);
+    cleanup_fd int fd = socket(address.bytes.ss_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return -1;
-    if (connect(fd, (struct sockaddr *)&address.bytes, address.length) < 0)
+    if (connect(fd, (struct sockaddr *)&address.bytes, address.length) < 0 && errno != EINPROGRESS)
         return -1;
     return fd_take(&fd);
+}
+
+int loopback_start_connecting(const char *address, uint16_t port)
+{
+    return start_connecting(address, port, SOCK_STREAM);
+}
+
+int loopback_reach_resolver(void)
+{
+    return start_connecting(RESOLVER_ADDRESS, DNS_PORT, SOCK_DGRAM);
 }
 
 static int hand_over_listener(struct inside *inside, const char *address)

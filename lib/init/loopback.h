@@ -19,6 +19,8 @@ int loopback_connect(uint16_t port);
 /* Brings lo up in this process's namespace. */
 int loopback_raise(void);
 int loopback_listen(const char *address, uint16_t port);
+/* The socket becomes writable when it is known whether the connection was made. */
+int loopback_start_connecting(const char *address, uint16_t port);
 /* The socket on which lookups arrive. */
 int loopback_open_resolver(void);
 /* A socket that is connected to that one. */

@@ -105,8 +105,8 @@ struct keeper {
     strings degraded;
 
     struct protector protector;
-    uint64_t changes_told; /* The protector's count of pending changes, at the last result. */
-    bool guest_is_idle;    /* Its last result said that no process is left. */
+    uint64_t changes_told;  /* The protector's count of pending changes, at the last result. */
+    bool guest_is_idle;     /* Its last result said that no process is left. */
     bool ends_when_cleared; /* Its guest is sending back the changes of its last commands. */
 
     struct network *network; /* NULL if the sandbox has no network namespace to serve. */

@@ -18,7 +18,8 @@ static void take_cleared(struct keeper *keeper, struct run *run, const struct ev
 
 static void choose_run_rules(struct keeper *keeper)
 {
-    keeper->rules = (struct run_rules){.cleared = take_cleared, .network_hooks = &keeper_network_hooks};
+    keeper->rules =
+        (struct run_rules){.cleared = take_cleared, .network_hooks = &keeper_network_hooks};
     if (sandbox_outlives_commands(keeper)) {
         keeper->rules.asks = true;
         keeper->rules.clearing = CLEARING_PATIENCE;

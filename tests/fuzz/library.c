@@ -23,6 +23,8 @@
 #include "tiers/guest/bridge.h"
 #include "tiers/gvisor/gvisor_log.h"
 
+#include <signal.h>
+
 #define require(condition) ((condition) ? (void)0 : abort())
 
 static void write_file(const char *path, const char *data, size_t size)
@@ -200,6 +202,79 @@ static void fuzz_guest(const char *data, size_t size)
     arena_free(arena);
 }
 
+static void discard_messages(struct channel *channel)
+{
+    for (;;) {
+        cleanup_message struct message message = {0};
+        if (channel_receive(channel, &message) <= 0)
+            return;
+    }
+}
+
+/* The input also chooses when the keeper answers a dial or asks for a published port. */
+static int take_network_message(struct bridge *bridge, const struct message *message)
+{
+    if (message->type == MSG_DIAL && !bridge->network.dials)
+        return 0;
+    if (message->type == MSG_DIAL || message->type == MSG_CONNECT)
+        return bridge_network_from_keeper(&bridge->network, message);
+    return bridge_handle_message(bridge, message);
+}
+
+static void step_network(struct bridge_network *network)
+{
+    struct watch watch = {0};
+    link_sockets_watch(&network->sockets, &watch);
+    require(watch_wait(&watch) == 0);
+    link_sockets_step(&network->sockets, &watch);
+    buf_free(&watch.entries);
+    require(network->sockets.count <= LINK_SOCKETS_MAX && network->dials <= LINK_SOCKETS_MAX);
+    each (socket, network->sockets.slots)
+        require(socket->held.length <= 64 * KIB && socket->credit <= 64 * KIB);
+}
+
+/*
+ * Messages as for fuzz_guest, to a bridge with a network. A length of 255 is padded to most of a
+ * window. Connection 1 leads to a socket that nobody reads, and no other is ever connected.
+ */
+static void fuzz_link_network(const char *data, size_t size)
+{
+    static const char padding[60 * KIB];
+    struct plan plan = {0};
+    struct bridge bridge = {.inside = {.plan = &plan}, .log.fd = -1, .ready = true};
+    int keeper_ends[2], stream_ends[2];
+    signal(SIGPIPE, SIG_IGN);
+    require(rules_add(&bridge.inside.arena, &plan.allowed, "example.org", NULL) == 0);
+    require(channel_pair(keeper_ends) == 0 && channel_pair(stream_ends) == 0);
+    require(fd_set_nonblocking(stream_ends[0]) == 0 && write(stream_ends[1], "hello", 5) == 5);
+    cleanup_channel struct channel keeper = {.fd = keeper_ends[1]};
+    bridge.inside.keeper.fd = keeper_ends[0];
+    bridge.link.fd = open("/dev/null", O_RDWR | O_CLOEXEC);
+    bridge.network = (struct bridge_network){.plan = &plan,
+                                             .keeper = &bridge.inside.keeper,
+                                             .sockets.link = &bridge.link,
+                                             .resolver = -1,
+                                             .listener = -1};
+    require(link_sockets_add(&bridge.network.sockets, 1, stream_ends[0]));
+    for (size_t at = 0, length; at + 2 <= size; at += 2 + length) {
+        cleanup_message struct message message = {.type = (uint8_t)data[at]};
+        length = smaller((uint8_t)data[at + 1], size - at - 2);
+        buf_add(&message.body, data + at + 2, length);
+        if (length == UINT8_MAX)
+            buf_add(&message.body, padding, sizeof padding);
+        if (message.type == LINK_BOOTED || take_network_message(&bridge, &message) < 0)
+            break;
+        step_network(&bridge.network);
+        discard_messages(&keeper);
+    }
+    bridge_network_close(&bridge.network);
+    fd_close(&stream_ends[1]);
+    error_clear(&bridge.error);
+    channel_close(&bridge.link);
+    channel_close(&bridge.inside.keeper);
+    arena_free(&bridge.inside.arena);
+}
+
 /* What was written into a host's file must read back. */
 static void edit_document(struct arena *arena, const struct document_format *format,
                           const char *data)
@@ -292,8 +367,14 @@ static void fuzz_text(const char *data, size_t size)
         (void)proxy_applies(&proxy, "example.org", 443);
 }
 
-const struct target targets[] = {{"options", fuzz_options}, {"policy", fuzz_policy},
-                                 {"profile", fuzz_profile}, {"image", fuzz_image},
-                                 {"dns", fuzz_dns},         {"hello", fuzz_hello},
-                                 {"guest", fuzz_guest},     {"index", fuzz_index},
-                                 {"text", fuzz_text},       {0}};
+const struct target targets[] = {{"options", fuzz_options},
+                                 {"policy", fuzz_policy},
+                                 {"profile", fuzz_profile},
+                                 {"image", fuzz_image},
+                                 {"dns", fuzz_dns},
+                                 {"hello", fuzz_hello},
+                                 {"guest", fuzz_guest},
+                                 {"index", fuzz_index},
+                                 {"text", fuzz_text},
+                                 {"link-network", fuzz_link_network},
+                                 {0}};

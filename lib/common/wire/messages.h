@@ -48,7 +48,7 @@ enum message_type {
     MSG_EXITED,   /* struct event. */
     MSG_STOPPED,  /* struct event, for a command that is a job. */
     MSG_REFUSED,  /* struct event, then a message: the command did not start. */
-    MSG_ENDED,  /* Instead of those two, for a guest: struct event, then a checked struct result. */
+    MSG_ENDED, /* Instead of those two, for a guest: struct event, then a checked struct result. */
     /* struct event: its processes are gone. A guest adds notes: tiers/guest/bridge.h. */
     MSG_CLEARED,
     MSG_DIAL /* From a bridge, struct dial with a socket to connect. The keeper answers in kind. */

@@ -144,8 +144,8 @@ void guest_choose_run_rules(const struct plan *plan, struct run_rules *rules)
                                 .cleared = take_cleared,
                                 .ended = guest_run_ended,
                                 .violation = guest_violation,
-.dial = guest_dial,
-.network_hooks = &guest_network_hooks};
+                                .dial = guest_dial,
+                                .network_hooks = &guest_network_hooks};
     /* Changed files are copied back in that time too. */
     if (plan->monitor.mirrored.count)
         rules->clearing = 120 * SECOND;

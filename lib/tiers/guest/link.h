@@ -33,7 +33,7 @@ enum link_type {
     LINK_REFUSED, /* Send this path again. */
     LINK_CONFLICT,
 
-    LINK_FETCH, /* To the guest, a uint32_t id: that command has ended, so send what changed. */
+    LINK_FETCH,  /* To the guest, a uint32_t id: that command has ended, so send what changed. */
     LINK_BOOTED, /* The guest's first message: its clock_now, a uint64_t. It asks for LINK_HELLO. */
 
     /* Either way: network/link_sockets.h. */

@@ -29,6 +29,7 @@ guest_server_sources = files(
   'server/local_ranges.c',
   'server/no_libraries.c',
   'server/no_resolver.c',
+  'server/port_connects.c',
   'server/sbx-guest.c',
   'server/server_network.c',
 )

@@ -74,7 +74,8 @@ static void put_process(json_object *config)
     for (size_t i = 0; i < COUNT(sets); i++)
         put_words(capabilities, sets[i],
                   WORDS("CAP_SETUID", "CAP_SETGID", "CAP_SETFCAP", "CAP_KILL", "CAP_DAC_OVERRIDE",
-                        "CAP_FOWNER", "CAP_SYS_PTRACE", "CAP_SYS_RESOURCE", "CAP_NET_ADMIN", "CAP_NET_BIND_SERVICE"));
+                        "CAP_FOWNER", "CAP_SYS_PTRACE", "CAP_SYS_RESOURCE", "CAP_NET_ADMIN",
+                        "CAP_NET_BIND_SERVICE"));
     put_words(process, "args", WORDS(MONITOR_FOLDER "/payload", GVISOR_GUEST_ARGUMENT));
     json_put(process, "cwd", json_new_text("/"));
     json_put(process, "noNewPrivileges", json_object_new_boolean(true));

@@ -1,8 +1,8 @@
 /* The QEMU tier, for the caller: QEMU's command line. */
 #include "common/base/clock.h"
 #include "common/base/path.h"
-#include "tiers/vm/cpu_features.h"
 #include "tiers/guest/network/guest_network_plan.h"
+#include "tiers/vm/cpu_features.h"
 #include "tiers/vm/vm_plan.h"
 
 #include <inttypes.h>

@@ -251,7 +251,8 @@ bool bridge_network_takes_attempt(struct bridge_network *network, const struct v
         if (port_is_caught(rules, destination.port) || only_sorts_addresses(destination.port))
             return true;
     }
-    /* It has failed in the guest. The relay refuses it too, and knows the name behind an address. */
+    /* It has failed in the guest. The relay refuses it too, and knows the name behind an address.
+     */
     cleanup_fd int unused = dial(network, 0, &destination);
     return unused >= 0;
 }

@@ -46,7 +46,8 @@ int guest_network_plan(struct planner *outer, struct plan *guest)
         if (check_published(outer, guest, port->port) < 0)
             return -1;
     outer->plan->keeper.serves_network = true;
-    /* The guest's keeper acts on the violations that it sees, but the relay's reach only this one. */
+    /* The guest's keeper acts on the violations that it sees, but the relay's reach only this one.
+     */
     outer->plan->keeper.cancels_on_refusal = guest->stop_on_violation;
     /* Commands share the guest server's network, which has nothing but lo. */
     guest->host_network = true;

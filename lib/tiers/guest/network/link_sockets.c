@@ -135,6 +135,9 @@ static size_t write_held(struct link_socket *socket)
     if (fd_error_is_temporary(errno))
         return 0;
     socket->is_broken = true;
+    /* After any other failure, the end of what can be read might never come. */
+    if (errno != EPIPE && errno != ECONNRESET)
+        socket->read_all = true;
     return socket->held.length;
 }
 

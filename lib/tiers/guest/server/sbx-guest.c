@@ -439,7 +439,7 @@ int main(int argc, char **argv)
 {
     static struct guest_server server = {.link = {.bulk = true},
                                          .tunnel = {.link = &server.link},
-.network = {.sockets.link = &server.link, .resolver = -1},
+                                         .network = {.sockets.link = &server.link, .resolver = -1},
                                          .mirror = {.peer_retries = true,
                                                     .staging_folder = "/scratch",
                                                     .link = &server.link,

@@ -1,7 +1,6 @@
-/* Passes the commands' lookups and connections to the host, and connects to published ports. */
+/* Passes the commands' lookups and connections to the host, and the host's answers back. */
 #include "tiers/guest/server/server_network.h"
 
-#include "common/base/file.h"
 #include "common/network/sockets.h"
 #include "init/loopback.h"
 #include "tiers/guest/network/caught.h"
@@ -24,27 +23,24 @@ static int listen_on(struct server_network *network, uint16_t port, sbx_error **
     return 0;
 }
 
-static bool is_first_with_its_port(const host_rules *rules, size_t index, uint16_t port)
+/* The rules before the one at `index` have their listeners already. */
+static int listen_once(struct server_network *network, size_t index, uint16_t port, sbx_error **err)
 {
-    host_rules earlier = *rules;
+    host_rules earlier = network->rules;
     earlier.count = index;
-    return !port_is_caught(&earlier, port);
+    if (port_is_caught(&earlier, port))
+        return 0;
+    return listen_on(network, port, err);
 }
 
-static int open_listeners(struct server_network *network, sbx_error **err)
+static int listen_for_rule(struct server_network *network, size_t index, sbx_error **err)
 {
-    const host_rules *rules = &network->rules;
-    for (size_t i = 0; i < rules->count; i++) {
-        uint16_t ports[] = {rules->items[i].port, 0};
-        if (ports[0] == 0) {
-            ports[0] = HTTP_PORT;
-            ports[1] = HTTPS_PORT;
-        }
-        for (size_t k = 0; k < COUNT(ports) && ports[k] != 0; k++)
-            if (is_first_with_its_port(rules, i, ports[k]) && listen_on(network, ports[k], err) < 0)
-                return -1;
-    }
-    return 0;
+    uint16_t port = network->rules.items[index].port;
+    if (port != 0)
+        return listen_once(network, index, port, err);
+    if (listen_once(network, index, HTTP_PORT, err) < 0)
+        return -1;
+    return listen_once(network, index, HTTPS_PORT, err);
 }
 
 int server_network_open(struct server_network *network, struct plan *plan, sbx_error **err)
@@ -63,7 +59,10 @@ int server_network_open(struct server_network *network, struct plan *plan, sbx_e
         return 0;
     if (local_ranges_add(&network->rules, err) < 0)
         return -1;
-    return open_listeners(network, err);
+    for (size_t i = 0; i < network->rules.count; i++)
+        if (listen_for_rule(network, i, err) < 0)
+            return -1;
+    return 0;
 }
 
 static bool link_has_room(const struct server_network *network)
@@ -85,6 +84,7 @@ void server_network_watch(const struct server_network *network, struct watch *wa
         each (listener, network->listeners)
             watch_add(watch, *listener, POLLIN);
     link_sockets_watch(&network->sockets, watch);
+    port_connects_watch(&network->connects, watch);
 }
 
 /* All queries reach the relay from one socket, so each gets an id that no other has. */
@@ -173,6 +173,7 @@ static void accept_from(struct server_network *network, int listener, size_t mos
 void server_network_step(struct server_network *network, const struct watch *watch)
 {
     link_sockets_step(&network->sockets, watch);
+    port_connects_step(&network->connects, &network->sockets, watch);
     if (watch_got(watch, network->resolver))
         pass_queries(network);
     each (listener, network->listeners)
@@ -188,35 +189,11 @@ void server_network_catch_up(struct server_network *network)
         accept_from(network, *listener, LINK_SOCKETS_MAX);
 }
 
-static int connect_to_port(struct server_network *network, const struct link_open *wanted)
-{
-    cleanup_fd int fd = loopback_connect((uint16_t)wanted->port);
-    if (fd < 0)
-        return -1;
-    if (fd_set_nonblocking(fd) < 0)
-        return -1;
-    if (!link_sockets_add(&network->sockets, wanted->id, fd_take(&fd)))
-        return -1;
-    return 0;
-}
-
-static int take_open(struct server_network *network, const struct message *message)
-{
-    struct link_open wanted;
-    if (message_value(message, &wanted, sizeof wanted) < 0)
-        return -1;
-    if (connect_to_port(network, &wanted) == 0)
-        link_sockets_tell(&network->sockets, LINK_OPENED, wanted.id);
-    else
-        link_sockets_tell(&network->sockets, LINK_UNHEARD, wanted.id);
-    return 0;
-}
-
 int server_network_receive(struct server_network *network, const struct message *message)
 {
     if (message->type == LINK_LOOKUP)
         return pass_answer(network, message);
     if (message->type == LINK_OPEN)
-        return take_open(network, message);
+        return port_connects_add(&network->connects, &network->sockets, message);
     return link_sockets_receive(&network->sockets, message);
 }

@@ -1,7 +1,7 @@
 /* The guest server's end of the network: it catches lookups and connections, and judges none. */
 #pragma once
 
-#include "tiers/guest/network/link_sockets.h"
+#include "tiers/guest/server/port_connects.h"
 
 enum { ASKERS_MAX = 1024 };
 
@@ -13,6 +13,7 @@ struct asker {
 
 struct server_network {
     struct link_sockets sockets;
+    port_connects connects;
     host_rules rules;
     int resolver; /* -1 if the guest has no network. */
     VEC(int) listeners;
@@ -21,7 +22,8 @@ struct server_network {
     struct asker askers[ASKERS_MAX];
 };
 
-/* Takes the rules and the published ports out of the plan, since its keeper is not to serve them. */
+/* Takes the rules and the published ports out of the plan, since its keeper is not to serve them.
+ */
 int server_network_open(struct server_network *network, struct plan *plan, sbx_error **err);
 void server_network_watch(const struct server_network *network, struct watch *watch);
 void server_network_step(struct server_network *network, const struct watch *watch);
