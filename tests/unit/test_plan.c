@@ -112,8 +112,11 @@ TEST(the_default_plan_shows_only_the_system_and_writes_only_to_memory)
     }
     ck_assert_str_eq(mount_on(&plan, "/usr")->source, "/usr");
     ck_assert(mount_on(&plan, "/tmp")->flags & MOUNT_NOEXEC);
-    for (const char *const *path = WORDS("/etc/shadow", "/root", "/var", "/run"); *path; path++)
+    for (const char *const *path = WORDS("/root", "/var", "/run"); *path; path++)
         expect(!plan_mount_at(&plan, *path), "%s", *path);
+    const char *etc = mount_on(&plan, "/etc")->source;
+    ck_assert(file_exists(AT_FDCWD, arena_printf(&arena, "%s/protocols", etc)));
+    ck_assert(!file_exists(AT_FDCWD, arena_printf(&arena, "%s/shadow", etc)));
     ck_assert_uint_eq(plan.limits.memory, 512 * MIB);
     ck_assert_uint_eq(plan.visible_cpus, 1);
     ck_assert(plan.keeper.serves_network);
@@ -378,9 +381,9 @@ TEST(names_are_resolved_by_the_relay_unless_the_network_is_the_hosts)
 {
     set_up();
     struct plan plan = plan_with(WORDS("allow-host", "example.org", "hostname", "box.test"));
-    ck_assert_str_eq(mount_on(&plan, "/etc/resolv.conf")->text,
+    ck_assert_str_eq(mount_on(&plan, GENERATED_FOLDER "/resolv.conf")->text,
                      "nameserver " RESOLVER_ADDRESS "\nsearch .\n");
-    expect_contains(mount_on(&plan, "/etc/hosts")->text, "127.0.1.1 box.test\n");
+    expect_contains(mount_on(&plan, GENERATED_FOLDER "/hosts")->text, "127.0.1.1 box.test\n");
     ck_assert(plan.keeper.serves_network);
     ck_assert(!plan_with(WORDS("network", "host")).keeper.serves_network);
 }
@@ -417,8 +420,8 @@ TEST(a_tier_refuses_each_option_that_it_lacks_and_sets_its_own_memory)
     set_up();
     expect_refusal(WORDS("runtime", "landlock", "hostname", "box"), ENOTSUP,
                    "--runtime landlock cannot honour --hostname");
-    expect_refusal(WORDS("runtime", "qemu", "allow-host", "example.org"), ENOTSUP,
-                   "--runtime qemu cannot honour --allow-host");
+    expect_refusal(WORDS("runtime", "qemu", "network", "host"), ENOTSUP,
+                   "--runtime qemu cannot honour --network");
     for (const struct tier *const *tier = tier_table; *tier; tier++) {
         sbx_policy *policy = sbx_policy_new();
         ck_assert_int_eq(sbx_policy_set(policy, "runtime", (*tier)->runtime, NULL), 0);
