@@ -1,8 +1,8 @@
 /* Starts the sandbox: the steps, in their order. The keeper reads no project before it has dropped
  * its rights. */
 #include "keeper/keeper.h"
-#include "keeper/network/trust.h"
 #include "keeper/keeper_rights.h"
+#include "keeper/network/trust.h"
 
 #include <signal.h>
 #include <sys/resource.h>

@@ -29,6 +29,7 @@ void connection_count(struct relay *relay, struct connection *connection);
 /* Whether the sandbox may have sent bytes that have not left yet. */
 bool connection_is_sending(const struct connection *connection);
 /*
- * Counts and frees the closed ones, each after `release`. No epoll event that names one may be in hand.
+ * Counts and frees the closed ones, each after `release`. No epoll event that names one may be in
+ * hand.
  */
 void connections_sweep(struct relay *relay, void (*release)(struct connection *connection));

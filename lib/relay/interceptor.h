@@ -1,6 +1,7 @@
 /*
  * The relay's part for hosts that have a secret or a rule on requests. It ends the command's TLS,
- * judges each request, puts secrets in, and takes them out of the response. The code is in intercept/.
+ * judges each request, puts secrets in, and takes them out of the response. The code is in
+ * intercept/.
  */
 #pragma once
 

@@ -1,4 +1,5 @@
-/* For a build without GnuTLS or http-parser. The caller refuses the options that would lead here. */
+/* For a build without GnuTLS or http-parser. The caller refuses the options that would lead here.
+ */
 #include "relay/interceptor.h"
 
 int interceptor_load_libraries(void)

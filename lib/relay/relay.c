@@ -259,7 +259,8 @@ static int read_settings(struct relay *relay, int file)
     struct relay_settings settings = {0};
     if (fd_read_all(file, &bytes, SETTINGS_MAX) < 0)
         return -1;
-    if (codec_decode(relay_settings_codec, &settings, buf_text(&bytes), bytes.length, &relay->arena) < 0)
+    if (codec_decode(relay_settings_codec, &settings, buf_text(&bytes), bytes.length,
+                     &relay->arena) < 0)
         return -1;
     relay->proxy = settings.proxy;
     relay->interception = settings.interception;

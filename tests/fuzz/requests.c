@@ -1,4 +1,5 @@
-/* The fuzz target for the readers of HTTP, paths, pushes, compressed bodies and WebSocket frames. */
+/* The fuzz target for the readers of HTTP, paths, pushes, compressed bodies and WebSocket frames.
+ */
 #include "requests.h"
 
 #include "config.h"
@@ -13,7 +14,8 @@
 #define require(condition) ((condition) ? (void)0 : abort())
 
 /* Writes down each part of each message, up to the first that is malformed. */
-static bool read_messages(enum http_parser_type type, struct slice rest, size_t step, struct buf *out)
+static bool read_messages(enum http_parser_type type, struct slice rest, size_t step,
+                          struct buf *out)
 {
     struct message_reader reader = {0};
     enum message_part part = PART_NONE;
@@ -49,7 +51,8 @@ static void check_messages(enum http_parser_type type, struct slice input)
     bool is_taken_whole = read_messages(type, input, SIZE_MAX, &whole);
     bool is_taken_split = read_messages(type, input, 1 + input.size % 5, &split);
     if (is_taken_whole && is_taken_split)
-        require(whole.length == split.length && memcmp(buf_text(&whole), buf_text(&split), whole.length) == 0);
+        require(whole.length == split.length &&
+                memcmp(buf_text(&whole), buf_text(&split), whole.length) == 0);
 }
 
 static void check_path(const char *target)
@@ -58,7 +61,9 @@ static void check_path(const char *target)
     const char *path = arena_slice(&arena, target, strcspn(target, "?"));
     if (!request_path_is_plain(target, false))
         return;
-    for (const char *const *part = WORDS("/../", "/./", "//", "/%2e%2e/", "%25", "%5c", "\\", ";", " "); *part; part++)
+    for (const char *const *part =
+             WORDS("/../", "/./", "//", "/%2e%2e/", "%25", "%5c", "\\", ";", " ");
+         *part; part++)
         require(!strcasestr(path, *part));
     require(pattern_matches(target, target) && pattern_matches("/*", target));
 }
@@ -69,14 +74,18 @@ static void check_push(struct slice input)
     cleanup_arena struct arena arena = {0};
     cleanup_buf struct buf ref = {0};
     request_rules rules = {0};
-    struct request_facts request = {
-        .far = {"a.test", {.port = 443}}, .method = "POST", .target = "/r.git/git-receive-pack", .over_tls = true};
+    struct request_facts request = {.far = {"a.test", {.port = 443}},
+                                    .method = "POST",
+                                    .target = "/r.git/git-receive-pack",
+                                    .over_tls = true};
     struct buf body = {.data = (char *)input.data, .length = input.size};
     size_t checked = 0;
     require(request_rules_add_push(&arena, &rules, "a.test/r:agent/*", NULL) == 0);
     if (push_judge(&rules, &request, &body, &checked, &ref) == REQUEST_ALLOWED)
-        for (size_t at = 0; at < checked; at += strtoul(arena_slice(&arena, input.data + at, 4), NULL, 16))
-            require(after(input.data + at + 4, "shallow ") || strstr(input.data + at, " refs/heads/agent/"));
+        for (size_t at = 0; at < checked;
+             at += strtoul(arena_slice(&arena, input.data + at, 4), NULL, 16))
+            require(after(input.data + at + 4, "shallow ") ||
+                    strstr(input.data + at, " refs/heads/agent/"));
     (void)request_rules_add_http(&arena, &rules, input.data, NULL);
     (void)request_rules_add_push(&arena, &rules, input.data, NULL);
     (void)request_rules_judge(&rules, &request);

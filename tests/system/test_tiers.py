@@ -162,7 +162,9 @@ def hidden(t):
     t.box.host("echo SECRET > a.key; echo open > b")
     # The folder between two mounts is pinned, which must not cut the inner one off from its guards.
     inner = t.box.write("ws/between/inner/c.key", "SECRET").parent
-    return t.sh(f"cat a.key {inner}/c.key b", "--workspace", t.box.ws, "-v", f"{inner}:{inner}", "--hide", "**/*.key").stdout, "open\n"
+    # A VM copies its files in, and refuses one mount within another.
+    nested = ["-v", f"{inner}:{inner}"] * ("qemu" not in t.flags and "firecracker" not in t.flags)
+    return t.sh(f"cat a.key {inner}/c.key b", "--workspace", t.box.ws, *nested, "--hide", "**/*.key").stdout, "open\n"
 
 
 @case("Your files, variables and listeners are out of reach")

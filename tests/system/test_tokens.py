@@ -9,6 +9,7 @@ from api_server import TOKEN
 from conftest import PYTHON, SANITIZED, descendants, need
 from mcp_client import Client, texts
 from test_network import internet, net  # noqa: F401
+from test_tiers import Tier
 from token_helpers import CURL, HOST, SECRET, URL, request, service, statuses  # noqa: F401
 
 # Enough of the token to know it by, however it is spelt.
@@ -125,6 +126,18 @@ def test_it_works_in_another_root(service):
     service.host(f"""cd {service.ws}; mkdir -p root/etc/ssl/certs; echo old > root/etc/ssl/certs/ca-certificates.crt
         for file in /bin/sh /usr/bin/curl $(ldd /usr/bin/curl | grep -o '/[^ ]*'); do cp -L --parents $file root; done""")
     assert service.ok(f"{CURL} {GET}; unset SSL_CERT_FILE CURL_CA_BUNDLE; {CURL} {GET}", "--rootfs", service.ws / "root", *SECRET) == "fine\n" * 2
+
+
+@pytest.mark.parametrize("tier", ["runsc", "qemu"])
+def test_secrets_and_rules_work_with_a_second_kernel(service, tier, request):  # noqa: F811
+    if tier == "qemu" and service.uid == 0:
+        pytest.skip("under emulation, one user is enough")
+    code = f"""import os, urllib.request as u
+def ask(path, data=None): return u.urlopen(u.Request("{URL}" + path, data, {{"Authorization": "Bearer " + os.environ["TOKEN"]}})).read().decode()
+print(ask("/private"), ask("/echo"), flush=True); ask("/", b"x")"""
+    done = service.run(*Tier(service, tier, request).flags, *SECRET, "--allow-host", f"{HOST}:ro", "python3", "-c", code)
+    assert done.stdout.startswith("fine\n") and "Bearer ghp_" in done.stdout and not has_trace(done.stdout), done.stderr
+    assert "403" in done.stderr and "--allow-http 'POST" in done.stderr
 
 
 def test_a_program_that_pins_its_roots_is_told_why_it_fails(service):

@@ -51,7 +51,8 @@ TEST(a_right_guess_is_held_back_no_longer_than_a_wrong_one)
     cleanup_arena struct arena arena = {0};
     struct scrub_list list = list_for_value(&arena);
     cleanup_buf struct buf right = {0}, wrong = {0};
-    ck_assert_uint_eq(scrub_add(&list, &right, "x ghp_Ab", 8), scrub_add(&list, &wrong, "x ghp_Zz", 8));
+    ck_assert_uint_eq(scrub_add(&list, &right, "x ghp_Ab", 8),
+                      scrub_add(&list, &wrong, "x ghp_Zz", 8));
 }
 
 TEST(a_value_is_found_at_every_place_in_base64)
@@ -98,7 +99,8 @@ TEST(a_value_is_replaced_however_a_message_is_fragmented)
         }
         for (size_t at = 0, size = 0; at < sent.length; at += size) {
             size = smaller(1 + chance(40), sent.length - at);
-            ck_assert_int_eq(frames_scrub(&frames, &list, &(struct slice){sent.data + at, size}, &out), 0);
+            ck_assert_int_eq(
+                frames_scrub(&frames, &list, &(struct slice){sent.data + at, size}, &out), 0);
         }
         frames_free(&frames);
         join_frames(&out, &joined);

@@ -12,17 +12,19 @@ enum { VALUE_MIN = 8, VALUE_MAX = 16 * 1024 };
 static size_t public_prefix_length(const char *value)
 {
     static const char *const prefixes[] = {
-        "github_pat_", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "glpat-", "npm_", "pypi-", "hf_",
-        "sk-ant-api03-", "sk-ant-oat01-", "sk-ant-", "sk-proj-", "sk-or-v1-", "sk-", "sk_live_",
-        "sk_test_", "rk_live_", "xoxb-", "xoxp-", "xapp-", "AIza", "lin_api_", "ntn_", "dckr_pat_",
-        "sntrys_", "gsk_", "xai-"};
+        "github_pat_", "ghp_",      "gho_",      "ghu_",  "ghs_",          "ghr_",
+        "glpat-",      "npm_",      "pypi-",     "hf_",   "sk-ant-api03-", "sk-ant-oat01-",
+        "sk-ant-",     "sk-proj-",  "sk-or-v1-", "sk-",   "sk_live_",      "sk_test_",
+        "rk_live_",    "xoxb-",     "xoxp-",     "xapp-", "AIza",          "lin_api_",
+        "ntn_",        "dckr_pat_", "sntrys_",   "gsk_",  "xai-"};
     for (size_t i = 0; i < COUNT(prefixes); i++)
         if (after(value, prefixes[i]) && strlen(after(value, prefixes[i])) >= VALUE_MIN)
             return strlen(prefixes[i]);
     return 0;
 }
 
-/* Hexadecimal digits fit every alphabet of tokens. The dashes of a UUID and the dots of a JWT stay. */
+/* Hexadecimal digits fit every alphabet of tokens. The dashes of a UUID and the dots of a JWT stay.
+ */
 static int make_placeholder(struct arena *arena, struct secret *secret, sbx_error **err)
 {
     const char *value = secret->value;

@@ -11,12 +11,20 @@
 static const char *const system_bundles[] = {DEBIAN_BUNDLE, "/etc/pki/tls/certs/ca-bundle.crt",
                                              "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem", NULL};
 /* Each names a bundle. The first replaces the system's for nearly every program. */
-static const char *const trust_variables[] = {
-    "SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "PIP_CERT", "GIT_SSL_CAINFO",
-    "CARGO_HTTP_CAINFO", "AWS_CA_BUNDLE", "DENO_CERT", "NIX_SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS",
-    NULL};
+static const char *const trust_variables[] = {"SSL_CERT_FILE",
+                                              "CURL_CA_BUNDLE",
+                                              "REQUESTS_CA_BUNDLE",
+                                              "PIP_CERT",
+                                              "GIT_SSL_CAINFO",
+                                              "CARGO_HTTP_CAINFO",
+                                              "AWS_CA_BUNDLE",
+                                              "DENO_CERT",
+                                              "NIX_SSL_CERT_FILE",
+                                              "NODE_EXTRA_CA_CERTS",
+                                              NULL};
 
-/* Only certificates are taken, since such a file may also hold a key. Returns whether it was read. */
+/* Only certificates are taken, since such a file may also hold a key. Returns whether it was read.
+ */
 static bool add_certificates(const char *root, const char *path, const char *known, struct buf *out)
 {
     static const char begin[] = "-----BEGIN CERTIFICATE-----";
@@ -25,7 +33,8 @@ static bool add_certificates(const char *root, const char *path, const char *kno
     bool is_first = !out->length && !*known;
     if (!path || root_read(root, path, &text) < 0)
         return false;
-    for (const char *at = strstr(buf_text(&text), begin); at && strstr(at, end); at = strstr(at + 1, begin)) {
+    for (const char *at = strstr(buf_text(&text), begin); at && strstr(at, end);
+         at = strstr(at + 1, begin)) {
         size_t length = (size_t)(strstr(at, end) - at) + strlen(end);
         bool is_known = !is_first && (memmem(known, strlen(known), at, length) ||
                                       memmem(buf_text(out), out->length, at, length));
@@ -68,8 +77,8 @@ int resolve_roots(struct resolved_policy *resolved, sbx_error **err)
 static void add_trust_file(struct planner *planner, const char *target, enum mount_origin origin)
 {
     if (!plan_mount_at(planner->plan, target))
-        add_mount(planner,
-                  (struct mount){.kind = MOUNT_FILE, .target = target, .text = "", .origin = origin});
+        add_mount(planner, (struct mount){
+                               .kind = MOUNT_FILE, .target = target, .text = "", .origin = origin});
 }
 
 /* Programs with GnuTLS, such as apt and wget, heed no variable. */

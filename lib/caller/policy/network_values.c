@@ -104,8 +104,8 @@ PARSER(value_secret)
     if (!secret.hosts.count)
         return fail(err, EINVAL, "say who may get the value, with host=HOST");
     add_secret(settings, &secret);
-    const char *remark =
-        arena_printf(settings->arena, " (use $%s in a header as if it were the token)", secret.name);
+    const char *remark = arena_printf(
+        settings->arena, " (use $%s in a header as if it were the token)", secret.name);
     each (field, fields)
         if (after(*field, "host="))
             describe(settings, after(*field, "host="), remark);

@@ -53,11 +53,11 @@ enum report_type {
     REPORT_TRAFFIC,
     REPORT_SYNCED,
     REPORT_DRAINED,
-    REPORT_PROXY,  /* The operator's proxy did not carry an allowed connection. */
+    REPORT_PROXY, /* The operator's proxy did not carry an allowed connection. */
     REPORT_READY,
-    REPORT_REQUEST, /* Once when it is judged, and again with its status. */
+    REPORT_REQUEST,         /* Once when it is judged, and again with its status. */
     REPORT_REFUSED_REQUEST, /* Waits for a receipt, like REPORT_REFUSAL. */
-    REPORT_FAILURE /* The relay could not start, and exits. */
+    REPORT_FAILURE          /* The relay could not start, and exits. */
 };
 
 /* An answer's code is 0, an errno, or this: the rules do not list the destination. */
@@ -94,9 +94,9 @@ struct relay_traffic {
 };
 
 enum proxy_trouble {
-    PROXY_SILENT,          /* It cannot be reached, or gave no answer in HTTP. */
-    PROXY_REFUSED_TUNNEL,  /* It answered CONNECT with `status`. */
-    PROXY_REFUSED_REQUEST, /* A plain request got `status`, from the proxy or from the host. */
+    PROXY_SILENT,             /* It cannot be reached, or gave no answer in HTTP. */
+    PROXY_REFUSED_TUNNEL,     /* It answered CONNECT with `status`. */
+    PROXY_REFUSED_REQUEST,    /* A plain request got `status`, from the proxy or from the host. */
     TROUBLE_BAD_CERTIFICATE,  /* The rest are about a connection whose requests are read. */
     TROUBLE_NO_TLS,           /* The handshake with the server failed for another reason. */
     TROUBLE_NOT_TRUSTED,      /* The one with the command did. */

@@ -22,7 +22,8 @@ void request_rules_codec(struct codec *codec, void *structure)
     codec_vec(codec, *rules, rule_codec);
 }
 
-/* A set's line "@NAME:ro METHODS URL" names requests that change nothing, though they are no GET. */
+/* A set's line "@NAME:ro METHODS URL" names requests that change nothing, though they are no GET.
+ */
 static int add_reads_of_set(struct arena *arena, request_rules *rules, const char *set,
                             sbx_error **err)
 {
@@ -66,10 +67,12 @@ static int parse_place(struct arena *arena, const char *place, struct request_ru
         rule->host.port = rule->needs_tls ? HTTPS_PORT : HTTP_PORT;
     rule->path = arena_copy(arena, place + length);
     if (!*rule->path)
-        return fail(err, EINVAL, "the host must be followed by a path, where * stands for any text");
+        return fail(err, EINVAL,
+                    "the host must be followed by a path, where * stands for any text");
     if (!request_path_is_plain(rule->path, true))
-        return fail(err, EINVAL, "no request could match, because servers read such a path in "
-                                 "more than one way (drop //, dots, ; and blanks)");
+        return fail(err, EINVAL,
+                    "no request could match, because servers read such a path in "
+                    "more than one way (drop //, dots, ; and blanks)");
     return 0;
 }
 
@@ -105,15 +108,17 @@ int request_rules_add_push(struct arena *arena, request_rules *rules, const char
     const char *slash = strchr(text, '/');
     const char *colon = strrchr(text, ':');
     if (!slash || !colon || colon < slash || !colon[1] || strpbrk(colon, " ?[\\"))
-        return fail(err, EINVAL, "expected a repository and its refs, as in "
-                                 "'github.com/you/project:agent/*'");
+        return fail(err, EINVAL,
+                    "expected a repository and its refs, as in "
+                    "'github.com/you/project:agent/*'");
     if (parse_place(arena, arena_slice(arena, text, (size_t)(colon - text)), &rule, err) < 0)
         return -1;
     if (ends_with(rule.path, "/"))
         rule.path = arena_slice(arena, rule.path, strlen(rule.path) - 1);
     if (ends_with(rule.path, ".git"))
         rule.path = arena_slice(arena, rule.path, strlen(rule.path) - strlen(".git"));
-    rule.refs = arena_printf(arena, "%s%s", after(colon + 1, "refs/") ? "" : "refs/heads/", colon + 1);
+    rule.refs =
+        arena_printf(arena, "%s%s", after(colon + 1, "refs/") ? "" : "refs/heads/", colon + 1);
     *vec_push(arena, rules) = rule;
     return 0;
 }

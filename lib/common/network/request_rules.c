@@ -69,7 +69,8 @@ static bool is_push_to(const struct request_rule *rule, const struct request_fac
 /* A push starts by reading the refs, and a branch starts as a clone. */
 static bool reads_repository(const struct request_rule *rule, const struct request_facts *request)
 {
-    for (const char *const *service = WORDS(REFS_FOR_PUSH, REFS_FOR_FETCH, FETCH); *service; service++)
+    for (const char *const *service = WORDS(REFS_FOR_PUSH, REFS_FOR_FETCH, FETCH); *service;
+         service++)
         if (is_for_repository(rule, request->target, *service))
             return only_reads(request);
     return false;

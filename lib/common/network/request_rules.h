@@ -26,7 +26,8 @@ struct request_facts {
 
 enum request_verdict {
     REQUEST_ALLOWED,
-    REQUEST_NEEDS_REFS, /* A push, which is allowed if request_rules_allow_ref holds for each ref. */
+    REQUEST_NEEDS_REFS, /* A push, which is allowed if request_rules_allow_ref holds for each ref.
+                         */
     REQUEST_NOT_LISTED,
     REQUEST_PUSH_NOT_LISTED,
     REQUEST_PATH_AMBIGUOUS,

@@ -70,9 +70,10 @@ const char *request_refusal_words(struct arena *arena, const struct relay_reques
 {
     switch (request->verdict) {
     case REQUEST_NOT_LISTED:
-        return arena_printf(arena, "no rule allows this request; allow it with --allow-http '%s %s://%s%s'",
-                            request->method, request->over_tls ? "https" : "http",
-                            authority_of(arena, request), whole_or(request->path, "/PATH"));
+        return arena_printf(
+            arena, "no rule allows this request; allow it with --allow-http '%s %s://%s%s'",
+            request->method, request->over_tls ? "https" : "http", authority_of(arena, request),
+            whole_or(request->path, "/PATH"));
     case REQUEST_PUSH_NOT_LISTED:
     case REQUEST_REF_NOT_LISTED:
         return arena_printf(arena, "no rule allows this push; allow it with %s",
@@ -83,7 +84,8 @@ const char *request_refusal_words(struct arena *arena, const struct relay_reques
         return "--allow-push takes only a push that plainly names its refs, with no signature and "
                "no push option";
     case REQUEST_PATH_AMBIGUOUS:
-        return "servers read such a path in more than one way, so it passes no --allow-http or :ro; "
+        return "servers read such a path in more than one way, so it passes no --allow-http or "
+               ":ro; "
                "a plain --allow-host takes any path";
     case REQUEST_OVERRIDES:
         return "the request names a second method or path, so it passes no --allow-http or :ro";

@@ -3,7 +3,8 @@
 
 #include "common/network/relay_protocol.h"
 
-/* Copies what fits of a command's text, with "?" for each byte that a shell or a reader could act on. */
+/* Copies what fits of a command's text, with "?" for each byte that a shell or a reader could act
+ * on. */
 void request_word_copy(char *field, size_t size, const char *text, size_t length);
 /* Whether request_word_copy could have made `field`. */
 bool request_word_is_valid(const char *field, size_t size);

@@ -29,7 +29,7 @@ struct network {
 
     enum network_state state;
     struct relay_process relay;
-    int trust_file; /* For the relay to write, if it reads requests. Otherwise -1. */
+    int trust_file;      /* For the relay to write, if it reads requests. Otherwise -1. */
     const char *failure; /* Why the relay could not start, as a note, or NULL. */
 
     /* On the sandbox's loopback. */

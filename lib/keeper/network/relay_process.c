@@ -107,7 +107,8 @@ static int spawn(struct relay_process *relay, const char *executable)
     return 0;
 }
 
-void relay_process_start(struct relay_process *relay, const char *executable, int settings_file, int trust_file)
+void relay_process_start(struct relay_process *relay, const char *executable, int settings_file,
+                         int trust_file)
 {
     int files[] = {settings_file, trust_file};
     struct outgoing setup = {.type = RELAY_SETUP, .fds = files};

@@ -16,7 +16,8 @@ struct relay_process {
 #define RELAY_PROCESS_NONE ((struct relay_process){.orders.fd = -1, .reports = -1, .receipts = -1})
 
 /* Runs `executable` as a relay with no rules. The files are those of RELAY_SETUP, or -1. */
-void relay_process_start(struct relay_process *relay, const char *executable, int settings_file, int trust_file);
+void relay_process_start(struct relay_process *relay, const char *executable, int settings_file,
+                         int trust_file);
 /* Queues an order. Like the start, it leaves a failure in `error`. */
 void relay_process_order(struct relay_process *relay, const struct outgoing *order);
 void relay_process_set_rules(struct relay_process *relay, const host_rules *rules);

@@ -132,7 +132,7 @@ const char *failure_as_note(struct arena *arena, const struct relay_failure *fai
                                                    [STEP_RIGHTS] = "drop its capabilities",
                                                    [STEP_LANDLOCK] = "enforce its Landlock rules",
                                                    [STEP_FILTER] = "load its syscall filter",
-        [STEP_AUTHORITY] = "make its certificate"};
+                                                   [STEP_AUTHORITY] = "make its certificate"};
     if (failure->step == STEP_LIBRARIES)
         return "--secret and rules on requests need the libraries GnuTLS, http-parser, Nettle and "
                "zlib (on Debian, install libgnutls30 and libhttp-parser2.9)";

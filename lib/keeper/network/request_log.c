@@ -21,14 +21,15 @@ void request_log_add(struct request_log *log, const struct relay_request *reques
         return;
     }
     struct arena *arena = &log->arena;
-    *vec_push(arena, &log->list) = (struct logged_request){.id = request->id,
-                                                           .host = arena_copy(arena, request->host),
-                                                           .method = arena_copy(arena, request->method),
-                                                           .path = arena_copy(arena, request->path),
-                                                           .secrets = arena_copy(arena, request->secrets),
-                                                           .port = request->port,
-                                                           .status = request->status,
-                                                           .was_refused = was_refused};
+    *vec_push(arena, &log->list) =
+        (struct logged_request){.id = request->id,
+                                .host = arena_copy(arena, request->host),
+                                .method = arena_copy(arena, request->method),
+                                .path = arena_copy(arena, request->path),
+                                .secrets = arena_copy(arena, request->secrets),
+                                .port = request->port,
+                                .status = request->status,
+                                .was_refused = was_refused};
 }
 
 void request_log_move(struct request_log *log, struct arena *arena, struct result *result)

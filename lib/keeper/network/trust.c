@@ -74,7 +74,8 @@ int network_fill_trust_files(struct network *network, struct plan *plan, sbx_err
     if (read_files(network, &files) < 0)
         return fail_errno(err, "cannot read the relay's certificate");
     fill_mounts(plan, &files);
-    if (plan->monitor.guest_plan_size && fill_guest_plan(&network->arena, &plan->monitor, &files) < 0)
+    if (plan->monitor.guest_plan_size &&
+        fill_guest_plan(&network->arena, &plan->monitor, &files) < 0)
         return fail_errno(err, "cannot give the guest the relay's certificate");
     return 0;
 }

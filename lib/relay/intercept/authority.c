@@ -69,8 +69,8 @@ int authority_make(struct authority *authority)
         return fail_with(EIO);
     if (tls_library.gnutls_x509_crt_set_basic_constraints(authority->certificate, true, 0) < 0)
         return fail_with(EIO);
-    if (tls_library.gnutls_x509_crt_set_key_usage(authority->certificate,
-                                                  GNUTLS_KEY_KEY_CERT_SIGN | GNUTLS_KEY_CRL_SIGN) < 0)
+    if (tls_library.gnutls_x509_crt_set_key_usage(
+            authority->certificate, GNUTLS_KEY_KEY_CERT_SIGN | GNUTLS_KEY_CRL_SIGN) < 0)
         return fail_with(EIO);
     if (sign(authority, authority->certificate) < 0)
         return fail_with(EIO);
@@ -81,7 +81,8 @@ int authority_export(const struct authority *authority, struct buf *out)
 {
     char pem[PEM_MAX];
     size_t size = sizeof pem;
-    if (tls_library.gnutls_x509_crt_export(authority->certificate, GNUTLS_X509_FMT_PEM, pem, &size) < 0)
+    if (tls_library.gnutls_x509_crt_export(authority->certificate, GNUTLS_X509_FMT_PEM, pem,
+                                           &size) < 0)
         return fail_with(EIO);
     buf_add(out, pem, size);
     return 0;
@@ -129,7 +130,8 @@ gnutls_certificate_credentials_t authority_issue(const struct authority *authori
         return NULL;
     if (tls_library.gnutls_certificate_allocate_credentials(&credentials) < 0)
         return NULL;
-    if (tls_library.gnutls_certificate_set_x509_key(credentials, &certificate, 1, authority->server_key) >= 0)
+    if (tls_library.gnutls_certificate_set_x509_key(credentials, &certificate, 1,
+                                                    authority->server_key) >= 0)
         return credentials;
     tls_library.gnutls_certificate_free_credentials(credentials);
     return NULL;

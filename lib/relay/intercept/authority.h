@@ -1,4 +1,5 @@
-/* The certificate authority that one sandbox trusts. Its key exists only in this process's memory. */
+/* The certificate authority that one sandbox trusts. Its key exists only in this process's memory.
+ */
 #pragma once
 
 #include "common/base/buf.h"

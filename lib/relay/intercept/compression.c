@@ -56,14 +56,16 @@ void unpacker_free(struct unpacker *unpacker)
 static int open_packer(struct packer *packer, enum coding coding)
 {
     int window = MAX_WBITS + (coding == CODING_GZIP ? WRITES_GZIP : 0);
-    if (zlib_library.deflateInit2_(&packer->stream, Z_NO_COMPRESSION, Z_DEFLATED, window, DEFAULT_MEMORY_LEVEL,
-                                   Z_DEFAULT_STRATEGY, ZLIB_VERSION, (int)sizeof(z_stream)) != Z_OK)
+    if (zlib_library.deflateInit2_(&packer->stream, Z_NO_COMPRESSION, Z_DEFLATED, window,
+                                   DEFAULT_MEMORY_LEVEL, Z_DEFAULT_STRATEGY, ZLIB_VERSION,
+                                   (int)sizeof(z_stream)) != Z_OK)
         return -1;
     packer->is_open = true;
     return 0;
 }
 
-int packer_add(struct packer *packer, enum coding coding, struct slice data, bool is_last, struct buf *out)
+int packer_add(struct packer *packer, enum coding coding, struct slice data, bool is_last,
+               struct buf *out)
 {
     z_stream *stream = &packer->stream;
     if (!packer->is_open && open_packer(packer, coding) < 0)

@@ -10,7 +10,7 @@ enum { UNPACKED_MAX = 32 * 1024 };
 struct unpacker {
     z_stream stream;
     bool is_open;
-    bool is_whole;     /* The input so far ends where a stream does. */
+    bool is_whole;      /* The input so far ends where a stream does. */
     bool may_have_more; /* It can give more without new input. */
 };
 
@@ -25,5 +25,6 @@ enum coding coding_named(const char *name);
 ssize_t unpacker_take(struct unpacker *unpacker, struct slice *input, char out[UNPACKED_MAX]);
 void unpacker_free(struct unpacker *unpacker);
 /* Appends all of `data`, so that the reader gets it at once. `is_last` ends the stream. */
-int packer_add(struct packer *packer, enum coding coding, struct slice data, bool is_last, struct buf *out);
+int packer_add(struct packer *packer, enum coding coding, struct slice data, bool is_last,
+               struct buf *out);
 void packer_free(struct packer *packer);

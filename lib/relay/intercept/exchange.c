@@ -37,7 +37,8 @@ static int load_roots(struct interceptor *interceptor)
     if (tls_library.gnutls_certificate_allocate_credentials(&interceptor->roots) < 0)
         return -1;
     /* With no root, no server passes, and that is said for each. */
-    (void)tls_library.gnutls_certificate_set_x509_trust_mem(interceptor->roots, &text, GNUTLS_X509_FMT_PEM);
+    (void)tls_library.gnutls_certificate_set_x509_trust_mem(interceptor->roots, &text,
+                                                            GNUTLS_X509_FMT_PEM);
     return 0;
 }
 

@@ -21,7 +21,8 @@ enum exchange_stage {
     EXCHANGE_HANDSHAKE, /* With both peers at once. */
     EXCHANGE_HTTP,      /* One request and its response at a time. */
     EXCHANGE_WEBSOCKET,
-    EXCHANGE_CLOSING, /* The command gets what is queued and an orderly end. Its input is dropped. */
+    EXCHANGE_CLOSING, /* The command gets what is queued and an orderly end. Its input is dropped.
+                       */
     EXCHANGE_CUTTING  /* It gets what is queued and a reset, since a response is not whole. */
 };
 

@@ -9,7 +9,8 @@
 /* Servers keep and show these, and take no login from them. */
 static bool is_often_shown(const struct http_field *field)
 {
-    for (const char *const *name = WORDS("Host", "Origin", "Referer", "User-Agent", "Range"); *name; name++)
+    for (const char *const *name = WORDS("Host", "Origin", "Referer", "User-Agent", "Range"); *name;
+         name++)
         if (field_is(field, *name))
             return true;
     return strncasecmp(field->name, "Content-", strlen("Content-")) == 0;
@@ -39,7 +40,8 @@ void fill_field(struct arena *arena, const struct secret *secret, struct http_fi
         return;
     buf_puts(&value, field->value);
     bool is_filled = fill(&value, secret);
-    bool is_basic = field_is(field, "Authorization") && strncasecmp(field->value, BASIC, strlen(BASIC)) == 0;
+    bool is_basic =
+        field_is(field, "Authorization") && strncasecmp(field->value, BASIC, strlen(BASIC)) == 0;
     if (!is_filled && is_basic)
         is_filled = fill_login(field->value + strlen(BASIC), secret, &value);
     if (value.failed)

@@ -23,7 +23,8 @@ static void add_text(struct buf *out, const char *text)
     buf_puts(out, text);
 }
 
-/* `text` is what follows a BEGIN line. Returns false for a damaged certificate, which is left out. */
+/* `text` is what follows a BEGIN line. Returns false for a damaged certificate, which is left out.
+ */
 static bool add_entry(const char *text, uint32_t number, struct buf *out)
 {
     cleanup_buf struct buf letters = {0};

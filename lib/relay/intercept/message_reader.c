@@ -137,7 +137,8 @@ static bool has_plain_framing(const struct message_reader *reader)
         return *length && length[strspn(length, "0123456789")] == '\0';
     if (!codings)
         return !reader->is_chunked;
-    return reader->is_chunked && strcasecmp(coding, "chunked") == 0 && reader->parser.http_minor == 1;
+    return reader->is_chunked && strcasecmp(coding, "chunked") == 0 &&
+           reader->parser.http_minor == 1;
 }
 
 static bool is_plain_head(const struct message_reader *reader)
@@ -146,7 +147,8 @@ static bool is_plain_head(const struct message_reader *reader)
         return false;
     if (reader->parser.http_major != 1 || reader->parser.http_minor > 1)
         return false;
-    if (strlen(reader->head.first_line) != reader->line.length || has_control(reader->head.first_line))
+    if (strlen(reader->head.first_line) != reader->line.length ||
+        has_control(reader->head.first_line))
         return false;
     each (field, reader->head.fields)
         if (!is_token(field->name) || has_control(field->value))
@@ -172,7 +174,8 @@ static enum message_part run_parser(struct message_reader *reader, struct slice 
 {
     bool is_in_request_head = !reader->has_head && reader->parser.type == HTTP_REQUEST;
     reader->part = PART_NONE;
-    size_t used = http_library.http_parser_execute(&reader->parser, &callbacks, input->data, input->size);
+    size_t used =
+        http_library.http_parser_execute(&reader->parser, &callbacks, input->data, input->size);
     if (reader->parser.http_errno != HPE_OK && reader->parser.http_errno != HPE_PAUSED)
         return PART_MALFORMED;
     http_library.http_parser_pause(&reader->parser, false);

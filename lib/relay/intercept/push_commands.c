@@ -27,15 +27,17 @@ static bool is_plain_ref(const char *ref)
     return after(ref, "refs/") && !ends_with(ref, "/") && utf8_valid(ref, strlen(ref));
 }
 
-static enum request_verdict judge_line(const request_rules *rules, const struct request_facts *request,
-                                       const char *data, size_t size, struct buf *refused)
+static enum request_verdict judge_line(const request_rules *rules,
+                                       const struct request_facts *request, const char *data,
+                                       size_t size, struct buf *refused)
 {
     cleanup_arena struct arena arena = {0};
     if (size && data[size - 1] == '\n')
         size--;
     /* With an option, a server may do more than move the ref: GitLab can merge it. */
     const char *capabilities = memchr(data, '\0', size);
-    if (capabilities && memmem(capabilities, size - (size_t)(capabilities - data), "push-options", strlen("push-options")))
+    if (capabilities && memmem(capabilities, size - (size_t)(capabilities - data), "push-options",
+                               strlen("push-options")))
         return REQUEST_PUSH_UNREADABLE;
     const char *line = arena_slice(&arena, data, strnlen(data, size));
     const char *shallow = after(line, "shallow ");

@@ -118,10 +118,11 @@ static enum request_verdict judge_held(struct exchange *exchange, struct slice p
         return REQUEST_PUSH_UNREADABLE;
     if (push->request.failed || push->body.failed)
         return REQUEST_PUSH_UNREADABLE;
-    enum request_verdict verdict = push_judge(&exchange->interceptor->settings->rules, &request->facts,
-                                              &push->body, &push->checked, &ref);
+    enum request_verdict verdict = push_judge(&exchange->interceptor->settings->rules,
+                                              &request->facts, &push->body, &push->checked, &ref);
     request_word_copy(request->record.ref, sizeof request->record.ref, buf_text(&ref), ref.length);
-    if (verdict == REQUEST_NEEDS_REFS && larger(push->body.length, push->request.length) > HELD_PUSH_MAX)
+    if (verdict == REQUEST_NEEDS_REFS &&
+        larger(push->body.length, push->request.length) > HELD_PUSH_MAX)
         return REQUEST_PUSH_UNREADABLE;
     return verdict;
 }
@@ -130,7 +131,8 @@ static void take_body(struct exchange *exchange, struct slice piece)
 {
     struct request *request = &exchange->request;
     if (request->progress == REQUEST_FLOWING) {
-        message_add_body(&exchange->server.output, request->reader.is_chunked, piece.data, piece.size);
+        message_add_body(&exchange->server.output, request->reader.is_chunked, piece.data,
+                         piece.size);
         return;
     }
     enum request_verdict verdict = judge_held(exchange, piece);

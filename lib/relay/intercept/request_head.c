@@ -6,8 +6,9 @@
 /* Frameworks obey these in place of the request's line, and some read "_" as "-". */
 static bool overrides(const struct http_field *field)
 {
-    static const char *const names[] = {"X-HTTP-Method-Override", "X-HTTP-Method", "X-Method-Override",
-                                        "X-Original-URL", "X-Rewrite-URL", "X-Forwarded-Host"};
+    static const char *const names[] = {"X-HTTP-Method-Override", "X-HTTP-Method",
+                                        "X-Method-Override",      "X-Original-URL",
+                                        "X-Rewrite-URL",          "X-Forwarded-Host"};
     char dashed[32];
     snprintf(dashed, sizeof dashed, "%s", field->name);
     for (char *at = strchr(dashed, '_'); at; at = strchr(at, '_'))
@@ -32,7 +33,8 @@ static bool asks_for_websocket(const struct message_reader *reader)
     const char *protocol = NULL;
     if (!reader->parser.upgrade || reader->parser.method != HTTP_GET || reader->has_body)
         return false;
-    return message_field(reader, "Upgrade", &protocol) == 1 && strcasecmp(protocol, "websocket") == 0;
+    return message_field(reader, "Upgrade", &protocol) == 1 &&
+           strcasecmp(protocol, "websocket") == 0;
 }
 
 static void gather_facts(struct exchange *exchange)
@@ -51,7 +53,8 @@ static void gather_facts(struct exchange *exchange)
         facts->content_type = NULL;
     record->id = ++exchange->interceptor->last_request_id;
     request_word_copy(record->method, sizeof record->method, facts->method, strlen(facts->method));
-    request_word_copy(record->path, sizeof record->path, facts->target, strcspn(facts->target, "?"));
+    request_word_copy(record->path, sizeof record->path, facts->target,
+                      strcspn(facts->target, "?"));
 }
 
 enum request_verdict request_head_judge(struct exchange *exchange)

@@ -31,7 +31,8 @@ static bool is_about_length(const struct http_field *field)
     return field_is(field, "Content-Length") || field_is(field, "Transfer-Encoding");
 }
 
-/* A body that is packed anew has another length. Alt-Svc would lead to HTTP/3, which cannot pass. */
+/* A body that is packed anew has another length. Alt-Svc would lead to HTTP/3, which cannot pass.
+ */
 static void write_head(struct exchange *exchange)
 {
     struct response *response = &exchange->response;
@@ -45,7 +46,8 @@ static void write_head(struct exchange *exchange)
         if (!field_is(field, "Alt-Svc") && !(is_repacked && is_about_length(field)))
             field_write(field, out);
     if (is_repacked)
-        buf_puts(out, response->is_chunked ? "Transfer-Encoding: chunked\r\n" : "Connection: close\r\n");
+        buf_puts(out,
+                 response->is_chunked ? "Transfer-Encoding: chunked\r\n" : "Connection: close\r\n");
     buf_puts(out, "\r\n");
     if (exchange->has_secrets && !out->failed)
         scrub_in_place(&exchange->interceptor->scrub, out->data + start, out->length - start);
@@ -58,14 +60,16 @@ static void take_head(struct exchange *exchange)
     struct request *request = &exchange->request;
     unsigned status = reader->parser.status_code;
     response->coding = coding_to_unpack(exchange);
-    if (response->coding == CODING_UNKNOWN || (status == HTTP_SWITCHING && !request->facts.is_upgrade)) {
+    if (response->coding == CODING_UNKNOWN ||
+        (status == HTTP_SWITCHING && !request->facts.is_upgrade)) {
         refuse_head(exchange);
         return;
     }
     response->is_chunked = reader->is_chunked && reader->has_body;
     response->closes = !request->reader.keeps_alive || (reader->has_body && !reader->keeps_alive);
     if (response->coding != CODING_NONE) {
-        response->is_chunked = reader->parser.http_minor == 1 && request->reader.parser.http_minor == 1;
+        response->is_chunked =
+            reader->parser.http_minor == 1 && request->reader.parser.http_minor == 1;
         response->closes = response->closes || !response->is_chunked;
     }
     write_head(exchange);
@@ -122,7 +126,8 @@ static int end_body(struct exchange *exchange)
     struct response *response = &exchange->response;
     if (response->unpacker.is_open && !response->unpacker.is_whole)
         return -1;
-    if (write_body(exchange, (struct slice){buf_text(&response->held), response->held.length}, true) < 0)
+    if (write_body(exchange, (struct slice){buf_text(&response->held), response->held.length},
+                   true) < 0)
         return -1;
     if (response->is_chunked)
         buf_puts(&exchange->command.output, LAST_CHUNK);
@@ -146,7 +151,8 @@ static void take_end(struct exchange *exchange)
     }
 }
 
-/* The command learns of it as it would directly: an idle connection ends, half a response is cut. */
+/* The command learns of it as it would directly: an idle connection ends, half a response is cut.
+ */
 static void take_end_of_stream(struct exchange *exchange)
 {
     struct response *response = &exchange->response;
@@ -182,7 +188,8 @@ static void take_input(struct exchange *exchange)
     }
 }
 
-/* The reader's body lies in the server's input, so that is not received anew until it has passed. */
+/* The reader's body lies in the server's input, so that is not received anew until it has passed.
+ */
 bool response_step(struct exchange *exchange)
 {
     struct response *response = &exchange->response;

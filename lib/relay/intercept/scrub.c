@@ -30,14 +30,16 @@ static const char *in_base64(struct arena *arena, const char *text, size_t offse
     const char *shifted = arena_printf(arena, "%*s%s", (int)offset, "", text);
     size_t first = (offset * 8 + 5) / 6;
     size_t end = strlen(shifted) * 8 / 6;
-    if (arena->failed || base64_encode(shifted, strlen(shifted), &encoded, NULL) < 0 || encoded.failed) {
+    if (arena->failed || base64_encode(shifted, strlen(shifted), &encoded, NULL) < 0 ||
+        encoded.failed) {
         arena->failed = true;
         return "";
     }
     return arena_slice(arena, encoded.data + first, end - first);
 }
 
-static const char *with_replaced(struct arena *arena, const char *text, char letter, const char *with)
+static const char *with_replaced(struct arena *arena, const char *text, char letter,
+                                 const char *with)
 {
     cleanup_buf struct buf out = {0};
     for (; *text; text++) {
@@ -107,7 +109,8 @@ int scrub_list_make(struct arena *arena, const secret_list *secrets, struct scru
     if (arena->failed)
         return fail_with(ENOMEM);
     if (list->replacements.count)
-        qsort(list->replacements.items, list->replacements.count, sizeof(struct replacement), longest_first);
+        qsort(list->replacements.items, list->replacements.count, sizeof(struct replacement),
+              longest_first);
     return 0;
 }
 
@@ -134,7 +137,8 @@ void scrub_in_place(const struct scrub_list *list, char *data, size_t size)
 
 /*
  * What is held back must not depend on the secret: a command could have a server echo guesses, and
- * see which of them are late. A line's end is in no secret, so each event of a stream leaves at once.
+ * see which of them are late. A line's end is in no secret, so each event of a stream leaves at
+ * once.
  */
 size_t scrub_add(const struct scrub_list *list, struct buf *held, const char *data, size_t size)
 {

@@ -20,7 +20,7 @@ int scrub_list_make(struct arena *arena, const secret_list *secrets, struct scru
 bool replace_all(char *data, size_t size, const struct replacement *replacement);
 void scrub_in_place(const struct scrub_list *list, char *data, size_t size);
 /*
- * Appends `data` to `held`, and scrubs that. Returns how many of its bytes may leave: the rest could
- * be the start of a secret.
+ * Appends `data` to `held`, and scrubs that. Returns how many of its bytes may leave: the rest
+ * could be the start of a secret.
  */
 size_t scrub_add(const struct scrub_list *list, struct buf *held, const char *data, size_t size);

@@ -63,7 +63,8 @@ bool side_shake_hands(struct side *side)
     return true;
 }
 
-/* As recv. Many peers close without a word of TLS, and HTTP's framing then shows what is lacking. */
+/* As recv. Many peers close without a word of TLS, and HTTP's framing then shows what is lacking.
+ */
 static ssize_t receive_through_tls(struct side *side)
 {
     ssize_t got = tls_library.gnutls_record_recv(side->tls, side->room, sizeof side->room);
@@ -73,7 +74,8 @@ static ssize_t receive_through_tls(struct side *side)
         return 0;
     /* GnuTLS also says this after a message of its own, such as a ticket, with data behind it. */
     if (got == GNUTLS_E_AGAIN)
-        return fail_with(recv(side->socket, side->room, 1, MSG_PEEK | MSG_DONTWAIT) < 0 ? errno : EINTR);
+        return fail_with(recv(side->socket, side->room, 1, MSG_PEEK | MSG_DONTWAIT) < 0 ? errno
+                                                                                        : EINTR);
     bool goes_on = got != GNUTLS_E_REHANDSHAKE && !tls_library.gnutls_error_is_fatal((int)got);
     return fail_with(goes_on ? EINTR : ECONNRESET);
 }

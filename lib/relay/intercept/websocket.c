@@ -48,10 +48,12 @@ static struct buf *held_for_frame(struct frame_scrubber *frames)
     return frames->head[0] & IS_CONTROL ? &frames->control : &frames->message;
 }
 
-static int begin_payload(struct frame_scrubber *frames, const struct scrub_list *list, struct buf *out)
+static int begin_payload(struct frame_scrubber *frames, const struct scrub_list *list,
+                         struct buf *out)
 {
     frames->to_read = payload_length(frames);
-    if ((frames->head[0] & EXTENSION_BITS) || (frames->head[1] & IS_MASKED) || frames->to_read > INT64_MAX)
+    if ((frames->head[0] & EXTENSION_BITS) || (frames->head[1] & IS_MASKED) ||
+        frames->to_read > INT64_MAX)
         return -1;
     frames->to_write = held_for_frame(frames)->length + frames->to_read;
     if (!(frames->head[0] & IS_FINAL))

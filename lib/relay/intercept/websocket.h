@@ -16,7 +16,8 @@ struct frame_scrubber {
     struct buf control;         /* A control frame's payload, which may come between fragments. */
 };
 
-/* Uses all of `input`. Fails for a frame that is masked or compressed, since it cannot be searched. */
+/* Uses all of `input`. Fails for a frame that is masked or compressed, since it cannot be searched.
+ */
 int frames_scrub(struct frame_scrubber *frames, const struct scrub_list *list, struct slice *input,
                  struct buf *out);
 void frames_free(struct frame_scrubber *frames);
