@@ -63,6 +63,7 @@ static void plan_guest(const struct plan *inner, struct plan *guest)
     guest->placement = (struct placement){0};
     guest->protection = (struct protection){0};
     guest->sweep = false;
+    guest->reads_requests = false;
     guest->keeper.protects_files = false;
     guest->keeper.keeps_rights = true;
     guest->keeper.announces_ready = true;
