@@ -32,9 +32,10 @@ def pytest_collection_modifyitems(items):
 
     Somebody who is not root may get cgroups from systemd, so for them only the root cases are marked, which skip.
     """
-    files = ("test_backups", "test_callers_path", "test_copy_back", "test_cow", "test_git_settings", "test_globs", "test_hints", "test_host_programs", "test_messages",
-             "test_git_differential", "test_learn", "test_nesting", "test_planted", "test_protected", "test_records", "test_request_rules", "test_secrets", "test_session_state",
-             "test_stalls", "test_streams", "test_system_files", "test_tokens", "test_workspace", "test_wrap")
+    files = ("test_backups", "test_callers_path", "test_copy_back", "test_cow", "test_git_settings", "test_globs", "test_hints", "test_host_programs",
+             "test_messages", "test_git_differential", "test_learn", "test_nesting", "test_planted", "test_protected", "test_records",
+             "test_request_rules", "test_secrets", "test_session_state", "test_stalls", "test_streams", "test_system_files", "test_tokens",
+             "test_workspace", "test_wrap")
     who = "user" if os.getuid() == 0 else "root"
     for item in items:
         parameters = item.callspec.params if hasattr(item, "callspec") else {}
@@ -290,3 +291,6 @@ def vm_cache(programs):
     for folder, mode in ((cache, 0o755), (cache / "libsandbox", 0o755), (cache / "libsandbox/vm-1", 0o1777)):
         folder.chmod(mode)
     return cache
+
+
+from network_fixtures import internet, net, service  # noqa: E402, F401

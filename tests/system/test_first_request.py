@@ -1,7 +1,7 @@
 """A connection to an allowed name cannot ask its server for another, however the request is written."""
 import pytest
 from conftest import PYTHON
-from test_network import allow, internet, net  # noqa: F401
+from test_network import allow
 
 SEND = """
 import socket, sys, time
@@ -25,7 +25,7 @@ REQUESTS = {
 
 
 @pytest.mark.parametrize("spelling", REQUESTS)
-def test_a_request_for_another_host_is_refused_however_it_is_written(net, spelling):  # noqa: F811
+def test_a_request_for_another_host_is_refused_however_it_is_written(net, spelling):
     def send(name):
         pieces = [piece.replace("MARK", net.marker).replace("NAME", name) for piece in REQUESTS[spelling]]
         return net.run(*allow("example.org"), PYTHON, "-c", SEND, 80, repr(pieces))
@@ -37,12 +37,12 @@ def test_a_request_for_another_host_is_refused_however_it_is_written(net, spelli
     assert net.marker in (net.net / "requests").read_text()
 
 
-def test_another_protocol_gets_its_answer_before_it_ends_a_line(net):  # noqa: F811
+def test_another_protocol_gets_its_answer_before_it_ends_a_line(net):
     code = "import socket; s = socket.create_connection(('example.org', 7), 20); s.send(b'GET ke'); print(s.recv(9))"
     assert net.py(code, *allow("example.org:7")).stdout == "b'GET ke'\n"
 
 
-def test_a_host_name_that_a_command_chose_cannot_add_words_to_a_note_or_a_log(net):  # noqa: F811
+def test_a_host_name_that_a_command_chose_cannot_add_words_to_a_note_or_a_log(net):
     forged = "x\x1b[2K sbx: forged"
     request = repr([f"GET / HTTP/1.1\r\nHost: {forged}\r\n\r\n"])
     label = (forged + "\n").encode()

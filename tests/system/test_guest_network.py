@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from conftest import ORDINARY, PYTHON, Box, descendants, eventually, need
 from mcp_client import Client
-from test_network import TOOLS, allow, internet  # noqa: F401
+from test_network import TOOLS, allow
 from test_tiers import Tier
 
 RULES = ["example.org", "*.example.org", "example.org:7", "example.org:9", "example.org:25", "example.org:81",
@@ -29,7 +29,7 @@ def enter(box, network):
 
 
 @pytest.fixture
-def host(root, internet):  # noqa: F811
+def host(root, internet):
     return enter(root, internet)
 
 
@@ -62,7 +62,7 @@ class Guest:
 
 
 @pytest.fixture(scope="module")
-def guests(internet):  # noqa: F811
+def guests(internet):
     started = {}
     yield started
     for one in started.values():

@@ -1,5 +1,6 @@
 """Sandboxes that sbx-mcp makes ahead of time behave as if they were made when the call arrived."""
 import os
+import re
 import time
 from pathlib import Path
 
@@ -98,6 +99,8 @@ def test_a_spare_that_died_is_replaced(box):
     keeper, init = waiting(client)
     os.kill(init, 9)
     assert eventually(lambda: not Path(f"/proc/{init}").exists())
+    # The keeper reaps init a moment before it tells the server, and sleeps again only after that.
+    assert eventually(lambda: re.search(r"State:\t[SZ]", Path(f"/proc/{keeper}/status").read_text()))
     assert texts(client.run("echo hi")) == ["hi"]
 
 

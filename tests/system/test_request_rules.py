@@ -7,8 +7,7 @@ import subprocess
 
 import pytest
 from conftest import need
-from test_network import internet, net  # noqa: F401
-from token_helpers import CURL, HOST, SECRET, URL, request, service, statuses  # noqa: F401
+from token_helpers import CURL, HOST, SECRET, URL, request, statuses
 
 READ = ["--allow-host", f"{HOST}:ro"]
 ISSUES = ["--allow-http", f"GET,POST {URL}/v1/issues/*"]
@@ -128,7 +127,8 @@ def test_npm_installs_a_scoped_package_under_ro_and_cannot_publish(service):
 
 
 @pytest.mark.parametrize("flags, words", [
-    (["--allow-host", "a.test", "--allow-host", "a.test:ro"], "write a.test:ro"), (["--allow-host", "*.test", "--allow-http", "GET https://a.test/*"], "*.test"),
+    (["--allow-host", "a.test", "--allow-host", "a.test:ro"], "write a.test:ro"),
+    (["--allow-host", "*.test", "--allow-http", "GET https://a.test/*"], "*.test"),
     (["--allow-host", "@github", "--allow-push", "github.com/a/b:c"], "@github:ro"), (["--allow-http", "get https://a.test/"], "capitals"),
     (["--allow-http", "GET a.test/"], "a URL"), (["--allow-http", "GET https://a.test"], "followed by a path"),
     (["--allow-http", "GET https://a.test/../*"], "more than one way"), (["--allow-push", "a.test/b"], "its refs"), (["--allow-host", "@nmp:ro"], "@npm?")])

@@ -8,9 +8,8 @@ import pytest
 from api_server import TOKEN
 from conftest import PYTHON, SANITIZED, descendants, need
 from mcp_client import Client, texts
-from test_network import internet, net  # noqa: F401
 from test_tiers import Tier
-from token_helpers import CURL, HOST, SECRET, URL, request, service, statuses  # noqa: F401
+from token_helpers import CURL, HOST, SECRET, URL, request, statuses
 
 # Enough of the token to know it by, however it is spelt.
 TRACES = [TOKEN[4:8] + TOKEN[8], "Value", TOKEN[-20:], *(base64.b64encode(TOKEN[at:at + 12].encode()).decode() for at in (15, 16, 17))]

@@ -1,23 +1,8 @@
 """For the tests of --secret and of the rules on requests. api_server.py is the other end."""
-import json
-
-import pytest
-from api_server import TOKEN
-
 HOST = "example.org:8443"
 URL = f"https://{HOST}"
 SECRET = ["--secret", f"env=TOKEN,host={HOST}"]
 CURL = 'curl -sS -m 60 -H "Authorization: Bearer $TOKEN"'
-
-
-@pytest.fixture
-def service(net):
-    """The caller has the token, and trusts the server. `seen()` is what has reached that since its last call."""
-    net.env.update(TOKEN=TOKEN, SSL_CERT_FILE=f"{net.net}/cert")
-    with open(net.net / "api") as log:
-        log.read()
-        net.seen = lambda: [json.loads(line) for line in log.readlines()]
-        yield net
 
 
 def statuses(box, requests, *flags):
