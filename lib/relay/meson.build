@@ -27,7 +27,6 @@ if has_interception
   relay_sources += files(
     'intercept/authority.c',
     'intercept/compression.c',
-    'intercept/exchange.c',
     'intercept/fill.c',
     'intercept/interceptor_start.c',
     'intercept/java_store.c',
@@ -35,11 +34,12 @@ if has_interception
     'intercept/message_reader.c',
     'intercept/own_answers.c',
     'intercept/push_commands.c',
-    'intercept/request.c',
+    'intercept/request_flow.c',
     'intercept/request_head.c',
-    'intercept/response.c',
+    'intercept/response_flow.c',
     'intercept/scrub.c',
     'intercept/side.c',
+    'intercept/stages.c',
     'intercept/websocket.c',
   )
 else

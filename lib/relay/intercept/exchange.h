@@ -71,7 +71,7 @@ struct exchange {
     struct frame_scrubber frames;
 };
 
-/* request.c and response.c. Each step returns whether it has got further. */
+/* request_flow.c and response_flow.c. Each step returns whether it has got further. */
 bool request_step(struct exchange *exchange);
 void request_reset(struct request *request);
 bool response_step(struct exchange *exchange);
