@@ -9,6 +9,7 @@
 #include "relay/intercept/compression.h"
 #include "relay/intercept/message_reader.h"
 #include "relay/intercept/push_commands.h"
+#include "relay/intercept/ranges.h"
 #include "relay/intercept/websocket.h"
 
 #define require(condition) ((condition) ? (void)0 : abort())
@@ -109,6 +110,20 @@ static void check_frames_and_packing(struct slice input)
     unpacker_free(&unpacker);
 }
 
+/* The input is a Range, a line's end, and a Content-Range. */
+static void check_ranges(const char *data)
+{
+    cleanup_arena struct arena arena = {0};
+    cleanup_buf struct buf fields = {0};
+    struct byte_range range = range_parse_field(arena_slice(&arena, data, strcspn(data, "\n")));
+    struct range_cut cut;
+    if (!range.is_set || !strchr(data, '\n') ||
+        range_plan_cut(&range, 40, strchr(data, '\n') + 1, &cut, &fields) < 0)
+        return;
+    require(range.is_suffix || cut.to_skip >= smaller(range.first, 40));
+    require(!cut.to_keep || cut.to_keep - 1 <= range.last - range.first);
+}
+
 void fuzz_requests(const char *data, size_t size)
 {
     struct slice input = {data, size};
@@ -117,6 +132,7 @@ void fuzz_requests(const char *data, size_t size)
     check_messages(HTTP_REQUEST, input);
     check_messages(HTTP_RESPONSE, input);
     check_path(data);
+    check_ranges(data);
     check_push(input);
     check_frames_and_packing(input);
 }

@@ -73,10 +73,16 @@ class Api(http.server.BaseHTTPRequestHandler):
         elif way == "close":
             self.close_connection = True
             self.wfile.write(b"HTTP/1.1 103 %s\r\nLink: %s\r\n\r\nHTTP/1.1 200 OK\r\n\r\n%s" % (TOKEN.encode(), TOKEN.encode(), text))
-        elif "Range" in self.headers:
-            self.answer(TOKEN[4:20].encode(), 206)
         else:
             self.answer(text, X_Echo=self.headers["Authorization"])
+
+    def on_ranges(self, *_):
+        text = f"{'0123456789' * 20} {TOKEN} {'9876543210' * 20}".encode()
+        first, last = self.headers.get("Range", "bytes=0-")[6:].split("-")
+        first, last = (int(first), min(int(last or 999), len(text) - 1)) if first else (max(len(text) - int(last), 0), len(text) - 1)
+        if first > last:
+            return self.answer(b"", 416, Content_Range=f"bytes */{len(text)}")
+        self.answer(text[first:last + 1], 206, Content_Range=f"bytes {first}-{last}/{len(text)}")
 
     def on_redirect(self, _, query, __):
         self.answer(b"", 307, Location=query)

@@ -63,6 +63,16 @@ def test_a_rule_for_https_does_not_open_plain_http(service):
     assert service.ok(script, "--allow-http", "GET https://example.org:8081/a", "--allow-http", "GET http://example.org:8081/b") == "403 200"
 
 
+def test_a_rule_for_one_port_leaves_no_other_open_to_a_secret(service):
+    assert statuses(service, [request("DELETE /a")], *SECRET, "--allow-http", "GET http://example.org:8081/*") == ["403"]
+    assert service.seen() == []
+
+
+def test_an_encoded_slash_passes_only_a_rule_that_spells_it(service):
+    done = service.sh(f"curl -fsS {URL}/projects/a%2Fb", *READ)
+    assert service.ok(f"curl -fsS {URL}/projects/a%2Fb", *shlex.split(re.search("--allow-http '.*'", done.stderr)[0])) == "fine\n"
+
+
 def test_the_audit_log_has_each_request(service):
     service.ok(f"{CURL} {URL}/private?key=1; curl -s {URL}/private; {CURL} -d x {URL}/a", *SECRET, *READ, "--audit-log", "audit")
     line = json.loads((service.top / "audit").read_text())
@@ -127,7 +137,7 @@ def test_npm_installs_a_scoped_package_under_ro_and_cannot_publish(service):
 
 
 @pytest.mark.parametrize("flags, words", [
-    (["--allow-host", "a.test", "--allow-host", "a.test:ro"], "write a.test:ro"),
+    (["--allow-host", "a.test", "--allow-host", "a.test:ro"], "write a.test:ro"), (["--allow-host", "a.test:22", "--allow-host", "a.test:ro"], ":22:ro"),
     (["--allow-host", "*.test", "--allow-http", "GET https://a.test/*"], "*.test"),
     (["--allow-host", "@github", "--allow-push", "github.com/a/b:c"], "@github:ro"), (["--allow-http", "get https://a.test/"], "capitals"),
     (["--allow-http", "GET a.test/"], "a URL"), (["--allow-http", "GET https://a.test"], "followed by a path"),
@@ -138,4 +148,4 @@ def test_bad_rules_are_refused(me, flags, words):
 
 
 def test_rules_that_do_not_overlap_are_taken(me):
-    me.ok("true", "--allow-host", "@github:ro", "--allow-host", "github.com:22", "--allow-push", "github.com/a/b:c", "--allow-host", "@npm")
+    me.ok("true", "--allow-host", "@github:ro", "--allow-host", "localhost:1", "--allow-host", "localhost:2:ro", "--allow-push", "github.com/a/b:c", "--allow-host", "@npm")

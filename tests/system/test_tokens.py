@@ -52,12 +52,28 @@ def test_only_the_caller_and_the_relay_have_the_token_in_memory(service):
 
 @pytest.mark.parametrize("way", ["plain", "gzip", "deflate", "members", "bytes", "close"])
 def test_no_echo_brings_the_token_back(service, way):
-    script = f"echo $TOKEN; {CURL} --compressed -i {URL}/echo?{way}; curl -sS --compressed -u me:$TOKEN -r 0-9 {URL}/echo?{way}"
+    script = f"echo $TOKEN; {CURL} --compressed -i {URL}/echo?{way}; curl -sS --compressed -u me:$TOKEN {URL}/echo?{way}"
     placeholder, echoed = service.ok(script, *SECRET).split("\n", 1)
     assert f"Authorization: Bearer {placeholder}" in echoed and "Authorization: Basic" in echoed and not has_trace(echoed)
     # Of several gzip streams, curl itself reads only the first.
     control = f"{CURL} {URL}/echo?{way} | gunzip" if way == "members" else script.split(";", 1)[1]
     assert has_trace(service.ok(control, "--allow-host", HOST, *service.trust, "-e", "TOKEN"))
+
+
+def test_ranges_are_as_outside_and_no_way_to_the_token(service):
+    ranges = ["0-9", "190-210", "211-220", "221-250", "400-", "-5", "-230", "0-", "443-", "444-", "500-600", "999-"]
+    script = "echo $TOKEN; " + "; ".join(f"{CURL} -r {part} -w ' %{{http_code}} %header{{content-range}}\\n' {URL}/ranges" for part in ranges)
+    outside = service.ok(script, "--allow-host", HOST, *service.trust, "-e", "TOKEN").splitlines()
+    inside = service.ok(script, *SECRET).splitlines()
+    assert [(len(line), line.split()[-3:]) for line in inside[1:]] == [(len(line), line.split()[-3:]) for line in outside[1:]]
+    for lines in (inside, outside):
+        assert lines[0] in "".join(line.split(" 206")[0] for line in lines[2:5])
+    assert not has_trace("".join(inside)) and inside[1] == outside[1]
+
+
+def test_a_value_that_the_callers_shell_has_put_in_is_refused_and_not_logged(me):
+    done = me.run("--secret", "env=T,host=a.test", "--audit-log", "audit", "echo", f"Bearer {TOKEN}", env={"T": TOKEN})
+    assert done.returncode == 125 and "single quotes" in done.stderr and not has_trace(done.stdout + done.stderr + (me.top / "audit").read_text())
 
 
 def test_a_response_that_cannot_be_searched_is_held_back(service):
@@ -74,6 +90,7 @@ def test_the_token_goes_only_into_headers_for_its_own_hosts(service):
     done = service.sh(script, "--secret", f"env=TOKEN,host={HOST},host=example.org:8081,host=localhost:8081", "--allow-host", "other.test:8443:ro")
     seen = service.seen()
     assert done.stdout == "fine\n" * 5 and [item["destination_host"] for item in done.report["violations"]] == ["other.test"]
+    assert "was sent a placeholder as it is" in done.stderr
     assert len(seen) == 6 and [item["path"].split("?")[0] for item in seen if TOKEN in json.dumps(item)] == ["/redirect", "/private"]
 
 

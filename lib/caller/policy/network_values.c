@@ -52,12 +52,18 @@ PARSER(value_allow_push)
 static bool is_variable_name(const char *name)
 {
     static const char letters[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
+    /* Many a token would pass for a name, and messages repeat names. */
+    enum { MIXED_NAME_MAX = 24 };
+    if (strlen(name) > MIXED_NAME_MAX && strpbrk(name, "abcdefghijklmnopqrstuvwxyz"))
+        return false;
     return *name && !isdigit((unsigned char)*name) && name[strspn(name, letters)] == '\0';
 }
 
 static int take_secret_field(struct settings *settings, struct secret *secret, const char *field,
                              sbx_error **err)
 {
+    if (after(field, "host=") && ends_with(field, ":ro"))
+        return fail(err, EINVAL, "give the host alone here, and add --allow-host HOST:ro");
     if (after(field, "host="))
         return rules_add(settings->arena, &secret->hosts, after(field, "host="), err);
     if (after(field, "env=") && !secret->name)

@@ -193,8 +193,14 @@ static int shown_length(const struct option *option, const char *as_typed)
     if (equal(option->name, "env"))
         return (int)strcspn(as_typed, "=");
     /* Somebody may have written the token in place of its name. */
+    if (equal(option->name, "secret") && after(as_typed, "env="))
+        return (int)(strlen("env=") +
+                     strspn(after(as_typed, "env="), "ABCDEFGHIJKLMNOPQRSTUVWXYZ_"));
     if (equal(option->name, "secret"))
-        return after(as_typed, "env=") ? (int)strlen("env=") : 0;
+        return 0;
+    /* A login in a URL ends with "@". */
+    if (after(option->name, "allow-") && *as_typed != '@' && strchr(as_typed, '@'))
+        return (int)strcspn(as_typed, ":@");
     return (int)strnlen(as_typed, 200);
 }
 

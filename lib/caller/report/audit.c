@@ -235,6 +235,9 @@ json_object *audit_as_json(const struct resolved_policy *resolved, json_object *
     struct auditor auditor = {.arena = &arena};
     add_variables(&auditor, &resolved->variables, "operator");
     add_variables(&auditor, &command->variables, "call");
+    each (secret, resolved->settings.interception.secrets)
+        *vec_push(&arena, &auditor.variables) = (struct audited_variable){
+            .name = secret->name, .value = secret->value, .origin = "secret"};
 
     json_object *line = json_object_new_object();
     json_put(line, "version", json_object_new_int(AUDIT_VERSION));

@@ -60,6 +60,19 @@ static void set_program(struct start_message *message, const struct resolved_pol
         add_words(message, &resolved->image.command);
 }
 
+/* In double quotes, the caller's own shell has put the value in. */
+static int check_arguments(const secret_list *secrets, const sbx_command *command, sbx_error **err)
+{
+    each (secret, *secrets)
+        each (word, command->argv)
+            if (strstr(*word, secret->value))
+                return fail(err, EINVAL,
+                            "the command's arguments would bring the value of %s inside (write "
+                            "sh -c '... $%s ...', in single quotes)",
+                            secret->name, secret->name);
+    return 0;
+}
+
 static int describe_command(struct start_message *message, struct sandbox *sandbox,
                             const sbx_command *command, sbx_error **err)
 {
@@ -70,6 +83,8 @@ static int describe_command(struct start_message *message, struct sandbox *sandb
         copy = shell_state_copy(&message->arena, sandbox);
         state = &copy;
     }
+    if (check_arguments(&resolved->settings.interception.secrets, command, err) < 0)
+        return -1;
     set_options(&message->launch, &resolved->settings, command);
     set_workdir_and_variables(message, &sandbox->plan, command, state);
     if (command->script)

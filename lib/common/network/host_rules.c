@@ -187,10 +187,18 @@ bool rule_matches(const struct host_rule *rule, const struct far_end *far)
     return address_matches(rule, &far->endpoint.address);
 }
 
+bool rule_names_host(const struct host_rule *rule, const struct far_end *far)
+{
+    struct far_end on_any_port = *far;
+    if (rule->kind != RULE_LOCALHOST)
+        on_any_port.endpoint.port = 0;
+    return rule_matches(rule, &on_any_port);
+}
+
 static bool takes_in(const struct host_rule *wide, const struct host_rule *narrow)
 {
     if (narrow->kind == RULE_LOCALHOST)
-        return wide->kind == RULE_LOCALHOST;
+        return wide->kind == RULE_LOCALHOST && wide->port == narrow->port;
     if (narrow->kind == RULE_RANGE)
         return address_matches(wide, &narrow->address);
     return name_matches(wide, narrow->name);
@@ -198,8 +206,7 @@ static bool takes_in(const struct host_rule *wide, const struct host_rule *narro
 
 bool rules_overlap(const struct host_rule *a, const struct host_rule *b)
 {
-    bool share_port = a->port ? port_matches(b, a->port) : port_matches(a, b->port);
-    return share_port && (takes_in(a, b) || takes_in(b, a));
+    return takes_in(a, b) || takes_in(b, a);
 }
 
 bool rules_allow_name(const host_rules *rules, const char *name, uint16_t port)

@@ -30,7 +30,8 @@ codec_function host_rule_codec, host_rules_codec;
 /* Adds one value of --allow-host, which may be a named set. */
 int rules_add(struct arena *arena, host_rules *rules, const char *text, sbx_error **err);
 bool rule_matches(const struct host_rule *rule, const struct far_end *far);
-/* Whether some connection would match both. */
+/* The next two pass over ports, except that each of localhost's counts as a host of its own. */
+bool rule_names_host(const struct host_rule *rule, const struct far_end *far);
 bool rules_overlap(const struct host_rule *a, const struct host_rule *b);
 /* A `port` of 0 asks about any port. */
 bool rules_allow_name(const host_rules *rules, const char *name, uint16_t port);

@@ -101,6 +101,7 @@ enum proxy_trouble {
     TROUBLE_NO_TLS,           /* The handshake with the server failed for another reason. */
     TROUBLE_NOT_TRUSTED,      /* The one with the command did. */
     TROUBLE_UNREADABLE_REPLY, /* It could not be searched for secrets, or was no HTTP. */
+    TROUBLE_NOT_FILLED,       /* A placeholder was sent as it is. */
     PROXY_TROUBLES
 };
 

@@ -94,7 +94,7 @@ static bool is_plain_for(const struct request_rule *rule, const char *target)
 bool request_rules_name(const request_rules *rules, const struct far_end *far)
 {
     each (rule, *rules)
-        if (rule_matches(&rule->host, far))
+        if (rule_names_host(&rule->host, far))
             return true;
     return false;
 }
@@ -113,8 +113,11 @@ enum request_verdict request_rules_judge(const request_rules *rules,
     }
     if (may_push)
         return REQUEST_NEEDS_REFS;
-    if (!request_path_is_plain(request->target, false))
+    /* A rule that spells an encoded slash out would allow it. */
+    if (!request_path_is_plain(request->target, true))
         return REQUEST_PATH_AMBIGUOUS;
+    if (is_fetch(request) || ends_with(request->target, REFS_FOR_FETCH))
+        return REQUEST_FETCH_NOT_LISTED;
     if (is_post_to(request, PUSH) || ends_with(request->target, REFS_FOR_PUSH))
         return REQUEST_PUSH_NOT_LISTED;
     return REQUEST_NOT_LISTED;

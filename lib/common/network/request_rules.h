@@ -29,6 +29,7 @@ enum request_verdict {
     REQUEST_NEEDS_REFS, /* A push, which is allowed if request_rules_allow_ref holds for each ref.
                          */
     REQUEST_NOT_LISTED,
+    REQUEST_FETCH_NOT_LISTED,
     REQUEST_PUSH_NOT_LISTED,
     REQUEST_PATH_AMBIGUOUS,
     /* The relay finds the rest itself. */

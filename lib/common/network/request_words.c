@@ -58,6 +58,9 @@ const char *trouble_words(enum proxy_trouble kind)
     if (kind == TROUBLE_BAD_CERTIFICATE)
         return "has a certificate that your roots do not vouch for, so it was sent nothing (for a "
                "private authority, set SSL_CERT_FILE where you start sbx)";
+    if (kind == TROUBLE_NOT_FILLED)
+        return "was sent a placeholder as it is (a --secret is filled in only in a header, over "
+               "HTTPS, for its own hosts)";
     if (kind == TROUBLE_NO_TLS)
         return "did not complete a TLS handshake, so it was sent nothing";
     if (kind == TROUBLE_NOT_TRUSTED)
@@ -69,6 +72,9 @@ const char *trouble_words(enum proxy_trouble kind)
 const char *request_refusal_words(struct arena *arena, const struct relay_request *request)
 {
     switch (request->verdict) {
+    case REQUEST_FETCH_NOT_LISTED:
+        return arena_printf(arena, "no rule allows this fetch; allow it with --allow-host %s:ro",
+                            authority_of(arena, request));
     case REQUEST_NOT_LISTED:
         return arena_printf(
             arena, "no rule allows this request; allow it with --allow-http '%s %s://%s%s'",

@@ -4,6 +4,7 @@
 #include "relay/intercept/authority.h"
 #include "relay/intercept/compression.h"
 #include "relay/intercept/message_reader.h"
+#include "relay/intercept/ranges.h"
 #include "relay/intercept/websocket.h"
 #include "relay/relay_state.h"
 
@@ -42,6 +43,7 @@ struct request {
     enum request_progress progress;
     struct request_facts facts;
     struct relay_request record;
+    struct byte_range range; /* Only for a host with a secret. */
     struct held_push push;
 };
 
@@ -52,6 +54,7 @@ struct response {
     enum coding coding;
     struct unpacker unpacker;
     struct packer packer;
+    struct range_cut cut;
     struct buf held; /* By the scrubber. */
 };
 

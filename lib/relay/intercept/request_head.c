@@ -2,6 +2,7 @@
 #include "common/network/request_words.h"
 #include "relay/intercept/exchange.h"
 #include "relay/intercept/fill.h"
+#include "relay/tell_keeper.h"
 
 /* Frameworks obey these in place of the request's line, and some read "_" as "-". */
 static bool overrides(const struct http_field *field)
@@ -77,12 +78,20 @@ enum request_verdict request_head_judge(struct exchange *exchange)
 static void fill_in_secrets(struct exchange *exchange, strings *names)
 {
     struct message_reader *reader = &exchange->request.reader;
-    if (!exchange->server.tls && exchange->target->kind != TARGET_LOCALHOST)
-        return;
-    each (secret, exchange->interceptor->settings->secrets)
-        if (secret_is_for(secret, &exchange->far))
-            each (field, reader->head.fields)
+    bool is_private = exchange->server.tls || exchange->target->kind == TARGET_LOCALHOST;
+    bool has_left_one = false;
+    each (secret, exchange->interceptor->settings->secrets) {
+        each (field, reader->head.fields) {
+            if (is_private && secret_is_for(secret, &exchange->far))
                 fill_field(&reader->arena, secret, field, names);
+            if (strstr(field->value, secret->placeholder))
+                has_left_one = true;
+        }
+        if (strstr(reader->head.first_line, secret->placeholder))
+            has_left_one = true;
+    }
+    if (has_left_one)
+        tell_proxy_trouble(TROUBLE_NOT_FILLED, exchange->target, 0);
 }
 
 static void record_secrets(struct request *request, const strings *names)
@@ -94,20 +103,29 @@ static void record_secrets(struct request *request, const strings *names)
 }
 
 /* The response must come in a form that can be searched, and an echo must not come in pieces. */
-static bool would_hide_an_echo(const struct http_field *field, bool has_used_secret)
+static bool would_hide_an_echo(const struct http_field *field)
 {
-    if (field_is(field, "Accept-Encoding") || field_is(field, "Sec-WebSocket-Extensions"))
-        return true;
-    return has_used_secret && (field_is(field, "Range") || field_is(field, "If-Range"));
+    for (const char *const *name =
+             WORDS("Accept-Encoding", "Sec-WebSocket-Extensions", "Range", "Request-Range");
+         *name; name++)
+        if (field_is(field, *name))
+            return true;
+    return false;
 }
 
-static const char *searchable_coding(const struct message_reader *reader)
+/* A part of a compressed body cannot be unpacked. */
+static void ask_for_searchable_response(struct exchange *exchange, struct buf *out)
 {
-    const char *accepted = NULL;
-    (void)message_field(reader, "Accept-Encoding", &accepted);
-    if (accepted && strcasestr(accepted, "gzip") && !strcasestr(accepted, "gzip;"))
-        return "gzip";
-    return "identity";
+    struct request *request = &exchange->request;
+    const char *value = NULL;
+    (void)message_field(&request->reader, "Range", &value);
+    request->range = range_parse_field(value);
+    if (request->range.is_set)
+        range_write_wider(&request->range, exchange->interceptor->scrub.longest, out);
+    (void)message_field(&request->reader, "Accept-Encoding", &value);
+    bool takes_gzip = value && strcasestr(value, "gzip") && !strcasestr(value, "gzip;");
+    buf_printf(out, "Accept-Encoding: %s\r\n",
+               takes_gzip && !request->range.is_set ? "gzip" : "identity");
 }
 
 static const char *connection_fields(const struct request *request)
@@ -131,11 +149,11 @@ void request_head_write(struct exchange *exchange, bool keeps_expect, struct buf
     each (field, reader->head.fields) {
         if (field_is_for_one_hop(field) || (!keeps_expect && field_is(field, "Expect")))
             continue;
-        if (!exchange->has_secrets || !would_hide_an_echo(field, used.count > 0))
+        if (!exchange->has_secrets || !would_hide_an_echo(field))
             field_write(field, out);
     }
     if (exchange->has_secrets)
-        buf_printf(out, "Accept-Encoding: %s\r\n", searchable_coding(reader));
+        ask_for_searchable_response(exchange, out);
     buf_printf(out, "%s\r\n", connection_fields(request));
     if (reader->arena.failed)
         out->failed = true;

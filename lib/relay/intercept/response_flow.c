@@ -1,7 +1,7 @@
 /* Takes a response from the server to the command, without the secrets that it may echo. */
 #include "relay/intercept/exchange.h"
 
-enum { HTTP_SWITCHING = 101, HTTP_FIRST_FINAL = 200 };
+enum { HTTP_SWITCHING = 101, HTTP_FIRST_FINAL = 200, HTTP_PARTIAL = 206 };
 
 static void give_up(struct exchange *exchange)
 {
@@ -26,53 +26,75 @@ static enum coding coding_to_unpack(const struct exchange *exchange)
     return coding_named(name);
 }
 
-static bool is_about_length(const struct http_field *field)
+/* Alt-Svc would lead to HTTP/3, which cannot pass. */
+static bool is_dropped(const struct response *response, const struct http_field *field)
 {
-    return field_is(field, "Content-Length") || field_is(field, "Transfer-Encoding");
+    bool has_new_length = response->coding != CODING_NONE || response->cut.is_set;
+    if (field_is(field, "Content-Length") || field_is(field, "Transfer-Encoding"))
+        return has_new_length;
+    if (field_is(field, "Content-Range"))
+        return response->cut.is_set;
+    return field_is(field, "Alt-Svc");
 }
 
-/* A body that is packed anew has another length. Alt-Svc would lead to HTTP/3, which cannot pass.
- */
-static void write_head(struct exchange *exchange)
+static void write_head(struct exchange *exchange, const char *own_fields)
 {
     struct response *response = &exchange->response;
     const struct message_reader *reader = &response->reader;
     struct buf *out = &exchange->command.output;
     size_t start = out->length;
-    bool is_repacked = response->coding != CODING_NONE;
-    buf_printf(out, "HTTP/1.%u %03u %s\r\n", reader->parser.http_minor, reader->parser.status_code,
-               reader->head.first_line);
+    buf_printf(out, "HTTP/1.%u ", reader->parser.http_minor);
+    if (response->cut.is_set && !response->cut.to_keep)
+        buf_puts(out, "416 Range Not Satisfiable\r\n");
+    else
+        buf_printf(out, "%03u %s\r\n", reader->parser.status_code, reader->head.first_line);
     each (field, reader->head.fields)
-        if (!field_is(field, "Alt-Svc") && !(is_repacked && is_about_length(field)))
+        if (!is_dropped(response, field))
             field_write(field, out);
-    if (is_repacked)
-        buf_puts(out,
-                 response->is_chunked ? "Transfer-Encoding: chunked\r\n" : "Connection: close\r\n");
-    buf_puts(out, "\r\n");
+    buf_printf(out, "%s\r\n", own_fields);
     if (exchange->has_secrets && !out->failed)
         scrub_in_place(&exchange->interceptor->scrub, out->data + start, out->length - start);
 }
 
-static void take_head(struct exchange *exchange)
+/* Decides how the body reaches the command. One that is packed anew or cut has another length. */
+static int choose_framing(struct exchange *exchange, struct buf *fields)
 {
     struct response *response = &exchange->response;
     const struct message_reader *reader = &response->reader;
-    struct request *request = &exchange->request;
-    unsigned status = reader->parser.status_code;
+    const struct request *request = &exchange->request;
+    const char *content_range = NULL;
     response->coding = coding_to_unpack(exchange);
-    if (response->coding == CODING_UNKNOWN ||
-        (status == HTTP_SWITCHING && !request->facts.is_upgrade)) {
+    response->closes = !request->reader.keeps_alive || (reader->has_body && !reader->keeps_alive);
+    if (request->range.is_set && reader->parser.status_code == HTTP_PARTIAL) {
+        if (response->coding != CODING_NONE ||
+            message_field(reader, "Content-Range", &content_range) != 1)
+            return -1;
+        return range_plan_cut(&request->range, exchange->interceptor->scrub.longest, content_range,
+                              &response->cut, fields);
+    }
+    if (response->coding == CODING_UNKNOWN)
+        return -1;
+    response->is_chunked = reader->is_chunked && reader->has_body;
+    if (response->coding == CODING_NONE)
+        return 0;
+    response->is_chunked = reader->parser.http_minor == 1 && request->reader.parser.http_minor == 1;
+    response->closes = response->closes || !response->is_chunked;
+    buf_puts(fields,
+             response->is_chunked ? "Transfer-Encoding: chunked\r\n" : "Connection: close\r\n");
+    return 0;
+}
+
+static void take_head(struct exchange *exchange)
+{
+    cleanup_buf struct buf fields = {0};
+    struct request *request = &exchange->request;
+    unsigned status = exchange->response.reader.parser.status_code;
+    bool switches_unasked = status == HTTP_SWITCHING && !request->facts.is_upgrade;
+    if (switches_unasked || choose_framing(exchange, &fields) < 0 || fields.failed) {
         refuse_head(exchange);
         return;
     }
-    response->is_chunked = reader->is_chunked && reader->has_body;
-    response->closes = !request->reader.keeps_alive || (reader->has_body && !reader->keeps_alive);
-    if (response->coding != CODING_NONE) {
-        response->is_chunked =
-            reader->parser.http_minor == 1 && request->reader.parser.http_minor == 1;
-        response->closes = response->closes || !response->is_chunked;
-    }
-    write_head(exchange);
+    write_head(exchange, buf_text(&fields));
     if (status >= HTTP_FIRST_FINAL || status == HTTP_SWITCHING) {
         request->record.status = status;
         tell_request(exchange);
@@ -83,6 +105,8 @@ static int write_body(struct exchange *exchange, struct slice data, bool is_last
 {
     struct response *response = &exchange->response;
     cleanup_buf struct buf packed = {0};
+    if (response->cut.is_set)
+        data = range_cut_apply(&response->cut, data);
     if (response->coding != CODING_NONE && (data.size || is_last)) {
         if (packer_add(&response->packer, response->coding, data, is_last, &packed) < 0)
             return -1;
@@ -128,6 +152,8 @@ static int end_body(struct exchange *exchange)
         return -1;
     if (write_body(exchange, (struct slice){buf_text(&response->held), response->held.length},
                    true) < 0)
+        return -1;
+    if (response->cut.to_keep && !response->reader.answers_head)
         return -1;
     if (response->is_chunked)
         buf_puts(&exchange->command.output, LAST_CHUNK);
