@@ -137,7 +137,8 @@ def test_npm_installs_a_scoped_package_under_ro_and_cannot_publish(service):
 
 
 @pytest.mark.parametrize("flags, words", [
-    (["--allow-host", "a.test", "--allow-host", "a.test:ro"], "write a.test:ro"), (["--allow-host", "a.test:22", "--allow-host", "a.test:ro"], ":22:ro"),
+    (["--allow-host", "a.test", "--allow-host", "a.test:ro"], "write a.test:ro"),
+    (["--allow-host", "a.test:22", "--allow-host", "a.test:ro"], ":22:ro"),
     (["--allow-host", "*.test", "--allow-http", "GET https://a.test/*"], "*.test"),
     (["--allow-host", "@github", "--allow-push", "github.com/a/b:c"], "@github:ro"), (["--allow-http", "get https://a.test/"], "capitals"),
     (["--allow-http", "GET a.test/"], "a URL"), (["--allow-http", "GET https://a.test"], "followed by a path"),
