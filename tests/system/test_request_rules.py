@@ -149,4 +149,5 @@ def test_bad_rules_are_refused(me, flags, words):
 
 
 def test_rules_that_do_not_overlap_are_taken(me):
-    me.ok("true", "--allow-host", "@github:ro", "--allow-host", "localhost:1", "--allow-host", "localhost:2:ro", "--allow-push", "github.com/a/b:c", "--allow-host", "@npm")
+    me.ok("true", "--allow-host", "@github:ro", "--allow-host", "localhost:1", "--allow-host", "localhost:2:ro",
+          "--allow-push", "github.com/a/b:c", "--allow-host", "@npm")
