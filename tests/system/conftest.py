@@ -32,15 +32,18 @@ def pytest_collection_modifyitems(items):
 
     Somebody who is not root may get cgroups from systemd, so for them only the root cases are marked, which skip.
     """
-    files = ("test_backups", "test_callers_path", "test_copy_back", "test_cow", "test_git_settings", "test_globs", "test_hints", "test_host_programs",
-             "test_messages", "test_git_differential", "test_learn", "test_nesting", "test_planted", "test_protected", "test_records",
-             "test_request_rules", "test_secrets", "test_session_state", "test_stalls", "test_streams", "test_system_files", "test_tokens",
-             "test_workspace", "test_wrap")
+    files = ("test_backups", "test_callers_path", "test_containment", "test_copy_back", "test_cow", "test_docker_mounts", "test_faults",
+             "test_first_request", "test_git_differential", "test_git_settings", "test_globs", "test_guest_network", "test_hints",
+             "test_host_programs", "test_images", "test_learn", "test_messages", "test_nesting", "test_network", "test_planted", "test_policy",
+             "test_protected", "test_real_work", "test_records", "test_request_rules", "test_secrets", "test_session_state", "test_stalls",
+             "test_streams", "test_system_files", "test_tokens", "test_walls", "test_workspace", "test_wrap")
     who = "user" if os.getuid() == 0 else "root"
     for item in items:
         parameters = item.callspec.params if hasattr(item, "callspec") else {}
         has_guest = parameters.get("tier") in ("runsc", "qemu")
         if (item.path.name.startswith(files) or has_guest) and who in (parameters.get("box"), parameters.get("guest")):
+            item.add_marker("second_lane")
+        elif item.path.name == "test_sweep.py":  # It runs as nobody.
             item.add_marker("second_lane")
 
 

@@ -93,7 +93,9 @@ def test_a_command_runs_fully_confined_or_not_at_all(box, kind):
         if done.stdout != confined and not (confined.startswith(done.stdout) and (named or crashed_elsewhere(done))):
             wrong.append((done.fault, done.returncode, set(done.stdout.splitlines()) - set(confined.splitlines()), done.stderr[:80]))
     assert not wrong, "\n".join(map(str, wrong))
-    assert refusals > 10 / STRIDE and eventually(lambda: groups() <= before)
+    assert refusals > 10 / STRIDE
+    # The fallback makes no cgroup, and so its cases can run beside tests that do.
+    assert box.run("true").report["enforcement"] == "fallback" or eventually(lambda: groups() <= before)
 
 
 @pytest.mark.parametrize("kind", [errno.ENOSPC, "allocation"])

@@ -20,7 +20,8 @@ static void set_all(struct planner *planner, const strings *variables)
 static void put_tools_on_path(struct planner *planner)
 {
     struct arena *arena = planner->arena;
-    strings usual = strings_split(arena, environment_get(&planner->plan->environment, "PATH"), ':');
+    const char *usual_path = environment_get(&planner->plan->environment, "PATH");
+    strings usual = strings_split(arena, text_or(usual_path, ""), ':');
     const strings *sources[] = {&planner->callers_path, &planner->tool_path, &usual};
     strings folders = {0};
     const char *path = NULL;
