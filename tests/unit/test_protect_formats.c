@@ -25,7 +25,7 @@ static const char *enter_scratch(void)
 
 static int shell(const char *script, struct buf *output)
 {
-    FILE *stream = popen(script, "r");
+    FILE *stream = popen(script, "r"); /* NOLINT(cert-env33-c): the scripts are the tests' own. */
     ck_assert_ptr_nonnull(stream);
     buf_truncate(output, 0);
     ck_assert_int_eq(fd_read_all(fileno(stream), output, MIB), 0);
@@ -39,7 +39,7 @@ TEST(fields_read_back_and_a_cut_is_never_taken_for_other_fields)
         cleanup_buf struct buf text = {0};
         field_list written = {0}, read = {0}, cut = {0};
         for (size_t left = 1 + chance(5); left > 0; left--) {
-            struct field field = {"\0,\n1:x,\n12:" + chance(4), chance(8)};
+            struct field field = {&"\0,\n1:x,\n12:"[chance(4)], chance(8)};
             *vec_push(&arena, &written) = field;
             fields_add(&text, field.data, field.size);
         }

@@ -38,7 +38,7 @@ static struct target open_target(const struct guard_order *order, const char *pa
     struct target target = {.state = TARGET_WRONG};
     struct statvfs mounted;
     struct statx extended;
-    struct stat status;
+    struct stat status = {0};
     target.fd = open_resolved(AT_FDCWD, path, O_PATH | O_NOFOLLOW, RESOLVE_NO_SYMLINKS);
     if (sticky_error_if(target.fd < 0))
         return target;
@@ -171,9 +171,9 @@ static int lay_guards(const struct protector *protector, const struct guard_requ
         return fail_memory(err);
     if (lay_masks(request, &masks, err) < 0)
         return -1;
-    for (size_t i = 0; i < request->orders.count; i++) {
-        const struct guard_order *order = &request->orders.items[i];
-        if (order->stand_in && lay_stand_in(protector, order, &answer->guards.items[i], err) < 0)
+    each (guard, answer->guards) {
+        const struct guard_order *order = &request->orders.items[guard - answer->guards.items];
+        if (order->stand_in && lay_stand_in(protector, order, guard, err) < 0)
             return -1;
         if (order->has_pending)
             shows_new_files = true;

@@ -179,7 +179,7 @@ static void add_new_tips(struct arena *arena, tip_list *log, strings *ids, bool 
     strings_sort(&known);
     strings_sort(ids);
     each (id, *ids) {
-        bool is_known = equal(*id, previous);
+        bool is_known = previous && strcmp(*id, previous) == 0;
         if (known.count && bsearch(id, known.items, known.count, sizeof *id, compare_ids))
             is_known = true;
         if (!is_known)

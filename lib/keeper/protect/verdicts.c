@@ -139,9 +139,9 @@ static void judge_by_history(struct judging *judging)
     if (work->arena.failed)
         return;
     history_ask(work->protector, &queries);
-    for (size_t i = 0; i < queries.count; i++)
-        if (queries.items[i].is_own)
-            judging->granted[indexes.items[i]] = work->changes.items[indexes.items[i]].wanted;
+    each (index, indexes)
+        if (queries.items && queries.items[index - indexes.items].is_own)
+            judging->granted[*index] = work->changes.items[*index].wanted;
 }
 
 static bool is_to_folder(const struct pending_change *change)

@@ -53,7 +53,8 @@ static struct watched *create(const struct protector *protector, const struct pr
 {
     struct watched *file = malloc(sizeof *file);
     char *path = strdup(found->path);
-    if (sticky_error_if(!file || !path)) {
+    if (!file || !path) {
+        (void)sticky_error_if(true);
         free(file);
         free(path);
         return NULL;

@@ -16,7 +16,7 @@ static void add(struct arena *arena, struct scrub_list *list, const char *from, 
     if (!padded || length == 0)
         return;
     memset(padded, '0', length);
-    memcpy(padded, to, smaller(length, strlen(to)));
+    memcpy(padded, to, strnlen(to, length));
     *vec_push(arena, &list->replacements) = (struct replacement){from, padded, length};
     list->longest = larger(list->longest, length);
     for (; *from; from++)
