@@ -14,6 +14,8 @@
 #define LOOKUP_WAIT_WITH_PROXY SECOND
 
 enum { PROXY_HEAD_MAX = 16 * 1024 };
+/* Each of these has buffers, and no limit of the sandbox counts the relay's memory. */
+enum { INTERCEPTED_MAX = 512 };
 
 static void answer(struct connection *connection, int code)
 {
@@ -311,6 +313,15 @@ static bool is_intercepted(const struct relay *relay, const struct target *targe
            secrets_are_for(&relay->interception.secrets, &far);
 }
 
+static size_t count_intercepted(const struct relay *relay)
+{
+    size_t count = 0;
+    each_connection (connection, relay)
+        if (connection->is_intercepted)
+            count++;
+    return count;
+}
+
 void dial_begin(struct relay *relay, const struct relay_destination *destination)
 {
     struct target target = target_of(relay, destination);
@@ -322,14 +333,17 @@ void dial_begin(struct relay *relay, const struct relay_destination *destination
         tell_answer(destination->id, ANSWER_NOT_LISTED);
         return;
     }
-    struct connection *connection = connection_new(relay);
+    bool intercepts = is_intercepted(relay, &target);
+    struct connection *connection = NULL;
+    if (!intercepts || count_intercepted(relay) < INTERCEPTED_MAX)
+        connection = connection_new(relay);
     if (!connection) {
         tell_answer(destination->id, ENOBUFS);
         return;
     }
     connection->id = destination->id;
     connection->target = target;
-    connection->is_intercepted = is_intercepted(relay, &target);
+    connection->is_intercepted = intercepts;
     connection->owes_answer = true;
     connection->answer_by = clock_now() + destination->patience;
     if (target.kind != TARGET_LOCALHOST)

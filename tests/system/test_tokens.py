@@ -196,6 +196,15 @@ def test_large_bodies_pass_in_bounded_memory(service):
     assert SANITIZED or int(status.split("VmHWM:")[1].split()[0]) < 40_000
 
 
+def test_the_connections_that_take_buffers_are_bounded(service):
+    done = service.py("""import socket
+held = []
+try:
+    for _ in range(600): held.append(socket.create_connection(("example.org", 8443)))
+except OSError as error: print(len(held), error.strerror)""", "--cpus", 0, *SECRET)
+    assert done.stdout == "512 No buffer space available\n"
+
+
 def test_requests_follow_each_other_on_one_connection(service):
     requests = [request("HEAD /", closes=False), request("POST /", "Content-Length: 2", body=b"hi", closes=False),
                 request("PUT /", "Expect: 100-continue", "Transfer-Encoding: chunked", body=b"1;x=y\r\na\r\n0\r\nLate: 1\r\n\r\n")]

@@ -135,7 +135,7 @@ static bool serve_http(struct exchange *exchange)
 
 static bool copy_input(struct side *from, struct side *to)
 {
-    if (!from->input.size || !side_is_flushed(to))
+    if (!from->input.size || side_is_full(to))
         return false;
     buf_add(&to->output, from->input.data, from->input.size);
     from->input.size = 0;
@@ -151,7 +151,7 @@ static bool pass_frames_down(struct exchange *exchange)
     }
     if (!exchange->has_secrets)
         return copy_input(server, &exchange->command);
-    if (!server->input.size || !side_is_flushed(&exchange->command))
+    if (!server->input.size || side_is_full(&exchange->command))
         return false;
     if (frames_scrub(&exchange->frames, &exchange->interceptor->scrub, &server->input,
                      &exchange->command.output) < 0)

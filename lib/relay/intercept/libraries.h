@@ -13,7 +13,8 @@
 /* clang-format off */
 #define TLS_FUNCTIONS(X) \
     X(gnutls_init) X(gnutls_deinit) X(gnutls_set_default_priority) X(gnutls_credentials_set) \
-    X(gnutls_transport_set_int2) X(gnutls_handshake) X(gnutls_handshake_set_timeout) X(gnutls_bye) \
+    X(gnutls_transport_set_ptr) X(gnutls_transport_set_pull_function) \
+    X(gnutls_transport_set_push_function) X(gnutls_handshake) X(gnutls_handshake_set_timeout) X(gnutls_bye) \
     X(gnutls_record_send) X(gnutls_record_recv) X(gnutls_error_is_fatal) \
     X(gnutls_server_name_set) X(gnutls_server_name_get) X(gnutls_alpn_set_protocols) \
     X(gnutls_session_set_verify_cert2) \

@@ -161,7 +161,7 @@ bool request_step(struct exchange *exchange)
     struct slice *input = &exchange->command.input;
     if (request->progress == REQUEST_SENT || !input->size)
         return false;
-    if (exchange->server.output.length >= SIDE_INPUT_SIZE)
+    if (side_is_full(&exchange->server))
         return false;
     switch (message_reader_next(&request->reader, input)) {
     case PART_HEAD:

@@ -221,7 +221,7 @@ bool response_step(struct exchange *exchange)
     struct response *response = &exchange->response;
     struct side *server = &exchange->server;
     bool is_expected = exchange->request.progress >= REQUEST_FLOWING && !response->is_done;
-    if (exchange->command.output.length >= SIDE_INPUT_SIZE || server->handshake_error)
+    if (side_is_full(&exchange->command) || server->handshake_error)
         return false;
     if (response->reader.body.size || response->unpacker.may_have_more) {
         if (pass_body(exchange) < 0)

@@ -5,6 +5,52 @@
 
 #include <sys/socket.h>
 
+/* A held push, and a batch before it. */
+#define WIRE_MAX (2 * MIB)
+
+/* As recv, but with one system call for many records. */
+static ssize_t pull(gnutls_transport_ptr_t context, void *data, size_t size)
+{
+    struct side *side = context;
+    if (!side->unread.size) {
+        ssize_t got = recv(side->socket, side->batch, sizeof side->batch, MSG_DONTWAIT);
+        if (got <= 0)
+            return got;
+        side->unread = (struct slice){side->batch, (size_t)got};
+    }
+    size = smaller(size, side->unread.size);
+    memcpy(data, side->unread.data, size);
+    slice_skip(&side->unread, size);
+    return (ssize_t)size;
+}
+
+/* A peer that asks for answers in TLS itself, and reads none, must not make the queue grow. */
+static ssize_t push(gnutls_transport_ptr_t context, const void *data, size_t size)
+{
+    struct side *side = context;
+    if (side->wire.length > WIRE_MAX)
+        return fail_with(ENOBUFS);
+    buf_add(&side->wire, data, size);
+    if (side->wire.failed)
+        return fail_with(ENOMEM);
+    return (ssize_t)size;
+}
+
+/* Returns whether any of it has gone. */
+static bool send_wire(struct side *side)
+{
+    if (!side->wire.length)
+        return false;
+    ssize_t sent =
+        send(side->socket, side->wire.data, side->wire.length, MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (sent < 0 && errno == EAGAIN)
+        return false;
+    if (sent < 0)
+        side->is_broken = true;
+    buf_drop(&side->wire, sent < 0 ? side->wire.length : (size_t)sent);
+    return true;
+}
+
 static int begin(struct side *side, unsigned role, gnutls_certificate_credentials_t credentials)
 {
     static unsigned char http[] = "http/1.1";
@@ -14,7 +60,9 @@ static int begin(struct side *side, unsigned role, gnutls_certificate_credential
         return -1;
     }
     side->is_shaking_hands = true;
-    tls_library.gnutls_transport_set_int2(side->tls, side->socket, side->socket);
+    tls_library.gnutls_transport_set_ptr(side->tls, side);
+    tls_library.gnutls_transport_set_pull_function(side->tls, pull);
+    tls_library.gnutls_transport_set_push_function(side->tls, push);
     /* The command has time limits of its own, as it would on a direct connection. */
     tls_library.gnutls_handshake_set_timeout(side->tls, 0);
     if (tls_library.gnutls_set_default_priority(side->tls) < 0)
@@ -47,10 +95,11 @@ int side_begin_as_client(struct side *side, gnutls_certificate_credentials_t roo
 bool side_shake_hands(struct side *side)
 {
     if (!side->is_shaking_hands)
-        return false;
+        return send_wire(side);
     int result = tls_library.gnutls_handshake(side->tls);
+    bool has_sent = send_wire(side);
     if (result == GNUTLS_E_AGAIN)
-        return false;
+        return has_sent || side->unread.size;
     if (result < 0 && !tls_library.gnutls_error_is_fatal(result))
         return true;
     side->is_shaking_hands = false;
@@ -73,6 +122,8 @@ static ssize_t receive_through_tls(struct side *side)
     if (got == GNUTLS_E_PREMATURE_TERMINATION)
         return 0;
     /* GnuTLS also says this after a message of its own, such as a ticket, with data behind it. */
+    if (got == GNUTLS_E_AGAIN && side->unread.size)
+        return fail_with(EINTR);
     if (got == GNUTLS_E_AGAIN)
         return fail_with(recv(side->socket, side->room, 1, MSG_PEEK | MSG_DONTWAIT) < 0 ? errno
                                                                                         : EINTR);
@@ -88,7 +139,7 @@ bool side_receive(struct side *side)
     if (side->tls)
         got = receive_through_tls(side);
     else
-        got = recv(side->socket, side->room, sizeof side->room, MSG_DONTWAIT);
+        got = pull(side, side->room, sizeof side->room);
     if (got < 0 && (errno == EAGAIN || errno == EINTR))
         return errno == EINTR;
     side->has_ended = got <= 0;
@@ -100,42 +151,43 @@ bool side_receive(struct side *side)
     return true;
 }
 
-static ssize_t send_some(struct side *side)
+static void move_to_wire(struct side *side)
 {
-    const char *data = side->output.data + side->output_sent;
-    size_t size = side->output.length - side->output_sent;
-    if (!side->tls)
-        return send(side->socket, data, size, MSG_DONTWAIT | MSG_NOSIGNAL);
-    ssize_t sent = tls_library.gnutls_record_send(side->tls, data, size);
-    if (sent >= 0)
-        return sent;
-    return fail_with(sent == GNUTLS_E_AGAIN ? EAGAIN : EPIPE);
+    struct slice rest = {side->output.data, side->output.length};
+    while (rest.size && !side->is_broken) {
+        ssize_t taken;
+        if (side->tls)
+            taken = tls_library.gnutls_record_send(side->tls, rest.data, rest.size);
+        else
+            taken = push(side, rest.data, rest.size);
+        if (taken < 0)
+            side->is_broken = true;
+        else
+            slice_skip(&rest, (size_t)taken);
+    }
+    side->sent += side->output.length - rest.size;
+    buf_truncate(&side->output, 0);
 }
 
 bool side_send(struct side *side)
 {
-    if (side_is_flushed(side) || side->is_shaking_hands)
+    bool had_output = side->output.length > 0;
+    if (side->is_shaking_hands)
         return false;
-    while (side->output_sent < side->output.length && !side->is_broken) {
-        ssize_t sent = send_some(side);
-        if (sent < 0 && errno == EAGAIN)
-            return false;
-        side->is_broken = sent < 0;
-        if (sent > 0) {
-            side->output_sent += (size_t)sent;
-            side->sent += (uint64_t)sent;
-        }
-    }
-    buf_truncate(&side->output, 0);
-    side->output_sent = 0;
-    return true;
+    move_to_wire(side);
+    return send_wire(side) || had_output;
 }
 
 void side_finish(struct side *side)
 {
-    if (side->is_finished || side->is_shaking_hands || !side_is_flushed(side))
+    if (side->is_finished || side->is_shaking_hands || side->output.length)
         return;
-    if (side->tls && tls_library.gnutls_bye(side->tls, GNUTLS_SHUT_WR) == GNUTLS_E_AGAIN)
+    if (side->tls && !side->has_said_goodbye)
+        (void)tls_library.gnutls_bye(side->tls, GNUTLS_SHUT_WR);
+    side->has_said_goodbye = true;
+    while (send_wire(side))
+        continue;
+    if (!side_is_flushed(side))
         return;
     shutdown(side->socket, SHUT_WR);
     side->is_finished = true;
@@ -146,4 +198,5 @@ void side_free(struct side *side)
     if (side->tls)
         tls_library.gnutls_deinit(side->tls);
     buf_free(&side->output);
+    buf_free(&side->wire);
 }

@@ -4,7 +4,8 @@
 #include "common/base/buf.h"
 #include "relay/intercept/libraries.h"
 
-enum { SIDE_INPUT_SIZE = 16 * 1024 };
+/* One TLS record, and how much is worth one system call. */
+enum { SIDE_INPUT_SIZE = 16 * 1024, SIDE_BATCH_SIZE = 128 * 1024 };
 
 /* Bytes that somebody else holds. */
 struct slice {
@@ -23,8 +24,12 @@ struct side {
     bool has_ended;     /* Nothing more will be received. */
     bool was_cut;       /* That was by a reset or an error. */
 
-    struct buf output;
-    size_t output_sent;
+    char batch[SIDE_BATCH_SIZE];
+    struct slice unread; /* Of `batch`, which holds what has come from the socket. */
+
+    struct buf output; /* For the caller to add to. */
+    struct buf wire;   /* That, as the socket is to get it. */
+    bool has_said_goodbye;
     bool is_broken;   /* Nothing more can be sent, and the output is dropped. */
     bool is_finished; /* The peer has been told that nothing more will come. */
     uint64_t received, sent;
@@ -45,7 +50,13 @@ void side_free(struct side *side);
 
 static inline bool side_is_flushed(const struct side *side)
 {
-    return side->output.length == 0;
+    return side->output.length == 0 && side->wire.length == 0;
+}
+
+/* No more output should be added until some has gone. */
+static inline bool side_is_full(const struct side *side)
+{
+    return side->output.length + side->wire.length >= SIDE_BATCH_SIZE;
 }
 
 static inline void slice_skip(struct slice *slice, size_t size)
