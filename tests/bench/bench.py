@@ -87,6 +87,15 @@ def work(who):
         row(name, ours, "outside", bare, 1.05 if piped else 1.03)
 
 
+def protected(who):
+    """In a writable workspace, each of these calls waits for the keeper."""
+    subprocess.run(["git", "init", "-q"], check=True)
+    jobs = {"Making and removing 10,000 files": "seq 10000 | xargs touch; seq 10000 | xargs rm", "1,000 programs": "seq 1000 | xargs -n 1 true"}
+    for name, script in jobs.items():
+        ours, bare = interleave([spawner(prefix + ["sh", "-c", script]) for prefix in (LIFTED + ["--workspace", "."], [])], 5)
+        row(f"{name} in a writable workspace", ours, "outside", bare)
+
+
 def caller(who):
     def runner(process):
         def run():
@@ -175,7 +184,7 @@ def stalls(who):
     worst_cases.measure(MCP, TOP / "sbx-ctl")
 
 
-SECTIONS = [start, others, mcp, sustained, work, caller, crowd, tiers, http, timeout, cow, download, tokens, stalls]
+SECTIONS = [start, others, mcp, sustained, work, protected, caller, crowd, tiers, http, timeout, cow, download, tokens, stalls]
 AS_BOTH = [start, others, mcp, sustained]
 
 

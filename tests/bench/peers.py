@@ -20,9 +20,10 @@ def layout(run):
     entries = {}
     for line in subprocess.check_output([run, "sh", "-c", LISTING], text=True).splitlines():
         path, kind, *text = line.split()
-        if kind in ("tmpfs", "devtmpfs") and path not in ("/tmp", "/dev/shm", "/home/sandbox"):
+        if kind in ("tmpfs", "devtmpfs") and path not in ("/tmp", "/var/tmp", "/dev/shm", "/home/sandbox"):
             kind = "bind"
-        if path != "/" and not path.startswith("/proc/"):
+        # /etc is one mount, which has its links in it.
+        if path != "/" and not path.startswith(("/proc/", "/etc/")):
             entries.setdefault(path, (path, kind if kind in ("tmpfs", "proc", "devpts", "file", "->") else "bind", *text))
     return [entry + ("",) * (3 - len(entry)) for entry in sorted(entries.values())]
 
