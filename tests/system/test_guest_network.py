@@ -132,7 +132,7 @@ def test_all_else_gets_nowhere_and_is_reported(guest):
 
 
 @on_each_tier
-def test_no_lookup_or_datagram_carries_data_out(guest):
+def test_no_lookup_or_datagram_carries_data_out_of_a_guest(guest):
     secret = f"s{guest.box.marker[2:]}"
     code = f"""
 try:

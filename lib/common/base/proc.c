@@ -256,3 +256,11 @@ bool process_busy(const struct process_facts *facts)
     }
     return false;
 }
+
+void child_reap(pid_t child)
+{
+    enum { TRIES = 3 };
+    for (int count = 0; count < TRIES; count++)
+        if (TEMP_FAILURE_RETRY(waitpid(child, NULL, 0)) >= 0 || errno == ECHILD)
+            return;
+}

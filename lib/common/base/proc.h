@@ -58,3 +58,6 @@ int process_signal_listed(const struct process_facts *facts, int signal);
 bool process_alive(const struct process_facts *facts);
 /* Whether any of its threads runs, or waits for a CPU or a disk. */
 bool process_busy(const struct process_facts *facts);
+/* Waits for a child, also after a failed call: a zombie would count against the limit on processes.
+ */
+void child_reap(pid_t child);

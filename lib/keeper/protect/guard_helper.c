@@ -1,5 +1,6 @@
 /* The keeper's child that enters the sandbox and mounts the guards, which init has no right to. */
 #include "common/base/file.h"
+#include "common/base/proc.h"
 #include "common/base/quote.h"
 #include "init/guards.h"
 #include "init/mount_api.h"
@@ -9,7 +10,6 @@
 
 #include <linux/openat2.h>
 #include <sys/statvfs.h>
-#include <sys/wait.h>
 
 enum target_state {
     TARGET_WRONG, /* It is missing, or another file than the keeper has read. */
@@ -226,7 +226,7 @@ int guard_helper_run(const struct protector *protector, const struct guard_reque
         run_helper(protector, request, &theirs);
     channel_close(&theirs);
     int result = expect_message(&ours, MSG_READY, "the keeper's helper", &message, err);
-    waitpid(helper, NULL, 0);
+    child_reap(helper);
     if (result < 0)
         return -1;
     if (message_decode(&message, answer_codec, answer, arena) < 0)

@@ -18,7 +18,6 @@
 #include "keeper/protect/protect_parts.h"
 
 #include <search.h>
-#include <sys/wait.h>
 
 /* Compiled from seccomp-profiles/own/history.json at build time. */
 extern const program history_filter;
@@ -233,7 +232,7 @@ static void ask_child(struct protector *protector, const struct inquiry *inquiry
     if (!read_answers(ours, queries))
         protector->gave_up_on_history = true;
     kill(child, SIGKILL);
-    waitpid(child, NULL, 0);
+    child_reap(child);
 }
 
 void history_ask(struct protector *protector, query_list *queries)
