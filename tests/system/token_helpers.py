@@ -11,7 +11,7 @@ def statuses(box, requests, *flags):
 import re, socket, ssl
 context = ssl.create_default_context()
 for request in {requests!r}:
-    with context.wrap_socket(socket.create_connection(("example.org", 8443), 60), server_hostname="example.org") as peer:
+    with context.wrap_socket(socket.create_connection(("example.org", 8443), 20), server_hostname="example.org") as peer:
         peer.sendall(request)
         print(*re.findall(r"HTTP/1.1 (\\d+)", b"".join(iter(lambda: peer.recv(9999), b"")).decode("latin1")))""", "--cpus", 0, *flags)
     assert done.returncode == 0, done.stderr
