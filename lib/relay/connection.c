@@ -38,8 +38,8 @@ static int arm(const struct relay *relay, struct connection *connection, int soc
     return epoll_ctl(relay->events, operation, socket, &interest);
 }
 
-/* Arming the socket again makes its event come again. */
-void connection_yield(const struct relay *relay, struct connection *connection, int socket)
+/* Other connections get their turn. Arming the socket again makes its event come again. */
+static void yield(const struct relay *relay, struct connection *connection, int socket)
 {
     (void)arm(relay, connection, socket, EPOLL_CTL_MOD);
 }
@@ -78,6 +78,19 @@ void connection_reset(struct connection *connection)
     socket_reset(&connection->inside);
     socket_reset(&connection->outside);
     connection_close(connection);
+}
+
+void connection_end_turn(const struct relay *relay, struct connection *connection,
+                         enum progress progress, bool is_over)
+{
+    if (progress == PROGRESS_FAILED) {
+        connection_reset(connection);
+    } else if (is_over) {
+        connection_close(connection);
+    } else if (progress == PROGRESS_MADE) {
+        yield(relay, connection, connection->inside);
+        yield(relay, connection, connection->outside);
+    }
 }
 
 static bool has_news_to_count(const struct connection *connection)
@@ -214,7 +227,7 @@ static void copy(struct relay *relay, struct connection *connection,
     for (int count = 0; count < CHUNKS_IN_A_TURN; count++)
         if (!copy_chunk(relay, connection, direction))
             return;
-    connection_yield(relay, connection, direction->from);
+    yield(relay, connection, direction->from);
 }
 
 void connection_pump(struct relay *relay, struct connection *connection)

@@ -18,8 +18,9 @@ void connection_pump(struct relay *relay, struct connection *connection);
  * connection. */
 bool connection_inspect(struct connection *connection, const uint8_t *data, size_t size,
                         bool ended);
-/* Lets other connections have their turn, and has this one woken again if `socket` is ready. */
-void connection_yield(const struct relay *relay, struct connection *connection, int socket);
+/* After its last step: resets it, closes it, or has it woken again if it could go on. */
+void connection_end_turn(const struct relay *relay, struct connection *connection,
+                         enum progress progress, bool is_over);
 /* Closes it in order. */
 void connection_close(struct connection *connection);
 /* Closes it so that both peers see a reset. */

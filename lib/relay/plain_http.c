@@ -175,12 +175,6 @@ void plain_http_pump(struct relay *relay, struct connection *connection)
     connection->plain.has_stream = true;
     for (int count = 0; count < STEPS_IN_A_TURN && progress == PROGRESS_MADE; count++)
         progress = step_both(relay, connection);
-    if (progress == PROGRESS_FAILED) {
-        connection_reset(connection);
-    } else if (connection->up.ended && connection->down.ended) {
-        connection_close(connection);
-    } else if (progress == PROGRESS_MADE) {
-        connection_yield(relay, connection, connection->inside);
-        connection_yield(relay, connection, connection->outside);
-    }
+    bool is_over = connection->up.ended && connection->down.ended;
+    connection_end_turn(relay, connection, progress, is_over);
 }

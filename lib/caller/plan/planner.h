@@ -2,6 +2,7 @@
 #pragma once
 
 #include "caller/plan/resolved_policy.h"
+#include "common/plan/environment.h"
 
 struct planner {
     struct arena *arena;
@@ -34,4 +35,10 @@ static inline bool is_operators_mount(const struct mount *mount)
     if (mount->origin == ORIGIN_SBX || mount->origin == ORIGIN_TOOLCHAIN)
         return false;
     return mount->flags & MOUNT_CALLERS;
+}
+
+static inline void set_in_environment(struct planner *planner, const char *name, const char *value)
+{
+    environment_set(planner->arena, &planner->plan->environment,
+                    arena_printf(planner->arena, "%s=%s", name, value));
 }

@@ -31,13 +31,14 @@ static int make_placeholder(struct arena *arena, struct secret *secret, sbx_erro
     size_t length = strlen(value);
     size_t kept = public_prefix_length(value);
     bool is_uuid = length == 36 && strspn(value, "0123456789abcdefABCDEF-") == length;
+    bool is_jwt = after(value, "eyJ") != NULL;
     char *placeholder = arena_alloc(arena, length + 1);
     if (!placeholder)
         return fail_memory(err);
     if (getrandom(placeholder, length, 0) != (ssize_t)length)
         return fail_errno(err, "cannot make a placeholder for %s", secret->name);
     for (size_t i = 0; i < length; i++) {
-        bool is_separator = is_uuid ? value[i] == '-' : after(value, "eyJ") && value[i] == '.';
+        bool is_separator = (is_uuid && value[i] == '-') || (is_jwt && value[i] == '.');
         if (i < kept || is_separator)
             placeholder[i] = value[i];
         else

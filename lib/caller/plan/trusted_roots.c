@@ -91,12 +91,6 @@ void plan_trust_files(struct planner *planner)
     add_trust_file(planner, JAVA_STORE, ORIGIN_TRUST_JAVA);
 }
 
-static void set(struct planner *planner, const char *name, const char *value)
-{
-    environment_set(planner->arena, &planner->plan->environment,
-                    arena_printf(planner->arena, "%s=%s", name, value));
-}
-
 /* A bare `-e SSL_CERT_FILE` asks for the caller's roots, which the bundle has. */
 void plan_trust_variables(struct planner *planner)
 {
@@ -106,13 +100,13 @@ void plan_trust_variables(struct planner *planner)
     for (const char *const *name = trust_variables; *name; name++) {
         const char *given = environment_get(&planner->resolved->variables, *name);
         if (!given || equal(given, secure_getenv(*name)))
-            set(planner, *name, BUNDLE);
+            set_in_environment(planner, *name, BUNDLE);
     }
     /* Each JDK has a store of its own, and only this variable reaches them all. */
     const char *earlier = environment_get(environment, "JAVA_TOOL_OPTIONS");
-    set(planner, "JAVA_TOOL_OPTIONS",
-        arena_printf(planner->arena, "-Djavax.net.ssl.trustStore=" JAVA_STORE "%s%s",
-                     earlier ? " " : "", text_or(earlier, "")));
+    set_in_environment(planner, "JAVA_TOOL_OPTIONS",
+                       arena_printf(planner->arena, "-Djavax.net.ssl.trustStore=" JAVA_STORE "%s%s",
+                                    earlier ? " " : "", text_or(earlier, "")));
     each (secret, planner->settings->interception.secrets)
-        set(planner, secret->name, secret->placeholder);
+        set_in_environment(planner, secret->name, secret->placeholder);
 }

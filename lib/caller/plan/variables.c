@@ -4,12 +4,6 @@
 
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-static void set(struct planner *planner, const char *name, const char *value)
-{
-    environment_set(planner->arena, &planner->plan->environment,
-                    arena_printf(planner->arena, "%s=%s", name, value));
-}
-
 static void set_all(struct planner *planner, const strings *variables)
 {
     each (variable, *variables)
@@ -30,7 +24,7 @@ static void put_tools_on_path(struct planner *planner)
             strings_add_once(arena, &folders, *folder);
     each (folder, folders)
         path = path ? arena_printf(arena, "%s:%s", path, *folder) : *folder;
-    set(planner, "PATH", text_or(path, ""));
+    set_in_environment(planner, "PATH", text_or(path, ""));
 }
 
 /* NixOS and Guix have no programs in /usr, and reach their store through links that are not shown.
@@ -54,11 +48,11 @@ static void find_store_folders(struct planner *planner)
 void plan_environment(struct planner *planner)
 {
     const struct resolved_policy *resolved = planner->resolved;
-    set(planner, "PATH", DEFAULT_PATH);
-    set(planner, "HOME", planner->plan->home);
-    set(planner, "USER", resolved->user_name);
-    set(planner, "LANG", "C.UTF-8");
-    set(planner, "TERM", text_or(getenv("TERM"), "dumb"));
+    set_in_environment(planner, "PATH", DEFAULT_PATH);
+    set_in_environment(planner, "HOME", planner->plan->home);
+    set_in_environment(planner, "USER", resolved->user_name);
+    set_in_environment(planner, "LANG", "C.UTF-8");
+    set_in_environment(planner, "TERM", text_or(getenv("TERM"), "dumb"));
     set_all(planner, &resolved->image.environment);
     find_store_folders(planner);
     put_tools_on_path(planner);

@@ -36,7 +36,6 @@ static inline bool command_said(const struct hinter *hinter, const char *const *
 }
 
 /* hints_files.c */
-bool is_hidden(const struct hinter *hinter, const char *path);
 /* Returns whether it gave a hint. */
 bool hint_protected(const struct hinter *hinter);
 void hint_mount_in_the_way(const struct hinter *hinter);

@@ -11,8 +11,6 @@
 #include "common/base/quote.h"
 #include "common/base/units.h"
 
-#include <fnmatch.h>
-
 enum { WORDS_MAX = 400, MISSING_PATHS_MAX = 16 };
 
 static void add_words(struct arena *arena, const char *line, strings *words)
@@ -53,18 +51,10 @@ static const struct mount *tmpfs_at(const struct hinter *hinter, const char *wor
     return NULL;
 }
 
-bool is_hidden(const struct hinter *hinter, const char *path)
-{
-    each (pattern, hinter->plan->hidden)
-        if (fnmatch(*pattern, path, FNM_LEADING_DIR) == 0)
-            return true;
-    return false;
-}
-
 /* What is hidden is a secret, so the hint neither names it nor says how to show it. */
 static bool hint_hidden(const struct hinter *hinter, const char *path)
 {
-    if (!is_hidden(hinter, path))
+    if (!screen_is_hidden(hinter->screen, path))
         return false;
     add_hint(hinter, "that path is hidden, by --hide or because it may hold credentials");
     return true;
@@ -98,7 +88,7 @@ static bool may_suggest_unprotect(const struct hinter *hinter, const char *file)
     each (own, resolved->own_files)
         if (paths_overlap(on_host, *own))
             return false;
-    if (is_hidden(hinter, file))
+    if (screen_is_hidden(hinter->screen, file))
         return false;
     return !is_dotfile_of(resolved->caller_home, on_host);
 }

@@ -41,7 +41,7 @@ static bool is_mounted_program(const struct hinter *hinter, const char *path)
         return false;
     if (fstat(fd, &status) < 0)
         return false;
-    if (screen_is_store(hinter->screen, path) || is_hidden(hinter, path))
+    if (screen_is_store(hinter->screen, path) || screen_is_hidden(hinter->screen, path))
         return false;
     if (S_ISLNK(status.st_mode))
         return (mount->flags & MOUNT_WRITABLE) != 0;
@@ -93,7 +93,7 @@ static bool hint_program(const struct hinter *hinter, const char *name)
                      name, quote_word(hinter->arena, *folder));
             return true;
         }
-        if (is_hidden(hinter, path) || !screen_program(hinter->screen, path))
+        if (screen_is_hidden(hinter->screen, path) || !screen_program(hinter->screen, path))
             continue;
         if (is_shown_link(hinter, path))
             return false;

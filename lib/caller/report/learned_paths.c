@@ -10,8 +10,6 @@
 #include "common/base/quote.h"
 #include "common/protect/glob.h"
 
-#include <fnmatch.h>
-
 enum { PROPOSALS_MAX = 32, HIDDEN_MAX = 16 };
 
 /* A path of the host to show, and the lookup that asked for it. */
@@ -116,14 +114,6 @@ static const char *fold(struct path_learner *learner, const char *path)
     return path;
 }
 
-static bool is_hidden_inside(const struct plan *plan, const char *path)
-{
-    each (pattern, plan->hidden)
-        if (fnmatch(*pattern, path, FNM_LEADING_DIR) == 0)
-            return true;
-    return false;
-}
-
 static void propose(struct path_learner *learner, const char *source, const char *target,
                     const char *missed)
 {
@@ -138,7 +128,7 @@ static void learn_missing(struct path_learner *learner, const char *inside)
     struct arena *arena = learner->arena;
     const char *outside = plan_path_outside(arena, learner->plan, inside);
     const char *real = path_real(arena, outside);
-    if (!real || is_hidden_inside(learner->plan, inside))
+    if (!real || screen_is_hidden(learner->screen, inside))
         return;
     if (!screen_for_policy(learner->screen, outside) && !root_shows_whole(outside)) {
         learner->refused++;

@@ -215,6 +215,14 @@ static enum screening screen_folder(int parent, const char *name, int depth, siz
     return result;
 }
 
+bool screen_is_hidden(const struct screen *screen, const char *path)
+{
+    each (pattern, screen->plan->hidden)
+        if (fnmatch(*pattern, path, FNM_LEADING_DIR) == 0)
+            return true;
+    return false;
+}
+
 bool screen_is_store(struct screen *screen, const char *path)
 {
     if (is_inside(path, linked_stores(screen)))

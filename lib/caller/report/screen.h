@@ -30,3 +30,5 @@ enum screening screen_mount(struct screen *screen, const char *path);
 bool screen_for_policy(struct screen *screen, const char *path);
 /* Whether the path is a program that a hint may advise mounting. */
 bool screen_program(struct screen *screen, const char *path);
+/* Whether the plan hides this path inside. */
+bool screen_is_hidden(const struct screen *screen, const char *path);

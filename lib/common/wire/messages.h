@@ -147,9 +147,8 @@ enum finding_flag {
     FOUND_IDLE_LEFTOVERS = 1 << 3,    /* The same with ones that only waited. */
     FOUND_RELAY_LOST = 1 << 4,        /* The network is closed. */
     FOUND_RELAY_LATE = 1 << 5,        /* The result did not wait for the relay any longer. */
-    FOUND_NO_PROCESSES = 1 << 6       /* No command has a process left in the sandbox. */
-    ,
-    FOUND_TOO_MANY_LOOKUPS = 1 << 12 /* Not all are listed for --learn. */
+    FOUND_NO_PROCESSES = 1 << 6,      /* No command has a process left in the sandbox. */
+    FOUND_TOO_MANY_LOOKUPS = 1 << 12  /* Not all are listed for --learn. */
 };
 
 struct folder_use {

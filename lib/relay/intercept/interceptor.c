@@ -30,10 +30,10 @@ static struct exchange *exchange_new(struct relay *relay, const struct connectio
 /* Parsing the roots takes longer than all the rest of a sandbox's start, so it waits until now. */
 static int load_roots(struct interceptor *interceptor)
 {
-    const char *pem = interceptor->settings->roots;
-    gnutls_datum_t text = {(unsigned char *)pem, (unsigned)strlen(pem)};
     if (interceptor->roots)
         return 0;
+    const char *pem = interceptor->settings->roots;
+    gnutls_datum_t text = {(unsigned char *)pem, (unsigned)strlen(pem)};
     if (tls_library.gnutls_certificate_allocate_credentials(&interceptor->roots) < 0)
         return -1;
     /* With no root, no server passes, and that is said for each. */
@@ -251,14 +251,8 @@ void interceptor_pump(struct relay *relay, struct connection *connection)
     for (int count = 0; count < STEPS_IN_A_TURN && progress == PROGRESS_MADE; count++)
         progress = step(exchange);
     take_counts(connection);
-    if (progress == PROGRESS_FAILED) {
-        connection_reset(connection);
-    } else if (exchange->command.is_finished && exchange->command.has_ended) {
-        connection_close(connection);
-    } else if (progress == PROGRESS_MADE) {
-        connection_yield(relay, connection, connection->inside);
-        connection_yield(relay, connection, connection->outside);
-    }
+    bool is_over = exchange->command.is_finished && exchange->command.has_ended;
+    connection_end_turn(relay, connection, progress, is_over);
 }
 
 void interceptor_release(struct connection *connection)

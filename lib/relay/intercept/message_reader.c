@@ -6,7 +6,7 @@
 
 #include "common/base/text.h"
 
-enum { HTTP_NO_CONTENT = 204, HTTP_NOT_MODIFIED = 304, HTTP_FIRST_FINAL = 200 };
+enum { HTTP_NO_CONTENT = 204, HTTP_NOT_MODIFIED = 304 };
 /* What on_headers_complete returns. */
 enum { READ_BODY, SKIP_BODY };
 

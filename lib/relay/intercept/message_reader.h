@@ -4,6 +4,9 @@
 #include "relay/http_fields.h"
 #include "relay/intercept/side.h"
 
+/* A lower status is followed by another response. */
+enum { HTTP_FIRST_FINAL = 200 };
+
 enum message_part { PART_NONE, PART_HEAD, PART_BODY, PART_END, PART_MALFORMED };
 
 struct message_reader {

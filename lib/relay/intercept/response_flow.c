@@ -1,7 +1,7 @@
 /* Takes a response from the server to the command, without the secrets that it may echo. */
 #include "relay/intercept/exchange.h"
 
-enum { HTTP_SWITCHING = 101, HTTP_FIRST_FINAL = 200, HTTP_PARTIAL = 206 };
+enum { HTTP_SWITCHING = 101, HTTP_PARTIAL = 206 };
 
 static void give_up(struct exchange *exchange)
 {
