@@ -17,6 +17,7 @@ const char options_usage[] =
     "      --shell PATH                   the shell (bash where there is one, else sh)\n"
     "      --max-timeout DURATION         the longest timeout that a call may ask for (600)\n"
     "      --max-output SIZE              the output kept for each result (32k)\n"
+    "      --results structured|text      text leaves structuredContent out of results\n"
     "      --max-concurrent N             calls at once (as many as fit in memory, up to 64)\n"
     "      --max-sessions N               sessions at once (16)\n"
     "      --memory-budget SIZE           what the --memory of all sandboxes may add up to\n"
@@ -44,6 +45,18 @@ struct option_target {
     uint64_t *number;
     uint64_t least;
 };
+
+static int parse_results(const char *value, uint64_t *form, sbx_error **error)
+{
+    (void)error;
+    if (equal(value, "structured"))
+        *form = RESULTS_STRUCTURED;
+    else if (equal(value, "text"))
+        *form = RESULTS_TEXT;
+    else
+        return -1;
+    return 0;
+}
 
 /* Returns whether the option accepts the value. */
 static bool store(const struct option_target *option, const char *value)
@@ -94,6 +107,7 @@ int options_take(struct mcp_options *options, char **argv, int *index)
         {"--max-timeout", duration, NULL, sbx_parse_duration, &options->max_timeout, 1},
         {"--max-output", "a size such as 64k, at least 128", NULL, sbx_parse_size,
          &options->max_output, 128},
+        {"--results", "structured or text", NULL, parse_results, &options->results},
         {"--max-concurrent", "a number above 0", NULL, sbx_parse_size, &options->max_concurrent, 1},
         {"--max-sessions", "a number", NULL, sbx_parse_size, &options->max_sessions},
         {"--memory-budget", "a size such as 4g", NULL, sbx_parse_size, &options->memory_budget, 1},
@@ -127,6 +141,8 @@ static const char *stdio_conflict(const struct mcp_options *options)
 
 const char *options_conflict(const struct mcp_options *options, bool wrapping)
 {
+    if (wrapping && options->results == RESULTS_TEXT)
+        return "--results text is for sbx's own tools; a wrapped server's results pass unchanged";
     if (!options->http)
         return stdio_conflict(options);
     if (wrapping)

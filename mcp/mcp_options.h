@@ -3,6 +3,8 @@
 
 #include "common.h"
 
+enum results_form { RESULTS_STRUCTURED, RESULTS_TEXT };
+
 /* Durations are in microseconds. options_usage says what each option does. */
 struct mcp_options {
     const char *shell;
@@ -12,6 +14,7 @@ struct mcp_options {
     uint64_t max_concurrent; /* 0 means as many as fit in memory. */
     uint64_t max_sessions;
     uint64_t memory_budget;
+    uint64_t results; /* An enum results_form. */
     uint64_t spares;  /* --pool */
     uint64_t timeout; /* The policy's --timeout, or 0. */
 

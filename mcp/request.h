@@ -29,6 +29,7 @@ struct request {
     json_object *id;
     enum revision revision;
     struct batch *batch; /* Or NULL. */
+    bool text_only;      /* Its result gets no structuredContent. */
     char ignored[64];    /* The names of arguments that it gave to a tool which takes none. */
 };
 

@@ -27,7 +27,8 @@ static void send_reply(struct request *request, struct reply reply)
             put_text(reply.structured, "notes", note);
     }
     put_flag(result, "isError", reply.failed);
-    if (reply.structured && request->revision >= REV_2025_06_18)
+    bool takes_structure = request->revision >= REV_2025_06_18 && !request->text_only;
+    if (reply.structured && takes_structure)
         put(result, "structuredContent", reply.structured);
     else
         json_object_put(reply.structured);

@@ -423,6 +423,7 @@ void tools_call(struct mcp_server *server, struct request *request, json_object 
         answer_invalid(request, text);
         return;
     }
+    request->text_only = server->options.results == RESULTS_TEXT;
     json_object *arguments = json_member(params, "arguments");
     cleanup_free char *problem = check_names(tool, arguments, request);
     if (!problem)

@@ -7,6 +7,7 @@ _sbx_tools() {
     *:--runtime) choices='native landlock runsc qemu firecracker' ;;
     *:--preset) choices='default build strict' ;;
     *:--network) choices='none host' ;;
+    sbx-mcp:--results) choices='structured text' ;;
     *:--on-violation) choices='report error' ;;
     sbx-ctl:"$1") choices='doctor setup diff apply discard image vm' ;;
     sbx-ctl:setup) choices='claude-desktop claude-code cursor codex vscode' ;;

@@ -5,6 +5,7 @@ case $service:$words[CURRENT-1] in
 *:--runtime) compadd native landlock runsc qemu firecracker ;;
 *:--preset) compadd default build strict ;;
 *:--network) compadd none host ;;
+sbx-mcp:--results) compadd structured text ;;
 *:--on-violation) compadd report error ;;
 sbx-ctl:$words[1]) compadd doctor setup diff apply discard image vm ;;
 sbx-ctl:setup) compadd claude-desktop claude-code cursor codex vscode ;;

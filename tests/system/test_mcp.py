@@ -39,6 +39,20 @@ def test_each_revision_has_just_its_own_fields(me, revision):
     assert bad["isError"] if rank >= 3 else bad["code"] == -32602
 
 
+@pytest.mark.parametrize("revision", REVISIONS[-2:])
+def test_text_results_have_no_structure_and_are_enough_alone(me, revision):
+    client = Client(me, "--results", "text", revision=revision)
+    assert not any("outputSchema" in tool for tool in client.request("tools/list")["tools"])
+    opened = client.tool("open_session")
+    session = re.search(r"ses-[-0-9a-f]+", texts(opened)[0])[0]
+    started = client.run("echo hi; exit 3", session=session, background=True)
+    ended = client.tool("control_job", job=re.search(r"job-[-0-9a-f]+", texts(started)[0])[0], wait_seconds=30)
+    assert texts(ended) == ["hi", "The job has ended.\nProcess exited with code 3"]
+    assert not any("structuredContent" in result for result in (opened, started, ended))
+    assert "expected structured or text" in me.call("sbx-mcp", "--results", "json").stderr
+    assert "pass unchanged" in me.call("sbx-mcp", "--results", "text", "--", "cat").stderr
+
+
 def test_stateless_requests_are_checked(me):
     client = Client(me, revision=REVISIONS[-1])
     error = client.request("tools/list", {"_meta": {META + "protocolVersion": "1999-01-01"}})
