@@ -139,7 +139,8 @@ static bool orphans_are_reaped(void)
 static int run(const sbx_policy *policy, char **argv)
 {
     sbx_error *error = NULL;
-    if (!*argv && !sbx_policy_get(policy, "image"))
+    bool has_own_command = sbx_policy_get(policy, "image") || sbx_policy_get(policy, "agent");
+    if (!*argv && !has_own_command)
         return complain("there is no command to run (try: sbx-run echo hello, or sbx-run --help)");
     sbx_command *command = sbx_command_new((const char *const *)argv);
     if (!command)

@@ -79,6 +79,8 @@ caller_sources = files(
   'plan/user_mounts.c',
   'plan/uses.c',
   'plan/variables.c',
+  'policy/agent.c',
+  'policy/agent_recipes.c',
   'policy/command_line.c',
   'policy/docker_mounts.c',
   'policy/network_values.c',

@@ -6,6 +6,7 @@
 #include "caller/filter/compile.h"
 #include "caller/images/store.h"
 #include "caller/plan/secret_text.h"
+#include "caller/policy/agent_recipes.h"
 #include "caller/policy/policy.h"
 #include "caller/policy/recipes.h"
 #include "caller/run/capture.h"
@@ -363,6 +364,8 @@ static void fuzz_text(const char *data, size_t size)
     (void)text_decode(data, size, &decoded, NULL);
     (void)environment_parse(&arena, &(strings){0}, data, NULL);
     (void)recipes_parse(&arena, data, &(recipe_list){0}, NULL);
+    (void)agent_recipes_parse(&arena, data, NULL, &(agent_recipe_list){0}, NULL);
+    (void)url_host(&arena, data);
     (void)gvisor_parse_connection(data, &violation, ip);
     if (proxy_parse(&arena, data, data, &proxy, NULL) == 0)
         (void)proxy_applies(&proxy, "example.org", 443);

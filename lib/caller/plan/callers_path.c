@@ -310,7 +310,8 @@ int plan_callers_path(struct planner *planner, const struct recipe *recipe)
 {
     struct arena *arena = planner->arena;
     struct path_search search = {.planner = planner, .arena = arena, .recipe = recipe};
-    strings folders = strings_split(arena, text_or(planner->resolved->caller_path, ""), ':');
+    const char *path = text_or(recipe->folder, planner->resolved->caller_path);
+    strings folders = strings_split(arena, text_or(path, ""), ':');
     strings shown_before = {0};
     each (mount, planner->plan->mounts)
         if (is_operators_mount(mount) && (mount->flags & MOUNT_WRITABLE))

@@ -87,8 +87,16 @@ const char *host_program_find(struct arena *arena, const char *name, const char 
     return NULL;
 }
 
-/* The home and the folders above it hold the user's own programs, and are no project. */
-static bool may_be_project(const char *folder, const char *home)
+const char *program_folder(struct arena *arena, const char *name, const char *search)
+{
+    strings folders = strings_split(arena, search, ':');
+    each (folder, folders)
+        if (**folder == '/' && is_program(path_join(arena, *folder, name)))
+            return *folder;
+    return NULL;
+}
+
+bool may_be_project(const char *folder, const char *home)
 {
     if (home && path_within(home, folder))
         return false;

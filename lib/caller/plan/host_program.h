@@ -21,6 +21,11 @@ bool is_program(const char *path);
 const char *host_program_find(struct arena *arena, const char *name, const char *search,
                               const strings *places, sbx_error **err);
 
+/* The first absolute folder of `search` that has the program, or NULL. It checks nothing more. */
+const char *program_folder(struct arena *arena, const char *name, const char *search);
+
+/* The home and the folders above it hold the user's own programs, and are no project. */
+bool may_be_project(const char *folder, const char *home);
 /* With no policy at hand, the project around the current folder is the likely workspace. */
 strings likely_workspaces(struct arena *arena);
 /* SYSTEM_PATH, then the absolute folders of the caller's PATH that pass none of `places`. */

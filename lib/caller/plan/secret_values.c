@@ -23,19 +23,35 @@ static size_t public_prefix_length(const char *value)
     return 0;
 }
 
+/*
+ * An agent keeps its key, or the person's yes to it, in its home. So its placeholder is the same
+ * in each run. It says nothing of the value either way.
+ */
+static int fill_placeholder(const struct settings *settings, const char *name, char *bytes,
+                            size_t length)
+{
+    if (!settings->agent)
+        return getrandom(bytes, length, 0) == (ssize_t)length ? 0 : -1;
+    for (size_t i = 0; i < length; i++) {
+        const char *seed = arena_printf(settings->arena, "%zu %s %s", i, name, settings->agent);
+        bytes[i] = (char)(text_hash(seed) >> 32);
+    }
+    return 0;
+}
+
 /* Hexadecimal digits fit every alphabet of tokens. The dashes of a UUID and the dots of a JWT stay.
  */
-static int make_placeholder(struct arena *arena, struct secret *secret, sbx_error **err)
+static int make_placeholder(const struct settings *settings, struct secret *secret, sbx_error **err)
 {
     const char *value = secret->value;
     size_t length = strlen(value);
     size_t kept = public_prefix_length(value);
     bool is_uuid = length == 36 && strspn(value, "0123456789abcdefABCDEF-") == length;
     bool is_jwt = after(value, "eyJ") != NULL;
-    char *placeholder = arena_alloc(arena, length + 1);
+    char *placeholder = arena_alloc(settings->arena, length + 1);
     if (!placeholder)
         return fail_memory(err);
-    if (getrandom(placeholder, length, 0) != (ssize_t)length)
+    if (fill_placeholder(settings, secret->name, placeholder, length) < 0)
         return fail_errno(err, "cannot make a placeholder for %s", secret->name);
     for (size_t i = 0; i < length; i++) {
         bool is_separator = (is_uuid && value[i] == '-') || (is_jwt && value[i] == '.');
@@ -103,7 +119,7 @@ int resolve_secrets(struct resolved_policy *resolved, sbx_error **err)
             return fail_memory(err);
         if (check_value(resolved, secret, err) < 0)
             return -1;
-        if (make_placeholder(settings->arena, secret, err) < 0)
+        if (make_placeholder(settings, secret, err) < 0)
             return -1;
     }
     return 0;

@@ -13,6 +13,8 @@ int sbx_policy_set(sbx_policy *policy, const char *name, const char *value, sbx_
         return -1;
     if (equal(option->name, "policy") && policy_load(policy, entry.value, err) < 0)
         return -1;
+    if (policy_attach_agent(policy, &entry, err) < 0)
+        return -1;
     return policy_add_entry(policy, &entry, err);
 }
 

@@ -19,6 +19,8 @@ const struct option options[] = {
      "start from default, build or strict"},
     {"policy", 0, "FILE", LIST | PATH, value_list, AT(policy_files),
      "read options from a JSON file; flags outrank it"},
+    {"agent", 0, "NAME", 0, value_text, AT(agent),
+     "run claude-code, codex, gemini or opencode in this project"},
     {"runtime", 0, "NAME", 0, value_runtime, 0,
      "the tier: " TIER_NAMES_IN_WORDS},
 
@@ -55,7 +57,7 @@ const struct option options[] = {
      "let writes to a protected file reach the host unchecked"},
     {"home", 0, "DIR", PATH, value_text, AT(home),
      "a $HOME that lasts between runs"},
-    {"toolchain", 0, "NAME|auto", LIST, value_list, AT(toolchains),
+    {"toolchain", 0, "NAME|DIR|auto", LIST, value_list, AT(toolchains),
      "show a toolchain of your home, without credentials"},
     {"device", 0, "PATH", LIST, value_device, 0,
      "show a device, or those that a glob matches"},

@@ -2,6 +2,7 @@
 #include "caller/policy/policy.h"
 
 #include "caller/plan/tier.h"
+#include "caller/policy/agent.h"
 #include "caller/policy/docker_mounts.h"
 #include "caller/policy/network_values.h"
 #include "caller/policy/values.h"
@@ -243,7 +244,7 @@ int policy_add_entry(sbx_policy *policy, const struct policy_entry *entry, sbx_e
     return 0;
 }
 
-/* The value that a file or a flag gave, or NULL. */
+/* The value that a file, a flag or the agent's recipe gave, or NULL. */
 static const char *given_value(const sbx_policy *policy, const char *name)
 {
     const char *value = NULL;
@@ -254,7 +255,9 @@ static const char *given_value(const sbx_policy *policy, const char *name)
         value = entry->value;
         strongest = entry->layer;
     }
-    return value;
+    if (value)
+        return value;
+    return agent_value(policy, name);
 }
 
 static const char *memory_of_tier(const char *runtime)
@@ -299,7 +302,8 @@ bool policy_departs(const sbx_policy *policy, const char *name)
     each (entry, policy->entries)
         if (equal(entry->option->name, name) && !equal(entry->value, preset_value(policy, name)))
             return true;
-    return false;
+    const char *of_agent = agent_value(policy, name);
+    return of_agent && !equal(of_agent, preset_value(policy, name));
 }
 
 static void add_layer(const sbx_policy *policy, enum policy_layer layer, struct arena *arena,
@@ -320,6 +324,7 @@ entry_list policy_in_force(const sbx_policy *policy, struct arena *arena)
         const struct option *option = option_find(presets[row].option, "", NULL);
         *vec_push(arena, &list) = (struct policy_entry){option, value, LAYER_PRESET};
     }
+    agent_add_entries(policy, arena, &list);
     add_layer(policy, LAYER_FILE, arena, &list);
     add_layer(policy, LAYER_FLAG, arena, &list);
     return list;
@@ -366,5 +371,7 @@ int policy_resolve(const sbx_policy *policy, struct arena *arena, struct setting
         return fail_memory(err);
     if (settings->workspace && settings->workspace_mode == WORKSPACE_UNSAID)
         settings->workspace_mode = equal(settings->preset, "strict") ? WORKSPACE_RO : WORKSPACE_RW;
+    if (agent_resolve(policy, settings, err) < 0)
+        return -1;
     return check_combination(settings, err);
 }

@@ -7,12 +7,13 @@
 #include <sandbox/sandbox.h>
 
 /* Where an entry comes from. A later layer outranks an earlier one. */
-enum policy_layer { LAYER_PRESET, LAYER_FILE, LAYER_FLAG };
+enum policy_layer { LAYER_PRESET, LAYER_AGENT, LAYER_FILE, LAYER_FLAG };
 
 struct policy_entry {
     const struct option *option;
     const char *value;
     enum policy_layer layer;
+    const struct agent *agent; /* For an entry of --agent: what its recipe says. */
 };
 
 typedef VEC(struct policy_entry) entry_list;
@@ -34,7 +35,10 @@ int policy_add_entry(sbx_policy *policy, const struct policy_entry *entry, sbx_e
 /* Adds the options of a policy file. */
 int policy_load(sbx_policy *policy, const char *path, sbx_error **err);
 
-/* The defaults, the preset, the files' entries and the flags, in that order. */
+/* Reads the recipe that an entry of --agent names. It leaves any other entry as it is. */
+int policy_attach_agent(sbx_policy *policy, struct policy_entry *entry, sbx_error **err);
+
+/* The defaults, the preset, the agent's, the files' entries and the flags, in that order. */
 entry_list policy_in_force(const sbx_policy *policy, struct arena *arena);
 
 /* Whether the user set this option to something other than what the preset gives. */

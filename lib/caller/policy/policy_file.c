@@ -1,5 +1,5 @@
 /* Reads and prints policy files. */
-#include "caller/policy/policy.h"
+#include "caller/policy/agent.h"
 #include "caller/policy/values.h"
 #include "common/base/path.h"
 #include "common/base/units.h"
@@ -54,6 +54,8 @@ static int add_value(sbx_policy *policy, const struct option *option, json_objec
         return fail(err, EINVAL, "\"%s\" must be %s", option->name, expected_type(option));
     if (policy_check_entry(policy, &entry, base, err) < 0)
         return -1;
+    if (policy_attach_agent(policy, &entry, err) < 0)
+        return -1;
     return policy_add_entry(policy, &entry, err);
 }
 
@@ -83,6 +85,50 @@ static int add_keys(sbx_policy *policy, json_object *root, const char *base, sbx
         if (add_key(policy, key, value, base, err) < 0)
             return -1;
     }
+    return 0;
+}
+
+/* They pass through the policy's own list, to be checked like a file's. */
+static int add_recipes_options(sbx_policy *policy, struct agent *agent, sbx_error **err)
+{
+    const struct agent_recipe *recipe = &agent->recipe;
+    struct arena *arena = &policy->arena;
+    cleanup_json json_object *root = json_parse(recipe->options, err);
+    if (!root)
+        return -1;
+    const char *base = path_parent(arena, text_or(recipe->file, "/"));
+    json_object_object_foreach (root, name, value)
+        if (add_key(policy, name, value, base, err) < 0)
+            return -1;
+    each (key, recipe->keys) {
+        const char *secret = arena_printf(arena, "env=%s,host=%s", key->variable, key->host);
+        struct policy_entry trial = {option_find("secret", "", NULL), secret, LAYER_AGENT};
+        if (policy_check_entry(policy, &trial, base, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+int policy_attach_agent(sbx_policy *policy, struct policy_entry *entry, sbx_error **err)
+{
+    if (!equal(entry->option->name, "agent"))
+        return 0;
+    struct agent *agent = arena_alloc(&policy->arena, sizeof *agent);
+    if (!agent)
+        return fail_memory(err);
+    if (agent_open(&policy->arena, entry->value, agent, err) < 0)
+        return -1;
+    size_t before = policy->entries.count;
+    int result = add_recipes_options(policy, agent, err);
+    for (size_t i = before; i < policy->entries.count; i++) {
+        policy->entries.items[i].layer = LAYER_AGENT;
+        *vec_push(&policy->arena, &agent->entries) = policy->entries.items[i];
+    }
+    policy->entries.count = before;
+    if (result < 0)
+        return fail_context(err, "%s: the recipe '%s'", text_or(agent->recipe.file, "--agent"),
+                            entry->value);
+    entry->agent = agent;
     return 0;
 }
 

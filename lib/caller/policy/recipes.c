@@ -38,7 +38,7 @@ static const char *expand(struct arena *arena, const char *text, strings *passed
     return arena_printf(arena, "%s%s", value, brace + 1);
 }
 
-static int read_paths(struct arena *arena, json_object *object, const char *key, strings *paths,
+int recipes_read_paths(struct arena *arena, json_object *object, const char *key, strings *paths,
                       strings *passed, sbx_error **err)
 {
     if (json_strings(arena, object, key, paths, err) < 0)
@@ -74,7 +74,7 @@ static int read_path_lists(struct arena *arena, json_object *object, struct reci
         {"git-identity", &recipe->git_identity, &not_passed},
     };
     for (size_t i = 0; i < COUNT(lists); i++)
-        if (read_paths(arena, object, lists[i].key, lists[i].paths, lists[i].passed, err) < 0)
+        if (recipes_read_paths(arena, object, lists[i].key, lists[i].paths, lists[i].passed, err) < 0)
             return -1;
     return 0;
 }
@@ -213,22 +213,29 @@ static int read_user_file(struct arena *arena, const char *path, recipe_list *re
     return 0;
 }
 
-int recipes_load(struct arena *arena, recipe_list *recipes, sbx_error **err)
+strings recipes_user_files(struct arena *arena, const char *kind)
 {
     const char *config = user_folder(arena, USER_CONFIG);
-    if (read_built_in(arena, recipes, err) < 0)
-        return -1;
+    strings files = {0};
     if (!config)
-        return 0;
-    const char *folder = path_join(arena, config, "toolchains/");
+        return files;
+    const char *folder = path_join(arena, config, kind);
     strings names = {0};
     (void)dir_names(arena, AT_FDCWD, folder, &names);
-    each (name, names) {
-        if (!ends_with(*name, ".json"))
-            continue;
-        if (read_user_file(arena, path_join(arena, folder, *name), recipes, err) < 0)
+    each (name, names)
+        if (ends_with(*name, ".json"))
+            strings_add(arena, &files, path_join(arena, folder, *name));
+    return files;
+}
+
+int recipes_load(struct arena *arena, recipe_list *recipes, sbx_error **err)
+{
+    if (read_built_in(arena, recipes, err) < 0)
+        return -1;
+    strings files = recipes_user_files(arena, "toolchains/");
+    each (file, files)
+        if (read_user_file(arena, *file, recipes, err) < 0)
             return -1;
-    }
     return 0;
 }
 
@@ -249,6 +256,10 @@ static int check_name(const recipe_list *recipes, const char *name, sbx_error **
 {
     const struct recipe *recipe = find(recipes, name);
     const char *nearest = "auto";
+    if (*name == '/' && !is_folder(name))
+        return fail(err, ENOENT, "%s is not a folder (check --toolchain)", name);
+    if (*name == '/')
+        return 0;
     if (recipe && !installed(recipe))
         return fail(err, ENOENT,
                     "the toolchain '%s' is not installed where its recipe looks "
@@ -279,5 +290,13 @@ int recipes_select(struct arena *arena, const recipe_list *all, const strings *n
     each (recipe, *all)
         if (is_wanted(recipe, names) && installed(recipe))
             *vec_push(arena, chosen) = *recipe;
+    const struct recipe *path = find(all, "path");
+    each (name, *names) {
+        if (**name != '/' || !path)
+            continue;
+        struct recipe *of_folder = vec_push(arena, chosen);
+        *of_folder = (struct recipe){
+            .names = path->names, .hide = path->hide, .follows_path = true, .folder = *name};
+    }
     return 0;
 }

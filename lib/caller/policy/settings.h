@@ -49,6 +49,10 @@ struct settings {
     struct interception interception;
     VEC(struct published_port) published;
 
+    const char *agent;
+    strings agent_program;
+    const char *agent_advice; /* How to get that program, if it is not installed. */
+
     const char *seccomp; /* "default", "strict", "unconfined" or an absolute path. */
     const char *preset, *report, *audit_log, *learn;
     strings policy_files;

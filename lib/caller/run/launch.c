@@ -49,10 +49,31 @@ static void add_words(struct start_message *message, const strings *words)
         *vec_push(&message->arena, &message->launch.argv) = *word;
 }
 
+/* With --agent, a command that is empty or starts with an option is for the agent's program. */
+static bool is_for_agent(const struct settings *settings, const sbx_command *command)
+{
+    if (!settings->agent || command->script)
+        return false;
+    return !command->argv.count || *command->argv.items[0] == '-';
+}
+
+static int check_agent(const struct settings *settings, const sbx_command *command, sbx_error **err)
+{
+    if (is_for_agent(settings, command) && settings->agent_advice)
+        return fail(err, ENOENT, "the agent's program, %s, is not on your PATH (%s)",
+                    settings->agent_program.items[0], settings->agent_advice);
+    return 0;
+}
+
 /* As in Docker, the arguments replace the image's command and follow its entrypoint. */
 static void set_program(struct start_message *message, const struct resolved_policy *resolved,
                         const sbx_command *command)
 {
+    if (is_for_agent(&resolved->settings, command)) {
+        add_words(message, &resolved->settings.agent_program);
+        add_words(message, &command->argv);
+        return;
+    }
     add_words(message, &resolved->image.entrypoint);
     if (command->argv.count)
         add_words(message, &command->argv);
@@ -84,6 +105,8 @@ static int describe_command(struct start_message *message, struct sandbox *sandb
         state = &copy;
     }
     if (check_arguments(&resolved->settings.interception.secrets, command, err) < 0)
+        return -1;
+    if (check_agent(&resolved->settings, command, err) < 0)
         return -1;
     set_options(&message->launch, &resolved->settings, command);
     set_workdir_and_variables(message, &sandbox->plan, command, state);

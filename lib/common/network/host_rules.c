@@ -146,6 +146,22 @@ static int add_set(struct arena *arena, host_rules *rules, const char *name, sbx
     return fail(err, EINVAL, "there is no such set (did you mean %s?)", nearest);
 }
 
+const char *url_host(struct arena *arena, const char *url)
+{
+    const char *secure = after(url, "https://");
+    const char *start = text_or(secure, after(url, "http://"));
+    if (!start)
+        return NULL;
+    const char *host = arena_slice(arena, start, strcspn(start, "/?#"));
+    if (strpbrk(host, "@,*"))
+        return NULL;
+    if (!colon_before_port(host))
+        host = arena_printf(arena, "%s:%d", host, secure ? 443 : 80);
+    if (add_rule(arena, &(host_rules){0}, host, NULL) < 0)
+        return NULL;
+    return host;
+}
+
 int rules_add(struct arena *arena, host_rules *rules, const char *text, sbx_error **err)
 {
     if (*text == '@')
