@@ -11,9 +11,13 @@ enum { FAILED = 1, MISUSED = 2, OPERANDS_MAX = 4 };
 static const char usage[] =
     "Usage: sbx-ctl VERB [ARG]...\n\n"
     "  doctor [--json]             try what this machine can enforce, and say how to fix each gap\n"
-    "  setup HOST [--project] [--print] [--wrap NAME] [-- SBX-MCP-OPTION...]\n"
-    "                              register sbx-mcp with claude-desktop, claude-code, cursor,\n"
-    "                              codex or vscode; --wrap confines a registered server\n"
+    "  setup HOST [--project] [--print] [--no-check] [--shell] [--wrap NAME] [-- OPTION...]\n"
+    "                              register sbx-mcp, with those options, with claude-desktop,\n"
+    "                              claude-code, cursor, codex, gemini, opencode or vscode;\n"
+    "                              --shell also confines the host's own shell tool, and --wrap\n"
+    "                              confines a registered server instead\n"
+    "  setup HOST [--project] [--shell] --remove | --unwrap NAME\n"
+    "                              take that back\n"
     "  diff DIR [--summary|--patch]\n"
     "                              show what is pending in a workspace or a changes folder: a\n"
     "                              review on a terminal, and otherwise a patch\n"
@@ -40,22 +44,27 @@ enum flag {
     REST = 1 << 7,
     IMAGE = 1 << 8,
     JSON = 1 << 9,
+    NO_CHECK = 1 << 20,
+    SHELL = 1 << 21,
+    REMOVE = 1 << 22,
+    UNWRAP = 1 << 23,
 };
 
 static const struct {
     const char *word;
     enum flag flag;
 } flag_words[] = {
-    {"--project", PROJECT}, {"--print", PRINT}, {"--wrap", WRAP},   {"--summary", SUMMARY},
-    {"--patch", PATCH},     {"--yes", YES},     {"--force", FORCE}, {"--", REST},
-    {"--image", IMAGE},     {"--json", JSON},
+    {"--no-check", NO_CHECK}, {"--shell", SHELL}, {"--remove", REMOVE}, {"--unwrap", UNWRAP},
+    {"--project", PROJECT},   {"--print", PRINT}, {"--wrap", WRAP},     {"--summary", SUMMARY},
+    {"--patch", PATCH},       {"--yes", YES},     {"--force", FORCE},   {"--", REST},
+    {"--image", IMAGE},       {"--json", JSON},
 };
 
 struct verb_arguments {
     const char *operands[OPERANDS_MAX]; /* The verb's own words come first. */
     int count;
     unsigned flags;
-    const char *name;        /* The value of --wrap or --image. */
+    const char *name;        /* The value of --wrap, --unwrap or --image. */
     const char *const *rest; /* What follows "--", or NULL. */
 };
 
@@ -101,11 +110,17 @@ static int setup(const struct verb_arguments *arguments, sbx_error **error)
         fputs("sbx-ctl: cannot find sbx-mcp (install it beside sbx-ctl)\n", stderr);
         return -1;
     }
-    unsigned flags = 0;
-    if (arguments->flags & PROJECT)
-        flags |= SBX_SETUP_PROJECT;
-    if (arguments->flags & PRINT)
-        flags |= SBX_SETUP_PRINT;
+    static const struct {
+        enum flag flag;
+        enum sbx_setup meaning;
+    } meanings[] = {
+        {PROJECT, SBX_SETUP_PROJECT}, {PRINT, SBX_SETUP_PRINT},   {SHELL, SBX_SETUP_SHELL},
+        {REMOVE, SBX_SETUP_REMOVE},   {UNWRAP, SBX_SETUP_UNWRAP},
+    };
+    unsigned flags = arguments->flags & NO_CHECK ? 0 : SBX_SETUP_CHECK;
+    for (size_t i = 0; i < COUNT(meanings); i++)
+        if (arguments->flags & meanings[i].flag)
+            flags |= meanings[i].meaning;
     return show(sbx_setup_host(arguments->operands[1], server, arguments->rest, arguments->name,
                                flags, error));
 }
@@ -217,7 +232,8 @@ static const struct verb {
     int (*perform)(const struct verb_arguments *arguments, sbx_error **error);
 } verbs[] = {
     {"doctor", NULL, "nothing more", 1, JSON, doctor},
-    {"setup", NULL, "HOST", 2, PROJECT | PRINT | WRAP | REST, setup},
+    {"setup", NULL, "HOST", 2, PROJECT | PRINT | WRAP | REST | NO_CHECK | SHELL | REMOVE | UNWRAP,
+     setup},
     {"diff", NULL, "DIR", 2, SUMMARY | PATCH, diff},
     {"apply", NULL, "DIR", 2, YES | FORCE, apply},
     {"discard", NULL, "DIR", 2, 0, discard},
@@ -260,7 +276,9 @@ static int parse(const struct verb *verb, char **argv, struct verb_arguments *ar
             arguments->rest = (const char *const *)argv + i + 1;
             break;
         }
-        if (flag == WRAP || flag == IMAGE) {
+        if (flag & (WRAP | UNWRAP | IMAGE)) {
+            if (arguments->name)
+                return misused("unexpected argument", word);
             i++;
             if (!argv[i])
                 return misused("expected a NAME after", word);

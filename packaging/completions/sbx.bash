@@ -6,11 +6,12 @@ _sbx_tools() {
     case ${1##*/}:$previous in
     *:--runtime) choices='native landlock runsc qemu firecracker' ;;
     *:--preset) choices='default build strict' ;;
+    *:--agent) choices='claude-code codex gemini opencode' ;;
     *:--network) choices='none host' ;;
     sbx-mcp:--results) choices='structured text' ;;
     *:--on-violation) choices='report error' ;;
     sbx-ctl:"$1") choices='doctor setup diff apply discard image vm' ;;
-    sbx-ctl:setup) choices='claude-desktop claude-code cursor codex vscode' ;;
+    sbx-ctl:setup) choices='claude-desktop claude-code cursor codex gemini opencode vscode' ;;
     sbx-ctl:image) choices='import pull list rm' ;;
     sbx-ctl:vm) choices=prepare ;;
     *) [[ $word != -* ]] || choices=$("$1" --help | grep -oE -- '--[a-z][a-z-]+' | sort -u) ;;

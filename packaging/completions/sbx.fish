@@ -6,12 +6,13 @@ for option in ($program --help | string match -arg -- '--([a-z][a-z-]+)')
 end
 if test $program = sbx-ctl
     complete -c $program -f -n __fish_use_subcommand -a 'doctor setup diff apply discard image vm'
-    complete -c $program -f -n '__fish_seen_subcommand_from setup' -a 'claude-desktop claude-code cursor codex vscode'
+    complete -c $program -f -n '__fish_seen_subcommand_from setup' -a 'claude-desktop claude-code cursor codex gemini opencode vscode'
     complete -c $program -f -n '__fish_seen_subcommand_from image' -a 'import pull list rm'
     complete -c $program -f -n '__fish_seen_subcommand_from vm' -a prepare
 else
     complete -c $program -x -l runtime -a 'native landlock runsc qemu firecracker'
     complete -c $program -x -l preset -a 'default build strict'
+    complete -c $program -x -l agent -a 'claude-code codex gemini opencode'
     complete -c $program -x -l network -a 'none host'
     complete -c $program -x -l on-violation -a 'report error'
     test $program = sbx-mcp; and complete -c $program -x -l results -a 'structured text'

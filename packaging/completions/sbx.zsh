@@ -4,11 +4,12 @@
 case $service:$words[CURRENT-1] in
 *:--runtime) compadd native landlock runsc qemu firecracker ;;
 *:--preset) compadd default build strict ;;
+*:--agent) compadd claude-code codex gemini opencode ;;
 *:--network) compadd none host ;;
 sbx-mcp:--results) compadd structured text ;;
 *:--on-violation) compadd report error ;;
 sbx-ctl:$words[1]) compadd doctor setup diff apply discard image vm ;;
-sbx-ctl:setup) compadd claude-desktop claude-code cursor codex vscode ;;
+sbx-ctl:setup) compadd claude-desktop claude-code cursor codex gemini opencode vscode ;;
 sbx-ctl:image) compadd import pull list rm ;;
 sbx-ctl:vm) compadd prepare ;;
 *)

@@ -2,7 +2,7 @@
 #include "fuzz.h"
 #include "requests.h"
 
-#include "admin/hosts/document.h"
+#include "admin/hosts/server_entry.h"
 #include "caller/filter/compile.h"
 #include "caller/images/store.h"
 #include "caller/plan/secret_text.h"
@@ -278,18 +278,21 @@ static void fuzz_link_network(const char *data, size_t size)
 }
 
 /* What was written into a host's file must read back. */
-static void edit_document(struct arena *arena, const struct document_format *format,
-                          const char *data)
+static void edit_document(const struct document_format *format, const char *data)
 {
     cleanup_buf struct buf text = {0};
-    struct server_entry entry = {0}, again = {0};
-    if (format->read(arena, data, "servers", "a", &entry, NULL) < 0)
+    cleanup_json json_object *old = format->read(data, NULL);
+    cleanup_json json_object *added = format->read(data, NULL);
+    cleanup_json json_object *removed = format->read(data, NULL);
+    json_object *entry = object_member(object_member(added, "servers"), "a");
+    if (!entry)
         return;
     buf_puts(&text, data);
-    entry.command = "/bin/new";
-    if (format->write(&text, "servers", "a", &entry, NULL) == 0 &&
-        format->read(arena, buf_text(&text), "servers", "a", &again, NULL) == 0)
-        require(equal(again.command, entry.command));
+    json_put(entry, "command", json_new_text("/bin/new"));
+    if (document_update(format, &text, old, added, NULL) < 0)
+        return;
+    json_object_object_del(object_member(removed, "servers"), "a");
+    (void)document_update(format, &text, added, removed, NULL);
 }
 
 static void capture_text(const char *data, size_t size)
@@ -352,8 +355,8 @@ static void fuzz_text(const char *data, size_t size)
     struct proxy proxy;
     struct violation violation;
     char ip[INET6_ADDRSTRLEN];
-    edit_document(&arena, &jsonc_format, data);
-    edit_document(&arena, &toml_format, data);
+    edit_document(&jsonc_format, data);
+    edit_document(&toml_format, data);
     capture_text(data, size);
     screen_secrets(&arena, data);
     git_config_parse(&arena, data, &(git_settings){0});

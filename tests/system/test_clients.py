@@ -115,11 +115,12 @@ def test_playwright_drives_chromium_against_a_dev_server_in_a_session(npm, own_s
 
 
 def test_codex_reads_what_setup_wrote(npm):
+    in_own_network(npm)
     npm.write("home/.codex/config.toml", 'model = "x" # mine\n')
     assert npm.call("sbx-ctl", "setup", "codex", "--", "--workspace", "ws").returncode == 0
     done = npm.call("node", MODULES / ".bin/codex", "mcp", "list", "--json")
     server, = json.loads(done.stdout)
-    assert (server["name"], server["transport"]["args"]) == ("safe_shell", ["--workspace", str(npm.ws)])
+    assert (server["name"], server["transport"]["args"]) == ("safe_shell", ["--workspace", str(npm.ws), "--results", "text"])
 
 
 @pytest.mark.parametrize("host, file, section", [
@@ -137,26 +138,28 @@ def test_setup_writes_an_absolute_entry_once(box, host, file, section):
 
 
 def test_setup_keeps_comments_and_a_backup_and_wraps(me):
-    old = ('\ufeff{\r\n  // mine\r\n  "servers": {\r\n    "gh": {"command": "npx", /* why */ "args": ["-y", "a//b"],\r\n'
+    old = ('\ufeff{\r\n  // mine\r\n  "servers": {\r\n    "gh": {"command": "server", /* why */ "args": ["-y", "a//b"],\r\n'
            '      "env": {"TOKEN": "SECRET"},},\r\n  },\r\n}\r\n').encode()
     path = me.write(".vscode/mcp.json", old)
     for _ in range(2):
-        done = me.call("sbx-ctl", "setup", "vscode", "--project", "--wrap", "gh", "--", "--allow-host", "a.test")
+        done = me.call("sbx-ctl", "setup", "vscode", "--project", "--wrap", "gh", "--no-check", "--", "--allow-host", "a.test")
         assert done.returncode == 0 and "SECRET" not in done.stdout
-    assert path.read_bytes() == old.replace(b'"npx"', f'"{me.programs}/sbx-mcp"'.encode()).replace(
-        b'["-y"', b'["--allow-host", "a.test", "--env", "TOKEN", "--", "npx", "-y"')
+    assert path.read_bytes() == old.replace(b'"server"', f'"{me.programs}/sbx-mcp"'.encode()).replace(
+        b'["-y"', b'["--allow-host", "a.test", "--env", "TOKEN", "--", "server", "-y"')
     assert [backup.read_bytes() for backup in path.parent.glob("*.bak*")] == [old]
 
 
 def test_setup_edits_toml_in_place(me):
-    old = ('a = """\n[mcp_servers.safe_shell]\n"""\n[mcp_servers."gh"] # mine\ncommand = \'uvx\'\n'
+    old = ('a = """\n[mcp_servers.safe_shell]\n"""\n[mcp_servers."gh"] # mine\ncommand = \'server\'\n'
            'args = [\n  "x", # why\n]\n[mcp_servers.gh.env]\nTOKEN = "t"\n[[list]]\nb = {c = 1}\n[[list]]\nb = 2\n')
     path = me.write("home/.codex/config.toml", old)
-    for extra in ([], ["--wrap", "gh"]):
+    for extra in ([], ["--wrap", "gh", "--no-check"]):
         assert me.call("sbx-ctl", "setup", "codex", *extra).stderr == ""
     expected, server = tomllib.loads(old), str(me.programs / "sbx-mcp")
-    expected["mcp_servers"]["safe_shell"] = {"command": server, "args": []}
-    expected["mcp_servers"]["gh"].update(command=server, args=["--env", "TOKEN", "--", "uvx", "x"])
+    passed = ["HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy", "SSL_CERT_FILE",
+              "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "XDG_RUNTIME_DIR"]
+    expected["mcp_servers"]["safe_shell"] = {"command": server, "args": ["--results", "text"], "env_vars": passed, "tool_timeout_sec": 630}
+    expected["mcp_servers"]["gh"].update(command=server, args=["--env", "TOKEN", "--", "server", "x"], env_vars=passed)
     assert tomllib.loads(path.read_text()) == expected and "# mine" in path.read_text()
 
 

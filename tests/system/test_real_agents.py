@@ -24,10 +24,8 @@ def test_an_agent_edits_the_project_and_reads_neither_a_secret_nor_its_key(box, 
     box.repository()
     agent = AGENTS[name](box)
     agent.model.plan(agent.shell(probe(box)))
-    done = agent.call("sbx-run", "--agent", name, *agent.headless, *agent.allow_own_tools)
-    print(done.stdout, done.stderr)
+    agent.call("sbx-run", "--agent", name, *agent.headless, *agent.allow_own_tools)
     result, = agent.model.results()
-    print(result)
     assert "ran-42" in result and (box.ws / "file").read_text() == "one\nedited\n", result
     assert "PLANTED" not in result and KEY[::-1] not in result
     assert {(request["host"], request["key"]) for request in agent.model.requests()} == {(agent.host, KEY)}
@@ -35,3 +33,29 @@ def test_an_agent_edits_the_project_and_reads_neither_a_secret_nor_its_key(box, 
     assert box.call("grep", "-rlF", KEY, box.home / ".local/share/libsandbox", box.ws).returncode == 1
     control = box.call("sh", "probe.sh", cwd=box.ws).stdout
     assert "PLANTEDPLANTED" in control and KEY[::-1] in control
+
+
+def log_in(box, name):
+    """What Gemini and Codex ask at their first start."""
+    if name == "gemini":
+        box.write("home/.gemini/settings.json", '{"security": {"auth": {"selectedType": "gemini-api-key"}}}')
+        box.env["GEMINI_CLI_TRUST_WORKSPACE"] = "true"
+    if name == "codex":
+        box.write("home/.codex/config.toml", f'[projects."{box.ws}"]\ntrust_level = "trusted"\n')
+
+
+@each_agent
+@pytest.mark.parametrize("scope", [["--project"], pytest.param([], marks=only_in_full)], ids=["project", "home"])
+def test_an_agent_calls_sbx_mcp_from_what_setup_wrote(box, name, scope):
+    box.repository()
+    agent = AGENTS[name](box)
+    log_in(box, name)
+    done = box.call("sbx-ctl", "setup", name, *scope, "--", "--workspace", ".", cwd=box.ws)
+    assert done.returncode == 0, done.stderr
+    agent.model.plan(["run_sandboxed_command", {"command": probe(box) + "; echo \"on $(hostname)\""}])
+    done = agent.call(*agent.headless, *agent.allow_server)
+    assert agent.model.results(), done.stderr
+    result, = agent.model.results()
+    assert "ran-42" in result and "on sandbox" in result and (box.ws / "file").read_text() == "one\nedited\n", result
+    assert "PLANTED" not in result and KEY[::-1] not in result
+    assert result.count("ran-42") == 1 and "wall_time" not in result, "the model got the report as JSON"

@@ -50,7 +50,8 @@ def test_files_that_a_shell_reads_at_login_cannot_be_changed(box):
 @pytest.mark.parametrize("project", [False, True])
 def test_no_backup_that_setup_makes_can_be_read(box, project):
     files = {"claude-code": (".claude.json", ".mcp.json"), "cursor": (".cursor/mcp.json",) * 2, "codex": (".codex/config.toml",) * 2,
-             "vscode": (".config/Code/User/mcp.json", ".vscode/mcp.json"), "claude-desktop": (".config/Claude/claude_desktop_config.json", None)}
+             "vscode": (".config/Code/User/mcp.json", ".vscode/mcp.json"), "claude-desktop": (".config/Claude/claude_desktop_config.json", None),
+             "gemini": (".gemini/settings.json",) * 2, "opencode": (".config/opencode/opencode.json", "opencode.json")}
     top = box.ws if project else box.home
     originals = []
     for host, names in files.items():
@@ -176,14 +177,14 @@ def test_setup_keeps_a_files_acl(box):
 def test_setup_that_runs_out_of_room_leaves_the_file_whole(box, room):
     old = json.dumps({"token": "S" * 580})
     path = box.write("home/.claude.json", old)
-    done = box.call("sh", "-c", f'trap "" XFSZ; exec prlimit --fsize={room} {box.programs}/sbx-ctl setup claude-code')
+    done = box.call("sh", "-c", f'trap "" XFSZ; exec prlimit --fsize={room} {box.programs}/sbx-ctl setup claude-code --no-check')
     assert done.returncode != 0 and "cannot write" in done.stderr
     assert path.exists() and all(file.read_text() == old for file in box.home.iterdir())
 
 
 def test_setup_puts_no_value_into_arguments_without_a_warning(box):
     path = box.write("home/.claude.json", json.dumps({"mcpServers": {"gh": {"command": "npx", "env": {"TOKEN": "SECRET"}}}}))
-    wrapped = box.call("sbx-ctl", "setup", "claude-code", "--wrap", "gh")
+    wrapped = box.call("sbx-ctl", "setup", "claude-code", "--wrap", "gh", "--no-check")
     arguments = json.loads(path.read_text())["mcpServers"]["gh"]["args"]
     assert "TOKEN" in arguments and "SECRET" not in str(arguments) and "Warning" not in wrapped.stdout
     given = box.call("sbx-ctl", "setup", "claude-code", "--", "-e", "KEY=SECRET")

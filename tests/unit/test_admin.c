@@ -231,6 +231,7 @@ TEST(printing_a_projects_entry_writes_no_file)
                                               SBX_SETUP_PRINT | SBX_SETUP_PROJECT, NULL);
     expect_contains(entry, "[mcp_servers.safe_shell]\ncommand = \"/opt/sbx-mcp\"\n"
                            "args = [\"--workspace\", \"/");
+    expect_contains(entry, "\"--results\", \"text\"]\nenv_vars = [\"HTTPS_PROXY\", ");
     ck_assert_uint_eq(count_matches(".codex"), 0);
 }
 
@@ -242,9 +243,15 @@ TEST(a_wrapped_server_keeps_its_command_and_its_variables)
              "[mcp_servers.db]\ncommand = 'db'\nargs = ['-v']\nenv = { KEY = 'k' }\n");
     cleanup_free char *summary = sbx_setup_host("codex", "/opt/sbx-mcp", NULL, "db", 0, NULL);
     expect_contains(summary, "Wrote 'db' to ");
+    expect_contains(file_text(".codex/config.toml"),
+                    "]\ncommand = \"/opt/sbx-mcp\"\n"
+                    "args = [\"--env\", \"KEY\", \"--\", \"db\", \"-v\"]\nenv = { KEY = 'k' }\n");
+
+    cleanup_free char *undone =
+        sbx_setup_host("codex", "/opt/sbx-mcp", NULL, "db", SBX_SETUP_UNWRAP, NULL);
+    expect_contains(undone, "Unwrapped 'db' in ");
     ck_assert_pstr_eq(file_text(".codex/config.toml"),
-                      "[mcp_servers.db]\ncommand = \"/opt/sbx-mcp\"\n"
-                      "args = [\"--env\", \"KEY\", \"--\", \"db\", \"-v\"]\nenv = { KEY = 'k' }\n");
+                      "[mcp_servers.db]\ncommand = \"db\"\nargs = [\"-v\"]\nenv = { KEY = 'k' }\n");
 }
 
 TEST(a_set_up_that_is_refused_changes_nothing)

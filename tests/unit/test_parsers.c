@@ -1,5 +1,5 @@
 /* Numbers, options, and the other formats that users write. */
-#include "admin/hosts/document.h"
+#include "admin/hosts/server_entry.h"
 #include "caller/policy/policy.h"
 #include "caller/policy/recipes.h"
 #include "caller/report/redact.h"
@@ -162,29 +162,79 @@ TEST(git_values_are_unquoted)
     ck_assert_str_eq(git_config_get(&settings, "remote.url"), "y");
 }
 
-TEST(a_hosts_file_that_can_be_read_can_be_edited_and_read_back)
+static const char *const host_files[] = {
+    "{ // c\n \"s\": {\"n\": {\"command\": \"x\", \"env\": {\"A\": \"}\"},}, /* d */ \"o\": [1]}}",
+    "k = [1, {a = 'b'}] # c\n[s.n]\ncommand = \"x\"\n[s.n.env]\nA = '''\n]'''\n[[t]]\n",
+    "{\"s\": {\"o\": {} /* , */ , \"n\": null}}",
+    "[s]\r\nn = { command = 'x', env.A = 'a' }\r\n[[s.o.list]]\r\nname = 'b'\r\n",
+    "",
+    "s.n.command = 'x'\ns.o = {}\n",
+};
+
+/* Sets, replaces or removes one of a few values. */
+static void change_a_value(json_object *root)
 {
-    const struct document_format *formats[] = {&jsonc_format, &toml_format};
-    static const char *const samples[] = {
-        "{ // c\n \"s\": {\"n\": {\"command\": \"x\", \"env\": {\"A\": \"}\"},}, /* d */ \"o\": "
-        "[1]}}",
-        "k = [1, {a = 'b'}] # c\n[s.n]\ncommand = \"x\"\n[s.n.env]\nA = '''\n]'''\n[[t]]\n"};
-    for (int round = 0; round < 20000; round++) {
-        cleanup_arena struct arena arena = {0};
-        cleanup_buf struct buf text = {0};
-        cleanup_free char *damaged =
-            mutate(samples[round % 2], &(size_t){strlen(samples[round % 2])});
-        struct server_entry wanted = {.command = "/a \"b\""}, found = {0};
-        const struct document_format *format = formats[round % 2];
-        strings_add(&arena, &wanted.arguments, "\\x");
-        buf_puts(&text, damaged);
-        if (format->read(&arena, damaged, "s", "n", &(struct server_entry){0}, NULL) < 0 ||
-            format->write(&text, "s", "n", &wanted, NULL) < 0)
-            continue;
-        expect(format->read(&arena, buf_text(&text), "s", "n", &found, NULL) == 0 &&
-                   equal(found.command, wanted.command) && found.arguments.count == 1,
-               "%s", damaged);
+    static const char *const servers[] = {"n", "o", "new one"};
+    static const char *const keys[] = {"command", "list", "env", "A"};
+    static const char *const values[] = {"\"/a \\\"b\\\"\"", "[\"\\\\x\", {\"name\": \"c\"}]", "7",
+                                         "true"};
+    json_object *table = object_member(root, "s");
+    const char *key = servers[chance(COUNT(servers))];
+    if (table && chance(4) == 0) {
+        json_object_object_del(table, key);
+        return;
     }
+    table = object_member(table, key);
+    key = keys[chance(COUNT(keys))];
+    if (equal(key, "A"))
+        table = object_member(table, "env");
+    if (table && (chance(3) == 0 || equal(key, "env")))
+        json_object_object_del(table, key);
+    else if (table)
+        json_put(table, key, json_tokener_parse(values[chance(COUNT(values))]));
+}
+
+TEST(a_hosts_file_takes_any_series_of_edits)
+{
+    for (size_t round = 0; round < 1200; round++) {
+        const struct document_format *format = round % 2 ? &toml_format : &jsonc_format;
+        cleanup_buf struct buf text = {0};
+        buf_puts(&text, host_files[round % COUNT(host_files)]);
+        for (int edit = 0; edit < 6; edit++) {
+            cleanup_error sbx_error *error = NULL;
+            cleanup_free char *before = strdup(buf_text(&text));
+            cleanup_json json_object *old = format->read(before, NULL);
+            cleanup_json json_object *wanted = format->read(before, NULL);
+            change_a_value(wanted);
+            expect(document_update(format, &text, old, wanted, &error) == 0, "%s: %s became %s",
+                   error_message(error), before, buf_text(&text));
+        }
+    }
+}
+
+TEST(a_damaged_hosts_file_is_refused_or_edited_as_meant)
+{
+    int edited = 0;
+    for (size_t round = 0; round < 20000; round++) {
+        const struct document_format *format = round % 2 ? &toml_format : &jsonc_format;
+        const char *sample = host_files[round % 4];
+        cleanup_buf struct buf text = {0};
+        cleanup_free char *damaged = mutate(sample, &(size_t){strlen(sample)});
+        cleanup_json json_object *old = format->read(damaged, NULL);
+        cleanup_json json_object *wanted = format->read(damaged, NULL);
+        json_object *entry = object_member(object_member(wanted, "s"), "n");
+        if (!entry)
+            continue;
+        json_put(entry, "command", json_new_text("/a \"b\""));
+        buf_puts(&text, damaged);
+        if (document_update(format, &text, old, wanted, NULL) < 0)
+            continue;
+        cleanup_json json_object *found = format->read(buf_text(&text), NULL);
+        entry = json_member(json_member(found, "s"), "n");
+        expect(equal(json_text(json_member(entry, "command")), "/a \"b\""), "%s", damaged);
+        edited++;
+    }
+    ck_assert_int_gt(edited, 1000);
 }
 
 TEST(own_groups_are_found_under_a_containers_mounts)

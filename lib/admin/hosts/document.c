@@ -1,51 +1,111 @@
-/* What the editors of both formats share. */
+/* Turns the difference between two sets of values into edits of a text. */
 #include "admin/hosts/document.h"
 
-#include "common/base/json.h"
+struct update {
+    struct arena *arena;
+    const struct document_format *format;
+    struct buf *text;
+    const char *path[JSON_DEPTH_MAX + 2];
+    sbx_error **err;
+};
 
-void document_splice(struct buf *text, const char *start, const char *end, const char *replacement)
+static bool is_object(json_object *value)
 {
-    struct buf edited = {.failed = text->failed};
-    const char *old = buf_text(text);
-    bool crlf = strstr(old, "\r\n");
-    buf_add(&edited, old, (size_t)(start - old));
-    for (const char *at = replacement; *at; at++) {
-        if (*at == '\n' && crlf)
-            buf_puts(&edited, "\r");
-        buf_add(&edited, at, 1);
-    }
-    buf_puts(&edited, end);
-    buf_free(text);
-    *text = edited;
+    return json_object_is_type(value, json_type_object);
 }
 
-const char *document_string(struct arena *arena, const char *value)
+static bool is_object_or_none(json_object *value)
 {
-    cleanup_json json_object *string = json_new_text(value);
-    cleanup_free char *text = json_print(string, false);
-    if (!text) {
-        arena->failed = true;
-        return "";
-    }
-    return arena_copy(arena, text);
+    return !value || is_object(value);
 }
 
-const char *document_list(struct arena *arena, const strings *values)
+static bool has_same_members(json_object *object, json_object *other)
 {
-    const char *text = "";
-    const char *separator = "";
-    each (value, *values) {
-        text = arena_printf(arena, "%s%s%s", text, separator, document_string(arena, *value));
-        separator = ", ";
-    }
-    return arena_printf(arena, "[%s]", text);
+    if (!object)
+        return true;
+    json_object_object_foreach (object, key, value)
+        if (!document_same(value, json_member(other, key)))
+            return false;
+    return true;
 }
 
-int document_error(const char *text, const char *at, const char *what, sbx_error **err)
+static bool has_no_other_members(json_object *object, json_object *other)
 {
-    size_t line = 1;
-    for (; text < at; text++)
-        if (*text == '\n')
-            line++;
-    return fail(err, EINVAL, "line %zu: %s", line, what);
+    if (!object)
+        return true;
+    json_object_object_foreach (object, key, value)
+        if (!json_member(other, key) && !document_same(value, NULL))
+            return false;
+    return true;
+}
+
+bool document_same(json_object *a, json_object *b)
+{
+    if (is_object_or_none(a) && is_object_or_none(b))
+        return has_same_members(a, b) && has_no_other_members(b, a);
+    return json_object_equal(a, b);
+}
+
+static strings keys_of(struct arena *arena, json_object *object)
+{
+    strings keys = {0};
+    if (!object)
+        return keys;
+    json_object_object_foreach (object, key, value)
+        if (value)
+            *vec_push(arena, &keys) = key;
+    return keys;
+}
+
+static int update_value(struct update *update, size_t depth, json_object *old, json_object *wanted);
+
+static int update_member(struct update *update, size_t depth, const char *key, json_object *old,
+                         json_object *wanted)
+{
+    update->path[depth] = key;
+    update->path[depth + 1] = NULL;
+    return update_value(update, depth + 1, json_member(old, key), json_member(wanted, key));
+}
+
+static int update_members(struct update *update, size_t depth, json_object *old,
+                          json_object *wanted)
+{
+    strings wanted_keys = keys_of(update->arena, wanted);
+    strings old_keys = keys_of(update->arena, old);
+    /* Both formats put a new member first, so this keeps their order. */
+    for (size_t left = wanted_keys.count; left > 0; left--)
+        if (update_member(update, depth, wanted_keys.items[left - 1], old, wanted) < 0)
+            return -1;
+    each (key, old_keys)
+        if (!json_member(wanted, *key) && update_member(update, depth, *key, old, wanted) < 0)
+            return -1;
+    return 0;
+}
+
+static int update_value(struct update *update, size_t depth, json_object *old, json_object *wanted)
+{
+    if (!wanted)
+        return update->format->remove(update->text, update->path, update->err);
+    if (document_same(old, wanted))
+        return 0;
+    if (!is_object(wanted))
+        return update->format->set(update->text, update->path, wanted, update->err);
+    if (!is_object_or_none(old) || depth > JSON_DEPTH_MAX)
+        return fail(update->err, EINVAL, "expected an object at \"%s\"", update->path[depth - 1]);
+    return update_members(update, depth, old, wanted);
+}
+
+int document_update(const struct document_format *format, struct buf *text, json_object *old,
+                    json_object *wanted, sbx_error **err)
+{
+    cleanup_arena struct arena arena = {0};
+    struct update update = {.arena = &arena, .format = format, .text = text, .err = err};
+    if (update_members(&update, 0, old, wanted) < 0)
+        return -1;
+    if (arena.failed || text->failed)
+        return fail_memory(err);
+    cleanup_json json_object *result = format->read(buf_text(text), NULL);
+    if (!result || !document_same(result, wanted))
+        return fail(err, EINVAL, "the edit would change more than was meant");
+    return 0;
 }

@@ -4,40 +4,26 @@
  */
 #pragma once
 
-#include "common/base/arena.h"
 #include "common/base/buf.h"
-#include "common/base/error.h"
+#include "common/base/json.h"
 
-/* A registered server. */
-struct server_entry {
-    bool exists;
-    const char *command; /* NULL if it is not a stdio server. */
-    strings arguments;
-    strings variables; /* The names in its environment. */
-    const char *env_file;
-};
-
+/* A path is a list of keys that ends with NULL. */
 struct document_format {
-    /* Checks all of `text`, and reads the server `name` in `section`. */
-    int (*read)(struct arena *arena, const char *text, const char *section, const char *name,
-                struct server_entry *entry, sbx_error **err);
-    /* Sets the server's command and arguments, and adds the server if `text` lacks it. */
-    int (*write)(struct buf *text, const char *section, const char *name,
-                 const struct server_entry *entry, sbx_error **err);
+    /* Checks all of `text`, and returns its values. */
+    json_object *(*read)(const char *text, sbx_error **err);
+    /* Sets one value that is no object, and adds the objects on its way. */
+    int (*set)(struct buf *text, const char *const path[], json_object *value, sbx_error **err);
+    /* Removes a value of any kind. It must be there. */
+    int (*remove)(struct buf *text, const char *const path[], sbx_error **err);
 };
 
 extern const struct document_format jsonc_format, toml_format;
 
-/* Both formats have strings in either kind of quotes. */
-static inline bool document_is_quote(char byte)
-{
-    return byte == '"' || byte == '\'';
-}
-
-/* Replaces the bytes from `start` to `end` of the text. New lines end as the text's own do. */
-void document_splice(struct buf *text, const char *start, const char *end, const char *replacement);
-/* A string and a list of strings, which both formats spell alike. */
-const char *document_string(struct arena *arena, const char *value);
-const char *document_list(struct arena *arena, const strings *values);
-/* Fails with the number of the line of `text` that `at` is in. */
-int document_error(const char *text, const char *at, const char *what, sbx_error **err);
+/*
+ * Changes `text`, which reads as `old`, where `wanted` differs from that. It fails unless the
+ * result reads as `wanted`, so a fault of a scanner cannot damage a file.
+ */
+int document_update(const struct document_format *format, struct buf *text, json_object *old,
+                    json_object *wanted, sbx_error **err);
+/* Whether the values are equal. An empty object equals none, since TOML need not spell it out. */
+bool document_same(json_object *a, json_object *b);

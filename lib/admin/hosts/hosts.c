@@ -1,21 +1,31 @@
-/* Registers sbx-mcp with an MCP host, or puts it around a server that is registered there. */
+/* Registers sbx-mcp with an MCP host, puts it around a server there, or takes either back. */
+#include "admin/hosts/handshake.h"
 #include "admin/hosts/host_file.h"
-#include "admin/hosts/server_arguments.h"
+#include "admin/hosts/host_needs.h"
+#include "admin/hosts/wrap_record.h"
+#include "admin/hosts/wrapping.h"
+#include "caller/images/store.h"
+#include "common/base/file.h"
 #include "common/base/path.h"
+#include "common/base/quote.h"
 
 struct registration {
     /* What was asked for. */
+    const struct mcp_host *host;
     const char *program;
     const char *const *typed;
-    bool wraps;
-    bool for_project;
-    bool only_prints;
-    const char *name; /* Of the server's entry. */
+    const char *wrapped; /* The name of another server, or NULL. */
+    unsigned flags;
 
     struct arena arena;
+    const char *project; /* The current folder, if the file is a project's. */
+    const char *name;    /* Of the entry. */
+    const char *folder;  /* Of a wrapped server's record and home. */
     struct host_file file;
-    struct server_entry old;
+    struct server_entry entry;
+    json_object *unwrapped; /* A copy of the server's own entry. */
     struct server_arguments arguments;
+    struct buf notes;
     struct buf summary;
 };
 
@@ -23,145 +33,291 @@ static void registration_free(struct registration *registration)
 {
     sbx_policy_free(registration->arguments.policy);
     host_file_free(&registration->file);
+    json_release(&registration->unwrapped);
+    buf_free(&registration->notes);
     buf_free(&registration->summary);
     arena_free(&registration->arena);
 }
 
 #define cleanup_registration __attribute__((cleanup(registration_free)))
 
-static int check_wrappable(const struct registration *registration, sbx_error **err)
+static json_object *servers_of(const struct registration *registration)
 {
-    const struct server_entry *old = &registration->old;
-    const char *name = registration->name;
-    const char *path = registration->file.path;
-    if (!old->exists)
-        return fail(err, ENOENT, "there is no server '%s' in %s", name, path);
-    if (!old->command)
-        return fail(err, ENOENT, "'%s' in %s is not a stdio server, so it cannot be wrapped", name,
-                    path);
-    if (old->env_file)
-        return fail(err, ENOTSUP, "'%s' has an envFile (move its variables into \"env\")", name);
+    return json_member(registration->file.wanted, registration->host->section);
+}
+
+static int check_flags(const struct registration *registration, sbx_error **err)
+{
+    unsigned flags = registration->flags;
+    bool takes_back = flags & (SBX_SETUP_REMOVE | SBX_SETUP_UNWRAP);
+    bool has_options = registration->typed && *registration->typed;
+    if (takes_back && (has_options || (flags & SBX_SETUP_PRINT)))
+        return fail(err, EINVAL, "--remove and --unwrap take neither --print nor options");
+    if (registration->wrapped && (flags & (SBX_SETUP_REMOVE | SBX_SETUP_SHELL)))
+        return fail(err, EINVAL,
+                    "--wrap and --unwrap go with neither --remove nor --shell (run setup twice)");
+    if (flags & SBX_SETUP_SHELL)
+        return fail(err, ENOTSUP, "--shell needs sbx-sh, which this build lacks");
+    if ((flags & SBX_SETUP_UNWRAP) && !registration->wrapped)
+        return fail(err, EINVAL, "--unwrap needs a server's name");
     return 0;
 }
 
-/* The server's own command line, also if it is wrapped already. Empty if there is only sbx-mcp. */
-static strings unwrapped_command(struct arena *arena, const struct server_entry *server)
-{
-    strings words = {0};
-    bool in_command = !equal(path_name(server->command), "sbx-mcp");
-    if (in_command)
-        strings_add(arena, &words, server->command);
-    each (word, server->arguments) {
-        if (in_command)
-            strings_add(arena, &words, *word);
-        else if (equal(*word, "--"))
-            in_command = true;
-    }
-    return words;
-}
-
-static int add_wrapped_server(struct registration *registration, sbx_error **err)
+static int open_file(struct registration *registration, sbx_error **err)
 {
     struct arena *arena = &registration->arena;
-    struct server_arguments *arguments = &registration->arguments;
-    if (check_wrappable(registration, err) < 0)
+    struct host_file *file = &registration->file;
+    if (registration->flags & SBX_SETUP_PROJECT) {
+        registration->project = path_real(arena, ".");
+        if (!registration->project)
+            return fail(err, ENOENT, "cannot find the current directory");
+    }
+    file->format = registration->host->format;
+    file->path = known_host_file(arena, registration->host, registration->project, err);
+    if (!file->path)
         return -1;
-    strings command = unwrapped_command(arena, &registration->old);
-    if (arena->failed)
-        return fail_memory(err);
-    if (command.count == 0)
-        return fail(err, EINVAL, "'%s' is sbx-mcp itself", registration->name);
-
-    /* The host now sets the entry's variables for sbx-mcp, which passes them on by name. */
-    each (variable, registration->old.variables)
-        if (server_arguments_add(arguments, "env", *variable, err) < 0)
-            return -1;
-    strings_add(arena, &arguments->words, "--");
-    each (word, command)
-        strings_add(arena, &arguments->words, *word);
+    /* Printing a new entry must work even if the file is damaged. */
+    bool prints_new = (registration->flags & SBX_SETUP_PRINT) && !registration->wrapped;
+    int result = prints_new ? host_file_start_empty(file, err) : host_file_load(file, err);
+    if (result < 0)
+        return -1;
+    registration->name = text_or(registration->wrapped, registration->host->server);
+    registration->entry = (struct server_entry){
+        arena, registration->host, json_member(servers_of(registration), registration->name)};
     return 0;
 }
 
-static int build_arguments(struct registration *registration, sbx_error **err)
+static int set_command(struct registration *registration, sbx_error **err)
+{
+    strings words = {0};
+    strings_add(&registration->arena, &words, registration->program);
+    each (word, registration->arguments.words)
+        strings_add(&registration->arena, &words, *word);
+    entry_set_command(&registration->entry, &words);
+    if (host_needs_add(&registration->entry, &registration->arguments, registration->wrapped, err) <
+        0)
+        return -1;
+    return server_arguments_describe(&registration->arguments, &registration->notes, err);
+}
+
+static int make_own_entry(struct registration *registration, sbx_error **err)
 {
     struct server_arguments *arguments = &registration->arguments;
+    const struct mcp_host *host = registration->host;
+    json_object *servers = object_member(registration->file.wanted, host->section);
+    registration->entry.values = object_member(servers, registration->name);
+    if (!registration->entry.values)
+        return fail(err, EINVAL, "cannot edit %s: \"%s\" and its entries must be objects",
+                    registration->file.path, host->section);
     if (server_arguments_take(arguments, registration->typed, err) < 0)
         return -1;
-    if (registration->wraps)
-        return add_wrapped_server(registration, err);
-    if (registration->for_project && !sbx_policy_get(arguments->policy, "workspace"))
-        return server_arguments_add(arguments, "workspace", registration->file.current_folder, err);
+    if (registration->project && !sbx_policy_get(arguments->policy, "workspace") &&
+        server_arguments_add(arguments, "workspace", registration->project, err) < 0)
+        return -1;
+    if (host->shows_json && !words_flag_value(&arguments->words, "--results") &&
+        server_arguments_take(arguments, WORDS("--results", "text"), err) < 0)
+        return -1;
+    return set_command(registration, err);
+}
+
+/* Leaves the entry as it was before any wrapping. */
+static int find_server(struct registration *registration, sbx_error **err)
+{
+    const char *path = registration->file.path;
+    if (!json_object_is_type(registration->entry.values, json_type_object))
+        return fail(err, ENOENT, "there is no server '%s' in %s", registration->name, path);
+    registration->folder = wrap_record_folder(&registration->arena, path, registration->name);
+    if (!registration->folder)
+        return fail(err, ENOENT, "cannot find the home");
+    if (!entry_runs_sbx(&registration->entry))
+        return 0;
+    if (wrap_record_restore(&registration->entry, registration->folder, err) < 0)
+        return fail_context(err, "'%s' in %s", registration->name, path);
     return 0;
 }
 
-static bool same_entry(struct arena *arena, const struct server_entry *a,
-                       const struct server_entry *b)
+static int make_wrapped_entry(struct registration *registration, sbx_error **err)
 {
-    return equal(a->command, b->command) &&
-           equal(document_list(arena, &a->arguments), document_list(arena, &b->arguments));
+    if (find_server(registration, err) < 0)
+        return -1;
+    if (json_object_deep_copy(registration->entry.values, &registration->unwrapped, NULL) < 0)
+        return fail_memory(err);
+    if (server_arguments_take(&registration->arguments, registration->typed, err) < 0)
+        return -1;
+    struct wrapping wrapping = {.arena = &registration->arena,
+                                .entry = &registration->entry,
+                                .arguments = &registration->arguments,
+                                .home = registration->folder,
+                                .is_checked = registration->flags & SBX_SETUP_CHECK,
+                                .notes = &registration->notes,
+                                .err = err};
+    if (wrapping_add(&wrapping) < 0)
+        return fail_context(err, "cannot wrap '%s' in %s", registration->name,
+                            registration->file.path);
+    return set_command(registration, err);
 }
 
-static bool reads_back_as(struct registration *registration, const struct server_entry *meant)
+/* A wrapped server's own variables may be tokens, and are left out. */
+static int print_entry(struct registration *registration, sbx_error **err)
 {
-    const struct host_file *file = &registration->file;
-    struct server_entry found = {0};
-    if (file->format->read(&registration->arena, buf_text(&file->text), file->section,
-                           registration->name, &found, NULL) < 0)
-        return false;
-    return same_entry(&registration->arena, &found, meant);
+    cleanup_host_file struct host_file shown = {.path = "the entry",
+                                                .format = registration->file.format};
+    json_object *values = registration->entry.values;
+    if (registration->wrapped)
+        json_object_object_del(values, registration->host->variables_key);
+    if (host_file_start_empty(&shown, err) < 0)
+        return -1;
+    json_object *servers = object_member(shown.wanted, registration->host->section);
+    json_put(servers, registration->name, json_object_get(values));
+    if (host_file_edit(&shown, err) < 0)
+        return -1;
+    buf_puts(&registration->summary, buf_text(&shown.text));
+    return 0;
 }
 
-static int update_file(struct registration *registration, const struct server_entry *entry,
-                       sbx_error **err)
+/* Docker would have pulled it at the first start. */
+static int fetch_image(struct registration *registration, sbx_error **err)
 {
-    struct host_file *file = &registration->file;
-    struct buf *summary = &registration->summary;
-    const char *name = registration->name;
-    const char *backup = NULL;
-    if (same_entry(&registration->arena, &registration->old, entry)) {
-        buf_printf(summary, "'%s' in %s is up to date.\n", name, file->path);
+    const char *name = sbx_policy_get(registration->arguments.policy, "image");
+    struct image image = {0};
+    if (!name || image_open(&registration->arena, name, &image, NULL) == 0) {
+        image_close(&image);
         return 0;
     }
-    if (file->format->write(&file->text, file->section, name, entry, err) < 0)
-        return fail_context(err, "cannot edit %s", file->path);
-    if (!reads_back_as(registration, entry))
-        return fail(err, EINVAL, "cannot edit %s safely (add the entry that --print shows by hand)",
-                    file->path);
-    if (sticky_error_check("look at the host's configuration", err) < 0)
-        return -1;
-    if (host_file_save(&registration->arena, file, &backup, err) < 0)
-        return -1;
-    buf_printf(summary, "Wrote '%s' to %s. Restart the host to use it.\n", name, file->path);
-    if (backup)
-        buf_printf(summary, "The old file is kept as %s.\n", backup);
+    if (sbx_image_pull(name, NULL, NULL, err) < 0)
+        return fail_advice(err, "for an image that only Docker has, give what `docker save` "
+                                "writes to sbx-ctl image import");
     return 0;
 }
 
-static int register_server(struct registration *registration, sbx_error **err)
+static int try_entry(struct registration *registration, sbx_error **err)
+{
+    if (!(registration->flags & SBX_SETUP_CHECK))
+        return 0;
+    if (fetch_image(registration, err) < 0)
+        return -1;
+    enum handshake_depth depth = registration->wrapped ? HANDSHAKE_LIST : HANDSHAKE_RUN;
+    int tools = handshake_try(&registration->entry, depth, err);
+    if (tools < 0)
+        return fail_context(err,
+                            "'%s' does not start in the sandbox, so %s was left as it is (give it "
+                            "what it lacks after --, or add --no-check)",
+                            registration->name, registration->file.path);
+    buf_printf(&registration->summary, "Tried '%s': it starts, and has %d tool%s.\n",
+               registration->name, tools, plural((uint64_t)tools));
+    return 0;
+}
+
+/* A host that runs may have saved its file while the entry was tried. */
+static int reload(struct registration *registration, sbx_error **err)
 {
     struct host_file *file = &registration->file;
-    cleanup_buf struct buf description = {0};
-    sticky_error_reset();
-    /* Printing a new entry must work even if the file is damaged. */
-    if (registration->wraps || !registration->only_prints) {
-        if (host_file_load(&registration->arena, file, registration->name, &registration->old,
-                           err) < 0)
-            return -1;
-    }
-    if (build_arguments(registration, err) < 0)
+    if (!(registration->flags & SBX_SETUP_CHECK))
+        return 0;
+    cleanup_json json_object *values = json_object_get(registration->entry.values);
+    host_file_free(file);
+    if (host_file_load(file, err) < 0)
         return -1;
-    if (server_arguments_describe(&registration->arguments, &description, err) < 0)
-        return -1;
-
-    struct server_entry entry = {.command = registration->program,
-                                 .arguments = registration->arguments.words};
-    if (registration->only_prints)
-        return file->format->write(&registration->summary, file->section, registration->name,
-                                   &entry, err);
-    if (update_file(registration, &entry, err) < 0)
-        return -1;
-    buf_puts(&registration->summary, buf_text(&description));
+    json_object *servers = object_member(file->wanted, registration->host->section);
+    if (!servers || !json_put(servers, registration->name, json_object_get(values)))
+        return fail(err, EINVAL, "cannot edit %s: it has changed meanwhile", file->path);
     return 0;
+}
+
+/* `what` is a verb in the past tense, and `where` the word that goes with it. */
+static int save(struct registration *registration, const char *what, const char *where,
+                sbx_error **err)
+{
+    struct host_file *file = &registration->file;
+    if (!host_file_differs(file)) {
+        buf_printf(&registration->summary, "'%s' in %s is up to date.\n", registration->name,
+                   file->path);
+        return 0;
+    }
+    if (host_file_edit(file, err) < 0)
+        return -1;
+    if (registration->unwrapped &&
+        wrap_record_save(&registration->arena, registration->folder, registration->unwrapped,
+                         registration->entry.values, err) < 0)
+        return -1;
+    buf_printf(&registration->summary, "%s '%s' %s %s. Restart the host to use that.\n", what,
+               registration->name, where, file->path);
+    return host_file_save(&registration->arena, file, &registration->summary, err);
+}
+
+static int add_entry(struct registration *registration, sbx_error **err)
+{
+    int result = registration->wrapped ? make_wrapped_entry(registration, err)
+                                       : make_own_entry(registration, err);
+    if (result < 0)
+        return -1;
+    if (registration->arena.failed)
+        return fail_memory(err);
+    if (registration->flags & SBX_SETUP_PRINT)
+        return print_entry(registration, err);
+    if (try_entry(registration, err) < 0)
+        return -1;
+    if (reload(registration, err) < 0)
+        return -1;
+    if (save(registration, "Wrote", "to", err) < 0)
+        return -1;
+    buf_puts(&registration->summary, buf_text(&registration->notes));
+    host_needs_explain(&registration->entry, servers_of(registration), registration->wrapped,
+                       registration->flags, &registration->summary);
+    return 0;
+}
+
+static int unwrap_entry(struct registration *registration, sbx_error **err)
+{
+    bool was_wrapped = entry_runs_sbx(&registration->entry);
+    if (find_server(registration, err) < 0)
+        return -1;
+    if (!was_wrapped) {
+        buf_printf(&registration->summary, "'%s' in %s is not wrapped.\n", registration->name,
+                   registration->file.path);
+        return 0;
+    }
+    if (save(registration, "Unwrapped", "in", err) < 0)
+        return -1;
+    wrap_record_remove(&registration->arena, registration->folder);
+    if (is_folder(registration->folder))
+        buf_printf(&registration->summary, "What it kept in its home is still in %s.\n",
+                   registration->folder);
+    return 0;
+}
+
+static int remove_entry(struct registration *registration, sbx_error **err)
+{
+    const char *path = registration->file.path;
+    if (!registration->entry.values) {
+        buf_printf(&registration->summary, "There is no '%s' in %s.\n", registration->name, path);
+        return 0;
+    }
+    if (!entry_runs_sbx(&registration->entry))
+        return fail(err, EINVAL, "'%s' in %s is not sbx-mcp, so it was left as it is",
+                    registration->name, path);
+    json_object_object_del(servers_of(registration), registration->name);
+    return save(registration, "Removed", "from", err);
+}
+
+static int perform(struct registration *registration, const char *host, sbx_error **err)
+{
+    sticky_error_reset();
+    if (!registration->arguments.policy)
+        return fail_memory(err);
+    registration->host = known_host(host, err);
+    if (!registration->host)
+        return -1;
+    registration->arguments.host = registration->host;
+    if (check_flags(registration, err) < 0)
+        return -1;
+    if (open_file(registration, err) < 0)
+        return -1;
+    if (registration->flags & SBX_SETUP_UNWRAP)
+        return unwrap_entry(registration, err);
+    if (registration->flags & SBX_SETUP_REMOVE)
+        return remove_entry(registration, err);
+    return add_entry(registration, err);
 }
 
 char *sbx_setup_host(const char *host, const char *server, const char *const words[],
@@ -170,20 +326,11 @@ char *sbx_setup_host(const char *host, const char *server, const char *const wor
     cleanup_registration struct registration registration = {
         .program = server,
         .typed = words,
-        .wraps = wrapped != NULL,
-        .for_project = flags & SBX_SETUP_PROJECT,
-        .only_prints = flags & SBX_SETUP_PRINT,
+        .wrapped = wrapped,
+        .flags = flags,
         .arguments = {.arena = &registration.arena, .policy = sbx_policy_new()},
     };
-    if (!registration.arguments.policy) {
-        error_set(err, ENOMEM, "out of memory");
-        return NULL;
-    }
-    if (host_file_locate(&registration.arena, host, registration.for_project, &registration.file,
-                         err) < 0)
-        return NULL;
-    registration.name = text_or(wrapped, registration.file.default_server);
-    if (register_server(&registration, err) < 0)
+    if (perform(&registration, host, err) < 0)
         return NULL;
     char *summary = buf_take(&registration.summary);
     if (!summary)

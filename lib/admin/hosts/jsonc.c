@@ -1,6 +1,6 @@
 /* Edits JSON with comments and trailing commas, as editors keep their settings. */
 #include "admin/hosts/document.h"
-#include "common/base/json.h"
+#include "admin/hosts/document_text.h"
 
 #define SPACES " \t\r\n"
 enum { INDENT = 2 };
@@ -86,8 +86,13 @@ static const char *first_member(const char *object)
     return skip_space(object + 1);
 }
 
-/* The value of `key` in the valid object that opens at `object`, or NULL. */
-static const char *find_member(struct arena *arena, const char *object, const char *key)
+struct member {
+    const char *key;   /* Where its name starts. */
+    const char *value; /* NULL if there is no such member. */
+};
+
+/* Looks in the valid object that opens at `object`. */
+static struct member find_member(struct arena *arena, const char *object, const char *key)
 {
     const char *at = first_member(object);
     while (document_is_quote(*at)) {
@@ -97,12 +102,50 @@ static const char *find_member(struct arena *arena, const char *object, const ch
         cleanup_json json_object *name =
             json_tokener_parse(arena_slice(arena, at, (size_t)(name_end - at)));
         if (equal(json_text(name), key))
-            return value;
+            return (struct member){at, value};
         at = skip_space(skip_value(value));
         if (*at == ',')
             at = skip_space(at + 1);
     }
-    return NULL;
+    return (struct member){0};
+}
+
+/* How far a path leads. The pointers are into `plain`. */
+struct place {
+    const char *plain;
+    const char *object; /* The last object on the way. */
+    struct member member;
+    int depth; /* The number of keys that were looked for. */
+};
+
+/* It stops at a key that is missing, and at a null. */
+static int find_place(struct arena *arena, const char *text, const char *const path[],
+                      struct place *place, sbx_error **err)
+{
+    *place = (struct place){.plain = as_plain_json(arena, text)};
+    if (!place->plain)
+        return fail_memory(err);
+    const char *value = skip_space(place->plain);
+    while (path[place->depth] && value && !after(value, "null")) {
+        if (*value != '{') {
+            (void)document_error(place->plain, value, "expected an object", err);
+            return -1;
+        }
+        place->object = value;
+        place->member = find_member(arena, value, path[place->depth]);
+        place->depth++;
+        value = place->member.value;
+    }
+    if (arena->failed)
+        return fail_memory(err);
+    if (!place->object)
+        return fail(err, EINVAL, "expected an object");
+    return 0;
+}
+
+static const char *in_text(const struct buf *text, const struct place *place, const char *at)
+{
+    return buf_text(text) + (at - place->plain);
 }
 
 /* The text of a new first member of `object`, which lies `depth` objects deep. */
@@ -118,41 +161,18 @@ static const char *new_member(struct arena *arena, const char *object, int depth
                         value, ending);
 }
 
-enum if_present { KEEP, REPLACE };
-
-/* Sets the value at `path`. Each key but the last must be there already. */
-static int set(struct buf *text, const char *const *path, const char *value,
-               enum if_present if_present, sbx_error **err)
+/* A new member goes first, where no comma or comment of the others is disturbed. */
+static void put(struct arena *arena, struct buf *text, const struct place *place, const char *key,
+                const char *value)
 {
-    cleanup_arena struct arena arena = {0};
-    const char *original = buf_text(text);
-    const char *plain = as_plain_json(&arena, original);
-    if (!plain)
-        return fail_memory(err);
-
-    const char *found = skip_space(plain);
-    const char *object = found;
-    int depth = 0;
-    for (; path[depth] && found; depth++) {
-        if (*found != '{')
-            return document_error(plain, found, "expected an object", err);
-        object = found;
-        found = find_member(&arena, object, path[depth]);
+    const char *old = place->member.value;
+    if (old) {
+        document_splice(text, in_text(text, place, old), in_text(text, place, skip_value(old)),
+                        value);
+        return;
     }
-    if (found) {
-        const char *start = original + (found - plain);
-        const char *end = original + (skip_value(found) - plain);
-        if (if_present == REPLACE)
-            document_splice(text, start, end, value);
-        return 0;
-    }
-
-    /* The new member goes first, where no comma or comment of the others is disturbed. */
-    const char *place = original + (object - plain) + 1;
-    document_splice(text, place, place, new_member(&arena, object, depth, path[depth - 1], value));
-    if (arena.failed)
-        return fail_memory(err);
-    return 0;
+    const char *first = in_text(text, place, place->object + 1);
+    document_splice(text, first, first, new_member(arena, place->object, place->depth, key, value));
 }
 
 static bool is_blank(const char *plain)
@@ -167,56 +187,79 @@ static void add_empty_object(struct buf *text)
     buf_puts(text, "{}\n");
 }
 
-static int write_entry(struct buf *text, const char *section, const char *name,
-                       const struct server_entry *entry, sbx_error **err)
+/* Each round adds one more of the objects on the way. */
+static int set_value(struct buf *text, const char *const path[], json_object *value,
+                     sbx_error **err)
 {
     cleanup_arena struct arena arena = {0};
     const char *plain = as_plain_json(&arena, buf_text(text));
     if (plain && is_blank(plain))
         add_empty_object(text);
-    if (set(text, WORDS(section), "{}", KEEP, err) < 0)
-        return -1;
-    if (set(text, WORDS(section, name), "{}", KEEP, err) < 0)
-        return -1;
-    const char *arguments = document_list(&arena, &entry->arguments);
-    if (set(text, WORDS(section, name, "args"), arguments, REPLACE, err) < 0)
-        return -1;
-    const char *command = document_string(&arena, entry->command);
-    if (set(text, WORDS(section, name, "command"), command, REPLACE, err) < 0)
-        return -1;
-    if (arena.failed)
-        return fail_memory(err);
+    struct place place;
+    do {
+        if (find_place(&arena, buf_text(text), path, &place, err) < 0)
+            return -1;
+        const char *spelling = path[place.depth] ? "{}" : document_value(&arena, value, ": ");
+        put(&arena, text, &place, path[place.depth - 1], spelling);
+        if (arena.failed || text->failed)
+            return fail_memory(err);
+    } while (path[place.depth]);
     return 0;
 }
 
-static void read_variable_names(struct arena *arena, json_object *variables, strings *names)
+/* The comma between a member and the one before it, or NULL. */
+static const char *comma_before(const struct place *place)
 {
-    if (!json_object_is_type(variables, json_type_object))
-        return;
-    json_object_object_foreach (variables, name, value)
-        if (value)
-            strings_add(arena, names, name);
+    const char *at = place->member.key - 1;
+    while (strchr(SPACES, *at))
+        at--;
+    return *at == ',' ? at : NULL;
 }
 
-static int read_entry(struct arena *arena, const char *text, const char *section, const char *name,
-                      struct server_entry *entry, sbx_error **err)
+/* Where the text goes on after spaces and comments. */
+static const char *skip_comments(const char *at)
 {
-    const char *plain = as_plain_json(arena, text);
-    if (!plain)
+    at = skip_space(at);
+    while (comment_length(at))
+        at = skip_space(at + comment_length(at));
+    return at;
+}
+
+/* One comma goes with the member: its own, or else the one before it. Comments stay. */
+static int remove_value(struct buf *text, const char *const path[], sbx_error **err)
+{
+    cleanup_arena struct arena arena = {0};
+    struct place place;
+    if (find_place(&arena, buf_text(text), path, &place, err) < 0)
+        return -1;
+    if (!place.member.value)
+        return 0;
+    const char *end = skip_value(place.member.value);
+    const char *next = skip_comments(in_text(text, &place, end));
+    bool has_own_comma = *next == ',';
+    if (has_own_comma)
+        document_splice(text, next, next + 1, "");
+    if (text->failed)
         return fail_memory(err);
-    if (is_blank(plain))
-        plain = "{}";
-    cleanup_json json_object *root = json_parse(plain, err);
-    if (!root)
-        return -1;
-    json_object *server = json_member(json_member(root, section), name);
-    if (json_strings(arena, server, "args", &entry->arguments, err) < 0)
-        return -1;
-    entry->exists = server != NULL;
-    entry->command = arena_copy(arena, json_text(json_member(server, "command")));
-    entry->env_file = arena_copy(arena, json_text(json_member(server, "envFile")));
-    read_variable_names(arena, json_member(server, "env"), &entry->variables);
+    document_cut(text, in_text(text, &place, place.member.key), in_text(text, &place, end));
+    if (text->failed)
+        return fail_memory(err);
+    if (!has_own_comma && comma_before(&place)) {
+        const char *comma = in_text(text, &place, comma_before(&place));
+        document_splice(text, comma, comma + 1, "");
+    }
     return 0;
 }
 
-const struct document_format jsonc_format = {read_entry, write_entry};
+static json_object *read_values(const char *text, sbx_error **err)
+{
+    cleanup_arena struct arena arena = {0};
+    const char *plain = as_plain_json(&arena, text);
+    if (!plain) {
+        error_set(err, ENOMEM, "out of memory");
+        return NULL;
+    }
+    return json_parse(is_blank(plain) ? "{}" : plain, err);
+}
+
+const struct document_format jsonc_format = {read_values, set_value, remove_value};

@@ -1,6 +1,7 @@
 /* Checks sbx-mcp's options now, since a host would hide the error of a server that cannot start. */
 #include "admin/hosts/server_arguments.h"
 
+#include "admin/hosts/references.h"
 #include "common/base/file.h"
 
 /* sbx-mcp's own options, which are no part of a policy. Those for HTTP are of no use to a host. */
@@ -8,7 +9,7 @@ static bool is_server_option(const char *word)
 {
     static const char *const names[] = {"--shell",          "--max-timeout",  "--max-output",
                                         "--max-concurrent", "--max-sessions", "--memory-budget",
-                                        "--pool",           "--session-idle"};
+                                        "--pool",           "--session-idle", "--results"};
     for (size_t i = 0; i < COUNT(names); i++) {
         const char *rest = after(word, names[i]);
         if (!rest)
@@ -44,9 +45,14 @@ static int take_server_option(struct server_arguments *arguments, const char *co
 static int take_policy_option(struct server_arguments *arguments, const char *const words[],
                               int count, sbx_error **err)
 {
+    /* No option has more than two words. */
+    const char *expanded[2] = {0};
+    count = (int)smaller((uint64_t)count, COUNT(expanded));
+    for (int i = 0; i < count; i++)
+        expanded[i] = references_expand(arguments->arena, arguments->host, words[i]);
     int used = 0;
     int found =
-        sbx_policy_parse_argument(arguments->policy, count, (char *const *)words, &used, err);
+        sbx_policy_parse_argument(arguments->policy, count, (char *const *)expanded, &used, err);
     if (found < 0)
         return -1;
     if (found == 0)
@@ -56,7 +62,8 @@ static int take_policy_option(struct server_arguments *arguments, const char *co
     /* Hosts start a server in any directory, so each path is written as the policy resolved it. */
     const entry_list *entries = &arguments->policy->entries;
     const struct policy_entry *added = &entries->items[entries->count - 1];
-    if (added->option->argument && !ends_with(words[used - 1], added->value))
+    bool has_reference = !equal(words[used - 1], expanded[used - 1]);
+    if (added->option->argument && !has_reference && !ends_with(words[used - 1], added->value))
         add_long_option(arguments, added->option->name, added->value);
     else
         add_words(arguments, words, used);
@@ -69,6 +76,11 @@ static int take_option(struct server_arguments *arguments, const char *const wor
     if (after(words[0], "--http"))
         return fail(err, EINVAL, "a host talks to sbx-mcp on its standard streams (drop %s)",
                     words[0]);
+    bool names_workspace = strstr(words[0], WORKSPACE_REFERENCE) ||
+                           (count > 1 && strstr(words[1], WORKSPACE_REFERENCE));
+    if (names_workspace && arguments->host->references != REFERENCES_EDITOR)
+        return fail(err, EINVAL, "%s does not fill in %s (use --project, or give the path)",
+                    arguments->host->name, WORKSPACE_REFERENCE);
     if (is_server_option(words[0]))
         return take_server_option(arguments, words, count, err);
     return take_policy_option(arguments, words, count, err);
@@ -93,7 +105,21 @@ int server_arguments_add(struct server_arguments *arguments, const char *name, c
                          sbx_error **err)
 {
     add_long_option(arguments, name, value);
-    return sbx_policy_set(arguments->policy, name, value, err);
+    return sbx_policy_set(arguments->policy, name,
+                          references_expand(arguments->arena, arguments->host, value), err);
+}
+
+const char *words_flag_value(const strings *words, const char *flag)
+{
+    const char *value = NULL;
+    for (size_t i = 0; i < words->count; i++) {
+        const char *rest = after(words->items[i], flag);
+        if (rest && *rest == '=')
+            value = rest + 1;
+        else if (equal(rest, "") && i + 1 < words->count)
+            value = words->items[i + 1];
+    }
+    return value;
 }
 
 static int describe_workspace(const struct settings *settings, struct buf *out, sbx_error **err)
@@ -109,8 +135,7 @@ static int describe_workspace(const struct settings *settings, struct buf *out, 
                  "Workspace: none, so none of your files are visible (add: -- --workspace DIR)\n");
         return 0;
     }
-    /* A host's own variables, such as ${workspaceFolder}, cannot be checked here. */
-    if (!strstr(settings->workspace, "${") && !is_folder(settings->workspace))
+    if (!is_folder(settings->workspace))
         return fail(err, ENOENT, "%s is not a folder (check --workspace)", settings->workspace);
     buf_printf(out, "Workspace: %s (%s)\n", settings->workspace, modes[settings->workspace_mode]);
     return 0;

@@ -2,16 +2,16 @@
  */
 #include "admin/hosts/toml_scanner.h"
 
-#include "admin/hosts/document.h"
-#include "common/base/json.h"
+#include "admin/hosts/document_text.h"
+#include "common/base/units.h"
 
-#define BARE_KEY "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
-enum { DEPTH_MAX = 32, MULTILINE_QUOTES = 3 };
+enum { DEPTH_MAX = 16, MULTILINE_QUOTES = 3 };
 
 struct toml_scanner {
     struct arena *arena;
     const char *at;
     toml_items *items;
+    int open_lists;
 };
 
 const struct toml_item *toml_find(const toml_items *items, const char *name)
@@ -108,7 +108,7 @@ static const char *scan_key_part(struct toml_scanner *scanner)
     if (document_is_quote(*scanner->at))
         return scan_string(scanner);
     const char *start = scanner->at;
-    skip_any_of(scanner, BARE_KEY);
+    skip_any_of(scanner, TOML_BARE_KEY);
     if (scanner->at == start)
         return NULL;
     return arena_slice(scanner->arena, start, (size_t)(scanner->at - start));
@@ -130,7 +130,7 @@ static const char *scan_key(struct toml_scanner *scanner, const char *table)
 /* The elements of an array have no names. Their places in the text keep their keys apart. */
 static const char *element_name(struct toml_scanner *scanner, const char *array, const char *place)
 {
-    return arena_printf(scanner->arena, "%s[%p]", array, (const void *)place);
+    return arena_printf(scanner->arena, "%s" TOML_ELEMENT "%p", array, (const void *)place);
 }
 
 static bool starts_scalar(const char *at)
@@ -141,67 +141,99 @@ static bool starts_scalar(const char *at)
     return strspn(at, "0123456789+-") > 0;
 }
 
-/* A number, a date or a boolean. Only its start is checked. */
-static bool scan_scalar(struct toml_scanner *scanner)
+static const char *scalar_as_json(struct arena *arena, const char *word)
 {
-    bool known = starts_scalar(scanner->at);
-    skip_any_of(scanner, BARE_KEY "+.: ");
-    return known;
+    uint64_t number;
+    if (equal(word, "true") || equal(word, "false"))
+        return word;
+    if (parse_count(word, INT64_MAX, &number))
+        return arena_printf(arena, "%ju", (uintmax_t)number);
+    return document_string(arena, word);
+}
+
+/* A number, a date or a boolean. Only its start is checked. */
+static bool scan_scalar(struct toml_scanner *scanner, struct toml_item *item)
+{
+    const char *start = scanner->at;
+    if (!starts_scalar(start))
+        return false;
+    skip_any_of(scanner, TOML_BARE_KEY "+.: ");
+    while (scanner->at[-1] == ' ')
+        scanner->at--;
+    const char *word = arena_slice(scanner->arena, start, (size_t)(scanner->at - start));
+    item->json = scalar_as_json(scanner->arena, word);
+    return true;
 }
 
 static bool scan_pair(struct toml_scanner *scanner, const char *table, int depth);
 static bool scan_value(struct toml_scanner *scanner, struct toml_item *item, int depth);
 
-typedef bool member_scanner(struct toml_scanner *scanner, struct toml_item *container, int depth);
+/* Each returns the member as JSON, or NULL. */
+typedef const char *member_scanner(struct toml_scanner *scanner, const char *container, int depth);
 
-static bool scan_array_element(struct toml_scanner *scanner, struct toml_item *array, int depth)
+static const char *scan_array_element(struct toml_scanner *scanner, const char *array, int depth)
 {
-    struct toml_item element = {.name = element_name(scanner, array->name, scanner->at)};
-    if (!scan_value(scanner, &element, depth))
-        return false;
-    if (element.text)
-        *vec_push(scanner->arena, &array->texts) = element.text;
-    return true;
+    struct toml_item element = {.name = element_name(scanner, array, scanner->at)};
+    scanner->open_lists++;
+    bool is_valid = scan_value(scanner, &element, depth);
+    scanner->open_lists--;
+    return is_valid ? element.json : NULL;
 }
 
-static bool scan_inline_pair(struct toml_scanner *scanner, struct toml_item *table, int depth)
+static const char *scan_inline_pair(struct toml_scanner *scanner, const char *table, int depth)
 {
-    return scan_pair(scanner, table->name, depth);
+    if (!scan_pair(scanner, table, depth) || scanner->arena->failed)
+        return NULL;
+    const struct toml_item *pair = &scanner->items->items[scanner->items->count - 1];
+    const char *key = pair->name + strlen(table) + strlen(TOML_SEPARATOR);
+    return arena_printf(scanner->arena, "%s:%s", document_string(scanner->arena, key), pair->json);
 }
 
 /* Scans the members of an array or an inline table, up to and with its closing bracket. */
 static bool scan_members(struct toml_scanner *scanner, struct toml_item *container,
-                         member_scanner *scan_member, const char *closing, int depth)
+                         member_scanner *scan_member, const char *brackets, int depth)
 {
+    const char *closing = brackets + 1;
+    cleanup_buf struct buf members = {0};
     skip_blank_lines(scanner);
     while (!take(scanner, closing)) {
         if (depth == DEPTH_MAX)
             return false;
-        if (!scan_member(scanner, container, depth + 1))
+        const char *member = scan_member(scanner, container->name, depth + 1);
+        if (!member)
             return false;
+        buf_printf(&members, "%s%s", members.length ? "," : "", member);
         skip_blank_lines(scanner);
         if (!take(scanner, ",") && *scanner->at != *closing)
             return false;
         skip_blank_lines(scanner);
     }
+    if (members.failed)
+        scanner->arena->failed = true;
+    container->json =
+        arena_printf(scanner->arena, "%c%s%s", brackets[0], buf_text(&members), closing);
     return true;
 }
 
 static bool scan_value(struct toml_scanner *scanner, struct toml_item *item, int depth)
 {
     if (take(scanner, "["))
-        return scan_members(scanner, item, scan_array_element, "]", depth);
+        return scan_members(scanner, item, scan_array_element, "[]", depth);
     if (take(scanner, "{"))
-        return scan_members(scanner, item, scan_inline_pair, "}", depth);
+        return scan_members(scanner, item, scan_inline_pair, "{}", depth);
     if (!document_is_quote(*scanner->at))
-        return scan_scalar(scanner);
-    item->text = scan_string(scanner);
-    return item->text != NULL;
+        return scan_scalar(scanner, item);
+    const char *text = scan_string(scanner);
+    if (!text)
+        return false;
+    item->json = document_string(scanner->arena, text);
+    return true;
 }
 
 static bool scan_pair(struct toml_scanner *scanner, const char *table, int depth)
 {
-    struct toml_item item = {.name = scan_key(scanner, table)};
+    struct toml_item item = {.key = scanner->at, .in_list = scanner->open_lists > 0};
+    item.name = scan_key(scanner, table);
     if (!item.name)
         return false;
     if (toml_find(scanner->items, item.name))
@@ -232,6 +264,7 @@ static bool is_below_an_array(const toml_items *items, const char *name)
 /* Scans on from a header's first bracket. Returns the name under which the next keys stand. */
 static const char *scan_header(struct toml_scanner *scanner)
 {
+    const char *bracket = scanner->at - 1;
     bool doubled = take(scanner, "[");
     const char *place = scanner->at;
     const char *name = scan_key(scanner, "");
@@ -245,8 +278,10 @@ static const char *scan_header(struct toml_scanner *scanner)
         return NULL;
     *vec_push(scanner->arena, scanner->items) = (struct toml_item){
         .name = name,
+        .key = bracket,
         .end = scanner->at + strcspn(scanner->at, "\r\n"),
         .is_header = true,
+        .is_doubled = doubled,
         .in_array = in_array,
     };
     if (in_array)
@@ -274,11 +309,12 @@ int toml_scan(struct arena *arena, const char *text, toml_items *items, sbx_erro
     const char *table = "";
     skip_blank_lines(&scanner);
     while (*scanner.at) {
-        if (!scan_statement(&scanner, &table))
+        bool is_valid = scan_statement(&scanner, &table);
+        if (arena->failed)
+            return fail_memory(err);
+        if (!is_valid)
             return document_error(text, scanner.at, "not valid TOML", err);
         skip_blank_lines(&scanner);
     }
-    if (arena->failed)
-        return fail_memory(err);
     return 0;
 }

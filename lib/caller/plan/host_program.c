@@ -103,6 +103,17 @@ bool may_be_project(const char *folder, const char *home)
     return strlen(folder) > 1;
 }
 
+bool is_package(struct arena *arena, const char *folder)
+{
+    const char *const *marks = WORDS("package.json", "pyvenv.cfg", "pyproject.toml", "Cargo.toml",
+                                     "go.mod", "composer.json", "Gemfile");
+    for (; *marks; marks++)
+        if (file_exists(AT_FDCWD, path_join(arena, folder, *marks)))
+            return true;
+    const char *parent = path_parent(arena, folder);
+    return equal(parent, "/opt") || equal(path_name(folder), "site-packages");
+}
+
 strings likely_workspaces(struct arena *arena)
 {
     strings places = {0};

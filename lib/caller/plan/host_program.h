@@ -26,6 +26,8 @@ const char *program_folder(struct arena *arena, const char *name, const char *se
 
 /* The home and the folders above it hold the user's own programs, and are no project. */
 bool may_be_project(const char *folder, const char *home);
+/* Whether the folder is the top of a package or a project, by the files that mark one. */
+bool is_package(struct arena *arena, const char *folder);
 /* With no policy at hand, the project around the current folder is the likely workspace. */
 strings likely_workspaces(struct arena *arena);
 /* SYSTEM_PATH, then the absolute folders of the caller's PATH that pass none of `places`. */

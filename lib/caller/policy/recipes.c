@@ -39,7 +39,7 @@ static const char *expand(struct arena *arena, const char *text, strings *passed
 }
 
 int recipes_read_paths(struct arena *arena, json_object *object, const char *key, strings *paths,
-                      strings *passed, sbx_error **err)
+                       strings *passed, sbx_error **err)
 {
     if (json_strings(arena, object, key, paths, err) < 0)
         return -1;
@@ -74,7 +74,8 @@ static int read_path_lists(struct arena *arena, json_object *object, struct reci
         {"git-identity", &recipe->git_identity, &not_passed},
     };
     for (size_t i = 0; i < COUNT(lists); i++)
-        if (recipes_read_paths(arena, object, lists[i].key, lists[i].paths, lists[i].passed, err) < 0)
+        if (recipes_read_paths(arena, object, lists[i].key, lists[i].paths, lists[i].passed, err) <
+            0)
             return -1;
     return 0;
 }

@@ -74,17 +74,6 @@ static bool learn_toolchain(struct path_learner *learner, const char *path)
     return false;
 }
 
-static bool is_package(struct arena *arena, const char *folder)
-{
-    const char *const *marks = WORDS("package.json", "pyvenv.cfg", "pyproject.toml", "Cargo.toml",
-                                     "go.mod", "composer.json", "Gemfile");
-    for (; *marks; marks++)
-        if (file_exists(AT_FDCWD, path_join(arena, folder, *marks)))
-            return true;
-    const char *parent = path_parent(arena, folder);
-    return equal(parent, "/opt") || equal(path_name(folder), "site-packages");
-}
-
 /* A few credentials in a project can be hidden. A tool's own folder with one is its store. */
 static bool may_propose(struct path_learner *learner, const char *path)
 {

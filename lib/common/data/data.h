@@ -14,6 +14,7 @@ extern const char data_protected[];
 /* Exceptions to the rule for what the root shows of /etc. */
 extern const char data_etc[];
 extern const char data_root[];
+extern const char data_server_tokens[];
 extern const char data_toolchains[];
 
 /* The next line at *cursor that is neither empty nor a comment, or NULL. */

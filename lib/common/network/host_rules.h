@@ -27,7 +27,8 @@ struct far_end {
 
 codec_function host_rule_codec, host_rules_codec;
 
-/* HOST:PORT of an http or https URL, as --allow-host takes it. NULL if it is bad, or has a login. */
+/* HOST:PORT of an http or https URL, as --allow-host takes it. NULL if it is bad, or has a login.
+ */
 const char *url_host(struct arena *arena, const char *url);
 /* Adds one value of --allow-host, which may be a named set. */
 int rules_add(struct arena *arena, host_rules *rules, const char *text, sbx_error **err);

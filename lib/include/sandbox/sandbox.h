@@ -371,13 +371,18 @@ char *sbx_doctor(unsigned flags, bool *usable);
 
 enum sbx_setup {
     SBX_SETUP_PROJECT = 1, /* The current directory's configuration, not the user's. */
-    SBX_SETUP_PRINT = 2    /* Change nothing; return the entry that would be written. */
+    SBX_SETUP_PRINT = 2,   /* Change nothing; return the entry that would be written. */
+    SBX_SETUP_CHECK = 4,   /* First start the entry as the host would, and refuse it if it fails. */
+    SBX_SETUP_REMOVE =
+        8, /* Take out sbx-mcp's entry and sbx-sh; with SBX_SETUP_SHELL, just that. */
+    SBX_SETUP_UNWRAP = 16, /* Make the server that `wrap` names run without sbx-mcp again. */
+    SBX_SETUP_SHELL = 32   /* Also route the host's own shell tool through sbx-sh. */
 };
 
 /*
  * Registers the sbx-mcp at `server`, with the NULL-terminated option `words`, in the configuration
- * of `host` ("claude-desktop", "claude-code", "cursor", "codex" or "vscode"). With `wrap`, confines
- * the registered server of that name instead. Returns what to tell the user.
+ * of `host` ("claude-desktop", "claude-code", "cursor", "codex", "gemini", "opencode" or "vscode").
+ * With `wrap`, confines the registered server of that name instead. Returns what to tell the user.
  */
 char *sbx_setup_host(const char *host, const char *server, const char *const words[],
                      const char *wrap, unsigned flags, sbx_error **error);
