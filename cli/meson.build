@@ -1,4 +1,4 @@
-# How the three programs are linked to the library.
+# How the programs are linked to the library.
 program_library = libsandbox_static_dep
 program_rpath = ''
 if get_option('shared_programs')
@@ -11,9 +11,19 @@ endif
 
 cli_program = {
   'include_directories': private_include,
-  'dependencies': program_library,
+  'link_with': common_code,
+  'dependencies': [program_library, system_libraries],
   'install': true,
   'install_rpath': program_rpath,
 }
-sbx_run = executable('sbx-run', 'sbx-run.c', kwargs: cli_program)
-sbx_ctl = executable('sbx-ctl', 'sbx-ctl.c', kwargs: cli_program)
+supervision = files('signals.c', 'supervise.c')
+sbx_run = executable('sbx-run', 'sbx-run.c', 'named_run.c', supervision, kwargs: cli_program)
+sbx_ctl = executable('sbx-ctl', 'sbx-ctl.c', 'ask_terminal.c', 'live_verbs.c', supervision, kwargs: cli_program)
+# It starts for every command of an agent, so it links no more than the way to a live sandbox.
+sbx_sh = executable(
+  'sbx-sh', 'sbx-sh.c', 'agent_files.c', 'signals.c',
+  include_directories: private_include,
+  link_with: common_code,
+  dependencies: json_c.partial_dependency(compile_args: true),
+  install: true,
+)

@@ -1,5 +1,6 @@
 /* sbx-ctl: the doctor, pending changes, images, VMs, and registration with MCP hosts. */
 #include "common/base/base.h"
+#include "live_verbs.h"
 
 #include <sandbox/sandbox.h>
 
@@ -24,6 +25,15 @@ static const char usage[] =
     "  apply DIR [--yes] [--force] take them; --yes also takes protected files, and --force\n"
     "                              overwrites what changed on the host, except commits\n"
     "  discard DIR                 drop them\n"
+    "  ps [--json]                 list your live sandboxes that have a name\n"
+    "  exec NAME [-t] [-w DIR] [-e NAME[=VALUE]]... COMMAND [ARG]...\n"
+    "                              run a command in one; -t gives it a terminal\n"
+    "  stop NAME...                end them\n"
+    "  ask                         answer the questions of --ask, as they come\n"
+    "  allow NAME [--save] OPTION...\n"
+    "                              give one more hosts, mounts or higher limits; --save also\n"
+    "                              writes them to its policy file\n"
+    "  deny NAME HOST              refuse its questions about a host\n"
     "  image import SOURCE NAME    store an OCI layout, `docker save` archive or root tarball\n"
     "  image pull REF              fetch an image from a registry, with skopeo\n"
     "  image list\n"
@@ -346,6 +356,8 @@ int main(int argc, char **argv)
 {
     /* A file past RLIMIT_FSIZE is then a failed write, which is reported and cleaned up. */
     signal(SIGXFSZ, SIG_IGN);
+    if (is_live_verb(argv + 1))
+        return perform_live_verb(argv + 1);
     if (asks_for_help(argc, argv))
         return exit_status(fputs(usage, stdout));
     if (argc < 2)

@@ -1,12 +1,13 @@
 /* sbx-run: runs one command in a sandbox. */
+#include "common/base/base.h"
+#include "named_run.h"
+#include "supervise.h"
+
 #include <sandbox/sandbox.h>
 
-#include <poll.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/signalfd.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -17,6 +18,7 @@ static const char usage[] =
 
 static const char more_usage[] =
     "      --print-policy                 print the options as a policy file, and exit\n"
+    "      --for-shell PID                as the last option: start the sandbox of sbx-sh\n"
     "      --help, --version\n\n"
     "Exit status: the command's own; 124 timed out; 125 sbx failed or refused;\n"
     "126 cannot execute; 127 not found; 128+N signal N (137 out of memory, 159 violation).\n";
@@ -48,86 +50,6 @@ static int print(const char *prefix, char *text, const char *suffix)
     return 0;
 }
 
-/* Under nohup SIGHUP is ignored, and then the command must not get it either. */
-static bool should_forward_hangup(void)
-{
-    struct sigaction action;
-    if (sigaction(SIGHUP, NULL, &action) < 0)
-        return false;
-    return action.sa_handler != SIG_IGN;
-}
-
-/* Blocks the signals that go to the command, and returns a signalfd for them. */
-static int catch_signals(void)
-{
-    static const int forwarded[] = {SIGINT,  SIGQUIT,  SIGTERM, SIGUSR1, SIGUSR2,
-                                    SIGALRM, SIGWINCH, SIGTSTP, SIGCONT};
-    sigset_t set;
-    sigemptyset(&set);
-    for (size_t i = 0; i < sizeof forwarded / sizeof *forwarded; i++)
-        sigaddset(&set, forwarded[i]);
-    if (should_forward_hangup())
-        sigaddset(&set, SIGHUP);
-    sigprocmask(SIG_BLOCK, &set, NULL);
-    return signalfd(-1, &set, SFD_CLOEXEC);
-}
-
-static void forward_signal(sbx_process *process, int signals)
-{
-    struct signalfd_siginfo info;
-    if (read(signals, &info, sizeof info) != sizeof info)
-        return;
-    if (info.ssi_signo != SIGTSTP) {
-        sbx_process_signal(process, (int)info.ssi_signo, NULL);
-        return;
-    }
-    /* The command leads its own session, where the kernel would discard SIGTSTP. */
-    sbx_process_signal(process, SIGSTOP, NULL);
-    raise(SIGSTOP);
-}
-
-/* The command has ended. If the reader of standard error is stuck, a signal must end sbx-run. */
-static void unblock_fatal_signals(void)
-{
-    sigset_t set;
-    sigemptyset(&set);
-    sigaddset(&set, SIGHUP);
-    sigaddset(&set, SIGINT);
-    sigaddset(&set, SIGTERM);
-    sigprocmask(SIG_UNBLOCK, &set, NULL);
-}
-
-static void print_notes(const sbx_report *report)
-{
-    if (!sbx_report_message(report) && !sbx_report_note(report, 0))
-        return;
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN);
-    unblock_fatal_signals();
-    if (sbx_report_message(report))
-        complain(sbx_report_message(report));
-    for (size_t i = 0; sbx_report_note(report, i); i++)
-        complain(sbx_report_note(report, i));
-}
-
-static int supervise(sbx_process *process, int signals)
-{
-    enum { PROCESS, SIGNALS, WATCHED };
-    struct pollfd watched[WATCHED] = {
-        [PROCESS] = {.fd = sbx_process_fd(process), .events = POLLIN},
-        [SIGNALS] = {.fd = signals, .events = POLLIN},
-    };
-    const sbx_report *report = sbx_process_step(process);
-    while (!report) {
-        int ready = poll(watched, WATCHED, -1);
-        if (ready > 0 && watched[SIGNALS].revents)
-            forward_signal(process, signals);
-        report = sbx_process_step(process);
-    }
-    print_notes(report);
-    return sbx_report_exit_code(report);
-}
-
 /* A container's first process is often `sleep` or a server, which never reaps an orphan. */
 static bool orphans_are_reaped(void)
 {
@@ -140,8 +62,11 @@ static int run(const sbx_policy *policy, char **argv)
 {
     sbx_error *error = NULL;
     bool has_own_command = sbx_policy_get(policy, "image") || sbx_policy_get(policy, "agent");
-    if (!*argv && !has_own_command)
+    bool detaches = equal(sbx_policy_get(policy, "detach"), "true");
+    if (!*argv && !has_own_command && !detaches)
         return complain("there is no command to run (try: sbx-run echo hello, or sbx-run --help)");
+    if (is_named_run(policy))
+        return run_named(policy, argv);
     sbx_command *command = sbx_command_new((const char *const *)argv);
     if (!command)
         return complain("out of memory");
@@ -150,7 +75,7 @@ static int run(const sbx_policy *policy, char **argv)
     if (!process)
         return complain_of(error);
     /* Before this point a signal simply ends sbx-run, and the sandbox ends with it. */
-    int status = supervise(process, catch_signals());
+    int status = supervise("sbx-run", process, NULL);
     /* Nothing inside runs any more, and the keeper takes the rest down by itself. */
     if (orphans_are_reaped())
         _Exit(status);
@@ -177,6 +102,8 @@ static int dispatch(sbx_policy *policy, int argc, char **argv)
             return print(usage, sbx_policy_help(), more_usage);
         if (strcmp(word, "--version") == 0)
             return print("sbx-run ", strdup(sbx_version()), "\n");
+        if (strcmp(word, "--for-shell") == 0)
+            return run_for_shell(policy, argv[index + 1]);
         if (strcmp(word, "--print-policy") == 0) {
             print_policy = true;
             index++;

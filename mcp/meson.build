@@ -12,6 +12,7 @@ mcp_sources = files(
   'revision.c',
   'rpc.c',
   'server.c',
+  'server_name.c',
   'server_rounds.c',
   'stderr_log.c',
   'stdio.c',

@@ -2,6 +2,7 @@
 #include "protocol.h"
 
 #include "calls/calls.h"
+#include "calls/elicitation.h"
 
 enum { CACHE_MILLISECONDS = 60000 };
 
@@ -38,6 +39,8 @@ static void initialize(struct mcp_server *server, struct request *request, json_
     request->peer->revision = agreed;
     request->peer->initialized = true;
     request->peer->stateless = false;
+    request->peer->can_ask =
+        agreed >= REV_2025_06_18 && client_can_ask(json_member(params, "capabilities"));
     request->revision = agreed;
 
     json_object *result = introduction(server);
@@ -83,6 +86,7 @@ static bool take_revision(struct request *request, const char *method, json_obje
         return false;
     }
     request->revision = (enum revision)revision;
+    request->can_ask = request->revision >= REV_2026_07_28 && client_can_ask(capabilities);
     if (equal(method, "server/discover"))
         request->revision = REV_2026_07_28;
     request->peer->stateless = !request->peer->initialized;
@@ -98,6 +102,8 @@ static void call_method(struct mcp_server *server, struct request *request, cons
         answer(request, must(json_object_new_object()));
     } else if (equal(method, "tools/list")) {
         answer(request, cacheable(tools_list(server, request->revision), request->revision));
+    } else if (equal(method, "tools/call") && json_member(params, "requestState")) {
+        elicitation_resume_call(server, request, params);
     } else if (equal(method, "tools/call")) {
         tools_call(server, request, params);
     } else {
@@ -162,7 +168,7 @@ static void take_message(struct mcp_server *server, struct peer *peer, json_obje
     const char *method = member_text(message, "method");
     json_object *params = json_member(message, "params");
     if (is_response(message)) {
-        /* The server sends no requests, so it expects no response. */
+        elicitation_take_response(server, message);
         answer_with(&request, NULL);
     } else if (!is_well_formed(message)) {
         request_refuse(&request, RPC_INVALID_REQUEST,

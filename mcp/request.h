@@ -11,6 +11,7 @@ struct peer {
     enum revision revision;         /* The revision of the requests that name none. */
     bool initialized;               /* It has agreed on `revision`. */
     bool stateless;                 /* It has named a revision in a request, with no handshake. */
+    bool can_ask;                   /* In its handshake, it offered to ask the person. */
     const void *owner;              /* It may use only the sessions and jobs of this owner. */
     char conversation[HANDLE_SIZE]; /* A request's id is unique within one conversation. */
     size_t open;                    /* The number of its requests that have no answer yet. */
@@ -30,6 +31,7 @@ struct request {
     enum revision revision;
     struct batch *batch; /* Or NULL. */
     bool text_only;      /* Its result gets no structuredContent. */
+    bool can_ask;        /* It is stateless, and its client offers to ask the person. */
     char ignored[64];    /* The names of arguments that it gave to a tool which takes none. */
 };
 

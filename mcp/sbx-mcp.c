@@ -96,20 +96,23 @@ static void raise_open_files_limit(void)
     setrlimit(RLIMIT_NOFILE, &files);
 }
 
-static int serve_wrapped(sbx_pool *pool, char **argv)
+static int serve_wrapped(sbx_live *live, char **argv)
 {
     struct line_writer client = {.fd = STDOUT_FILENO};
     struct wrapper wrapper;
-    wrapper_init(&wrapper, pool, argv, &client);
+    wrapper_init(&wrapper, sbx_live_pool(live), argv, &client);
+    wrapper.name.live = live;
     return stdio_serve(&wrapper_service, &wrapper, &client);
 }
 
-static int serve_commands(sbx_pool *pool, const sbx_policy *policy,
+static int serve_commands(sbx_live *live, const sbx_policy *policy,
                           const struct mcp_options *options)
 {
+    sbx_pool *pool = sbx_live_pool(live);
     struct mcp_server server = {
         .options = *options,
         .pool = pool,
+        .name.live = live,
         .stdio = {.out.fd = STDOUT_FILENO, .revision = NEWEST_HANDSHAKE},
         .sandboxes_max = sandboxes_that_fit(options, policy, pool),
     };
@@ -133,15 +136,16 @@ static int serve(const sbx_policy *policy, const struct mcp_options *options, ch
     if (!wrapped && setenv("TERM", "dumb", 1) < 0)
         return complain("out of memory");
     cleanup_api_error sbx_error *error = NULL;
-    sbx_pool *pool = sbx_pool_new(policy, &error);
-    if (!pool)
+    sbx_live *live = sbx_live_serve(policy, wrapped ? SBX_SERVE_LASTING : 0, &error);
+    if (!live)
         return complain(sbx_error_message(error));
+    const sbx_pool *pool = sbx_live_pool(live);
     raise_open_files_limit();
     if (sbx_pool_changes(pool))
         fprintf(stderr, "sbx-mcp: changes to the workspace are kept in %s\n",
                 sbx_pool_changes(pool));
-    int status = wrapped ? serve_wrapped(pool, wrapped) : serve_commands(pool, policy, options);
-    sbx_pool_free(pool);
+    int status = wrapped ? serve_wrapped(live, wrapped) : serve_commands(live, policy, options);
+    sbx_live_close(live);
     return status;
 }
 

@@ -4,7 +4,7 @@
 #include "common/base/worker.h"
 #include "mcp_options.h"
 #include "request.h"
-#include "transport.h"
+#include "server_name.h"
 
 /* Tasks that wait, with the oldest first. All zero is empty. */
 struct queue {
@@ -41,6 +41,8 @@ struct change_listing {
 struct mcp_server {
     struct mcp_options options;
     sbx_pool *pool;
+    struct server_name name;
+    struct elicitation *elicitations; /* The questions that the client has been given. */
     struct peer stdio;
     char replica[9];      /* Part of each handle, so that a server can tell another's handles. */
     size_t sandboxes_max; /* How many fit in memory. */

@@ -1,5 +1,6 @@
 /* One round of the server that runs commands. Nothing in it waits: slow work goes to a worker. */
 #include "calls/calls.h"
+#include "calls/elicitation.h"
 #include "protocol.h"
 
 /* A failure shows again, and is reported, when a call needs a sandbox. */
@@ -29,15 +30,27 @@ static void prepare(void *state, struct watch *watch)
         watch_until(watch, 0);
     if (!server->filler.busy)
         watch_until(watch, server->fill_at);
+    name_prepare(&server->name, watch);
     tasks_prepare(server, watch);
     sessions_prepare(server, watch);
+}
+
+/* A grant may have raised the timeout, which is also that of a call which gives none. */
+static void follow_policy(struct mcp_server *server)
+{
+    const char *timeout = sbx_policy_get(sbx_live_policy(server->name.live), "timeout");
+    if (timeout)
+        sbx_parse_duration(timeout, &server->options.timeout, NULL);
 }
 
 static void step(void *state, const struct watch *watch)
 {
     struct mcp_server *server = state;
     server->has_work = false;
+    if (name_step(&server->name, watch))
+        follow_policy(server);
     tasks_step(server, watch);
+    elicitations_step(server);
     sessions_step(server, watch);
     changes_step(server);
     schedule_step(server);
@@ -73,6 +86,7 @@ static void stop(void *state)
     queue_clear(server, &server->sessionless_calls);
     queue_clear(server, &server->sessionless_jobs);
     tasks_stop(server);
+    elicitations_stop(server);
     sessions_stop(server);
     changes_stop(server);
     worker_wait(&server->filler);

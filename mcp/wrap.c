@@ -459,6 +459,7 @@ static uint64_t restart_time(const struct wrapper *wrapper)
 static void prepare(void *state, struct watch *watch)
 {
     struct wrapper *wrapper = state;
+    name_prepare(&wrapper->name, watch);
     if (!wrapper->process) {
         watch_until(watch, restart_time(wrapper));
         return;
@@ -476,7 +477,7 @@ static void prepare(void *state, struct watch *watch)
 static void step(void *state, const struct watch *watch)
 {
     struct wrapper *wrapper = state;
-    (void)watch;
+    (void)name_step(&wrapper->name, watch);
     if (!wrapper->process && clock_now() >= restart_time(wrapper))
         start(wrapper);
     if (!wrapper->process)

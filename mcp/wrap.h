@@ -1,11 +1,12 @@
 /* Runs somebody else's stdio server in a sandbox, and relays its messages. */
 #pragma once
 
-#include "transport.h"
+#include "server_name.h"
 #include "wrap/open_requests.h"
 
 struct wrapper {
     sbx_pool *pool;
+    struct server_name name;
     char **argv;
     struct line_writer *client;
 

@@ -40,6 +40,8 @@ common_sources = files(
   'host/git.c',
   'host/own_groups.c',
   'host/route.c',
+  'live/live_protocol.c',
+  'live/live_socket.c',
   'network/address.c',
   'network/host_rules.c',
   'network/interception.c',

@@ -121,7 +121,7 @@ static int open_services(struct inside *inside, int control, sbx_error **err)
         return fail_errno(err, "cannot start the stub resolver");
     *vec_push(&inside->arena, &inside->handover) = resolver;
     inside->ready.has_resolver = true;
-    if (!inside->plan->allowed.count)
+    if (!plan_may_get_hosts(inside->plan))
         return 0;
     if (add_second_address(control) < 0)
         return fail_errno(err, "cannot open the relay's socket");

@@ -79,6 +79,8 @@ static const char *option_that_needs_listener(const struct plan *plan)
         return "--on-violation error";
     if (plan->allowed.count)
         return "--allow-host";
+    if (plan->ask_timeout)
+        return "--ask";
     if (plan->keeper.learns)
         return "--learn";
     if (plan->nesting.is_allowed && plan_writes_host(plan))

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "common/wire/link_messages.h"
 #include "keeper/memory_folders.h"
 #include "keeper/network/network.h"
 #include "keeper/protect/protector.h"
@@ -57,6 +58,11 @@ struct run {
     uint64_t changes_told;          /* The keeper's, when it began. */
     strings losses;                 /* The protector's. They fail it once its status is known. */
 
+    /* With --ask. The first two are those of struct launch. */
+    uint64_t tag;
+    char label[COMMAND_LABEL_SIZE];
+    uint64_t time_lent; /* How far questions have put its deadline off. */
+
     struct result result;
 };
 
@@ -79,6 +85,14 @@ struct run_rules {
     const struct network_hooks *network_hooks;
 };
 
+/* Only a live sandbox has one. */
+struct caller_link {
+    struct channel channel;
+    struct held_connect *held; /* The connects that wait for the person. */
+    size_t held_count;
+    uint64_t counted_until; /* Their commands have been lent the time up to this. */
+};
+
 enum sandbox_state { SANDBOX_STARTING, SANDBOX_READY, SANDBOX_DYING, SANDBOX_GONE };
 
 struct keeper {
@@ -86,6 +100,7 @@ struct keeper {
     struct plan plan;
     struct channel caller;
     int caller_pidfd;
+    struct caller_link link;
 
     enum sandbox_state state;
     const struct tier_ops *tier;
@@ -123,7 +138,13 @@ static inline bool sandbox_outlives_commands(const struct keeper *keeper)
 
 static inline bool has_outside_traffic(const struct plan *plan)
 {
-    return plan->allowed.count || plan->published.count;
+    return plan_may_get_hosts(plan) || plan->published.count;
+}
+
+/* The first command of a named run is treated as one that has a sandbox to itself. */
+static inline bool run_is_main(const struct keeper *keeper, const struct run *run)
+{
+    return keeper->plan.use == USE_AS_NAMED_RUN && run->id == 1;
 }
 
 /* The exit status that a shell gives a command which a signal has ended. */
@@ -142,6 +163,15 @@ static inline struct run *run_find(struct keeper *keeper, uint32_t id)
             return run;
     }
     return NULL;
+}
+
+/* The listener on which the calls of the command with this id arrive. */
+static inline int listener_of(struct keeper *keeper, uint32_t id)
+{
+    const struct run *run = run_find(keeper, id);
+    if (run && run->listener >= 0)
+        return run->listener;
+    return keeper->listener;
 }
 
 /* The keeper's files. Each calls only those that come after it here. */
@@ -201,6 +231,14 @@ void listener_step(struct keeper *keeper, struct run *run, const struct watch *w
 void violation_record(struct keeper *keeper, struct run *run, const struct violation *violation);
 /* The network's ways of reporting back; their context is the keeper. */
 extern const struct network_hooks keeper_network_hooks;
+
+/* link_to_caller.c */
+/* Takes the caller's MSG_LINK. */
+void link_begin(struct keeper *keeper, struct message *message);
+void link_watch(const struct keeper *keeper, struct watch *watch);
+void link_step(struct keeper *keeper, const struct watch *watch);
+/* The network's hook `asks`. */
+void link_ask(void *keeper, uint64_t id, struct network_call call, const char *host, uint16_t port);
 
 /* budget.c */
 void budget_watch(struct keeper *keeper, struct watch *watch);

@@ -28,7 +28,7 @@ static uint64_t needed_for_relay(const struct plan *plan)
     if (!plan->keeper.serves_network)
         return NO_CAPABILITIES;
     /* Where hosts are allowed, the relay has started already. It only remains to end it. */
-    if (plan->allowed.count)
+    if (plan_has_hosts(plan))
         return CAPABILITY(CAP_KILL);
     return CAPABILITY(CAP_KILL) | FOR_LATE_RELAY;
 }

@@ -16,6 +16,11 @@ enum { IDLE_LOOKS_NEEDED = 3 };
 
 enum presence { NONE_LEFT, ALL_IDLE, SOME_BUSY };
 
+static bool leftovers_live_on(const struct keeper *keeper, const struct run *run)
+{
+    return keeper->plan.keeper.keeps_leftovers && !run_is_main(keeper, run);
+}
+
 static bool is_leftover(const struct keeper *keeper, const struct run *run,
                         const struct process_facts *process)
 {
@@ -46,7 +51,7 @@ static enum presence look(const struct keeper *keeper, const struct run *run)
 void leftovers_begin(const struct keeper *keeper, struct run *run, const struct event *exit)
 {
     uint64_t patience = PATIENCE_BEFORE_KILL;
-    if (keeper->plan.keeper.keeps_leftovers)
+    if (leftovers_live_on(keeper, run))
         patience = PATIENCE_IN_SESSION;
     run->leftovers =
         (struct leftovers){.awaited = true,
@@ -79,7 +84,7 @@ static bool is_worth_waiting(const struct leftovers *leftovers, enum presence fo
 /* Records that the end of the sandbox kills what is still there. */
 static void record_finding(const struct keeper *keeper, struct run *run, enum presence found)
 {
-    if (keeper->plan.keeper.keeps_leftovers)
+    if (leftovers_live_on(keeper, run))
         return;
     /* After a failure, the note would only distract from its cause. */
     if (run->leftovers.exit.status != 0)

@@ -188,7 +188,7 @@ static bool judge_destination(struct keeper *keeper, const struct stopped_call *
             tell_connect(keeper, &destination);
             return false;
         }
-        if (protocol == IPPROTO_TCP && keeper->plan.allowed.count) {
+        if (protocol == IPPROTO_TCP && plan_has_hosts(&keeper->plan)) {
             pass_to_network(keeper, call, &socket, &destination);
             return true;
         }
@@ -304,11 +304,7 @@ static bool record_refusal(void *context, uint32_t run, const struct violation *
 static void answer_connect(void *context, struct network_call call, int code)
 {
     struct keeper *keeper = context;
-    const struct run *run = run_find(keeper, call.run);
-    int listener = keeper->listener;
-    if (run && run->listener >= 0)
-        listener = run->listener;
-    answer(keeper, listener, call.notice, code);
+    answer(keeper, listener_of(keeper, call.run), call.notice, code);
 }
 
 static void ask_init_to_connect(void *context, uint16_t port)
@@ -319,4 +315,4 @@ static void ask_init_to_connect(void *context, uint16_t port)
 }
 
 const struct network_hooks keeper_network_hooks = {record_refusal, answer_connect,
-                                                   ask_init_to_connect};
+                                                   ask_init_to_connect, link_ask};

@@ -61,6 +61,8 @@ static void hear_caller(struct keeper *keeper)
             lose_caller(keeper);
         } else if (message.type == MSG_START) {
             run_begin(keeper, &message);
+        } else if (message.type == MSG_LINK) {
+            link_begin(keeper, &message);
         }
     }
 }
@@ -105,6 +107,7 @@ static void serve(struct keeper *keeper, int signals)
         watch_add(&watch, signals, POLLIN);
         watch_add(&watch, keeper->caller_pidfd, POLLIN);
         watch_add(&watch, keeper->caller.fd, channel_events(&keeper->caller));
+        link_watch(keeper, &watch);
         sandbox_watch(keeper, &watch);
         budget_watch(keeper, &watch);
         runs_watch(keeper, &watch);
@@ -118,6 +121,7 @@ static void serve(struct keeper *keeper, int signals)
         if (watch_got(&watch, signals))
             take_signal(keeper, signals);
         notice_death(keeper, &watch);
+        link_step(keeper, &watch);
         sandbox_step(keeper, &watch);
         budget_step(keeper, &watch);
         runs_step(keeper, &watch);
@@ -154,6 +158,7 @@ int keeper_main(tier_finder *find_tier)
 {
     static struct keeper keeper = {.caller = {.fd = KEEPER_CHANNEL_FD},
                                    .caller_pidfd = -1,
+                                   .link.channel.fd = -1,
                                    .init = {.payload = -1, .channel = {.fd = -1}},
                                    .listener = -1,
                                    .namespaces = {-1, -1}};

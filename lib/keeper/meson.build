@@ -21,6 +21,7 @@ keeper_sources = files(
   'limits/limiter.c',
   'limits/limiter_queries.c',
   'limits/memory_use.c',
+  'link_to_caller.c',
   'listener.c',
   'loop.c',
   'lookups.c',

@@ -34,6 +34,9 @@ static void take_start(struct keeper *keeper, struct run *run, const struct even
         return;
     run->state = RUN_RUNNING;
     run_set_clock(run, event->time);
+    /* A guest's keeper has the same plan, and its own caller does not expect this. */
+    if (run_is_main(keeper, run) && !keeper->plan.keeper.keeps_rights)
+        (void)channel_post(&run->caller, &(struct outgoing){.type = MSG_STARTED});
     if (!event->has_terminal)
         return;
     if (streams_attach_terminal(&run->streams, message_take_fd(message)) < 0)

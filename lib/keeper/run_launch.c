@@ -17,6 +17,8 @@ static void take_settings(const struct run_rules *rules, const struct launch *la
     if (!rules->delegates)
         run->cpu_time = launch->cpu_time;
     run->follow_violations = launch->follow_violations;
+    run->tag = launch->tag;
+    snprintf(run->label, sizeof run->label, "%s", text_or(launch->label, ""));
 }
 
 static int send_to_init(struct keeper *keeper, const struct launch *launch,
@@ -52,7 +54,8 @@ static int launch_run(struct keeper *keeper, struct run *run, sbx_error **err)
         return -1;
     take_settings(&keeper->rules, &launch, run);
     /* Init can lead only one session, so the commands of a lasting sandbox lead their own. */
-    run->is_job = isatty(run->streams.callers[0]) && !sandbox_outlives_commands(keeper);
+    bool owns_sandbox = !sandbox_outlives_commands(keeper) || run_is_main(keeper, run);
+    run->is_job = isatty(run->streams.callers[0]) && owns_sandbox;
     launch.is_job = run->is_job;
     if (protection_begin(keeper, run, &launch, err) < 0)
         return -1;

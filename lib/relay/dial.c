@@ -325,7 +325,13 @@ static size_t count_intercepted(const struct relay *relay)
 void dial_begin(struct relay *relay, const struct relay_destination *destination)
 {
     struct target target = target_of(relay, destination);
-    if (!is_listed(&relay->rules, &target)) {
+    bool listed = is_listed(&relay->rules, &target);
+    /* Libraries connect to port 0 only to learn their own address. */
+    if (!listed && destination->may_ask && target.endpoint.port) {
+        tell_question(destination->id, &target);
+        return;
+    }
+    if (!listed) {
         enum refusal_kind kind = REFUSED_ADDRESS;
         if (target.kind == TARGET_NAME)
             kind = REFUSED_NAME;

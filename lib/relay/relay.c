@@ -94,6 +94,9 @@ static int obey(struct relay *relay, struct message *order)
         return take_stream(relay, order);
     case RELAY_JOIN:
         return join_streams(relay, order);
+    case RELAY_ASK:
+        relay->asks = true;
+        return 0;
     case RELAY_SYNC:
         relay->syncs_owed++;
         return 0;

@@ -102,6 +102,7 @@ struct relay {
 
     struct arena rules_arena;
     host_rules rules;
+    bool asks; /* After RELAY_ASK. */
 
     int resolver;
     strings names; /* The made-up address of each is its place in this list. */

@@ -58,6 +58,14 @@ static bool assign_address(struct relay *relay, const char *name, struct address
     return index < relay->names.count;
 }
 
+/* The question comes with the connect. Half of the addresses are kept for the listed names. */
+static bool may_be_asked_about(const struct relay *relay, const char *name)
+{
+    if (!relay->asks || !is_worth_reporting(name))
+        return false;
+    return relay->names.count < NAMES_MAX / 2 || strings_have(&relay->names, name);
+}
+
 static bool resolve(struct relay *relay, const struct dns_question *question,
                     struct address *address)
 {
@@ -65,6 +73,8 @@ static bool resolve(struct relay *relay, const struct dns_question *question,
     if (equal(name, "localhost") || ends_with(name, ".localhost"))
         return address_parse("127.0.0.1", address);
     if (question->plain && rules_allow_name(&relay->rules, name, 0))
+        return assign_address(relay, name, address);
+    if (question->plain && may_be_asked_about(relay, name))
         return assign_address(relay, name, address);
     refuse_name(name);
     return false;

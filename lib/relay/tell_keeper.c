@@ -18,6 +18,13 @@ void tell_and_wait(const struct relay_report *report)
         _exit(EXIT_FAILURE);
 }
 
+void tell_question(uint64_t id, const struct target *target)
+{
+    struct relay_report report = {.type = REPORT_QUESTION, .question.id = id};
+    snprintf(report.question.host, HOST_NAME_SIZE, "%s", target->host);
+    tell_keeper(&report);
+}
+
 void tell_answer(uint64_t id, int code)
 {
     tell_keeper(&(struct relay_report){.type = REPORT_ANSWER, .answer = {id, code}});

@@ -7,6 +7,7 @@
 void tell_keeper(const struct relay_report *report);
 /* For a refusal. Returns once the keeper has recorded it. */
 void tell_and_wait(const struct relay_report *report);
+void tell_question(uint64_t id, const struct target *target);
 void tell_answer(uint64_t id, int code);
 /* Returns once the keeper has recorded it. `other` and `address` may be NULL. */
 void tell_refusal(enum refusal_kind kind, const struct target *target, const char *other,

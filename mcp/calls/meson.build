@@ -3,6 +3,7 @@ mcp_sources += files(
   'arguments.c',
   'cancel.c',
   'change_listing.c',
+  'elicitation.c',
   'task_command.c',
   'queue.c',
   'results.c',

@@ -35,7 +35,7 @@ def pytest_collection_modifyitems(items):
     files = ("test_agent_recipes", "test_real_agents", "test_setup",
              "test_backups", "test_callers_path", "test_containment", "test_copy_back", "test_cow", "test_docker_mounts", "test_faults",
              "test_first_request", "test_git_differential", "test_git_settings", "test_globs", "test_guest_network", "test_hints",
-             "test_host_programs", "test_images", "test_learn", "test_messages", "test_nesting", "test_network", "test_planted", "test_policy",
+             "test_host_programs", "test_images", "test_learn", "test_live", "test_messages", "test_nesting", "test_network", "test_planted", "test_policy",
              "test_protected", "test_real_work", "test_records", "test_request_rules", "test_secrets", "test_session_state", "test_stalls",
              "test_streams", "test_system_files", "test_tokens", "test_walls", "test_workspace", "test_wrap")
     who = "user" if os.getuid() == 0 else "root"
@@ -120,7 +120,7 @@ def programs():
         pytest.skip("user namespaces are denied here")
     folder = Path(tempfile.mkdtemp(prefix="test-programs-", dir="/tmp"))
     folder.chmod(0o755)
-    for name in ("cli/sbx-run", "cli/sbx-ctl", "mcp/sbx-mcp", "tests/probe"):
+    for name in ("cli/sbx-run", "cli/sbx-ctl", "cli/sbx-sh", "mcp/sbx-mcp", "tests/probe"):
         shutil.copy(BUILD / name, folder)
     yield folder
     shutil.rmtree(folder)
@@ -341,3 +341,11 @@ def service(net):
         log.read()
         net.seen = lambda: [json.loads(line) for line in log.readlines()]
         yield net
+
+
+@pytest.fixture
+def live(box):
+    from live_helpers import Live
+    live = Live(box)
+    yield live
+    live.close()

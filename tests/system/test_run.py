@@ -37,7 +37,7 @@ def test_exit_statuses(box, argv, status, outcome):
 
 @pytest.mark.parametrize("argv, named", [
     (["--memroy", "1g"], "--memory"), (["--memory", "lots"], "lots"), (["--cpus=-1"], "--cpus"),
-    (["--timeout", "1d"], "1d"), (["--privileged"], "--privileged"), (["-d"], "-d"),
+    (["--timeout", "1d"], "1d"), (["--privileged"], "--privileged"), (["-P"], "-P"),
     (["--cap-add", "ALL"], "--cap-add"), (["--network", "bridge"], "bridge"),
     (["--workspace", "/no/such"], "/no/such"), (["--workspace", ""], "empty"),
     (["-v", "/tmp"], "SRC:DST"), (["--tmpfs", "/x:suid"], "suid"), (["--keep-fd", "9"], "9"),

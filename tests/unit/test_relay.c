@@ -92,7 +92,7 @@ static struct relay_report expect_report(struct relay_process *relay, enum repor
 
 static void send_destination(struct relay_process *relay, uint64_t id, const struct server *server)
 {
-    struct relay_destination destination = {id, PATIENCE, 1, server->endpoint};
+    struct relay_destination destination = {id, PATIENCE, 1, server->endpoint, false};
     relay_process_order(relay, &(struct outgoing){.type = RELAY_CONNECT,
                                                   .data = &destination,
                                                   .size = sizeof destination});

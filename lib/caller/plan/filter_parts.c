@@ -5,7 +5,7 @@
 static bool needs_tcp(const struct planner *planner)
 {
     const struct settings *settings = planner->settings;
-    if (settings->allowed.count || settings->published.count)
+    if (plan_has_hosts(planner->plan) || settings->published.count)
         return true;
     return settings->host_network || planner->tier->needs_tcp_sockets;
 }

@@ -1,5 +1,6 @@
 /* Makes a plan: the steps, in their order. */
 #include "caller/plan/steps.h"
+#include "common/base/clock.h"
 #include "common/base/path.h"
 #include "common/protect/pending_store.h"
 
@@ -41,6 +42,31 @@ static struct plan copy_settings(const struct resolved_policy *resolved)
         .reads_requests = interception_is_needed(&settings->interception),
         .published = {settings->published.items, settings->published.count},
     };
+}
+
+/* An MCP host gives up on a call after about a minute. */
+static uint64_t ask_timeout(const struct settings *settings)
+{
+    if (!settings->asks)
+        return 0;
+    if (settings->ask_timeout)
+        return settings->ask_timeout;
+    return 45 * SECOND;
+}
+
+/* A guest catches only the ports that it was started with, and the other tier has no sockets. */
+static bool can_take_hosts(const struct resolved_policy *resolved, const struct plan *plan)
+{
+    if (resolved->readiness == READY_NONE || plan->host_network)
+        return false;
+    if (!resolved_tier(resolved)->watches_connections)
+        return false;
+    if (plan_has_hosts(plan))
+        return true;
+    /* Without a host, this profile lets commands make no socket. */
+    if (equal(resolved->settings.seccomp, "strict"))
+        return false;
+    return resolved->readiness == READY_ALL || plan_is_session(plan);
 }
 
 static const char *default_workdir(const struct planner *planner)
@@ -143,6 +169,8 @@ int plan_make(struct arena *arena, const struct resolved_policy *resolved, enum 
     struct planner planner = new_planner(arena, resolved, plan, err);
     *plan = copy_settings(resolved);
     plan_set_use(plan, use);
+    plan->ask_timeout = ask_timeout(&resolved->settings);
+    plan->takes_hosts = can_take_hosts(resolved, plan);
     plan->keeper.learns = resolved->settings.learn != NULL;
     sticky_error_reset();
     int result = take_steps(&planner);

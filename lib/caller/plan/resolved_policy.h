@@ -10,8 +10,12 @@
 #include "common/base/path.h"
 #include "common/plan/plan.h"
 
+/* Which sandboxes are made so that they can take their first host while they run. */
+enum readiness { READY_NONE, READY_SESSIONS, READY_ALL };
+
 struct resolved_policy {
     struct settings settings;
+    enum readiness readiness; /* Only a live sandbox or server sets this. */
     struct identity identity;
     const char *user_name;
     struct nesting nesting;

@@ -30,9 +30,13 @@ static const struct {
 void plan_set_use(struct plan *plan, enum sandbox_use use)
 {
     plan->use = use;
-    plan->guards = uses[use].guards;
-    plan->init = uses[use].init;
-    plan->keeper = uses[use].keeper;
+    enum sandbox_use row = plan_is_session(plan) ? USE_AS_SESSION : use;
+    plan->guards = uses[row].guards;
+    plan->init = uses[row].init;
+    plan->keeper = uses[row].keeper;
+    /* As without a name, no part of the command goes on after another was killed for memory. */
+    if (use == USE_AS_NAMED_RUN)
+        plan->keeper.survives_oom = false;
     plan->keeper.serves_network = !plan->host_network;
     plan->keeper.protects_files = true;
 }

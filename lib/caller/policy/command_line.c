@@ -103,3 +103,30 @@ int sbx_policy_parse_argument(sbx_policy *policy, int argc, char *const argv[], 
         return -1;
     return 1;
 }
+
+static int copy_entries(const sbx_policy *policy, sbx_policy *copy, sbx_error **err)
+{
+    each (original, policy->entries) {
+        struct policy_entry entry = {.option = original->option,
+                                     .value = arena_copy(&copy->arena, original->value),
+                                     .layer = original->layer};
+        if (policy_attach_agent(copy, &entry, err) < 0)
+            return -1;
+        if (policy_add_entry(copy, &entry, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+sbx_policy *policy_copy(const sbx_policy *policy, sbx_error **err)
+{
+    sbx_policy *copy = sbx_policy_new();
+    if (!copy) {
+        error_set(err, ENOMEM, "out of memory");
+        return NULL;
+    }
+    if (copy_entries(policy, copy, err) == 0)
+        return copy;
+    sbx_policy_free(copy);
+    return NULL;
+}

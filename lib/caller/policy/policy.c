@@ -339,6 +339,8 @@ static int check_host_network(const struct settings *settings, sbx_error **err)
         useless = "allow-host";
     else if (settings->published.count)
         useless = "publish";
+    else if (settings->asks)
+        useless = "ask";
     if (!useless)
         return 0;
     return fail(err, EINVAL,

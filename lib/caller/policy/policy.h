@@ -30,6 +30,7 @@ struct sbx_policy {
  */
 int policy_check_entry(sbx_policy *policy, struct policy_entry *entry, const char *base,
                        sbx_error **err);
+sbx_policy *policy_copy(const sbx_policy *policy, sbx_error **err);
 /* Appends an entry that has been checked. */
 int policy_add_entry(sbx_policy *policy, const struct policy_entry *entry, sbx_error **err);
 /* Adds the options of a policy file. */

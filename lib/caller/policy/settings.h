@@ -40,9 +40,10 @@ struct settings {
     strings env, env_files;
     const char *user, *hostname, *name;
     VEC(int) keep_fds;
-    bool terminal, host_root;
+    bool terminal, host_root, detaches;
 
-    bool host_network;
+    bool host_network, asks;
+    uint64_t ask_timeout;
     host_rules allowed; /* By any option. */
     strings allowed_as_typed;
     strings allowed_wholly; /* The values of --allow-host without ":ro". */

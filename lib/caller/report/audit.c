@@ -228,6 +228,17 @@ static json_object *copy_of(json_object *value)
     return copy;
 }
 
+json_object *audit_grant_as_json(const char *name, json_object *granted, const char *by)
+{
+    json_object *line = json_object_new_object();
+    json_put(line, "version", json_object_new_int(AUDIT_VERSION));
+    json_put(line, "time", time_as_json());
+    json_put(line, "name", json_new_text(name));
+    json_put(line, "grant", copy_of(granted));
+    json_put(line, "by", json_new_text(by));
+    return line;
+}
+
 json_object *audit_as_json(const struct resolved_policy *resolved, json_object *policy,
                            const struct audited *command, const sbx_report *report)
 {

@@ -11,6 +11,7 @@ struct hinter {
     const struct plan *plan;
     const struct result *result;
     strings *hints;
+    strings *grants;  /* Options that the hints have proposed, fit to be pasted into a shell. */
     const char *text; /* The end of standard error, or else the command line. Never trusted. */
     bool seen;        /* `text` is the end of standard error. */
 };
@@ -54,6 +55,9 @@ void hint_localhost(const struct hinter *hinter);
 void hint_terminal(const struct hinter *hinter);
 /* It comes last. */
 void hint_learning(const struct hinter *hinter);
+
+/* hints_live.c: it comes after those that propose options. */
+void hint_grant(const struct hinter *hinter);
 
 /* hints_programs.c */
 void hint_not_found(const struct hinter *hinter);

@@ -22,7 +22,7 @@ static void hint_keys(const struct hinter *hinter)
 static void hint_network(const struct hinter *hinter)
 {
     const struct plan *plan = hinter->plan;
-    bool has_network = plan->host_network || plan->allowed.count;
+    bool has_network = plan->host_network || plan_has_hosts(plan);
     if (has_network || hinter->result->violations.count)
         return;
     if (command_said(hinter, WORDS("Network is unreachable", "Could not resolve", "name resolution",
@@ -225,12 +225,14 @@ void hints_add(struct arena *arena, const struct evidence *evidence, struct resu
     struct screen screen = {
         .arena = &scratch, .resolved = evidence->resolved, .plan = evidence->plan};
     strings hints = {0};
+    strings grants = {0};
     struct hinter hinter = {.arena = &scratch,
                             .screen = &screen,
                             .evidence = evidence,
                             .plan = evidence->plan,
                             .result = result,
                             .hints = &hints,
+                            .grants = &grants,
                             .text = result->error_tail,
                             .seen = result->error_tail && result->outcome != SBX_EXEC_FAILED};
     result->message = explain_end(&hinter);
@@ -242,7 +244,10 @@ void hints_add(struct arena *arena, const struct evidence *evidence, struct resu
         if (seems_out_of_processes(&hinter))
             result->limits_hit |= SBX_LIMIT_PIDS;
         hint_failure(&hinter);
-        hint_learning(&hinter);
+        hint_grant(&hinter);
+        /* An agent's shell fails all day, and its sandbox cannot start to learn. */
+        if (!evidence->live_name || evidence->is_served)
+            hint_learning(&hinter);
     }
     if (has_lost_settings(&hinter))
         result_fail(arena, result, "git could not write its settings, though it exited with 0");

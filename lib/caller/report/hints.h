@@ -11,6 +11,8 @@ struct evidence {
     const char *workdir;
     uint64_t timeout;
     bool is_script;
+    const char *live_name; /* If the command's sandbox or server lives on, and has a name. */
+    bool is_served;        /* The name is a server's. */
 };
 
 /* Fills in result->message where sbx ended the command, and adds to result->notes. */

@@ -231,11 +231,14 @@ static enum screening screen_missing(const struct hinter *hinter, const char *pa
 static bool hint_left_out(const struct hinter *hinter, const char *path)
 {
     enum screening screening = screen_missing(hinter, path);
-    if (screening == SCREEN_NAMED)
+    if (screening == SCREEN_NAMED) {
         add_hint(hinter,
                  "the host's %s is not visible in the sandbox (show it with --workspace DIR or "
                  "-v %s:%s:ro)",
                  path, path, path);
+        strings_add_once(hinter->arena, hinter->grants,
+                         arena_printf(hinter->arena, "-v %s:%s:ro", path, path));
+    }
     if (screening == SCREEN_UNNAMED)
         add_hint(hinter,
                  "a path of the host is not visible in the sandbox unless --workspace or -v "

@@ -190,12 +190,13 @@ void records_write(struct records *records, const struct resolved_policy *resolv
 {
     if (!records_wanted(records))
         return;
+    bool has_report = records->has_report && !command->skips_report;
     struct record_writer writer = {
         .records = records,
         .resolved = resolved,
         .command = command,
         .report = report,
-        .report_record = {.file = &records->report, .pending = records->has_report},
+        .report_record = {.file = &records->report, .pending = has_report},
         .audit_record = {.file = &records->audit, .is_audit = true, .pending = records->has_audit}};
     warn_of_open_log(&writer);
     pthread_mutex_lock(&records->lock);
@@ -205,6 +206,36 @@ void records_write(struct records *records, const struct resolved_policy *resolv
     pthread_mutex_unlock(&records->lock);
     buf_free(&writer.report_record.line);
     buf_free(&writer.audit_record.line);
+}
+
+int records_write_grant(struct records *records, json_object *line, const sbx_policy *widened,
+                        sbx_error **err)
+{
+    cleanup_buf struct buf bytes = {0};
+    if (!records->has_audit)
+        return 0;
+    cleanup_json json_object *policy = policy_as_json(widened, false);
+    cleanup_free char *text = json_print(line, false);
+    if (sticky_error_check("make a record", err) < 0)
+        return -1;
+    if (!text || !policy)
+        return fail_memory(err);
+    quote_json(&bytes, text);
+    buf_puts(&bytes, "\n");
+    if (bytes.failed)
+        return fail_memory(err);
+
+    pthread_mutex_lock(&records->lock);
+    int result = record_file_write(&records->audit, &bytes, err);
+    if (result == 0) {
+        json_object_put(records->audited_policy);
+        records->audited_policy = json_object_get(policy);
+    }
+    json_release(&policy);
+    pthread_mutex_unlock(&records->lock);
+    if (result < 0)
+        return fail_advice(err, "check --audit-log");
+    return 0;
 }
 
 bool records_wanted(const struct records *records)

@@ -29,4 +29,7 @@ bool records_wanted(const struct records *records);
  */
 void records_write(struct records *records, const struct resolved_policy *resolved,
                    const struct audited *command, sbx_report *report);
+/* Adds the line of a grant to the audit log. Later lines show the `widened` policy. */
+int records_write_grant(struct records *records, json_object *line, const sbx_policy *widened,
+                        sbx_error **err);
 void records_close(struct records *records);

@@ -9,6 +9,14 @@
 /* In place of a descriptor: /dev/null, or whatever follows from the other settings. */
 enum { STREAM_NULL = -1, STREAM_UNSET = -2 };
 
+/* For a command that another program has sent to a live sandbox. */
+struct attachment {
+    bool is_attached;
+    bool terminal;
+    const int *files; /* Memory files, for the descriptors from LIVE_FIRST_FILE_FD. */
+    size_t file_count;
+};
+
 struct sbx_command {
     struct arena arena;
     strings argv;
@@ -16,6 +24,7 @@ struct sbx_command {
     const char *script, *shell; /* Instead of `argv`. */
     const char *workdir;
     uint64_t timeout;
+    struct attachment attachment;
     int streams[3];
     struct buf input;
     bool has_input, more_input;

@@ -16,11 +16,11 @@ static bool lets_commands_write(const struct mount *mount)
 
 unsigned sbx_pool_traits(const sbx_pool *pool)
 {
-    const struct plan *plan = &pool->sample;
+    const struct plan *plan = pool_sample(pool);
     unsigned traits = 0;
     if (pool->resolved.changes)
         traits |= SBX_KEEPS_CHANGES;
-    if (plan->host_network || plan->allowed.count)
+    if (plan->host_network || plan_has_hosts(plan))
         traits |= SBX_REACHES_NETWORK;
     if (!resolved_tier(&pool->resolved)->has_mounts && plan->landlock_abi < LANDLOCK_SCOPES)
         traits |= SBX_REACHES_CALLER;
@@ -36,7 +36,7 @@ bool sbx_pool_shows(const sbx_pool *pool, const char *path)
     const char *real = path_real(&arena, path);
     strings aliases = {0};
     if (real)
-        plan_aliases(&arena, &pool->sample, real, 0, &aliases);
+        plan_aliases(&arena, pool_sample(pool), real, 0, &aliases);
     return aliases.count || arena.failed;
 }
 
@@ -60,9 +60,9 @@ static void describe_workspace(struct buf *text, const sbx_pool *pool)
         [WORKSPACE_COW] = "is copy-on-write: changes last, but reach the real files only when the "
                           "operator applies them",
     };
-    if (pool->sample.workspace)
-        buf_printf(text, "The workspace %s (the working directory) %s. ", pool->sample.workspace,
-                   modes[pool->resolved.settings.workspace_mode]);
+    if (pool_sample(pool)->workspace)
+        buf_printf(text, "The workspace %s (the working directory) %s. ",
+                   pool_sample(pool)->workspace, modes[pool->resolved.settings.workspace_mode]);
 }
 
 static bool is_volume_or_home(const struct mount *mount)
@@ -113,14 +113,14 @@ static void describe_memory_folders(struct buf *text, struct arena *arena, const
 static void describe_toolchains(struct buf *text, struct arena *arena, const sbx_pool *pool)
 {
     strings names = {0};
-    each (recipe, pool->resolved.recipes)
+    each (recipe, pool_newest(pool)->recipes)
         strings_add(arena, &names, recipe->names.items[0]);
     add_list(text, "Toolchains: ", &names);
 }
 
 static void describe_protection(struct buf *text, const sbx_pool *pool)
 {
-    const struct settings *settings = &pool->resolved.settings;
+    const struct settings *settings = &pool_newest(pool)->settings;
     add_list(text, "Hidden: ", &settings->hide);
     if (settings->workspace_mode != WORKSPACE_RW)
         return;
@@ -148,9 +148,12 @@ static void describe_network(struct buf *text, struct arena *arena, const struct
     strings ports = {0};
     if (settings->host_network)
         buf_puts(text, "The host's whole network is reachable. ");
-    else if (!settings->allowed.count)
+    else if (!settings->allowed.count && !settings->asks)
         buf_puts(text, "No network. ");
     add_list(text, "Network: only TCP to ", &settings->allowed_as_typed);
+    if (settings->asks)
+        buf_puts(text,
+                 "A connection to a host that is not yet allowed waits for the user's answer. ");
     each (port, settings->published)
         strings_add(arena, &ports,
                     arena_printf(arena, "%u (the host's %u)", port->port, port->host.port));
@@ -203,12 +206,12 @@ static void describe_shortfalls(struct buf *text, struct arena *arena, const str
 char *sbx_pool_describe(const sbx_pool *pool, bool full)
 {
     cleanup_arena struct arena arena = {0};
-    const struct settings *settings = &pool->resolved.settings;
+    const struct settings *settings = &pool_newest(pool)->settings;
     struct buf text = {0};
     describe_workspace(&text, pool);
-    describe_volumes(&text, &arena, &pool->sample);
+    describe_volumes(&text, &arena, pool_sample(pool));
     if (full) {
-        describe_memory_folders(&text, &arena, &pool->sample);
+        describe_memory_folders(&text, &arena, pool_sample(pool));
         describe_toolchains(&text, &arena, pool);
         describe_protection(&text, pool);
     }
@@ -217,7 +220,7 @@ char *sbx_pool_describe(const sbx_pool *pool, bool full)
     describe_limits(&text, &arena, settings);
     if (full) {
         describe_tier(&text, settings);
-        describe_shortfalls(&text, &arena, &pool->sample);
+        describe_shortfalls(&text, &arena, pool_sample(pool));
     }
     /* Each sentence ends with a space, which the last does not need. */
     if (text.length)

@@ -3,6 +3,7 @@
 
 #include "caller/report/hints.h"
 #include "caller/run/shell_state.h"
+#include "common/live/live_protocol.h"
 
 #include <signal.h>
 
@@ -25,7 +26,7 @@ void ending_lose_keeper(sbx_process *process)
     sbx_report *report = &process->report;
     /* The keeper of a fresh sandbox may have said, on the sandbox's channel, why it failed. */
     errno = EPIPE;
-    if (!plan_is_session(&process->sandbox->plan))
+    if (process->sandbox && !plan_is_session(&process->sandbox->plan))
         (void)sandbox_unreachable(process->sandbox, &error);
     if (error && error_code(error) != EPIPE) {
         report->result = (struct result){
@@ -57,6 +58,35 @@ static void gather_output(sbx_process *process)
         report->result.error_tail = arena_copy(&report->arena, buf_text(&tail));
 }
 
+bool ending_take_tier(sbx_process *process, const struct message *message)
+{
+    struct live_confinement told;
+    if (message_value(message, &told, sizeof told) < 0 || told.enforcement > ENFORCE_VM)
+        return true;
+    process->report.enforcement = (enum enforcement)told.enforcement;
+    for (uint32_t row = 0; tier_table[row]; row++)
+        if (row == told.tier)
+            process->report.tier = tier_table[row];
+    return true;
+}
+
+void ending_take_failure(sbx_process *process, const struct message *message)
+{
+    cleanup_error sbx_error *error = NULL;
+    sbx_report *report = &process->report;
+    (void)failure_from(message, &error);
+    report->result = (struct result){.outcome = SBX_SETUP_FAILED,
+                                     .exit_code = SBX_STATUS_FAILED,
+                                     .message = arena_copy(&report->arena, error_message(error))};
+}
+
+void ending_gather_attached(sbx_process *process)
+{
+    gather_output(process);
+    if (!process->report.tier)
+        process->report.tier = tier_table[0];
+}
+
 static void gather_shortfalls(const struct plan *plan, struct arena *arena, struct result *result)
 {
     each (shortfall, plan->degraded)
@@ -85,6 +115,8 @@ void ending_gather(sbx_process *process)
 static bool must_dismiss_first(const sbx_process *process)
 {
     const struct sandbox *sandbox = process->sandbox;
+    if (process->is_main)
+        return true;
     if (plan_is_session(&sandbox->plan))
         return false;
     /* Without a pidfd, nothing could tell the caller later that the keeper is gone. */
@@ -108,12 +140,19 @@ void ending_report(void *argument)
     struct sandbox *sandbox = process->sandbox;
     sbx_pool *pool = sandbox->pool;
     sbx_report *report = &process->report;
-    struct evidence evidence = {.resolved = &pool->resolved,
+    struct evidence evidence = {.resolved = sandbox->resolved,
                                 .plan = &sandbox->plan,
                                 .argv = &process->command.argv,
                                 .workdir = process->command.workdir,
                                 .timeout = process->timeout,
                                 .is_script = process->is_script};
+    if (pool->links && !process->is_main) {
+        evidence.live_name = pool->links->name;
+        evidence.is_served = pool->links->is_server;
+    }
+    /* After this, no other thread sends the sandbox a command. */
+    if (process->is_main)
+        sandbox_hang_up(sandbox);
     if (must_dismiss_first(process))
         sandbox_dismiss(sandbox, &report->arena, &report->result);
     if (process->unrecorded)

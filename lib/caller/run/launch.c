@@ -22,6 +22,8 @@ static void set_options(struct launch *launch, const struct settings *settings,
     launch->timeout = stricter_limit(command->timeout, settings->timeout);
     launch->cpu_time = settings->cpu_time;
     launch->terminal = settings->terminal;
+    if (command->attachment.is_attached)
+        launch->terminal = command->attachment.terminal;
     launch->follow_violations = command->follows_violations;
 }
 
@@ -52,6 +54,8 @@ static void add_words(struct start_message *message, const strings *words)
 /* With --agent, a command that is empty or starts with an option is for the agent's program. */
 static bool is_for_agent(const struct settings *settings, const sbx_command *command)
 {
+    if (command->attachment.is_attached)
+        return false;
     if (!settings->agent || command->script)
         return false;
     return !command->argv.count || *command->argv.items[0] == '-';
@@ -74,7 +78,8 @@ static void set_program(struct start_message *message, const struct resolved_pol
         add_words(message, &command->argv);
         return;
     }
-    add_words(message, &resolved->image.entrypoint);
+    if (!command->attachment.is_attached)
+        add_words(message, &resolved->image.entrypoint);
     if (command->argv.count)
         add_words(message, &command->argv);
     else
@@ -108,7 +113,7 @@ static int describe_command(struct start_message *message, struct sandbox *sandb
         return -1;
     if (check_agent(&resolved->settings, command, err) < 0)
         return -1;
-    set_options(&message->launch, &resolved->settings, command);
+    set_options(&message->launch, &pool_newest(sandbox->pool)->settings, command);
     set_workdir_and_variables(message, &sandbox->plan, command, state);
     if (command->script)
         return script_prepare(&message->arena, sandbox, command, state, &message->launch,
@@ -121,7 +126,7 @@ static int describe_command(struct start_message *message, struct sandbox *sandb
 static int renew_hidden(struct start_message *message, const struct sandbox *sandbox,
                         sbx_error **err)
 {
-    const struct resolved_policy *resolved = &sandbox->pool->resolved;
+    const struct resolved_policy *resolved = sandbox->resolved;
     if (!plan_is_session(&sandbox->plan) || !resolved->index)
         return 0;
     return resolved_hidden_now(&message->arena, resolved, &sandbox->plan, &message->launch.hidden,
@@ -138,6 +143,11 @@ static int fill_message(struct start_message *message, sbx_process *process,
         return -1;
     if (renew_hidden(message, sandbox, err) < 0)
         return -1;
+    if (sandbox->plan.ask_timeout) {
+        process->tag = links_new_tag(sandbox->pool->links);
+        message->launch.tag = process->tag;
+        message->launch.label = links_label(&message->arena, &process->command.argv);
+    }
     if (message->arena.failed)
         return fail_memory(err);
     if (!message->launch.argv.count)

@@ -48,15 +48,22 @@ static const char *either_variable(struct arena *arena, const char *lower, const
     return arena_copy(arena, value);
 }
 
+int pool_check_proxy(const sbx_pool *pool, sbx_error **err)
+{
+    cleanup_arena struct arena arena = {0};
+    struct proxy unused;
+    return proxy_parse(&arena, pool->proxy_url, NULL, &unused, err);
+}
+
 /* Each sandbox parses the proxy's settings again. Here a bad one is refused before any starts. */
 static int find_proxy(sbx_pool *pool, sbx_error **err)
 {
-    struct proxy unused;
-    if (!pool->resolved.settings.allowed.count)
-        return 0;
+    const struct settings *settings = &pool->resolved.settings;
     pool->proxy_url = either_variable(&pool->arena, "https_proxy", "HTTPS_PROXY");
     pool->proxy_exceptions = either_variable(&pool->arena, "no_proxy", "NO_PROXY");
-    return proxy_parse(&pool->arena, pool->proxy_url, NULL, &unused, err);
+    if (!settings->allowed.count && !settings->asks)
+        return 0;
+    return pool_check_proxy(pool, err);
 }
 
 static int open_payload(sbx_pool *pool, sbx_error **err)
@@ -155,17 +162,42 @@ int pool_create(const sbx_policy *policy, sbx_pool **out, struct keeper_process 
     return prepare_host(pool, err);
 }
 
+int pool_check_not_live(const sbx_pool *pool, sbx_error **err)
+{
+    const struct settings *settings = &pool->resolved.settings;
+    if (settings->asks || settings->detaches)
+        return fail(err, EINVAL, "--%s needs a live sandbox (use sbx_live_start or sbx_live_serve)",
+                    settings->asks ? "ask" : "detach");
+    return 0;
+}
+
+int pool_complete(sbx_pool *pool, sbx_error **err)
+{
+    if (plan_make(&pool->arena, &pool->resolved, USE_AT_ONCE, &pool->sample, err) < 0)
+        return -1;
+    pool->mount_table = open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC);
+    return 0;
+}
+
+void widened_policy_free(struct widened_policy *widened)
+{
+    resolved_free(&widened->resolved);
+    arena_free(&widened->arena);
+    free(widened);
+}
+
 sbx_pool *sbx_pool_new(const sbx_policy *policy, sbx_error **err)
 {
     sbx_pool *pool;
     int result = pool_create(policy, &pool, NULL, err);
     if (result == 0)
-        result = plan_make(&pool->arena, &pool->resolved, USE_AT_ONCE, &pool->sample, err);
+        result = pool_check_not_live(pool, err);
+    if (result == 0)
+        result = pool_complete(pool, err);
     if (result < 0) {
         pool_release(pool);
         return NULL;
     }
-    pool->mount_table = open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC);
     return pool;
 }
 
@@ -182,6 +214,12 @@ void pool_release(sbx_pool *pool)
     fd_close(&pool->mount_table);
     each (fd, pool->published)
         fd_close(fd);
+    links_free(pool->links);
+    while (pool->widened) {
+        struct widened_policy *widened = pool->widened;
+        pool->widened = widened->older;
+        widened_policy_free(widened);
+    }
     resolved_free(&pool->resolved);
     arena_free(&pool->arena);
     free(pool);
@@ -189,7 +227,7 @@ void pool_release(sbx_pool *pool)
 
 size_t sbx_pool_capacity(const sbx_pool *pool)
 {
-    uint64_t each_one = pool->resolved.settings.limits.memory;
+    uint64_t each_one = pool_newest(pool)->settings.limits.memory;
     /* A sandbox without a limit is counted as one with the default limit. */
     if (!each_one)
         each_one = 512 * MIB;

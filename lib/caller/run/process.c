@@ -158,7 +158,15 @@ static bool hear_one_message(sbx_process *process)
         take_suspension(process, &message);
         return true;
     }
-    if (received > 0)
+    if (received > 0 && message.type == MSG_READY)
+        return ending_take_tier(process, &message);
+    if (received > 0 && message.type == MSG_STARTED) {
+        process->has_started = true;
+        return true;
+    }
+    if (received > 0 && message.type == MSG_FAILED)
+        ending_take_failure(process, &message);
+    else if (received > 0)
         take_result(process, &message);
     else
         ending_lose_keeper(process);
@@ -181,6 +189,11 @@ static void begin_reporting(sbx_process *process, bool may_wait)
     /* The worker may still be sending the session's queue, which can hold a later command too. */
     if (!worker_idle(&process->worker)) {
         stop_watching(process, process->keeper.fd);
+        return;
+    }
+    if (!process->sandbox) {
+        ending_gather_attached(process);
+        process->state = PROCESS_REPORTING;
         return;
     }
     if (!plan_is_session(&process->sandbox->plan))

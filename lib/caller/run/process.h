@@ -19,7 +19,7 @@ enum { OUTPUT_STANDARD, OUTPUT_ERRORS, OUTPUT_COUNT };
 
 struct sbx_process {
     enum process_state state;
-    struct sandbox *sandbox;
+    struct sandbox *sandbox; /* NULL if it is attached to another program's sandbox. */
     struct arena arena;
     struct channel keeper; /* This command's own channel to the keeper. */
     int events;            /* The epoll descriptor that the caller polls. */
@@ -30,6 +30,9 @@ struct sbx_process {
 
     struct audited command;
     uint64_t timeout;
+    uint64_t tag;     /* With --ask, what its questions carry. */
+    bool is_main;     /* Of a named run, whose sandbox ends with it. */
+    bool has_started; /* The keeper says this only of such a one. */
     bool is_script;
     bool unrecorded;     /* A command of sbx's own, which gets no hints and no records. */
     bool in_background;  /* It runs beside other scripts, so its state must not replace theirs. */

@@ -13,11 +13,13 @@ static int send_network(struct sandbox *sandbox)
     cleanup_arena struct arena arena = {0};
     cleanup_buf struct buf settings = {0};
     VEC(int) fds = {0};
-    struct relay_settings relay = {.interception = pool->resolved.settings.interception};
-    if (!sandbox->plan.allowed.count && !sandbox->plan.published.count)
+    struct relay_settings relay = {.interception = sandbox->resolved->settings.interception};
+    if (!plan_may_get_hosts(&sandbox->plan) && !sandbox->plan.published.count)
         return 0;
     /* The pool has checked the URL, so only memory can be lacking. */
-    if (proxy_parse(&arena, pool->proxy_url, pool->proxy_exceptions, &relay.proxy, NULL) < 0)
+    bool connects_out = plan_may_get_hosts(&sandbox->plan);
+    const char *proxy_url = connects_out ? pool->proxy_url : NULL;
+    if (proxy_parse(&arena, proxy_url, pool->proxy_exceptions, &relay.proxy, NULL) < 0)
         return fail_with(ENOMEM);
     relay_settings_codec(&(struct codec){.out = &settings}, &relay);
     cleanup_fd int file = memory_file("sbx-proxy", settings.data, settings.length);
@@ -52,11 +54,13 @@ static int send_plan(struct sandbox *sandbox, const struct plan *plan)
 static int instruct_keeper(struct sandbox *sandbox, sbx_error **err)
 {
     struct plan plan;
-    if (plan_for_keeper(&sandbox->arena, &sandbox->pool->resolved, &sandbox->plan, &plan, err) < 0)
+    if (plan_for_keeper(&sandbox->arena, sandbox->resolved, &sandbox->plan, &plan, err) < 0)
         return -1;
     if (send_plan(sandbox, &plan) < 0)
         return sandbox_unreachable(sandbox, err);
     if (send_network(sandbox) < 0)
+        return sandbox_unreachable(sandbox, err);
+    if (links_add(sandbox->pool->links, &sandbox->plan, &sandbox->keeper.channel) < 0)
         return sandbox_unreachable(sandbox, err);
     return 0;
 }
@@ -71,10 +75,10 @@ static int start(struct sandbox *sandbox, enum sandbox_use use, sbx_error **err)
     /* A pool's only sandbox comes right after the pool has done this. */
     if (pool->resolved.etc.files && pool->sample.mounts.count)
         (void)etc_copy_open(&sandbox->arena);
-    if (plan_make(&sandbox->arena, &pool->resolved, use, &sandbox->plan, err) < 0)
+    if (plan_make(&sandbox->arena, sandbox->resolved, use, &sandbox->plan, err) < 0)
         return -1;
-    if (use == USE_AS_SESSION)
-        sandbox->sources = sources_look(&sandbox->arena, &pool->resolved);
+    if (plan_is_session(&sandbox->plan))
+        sandbox->sources = sources_look(&sandbox->arena, sandbox->resolved);
     if (sandbox->arena.failed)
         return fail_memory(err);
     if (pool->resolved.changes) {
@@ -196,6 +200,7 @@ struct sandbox *sandbox_create(sbx_pool *pool, enum sandbox_use use, struct keep
     }
     *sandbox = (struct sandbox){
         .references = 1, .pool = pool, .keeper = none, .lock = PTHREAD_MUTEX_INITIALIZER};
+    sandbox->resolved = pool_newest(pool);
     pool->references++;
     if (keeper) {
         sandbox->keeper = *keeper;

@@ -14,6 +14,7 @@ struct shell_state {
 struct sandbox {
     atomic_size_t references;
     sbx_pool *pool;
+    const struct resolved_policy *resolved; /* The pool's newest when it was made. */
     struct arena arena;
     struct plan plan;
     struct keeper_process keeper;

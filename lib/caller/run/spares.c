@@ -26,7 +26,7 @@ static bool can_have_spares(const sbx_pool *pool)
     if (!resolved_tier(&pool->resolved)->has_mounts)
         return false;
     /* Inside gVisor, the keeper cannot enter a user namespace to lay the guards from outside. */
-    if (pool->sample.kernel.old_mount_api && shows_more_than_system(&pool->sample))
+    if (pool->sample.kernel.old_mount_api && shows_more_than_system(pool_sample(pool)))
         return false;
     return pool->mount_table >= 0;
 }
@@ -72,8 +72,10 @@ static bool is_current(const struct sandbox *spare)
 {
     cleanup_arena struct arena arena = {0};
     cleanup_buf struct buf now = {0};
-    const struct resolved_policy *resolved = &spare->pool->resolved;
+    const struct resolved_policy *resolved = spare->resolved;
     struct plan plan = spare->plan;
+    if (resolved != pool_newest(spare->pool))
+        return false;
     /* A keeper speaks unasked only to say that its sandbox has failed. */
     if (fd_ready(spare->keeper.channel.fd, POLLIN, 0))
         return false;

@@ -25,11 +25,10 @@ static struct audited copy_command(struct arena *arena, const sbx_pool *pool,
     return copy;
 }
 
-static int take_settings(sbx_process *process, const sbx_command *command, sbx_error **err)
+int start_take_settings(sbx_process *process, const sbx_command *command, sbx_error **err)
 {
     if (command->arena.failed || command->input.failed)
         return fail_memory(err);
-    process->command = copy_command(&process->arena, process->sandbox->pool, command);
     process->is_script = command->script != NULL;
     process->in_background = command->more_input;
     for (size_t i = 0; i < OUTPUT_COUNT; i++)
@@ -44,8 +43,11 @@ static int take_settings(sbx_process *process, const sbx_command *command, sbx_e
 
 static int begin(sbx_process *process, const sbx_command *command, sbx_error **err)
 {
-    if (take_settings(process, command, err) < 0)
+    if (start_take_settings(process, command, err) < 0)
         return -1;
+    process->command = copy_command(&process->arena, process->sandbox->pool, command);
+    process->command.skips_report =
+        command->attachment.is_attached && process->sandbox->plan.use == USE_AS_NAMED_RUN;
     if (sources_check(&process->sandbox->sources, &process->arena, &process->notes, err) < 0)
         return -1;
     process->events = epoll_create1(EPOLL_CLOEXEC);
@@ -74,7 +76,7 @@ static sbx_process *start_process(struct sandbox *sandbox, const sbx_command *co
     return process;
 }
 
-static void record_failure(sbx_pool *pool, const sbx_command *command, sbx_error **err)
+void start_record_failure(sbx_pool *pool, const sbx_command *command, sbx_error **err)
 {
     cleanup_arena struct arena arena = {0};
     if (!pool || !records_wanted(&pool->records))
@@ -91,7 +93,7 @@ static sbx_process *start_or_record(sbx_pool *pool, struct sandbox *sandbox,
     if (sandbox)
         process = start_process(sandbox, command, err);
     if (!process)
-        record_failure(pool, command, err);
+        start_record_failure(pool, command, err);
     return process;
 }
 
@@ -146,7 +148,7 @@ sbx_process *sbx_spawn(const sbx_policy *policy, const sbx_command *command, sbx
     cleanup_keeper struct keeper_process keeper = {.pidfd = -1, .channel.fd = -1};
     struct sandbox *sandbox = NULL;
     sbx_pool *pool;
-    if (pool_create(policy, &pool, &keeper, err) == 0)
+    if (pool_create(policy, &pool, &keeper, err) == 0 && pool_check_not_live(pool, err) == 0)
         sandbox = sandbox_create(pool, USE_AT_ONCE, &keeper, err);
     sbx_process *process = start_or_record(pool, sandbox, command, err);
     pool_release(pool);

@@ -2,6 +2,7 @@
 #include "caller/run/start_message.h"
 
 #include "common/base/file.h"
+#include "common/live/live_protocol.h"
 
 enum { READ_END, WRITE_END };
 
@@ -114,7 +115,6 @@ static bool is_callers_stream(int stream)
 static int pass_stream(struct start_message *message, sbx_process *process,
                        const sbx_command *command, int stream)
 {
-    const struct settings *settings = &process->sandbox->pool->resolved.settings;
     int given = command->streams[stream];
     if (stream == STDIN_FILENO && command->has_input)
         return pass_input_pipe(message, &process->input);
@@ -128,7 +128,8 @@ static int pass_stream(struct start_message *message, sbx_process *process,
         return pass_captured(message, process, command, stream);
     if (!is_callers_stream(stream))
         return pass_null(message, stream);
-    pass(message, stream, (struct passed_fd){.number = stream, .as_is = is_kept(settings, stream)});
+    bool as_is = process->sandbox && is_kept(&process->sandbox->pool->resolved.settings, stream);
+    pass(message, stream, (struct passed_fd){.number = stream, .as_is = as_is});
     return 0;
 }
 
@@ -151,14 +152,24 @@ static void pass_pipes_to_drain(struct start_message *message, const sbx_process
             pass(message, process->outputs[i], (struct passed_fd){.orphan = true});
 }
 
+int start_message_add_streams(struct start_message *message, sbx_process *process,
+                              const sbx_command *command)
+{
+    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
+        if (pass_stream(message, process, command, stream) < 0)
+            return -1;
+    return 0;
+}
+
 int start_message_add_fds(struct start_message *message, sbx_process *process,
                           const sbx_command *command)
 {
     if (pass_channel(message, process) < 0)
         return -1;
-    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
-        if (pass_stream(message, process, command, stream) < 0)
-            return -1;
+    if (start_message_add_streams(message, process, command) < 0)
+        return -1;
+    for (size_t i = 0; i < command->attachment.file_count; i++)
+        pass_as_is(message, command->attachment.files[i], LIVE_FIRST_FILE_FD + (int)i);
     each (fd, process->sandbox->pool->resolved.settings.keep_fds)
         if (*fd > STDERR_FILENO)
             pass_as_is(message, *fd, *fd);

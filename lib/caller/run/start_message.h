@@ -30,3 +30,6 @@ int start_message_check_numbers(const struct start_message *message,
 /* Makes the command's channel and streams, and gives the caller's ends to `process`. */
 int start_message_add_fds(struct start_message *message, sbx_process *process,
                           const sbx_command *command);
+/* Only the three standard streams, for a command that goes to another program's sandbox. */
+int start_message_add_streams(struct start_message *message, sbx_process *process,
+                              const sbx_command *command);

@@ -147,3 +147,11 @@ int fd_copy(int from, int to)
             return -1;
     }
 }
+
+int fill_closed_streams(void)
+{
+    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
+        if (fcntl(stream, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
+            return -1;
+    return 0;
+}

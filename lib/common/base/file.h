@@ -15,6 +15,9 @@ bool fd_same_file(int a, int b);
 /* Copies a whole regular file, and keeps its holes. */
 int fd_copy_sparse(int from, int to);
 int fd_set_nonblocking(int fd);
+/* For a program: opens /dev/null as each closed standard stream, so that nothing else becomes it.
+ */
+int fill_closed_streams(void);
 /* A close-on-exec duplicate that is no standard stream. */
 int fd_duplicate(int fd);
 /* Copies from the position of `from` to its end. */

@@ -36,7 +36,8 @@ enum relay_order {
     RELAY_STREAM,   /* A uint64_t id, with its stream. Without one, the connection is given up. */
     RELAY_JOIN,     /* Two streams to copy between, unread: the sandbox's, then the client's. */
     RELAY_SYNC,     /* Judge all that has arrived, send the counts, then REPORT_SYNCED. */
-    RELAY_DRAIN     /* The sandbox is gone. Send on its last bytes, the counts, REPORT_DRAINED. */
+    RELAY_DRAIN,    /* The sandbox is gone. Send on its last bytes, the counts, REPORT_DRAINED. */
+    RELAY_ASK /* Give names that are not listed an address too, so that their connects come. */
 };
 
 struct relay_destination {
@@ -44,6 +45,7 @@ struct relay_destination {
     uint64_t patience; /* After this long, the answer is yes although the far end is silent. */
     uint32_t run;      /* Comes back in a refusal. */
     struct endpoint endpoint;
+    bool may_ask; /* If it is not listed, the reply is REPORT_QUESTION. */
 };
 
 enum report_type {
@@ -57,7 +59,8 @@ enum report_type {
     REPORT_READY,
     REPORT_REQUEST,         /* Once when it is judged, and again with its status. */
     REPORT_REFUSED_REQUEST, /* Waits for a receipt, like REPORT_REFUSAL. */
-    REPORT_FAILURE          /* The relay could not start, and exits. */
+    REPORT_FAILURE,         /* The relay could not start, and exits. */
+    REPORT_QUESTION
 };
 
 /* An answer's code is 0, an errno, or this: the rules do not list the destination. */
@@ -66,6 +69,11 @@ enum { ANSWER_NOT_LISTED = -1 };
 struct relay_answer {
     uint64_t id;
     int32_t code;
+};
+
+struct relay_question {
+    uint64_t id;
+    char host[HOST_NAME_SIZE];
 };
 
 enum refusal_kind {
@@ -150,6 +158,7 @@ struct relay_report {
     union {
         struct relay_refusal refusal;
         struct relay_answer answer;
+        struct relay_question question;
         struct relay_traffic traffic;
         struct relay_failure failure;
         struct relay_proxy_trouble proxy;

@@ -80,6 +80,8 @@ void plan_codec(struct codec *codec, void *structure)
     codec_text(codec, &plan->hostname);
     codec_value(codec, plan->host_network);
     host_rules_codec(codec, &plan->allowed);
+    codec_value(codec, plan->takes_hosts);
+    codec_value(codec, plan->ask_timeout);
     codec_value(codec, plan->reads_requests);
     codec_vec(codec, plan->published, NULL);
     monitor_codec(codec, &plan->monitor);

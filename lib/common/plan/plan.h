@@ -142,7 +142,12 @@ enum hidden_mark {
     HIDDEN_NO_BACKUP = '+'
 };
 
-enum sandbox_use { USE_AT_ONCE, USE_AS_SPARE, USE_AS_SESSION };
+enum sandbox_use {
+    USE_AT_ONCE,
+    USE_AS_SPARE,
+    USE_AS_SESSION,
+    USE_AS_NAMED_RUN /* A session that its caller ends with its first command. */
+};
 
 /* Who mounts the guards over protected and hidden files for the first command. */
 enum guard_layer {
@@ -219,7 +224,9 @@ struct plan {
     const char *hostname;
     bool host_network;
     host_rules allowed;
-    bool reads_requests; /* The relay ends TLS for some of those hosts. */
+    bool takes_hosts;     /* More may be allowed while it runs. */
+    uint64_t ask_timeout; /* How long a connect waits for the person, or 0 without --ask. */
+    bool reads_requests;  /* The relay ends TLS for some of those hosts. */
     VEC(struct published_port) published;
 
     struct monitor monitor;
@@ -236,7 +243,19 @@ void plan_codec(struct codec *codec, void *structure);
 /* A session outlives its commands. */
 static inline bool plan_is_session(const struct plan *plan)
 {
-    return plan->use == USE_AS_SESSION;
+    return plan->use == USE_AS_SESSION || plan->use == USE_AS_NAMED_RUN;
+}
+
+/* Whether a connect is the relay's to judge. */
+static inline bool plan_has_hosts(const struct plan *plan)
+{
+    return plan->allowed.count || plan->ask_timeout;
+}
+
+/* The same, now or later. */
+static inline bool plan_may_get_hosts(const struct plan *plan)
+{
+    return plan->allowed.count || plan->takes_hosts;
 }
 
 /* Adds a mount, in place of an earlier one with the same target. */

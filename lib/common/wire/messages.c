@@ -20,6 +20,8 @@ void launch_codec(struct codec *codec, void *structure)
     codec_value(codec, launch->is_job);
     codec_value(codec, launch->rows);
     codec_value(codec, launch->columns);
+    codec_value(codec, launch->tag);
+    codec_text(codec, &launch->label);
     codec_strings(codec, &launch->read_only);
     codec_strings(codec, &launch->hidden);
 }

@@ -51,7 +51,13 @@ enum message_type {
     MSG_ENDED, /* Instead of those two, for a guest: struct event, then a checked struct result. */
     /* struct event: its processes are gone. A guest adds notes: tiers/guest/bridge.h. */
     MSG_CLEARED,
-    MSG_DIAL /* From a bridge, struct dial with a socket to connect. The keeper answers in kind. */
+    MSG_DIAL, /* From a bridge, struct dial with a socket to connect. The keeper answers in kind. */
+
+    /* For a live sandbox. The last three travel on the link: see link_messages.h. */
+    MSG_LINK,     /* Caller to keeper, with the link. */
+    MSG_HOSTS,    /* Caller to keeper: host_rules to add. */
+    MSG_QUESTION, /* Keeper to caller: struct host_question. */
+    MSG_ANSWER    /* Either way: struct host_answer. */
 };
 
 /* A descriptor for the command. The message carries them in the same order. */
@@ -70,6 +76,8 @@ struct launch {
     bool terminal, follow_violations;
     bool is_job; /* From the keeper: init leads the terminal's session, so that Ctrl-Z works. */
     uint16_t rows, columns;
+    uint64_t tag;      /* With --ask: how the caller knows the command, */
+    const char *label; /* and how a question shows it. */
     strings read_only; /* From the keeper: the protected files, inside. */
     strings hidden;    /* In a session: the plan's, as it stands for this command. May be empty. */
 };

@@ -38,6 +38,7 @@ typedef struct sbx_process sbx_process;
 typedef struct sbx_report sbx_report;
 typedef struct sbx_pool sbx_pool;
 typedef struct sbx_session sbx_session;
+typedef struct sbx_live sbx_live;
 
 /* The library's version, such as "0.1.0". */
 const char *sbx_version(void);
@@ -282,6 +283,81 @@ sbx_session_state sbx_session_step(sbx_session *session);
 void sbx_session_end(sbx_session *session);
 /* Of a closed session: why it did not open, or what went wrong at its end; or else NULL. */
 const char *sbx_session_failure(const sbx_session *session);
+
+/* ---- Live sandboxes: holding one ---- */
+
+/*
+ * Starts a sandbox that the user's other programs can reach by its name. That is the policy's
+ * "name", or one that is made up. A name that is taken gets a number, except with "detach", where
+ * it is an error with the code EEXIST. Detaching itself is left to the caller.
+ *
+ * It returns once `command` has started or failed. *process is then as from sbx_spawn, and the
+ * sandbox ends with it. With no command, and no `process`, the sandbox lasts until it is closed.
+ */
+sbx_live *sbx_live_start(const sbx_policy *policy, const sbx_command *command,
+                         sbx_process **process, sbx_error **error);
+
+enum sbx_serve {
+    SBX_SERVE_LASTING =
+        1 /* Its commands run long, so each can take a first host, as a session can. */
+};
+
+/* The same for a pool, as sbx-mcp has. A command that is attached to it gets a fresh sandbox. */
+sbx_live *sbx_live_serve(const sbx_policy *policy, unsigned flags, sbx_error **error);
+const char *sbx_live_name(const sbx_live *live);
+/* Its pool, which follows the grants. Do not free it. */
+sbx_pool *sbx_live_pool(const sbx_live *live);
+/* Its policy with the grants so far. It holds until the next step or answer. */
+const sbx_policy *sbx_live_policy(const sbx_live *live);
+/* Becomes readable when sbx_live_step has work to do. Do not read or close it. */
+int sbx_live_fd(const sbx_live *live);
+/*
+ * Serves the other programs. A grant, or a command for a pool, takes as long as sbx_pool_spawn.
+ * Returns false once it has been told to stop, or a sandbox with no command has ended.
+ */
+bool sbx_live_step(sbx_live *live);
+/*
+ * With "ask": the number of the oldest open question above `after`, or 0. With a `process`, only
+ * its questions count. *text, which holds until the next step or answer, is for the person.
+ */
+uint64_t sbx_live_question(const sbx_live *live, uint64_t after, const sbx_process *process,
+                           const char **text);
+/* Gives the person's answer. One that comes too late does nothing. */
+int sbx_live_answer(sbx_live *live, uint64_t question, bool allow, sbx_error **error);
+/* Ends the attached commands and a sandbox with no command, and frees the name. */
+void sbx_live_close(sbx_live *live);
+
+/* ---- Live sandboxes: reaching one by its name ---- */
+
+enum sbx_list {
+    SBX_LIST_JSON = 1 /* For a program, with the open questions. */
+};
+
+/* A table of the user's live sandboxes. */
+char *sbx_live_list(unsigned flags, sbx_error **error);
+
+enum sbx_attach {
+    SBX_ATTACH_TERMINAL = 1 /* The command gets a private terminal. */
+};
+
+/* As sbx_spawn, in that sandbox. Violations are only in the report. ESRCH: there is no such name.
+ */
+sbx_process *sbx_attach(const char *name, const sbx_command *command, unsigned flags,
+                        sbx_error **error);
+/* Tells it to stop, and waits until it is gone. */
+int sbx_stop(const char *name, sbx_error **error);
+
+enum sbx_allow {
+    SBX_ALLOW_SAVE = 1 /* Also write the options to its policy file. */
+};
+
+/*
+ * Widens it by the options that are set in `granted`. Returns what to tell the user, which names
+ * what a running sandbox cannot take. Open questions about those hosts are answered with yes.
+ */
+char *sbx_allow(const char *name, const sbx_policy *granted, unsigned flags, sbx_error **error);
+/* Answers no to the questions about HOST or HOST:PORT, now and until it is allowed. */
+int sbx_deny(const char *name, const char *host, sbx_error **error);
 
 /* ---- Pending changes ---- */
 

@@ -12,6 +12,7 @@
 #include <arpa/nameser.h>
 #include <sys/mman.h>
 
+#define OWN_PROGRAM "/proc/self/exe"
 /* How long a result waits for a relay that does not answer. */
 #define SYNC_PATIENCE (2 * SECOND)
 /* A relay that floods the keeper must not hold up its other work. */
@@ -31,12 +32,19 @@ static void send_resolver(struct network *network)
         &(struct outgoing){.type = RELAY_RESOLVER, .fds = &network->resolver, .fd_count = 1});
 }
 
-static void start_relay(struct network *network, int settings_file)
+static void put_relay_to_work(struct network *network)
 {
     network->state = NETWORK_RUNNING;
-    relay_process_start(&network->relay, "/proc/self/exe", settings_file, network->trust_file);
+    if (network->plan->ask_timeout)
+        relay_process_order(&network->relay, &(struct outgoing){.type = RELAY_ASK});
     relay_process_set_rules(&network->relay, &network->plan->allowed);
     send_resolver(network);
+}
+
+static void start_relay(struct network *network, int settings_file)
+{
+    relay_process_start(&network->relay, OWN_PROGRAM, settings_file, network->trust_file);
+    put_relay_to_work(network);
 }
 
 static void start_relay_if_idle(struct network *network)
@@ -57,6 +65,7 @@ struct network *network_new(const struct plan *plan, const struct network_hooks 
                                 .hooks = hooks,
                                 .context = context,
                                 .relay = RELAY_PROCESS_NONE,
+                                .standby = RELAY_PROCESS_NONE,
                                 .trust_file = -1,
                                 .resolver = -1,
                                 .listener4 = -1,
@@ -69,8 +78,10 @@ struct network *network_new(const struct plan *plan, const struct network_hooks 
     /* If this fails, so does the relay, and it says why. */
     if (plan->reads_requests)
         network->trust_file = memfd_create("sbx-trust", MFD_CLOEXEC);
-    if (plan->allowed.count)
+    if (plan_has_hosts(plan))
         start_relay(network, settings_file);
+    else if (plan->takes_hosts)
+        relay_process_start(&network->standby, OWN_PROGRAM, settings_file, -1);
     return network;
 }
 
@@ -156,6 +167,9 @@ static void take_report(struct network *network, const struct relay_report *repo
     switch (report->type) {
     case REPORT_ANSWER:
         connects_take_answer(network, &report->answer);
+        break;
+    case REPORT_QUESTION:
+        connects_take_question(network, &report->question);
         break;
     case REPORT_REFUSAL:
         take_refusal(network, &report->refusal);
@@ -297,6 +311,31 @@ void network_connect(struct network *network, int *socket, const struct endpoint
         connects_add(network, socket, destination, call);
 }
 
+void network_resume_connect(struct network *network, uint64_t id)
+{
+    connects_resume(network, id);
+}
+
+static void promote_standby(struct network *network)
+{
+    relay_process_kill(&network->relay);
+    relay_process_reap(&network->relay, true);
+    network->relay = network->standby;
+    network->standby = RELAY_PROCESS_NONE;
+    network->syncs_done = network->syncs_asked;
+    put_relay_to_work(network);
+}
+
+void network_renew_rules(struct network *network)
+{
+    if (!network || network->state > NETWORK_RUNNING)
+        return;
+    if (network->standby.pid || network->standby.error)
+        promote_standby(network);
+    else
+        relay_process_set_rules(&network->relay, &network->plan->allowed);
+}
+
 void network_connected_inside(struct network *network, uint16_t port, int socket)
 {
     cleanup_borrowed int inside = socket;
@@ -404,5 +443,7 @@ void network_stop(struct network *network)
     if (!network)
         return;
     relay_process_kill(&network->relay);
+    relay_process_kill(&network->standby);
     relay_process_reap(&network->relay, true);
+    relay_process_reap(&network->standby, true);
 }

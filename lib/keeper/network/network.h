@@ -6,7 +6,10 @@
  * connection does, and that relay makes no socket. A keeper with uid 0 needs CAP_SETUID, CAP_SETGID
  * and CAP_SETPCAP for the relay to leave root, and CAP_KILL to end it afterwards.
  *
- * Every function but network_new and network_connect does nothing with a NULL network.
+ * A live sandbox with no hosts also starts a standby, which can connect out but gets no byte of a
+ * command until a host is allowed. It then takes the other relay's place.
+ *
+ * Every function but network_new and the two for a connect does nothing with a NULL network.
  */
 #pragma once
 
@@ -32,6 +35,10 @@ void network_step(struct network *network, const struct watch *watch);
 /* Answers the call through the hooks, now or later. It may take *socket, which is borrowed. */
 void network_connect(struct network *network, int *socket, const struct endpoint *destination,
                      struct network_call call);
+/* Has the relay judge a connect that the person was asked about. */
+void network_resume_connect(struct network *network, uint64_t id);
+/* The plan has got more hosts. */
+void network_renew_rules(struct network *network);
 /* Takes `socket`, which is -1 if nothing listens on that port. */
 void network_connected_inside(struct network *network, uint16_t port, int socket);
 

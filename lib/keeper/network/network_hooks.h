@@ -19,4 +19,7 @@ struct network_hooks {
     void (*answered)(void *context, struct network_call call, int code);
     /* Asks for a connection to a port inside. The answer is network_connected_inside. */
     void (*wants_inside)(void *context, uint16_t port);
+    /* With --ask, a connect to a host that is not listed. It waits for network_resume_connect. */
+    void (*asks)(void *context, uint64_t id, struct network_call call, const char *host,
+                 uint16_t port);
 };

@@ -29,8 +29,9 @@ struct network {
 
     enum network_state state;
     struct relay_process relay;
-    int trust_file;      /* For the relay to write, if it reads requests. Otherwise -1. */
-    const char *failure; /* Why the relay could not start, as a note, or NULL. */
+    struct relay_process standby; /* It may connect out, and waits for the first allowed host. */
+    int trust_file;               /* For the relay to write, if it reads requests. Otherwise -1. */
+    const char *failure;          /* Why the relay could not start, as a note, or NULL. */
 
     /* On the sandbox's loopback. */
     int resolver, listener4, listener6;

@@ -66,6 +66,8 @@ bool report_is_valid(const struct relay_report *report)
         return report->answer.code == ANSWER_NOT_LISTED || is_errno_or_zero(report->answer.code);
     case REPORT_REFUSAL:
         return refusal_is_valid(&report->refusal);
+    case REPORT_QUESTION:
+        return is_host(report->question.host);
     case REPORT_TRAFFIC:
         return traffic_is_valid(&report->traffic);
     case REPORT_FAILURE:

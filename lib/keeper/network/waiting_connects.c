@@ -21,7 +21,8 @@ struct waiting_connect {
     uint64_t id;
     struct network_call call;
     int socket; /* Borrowed. */
-    bool to_ipv4;
+    struct endpoint destination;
+    bool may_ask;
     uint64_t deadline;
 };
 
@@ -30,6 +31,23 @@ static uint64_t patience_of(int socket)
     if (fcntl(socket, F_GETFL) & O_NONBLOCK)
         return NONBLOCKING_WAIT;
     return BLOCKING_WAIT;
+}
+
+static void send_destination(struct network *network, struct waiting_connect *waiting)
+{
+    /* The padding is sent too, and must not carry the keeper's stack to the relay. */
+    struct relay_destination order;
+    memset(&order, 0, sizeof order);
+    order.id = waiting->id;
+    order.patience = patience_of(waiting->socket);
+    order.run = waiting->call.run;
+    order.may_ask = waiting->may_ask;
+    order.endpoint = waiting->destination;
+    waiting->deadline = clock_now() + ANSWER_DEADLINE;
+    network->has_connections = true;
+    relay_process_order(
+        &network->relay,
+        &(struct outgoing){.type = RELAY_CONNECT, .data = &order, .size = sizeof order});
 }
 
 void connects_add(struct network *network, int *socket, const struct endpoint *destination,
@@ -47,22 +65,38 @@ void connects_add(struct network *network, int *socket, const struct endpoint *d
                                         .id = network->last_connect_id,
                                         .call = call,
                                         .socket = fd_take(socket),
-                                        .to_ipv4 = address_is_ipv4(&destination->address),
-                                        .deadline = clock_now() + ANSWER_DEADLINE};
+                                        .destination = *destination,
+                                        .may_ask = network->plan->ask_timeout > 0};
     network->connects = waiting;
     network->connect_count++;
-    network->has_connections = true;
+    send_destination(network, waiting);
+}
 
-    /* The padding is sent too, and must not carry the keeper's stack to the relay. */
-    struct relay_destination order;
-    memset(&order, 0, sizeof order);
-    order.id = waiting->id;
-    order.patience = patience_of(waiting->socket);
-    order.run = call.run;
-    order.endpoint = *destination;
-    relay_process_order(
-        &network->relay,
-        &(struct outgoing){.type = RELAY_CONNECT, .data = &order, .size = sizeof order});
+/* *result is NULL if no connect has this id. */
+static struct waiting_connect **find(struct network *network, uint64_t id)
+{
+    struct waiting_connect **place = &network->connects;
+    while (*place && (*place)->id != id)
+        place = &(*place)->next;
+    return place;
+}
+
+void connects_take_question(struct network *network, const struct relay_question *question)
+{
+    struct waiting_connect *waiting = *find(network, question->id);
+    if (!waiting || !waiting->may_ask)
+        return;
+    waiting->may_ask = false;
+    waiting->deadline = NEVER;
+    network->hooks->asks(network->context, waiting->id, waiting->call, question->host,
+                         waiting->destination.port);
+}
+
+void connects_resume(struct network *network, uint64_t id)
+{
+    struct waiting_connect *waiting = *find(network, id);
+    if (waiting)
+        send_destination(network, waiting);
 }
 
 /* Answers the call at *place, and takes it off the list. */
@@ -86,7 +120,8 @@ static void send_stream(struct network *network, uint64_t id, int stream)
 
 static int listener_for(const struct network *network, const struct waiting_connect *waiting)
 {
-    if (!waiting->to_ipv4 && socket_option(waiting->socket, SO_DOMAIN) == AF_INET6)
+    bool to_ipv4 = address_is_ipv4(&waiting->destination.address);
+    if (!to_ipv4 && socket_option(waiting->socket, SO_DOMAIN) == AF_INET6)
         return network->listener6;
     return network->listener4;
 }
@@ -108,9 +143,7 @@ static int let_through(struct network *network, const struct waiting_connect *wa
 
 void connects_take_answer(struct network *network, const struct relay_answer *answer)
 {
-    struct waiting_connect **place = &network->connects;
-    while (*place && (*place)->id != answer->id)
-        place = &(*place)->next;
+    struct waiting_connect **place = find(network, answer->id);
     if (!*place)
         return;
     if (answer->code == ANSWER_NOT_LISTED)

@@ -212,9 +212,9 @@ static void list_shortfalls(struct planner *planner)
 const struct tier landlock_tier = {
     .runtime = "landlock",
     .name = "landlock",
-    .lacks =
-        WORDS("tmpfs", "hide", "rootfs", "image", "user", "hostname", "tty", "network",
-              "allow-host", "allow-http", "allow-push", "secret", "publish", "learn", "device"),
+    .lacks = WORDS("tmpfs", "hide", "rootfs", "image", "user", "hostname", "tty", "network",
+                   "allow-host", "allow-http", "allow-push", "secret", "publish", "learn", "device",
+                   "ask"),
     .no_sockets = "this tier has no sockets but unix pairs; use --runtime native",
     .filter_parts = WORDS("pairs-only", "shared-host"),
     .check = check,

@@ -93,5 +93,6 @@ static void ask_for_port(void *context, uint16_t port)
     keeper_network_hooks.wants_inside(context, port);
 }
 
+/* These tiers refuse --ask, so they need no hook for it. */
 const struct network_hooks guest_network_hooks = {
     .refused = record_refusal, .answered = answer_dial, .wants_inside = ask_for_port};

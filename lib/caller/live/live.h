@@ -1,0 +1,96 @@
+/* A live sandbox or server, as the program that holds it sees it. Each file calls only later ones.
+ */
+#pragma once
+
+#include "caller/run/process.h"
+#include "common/live/live_protocol.h"
+
+/* Another program's connection. */
+struct client {
+    struct client *next;
+    struct channel channel;
+    bool has_asked;       /* Its one request has come. */
+    bool awaits_stop;     /* It stays connected until the sandbox is gone. */
+    sbx_process *process; /* Its command, while that runs. */
+};
+
+/* A connect that a keeper holds. */
+struct waiter {
+    uint64_t link, id;
+    uint64_t tag;
+};
+
+/* All the connects to one host and port. */
+struct question {
+    struct question *next;
+    uint64_t number;
+    struct arena arena;
+    const char *host; /* As --allow-host takes it, with the port. */
+    uint16_t port;
+    const char *name; /* The host alone. */
+    const char *command, *text;
+    VEC(struct waiter) waiters;
+};
+
+/* A question that did not end in a yes. */
+struct refusal {
+    char host[HOST_NAME_SIZE + 16];
+    uint64_t tag;
+    enum host_verdict verdict;
+    uint64_t time; /* 0 for a free place. */
+};
+
+enum { REFUSALS_MAX = 16 };
+
+struct questions {
+    struct question *open; /* The oldest first. */
+    uint64_t last_number;
+    struct refusal refusals[REFUSALS_MAX];
+    struct arena arena;
+    host_rules denied; /* By sbx_deny. A port of 0 stands for any. */
+};
+
+struct sbx_live {
+    struct arena arena;
+    const char *name;
+    const char *command; /* For the list. */
+    time_t started;
+    sbx_policy *policy;
+    sbx_pool *pool;
+    /* A server has neither of these two. */
+    struct sandbox *sandbox; /* Of a named run. */
+    sbx_session *session;    /* Of a sandbox with no command. */
+
+    int listener;
+    int events; /* The epoll descriptor that the caller polls. */
+    struct client *clients;
+    bool is_stopping;
+    struct questions questions;
+};
+
+/* clients.c */
+void clients_step(sbx_live *live);
+/* Ends their commands, and sends the results. */
+void clients_end_commands(sbx_live *live);
+/* Hangs up on them. `failure` is NULL, or what went wrong at the sandbox's end. */
+void clients_close(sbx_live *live, const char *failure);
+
+/* grants.c */
+/* `words` are names of options, each followed by its value. What to tell the user goes to `said`.
+ */
+int grant(sbx_live *live, const strings *words, bool saves, const char *by, struct buf *said,
+          sbx_error **err);
+
+/* save_grant.c */
+/* Adds the members of `granted` to the policy file at `path`. */
+int save_grant(const char *path, json_object *granted, sbx_error **err);
+
+/* questions.c */
+/* Hears the keepers. */
+void questions_step(sbx_live *live);
+struct question *questions_find(const sbx_live *live, uint64_t number);
+void question_refuse(sbx_live *live, struct question *question);
+/* Answers yes to those whose host is allowed by now. */
+void questions_take_grant(sbx_live *live);
+int questions_deny(sbx_live *live, const char *host, sbx_error **err);
+void questions_free(struct questions *questions);
