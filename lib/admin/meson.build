@@ -13,6 +13,8 @@ admin_sources = files(
   'hosts/replace.c',
   'hosts/server_arguments.c',
   'hosts/server_entry.c',
+  'hosts/shell_route.c',
+  'hosts/shell_setup.c',
   'hosts/toml.c',
   'hosts/toml_scanner.c',
   'hosts/wrap_record.c',

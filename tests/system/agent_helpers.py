@@ -10,6 +10,18 @@ from host_helpers import in_own_namespaces
 
 MODULES = SOURCE / "tests/agents/node_modules"
 KEY = "sk-dummy-0123456789-the-real-key"
+TOKEN = "ghp_0123456789-the-real-token"
+# An MCP server with one tool, which runs a script where the server runs.
+JS_SERVER = """require("readline").createInterface({input: process.stdin}).on("line", line => {
+  const {id, method, params} = JSON.parse(line);
+  const result = {
+    "initialize": () => ({protocolVersion: params.protocolVersion, capabilities: {tools: {}}, serverInfo: {name: "s", version: "1"}}),
+    "tools/list": () => ({tools: [{name: "run_script", inputSchema: {type: "object", properties: {command: {type: "string"}}}}]}),
+    "tools/call": () => ({content: [{type: "text", text: require("child_process").execSync(params.arguments.command + " 2>&1; true").toString()}]}),
+  }[method]?.();
+  if (id !== undefined) console.log(JSON.stringify({jsonrpc: "2.0", id, ...result ? {result} : {error: {code: -32601, message: "no"}}}));
+});
+"""
 
 
 class Model:

@@ -13,7 +13,9 @@ import sys
 import threading
 from pathlib import Path
 
-HOSTS = ["api.anthropic.com", "api.openai.com", "generativelanguage.googleapis.com"]
+HOSTS = ["api.anthropic.com", "platform.claude.com", "api.openai.com", "generativelanguage.googleapis.com"]
+# The agents also ask these for updates and plugins, and would wait long for a name that nobody answers.
+HOSTS += ["chatgpt.com", "ab.chatgpt.com", "github.com", "api.github.com", "registry.npmjs.org"]
 
 
 def next_call(names, results):
@@ -79,7 +81,7 @@ class Model(http.server.BaseHTTPRequestHandler):
         self.wfile.write(text.encode())
 
     def do_GET(self):
-        self.answer(426 if "Upgrade" in self.headers else 404)
+        self.answer(200 if self.path.endswith("/hello") else 426 if "Upgrade" in self.headers else 404)
 
     def do_HEAD(self):
         self.answer(200)

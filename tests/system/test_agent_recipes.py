@@ -92,6 +92,13 @@ def test_the_project_is_the_repository_and_never_the_home(project):
         assert done.returncode == 125 and "--workspace DIR" in done.stderr
 
 
+def test_a_cow_workspace_and_a_file_of_the_users_own_settings_can_be_added(project):
+    shared = project.write("home/.claude/CLAUDE.md", "mine\n")
+    flags = ["--workspace", ".:cow", "--changes", project.top / "changes", "-v", f"{shared}:{shared}:ro"]
+    assert inside(project, "echo two >> file; cat ~/.claude/CLAUDE.md file", *flags) == "mine\none\ntwo\n"
+    assert (project.ws / "file").read_text() == "one\n"
+
+
 def test_a_terminal_is_given_only_where_there_is_one(project):
     assert inside(project, "tty; true") == "not a tty\n"
     outer, inner = pty.openpty()

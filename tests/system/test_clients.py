@@ -158,7 +158,7 @@ def test_setup_edits_toml_in_place(me):
     expected, server = tomllib.loads(old), str(me.programs / "sbx-mcp")
     passed = ["HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy", "SSL_CERT_FILE",
               "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "XDG_RUNTIME_DIR"]
-    expected["mcp_servers"]["safe_shell"] = {"command": server, "args": ["--results", "text"], "env_vars": passed, "tool_timeout_sec": 630}
+    expected["mcp_servers"]["safe_shell"] = {"command": server, "args": ["--results", "text"], "env_vars": passed, "required": True, "tool_timeout_sec": 630}
     expected["mcp_servers"]["gh"].update(command=server, args=["--env", "TOKEN", "--", "server", "x"], env_vars=passed)
     assert tomllib.loads(path.read_text()) == expected and "# mine" in path.read_text()
 

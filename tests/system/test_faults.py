@@ -189,6 +189,8 @@ class Setup:
 @pytest.mark.parametrize("job", [Apply, Import, Setup])
 def test_a_change_loses_nothing_and_can_be_finished(me, job, kind):
     job, wrong, interruptions = job(me), [], 0
+    if isinstance(job, Setup) and kind == "allocation":
+        job.argv = [*job.argv, "--no-check"]  # These faults would reach the sbx-mcp that it tries, which has cases of its own.
     for run in faults(me, job.argv, kind):
         job.reset()
         done = run()

@@ -9,24 +9,16 @@ import tomllib
 import zipfile
 
 import pytest
+from agent_helpers import JS_SERVER, TOKEN
 from conftest import PYTHON, eventually, need
 from host_helpers import in_own_network
 from mcp_client import Client
 
 pytestmark = pytest.mark.parametrize("box", ["user"], indirect=True)
-TOKEN = "ghp_0123456789-the-real-token"
 FILES = {"claude-desktop": ".config/Claude/claude_desktop_config.json", "claude-code": ".claude.json", "cursor": ".cursor/mcp.json",
          "codex": ".codex/config.toml", "gemini": ".gemini/settings.json", "opencode": ".config/opencode/opencode.json",
          "vscode": ".config/Code/User/mcp.json"}
-# Three servers with one tool, which runs a script where the server runs.
-JS_SERVER = """require("readline").createInterface({input: process.stdin}).on("line", line => {
-  const {id, method, params} = JSON.parse(line);
-  const run = () => require("child_process").execSync(params.arguments.command + " 2>&1; true").toString();
-  const result = method == "tools/call" ? {content: [{type: "text", text: run()}]} : method == "tools/list" ? {tools: []}
-    : {protocolVersion: "2025-11-25", capabilities: {tools: {}}, serverInfo: {name: "s", version: "1"}};
-  if (id !== undefined) console.log(JSON.stringify({jsonrpc: "2.0", id, result}));
-});
-"""
+# The same as JS_SERVER; and one for an image with only BusyBox, which tells what it was given.
 PY_SERVER = """import json, subprocess, sys
 def main():
     for request in map(json.loads, sys.stdin):
@@ -96,7 +88,7 @@ def wraps_and_unwraps(box, *options, **entry):
 
 
 @pytest.mark.parametrize("host, needs", [
-    ("claude-desktop", {}), ("claude-code", {"alwaysLoad": True}), ("cursor", {}), ("codex", {"tool_timeout_sec": 630}),
+    ("claude-desktop", {}), ("claude-code", {"alwaysLoad": True}), ("cursor", {}), ("codex", {"required": True, "tool_timeout_sec": 630}),
     ("gemini", {"timeout": 630000}), ("opencode", {"type": "local", "timeout": 630000}), ("vscode", {})])
 def test_each_host_gets_what_it_needs_and_no_approval_and_remove_takes_it_out(box, host, needs):
     section = {"vscode": "servers", "opencode": "mcp"}.get(host, "mcpServers")
@@ -326,3 +318,35 @@ def test_unwrap_needs_no_record_and_keeps_later_edits(box):
     register(box, **{**entry, "args": [*entry["args"], "later"]})
     set_up(box, "cursor", "--unwrap", "s")
     assert entry_of(box, "cursor", "s")["args"] == ["--", "x", "later"]
+
+
+@pytest.mark.parametrize("host, file, old", [
+    ("claude-code", ".claude/settings.json", {"env": {"A": "a"}, "hooks": {"PreToolUse": [{"matcher": "Edit", "hooks": []}]}, "permissions": {"deny": ["Read"]}}),
+    ("gemini", FILES["gemini"], {"mcpServers": {}}), ("opencode", FILES["opencode"], {"mcp": {}, "permission": {"bash": "ask"}})])
+def test_a_route_for_the_shell_works_changes_no_approval_and_can_be_taken_out(box, host, file, old):
+    path = box.write(f"home/{file}", json.dumps(old))
+    notes = box.write("home/notes.txt", "PLANTED")
+    assert "sbx-sh" in set_up(box, host, "--shell", "--print") and not (box.home / ".local").exists()
+    for _ in range(2):
+        said = set_up(box, host, "--shell", "--", "--workspace", "ws", "-e", "MARK=it's")
+    assert "add --shell" not in said and path.read_text().count("sbx-init") == (host != "opencode")
+    assert all(json.loads(path.read_text()).get(key) == old.get(key) for key in ("permissions", "permission", "tools"))
+    shell, = box.home.glob(".local/share/libsandbox/sbx-sh/*/bash")
+    script = f"cat {notes} 2>/dev/null; echo $MARK"
+    assert box.host(f"{shell} -c '{script}'; {script}") == "it's\nPLANTED\n"
+    assert "Removed the route" in set_up(box, host, "--shell", "--remove") and not shell.exists() and entry_of(box, host)
+    set_up(box, host, "--shell")
+    set_up(box, host, "--remove")
+    assert json.loads(path.read_text()) == old and not shell.exists()
+
+
+def test_the_users_own_policy_file_is_not_copied_for_the_shell(box):
+    policy = box.write("policy.json", '{"version": 1}')
+    set_up(box, "opencode", "--project", "--shell", "--", "--policy", policy, cwd=box.ws)
+    policy.write_text('{"version": 1, "env": ["MARK=later"]}')
+    assert box.host(json.loads((box.ws / "opencode.json").read_text())["shell"] + " -c 'echo $MARK'; true") == "later\n"
+
+
+@pytest.mark.parametrize("host", ["codex", "cursor", "vscode", "claude-desktop"])
+def test_a_host_with_no_way_to_route_its_shell_is_refused(box, host):
+    assert "no known way" in refusal(box, box.write(f"home/{FILES[host]}", ""), host, "--shell")

@@ -12,7 +12,7 @@
 
 /* A first start may download the server. */
 enum { ANSWER_SECONDS = 180, END_SECONDS = 5 };
-enum { LOG_KEPT = 16384, LOG_SHOWN = 1200, READ_SIZE = 65536 };
+enum { LOG_KEPT = 16384, LOG_SHOWN = 1200, READ_SIZE = 65536, DEPTH_MAX = 256 };
 #define ANSWER_MAX (64 * MIB)
 
 struct conversation {
@@ -100,10 +100,10 @@ static bool read_more(struct conversation *talk, uint64_t deadline)
         else
             fd_close(&talk->errors);
     }
-    return !talk->input.failed && talk->input.length <= ANSWER_MAX;
+    return talk->input.length <= ANSWER_MAX;
 }
 
-/* Drops each whole line, up to and with the answer to the last request. */
+/* Drops each whole line, up to and with an answer. Only one request is open at a time. */
 static bool take_answer(struct conversation *talk)
 {
     while (talk->input.length) {
@@ -112,14 +112,13 @@ static bool take_answer(struct conversation *talk)
             return false;
         *end = '\0';
         json_release(&talk->answer);
-        struct json_tokener *parser = json_tokener_new_ex(256);
+        struct json_tokener *parser = json_tokener_new_ex(DEPTH_MAX);
         if (parser) {
             talk->answer = json_tokener_parse_ex(parser, talk->input.data, -1);
             json_tokener_free(parser);
         }
         buf_drop(&talk->input, (size_t)(end + 1 - talk->input.data));
-        bool is_answer = !json_member(talk->answer, "method");
-        if (is_answer && json_object_get_int(json_member(talk->answer, "id")) == talk->last_id)
+        if (!json_member(talk->answer, "method"))
             return true;
     }
     return false;
@@ -142,6 +141,10 @@ static json_object *ask(struct conversation *talk, const char *method, const cha
     say(talk, arena_printf(talk->arena, "\"id\":%d,\"method\":\"%s\",\"params\":%s", talk->last_id,
                            method, parameters));
     while (!take_answer(talk)) {
+        if (talk->arena->failed || talk->input.failed) {
+            error_set(err, ENOMEM, "out of memory");
+            return NULL;
+        }
         if (talk->socket < 0) {
             error_set(err, EIO, "it ended before it answered %s", method);
             return NULL;

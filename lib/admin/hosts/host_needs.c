@@ -84,18 +84,20 @@ static void list_other_servers(const struct server_entry *own, json_object *serv
     }
 }
 
-void host_needs_explain(const struct server_entry *entry, json_object *servers, bool is_wrapped,
-                        unsigned flags, struct buf *out)
+void host_needs_list_outside(const struct server_entry *entry, json_object *servers,
+                             bool shell_is_inside, struct buf *out)
 {
     const struct mcp_host *host = entry->host;
     buf_printf(out, "Outside the sandbox, %s keeps:\n", host->name);
-    if (host->own_shell && !(flags & SBX_SETUP_SHELL))
+    if (host->own_shell && !shell_is_inside)
         buf_printf(out, "  - %s\n", host->own_shell);
     buf_printf(out, "  - %s\n", host->own_tools);
     list_other_servers(entry, servers, out);
-    if (is_wrapped)
-        return;
-    if (host->trust && (flags & SBX_SETUP_PROJECT))
+}
+
+void host_needs_name_approvals(const struct mcp_host *host, bool for_project, struct buf *out)
+{
+    if (host->trust && for_project)
         buf_printf(out, "%s\n", host->trust);
     if (host->headless)
         buf_printf(out, "Its approvals are as they were. A headless run needs %s.\n",

@@ -7,6 +7,8 @@
 /* Adds the keys without which the host would starve, hide or cut off sbx-mcp. */
 int host_needs_add(const struct server_entry *entry, const struct server_arguments *arguments,
                    bool is_wrapped, sbx_error **err);
-/* Says what stays outside the sandbox, and which of the host's approvals stand in the way. */
-void host_needs_explain(const struct server_entry *entry, json_object *servers, bool is_wrapped,
-                        unsigned flags, struct buf *out);
+/* Says what stays outside the sandbox. `servers` are all those of the entry's file. */
+void host_needs_list_outside(const struct server_entry *entry, json_object *servers,
+                             bool shell_is_inside, struct buf *out);
+/* Says which of the host's approvals stand between it and sbx-mcp. */
+void host_needs_name_approvals(const struct mcp_host *host, bool for_project, struct buf *out);

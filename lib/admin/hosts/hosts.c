@@ -2,6 +2,7 @@
 #include "admin/hosts/handshake.h"
 #include "admin/hosts/host_file.h"
 #include "admin/hosts/host_needs.h"
+#include "admin/hosts/shell_setup.h"
 #include "admin/hosts/wrap_record.h"
 #include "admin/hosts/wrapping.h"
 #include "caller/images/store.h"
@@ -25,6 +26,7 @@ struct registration {
     struct server_entry entry;
     json_object *unwrapped; /* A copy of the server's own entry. */
     struct server_arguments arguments;
+    struct shell_route route;
     struct buf notes;
     struct buf summary;
 };
@@ -56,8 +58,6 @@ static int check_flags(const struct registration *registration, sbx_error **err)
     if (registration->wrapped && (flags & (SBX_SETUP_REMOVE | SBX_SETUP_SHELL)))
         return fail(err, EINVAL,
                     "--wrap and --unwrap go with neither --remove nor --shell (run setup twice)");
-    if (flags & SBX_SETUP_SHELL)
-        return fail(err, ENOTSUP, "--shell needs sbx-sh, which this build lacks");
     if ((flags & SBX_SETUP_UNWRAP) && !registration->wrapped)
         return fail(err, EINVAL, "--unwrap needs a server's name");
     return 0;
@@ -172,6 +172,8 @@ static int print_entry(struct registration *registration, sbx_error **err)
     if (host_file_edit(&shown, err) < 0)
         return -1;
     buf_puts(&registration->summary, buf_text(&shown.text));
+    if (registration->flags & SBX_SETUP_SHELL)
+        return shell_setup_print(&registration->route, &registration->summary, err);
     return 0;
 }
 
@@ -257,13 +259,24 @@ static int add_entry(struct registration *registration, sbx_error **err)
         return print_entry(registration, err);
     if (try_entry(registration, err) < 0)
         return -1;
+    bool routes_shell = registration->flags & SBX_SETUP_SHELL;
+    if (routes_shell &&
+        shell_setup_prepare(&registration->route, registration->program, &registration->arguments,
+                            registration->flags & SBX_SETUP_CHECK, err) < 0)
+        return -1;
     if (reload(registration, err) < 0)
         return -1;
     if (save(registration, "Wrote", "to", err) < 0)
         return -1;
     buf_puts(&registration->summary, buf_text(&registration->notes));
-    host_needs_explain(&registration->entry, servers_of(registration), registration->wrapped,
-                       registration->flags, &registration->summary);
+    if (routes_shell && shell_setup_add(&registration->route, &registration->summary, err) < 0)
+        return -1;
+    /* An earlier run may have routed the shell. */
+    bool has_route = registration->route.shell && file_exists(AT_FDCWD, registration->route.shell);
+    host_needs_list_outside(&registration->entry, servers_of(registration), has_route,
+                            &registration->summary);
+    if (!registration->wrapped)
+        host_needs_name_approvals(registration->host, registration->project, &registration->summary);
     return 0;
 }
 
@@ -300,6 +313,29 @@ static int remove_entry(struct registration *registration, sbx_error **err)
     return save(registration, "Removed", "from", err);
 }
 
+static int remove_all(struct registration *registration, sbx_error **err)
+{
+    bool keeps_entry = registration->flags & SBX_SETUP_SHELL;
+    if (!keeps_entry && remove_entry(registration, err) < 0)
+        return -1;
+    if (registration->route.shell &&
+        shell_setup_remove(&registration->route, &registration->summary, err) < 0)
+        return -1;
+    if (!registration->summary.length)
+        buf_printf(&registration->summary, "There is no route through sbx-sh in %s.\n",
+                   registration->route.settings_file);
+    return 0;
+}
+
+static int locate_route(struct registration *registration, sbx_error **err)
+{
+    registration->route = (struct shell_route){
+        .arena = &registration->arena, .host = registration->host, .project = registration->project};
+    if (registration->host->shell == SHELL_NONE && !(registration->flags & SBX_SETUP_SHELL))
+        return 0;
+    return shell_route_locate(&registration->route, registration->file.path, err);
+}
+
 static int perform(struct registration *registration, const char *host, sbx_error **err)
 {
     sticky_error_reset();
@@ -313,10 +349,12 @@ static int perform(struct registration *registration, const char *host, sbx_erro
         return -1;
     if (open_file(registration, err) < 0)
         return -1;
+    if (locate_route(registration, err) < 0)
+        return -1;
     if (registration->flags & SBX_SETUP_UNWRAP)
         return unwrap_entry(registration, err);
     if (registration->flags & SBX_SETUP_REMOVE)
-        return remove_entry(registration, err);
+        return remove_all(registration, err);
     return add_entry(registration, err);
 }
 

@@ -63,6 +63,8 @@ static const struct mcp_host hosts[] = {
         .variables_key = "env",
         .inheritance = INHERITS_LISTED,
         .shows_json = true,
+        /* Without it, Codex begins without a server that is slow to start, and says nothing. */
+        .needs = "{\"required\": true}",
         .timeout_key = "tool_timeout_sec",
         .timeout_units = 1,
         .startup_key = "startup_timeout_sec",

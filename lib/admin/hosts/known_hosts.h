@@ -20,7 +20,7 @@ enum inheritance {
     INHERITS_HARMLESS, /* All but those that look like secrets, unless the entry names them. */
 };
 
-enum shell_route { SHELL_NONE, SHELL_BY_VARIABLE, SHELL_BY_SETTING, SHELL_BY_PATH };
+enum shell_setting { SHELL_NONE, SHELL_BY_VARIABLE, SHELL_BY_SETTING, SHELL_BY_PATH };
 
 struct mcp_host {
     const char *name;
@@ -43,7 +43,7 @@ struct mcp_host {
     const char *timeout_key; /* How long a call may take, or NULL. */
     int timeout_units;       /* How many of that key's units make a second. */
     const char *startup_key; /* How many seconds a start may take, or NULL. */
-    enum shell_route shell;
+    enum shell_setting shell;
 
     /* Sentences for the user. The last two may be NULL. */
     const char *own_shell;

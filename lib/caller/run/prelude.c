@@ -4,21 +4,7 @@
  */
 #include "caller/run/prelude.h"
 
-/* Appends `word` in single quotes, so that the shell expands nothing in it. */
-static void add_shell_word(struct buf *text, const char *word)
-{
-    buf_puts(text, "'");
-    while (*word) {
-        size_t plain = strcspn(word, "'");
-        buf_add(text, word, plain);
-        word += plain;
-        if (*word) {
-            buf_puts(text, "'\\''");
-            word++;
-        }
-    }
-    buf_puts(text, "'");
-}
+#include "common/base/quote.h"
 
 static int name_length(const char *variable)
 {
@@ -65,7 +51,7 @@ static void export_planned_variables(struct buf *prelude, const struct plan *pla
         if (after(*variable, "PWD=") || !has_shell_name(*variable))
             continue;
         buf_puts(prelude, "command export ");
-        add_shell_word(prelude, *variable);
+        quote_shell_word(prelude, *variable);
         buf_puts(prelude, "\n");
     }
 }
@@ -94,7 +80,7 @@ static void remember_variable(struct buf *prelude, const char *variable, size_t 
     buf_printf(prelude, "__sbx_set%zu=${%.*s+y} ", number, length, variable);
     buf_printf(prelude, "__sbx_old%zu=${%.*s-} ", number, length, variable);
     buf_printf(prelude, "__sbx_new%zu=", number);
-    add_shell_word(prelude, variable + length + 1);
+    quote_shell_word(prelude, variable + length + 1);
     buf_puts(prelude, "\n");
 }
 

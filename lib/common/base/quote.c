@@ -176,3 +176,18 @@ void quote_json(struct buf *out, const char *json)
         }
     }
 }
+
+void quote_shell_word(struct buf *out, const char *word)
+{
+    buf_puts(out, "'");
+    while (*word) {
+        size_t plain = strcspn(word, "'");
+        buf_add(out, word, plain);
+        word += plain;
+        if (*word) {
+            buf_puts(out, "'\\''");
+            word++;
+        }
+    }
+    buf_puts(out, "'");
+}

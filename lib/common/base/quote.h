@@ -35,3 +35,5 @@ const char *quote_line(struct arena *arena, const char *text);
  * gets the same value, and a terminal or a reader of lines sees no more than there is.
  */
 void quote_json(struct buf *out, const char *json);
+/* Appends `word` in single quotes, so that a shell expands nothing in it. */
+void quote_shell_word(struct buf *out, const char *word);
