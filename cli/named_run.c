@@ -230,7 +230,9 @@ static int set_shell_defaults(sbx_policy *policy, sbx_error **error)
 {
     if (!sbx_policy_get(policy, "policy") && sbx_policy_set(policy, "preset", "build", error) < 0)
         return -1;
-    if (!sbx_policy_get(policy, "workspace") && sbx_policy_set(policy, "workspace", ".", error) < 0)
+    const char *folder = text_or(getenv("SBX_WORKSPACE"), ".");
+    if (!sbx_policy_get(policy, "workspace") &&
+        sbx_policy_set(policy, "workspace", folder, error) < 0)
         return -1;
     return sbx_policy_set(policy, "detach", "true", error);
 }

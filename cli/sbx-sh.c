@@ -23,8 +23,8 @@ static const char usage[] =
     "  SBX_POLICY    the policy file; without one, --preset build\n"
     "  SBX_SESSION   the sandbox's name; without one, it ends with the calling program\n"
     "  --help, --version\n\n"
-    "The first call starts the sandbox. Unless the policy names a workspace, that is the\n"
-    "first call's directory.\n";
+    "The first call starts the sandbox. Unless the policy names a workspace, that is\n"
+    "SBX_WORKSPACE, or else the first call's directory.\n";
 
 /* They tell tools that no person is there, or how to print. No other variable of the caller goes
  * in.

@@ -10,7 +10,7 @@ from conftest import PATH, need
 from host_helpers import in_own_mounts
 
 pytestmark = pytest.mark.skipif(bool(shutil.which("claude", path=PATH)), reason="the machine's own claude would run in place of the script")
-SCRIPT = '#!/bin/sh\n[ "$1" != -c ] || exec sh "$@"\necho "agent: $*"\n'
+SCRIPT = '#!/bin/sh\necho "agent: $*"\n'
 
 
 @pytest.fixture
@@ -25,7 +25,7 @@ def agent(box, *words, name="claude-code", **options):
 
 
 def inside(box, script, *flags, **options):
-    done = agent(box, *flags, "--", "-c", script, **options)
+    done = agent(box, *flags, "sh", "-c", script, **options)
     assert done.returncode == 0, done.stderr
     return done.stdout
 
@@ -37,6 +37,8 @@ def policy(box, *flags, **options):
 def test_the_command_is_optional_and_options_go_to_the_agent(project):
     assert agent(project).stdout == "agent: \n"
     assert agent(project, "--", "-p", "hi").stdout == agent(project, "claude", "-p", "hi").stdout == "agent: -p hi\n"
+    assert "options go after --" in agent(project, "-p", "hi").stderr
+    assert "start the command with claude" in agent(project, "doctor").stderr
     assert agent(project, "echo", "other").stdout == "other\n"
     (project.home / ".local/bin/claude").unlink()
     missing = agent(project)
@@ -102,7 +104,7 @@ def test_a_cow_workspace_and_a_file_of_the_users_own_settings_can_be_added(proje
 def test_a_terminal_is_given_only_where_there_is_one(project):
     assert inside(project, "tty; true") == "not a tty\n"
     outer, inner = pty.openpty()
-    assert agent(project, "--", "-c", "echo has > /dev/tty", stdin=inner, stdout=inner).returncode == 0
+    assert agent(project, "sh", "-c", "echo has > /dev/tty", stdin=inner, stdout=inner).returncode == 0
     assert os.read(outer, 100).strip() == b"has"
     os.close(outer), os.close(inner)
 

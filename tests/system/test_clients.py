@@ -165,11 +165,12 @@ def test_setup_edits_toml_in_place(me):
 
 @pytest.mark.parametrize("host, file, text", [
     ("cursor", "home/.cursor/mcp.json", '{"mcpServers": {'), ("cursor", "home/.cursor/mcp.json", '{"mcpServers": []}'),
-    ("codex", "home/.codex/config.toml", "a = \n"), ("codex", "home/.codex/config.toml", "[a\n")])
+    ("codex", "home/.codex/config.toml", "a = \n"), ("codex", "home/.codex/config.toml", "[a\n"),
+    ("codex", "home/.codex/config.toml", "# lines that end as on an old Mac\ra = 1\r")])
 def test_setup_refuses_a_file_that_it_cannot_parse(me, host, file, text):
     path = me.write(file, text)
     done = me.call("sbx-ctl", "setup", host)
-    assert done.returncode == 1 and str(path) in done.stderr and path.read_text() == text
+    assert done.returncode == 1 and str(path) in done.stderr and path.read_bytes() == text.encode()
 
 
 def test_setup_takes_each_option_that_a_server_on_stdio_has(me):

@@ -56,10 +56,11 @@ def test_an_agent_calls_sbx_mcp_from_what_setup_wrote(box, name, scope):
     log_in(box, name)
     done = box.call("sbx-ctl", "setup", name, *scope, "--", "--workspace", ".", cwd=box.ws)
     assert done.returncode == 0, done.stderr
-    agent.model.plan(["run_sandboxed_command", {"command": probe(box) + "; echo \"on $(hostname)\""}])
+    agent.model.plan(["run_sandboxed_command", {"command": probe(box) + "; echo \"on $(hostname)\""}], ["run_sandboxed_command", {"command": "echo $((7*7))"}])
     done = agent.call(*agent.headless, *agent.allow_server)
     assert agent.model.results(), done.stderr
-    result, = agent.model.results()
+    result, number = agent.model.results()
+    assert "49" in number and "rror" not in number, "an output that reads as JSON is still text"
     assert "ran-42" in result and "on sandbox" in result and (box.ws / "file").read_text() == "one\nedited\n", result
     assert "PLANTED" not in result and KEY[::-1] not in result
     assert result.count("ran-42") == 1 and "wall_time" not in result, "the model got the report as JSON"

@@ -101,7 +101,7 @@ def test_each_host_gets_what_it_needs_and_no_approval_and_remove_takes_it_out(bo
     entry = entry_of(box, host)
     assert {key: value for key, value in entry.items() if key not in ("command", "args", "env_vars")} == needs
     words = entry["command"] if host == "opencode" else [entry["command"], *entry["args"]]
-    assert words == [str(box.programs / "sbx-mcp"), "--workspace", str(box.ws), *["--results", "text"] * (host in ("claude-code", "codex", "gemini"))]
+    assert words == [str(box.programs / "sbx-mcp"), "--workspace", str(box.ws), *["--results", "text"] * (host in ("claude-code", "codex"))]
     assert "it starts, and has" in said and "Outside the sandbox" in said and "the server other (use --wrap)" in said
     assert ("A headless run needs" in said) == (host in ("claude-code", "codex", "gemini"))
     assert "up to date" in set_up(box, host, "--", "--workspace", "ws")
@@ -338,6 +338,19 @@ def test_a_route_for_the_shell_works_changes_no_approval_and_can_be_taken_out(bo
     set_up(box, host, "--shell")
     set_up(box, host, "--remove")
     assert json.loads(path.read_text()) == old and not shell.exists()
+
+
+def test_the_shells_workspace_is_the_hosts_folder_and_not_that_of_a_command(box):
+    set_up(box, "opencode", "--shell")
+    shell, = box.home.glob(".local/share/libsandbox/sbx-sh/*/bash")
+    private = box.write("home/private/file", "PLANTED").parent
+    box.write("ws/sub/file", ""), box.write("ws/top", "top")
+    host = "import subprocess, sys; sys.exit(subprocess.call([sys.argv[1], '-c', sys.argv[3]], cwd=sys.argv[2]))"
+    assert box.call(PYTHON, "-c", host, shell, box.ws / "sub", "cat ../top", cwd=box.ws).stdout == "top"
+    assert box.call(PYTHON, "-c", host, shell, private, "cat file", cwd=private).stdout == "PLANTED"
+    assert box.call(PYTHON, "-c", host, shell, private, "cat file", cwd=box.ws).returncode == 125
+    for folder in (box.home, "/"):
+        assert "start the agent in a project" in box.call(PYTHON, "-c", host, shell, folder, "true", cwd=folder).stderr
 
 
 def test_the_users_own_policy_file_is_not_copied_for_the_shell(box):

@@ -276,7 +276,8 @@ static int add_entry(struct registration *registration, sbx_error **err)
     host_needs_list_outside(&registration->entry, servers_of(registration), has_route,
                             &registration->summary);
     if (!registration->wrapped)
-        host_needs_name_approvals(registration->host, registration->project, &registration->summary);
+        host_needs_name_approvals(registration->host, registration->project,
+                                  &registration->summary);
     return 0;
 }
 
@@ -329,8 +330,9 @@ static int remove_all(struct registration *registration, sbx_error **err)
 
 static int locate_route(struct registration *registration, sbx_error **err)
 {
-    registration->route = (struct shell_route){
-        .arena = &registration->arena, .host = registration->host, .project = registration->project};
+    registration->route = (struct shell_route){.arena = &registration->arena,
+                                               .host = registration->host,
+                                               .project = registration->project};
     if (registration->host->shell == SHELL_NONE && !(registration->flags & SBX_SETUP_SHELL))
         return 0;
     return shell_route_locate(&registration->route, registration->file.path, err);

@@ -85,7 +85,7 @@ static const struct mcp_host hosts[] = {
         .variables_key = "env",
         .references = REFERENCES_SHELL,
         .inheritance = INHERITS_HARMLESS,
-        .shows_json = true,
+        /* Not --results text: it would parse an output such as "42" as JSON, and fail the call. */
         .timeout_key = "timeout",
         .timeout_units = 1000,
         .shell = SHELL_BY_PATH,

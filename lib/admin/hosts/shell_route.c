@@ -11,12 +11,19 @@
 #include "common/base/user.h"
 
 /*
- * Claude Code also has CLAUDE_CODE_SHELL_PREFIX, but puts that before its MCP servers and hooks too,
- * which would then lack their programs and tokens.
+ * Claude Code also has CLAUDE_CODE_SHELL_PREFIX, but puts that before its MCP servers and hooks
+ * too, which would then lack their programs and tokens.
  */
 #define SHELL_VARIABLE "CLAUDE_CODE_SHELL"
 /* It has no dollar sign, since Gemini fills those in when it reads its settings. */
 #define IS_INSIDE "grep -qsx sbx-init /proc/1/comm"
+
+/* A model may choose the folder of a command, so the workspace is that of the host itself. */
+static const char choose_workspace[] =
+    "export SBX_WORKSPACE=/proc/$PPID/cwd\n"
+    "case ${HOME%/}/ in \"$(cd -P \"$SBX_WORKSPACE\" && echo \"${PWD%/}\")\"/*)\n"
+    "    echo 'sbx-sh: the home would be writable (start the agent in a project)' >&2; exit 125\n"
+    "esac\n";
 
 static const char *claudes_settings(struct arena *arena, const char *host_file, const char *project)
 {
@@ -92,9 +99,11 @@ int shell_route_write(const struct shell_route *route, const char *server, const
         arena_printf(arena,
                      "#!/bin/sh\n"
                      "# Written by `sbx-ctl setup %s --shell`. The host takes this for its shell.\n"
+                     "%s"
                      "PATH=${PATH#%s:} SBX_POLICY=%s exec %s \"$@\"\n",
-                     route->host->name, shell_word(arena, route->folder),
-                     shell_word(arena, policy_file), shell_word(arena, sbx_sh));
+                     route->host->name, route->has_workspace ? "" : choose_workspace,
+                     shell_word(arena, route->folder), shell_word(arena, policy_file),
+                     shell_word(arena, sbx_sh));
     if (!policy_text || arena->failed)
         return fail_memory(err);
     if (make_folders(route->folder, 0700) < 0)
@@ -140,10 +149,11 @@ static struct guard guard_of(const struct shell_route *route)
     struct arena *arena = route->arena;
     if (route->host->shell == SHELL_BY_PATH) {
         const char *advice = arena_printf(
-            arena, "The shell is not sandboxed. Start Gemini with %s first on the PATH.", route->folder);
-        return (struct guard){
-            "BeforeTool", "run_shell_command",
-            arena_printf(arena, IS_INSIDE " || { echo %s >&2; exit 2; }", shell_word(arena, advice))};
+            arena, "The shell is not sandboxed. Start Gemini with %s first on the PATH.",
+            route->folder);
+        return (struct guard){"BeforeTool", "run_shell_command",
+                              arena_printf(arena, IS_INSIDE " || { echo %s >&2; exit 2; }",
+                                           shell_word(arena, advice))};
     }
     const char *shell = shell_word(arena, route->shell);
     return (struct guard){

@@ -32,7 +32,10 @@ static void skip_blank(struct toml_scanner *scanner)
 {
     skip_any_of(scanner, " \t\r");
     if (*scanner->at == '#')
-        scanner->at += strcspn(scanner->at, "\n");
+        scanner->at += strcspn(scanner->at, "\r\n");
+    /* A carriage return alone ends no line, and a comment must not swallow what follows it. */
+    if (after(scanner->at, "\r\n"))
+        scanner->at++;
 }
 
 static void skip_blank_lines(struct toml_scanner *scanner)

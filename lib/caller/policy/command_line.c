@@ -99,9 +99,11 @@ int sbx_policy_parse_argument(sbx_policy *policy, int argc, char *const argv[], 
     const char *word = next_word(&line);
     if (equal(word, "--"))
         return 0;
-    if (take_word(policy, word, &line, err) < 0)
-        return -1;
-    return 1;
+    if (take_word(policy, word, &line, err) == 0)
+        return 1;
+    if (sbx_policy_get(policy, "agent"))
+        return fail_advice(err, "the agent's own options go after --");
+    return -1;
 }
 
 static int copy_entries(const sbx_policy *policy, sbx_policy *copy, sbx_error **err)

@@ -135,6 +135,12 @@ static void hint_own_program(const struct hinter *hinter)
     const char *name = argv->items[0];
     if (hint_program(hinter, name))
         return;
+    const strings *agent = &hinter->evidence->resolved->settings.agent_program;
+    if (agent->count && !equal(name, agent->items[0])) {
+        add_hint(hinter, "if that word is for the agent, start the command with %s",
+                 agent->items[0]);
+        return;
+    }
     if (!looks_like_image(name))
         return;
     add_hint(hinter, "if %s is an image, write --image %s (after sbx-ctl image pull %s)", name,
