@@ -8,7 +8,7 @@ probe = executable('probe', 'probe.c', dependencies: libcap, override_options: '
 executable('inject', 'inject.c')
 shared_module('failing-malloc', 'failing-malloc.c', name_prefix: '', override_options: 'b_sanitize=none')
 shared_module('hostile-archive', 'hostile-archive.c', name_prefix: '', override_options: 'b_sanitize=none')
-foreach name : ['run', 'event-loop', 'judge']
+foreach name : ['run', 'event-loop', 'judge', 'live']
   executable('example-' + name, '../examples' / name + '.c', dependencies: libsandbox_dep)
 endforeach
 subdir('bench')
@@ -62,6 +62,7 @@ library_tests = files(
   'unit/test_admin.c',
   'unit/test_commands.c',
   'unit/test_library.c',
+  'unit/test_live.c',
   'unit/test_pending_changes.c',
   'unit/test_policies.c',
   'unit/test_pools.c',
@@ -87,7 +88,7 @@ if pytest.found()
       args: ['-q', 'system', '-m', lane[0]],
       workdir: meson.current_source_dir(),
       env: {'SBX_BUILD': meson.project_build_root(), 'SBX_TEST_UID': lane[1], 'PYTHONDONTWRITEBYTECODE': '1'},
-      depends: [sbx_run, sbx_ctl, sbx_mcp, probe],
+      depends: [sbx_run, sbx_ctl, sbx_sh, sbx_mcp, probe],
       timeout: 2400,
     )
   endforeach

@@ -57,7 +57,7 @@ flag=-fprofile-instr-generate=$counts/%m%c.profraw
 CC=clang build coverage -Doptimization=1 -Dc_link_args="$flag" \
     -Dc_args="$flag -fcoverage-mapping -fprofile-update=atomic -mllvm -runtime-counter-relocation"
 meson test -C "$folder" --suite unit --print-errorlogs
-for program in cli/sbx-run cli/sbx-ctl mcp/sbx-mcp tests/probe; do
+for program in cli/sbx-run cli/sbx-ctl cli/sbx-sh mcp/sbx-mcp tests/probe; do
     "$folder/$program" --version >/dev/null || true
 done
 chmod 666 "$counts"/*

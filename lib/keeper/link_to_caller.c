@@ -1,7 +1,7 @@
 /*
- * Serves the link of a live sandbox: takes the hosts that the person allows, and holds each connect
- * that the person is asked about. The keeper owns the time limit, so a caller that is suspended
- * cannot make a command wait for ever.
+ * Serves the link of a live sandbox: takes the hosts and limits that are granted, and holds each
+ * connect that the person is asked about. The keeper owns the time limit, so a caller that is
+ * suspended cannot make a command wait for ever.
  */
 #include "common/base/units.h"
 #include "keeper/keeper.h"
@@ -127,6 +127,25 @@ static int take_hosts(struct keeper *keeper, const struct message *message)
     return 0;
 }
 
+static int take_limits(struct keeper *keeper, const struct message *message)
+{
+    struct plan *plan = &keeper->plan;
+    struct limits before = plan->limits;
+    struct limits wanted;
+    if (message_value(message, &wanted, sizeof wanted) < 0)
+        return -1;
+    if (keeper->state >= SANDBOX_DYING)
+        return 0;
+    plan->limits = limits_raised(before, wanted, plan->placement.enforcement);
+    if (limiter_raise(&keeper->limiter, &before) == 0)
+        return 0;
+    plan->limits = before;
+    strings_add_once(
+        &keeper->arena, &keeper->degraded,
+        "grant: the kernel refused the higher limits, so this sandbox keeps its old ones");
+    return 0;
+}
+
 static int take_answer(struct keeper *keeper, const struct message *message)
 {
     struct host_answer answer;
@@ -148,6 +167,8 @@ static int hear_link(struct keeper *keeper)
         if (received <= 0)
             return received;
         if (message.type == MSG_HOSTS && take_hosts(keeper, &message) < 0)
+            return -1;
+        if (message.type == MSG_RAISE && take_limits(keeper, &message) < 0)
             return -1;
         if (message.type == MSG_ANSWER && take_answer(keeper, &message) < 0)
             return -1;

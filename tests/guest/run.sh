@@ -27,7 +27,7 @@ fi
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 tar -cf "$work/payload" --owner=0 --group=0 --mode=a+rX --exclude=node_modules -C "$here/../.." tests \
-    -C "$build" --transform='s,^\./,build/,' ./cli/sbx-run ./cli/sbx-ctl ./mcp/sbx-mcp ./tests/probe ./packaging/sbx-tools
+    -C "$build" --transform='s,^\./,build/,' ./cli/sbx-run ./cli/sbx-ctl ./cli/sbx-sh ./mcp/sbx-mcp ./tests/probe ./packaging/sbx-tools
 
 # boot NAME KERNEL JOBS [KERNEL-OPTION]
 # These kernels have NVMe built in, so they need no initramfs. Two NVMe disks would race for a name.

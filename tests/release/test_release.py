@@ -13,6 +13,7 @@ CALL = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call",
 
 def test_the_main_job_runs_with_the_checkout_gone(top, installed):
     assert '"text":"42"' in sh(f"echo '{CALL}' | sbx-mcp", env=installed)
+    assert sh("sbx-sh -c hostname", cwd=top / "home", env=installed) == "sandbox\n"
     assert "works" in sh("sbx-ctl doctor", env=installed)
     for name in ("libsandbox/toolchains.json", "libsandbox/seccomp/default.json", "man/man5/sbx-policy.5"):
         assert (top / "prefix/share" / name).exists()
@@ -34,9 +35,10 @@ def test_the_programs_can_use_the_shared_library(top, installed, place):
 
 
 def test_the_examples_build_against_the_installed_library(top, installed):
-    for name in ("run", "event-loop", "judge"):
+    for name in ("run", "event-loop", "judge", "live"):
         sh(f"cc -Wall -Wextra -Werror -o {name} {SOURCE}/examples/{name}.c $(pkg-config --cflags --libs libsandbox)", cwd=top, env=installed)
     assert sh("./run 'echo $((6 * 7))'", cwd=top, env=installed) == "exited, status 0: 42\n"
+    assert sh("name=$(sbx-run -d --timeout 60); ./live $name 'echo $((6 * 7))'; sbx-ctl stop $name", cwd=top, env=installed) == "42\n"
     assert set(sh("./event-loop", cwd=top, env=installed).splitlines()) == {f"{n} squared is {n * n}" for n in range(20)}
     for verdict, code in {"accepted": "print(int(input()) * 2)", "wrong answer": "print(1)", "run-time error": "1 / 0",
                           "time limit exceeded": "sum(range(10 ** 10))", "forbidden system call": "import socket; socket.socket()",

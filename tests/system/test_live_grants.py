@@ -189,12 +189,12 @@ def test_a_server_takes_hosts_at_once_and_the_rest_for_new_sandboxes(net, live):
     session = client.session()
     client.run("echo kept > /tmp/f", session=session)
     hungry = f"{PYTHON} -c 'b\"x\" * (80 << 20)'"
-    for script, option in ((FETCH, "--allow-host example.org"), (f"cat {folder}/file", f"-v {folder}"), (hungry, "--memory 128m")):
+    for script, option in ((FETCH, "--allow-host example.org"), (f"cat {folder}/file", "-v SRC:DST:ro"), (hungry, "--memory 128m")):
         failed = client.run(script)
         line = texts(failed)[-1].split("can run: ")[1].splitlines()[0]
         assert failed["isError"] and line.startswith(f"sbx-ctl allow {live.name} {option}")
-        said = live.allow(*line.split()[3:])
-        assert ("1 open session cannot take that" in said) == (script != FETCH)
+        said = live.allow(*line.replace("SRC:DST", f"{folder}:{folder}").split()[3:])
+        assert ("1 open session cannot take that" in said) == option.startswith("-v")
         assert not client.run(script).get("isError")
     assert client.text(f"cat /tmp/f; {FETCH}", session=session) == "kept\nhello"
     assert client.run(f"cat {folder}/file", session=session)["isError"]
@@ -213,10 +213,28 @@ def test_a_grant_leaves_a_cow_workspace_and_a_secret_as_they_were(service, live)
     assert live.ctl("allow", live.name, "--allow-host", "example.org").returncode == 1
 
 
+def test_a_running_sandbox_takes_higher_limits(live):
+    live.detach("--memory", "64m", "--pids-limit", "8")
+    live.sh("echo kept > /tmp/f")
+    hungry = f"{PYTHON} -c 'import time; held = b\"x\" * (%d << 20); time.sleep(0.3)'"
+    line = live.sh(hungry % 80).stderr.split("can run: ")[1].strip()
+    assert line == f"sbx-ctl allow {live.name} --memory 128m"
+    live.allow(*line.split()[3:])
+    assert live.sh(hungry % 80).returncode == 0
+    assert "the limit is 128m" in live.sh(hungry % 200).stderr
+    crowd = "for each in $(seq 12); do sleep 0.1 & done; wait; cat /tmp/f"
+    assert "ork" in live.sh(crowd).stderr
+    done = live.ctl("allow", live.name, "--pids-limit", "32")
+    if live.box.run("true").report["enforcement"] == "fallback":
+        assert done.returncode == 1 and "cannot take" in done.stderr
+    else:
+        assert live.sh(crowd).stdout == "kept\n"
+
+
 def test_what_cannot_be_taken_changes_nothing_and_is_said(live):
     log = live.box.top / "audit"
     live.detach("--audit-log", log)
-    for options, said in ((["--memory", "1g", "--allow-host", "example.org"], "cannot take --memory 1g"), (["--network", "host"], "--network cannot"),
+    for options, said in ((["--cpus", "2", "--allow-host", "example.org"], "cannot take --cpus 2"), (["--memory", "64m"], "cannot take"), (["--network", "host"], "--network cannot"),
                           (["-v", "/no/such:/x"], "/no/such"), (["--save", "--timeout", "5"], "no policy file"), ([], "nothing to allow")):
         done = live.ctl("allow", live.name, *options)
         assert done.returncode == 1 and said in done.stderr
@@ -231,9 +249,9 @@ def test_save_adds_to_the_policy_file_and_keeps_the_rest(live):
     (box.top / "policy").symlink_to(real)
     live.detach("--policy", box.top / "policy")
     assert "Saved in" in live.allow("--save", "--allow-host", "b.test", "--allow-host", "a.test")
-    done = live.ctl("allow", live.name, "--save", "--memory", "1g")
+    done = live.ctl("allow", live.name, "--save", "--cpus", "2")
     assert done.returncode == 1 and "for the next start" in done.stderr
-    assert json.loads(real.read_text()) == {"version": 1, "workspace": "ws", "allow-host": ["a.test", "b.test"], "cpus": 0.5, "memory": "1g"}
+    assert json.loads(real.read_text()) == {"version": 1, "workspace": "ws", "allow-host": ["a.test", "b.test"], "cpus": "2"}
     assert real.stat().st_mode & 0o777 == 0o640 and (box.top / "policy").is_symlink()
 
 

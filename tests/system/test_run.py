@@ -241,8 +241,9 @@ def test_ctrl_z_brings_the_shell_back_and_fg_resumes(box, terminal, line):
     terminal.shows("status 7")
 
 
-def test_a_job_in_the_background_leaves_the_terminal_alone(box, terminal):
-    terminal.type(f"stty -g > before; {box.programs}/sbx-run -t sh -c 'echo $((6 * 7))go; read -r a; echo got $a' {box.marker}", "Enter")
+@pytest.mark.parametrize("flags", ["-t", "-t --ask"])
+def test_a_job_in_the_background_leaves_the_terminal_alone(box, terminal, flags):
+    terminal.type(f"stty -g > before; {box.programs}/sbx-run {flags} sh -c 'echo $((6 * 7))go; read -r a; echo got $a' {box.marker}", "Enter")
     terminal.shows("42go")
     suspend(terminal, 1)
     terminal.type("bg", "Enter")

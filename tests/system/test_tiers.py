@@ -15,6 +15,7 @@ from pathlib import Path
 
 import pytest
 from conftest import SECOND_LANE_UID, SOURCE, descendants, eventually, groups, landlock_abi, longer_and_longer, need, processes
+from live_helpers import Live
 from mcp_client import Client, texts
 
 TIERS = {"native": "native", "landlock": "landlock", "runsc": "gvisor-runsc", "qemu": "microvm-qemu",
@@ -119,6 +120,26 @@ def sessions(t):
     t.box.write("ws/later", "from the host")
     assert client.text(f"cat {t.box.ws}/later", session=session) == "from the host"
     return client.text("kill -0 $(cat pid) && echo $A $(cat f)", session=session), "1 x"
+
+
+@case("[`-d`, `exec`, `stop`](live.md) and `sbx-sh`")
+def named(t):
+    live = Live(t.box)
+    saved = t.box.write("tmp/keep", "").parent / "claude-1-cwd"
+    try:
+        live.detach(*t.flags, "--workspace", t.box.ws, "sleep", "300")
+        made = live.sh("echo kept > ~/f; mkdir sub; exit 3").returncode
+        env = {"SBX_SESSION": live.name, "TMPDIR": str(saved.parent)}
+        output = t.box.call("sbx-sh", f"cat ~/f; cd sub && pwd -P >| {saved}", env=env, cwd=t.box.ws).stdout
+        got = made, output, saved.read_text(), live.ctl("stop", live.name).returncode, live.entry()
+        return got, (3, "kept\n", f"{t.box.ws}/sub\n", 0, None)
+    finally:
+        live.close()
+
+
+@case("`--ask`")
+def asks(t):
+    return t.sh("echo ran", "--ask").stdout, "ran\n"
 
 
 @case("A writable workspace, and read-only volumes")

@@ -2,9 +2,6 @@
 #include "caller/live/live.h"
 #include "caller/run/named_volumes.h"
 
-/* When a sandbox that is running can have an option. Any new one has it. */
-enum effect { AT_ONCE, WITH_NEXT_COMMAND, NEVER_WHILE_RUNNING };
-
 static const char *const grantable[] = {
     "allow-host", "allow-http", "allow-push", "volume", "tmpfs",   "toolchain", "device",
     "memory",     "cpus",       "pids-limit", "ulimit", "timeout", "cpu-time",  NULL};
@@ -29,14 +26,9 @@ static void grant_free(struct grant *grant)
 }
 
 /* The relay gets its rules on requests only when it starts. */
-static enum effect effect_of(const struct policy_entry *entry)
+static bool is_whole_host(const struct policy_entry *entry)
 {
-    const char *name = entry->option->name;
-    if (equal(name, "allow-host") && !ends_with(entry->value, ":ro"))
-        return AT_ONCE;
-    if (equal(name, "timeout") || equal(name, "cpu-time"))
-        return WITH_NEXT_COMMAND;
-    return NEVER_WHILE_RUNNING;
+    return equal(entry->option->name, "allow-host") && !ends_with(entry->value, ":ro");
 }
 
 static void put_entry(json_object *granted, const struct policy_entry *entry)
@@ -64,7 +56,7 @@ static int add_option(struct grant *grant, const char *name, const char *value, 
     const struct policy_entry *entry = &all->items[all->count - 1];
     *vec_push(&grant->arena, &grant->entries) = *entry;
     put_entry(grant->as_json, entry);
-    if (effect_of(entry) == AT_ONCE)
+    if (is_whole_host(entry))
         return rules_add(&grant->arena, &grant->hosts, entry->value, err);
     return 0;
 }
@@ -113,11 +105,22 @@ static int resolve(struct grant *grant, sbx_error **err)
     return plan_make(&widened->arena, resolved, USE_AT_ONCE, &widened->sample, err);
 }
 
-static bool sessions_can_take(const struct grant *grant, const struct policy_entry *entry)
+/* How many of the open sessions cannot take this option. */
+static size_t sessions_left_out(const struct grant *grant, const struct policy_entry *entry)
 {
-    if (effect_of(entry) == AT_ONCE)
-        return !links_count(grant->live->pool->links).sessions_without_hosts;
-    return effect_of(entry) == WITH_NEXT_COMMAND;
+    const char *name = entry->option->name;
+    struct link_counts counts =
+        links_count(grant->live->pool->links, &grant->widened->resolved.settings.limits);
+    if (is_whole_host(entry))
+        return counts.without_hosts;
+    if (equal(name, "memory"))
+        return counts.without_memory;
+    if (equal(name, "pids-limit"))
+        return counts.without_pids;
+    /* Each command brings these two with it. */
+    if (equal(name, "timeout") || equal(name, "cpu-time"))
+        return 0;
+    return counts.sessions;
 }
 
 /* The first option that the one sandbox of `live` cannot take, or NULL. */
@@ -126,7 +129,7 @@ static const struct policy_entry *first_not_taken(const struct grant *grant)
     if (grant->live->pool->links->is_server)
         return NULL;
     each (entry, grant->entries)
-        if (!sessions_can_take(grant, entry))
+        if (sessions_left_out(grant, entry))
             return entry;
     return NULL;
 }
@@ -134,16 +137,12 @@ static const struct policy_entry *first_not_taken(const struct grant *grant)
 static void tell_effect(const struct grant *grant, const struct policy_entry *entry,
                         struct buf *said)
 {
-    struct links *links = grant->live->pool->links;
-    struct link_counts counts = links_count(links);
-    buf_printf(said, "Allowed --%s %s in %s", entry->option->name, entry->value, links->name);
-    if (effect_of(entry) != AT_ONCE)
+    size_t left_out = sessions_left_out(grant, entry);
+    buf_printf(said, "Allowed --%s %s in %s", entry->option->name, entry->value, grant->live->name);
+    if (!is_whole_host(entry))
         buf_puts(said, ", from the next command on");
     buf_puts(said, ".\n");
-    size_t left_out = counts.sessions;
-    if (effect_of(entry) == AT_ONCE)
-        left_out = counts.sessions_without_hosts;
-    if (left_out && effect_of(entry) != WITH_NEXT_COMMAND)
+    if (left_out)
         buf_printf(said,
                    "%zu open session%s cannot take that, and will go on without it. A new session "
                    "has it.\n",
@@ -187,8 +186,8 @@ static int put_in_force(struct grant *grant, const char *by, struct buf *said, s
     sbx_policy *older = live->policy;
     live->policy = grant->policy;
     grant->policy = older;
-    if (links_grant(pool->links, &grant->hosts) < 0)
-        return fail_errno(err, "cannot give the hosts to the running sandboxes of %s", live->name);
+    if (links_grant(pool->links, &grant->hosts, &pool_newest(pool)->settings.limits) < 0)
+        return fail_errno(err, "cannot pass the grant to the running sandboxes of %s", live->name);
     questions_take_grant(live);
     return 0;
 }

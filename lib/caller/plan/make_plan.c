@@ -171,6 +171,8 @@ int plan_make(struct arena *arena, const struct resolved_policy *resolved, enum 
     plan_set_use(plan, use);
     plan->ask_timeout = ask_timeout(&resolved->settings);
     plan->takes_hosts = can_take_hosts(resolved, plan);
+    bool is_live_session = resolved->readiness != READY_NONE && plan_is_session(plan);
+    plan->takes_limits = is_live_session && !planner.tier->has_own_kernel;
     plan->keeper.learns = resolved->settings.learn != NULL;
     sticky_error_reset();
     int result = take_steps(&planner);

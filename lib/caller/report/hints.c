@@ -110,7 +110,7 @@ static const char *command_line(struct arena *arena, const strings *argv)
 static bool is_worth_a_note(const char *shortfall)
 {
     static const char *const topics[] = {
-        "cpu: ", "swap: ", "hide: ", "git: ", "pending: ", "etc: ", "secret: "};
+        "cpu: ", "swap: ", "hide: ", "git: ", "pending: ", "etc: ", "secret: ", "grant: "};
     for (size_t i = 0; i < COUNT(topics); i++)
         if (after(shortfall, topics[i]))
             return true;

@@ -239,10 +239,12 @@ static bool hint_left_out(const struct hinter *hinter, const char *path)
         strings_add_once(hinter->arena, hinter->grants,
                          arena_printf(hinter->arena, "-v %s:%s:ro", path, path));
     }
-    if (screening == SCREEN_UNNAMED)
+    if (screening == SCREEN_UNNAMED) {
         add_hint(hinter,
                  "a path of the host is not visible in the sandbox unless --workspace or -v "
                  "shows it");
+        strings_add_once(hinter->arena, hinter->grants, "-v SRC:DST:ro");
+    }
     return screening != SCREEN_REFUSED;
 }
 

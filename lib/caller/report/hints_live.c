@@ -22,13 +22,19 @@ static void propose_limits(const struct hinter *hinter, strings *proposed)
 {
     struct arena *arena = hinter->arena;
     const struct limits *limits = &hinter->plan->limits;
+    struct limits doubled = {.memory = 2 * limits->memory, .pids = 2 * limits->pids};
+    if (!hinter->evidence->is_served && !hinter->plan->takes_limits)
+        return;
+    if (!hinter->evidence->is_served)
+        doubled = limits_raised(*limits, doubled, hinter->plan->placement.enforcement);
     unsigned hit = hinter->result->limits_hit;
     bool lacks_memory = hinter->result->outcome == SBX_OOM || (hit & SBX_LIMIT_MEMORY);
-    if (lacks_memory && limits->memory)
+    if (lacks_memory && doubled.memory > limits->memory)
         strings_add(arena, proposed,
-                    arena_printf(arena, "--memory %s", format_size(arena, 2 * limits->memory)));
-    if ((hit & SBX_LIMIT_PIDS) && limits->pids)
-        strings_add(arena, proposed, arena_printf(arena, "--pids-limit %llu", 2ULL * limits->pids));
+                    arena_printf(arena, "--memory %s", format_size(arena, doubled.memory)));
+    if ((hit & SBX_LIMIT_PIDS) && doubled.pids > limits->pids)
+        strings_add(arena, proposed,
+                    arena_printf(arena, "--pids-limit %llu", (unsigned long long)doubled.pids));
 }
 
 void hint_grant(const struct hinter *hinter)
@@ -41,8 +47,8 @@ void hint_grant(const struct hinter *hinter)
     /* A server makes new sandboxes, which can take anything. */
     if (evidence->is_served || plan->takes_hosts)
         propose_hosts(hinter, &proposed);
+    propose_limits(hinter, &proposed);
     if (evidence->is_served) {
-        propose_limits(hinter, &proposed);
         each (option, *hinter->grants)
             strings_add(hinter->arena, &proposed, *option);
     }

@@ -140,8 +140,12 @@ void ending_report(void *argument)
     struct sandbox *sandbox = process->sandbox;
     sbx_pool *pool = sandbox->pool;
     sbx_report *report = &process->report;
+    struct plan plan = sandbox->plan;
+    if (plan.takes_limits)
+        plan.limits = limits_raised(plan.limits, pool_newest(pool)->settings.limits,
+                                    plan.placement.enforcement);
     struct evidence evidence = {.resolved = sandbox->resolved,
-                                .plan = &sandbox->plan,
+                                .plan = &plan,
                                 .argv = &process->command.argv,
                                 .workdir = process->command.workdir,
                                 .timeout = process->timeout,

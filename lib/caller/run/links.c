@@ -79,6 +79,30 @@ static int post_hosts(const struct links *links, struct link *link, const host_r
                 &(struct outgoing){.type = MSG_HOSTS, .codec = host_rules_codec, .data = rules});
 }
 
+static struct limits limits_after(const struct link *link, const struct limits *wanted)
+{
+    if (!link->takes_limits)
+        return link->limits;
+    return limits_raised(link->limits, *wanted, link->enforcement);
+}
+
+static int post_limits(const struct links *links, struct link *link)
+{
+    struct limits raised = limits_after(link, &links->limits);
+    if (raised.memory == link->limits.memory && raised.pids == link->limits.pids)
+        return 0;
+    link->limits = raised;
+    return post(links, link,
+                &(struct outgoing){.type = MSG_RAISE, .data = &raised, .size = sizeof raised});
+}
+
+static int post_grant(const struct links *links, struct link *link, const host_rules *rules)
+{
+    if (post_hosts(links, link, rules) < 0)
+        return -1;
+    return post_limits(links, link);
+}
+
 /* Takes *fd. A link that has failed stays in the list, until its end is seen. */
 static int add_locked(struct links *links, const struct plan *plan, int *fd)
 {
@@ -92,11 +116,14 @@ static int add_locked(struct links *links, const struct plan *plan, int *fd)
                           .id = links->last_id,
                           .channel.fd = fd_take(fd),
                           .is_session = plan_is_session(plan),
-                          .takes_hosts = plan->takes_hosts};
+                          .takes_hosts = plan->takes_hosts,
+                          .takes_limits = plan->takes_limits,
+                          .limits = plan->limits,
+                          .enforcement = plan->placement.enforcement};
     links->first = link;
     if (channel_watch(links->events, &link->channel) < 0)
         return -1;
-    return post_hosts(links, link, &links->granted);
+    return post_grant(links, link, &links->granted);
 }
 
 int links_add(struct links *links, const struct plan *plan, struct channel *keeper)
@@ -131,14 +158,15 @@ static int grant_locked(struct links *links, const host_rules *rules)
         return fail_with(ENOMEM);
     /* EPIPE means that the sandbox has just ended. */
     for (struct link *link = links->first; link; link = link->next)
-        if (post_hosts(links, link, rules) < 0 && errno != EPIPE)
+        if (post_grant(links, link, rules) < 0 && errno != EPIPE)
             result = -1;
     return result;
 }
 
-int links_grant(struct links *links, const host_rules *rules)
+int links_grant(struct links *links, const host_rules *rules, const struct limits *limits)
 {
     pthread_mutex_lock(&links->lock);
+    links->limits = *limits;
     int result = grant_locked(links, rules);
     pthread_mutex_unlock(&links->lock);
     return result;
@@ -181,15 +209,21 @@ int links_receive(struct links *links, uint64_t *link, struct message *message)
     return received;
 }
 
-struct link_counts links_count(struct links *links)
+struct link_counts links_count(struct links *links, const struct limits *wanted)
 {
     struct link_counts counts = {0};
     pthread_mutex_lock(&links->lock);
     for (const struct link *link = links->first; link; link = link->next) {
-        if (link->is_session)
-            counts.sessions++;
-        if (link->is_session && !link->takes_hosts)
-            counts.sessions_without_hosts++;
+        struct limits limits = limits_after(link, wanted);
+        if (!link->is_session)
+            continue;
+        counts.sessions++;
+        if (!link->takes_hosts)
+            counts.without_hosts++;
+        if (limits.memory != wanted->memory)
+            counts.without_memory++;
+        if (limits.pids != wanted->pids)
+            counts.without_pids++;
     }
     pthread_mutex_unlock(&links->lock);
     return counts;

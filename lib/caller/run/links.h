@@ -15,7 +15,9 @@ struct link {
     struct link *next;
     uint64_t id;
     struct channel channel;
-    bool is_session, takes_hosts;
+    bool is_session, takes_hosts, takes_limits;
+    struct limits limits; /* Those that its sandbox has now. */
+    enum enforcement enforcement;
 };
 
 struct links {
@@ -29,7 +31,9 @@ struct links {
     uint64_t last_id;
     bool is_closed;
     struct arena arena;
-    host_rules granted; /* A sandbox that was planned before a grant gets these when it is added. */
+    /* A sandbox that was planned before a grant gets these when it is added. */
+    host_rules granted;
+    struct limits limits;
 };
 
 /* NULL with errno. */
@@ -40,18 +44,19 @@ void links_free(struct links *links);
 /* Sends `keeper` a link, if its sandbox needs one. `links` may be NULL. */
 int links_add(struct links *links, const struct plan *plan, struct channel *keeper);
 
-/* Gives `rules` to every sandbox that can take them, now and later. */
-int links_grant(struct links *links, const host_rules *rules);
+/* Gives `rules` and `limits` to every sandbox that can take them, now and later. */
+int links_grant(struct links *links, const host_rules *rules, const struct limits *limits);
 void links_answer(struct links *links, uint64_t link, struct host_answer answer);
 /* 1 with a message of *link, -1 if that link has just ended, and 0 if there is no news. */
 int links_receive(struct links *links, uint64_t *link, struct message *message);
 
 struct link_counts {
     size_t sessions;
-    size_t sessions_without_hosts; /* Those that cannot take any. */
+    /* Those of them that cannot take a host, or the limit that is wanted. */
+    size_t without_hosts, without_memory, without_pids;
 };
 
-struct link_counts links_count(struct links *links);
+struct link_counts links_count(struct links *links, const struct limits *wanted);
 
 /* A number that no other command of the pool has. */
 uint64_t links_new_tag(struct links *links);

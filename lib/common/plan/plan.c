@@ -81,10 +81,21 @@ void plan_codec(struct codec *codec, void *structure)
     codec_value(codec, plan->host_network);
     host_rules_codec(codec, &plan->allowed);
     codec_value(codec, plan->takes_hosts);
+    codec_value(codec, plan->takes_limits);
     codec_value(codec, plan->ask_timeout);
     codec_value(codec, plan->reads_requests);
     codec_vec(codec, plan->published, NULL);
     monitor_codec(codec, &plan->monitor);
+}
+
+/* The CPUs that commands see are fixed at the start, as is the fallback's limit on processes. */
+struct limits limits_raised(struct limits now, struct limits wanted, enum enforcement enforcement)
+{
+    if (now.memory)
+        now.memory = larger(now.memory, wanted.memory);
+    if (now.pids && enforcement != ENFORCE_FALLBACK)
+        now.pids = larger(now.pids, wanted.pids);
+    return now;
 }
 
 void plan_add_mount(struct arena *arena, struct plan *plan, struct mount mount)

@@ -225,6 +225,7 @@ struct plan {
     bool host_network;
     host_rules allowed;
     bool takes_hosts;     /* More may be allowed while it runs. */
+    bool takes_limits;    /* Some may be raised then: see limits_raised. */
     uint64_t ask_timeout; /* How long a connect waits for the person, or 0 without --ask. */
     bool reads_requests;  /* The relay ends TLS for some of those hosts. */
     VEC(struct published_port) published;
@@ -258,6 +259,8 @@ static inline bool plan_may_get_hosts(const struct plan *plan)
     return plan->allowed.count || plan->takes_hosts;
 }
 
+/* The limits that a running sandbox, which has `now`, would have if it were given `wanted`. */
+struct limits limits_raised(struct limits now, struct limits wanted, enum enforcement enforcement);
 /* Adds a mount, in place of an earlier one with the same target. */
 void plan_add_mount(struct arena *arena, struct plan *plan, struct mount mount);
 /* Puts each mount after those that it lies in. */

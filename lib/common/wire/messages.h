@@ -53,9 +53,10 @@ enum message_type {
     MSG_CLEARED,
     MSG_DIAL, /* From a bridge, struct dial with a socket to connect. The keeper answers in kind. */
 
-    /* For a live sandbox. The last three travel on the link: see link_messages.h. */
+    /* For a live sandbox. All but the first travel on the link: see link_messages.h. */
     MSG_LINK,     /* Caller to keeper, with the link. */
     MSG_HOSTS,    /* Caller to keeper: host_rules to add. */
+    MSG_RAISE,    /* Caller to keeper: the struct limits that are wanted. */
     MSG_QUESTION, /* Keeper to caller: struct host_question. */
     MSG_ANSWER    /* Either way: struct host_answer. */
 };

@@ -1,6 +1,8 @@
 /* Chooses the way of enforcing a sandbox's limits, and passes the keeper's changes on to it. */
 #include "keeper/limits/limiter.h"
 
+#include "keeper/limits/groups.h"
+
 void limiter_init(struct limiter *limiter, const struct plan *plan, struct arena *arena,
                   strings *degraded)
 {
@@ -42,6 +44,20 @@ void limiter_set_memory_reserve(struct limiter *limiter, uint64_t bytes)
         return;
     if (move_memory_limit(limiter, bytes) == 0)
         limiter->memory_reserve = bytes;
+}
+
+int limiter_raise(struct limiter *limiter, const struct limits *before)
+{
+    const struct plan *plan = limiter->plan;
+    uint64_t reserve = limiter->memory_reserve;
+    bool sets_memory = plan->limits.memory != before->memory && limiter->ops->set_memory;
+    if (sets_memory && limiter->ops->set_memory(limiter, before->memory + reserve,
+                                                plan->limits.memory + reserve) < 0)
+        return -1;
+    if (plan->limits.pids == before->pids)
+        return 0;
+    enum controller group = plan->placement.enforcement == ENFORCE_CGROUP1 ? CG_PIDS : FIRST_GROUP;
+    return group_limit_pids(limiter, group, NULL);
 }
 
 void limiter_pause_quota(struct limiter *limiter, bool paused)

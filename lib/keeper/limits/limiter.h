@@ -82,6 +82,8 @@ void limiter_init(struct limiter *limiter, const struct plan *plan, struct arena
 void limiter_sample(struct limiter *limiter);
 /* Allows `bytes` above the limit. If the kernel refuses, `memory_reserve` stays as it was. */
 void limiter_set_memory_reserve(struct limiter *limiter, uint64_t bytes);
+/* The plan has higher limits than `before`. */
+int limiter_raise(struct limiter *limiter, const struct limits *before);
 /* Lifts the CPU limit, or puts it back. */
 void limiter_pause_quota(struct limiter *limiter, bool paused);
 
