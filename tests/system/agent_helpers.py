@@ -85,9 +85,6 @@ class Agent:
     def native(self, pattern):
         return next(path for path in sorted(MODULES.glob(pattern)) if "musl" not in str(path))
 
-    def configure(self, home):
-        """Writes the settings that a user has, into `home`."""
-
     def shell(self, script):
         return [self.shell_tool, {"command": script, "description": "a step"}]
 

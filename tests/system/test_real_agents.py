@@ -8,6 +8,7 @@ import pytest
 from agent_helpers import AGENTS, JS_SERVER, KEY, TOKEN
 from conftest import eventually, need, processes
 
+GEMINI_LOGIN = '{"security": {"auth": {"selectedType": "gemini-api-key"}}}'
 FULL = bool(os.environ.get("SBX_FULL_SIZE"))
 only_in_full = pytest.mark.skipif(not FULL, reason="the agent programs are slow (./dev test-agents runs this)")
 pytestmark = pytest.mark.parametrize("box", ["user", pytest.param("root", marks=only_in_full)], indirect=True)
@@ -39,10 +40,21 @@ def test_an_agent_edits_the_project_and_reads_neither_a_secret_nor_its_key(box, 
     assert "PLANTEDPLANTED" in control and KEY[::-1] in control
 
 
+@only_in_full
+@pytest.mark.parametrize("name, variable, path", [("claude-code", "ANTHROPIC_BASE_URL", ""), ("codex", "OPENAI_BASE_URL", "/v1"),
+                                                  ("gemini", "GOOGLE_GEMINI_BASE_URL", ""), ("opencode", "ANTHROPIC_BASE_URL", "/v1")])
+def test_an_agent_and_its_key_follow_the_variable_for_a_gateway(box, name, variable, path):
+    agent = AGENTS[name](box)
+    url = f"http://127.0.0.1:8000{path}"
+    box.write("home/.local/share/libsandbox/agents/gemini/.gemini/settings.json", GEMINI_LOGIN)
+    agent.call("sbx-run", "--agent", name, *agent.headless, *["-c", f"openai_base_url={url}"] * (name == "codex"), env={variable: url})
+    assert {(request["host"], request["key"]) for request in agent.model.requests()} == {("127.0.0.1:8000", KEY)}
+
+
 def log_in(box, name):
     """What Gemini and Codex ask at their first start."""
     if name == "gemini":
-        box.write("home/.gemini/settings.json", '{"security": {"auth": {"selectedType": "gemini-api-key"}}}')
+        box.write("home/.gemini/settings.json", GEMINI_LOGIN)
         box.env["GEMINI_CLI_TRUST_WORKSPACE"] = "true"
     if name == "codex":
         box.write("home/.codex/config.toml", f'[projects."{box.ws}"]\ntrust_level = "trusted"\n')
@@ -139,6 +151,16 @@ def test_a_project_whose_shell_is_routed_works_under_agent_too(box, name):
     agent.model.plan(agent.shell("echo $((6*7))"))
     agent.call("sbx-run", "--agent", name, *agent.headless, *agent.allow_own_tools)
     assert "42" in agent.model.results()[0]
+
+
+@only_in_full
+def test_codex_keeps_a_login_with_the_placeholder(box):
+    agent = AGENTS["codex"](box)
+    box.env["OPENAI_API_KEY"] = box.env.pop(agent.key)
+    assert box.call("sbx-run", "--agent", "codex", "sh", "-c", "printenv OPENAI_API_KEY | codex login --with-api-key", cwd=box.ws).returncode == 0
+    agent.call("sbx-run", "--agent", "codex", *agent.headless)
+    assert {request["key"] for request in agent.model.requests()} == {KEY}
+    assert KEY not in (box.home / ".local/share/libsandbox/agents/codex/.codex/auth.json").read_text()
 
 
 def test_codexs_own_sandbox_still_holds(box):

@@ -176,6 +176,27 @@ def test_a_program_of_a_virtual_environment_and_one_on_the_callers_path_start(bo
     wraps_and_unwraps(box, command="server", args=[])
 
 
+def test_an_installed_module_gets_no_more_of_its_project_and_a_tilde_means_the_same(box):
+    need("node")
+    box.write("home/project/package.json", '{"private": "PLANTED"}')
+    box.write("home/project/node_modules/srv/run.js", f"#!/usr/bin/env node\n{JS_SERVER}", 0o755)
+    box.host("cd ~/project/node_modules; mkdir .bin; ln -s ../srv/run.js .bin/srv")
+    box.write("home/docs/file", "text")
+    client = wraps_and_unwraps(box, command=f"{box.home}/project/node_modules/.bin/srv", args=["~/docs"])
+    assert client.text("cat ~/docs/file ~/project/package.json 2>/dev/null; true") == "text"
+
+
+@pytest.mark.parametrize("options", [[], ["--workspace", "."]], ids=["its package", "a workspace"])
+def test_a_server_cannot_read_its_token_in_the_projects_own_file(box, options):
+    box.write("ws/pyproject.toml", "")
+    box.write("ws/server.py", PY_SERVER)
+    path = box.write("ws/.mcp.json", json.dumps({"mcpServers": {"s": {"command": "python3", "args": ["server.py"], "env": {"GITHUB_TOKEN": TOKEN}}}}))
+    set_up(box, "claude-code", "--project", "--wrap", "s", "--", *options, cwd=box.ws)
+    search = "grep -rl real-token . | sort; ls"
+    assert start(box, json.loads(path.read_text())["mcpServers"]["s"]).text(search).split() == ["pyproject.toml", "server.py"]
+    assert box.host(search).split()[:2] == ["./.mcp.json", "./.mcp.json.bak"]
+
+
 def test_an_entry_cannot_get_the_home_or_a_credential_store_shown(box):
     script, key = box.write("home/server.py", PY_SERVER), box.write("home/.ssh/id.py", "PLANTED")
     box.write("home/sibling.py", "PLANTED")
@@ -321,7 +342,8 @@ def test_unwrap_needs_no_record_and_keeps_later_edits(box):
 
 
 @pytest.mark.parametrize("host, file, old", [
-    ("claude-code", ".claude/settings.json", {"env": {"A": "a"}, "hooks": {"PreToolUse": [{"matcher": "Edit", "hooks": []}]}, "permissions": {"deny": ["Read"]}}),
+    ("claude-code", ".claude/settings.json", {"env": {"A": "a"}, "hooks": {"PreToolUse": [{"matcher": "Edit", "hooks": []}]},
+                                              "permissions": {"deny": ["Read"]}}),
     ("gemini", FILES["gemini"], {"mcpServers": {}}), ("opencode", FILES["opencode"], {"mcp": {}, "permission": {"bash": "ask"}})])
 def test_a_route_for_the_shell_works_changes_no_approval_and_can_be_taken_out(box, host, file, old):
     path = box.write(f"home/{file}", json.dumps(old))

@@ -156,10 +156,13 @@ static json_object *ask(struct conversation *talk, const char *method, const cha
     }
     json_object *result = json_member(talk->answer, "result");
     const char *message = json_text(json_member(json_member(talk->answer, "error"), "message"));
-    if (!result)
-        error_set(err, EIO, "it answered %s with: %s", method,
-                  quote_line(talk->arena, text_or(message, "no result")));
-    return result;
+    if (result)
+        return result;
+    /* Further lines are sbx-mcp's hints, which are in its log too. */
+    message = text_or(message, "no result");
+    error_set(err, EIO, "it answered %s with: %s", method,
+              quote_line(talk->arena, arena_slice(talk->arena, message, strcspn(message, "\n"))));
+    return NULL;
 }
 
 static int run_a_command(struct conversation *talk, sbx_error **err)

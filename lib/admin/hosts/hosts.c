@@ -147,6 +147,7 @@ static int make_wrapped_entry(struct registration *registration, sbx_error **err
     struct wrapping wrapping = {.arena = &registration->arena,
                                 .entry = &registration->entry,
                                 .arguments = &registration->arguments,
+                                .file = registration->file.path,
                                 .home = registration->folder,
                                 .is_checked = registration->flags & SBX_SETUP_CHECK,
                                 .notes = &registration->notes,

@@ -130,6 +130,10 @@ static int describe_workspace(const struct settings *settings, struct buf *out, 
         [WORKSPACE_RO] = "read-only",
         [WORKSPACE_COW] = "copy-on-write",
     };
+    if (!settings->workspace && settings->volumes.count) {
+        buf_puts(out, "Workspace: none\n");
+        return 0;
+    }
     if (!settings->workspace) {
         buf_puts(out,
                  "Workspace: none, so none of your files are visible (add: -- --workspace DIR)\n");

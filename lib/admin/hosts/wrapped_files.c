@@ -97,6 +97,11 @@ static void show_code_at(struct showing *showing, const char *script)
     struct arena *arena = showing->arena;
     const char *folder = path_parent(arena, script);
     const char *package = package_around(showing, folder);
+    /* An installed module does not need the project that has installed it. */
+    const char *installed = strstr(script, "/node_modules/");
+    if (installed)
+        package =
+            arena_slice(arena, script, (size_t)(installed - script) + strlen("/node_modules"));
     if (!package && has_sibling_scripts(arena, script) && may_show(showing, folder))
         package = folder;
     show(showing, text_or(package, script));
@@ -220,9 +225,15 @@ static void show_argument(struct showing *showing, const char *word)
         word = strchr(word, '=') + 1;
     if (!strpbrk(word, "/."))
         return;
+    bool is_in_home = after(word, "~/") && showing->home;
+    if (is_in_home)
+        word = path_join(showing->arena, showing->home, word + 1);
     const char *path = path_clean(showing->arena, showing->folder, word);
     if (!file_exists(AT_FDCWD, path))
         return;
+    /* The server will expand it, and with any toolchain $HOME has the path that it has outside. */
+    if (is_in_home && !showing->toolchains.count)
+        strings_add(showing->arena, &showing->toolchains, "/usr/bin");
     if (*word != '/')
         showing->needs_folder = true;
     if (is_code(path) && !is_folder(path))
@@ -238,8 +249,8 @@ static void show_named_paths(struct showing *showing)
         show_argument(showing, wrapping->expanded.items[i]);
     each (name, wrapping->variables) {
         const char *value = environment_get(&wrapping->environment, *name);
-        bool is_written = entry_variable(wrapping->entry, *name) != NULL;
-        if (is_written && value && *value == '/' && !equal(*name, "PATH"))
+        bool is_path = value && strspn(value, "/~") && !equal(*name, "PATH");
+        if (is_path && entry_variable(wrapping->entry, *name))
             show_argument(showing, value);
     }
 }

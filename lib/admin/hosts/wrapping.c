@@ -2,6 +2,7 @@
 #include "admin/hosts/wrapping.h"
 
 #include "common/base/path.h"
+#include "common/protect/glob.h"
 
 /* The host would set these for sbx-mcp itself, outside the sandbox. */
 static int check_variables(const struct wrapping *wrapping)
@@ -27,6 +28,28 @@ static int add_program(struct wrapping *wrapping)
     if (wrapping_add_registry(wrapping) < 0)
         return -1;
     return wrapping_add_files(wrapping);
+}
+
+/*
+ * A project's file holds the tokens of this server and of the others. In a workspace it is hidden
+ * only for a secret's sake, since git does not see the user's own changes to a hidden file.
+ */
+static int hide_hosts_file(struct wrapping *wrapping)
+{
+    struct arena *arena = wrapping->arena;
+    struct settings settings;
+    if (policy_resolve(wrapping->arguments->policy, arena, &settings, wrapping->err) < 0)
+        return -1;
+    strings shown = {0};
+    each (volume, settings.volumes)
+        strings_add(arena, &shown, volume->source);
+    if (settings.workspace && settings.interception.secrets.count)
+        strings_add(arena, &shown, settings.workspace);
+    const char *file = path_real_so_far(arena, wrapping->file);
+    each (folder, shown)
+        if (path_below(file, path_real_so_far(arena, *folder)))
+            return wrapping_option(wrapping, "hide", glob_escape(arena, file));
+    return 0;
 }
 
 static void add_note_on_network(struct wrapping *wrapping)
@@ -55,6 +78,8 @@ int wrapping_add(struct wrapping *wrapping)
     if (add_program(wrapping) < 0)
         return -1;
     if (wrapping_add_variables(wrapping) < 0)
+        return -1;
+    if (hide_hosts_file(wrapping) < 0)
         return -1;
     add_note_on_network(wrapping);
     strings_add(wrapping->arena, &wrapping->arguments->words, "--");

@@ -8,6 +8,7 @@ struct wrapping {
     struct arena *arena;
     const struct server_entry *entry;
     struct server_arguments *arguments; /* The user's options are there already. */
+    const char *file;                   /* The host's, which has the entry. */
     const char *home;                   /* A folder that this server may keep. */
     bool is_checked;                    /* The entry will be tried, here and now. */
     struct buf *notes;
