@@ -2,8 +2,10 @@
 #include "named_run.h"
 
 #include "common/base/file.h"
+#include "common/base/path.h"
 #include "common/base/proc.h"
 #include "common/base/units.h"
+#include "common/base/user.h"
 #include "common/base/watch.h"
 #include "supervise.h"
 
@@ -237,6 +239,14 @@ static int set_shell_defaults(sbx_policy *policy, sbx_error **error)
     return sbx_policy_set(policy, "detach", "true", error);
 }
 
+static bool stands_at_or_above_home(void)
+{
+    cleanup_arena struct arena arena = {0};
+    const char *here = path_real(&arena, ".");
+    const char *home = path_real_so_far(&arena, text_or(user_home(&arena), "/"));
+    return here && path_within(home, here);
+}
+
 int run_for_shell(sbx_policy *policy, const char *owner)
 {
     struct holder holder = {.policy = policy, .starter = -1, .is_for_shell = true, .owner = -1};
@@ -248,6 +258,12 @@ int run_for_shell(sbx_policy *policy, const char *owner)
     }
     if (fill_closed_streams() < 0)
         return complain_of_errno("open /dev/null");
+    if (!sbx_policy_get(policy, "workspace") && stands_at_or_above_home()) {
+        fputs("sbx-run: this directory holds all of your home, so sbx-sh does not make it the "
+              "workspace (start in a project, or name a workspace in SBX_POLICY)\n",
+              stderr);
+        return SBX_STATUS_FAILED;
+    }
     if (set_shell_defaults(policy, &error) < 0)
         return complain_of(error);
     if (pid)

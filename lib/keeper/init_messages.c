@@ -28,8 +28,11 @@ static void take_ready(struct keeper *keeper, struct message *message)
 
     keeper->state = SANDBOX_READY;
     limiter_pause_quota(&keeper->limiter, false);
-    if (keeper->plan.keeper.announces_ready)
-        (void)channel_post(&keeper->caller, &(struct outgoing){.type = MSG_READY});
+    if (!keeper->plan.keeper.announces_ready)
+        return;
+    /* The caller would wait for ever. */
+    if (channel_post(&keeper->caller, &(struct outgoing){.type = MSG_READY}) < 0)
+        sandbox_end(keeper, SBX_SETUP_FAILED, "the sandbox's keeper could not reach its caller");
 }
 
 static void take_connection(struct keeper *keeper, struct message *message)

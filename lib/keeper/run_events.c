@@ -35,8 +35,9 @@ static void take_start(struct keeper *keeper, struct run *run, const struct even
     run->state = RUN_RUNNING;
     run_set_clock(run, event->time);
     /* A guest's keeper has the same plan, and its own caller does not expect this. */
-    if (run_is_main(keeper, run) && !keeper->plan.keeper.keeps_rights)
-        (void)channel_post(&run->caller, &(struct outgoing){.type = MSG_STARTED});
+    bool is_awaited = run_is_main(keeper, run) && !keeper->plan.keeper.keeps_rights;
+    if (is_awaited && channel_post(&run->caller, &(struct outgoing){.type = MSG_STARTED}) < 0)
+        channel_close(&run->caller);
     if (!event->has_terminal)
         return;
     if (streams_attach_terminal(&run->streams, message_take_fd(message)) < 0)

@@ -40,6 +40,13 @@ def start(who):
     row(f"Cold `sbx-run true`, {who}", ours, "the floor", least, 1.25)
 
 
+def shell(who):
+    os.makedirs("project", exist_ok=True)
+    os.chdir("project")
+    ours, bash = interleave([spawner([TOP / "sbx-sh", "-c", "true"]), spawner(["/bin/bash", "-c", "true"])])
+    row(f"`sbx-sh -c true`, {who}", ours, "`bash -c true`", bash, 2)
+
+
 def others(who):
     if who == "root":
         return
@@ -184,8 +191,8 @@ def stalls(who):
     worst_cases.measure(MCP, TOP / "sbx-ctl")
 
 
-SECTIONS = [start, others, mcp, sustained, work, protected, caller, crowd, tiers, http, timeout, cow, download, tokens, stalls]
-AS_BOTH = [start, others, mcp, sustained]
+SECTIONS = [start, shell, others, mcp, sustained, work, protected, caller, crowd, tiers, http, timeout, cow, download, tokens, stalls]
+AS_BOTH = [start, shell, others, mcp, sustained]
 
 
 def perform(section, uid):
@@ -209,7 +216,7 @@ def perform(section, uid):
 
 def main(build, *names):
     TOP.chmod(0o755)
-    for name in ("cli/sbx-run", "cli/sbx-ctl", "mcp/sbx-mcp", "tests/bench/floor", "tests/bench/caller"):
+    for name in ("cli/sbx-run", "cli/sbx-ctl", "cli/sbx-sh", "mcp/sbx-mcp", "tests/bench/floor", "tests/bench/caller"):
         shutil.copy(Path(build, name), TOP)
     shutil.copy(HERE / "plain-server.mjs", TOP)
     shutil.copytree(HERE / "node_modules", TOP / "node_modules", symlinks=True)

@@ -13,7 +13,7 @@ CALL = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call",
 
 def test_the_main_job_runs_with_the_checkout_gone(top, installed):
     assert '"text":"42"' in sh(f"echo '{CALL}' | sbx-mcp", env=installed)
-    assert sh("sbx-sh -c hostname", cwd=top / "home", env=installed) == "sandbox\n"
+    assert sh("sbx-sh -c hostname", cwd=top / "prefix", env=installed) == "sandbox\n"
     assert "works" in sh("sbx-ctl doctor", env=installed)
     for name in ("libsandbox/toolchains.json", "libsandbox/seccomp/default.json", "man/man5/sbx-policy.5"):
         assert (top / "prefix/share" / name).exists()

@@ -11,6 +11,7 @@ import subprocess
 
 import pytest
 from conftest import BUILD, SANITIZED, eventually, groups
+from live_helpers import Live
 
 STRIDE = int(os.environ.get("SBX_FAULT_STRIDE", 11))
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64" or SANITIZED, reason="needs x86-64, and no sanitizer")
@@ -123,6 +124,24 @@ def test_a_run_that_succeeds_has_left_all_its_records(me, kind):
             wrong.append((done.fault, done.returncode, done.stdout, done.stderr[:150]))
     assert not wrong, "\n".join(map(str, wrong))
     assert succeeded and failures > 0
+
+
+@pytest.mark.parametrize("kind", [errno.ENOMEM, "allocation"])
+def test_a_named_run_and_a_script_of_sbx_sh_succeed_or_say_why_not(me, kind):
+    live = Live(me)
+    wrong = []
+    try:
+        live.detach("--workspace", me.top)
+        me.env["SBX_SESSION"] = live.name
+        for argv in (["sbx-run", "--ask", "sh", "-c", "echo ran"], ["sbx-sh", "-c", "echo ran"], ["sbx-ctl", "exec", live.name, "echo", "ran"]):
+            for run in faults(me, argv, kind, "--own-threads"):
+                done = run()
+                named = done.returncode in (125, 126, 127, 137) and done.stderr.strip()
+                if not ((done.returncode, done.stdout) == (0, "ran\n") or named or crashed_elsewhere(done)):
+                    wrong.append((argv[0], done.fault, done.returncode, done.stdout, done.stderr[:150]))
+    finally:
+        live.close()
+    assert not wrong, "\n".join(map(str, wrong))
 
 
 class Apply:

@@ -213,6 +213,34 @@ def test_a_grant_leaves_a_cow_workspace_and_a_secret_as_they_were(service, live)
     assert live.ctl("allow", live.name, "--allow-host", "example.org").returncode == 1
 
 
+def test_a_grant_keeps_the_variables_whose_file_is_gone(live):
+    variables = live.box.write("variables", "A=kept")
+    client = Client(live.box, "--name", live.name, "--env-file", variables)
+    variables.unlink()
+    for options in (["--memory", "600m"], ["--tmpfs", "/more"], ["--allow-host", "example.org"]):
+        live.allow(*options)
+        assert client.text("echo $A") == "kept"
+    assert client.text("ls -d /more") == "/more"
+
+
+def test_a_granted_mount_hides_and_protects_as_one_from_the_start_does(live):
+    box = live.box
+    box.repository()
+    box.write("home/.ssh/id_rsa", "SECRET")
+    box.write("home/plain", "shown")
+    client = Client(box, "--name", live.name)
+    live.allow("-v", f"{box.home}:/h:ro", "-v", f"{box.ws}:/w")
+    assert client.text("cat /h/plain /h/.ssh/id_rsa 2> /dev/null; echo x > /w/made; echo x > /w/.git/hooks/pre-commit; true").startswith("shown")
+    assert "SECRET" not in client.text("cat /h/.ssh/id_rsa")
+    assert (box.ws / "made").exists() and not (box.ws / ".git/hooks/pre-commit").exists()
+
+
+def test_a_tier_refuses_a_grant_that_it_would_refuse_at_the_start(live):
+    Client(live.box, "--name", live.name, "--runtime", "landlock")
+    done = live.ctl("allow", live.name, "--allow-host", "example.org")
+    assert done.returncode == 1 and "cannot honour --allow-host" in done.stderr
+
+
 def test_a_running_sandbox_takes_higher_limits(live):
     live.detach("--memory", "64m", "--pids-limit", "8")
     live.sh("echo kept > /tmp/f")
@@ -234,7 +262,8 @@ def test_a_running_sandbox_takes_higher_limits(live):
 def test_what_cannot_be_taken_changes_nothing_and_is_said(live):
     log = live.box.top / "audit"
     live.detach("--audit-log", log)
-    for options, said in ((["--cpus", "2", "--allow-host", "example.org"], "cannot take --cpus 2"), (["--memory", "64m"], "cannot take"), (["--network", "host"], "--network cannot"),
+    for options, said in ((["--cpus", "2", "--allow-host", "example.org"], "cannot take --cpus 2"), (["--memory", "64m"], "cannot take"),
+                          (["--network", "host"], "--network cannot"),
                           (["-v", "/no/such:/x"], "/no/such"), (["--save", "--timeout", "5"], "no policy file"), ([], "nothing to allow")):
         done = live.ctl("allow", live.name, *options)
         assert done.returncode == 1 and said in done.stderr

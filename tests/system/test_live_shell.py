@@ -51,6 +51,12 @@ def test_the_policy_file_is_used_and_a_bad_one_runs_nothing(live, sh):
     assert sh("-c", "true", env={"SBX_SESSION": "a/b"}).returncode == 125
 
 
+def test_the_home_does_not_become_the_workspace_unasked(live, sh):
+    for folder in (live.box.home, live.box.top, "/"):
+        done = sh("-c", "echo ran", cwd=folder)
+        assert (done.returncode, done.stdout) == (125, "") and "all of your home" in done.stderr
+
+
 def test_first_calls_at_once_share_one_sandbox(live, sh):
     calls = [live.box.start("sbx-sh", "-c", f"touch /tmp/{number}", env={"SBX_SESSION": live.name}, cwd=live.box.ws) for number in range(6)]
     assert [call.communicate() + (call.returncode,) for call in calls] == [("", "", 0)] * 6

@@ -81,28 +81,75 @@ static int add_options(struct grant *grant, const strings *words, sbx_error **er
     return sticky_error_check("read the options", err);
 }
 
+/* Whether none of the options bears on what has been found on the host, or is the tier's to refuse.
+ */
+static bool changes_only_numbers_and_hosts(const struct grant *grant)
+{
+    const struct tier *tier = resolved_tier(&grant->live->pool->resolved);
+    each (entry, grant->entries) {
+        const char *name = entry->option->name;
+        bool is_number = index_of(WORDS("memory", "pids-limit", "timeout", "cpu-time"), name) >= 0;
+        if (!is_number && !is_whole_host(entry))
+            return false;
+        if (tier->lacks && index_of(tier->lacks, name) >= 0)
+            return false;
+    }
+    return true;
+}
+
+/* The usual grant answers a question, so it must be quick, and must not fail for a file that is
+ * gone. */
+static void borrow_resolved(struct widened_policy *widened, const struct resolved_policy *older,
+                            const struct settings *wanted)
+{
+    struct settings *settings = &widened->resolved.settings;
+    widened->borrows = true;
+    widened->resolved = *older;
+    settings->arena = &widened->arena;
+    settings->limits = wanted->limits;
+    settings->timeout = wanted->timeout;
+    settings->cpu_time = wanted->cpu_time;
+    settings->allowed = wanted->allowed;
+    settings->allowed_as_typed = wanted->allowed_as_typed;
+    settings->allowed_wholly = wanted->allowed_wholly;
+}
+
+static int resolve_anew(struct grant *grant, const struct resolved_policy *older,
+                        const struct settings *wanted, sbx_error **err)
+{
+    struct resolved_policy *resolved = &grant->widened->resolved;
+    resolved->settings = *wanted;
+    resolved->placement = older->placement;
+    resolved->readiness = older->readiness;
+    /* Without this, a folder that sbx has named itself would get another name. */
+    resolved->settings.changes = older->changes;
+    /* Their files may be gone by now, or have been pipes. */
+    resolved->has_variables = true;
+    resolved->variables = older->variables;
+    resolved->settings.interception.secrets = older->settings.interception.secrets;
+    if (resolved_make(grant->policy, resolved, err) < 0)
+        return -1;
+    return named_volumes_make(resolved, err);
+}
+
 /* The new policy goes through every check that it would have met at the start. */
 static int resolve(struct grant *grant, sbx_error **err)
 {
     const sbx_pool *pool = grant->live->pool;
+    struct settings wanted;
     struct widened_policy *widened = calloc(1, sizeof *widened);
     grant->widened = widened;
     if (!widened)
         return fail_memory(err);
-    struct resolved_policy *resolved = &widened->resolved;
-    if (policy_resolve(grant->policy, &widened->arena, &resolved->settings, err) < 0)
+    if (policy_resolve(grant->policy, &widened->arena, &wanted, err) < 0)
         return -1;
-    if (resolved->settings.allowed.count && pool_check_proxy(pool, err) < 0)
+    if (wanted.allowed.count && pool_check_proxy(pool, err) < 0)
         return -1;
-    resolved->placement = pool->resolved.placement;
-    resolved->readiness = pool->resolved.readiness;
-    /* Without this, a folder that sbx has named itself would get another name. */
-    resolved->settings.changes = pool->resolved.changes;
-    if (resolved_make(grant->policy, resolved, err) < 0)
+    if (changes_only_numbers_and_hosts(grant))
+        borrow_resolved(widened, pool_newest(pool), &wanted);
+    else if (resolve_anew(grant, pool_newest(pool), &wanted, err) < 0)
         return -1;
-    if (named_volumes_make(resolved, err) < 0)
-        return -1;
-    return plan_make(&widened->arena, resolved, USE_AT_ONCE, &widened->sample, err);
+    return plan_make(&widened->arena, &widened->resolved, USE_AT_ONCE, &widened->sample, err);
 }
 
 /* How many of the open sessions cannot take this option. */

@@ -284,6 +284,18 @@ static void look_at_host(struct resolved_policy *resolved)
     resolved->old_mount_api = lacks_mount_setattr();
 }
 
+static int resolve_variables(struct resolved_policy *resolved, sbx_error **err)
+{
+    const struct settings *settings = &resolved->settings;
+    struct arena *arena = settings->arena;
+    if (resolved->has_variables)
+        return 0;
+    strings *variables = &resolved->variables;
+    if (environment_given(arena, &settings->env_files, &settings->env, variables, err) < 0)
+        return -1;
+    return resolve_secrets(resolved, err);
+}
+
 int resolved_make(const sbx_policy *policy, struct resolved_policy *resolved, sbx_error **err)
 {
     const struct settings *settings = &resolved->settings;
@@ -304,10 +316,7 @@ int resolved_make(const sbx_policy *policy, struct resolved_policy *resolved, sb
         return -1;
     if (resolve_profile(resolved, err) < 0)
         return -1;
-    strings *variables = &resolved->variables;
-    if (environment_given(arena, &settings->env_files, &settings->env, variables, err) < 0)
-        return -1;
-    if (resolve_secrets(resolved, err) < 0)
+    if (resolve_variables(resolved, err) < 0)
         return -1;
     if (resolve_roots(resolved, err) < 0)
         return -1;

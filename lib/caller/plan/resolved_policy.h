@@ -22,7 +22,8 @@ struct resolved_policy {
     struct placement placement;
     program profile; /* Empty if unconfined. */
     unsigned landlock_abi;
-    strings variables; /* What the operator passes in. */
+    strings variables;  /* What the operator passes in. */
+    bool has_variables; /* They and the secrets are there before resolved_make, which keeps them. */
     const char *caller_home, *caller_path, *caller_cwd;
     recipe_list recipes;       /* Those to show. */
     recipe_list known_recipes; /* All, if the sandbox sees any of the caller's files. */

@@ -181,7 +181,8 @@ int pool_complete(sbx_pool *pool, sbx_error **err)
 
 void widened_policy_free(struct widened_policy *widened)
 {
-    resolved_free(&widened->resolved);
+    if (!widened->borrows)
+        resolved_free(&widened->resolved);
     arena_free(&widened->arena);
     free(widened);
 }

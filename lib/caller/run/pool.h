@@ -17,6 +17,7 @@ struct widened_policy {
     struct arena arena;
     struct resolved_policy resolved;
     struct plan sample;
+    bool borrows; /* Its index and its image are those of an older policy. */
 };
 
 /* The caller, each session and each sandbox hold a reference. */
