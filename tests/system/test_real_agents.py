@@ -144,6 +144,29 @@ def test_a_shell_that_has_lost_its_route_is_refused(box, name):
 
 
 @only_in_full
+@pytest.mark.parametrize("name, background", [("claude-code", {"run_in_background": True}), ("gemini", {"is_background": True})])
+def test_an_agents_background_command_and_a_failure_work_through_the_route(box, name, background):
+    agent = route_shell(box, name, "--project")
+    box.write("ws/job.sh", "echo started > /tmp/job; for _ in $(seq 600); do [ -e /tmp/job ] && sleep 0.1; done")
+    box.write("ws/wait.sh", "for _ in $(seq 100); do cat /tmp/job && rm /tmp/job && exit 7; sleep 0.1; done")
+    tool, arguments = agent.shell("sh job.sh")
+    agent.model.plan([tool, {**arguments, **background}], agent.shell("sh wait.sh"))
+    agent.call(*agent.headless, *agent.allow_own_tools)
+    assert "started" in agent.model.results()[1] and re.search(r"ode:? 7", agent.model.results()[1]), agent.model.results()
+
+
+@only_in_full
+def test_a_command_that_opencode_gives_up_on_ends_and_the_sandbox_goes_on(box):
+    agent = route_shell(box, "opencode", "--project")
+    tool, arguments = agent.shell("sh slow.sh")
+    box.write("ws/slow.sh", "echo kept > /tmp/file; sleep 600")
+    box.write("ws/look.sh", "cat /tmp/file; sleep 1; pgrep -c sleep")
+    agent.model.plan(agent.shell("true"), [tool, {**arguments, "timeout": 2000}], agent.shell("sh look.sh"))
+    agent.call(*agent.headless)
+    assert agent.model.results()[2].split() == ["kept", "0"]
+
+
+@only_in_full
 @pytest.mark.parametrize("name", ["claude-code", "gemini", "opencode"])
 def test_a_project_whose_shell_is_routed_works_under_agent_too(box, name):
     agent = route_shell(box, name, "--project")
@@ -210,3 +233,18 @@ def test_claude_code_on_a_terminal_remembers_its_key_and_what_not_to_ask_again(b
     assert "pending" in screen.text() and not (box.ws / ".claude/settings.local.json").exists()
     Screen(box, *command).answer("DONE")
     assert (box.ws / "ran").read_text() == "xx"
+
+
+@only_in_full
+@pytest.mark.parametrize("name, words", [("codex", ["-m", "mock", "go"]), ("gemini", ["--skip-trust", "-m", "gemini-2.5-flash", "-i", "go"]),
+                                         ("opencode", ["-m", "anthropic/claude-sonnet-4-5", "--prompt", "go"])])
+def test_the_other_agents_work_on_a_terminal(box, name, words):
+    box.repository()
+    agent = AGENTS[name](box)
+    home = f"home/.local/share/libsandbox/agents/{name}"
+    box.write(f"{home}/.gemini/settings.json", GEMINI_LOGIN)
+    box.write(f"{home}/.codex/config.toml", f'[projects."{box.ws}"]\ntrust_level = "trusted"\n')
+    if name == "codex":
+        box.call("sbx-run", "--agent", "codex", "sh", "-c", "printenv CODEX_API_KEY | codex login --with-api-key", cwd=box.ws)
+    Screen(box, box.programs / "sbx-run", "--agent", name, "--", *words).answer("DONE")
+    assert {request["key"] for request in agent.model.requests()} == {KEY}

@@ -287,6 +287,7 @@ def test_docker_run_becomes_an_image_with_its_token_as_a_secret(box):
     ({"command": "no-such-program"}, "is not installed"),
     ({"command": "python3", "args": ["-c", "import no_such_module"]}, "No module named 'no_such_module'"),
     ({"command": "python3", "env": {"LD_PRELOAD": "/nonexistent.so"}}, "would act on sbx-mcp itself"),
+    ({"command": "python3", "env": {"XDG_CONFIG_HOME": "/nonexistent"}}, "would act on sbx-mcp itself"),
     ({"url": "https://a.test/mcp"}, "not a stdio server")])
 def test_a_server_that_cannot_be_wrapped_is_refused_with_the_reason(box, entry, cause):
     assert cause in refusal(box, register(box, **entry), "cursor", "--wrap", "s")

@@ -10,7 +10,8 @@ static int check_variables(const struct wrapping *wrapping)
     strings names = entry_variable_names(wrapping->entry);
     each (name, names) {
         bool steers_loader = after(*name, "LD_") || equal(*name, "GCONV_PATH");
-        if (steers_loader || equal(*name, "HOME"))
+        bool moves_files = equal(*name, "HOME") || after(*name, "XDG_");
+        if (steers_loader || (moves_files && entry_variable(wrapping->entry, *name)))
             return fail(wrapping->err, EPERM,
                         "its variable %s would act on sbx-mcp itself (take it out of the entry, "
                         "and add: -- -e %s=VALUE)",
