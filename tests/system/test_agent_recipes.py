@@ -101,6 +101,17 @@ def test_a_cow_workspace_and_a_file_of_the_users_own_settings_can_be_added(proje
     assert (project.ws / "file").read_text() == "one\n"
 
 
+def test_an_agent_that_has_a_name_can_be_entered_and_widened(box):
+    box.write("home/.local/bin/claude", "#!/bin/sh\nexec sleep 60\n", 0o755)
+    name = agent(box, "-d", "--ask", env={"ANTHROPIC_API_KEY": KEY}).stdout.strip()
+    try:
+        assert box.call("sbx-ctl", "allow", name, "--allow-host", "a.test").returncode == 0
+        shown = box.call("sbx-ctl", "exec", name, "sh", "-c", "pwd; pgrep -c sleep; echo $ANTHROPIC_API_KEY").stdout.split()
+        assert shown[:2] == [str(box.ws), "1"] and len(shown) == 3 and shown[2] != KEY
+    finally:
+        box.call("sbx-ctl", "stop", name)
+
+
 def test_a_terminal_is_given_only_where_there_is_one(project):
     assert inside(project, "tty; true") == "not a tty\n"
     outer, inner = pty.openpty()

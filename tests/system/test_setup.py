@@ -376,6 +376,14 @@ def test_the_shells_workspace_is_the_hosts_folder_and_not_that_of_a_command(box)
         assert "start the agent in a project" in box.call(PYTHON, "-c", host, shell, folder, "true", cwd=folder).stderr
 
 
+def test_a_published_port_goes_to_the_shell_alone(box):
+    policy = box.write("policy.json", '{"version": 1, "publish": ["8080:80"]}')
+    assert "cannot both listen" in refusal(box, box.write("home/.claude.json", "{}"), "claude-code", "--shell", "--", "--policy", policy)
+    set_up(box, "claude-code", "--shell", "--", "-p", "8080:80")
+    written, = box.home.glob(".local/share/libsandbox/sbx-sh/*/policy.json")
+    assert json.loads(written.read_text())["publish"] == ["8080:80"] and entry_of(box, "claude-code")["args"] == ["--results", "text"]
+
+
 def test_the_users_own_policy_file_is_not_copied_for_the_shell(box):
     policy = box.write("policy.json", '{"version": 1}')
     set_up(box, "opencode", "--project", "--shell", "--", "--policy", policy, cwd=box.ws)

@@ -109,6 +109,7 @@ static int make_own_entry(struct registration *registration, sbx_error **err)
     if (!registration->entry.values)
         return fail(err, EINVAL, "cannot edit %s: \"%s\" and its entries must be objects",
                     registration->file.path, host->section);
+    arguments->drops_ports = registration->flags & SBX_SETUP_SHELL;
     if (server_arguments_take(arguments, registration->typed, err) < 0)
         return -1;
     if (registration->project && !sbx_policy_get(arguments->policy, "workspace") &&

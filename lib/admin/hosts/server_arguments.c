@@ -62,6 +62,8 @@ static int take_policy_option(struct server_arguments *arguments, const char *co
     /* Hosts start a server in any directory, so each path is written as the policy resolved it. */
     const entry_list *entries = &arguments->policy->entries;
     const struct policy_entry *added = &entries->items[entries->count - 1];
+    if (arguments->drops_ports && equal(added->option->name, "publish"))
+        return used;
     bool has_reference = !equal(words[used - 1], expanded[used - 1]);
     if (added->option->argument && !has_reference && !ends_with(words[used - 1], added->value))
         add_long_option(arguments, added->option->name, added->value);

@@ -8,6 +8,7 @@ struct server_arguments {
     struct arena *arena;
     const struct mcp_host *host;
     sbx_policy *policy; /* With the host's references filled in. */
+    bool drops_ports;   /* The shell's sandbox takes them, and only one can listen. */
     strings words;      /* With those as they were typed. */
 };
 

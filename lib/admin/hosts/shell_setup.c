@@ -27,6 +27,12 @@ int shell_setup_prepare(struct shell_route *route, const char *server,
     /* Nothing is written anywhere if this file cannot be edited afterwards. */
     if (host_file_load(&file, err) < 0)
         return -1;
+    each (entry, policy->entries)
+        if (entry->layer == LAYER_FILE && equal(entry->option->name, "publish"))
+            return fail(err, EINVAL,
+                        "the shell and sbx-mcp cannot both listen on %s (take \"publish\" out of "
+                        "the policy file, and give -p after --)",
+                        entry->value);
     route->users_policy = only_policy_file(policy, route->project);
     /* As for sbx-sh by itself: a shell without the user's tools is of little use. */
     if (!sbx_policy_get(policy, "preset") && sbx_policy_set(policy, "preset", "build", err) < 0)
