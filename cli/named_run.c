@@ -226,15 +226,19 @@ int run_named(const sbx_policy *policy, char **argv)
     return hold(&holder, argv);
 }
 
+static const char *shells_folder(void)
+{
+    return text_or(getenv("SBX_WORKSPACE"), ".");
+}
+
 /* A policy file cannot name "the current directory", so that is the workspace unless it names one.
  */
 static int set_shell_defaults(sbx_policy *policy, sbx_error **error)
 {
     if (!sbx_policy_get(policy, "policy") && sbx_policy_set(policy, "preset", "build", error) < 0)
         return -1;
-    const char *folder = text_or(getenv("SBX_WORKSPACE"), ".");
     if (!sbx_policy_get(policy, "workspace") &&
-        sbx_policy_set(policy, "workspace", folder, error) < 0)
+        sbx_policy_set(policy, "workspace", shells_folder(), error) < 0)
         return -1;
     return sbx_policy_set(policy, "detach", "true", error);
 }
@@ -242,7 +246,7 @@ static int set_shell_defaults(sbx_policy *policy, sbx_error **error)
 static bool stands_at_or_above_home(void)
 {
     cleanup_arena struct arena arena = {0};
-    const char *here = path_real(&arena, ".");
+    const char *here = path_real(&arena, shells_folder());
     const char *home = path_real_so_far(&arena, text_or(user_home(&arena), "/"));
     return here && path_within(home, here);
 }

@@ -373,7 +373,7 @@ def test_the_shells_workspace_is_the_hosts_folder_and_not_that_of_a_command(box)
     assert box.call(PYTHON, "-c", host, shell, private, "cat file", cwd=private).stdout == "PLANTED"
     assert box.call(PYTHON, "-c", host, shell, private, "cat file", cwd=box.ws).returncode == 125
     for folder in (box.home, "/"):
-        assert "start the agent in a project" in box.call(PYTHON, "-c", host, shell, folder, "true", cwd=folder).stderr
+        assert "start in a project" in box.call(PYTHON, "-c", host, shell, folder, "true", cwd=folder).stderr
 
 
 def test_a_published_port_goes_to_the_shell_alone(box):

@@ -18,13 +18,6 @@
 /* It has no dollar sign, since Gemini fills those in when it reads its settings. */
 #define IS_INSIDE "grep -qsx sbx-init /proc/1/comm"
 
-/* A model may choose the folder of a command, so the workspace is that of the host itself. */
-static const char choose_workspace[] =
-    "export SBX_WORKSPACE=/proc/$PPID/cwd\n"
-    "case ${HOME%/}/ in \"$(cd -P \"$SBX_WORKSPACE\" && echo \"${PWD%/}\")\"/*)\n"
-    "    echo 'sbx-sh: the home would be writable (start the agent in a project)' >&2; exit 125\n"
-    "esac\n";
-
 static const char *claudes_settings(struct arena *arena, const char *host_file, const char *project)
 {
     /* The path is this machine's, so it goes into the file that is not committed. */
@@ -95,15 +88,15 @@ int shell_route_write(const struct shell_route *route, const char *server, const
         return fail(err, ENOENT, "cannot find sbx-sh (install it beside sbx-mcp)");
     const char *policy_file = policy_path(route);
     cleanup_free char *policy_text = sbx_policy_to_json(policy);
-    const char *script =
-        arena_printf(arena,
-                     "#!/bin/sh\n"
-                     "# Written by `sbx-ctl setup %s --shell`. The host takes this for its shell.\n"
-                     "%s"
-                     "PATH=${PATH#%s:} SBX_POLICY=%s exec %s \"$@\"\n",
-                     route->host->name, route->has_workspace ? "" : choose_workspace,
-                     shell_word(arena, route->folder), shell_word(arena, policy_file),
-                     shell_word(arena, sbx_sh));
+    const char *script = arena_printf(
+        arena,
+        "#!/bin/sh\n"
+        "# Written by `sbx-ctl setup %s --shell`. The host takes this for its shell.\n"
+        "# A model may choose the folder of a command, so the workspace is the host's own.\n"
+        "export SBX_WORKSPACE=/proc/$PPID/cwd\n"
+        "PATH=${PATH#%s:} SBX_POLICY=%s exec %s \"$@\"\n",
+        route->host->name, shell_word(arena, route->folder), shell_word(arena, policy_file),
+        shell_word(arena, sbx_sh));
     if (!policy_text || arena->failed)
         return fail_memory(err);
     if (make_folders(route->folder, 0700) < 0)

@@ -15,7 +15,6 @@ struct shell_route {
     const struct mcp_host *host;
     const char *project;      /* Its folder, if the settings are a project's. */
     const char *users_policy; /* A file to use in place of policy.json, or NULL. */
-    bool has_workspace;       /* Whether the policy names one. */
     const char *settings_file;
     const char *folder;
     const char *shell; /* The script in it. */

@@ -40,8 +40,6 @@ int shell_setup_prepare(struct shell_route *route, const char *server,
     struct settings settings;
     if (policy_resolve(policy, route->arena, &settings, err) < 0)
         return -1;
-    /* The user's own file may come to name none. */
-    route->has_workspace = settings.workspace && !route->users_policy;
     if (shell_route_write(route, server, policy, err) < 0)
         return -1;
     /* Without a workspace, that is wherever the host will be started. */
