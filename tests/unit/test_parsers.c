@@ -1,5 +1,7 @@
 /* Numbers, options, and the other formats that users write. */
+#include "admin/hosts/references.h"
 #include "admin/hosts/server_entry.h"
+#include "caller/policy/agent_recipes.h"
 #include "caller/policy/policy.h"
 #include "caller/policy/recipes.h"
 #include "caller/report/redact.h"
@@ -235,6 +237,69 @@ TEST(a_damaged_hosts_file_is_refused_or_edited_as_meant)
         edited++;
     }
     ck_assert_int_gt(edited, 1000);
+}
+
+TEST(each_hosts_references_are_filled_in_and_other_text_stays)
+{
+    static const char *const cases[][3] = {
+        {"vscode", "${env:SET}/$SET/{env:SET}", "value/$SET/{env:SET}"},
+        {"claude-code", "${SET:-x}/${UNSET:-y}/$SET/${", "value/y/$SET/${"},
+        {"gemini", "$SET/${SET}/$UNSET/$", "value/value//$"},
+        {"opencode", "{env:SET}/{\"a\": 1}/${SET}", "value/{\"a\": 1}/${SET}"},
+        {"codex", "${SET}", "${SET}"},
+    };
+    ck_assert_int_eq(setenv("SET", "value", 1), 0);
+    for (size_t round = 0; round < 5000; round++) {
+        cleanup_arena struct arena arena = {0};
+        const char *const *row = cases[round % COUNT(cases)];
+        const struct mcp_host *host = known_host(row[0], NULL);
+        cleanup_free char *damaged = mutate(row[1], &(size_t){strlen(row[1])});
+        const char *expanded = references_expand(&arena, host, damaged);
+        expect(equal(references_expand(&arena, host, row[1]), row[2]), "%s", row[1]);
+        expect(strchr(damaged, '}') || strchr(damaged, '$') || equal(expanded, damaged), "%s",
+               damaged);
+    }
+}
+
+TEST(a_url_gives_one_host_that_can_be_allowed_or_none)
+{
+    static const char *const cases[][2] = {
+        {"https://a.test/v1", "a.test:443"},
+        {"http://localhost:8000?x", "localhost:8000"},
+        {"http://[::1]:81/", "[::1]:81"},
+        {"https://me:pw@a.test", NULL},
+        {"https://a.test,host=b", NULL},
+        {"https://*.test", NULL},
+        {"https://@npm", NULL},
+        {"a.test", NULL},
+    };
+    for (size_t round = 0; round < 5000; round++) {
+        cleanup_arena struct arena arena = {0};
+        const char *const *row = cases[round % COUNT(cases)];
+        cleanup_free char *damaged = mutate(row[0], &(size_t){strlen(row[0])});
+        const char *host = url_host(&arena, damaged);
+        host_rules rules = {0};
+        expect(equal(text_or(url_host(&arena, row[0]), "none"), text_or(row[1], "none")), "%s",
+               row[0]);
+        expect(!host || (rules_add(&arena, &rules, host, NULL) == 0 && rules.count == 1), "%s",
+               damaged);
+    }
+}
+
+TEST(a_damaged_recipe_of_an_agent_is_refused_or_whole)
+{
+    for (int round = 0; round < 1000; round++) {
+        cleanup_arena struct arena arena = {0};
+        cleanup_free char *damaged = mutate(data_agents, &(size_t){strlen(data_agents)});
+        agent_recipe_list recipes = {0};
+        if (agent_recipes_parse(&arena, damaged, NULL, &recipes, NULL) < 0)
+            continue;
+        each (recipe, recipes) {
+            expect(!strchr(recipe->name, '/') && recipe->program.count, "%s", damaged);
+            each (key, recipe->keys)
+                expect(key->variable && key->host, "%s", damaged);
+        }
+    }
 }
 
 TEST(own_groups_are_found_under_a_containers_mounts)
