@@ -3,6 +3,7 @@
 
 const struct mcp_options options_default = {.max_timeout = 600 * SECOND,
                                             .max_output = 32768,
+                                            .keep_output = 512 * MIB,
                                             .max_sessions = 16,
                                             .spares = 1,
                                             .session_idle = 1800 * SECOND,
@@ -17,6 +18,8 @@ const char options_usage[] =
     "      --shell PATH                   the shell (bash where there is one, else sh)\n"
     "      --max-timeout DURATION         the longest timeout that a call may ask for (600)\n"
     "      --max-output SIZE              the output kept for each result (32k)\n"
+    "      --keep-output SIZE             the disk that a client's cut output may take (512m)\n"
+    "      --caches kept|fresh            whether package caches last from call to call (kept)\n"
     "      --results structured|text      text leaves structuredContent out of results\n"
     "      --max-concurrent N             calls at once (as many as fit in memory, up to 64)\n"
     "      --max-sessions N               sessions at once (16)\n"
@@ -46,16 +49,26 @@ struct option_target {
     uint64_t least;
 };
 
+static int parse_choice(const char *const *choices, const char *value, uint64_t *choice)
+{
+    int index = index_of(choices, value);
+    if (index < 0)
+        return -1;
+    *choice = (uint64_t)index;
+    return 0;
+}
+
 static int parse_results(const char *value, uint64_t *form, sbx_error **error)
 {
     (void)error;
-    if (equal(value, "structured"))
-        *form = RESULTS_STRUCTURED;
-    else if (equal(value, "text"))
-        *form = RESULTS_TEXT;
-    else
-        return -1;
-    return 0;
+    return parse_choice(WORDS([RESULTS_STRUCTURED] = "structured", [RESULTS_TEXT] = "text"), value,
+                        form);
+}
+
+static int parse_caches(const char *value, uint64_t *life, sbx_error **error)
+{
+    (void)error;
+    return parse_choice(WORDS([CACHES_KEPT] = "kept", [CACHES_FRESH] = "fresh"), value, life);
 }
 
 /* Returns whether the option accepts the value. */
@@ -107,6 +120,8 @@ int options_take(struct mcp_options *options, char **argv, int *index)
         {"--max-timeout", duration, NULL, sbx_parse_duration, &options->max_timeout, 1},
         {"--max-output", "a size such as 64k, at least 128", NULL, sbx_parse_size,
          &options->max_output, 128},
+        {"--keep-output", "a size such as 1g, or 0", NULL, sbx_parse_size, &options->keep_output},
+        {"--caches", "kept or fresh", NULL, parse_caches, &options->caches},
         {"--results", "structured or text", NULL, parse_results, &options->results},
         {"--max-concurrent", "a number above 0", NULL, sbx_parse_size, &options->max_concurrent, 1},
         {"--max-sessions", "a number", NULL, sbx_parse_size, &options->max_sessions},

@@ -3,6 +3,7 @@
 
 #include "common.h"
 
+enum caches_life { CACHES_KEPT, CACHES_FRESH };
 enum results_form { RESULTS_STRUCTURED, RESULTS_TEXT };
 
 /* Durations are in microseconds. options_usage says what each option does. */
@@ -10,6 +11,8 @@ struct mcp_options {
     const char *shell;
     uint64_t max_timeout;
     uint64_t max_output;
+    uint64_t keep_output;
+    uint64_t caches; /* An enum caches_life. */
     uint64_t session_idle;
     uint64_t max_concurrent; /* 0 means as many as fit in memory. */
     uint64_t max_sessions;

@@ -2,6 +2,7 @@
 microhttpd = dependency('libmicrohttpd', version: '>= 0.9.74', required: get_option('http'))
 mcp_includes = include_directories('.')
 mcp_sources = files(
+  'clients.c',
   'http/header_rules.c',
   'incoming.c',
   'json_span.c',
@@ -25,6 +26,7 @@ subdir('calls')
 http_sources = files('http/no_http.c')
 if microhttpd.found()
   http_sources = files(
+    'http/admission.c',
     'http/exchange.c',
     'http/http_daemon.c',
     'http/json_log.c',

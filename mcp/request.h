@@ -12,7 +12,7 @@ struct peer {
     bool initialized;               /* It has agreed on `revision`. */
     bool stateless;                 /* It has named a revision in a request, with no handshake. */
     bool can_ask;                   /* In its handshake, it offered to ask the person. */
-    const void *owner;              /* It may use only the sessions and jobs of this owner. */
+    struct client *owner;           /* It may use only the sessions and jobs of this owner. */
     char conversation[HANDLE_SIZE]; /* A request's id is unique within one conversation. */
     size_t open;                    /* The number of its requests that have no answer yet. */
     int refusal;                    /* The code of the last error from the protocol, or 0. */

@@ -1,4 +1,5 @@
 /* sbx-mcp: serves sandboxed commands over MCP, or confines another MCP server. */
+#include "clients.h"
 #include "http.h"
 #include "incoming.h"
 #include "wrap.h"
@@ -105,6 +106,15 @@ static int serve_wrapped(sbx_live *live, char **argv)
     return stdio_serve(&wrapper_service, &wrapper, &client);
 }
 
+static int serve_stdio(struct mcp_server *server)
+{
+    server->stdio.owner = client_add(server, NULL);
+    cleanup_free char *problem = client_admit(server, server->stdio.owner, "");
+    if (problem)
+        return complain(problem);
+    return stdio_serve(&server_service, server, &server->stdio.out);
+}
+
 static int serve_commands(sbx_live *live, const sbx_policy *policy,
                           const struct mcp_options *options)
 {
@@ -121,9 +131,11 @@ static int serve_commands(sbx_live *live, const sbx_policy *policy,
         sbx_parse_duration(timeout, &server.options.timeout, NULL);
     if (!options->max_concurrent)
         server.options.max_concurrent = CONCURRENT_MAX;
-    if (options->http)
-        return http_serve(&server);
-    return stdio_serve(&server_service, &server, &server.stdio.out);
+    if (options->caches == CACHES_KEPT)
+        server.keeps_caches = sbx_pool_keep_caches(pool);
+    int status = options->http ? http_serve(&server) : serve_stdio(&server);
+    clients_free(&server);
+    return status;
 }
 
 /* `wrapped` is the command of another server, or NULL. */
@@ -141,7 +153,7 @@ static int serve(const sbx_policy *policy, const struct mcp_options *options, ch
         return complain(sbx_error_message(error));
     const sbx_pool *pool = sbx_live_pool(live);
     raise_open_files_limit();
-    if (sbx_pool_changes(pool))
+    if (sbx_pool_changes(pool) && !options->http)
         fprintf(stderr, "sbx-mcp: changes to the workspace are kept in %s\n",
                 sbx_pool_changes(pool));
     int status = wrapped ? serve_wrapped(live, wrapped) : serve_commands(live, policy, options);

@@ -47,6 +47,6 @@ const char *handle_missing(const struct mcp_server *server, const char *handle, 
     if (!server->options.http || !is_from_another_replica(server, handle))
         return usual;
     return "That handle belongs to another replica of this server, or to one that has restarted. "
-           "Call open_session, or start the job again; if this repeats, the operator must route "
+           "Call open_session, or run the command again; if this repeats, the operator must route "
            "each client to one replica.";
 }

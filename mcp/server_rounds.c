@@ -7,7 +7,24 @@
 static void fill_pool(void *argument)
 {
     const struct mcp_server *server = argument;
-    (void)sbx_pool_fill(server->pool, server->options.spares, NULL);
+    (void)sbx_pool_fill(server->filling, server->options.spares, NULL);
+}
+
+/* Only a client that makes calls has spares in a pool of its own. */
+static sbx_pool *take_pool_to_fill(struct mcp_server *server)
+{
+    sbx_pool *pool = NULL;
+    each_client (client, server) {
+        if (!client->needs_spares)
+            continue;
+        if (pool && pool != client->pool) {
+            server->fill_at = clock_now();
+            continue;
+        }
+        pool = client->pool;
+        client->needs_spares = false;
+    }
+    return pool ? pool : server->pool;
 }
 
 static void fill_pool_when_due(struct mcp_server *server)
@@ -17,6 +34,7 @@ static void fill_pool_when_due(struct mcp_server *server)
     if (clock_now() < server->fill_at)
         return;
     server->fill_at = NEVER;
+    server->filling = take_pool_to_fill(server);
     if (server->options.spares)
         server_offload(server, &server->filler, fill_pool, server);
 }
@@ -52,16 +70,20 @@ static void step(void *state, const struct watch *watch)
     tasks_step(server, watch);
     elicitations_step(server);
     sessions_step(server, watch);
-    changes_step(server);
     schedule_step(server);
     fill_pool_when_due(server);
+    each_client (client, server) {
+        changes_step(server, client);
+        reading_step(server, client);
+        dismissal_step(server, client);
+    }
 }
 
-/* HTTP can tell a client to come back later. On stdio, each call past the bound gets an error. */
+/* Each call past the bound on the queues gets an error, so that pings are still answered. */
 static bool full(void *state)
 {
-    const struct mcp_server *server = state;
-    return server->options.http && queues_full(server);
+    (void)state;
+    return false;
 }
 
 static bool busy(void *state)
@@ -83,12 +105,15 @@ static void stop(void *state)
         worker_wait(&task->worker);
     each_session (session, server)
         sbx_session_end(session->sandbox);
-    queue_clear(server, &server->sessionless_calls);
-    queue_clear(server, &server->sessionless_jobs);
+    each_client (client, server) {
+        for (size_t i = 0; i < QUEUE_COUNT; i++)
+            queue_clear(server, &client->queues[i]);
+        changes_stop(client);
+        reading_stop(client);
+    }
     tasks_stop(server);
     elicitations_stop(server);
     sessions_stop(server);
-    changes_stop(server);
     worker_wait(&server->filler);
     if (server->has_events)
         close(server->events);

@@ -8,6 +8,7 @@ common_sources = files(
   'base/codec.c',
   'base/dynamic.c',
   'base/error.c',
+  'base/excerpt.c',
   'base/fd.c',
   'base/fields.c',
   'base/file.c',

@@ -4,6 +4,8 @@ init_sources = files(
   'attach.c',
   'cpus.c',
   'descriptors.c',
+  'file_draft.c',
+  'file_jobs.c',
   'guards.c',
   'init.c',
   'loopback.c',

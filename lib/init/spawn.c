@@ -9,12 +9,14 @@
 #include "common/base/proc.h"
 #include "common/base/quote.h"
 #include "init/descriptors.h"
+#include "init/file_jobs.h"
 #include "init/program_path.h"
 #include "init/scope.h"
 
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
@@ -25,7 +27,15 @@
 #endif
 
 /* The child's steps that can fail. */
-enum step { STEP_NONE, STEP_SESSION, STEP_ULIMIT, STEP_FILTER, STEP_LISTENER, STEP_EXECUTE };
+enum step {
+    STEP_NONE,
+    STEP_SESSION,
+    STEP_ULIMIT,
+    STEP_FILTER,
+    STEP_LISTENER,
+    STEP_FORK,
+    STEP_EXECUTE
+};
 
 /* All that the child needs, since it must not allocate, and what it leaves for init. */
 struct execution {
@@ -39,6 +49,9 @@ struct execution {
     int terminal;                 /* To be its controlling terminal, or -1. */
     bool is_job;                  /* It runs in init's session, which has that terminal. */
 
+    const struct file_job *file; /* To do in place of a program, on `path`; or NULL. */
+
+    pid_t file_process;
     int listener;
     enum step failed;
     int code;
@@ -153,6 +166,27 @@ static void execute(const struct execution *execution)
     errno = ENOEXEC;
 }
 
+/*
+ * A file command executes nothing, so it gets its own memory and descriptors by a fork. The copy
+ * is init's child too. Like init it is not dumpable, so no command can look into it.
+ */
+static enum step fork_file_command(struct execution *execution)
+{
+    long pid = syscall(SYS_clone, CLONE_PARENT | SIGCHLD, 0L, 0L, 0L, 0L);
+    if (pid < 0)
+        return STEP_FORK;
+    if (pid > 0) {
+        execution->file_process = (pid_t)pid;
+        return STEP_NONE;
+    }
+    int status = SBX_STATUS_FAILED;
+    /* Signals for a command go to the process group that has its pid. */
+    if (setsid() >= 0 && close_range(STDERR_FILENO + 1, INT_MAX, 0) == 0)
+        status = file_job_run(execution->file, execution->path);
+    syscall(SYS_exit_group, status);
+    __builtin_unreachable();
+}
+
 /* Returns the step that failed. */
 static enum step take_steps(struct execution *execution)
 {
@@ -171,6 +205,8 @@ static enum step take_steps(struct execution *execution)
     enum step failed = load_filter(execution);
     if (failed != STEP_NONE)
         return failed;
+    if (execution->file)
+        return fork_file_command(execution);
     execute(execution);
     return STEP_EXECUTE;
 }
@@ -203,6 +239,15 @@ static int cannot_execute(const char *name, bool found, struct child *child, sbx
     return -1;
 }
 
+static int cannot_start(sbx_error **err)
+{
+    bool at_limit = errno == EAGAIN;
+    error_set_errno(err, "cannot start the command");
+    if (at_limit)
+        return fail_advice(err, "the sandbox is at its --pids-limit");
+    return -1;
+}
+
 static int explain_failed_step(const struct execution *execution, struct child *child,
                                sbx_error **err)
 {
@@ -210,6 +255,8 @@ static int explain_failed_step(const struct execution *execution, struct child *
     switch (execution->failed) {
     case STEP_EXECUTE:
         return cannot_execute(execution->name, true, child, err);
+    case STEP_FORK:
+        return cannot_start(err);
     case STEP_ULIMIT:
         error_set_errno(err, "cannot set a --ulimit");
         return fail_advice(err, "a hard limit cannot be raised above the caller's");
@@ -255,21 +302,27 @@ static int run_child(const struct inside *inside, struct execution *execution, s
 {
     child->pid = clone_child(inside, execution);
     child->listener = execution->listener;
-    if (child->pid < 0) {
-        bool at_limit = errno == EAGAIN;
-        error_set_errno(err, "cannot start the command");
-        if (at_limit)
-            return fail_advice(err, "the sandbox is at its --pids-limit");
-        return -1;
-    }
+    if (child->pid < 0)
+        return cannot_start(err);
     if (execution->failed != STEP_NONE)
         return explain_failed_step(execution, child, err);
+    if (execution->file_process) {
+        (void)TEMP_FAILURE_RETRY(waitpid(child->pid, NULL, 0));
+        child->pid = execution->file_process;
+    }
     return 0;
 }
 
 static int find_program(struct arena *arena, const struct launch *launch,
                         struct execution *execution, struct child *child, sbx_error **err)
 {
+    if (launch->file.action != FILE_NONE) {
+        if (launch->argv.count != FILE_JOB_WORDS)
+            return fail(err, EBADMSG, "the command came without its path");
+        execution->file = &launch->file;
+        execution->path = launch->argv.items[FILE_JOB_PATH];
+        return 0;
+    }
     execution->path = program_path(arena, launch);
     if (!execution->path)
         return cannot_execute(execution->name, false, child, err);

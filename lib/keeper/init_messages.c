@@ -142,4 +142,8 @@ void sandbox_step(struct keeper *keeper, const struct watch *watch)
         hear_init(keeper);
     listener_step(keeper, NULL, watch);
     network_step(keeper->network, watch);
+    /* A caller that does not read must not make the queue grow. */
+    bool tells_use = keeper->plan.keeper.announces_ready && !keeper->caller.out.length;
+    if (network_take_port_use(keeper->network) && tells_use)
+        (void)channel_post(&keeper->caller, &(struct outgoing){.type = MSG_PORT_USED});
 }

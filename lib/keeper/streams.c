@@ -155,6 +155,8 @@ static void keep_callers_terminal(struct streams *streams, struct launch *launch
     streams->callers[0] = fd_take(&fds[STDIN_FILENO]);
     streams->callers[1] = fd_take(&fds[STDOUT_FILENO]);
     fd_close(&fds[STDERR_FILENO]);
+    if (launch->columns)
+        return;
     struct winsize size = callers_size(streams);
     launch->rows = size.ws_row;
     launch->columns = size.ws_col;
@@ -189,7 +191,8 @@ int streams_connect(struct streams *streams, struct launch *launch, struct messa
 {
     if (launch->fds.count < 3 || launch->fds.count != message->fd_count)
         return fail(err, EBADMSG, "the command came without its streams");
-    if (launch->terminal)
+    /* A guest's own keeper makes the terminal. */
+    if (launch->terminal && !streams->for_guest)
         keep_callers_terminal(streams, launch, message->fds);
     else if (connect_standard(streams, launch->fds.items, message->fds, err) < 0)
         return -1;

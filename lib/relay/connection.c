@@ -183,6 +183,15 @@ static void end_flow(struct connection *connection, const struct direction *dire
         shutdown(direction->to, SHUT_WR);
 }
 
+/* The keeper only needs to know that the session is not idle. */
+static void tell_port_use(struct relay *relay)
+{
+    if (clock_now() - relay->port_use_told_at < SECOND / 4)
+        return;
+    relay->port_use_told_at = clock_now();
+    tell_keeper(&(struct relay_report){.type = REPORT_PORT_USED});
+}
+
 /* Returns whether there may be more to copy at once. */
 static bool copy_chunk(struct relay *relay, struct connection *connection,
                        const struct direction *direction)
@@ -212,6 +221,8 @@ static bool copy_chunk(struct relay *relay, struct connection *connection,
     if (needs_inspection(connection, direction))
         hello_pass(&connection->hello, chunk, (size_t)sent);
     flow->bytes += (uint64_t)sent;
+    if (connection->target.kind == TARGET_PUBLISHED)
+        tell_port_use(relay);
     if (recv(direction->from, chunk, (size_t)sent, MSG_TRUNC | MSG_DONTWAIT) != sent) {
         connection_reset(connection);
         return false;

@@ -116,6 +116,7 @@ struct relay {
     struct arena traffic_arena;
     traffic_list traffic;
 
+    uint64_t port_use_told_at;
     unsigned syncs_owed;
     uint64_t drain_until; /* NEVER, unless the keeper waits for REPORT_DRAINED. */
 };

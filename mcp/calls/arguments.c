@@ -1,6 +1,8 @@
 /* Reads tools' arguments. Models send null for what they leave out, and numbers as strings. */
 #include "calls.h"
 
+#include "common/base/units.h"
+
 #include <signal.h>
 #include <strings.h>
 
@@ -36,6 +38,16 @@ char *argument_seconds(json_object *arguments, const char *name, uint64_t *out)
         return NULL;
     if (sbx_parse_duration(json_object_get_string(value), out, NULL) < 0)
         return format("'%s' must be a number of seconds, such as 30.", name);
+    return NULL;
+}
+
+char *argument_count(json_object *arguments, const char *name, uint64_t *out)
+{
+    json_object *value = json_member(arguments, name);
+    if (!value)
+        return NULL;
+    if (!parse_scaled(json_object_get_string(value), 1, out))
+        return format("'%s' must be a number that is not negative, such as 100.", name);
     return NULL;
 }
 

@@ -17,8 +17,7 @@ void tasks_cancel(struct mcp_server *server, const struct peer *peer, json_objec
         if (request_matches(&session->request, peer, id))
             session_cancel(session);
     }
-    queue_cancel(server, &server->sessionless_calls, peer, id);
-    queue_cancel(server, &server->sessionless_jobs, peer, id);
-    queue_cancel(server, &server->listing.waiting, peer, id);
+    for (size_t i = 0; i < QUEUE_COUNT && peer->owner; i++)
+        queue_cancel(server, &peer->owner->queues[i], peer, id);
     server->has_work = true;
 }

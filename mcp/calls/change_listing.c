@@ -35,19 +35,21 @@ static void make_listing(void *argument)
 
 void changes_add(struct mcp_server *server, struct request *request)
 {
-    queue_add(server, &server->listing.waiting, task_new(request));
-    changes_step(server);
+    struct client *client = request->peer->owner;
+    queue_add(server, &client->queues[QUEUE_LISTINGS], task_new(request));
+    changes_step(server, client);
 }
 
 /* Returns whether every call that the listing is fresh enough for has its answer. */
-static bool answer_some(struct mcp_server *server)
+static bool answer_some(struct mcp_server *server, struct client *client)
 {
     enum { ANSWERS_A_ROUND = 16 };
-    struct change_listing *listing = &server->listing;
+    struct change_listing *listing = &client->listing;
+    struct queue *waiting = &client->queues[QUEUE_LISTINGS];
     for (int count = 0; count < ANSWERS_A_ROUND; count++) {
-        if (!listing->waiting.first || listing->waiting.first->number >= listing->arrivals)
+        if (!waiting->first || waiting->first->number >= listing->arrivals)
             return true;
-        struct task *task = queue_take(server, &listing->waiting);
+        struct task *task = queue_take(server, waiting);
         if (listing->failed)
             answer_failure(&task->request, listing->text);
         else
@@ -57,29 +59,28 @@ static bool answer_some(struct mcp_server *server)
     return false;
 }
 
-void changes_step(struct mcp_server *server)
+void changes_step(struct mcp_server *server, struct client *client)
 {
-    struct change_listing *listing = &server->listing;
+    struct change_listing *listing = &client->listing;
     if (!worker_idle(&listing->worker))
         return;
-    if (listing->text && !answer_some(server)) {
+    if (listing->text && !answer_some(server, client)) {
         server->has_work = true;
         return;
     }
     free(listing->text);
     listing->text = NULL;
-    if (!listing->waiting.first)
+    if (!client->queues[QUEUE_LISTINGS].first)
         return;
-    listing->arrivals = server->queued.arrivals;
-    listing->folder = sbx_pool_changes(server->pool);
+    listing->arrivals = server->arrivals;
+    listing->folder = sbx_pool_changes(client->pool);
     listing->limit = server->options.max_output;
     server_offload(server, &listing->worker, make_listing, listing);
 }
 
-void changes_stop(struct mcp_server *server)
+void changes_stop(struct client *client)
 {
-    worker_wait(&server->listing.worker);
-    queue_clear(server, &server->listing.waiting);
-    free(server->listing.text);
-    server->listing.text = NULL;
+    worker_wait(&client->listing.worker);
+    free(client->listing.text);
+    client->listing.text = NULL;
 }

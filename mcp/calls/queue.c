@@ -3,58 +3,50 @@
 
 #define QUEUED_BYTES_MAX (64 * MIB)
 
-bool queues_full(const struct mcp_server *server)
+bool queues_full(const struct mcp_server *server, const struct client *client)
 {
-    return server->queued.bytes > QUEUED_BYTES_MAX;
+    return client->queued.bytes > client_share(server, QUEUED_BYTES_MAX);
 }
 
-static bool holds_task_of(const struct queue *queue, const void *owner)
+static void add_to_totals(struct queue_totals *totals, const struct task *task)
 {
-    for (const struct task *task = queue->first; task; task = task->next)
-        if (task->owner == owner)
-            return true;
-    return false;
+    totals->tasks++;
+    totals->bytes += task->weight;
+    if (task->background)
+        totals->jobs++;
 }
 
-bool owner_is_waiting(const struct mcp_server *server, const void *owner)
+static void subtract(struct queue_totals *totals, const struct task *task)
 {
-    each_session (session, server)
-        if (session->owner == owner && session->queue.first)
-            return true;
-    if (holds_task_of(&server->sessionless_calls, owner))
-        return true;
-    if (holds_task_of(&server->sessionless_jobs, owner))
-        return true;
-    return holds_task_of(&server->listing.waiting, owner);
+    totals->tasks--;
+    totals->bytes -= task->weight;
+    if (task->background)
+        totals->jobs--;
 }
 
 /* To stop reading input would bound the memory too, but would hold up pings and cancellations. */
 void queue_add(struct mcp_server *server, struct queue *queue, struct task *task)
 {
-    if (queues_full(server) && owner_is_waiting(server, task->owner)) {
-        task_refuse(task, "Too many calls are waiting: they hold the limit of 64 MiB. Nothing was "
+    if (queues_full(server, task->owner)) {
+        task_refuse(task, "Too many calls are waiting: they hold your share of 64 MiB. Nothing was "
                           "run. Wait for some answers, and send this call again.");
         return;
     }
-    task->number = server->queued.arrivals++;
+    task->number = server->arrivals++;
     task->next = NULL;
     if (queue->first)
         queue->last->next = task;
     else
         queue->first = task;
     queue->last = task;
-    server->queued.tasks++;
-    server->queued.bytes += task->weight;
-    if (task->background)
-        server->queued.jobs++;
+    add_to_totals(&server->queued, task);
+    add_to_totals(&task->owner->queued, task);
 }
 
 static void subtract_from_totals(struct mcp_server *server, const struct task *task)
 {
-    server->queued.tasks--;
-    server->queued.bytes -= task->weight;
-    if (task->background)
-        server->queued.jobs--;
+    subtract(&server->queued, task);
+    subtract(&task->owner->queued, task);
 }
 
 struct task *queue_take(struct mcp_server *server, struct queue *queue)

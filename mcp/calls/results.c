@@ -2,19 +2,24 @@
 #include "calls.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 
-struct reply {
-    const char *text;
-    const char *notes; /* Or NULL. */
-    bool failed;
-    json_object *structured; /* Or NULL. send_reply takes it over. */
-};
+static void put_picture_block(json_object *content, const char *type, const char *base64)
+{
+    json_object *block = put_object(content, NULL);
+    put_text(block, "type", "image");
+    put_text(block, "mimeType", type);
+    put_text(block, "data", base64);
+}
 
-static void send_reply(struct request *request, struct reply reply)
+void send_reply(struct request *request, struct reply reply)
 {
     json_object *result = must(json_object_new_object());
     json_object *content = put_list(result, "content");
-    put_text_block(content, reply.text);
+    if (reply.picture_type)
+        put_picture_block(content, reply.picture_type, reply.text);
+    else
+        put_text_block(content, reply.text);
     if (reply.notes)
         put_text_block(content, reply.notes);
     if (*request->ignored) {
@@ -169,6 +174,28 @@ static void add_session_notes(char **notes, const struct session *session, json_
         add_line(notes, "The session was closed while this ran.");
 }
 
+static char *output_id(const struct task *task)
+{
+    return format("%s-%" PRIu64, task->owner->output_prefix, task->output_number);
+}
+
+static void add_kept_note(char **notes, const struct task *task)
+{
+    cleanup_free char *id = output_id(task);
+    cleanup_free char *note = format(
+        "The output was cut (--max-output); search or page it with read_output and output_id %s",
+        id);
+    add_line(notes, note);
+}
+
+static void put_output_id(json_object *structured, const struct task *task)
+{
+    if (!task->output_number)
+        return;
+    cleanup_free char *id = output_id(task);
+    put_text(structured, "output_id", id);
+}
+
 static char *make_notes(const struct task *task, json_object *report, const char *output)
 {
     char *notes = NULL;
@@ -181,7 +208,9 @@ static char *make_notes(const struct task *task, json_object *report, const char
         add_exit_notes(&notes, report, output);
     if (task->session)
         add_session_notes(&notes, task->session, report);
-    if (hit_limit(report, "output") && strstr(output, " bytes omitted ...]"))
+    if (task->output_number)
+        add_kept_note(&notes, task);
+    else if (hit_limit(report, "output") && strstr(output, " bytes omitted ...]"))
         add_line(
             &notes,
             "The output was cut (--max-output); filter it, or write it to a file in a session.");
@@ -218,6 +247,7 @@ static void answer_ended(struct mcp_server *server, struct task *task, const cha
         put_text(structured, "status", "exited");
     }
     put_text(structured, "output", text);
+    put_output_id(structured, task);
     if (notes)
         put_text(structured, "notes", notes);
     send_reply(
@@ -225,13 +255,22 @@ static void answer_ended(struct mcp_server *server, struct task *task, const cha
         (struct reply){.text = text, .notes = notes, .failed = failed, .structured = structured});
 }
 
-static void answer_running(struct task *task, const char *output)
+/* `is_early` says that the text of wait_for has not come. */
+static void answer_running(struct task *task, const char *output, bool is_early)
 {
+    cleanup_free char *notes = NULL;
+    add_line(&notes, "The job is still running.");
+    if (is_early)
+        add_line(&notes, "The text of wait_for has not come yet.");
+    if (task->output_number)
+        add_kept_note(&notes, task);
     json_object *structured = must(json_object_new_object());
     put_text(structured, "job", task->job);
     put_text(structured, "status", "running");
-    struct reply reply = {
-        .text = "No new output.", .notes = "The job is still running.", .structured = structured};
+    put_output_id(structured, task);
+    if (is_early || task->output_number)
+        put_text(structured, "notes", notes);
+    struct reply reply = {.text = "No new output.", .notes = notes, .structured = structured};
     if (*output) {
         put_text(structured, "output", output);
         reply.text = output;
@@ -246,7 +285,12 @@ void answer_task(struct mcp_server *server, struct task *task)
         answer_ended(server, task, trim(task->output));
         *task->output = '\0';
     } else {
+        bool is_early = task->awaits_text && !sbx_process_saw_text(task->process);
+        (void)sbx_process_await_text(task->process, "", NULL);
         cleanup_free char *captured = must(sbx_process_take_output(task->process, 1, NULL));
-        answer_running(task, trim(captured));
+        task->output_number = sbx_process_output_id(task->process);
+        answer_running(task, trim(captured), is_early);
     }
+    task->output_number = 0;
+    task->awaits_text = false;
 }

@@ -2,7 +2,8 @@
 #include "calls.h"
 
 /* Finding a session counts as using it, and so puts off its expiry. */
-struct session *sessions_find(struct mcp_server *server, const void *owner, const char *handle)
+static struct session *find(struct mcp_server *server, const struct client *owner,
+                            const char *handle)
 {
     each_session (session, server) {
         if (session->owner != owner || !equal(session->handle, handle))
@@ -17,35 +18,60 @@ struct session *sessions_find(struct mcp_server *server, const void *owner, cons
     return NULL;
 }
 
+bool sessions_choose(struct mcp_server *server, struct request *request, const char *handle,
+                     struct session **session)
+{
+    *session = NULL;
+    if (!handle || !*handle)
+        return true;
+    *session = find(server, request->peer->owner, handle);
+    if (!*session)
+        answer_failure(request, handle_missing(server, handle, NO_SUCH_SESSION));
+    return *session != NULL;
+}
+
 /* A closing session no longer counts, so a client may close one and open another at once. */
-static const char *reason_to_refuse(const struct mcp_server *server)
+static const char *limit_reached(const struct mcp_server *server, const struct client *client,
+                                 uint64_t sessions_max, uint64_t sandboxes_max)
 {
     size_t open = 0;
     size_t closing = 0;
     each_session (session, server) {
+        if (!is_owned_by(session->owner, client))
+            continue;
         if (session->state <= SBX_SESSION_OPEN)
             open++;
         else
             closing++;
     }
-    if (open >= server->options.max_sessions || closing > server->options.max_sessions)
+    if (open >= sessions_max || closing > sessions_max)
         return "Too many sessions are open. Close one with close_session (the operator's limit is "
                "--max-sessions).";
-    if (sandboxes_in_use(server) - closing >= server->sandboxes_max)
+    if (sandboxes_in_use(server, client) - closing >= sandboxes_max)
         return "The sandboxes in use hold all the memory that they may. Wait for a call to end, or "
                "use close_session.";
     return NULL;
 }
 
+static const char *reason_to_refuse(const struct mcp_server *server, const struct client *client)
+{
+    uint64_t sessions_max = server->options.max_sessions;
+    const char *reason = limit_reached(server, client, client_share(server, sessions_max),
+                                       client_share(server, server->sandboxes_max));
+    if (reason)
+        return reason;
+    return limit_reached(server, NULL, sessions_max, server->sandboxes_max);
+}
+
 void sessions_open(struct mcp_server *server, struct request *request)
 {
     cleanup_api_error sbx_error *error = NULL;
-    const char *refusal = reason_to_refuse(server);
+    const char *refusal = reason_to_refuse(server, request->peer->owner);
     if (refusal) {
         answer_failure(request, refusal);
         return;
     }
-    sbx_session *sandbox = sbx_session_start(server->pool, &error);
+    sbx_session *sandbox = sbx_session_start(request->peer->owner->pool, &error);
     if (!sandbox) {
         answer_failure(request, sbx_error_message(error));
         return;
@@ -182,6 +208,9 @@ static void step(struct mcp_server *server, struct session *session, const struc
     if (session->state == SBX_SESSION_CLOSING)
         sbx_session_end(session->sandbox);
     session->state = sbx_session_step(session->sandbox);
+    if (session->port_uses != sbx_session_port_uses(session->sandbox))
+        session->used_at = clock_now();
+    session->port_uses = sbx_session_port_uses(session->sandbox);
     if (session->state == SBX_SESSION_OPEN && !session->was_open)
         announce(session);
 }

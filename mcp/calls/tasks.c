@@ -31,6 +31,7 @@ void task_free(struct task *task)
     free(task->report);
     free(task->output);
     free(task->last_line);
+    free(task->label);
     free(task);
 }
 
@@ -80,10 +81,12 @@ static void take_start(struct mcp_server *server, struct task *task)
     task->state = TASK_RUNNING;
     task->used_at = clock_now();
     task->progress_at = task->used_at;
-    if (!task->session)
+    if (!task->session) {
         server->fill_at = clock_now() + 10 * FILL_DELAY;
-    else if (!task->background)
+        task->owner->needs_spares = true;
+    } else if (!task->background) {
         task->session->in_call = true;
+    }
     if (!task->request.id)
         task_forget(task);
     else if (task->background)
@@ -106,7 +109,8 @@ void task_start(struct mcp_server *server, struct task *task)
     server_offload(server, &task->worker, command_spawn, task);
 }
 
-struct task *tasks_find_job(struct mcp_server *server, const void *owner, const char *handle)
+struct task *tasks_find_job(struct mcp_server *server, const struct client *owner,
+                            const char *handle)
 {
     /* An empty handle would match every task that is no job. */
     if (!*handle)
@@ -200,26 +204,35 @@ static void release_process(struct task *task)
 }
 
 /* All that an answer needs is copied, so that a finished job holds no process or descriptor. */
-static void take_report(struct mcp_server *server, struct task *task, const sbx_report *report)
+static void end_script(struct mcp_server *server, struct task *task, const sbx_report *report)
 {
     task->report = must(sbx_report_to_json(report));
     task->output = must(sbx_process_take_output(task->process, 1, NULL));
+    task->output_number = sbx_process_output_id(task->process);
+    bool awaited = task->request.id != NULL;
+    if (awaited)
+        answer_task(server, task);
+    if (task->session && !task->background)
+        task->session->call_cancelled = !awaited;
+}
+
+static void take_report(struct mcp_server *server, struct task *task, const sbx_report *report)
+{
     task->state = TASK_LINGERING;
     server->outcomes[sbx_report_outcome(report)]++;
     server->command_time += sbx_report_wall_time(report);
     if (server->fill_at != NEVER)
         server->fill_at = smaller(server->fill_at, clock_now() + FILL_DELAY);
-    bool awaited = task->request.id != NULL;
-    if (awaited)
-        answer_task(server, task);
+    if (task->kind == KIND_SCRIPT)
+        end_script(server, task, report);
+    else if (task->request.id)
+        answer_file_task(task, report);
     if (!task->session)
         return;
     /* Its session holds the sandbox, so this does not wait. */
     release_process(task);
-    if (!task->background) {
+    if (!task->background)
         task->session->in_call = false;
-        task->session->call_cancelled = !awaited;
-    }
 }
 
 static void step_process(struct mcp_server *server, struct task *task)
@@ -249,13 +262,20 @@ static void step_processes(struct mcp_server *server, const struct watch *watch)
         task->had_turn = false;
 }
 
+static bool has_news(const struct task *job)
+{
+    if (job->report)
+        return true;
+    return job->awaits_text && sbx_process_saw_text(job->process);
+}
+
 /* A request waits for this task. */
 static void serve_request(struct mcp_server *server, struct task *task)
 {
     if (task->session)
         task->session->used_at = clock_now();
     if (task->background) {
-        if (task->report || clock_now() >= task->answer_at)
+        if (has_news(task) || clock_now() >= task->answer_at)
             answer_task(server, task);
     } else if (task->progress_token) {
         send_progress(task);
@@ -302,27 +322,28 @@ void tasks_stop(struct mcp_server *server)
     }
 }
 
-static bool has_own_sandbox(const struct task *task)
+static bool has_own_sandbox(const struct task *task, const struct client *client)
 {
-    return task_is_active(task) && !task->session;
+    return task_is_active(task) && !task->session && is_owned_by(task->owner, client);
 }
 
-size_t sandboxes_held(const struct mcp_server *server)
+size_t sandboxes_held(const struct mcp_server *server, const struct client *client)
 {
     size_t count = 0;
     each_session (session, server)
-        count++;
+        if (is_owned_by(session->owner, client))
+            count++;
     each_task (task, server)
-        if (has_own_sandbox(task) && task->background)
+        if (has_own_sandbox(task, client) && task->background)
             count++;
     return count;
 }
 
-size_t sandboxes_in_use(const struct mcp_server *server)
+size_t sandboxes_in_use(const struct mcp_server *server, const struct client *client)
 {
-    size_t count = sandboxes_held(server);
+    size_t count = sandboxes_held(server, client);
     each_task (task, server)
-        if (has_own_sandbox(task) && !task->background)
+        if (has_own_sandbox(task, client) && !task->background)
             count++;
     return count;
 }

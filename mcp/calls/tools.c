@@ -1,18 +1,8 @@
 /* The tools: their descriptions, and the start of each call. */
 #include "calls.h"
 
-#include <signal.h>
-
-#define DEFAULT_TIMEOUT (15 * SECOND)
-/* After input or a signal, the reaction is worth a short wait. */
-#define REACTION_WAIT SECOND
-#define NO_SUCH_JOB                                                                                \
-    "No such job: it ended long ago, or its session did. Start it again with "                     \
-    "run_sandboxed_command and background."
-
-/* Returns NULL if it took the request, or else what is wrong with the arguments, to free. */
-typedef char *tool_function(struct mcp_server *server, struct request *request,
-                            json_object *arguments, json_object *meta);
+#include "common/base/quote.h"
+#include "common/base/text.h"
 
 /* The arguments of run_sandboxed_command. */
 struct run_arguments {
@@ -23,6 +13,7 @@ struct run_arguments {
     json_object *env;
     uint64_t timeout; /* NEVER if the call gives none. */
     bool background;
+    bool has_terminal;
 };
 
 static char *read_run_arguments(json_object *arguments, struct run_arguments *run)
@@ -38,6 +29,8 @@ static char *read_run_arguments(json_object *arguments, struct run_arguments *ru
     if (!problem)
         problem = argument_flag(arguments, "background", &run->background);
     if (!problem)
+        problem = argument_flag(arguments, "tty", &run->has_terminal);
+    if (!problem)
         problem = argument_env(arguments, &run->env);
     if (problem)
         return problem;
@@ -46,13 +39,6 @@ static char *read_run_arguments(json_object *arguments, struct run_arguments *ru
     if (run->input && !json_object_is_type(run->input, json_type_string))
         return format("'stdin' must be a string.");
     return NULL;
-}
-
-static uint64_t longest_wait(const struct mcp_server *server)
-{
-    if (!server->options.max_timeout)
-        return NEVER;
-    return server->options.max_timeout;
 }
 
 static void set_timeout(const struct mcp_server *server, struct task *task, uint64_t asked)
@@ -65,6 +51,18 @@ static void set_timeout(const struct mcp_server *server, struct task *task, uint
     task->timeout_cut = task->timeout < asked;
 }
 
+/* The start of the script, as one line. */
+static char *make_label(const char *script)
+{
+    enum { LABEL_MAX = 80 };
+    struct buf label = {0};
+    size_t length = utf8_valid_prefix(script, strnlen(script, LABEL_MAX));
+    quote_text(&label, script, length);
+    if (script[length])
+        buf_puts(&label, "...");
+    return must(buf_take(&label));
+}
+
 static char *run_command(struct mcp_server *server, struct request *request, json_object *arguments,
                          json_object *meta)
 {
@@ -73,13 +71,8 @@ static char *run_command(struct mcp_server *server, struct request *request, jso
     char *problem = read_run_arguments(arguments, &run);
     if (problem)
         return problem;
-    if (run.session && *run.session) {
-        session = sessions_find(server, request->peer->owner, run.session);
-        if (!session) {
-            answer_failure(request, handle_missing(server, run.session, NO_SUCH_SESSION));
-            return NULL;
-        }
-    }
+    if (!sessions_choose(server, request, run.session, &session))
+        return NULL;
 
     struct task *task = task_new(request);
     json_object *token = json_member(meta, "progressToken");
@@ -90,6 +83,9 @@ static char *run_command(struct mcp_server *server, struct request *request, jso
                                .env = json_object_get(run.env)};
     task->session = session;
     task->background = run.background;
+    task->has_terminal = run.has_terminal;
+    if (run.background)
+        task->label = make_label(run.script);
     task->weight += command_weight(&task->parts);
     if (rpc_is_id(token) && !run.background) {
         task->progress_token = json_object_get(token);
@@ -117,104 +113,23 @@ static char *close_session(struct mcp_server *server, struct request *request,
     char *problem = argument_required(arguments, "session", &handle);
     if (problem)
         return problem;
-    struct session *session = sessions_find(server, request->peer->owner, handle);
-    if (session)
+    struct session *session = NULL;
+    if (!*handle)
+        answer_failure(request, NO_SUCH_SESSION);
+    else if (sessions_choose(server, request, handle, &session))
         session_close(session, request);
-    else
-        answer_failure(request, handle_missing(server, handle, NO_SUCH_SESSION));
-    return NULL;
-}
-
-/* The arguments of control_job. */
-struct job_arguments {
-    const char *handle;
-    const char *input;
-    uint64_t wait; /* NEVER if the call gives none. */
-    int signal;
-};
-
-static char *read_job_arguments(json_object *arguments, struct job_arguments *control)
-{
-    *control = (struct job_arguments){.input = "", .wait = NEVER};
-    char *problem = argument_required(arguments, "job", &control->handle);
-    if (!problem)
-        problem = argument_text(arguments, "input", &control->input);
-    if (!problem)
-        problem = argument_seconds(arguments, "wait_seconds", &control->wait);
-    if (!problem)
-        problem = argument_signal(arguments, &control->signal);
-    return problem;
-}
-
-/* As on a terminal, a Ctrl-D at the end closes the job's input. */
-static int write_to_job(struct task *job, const char *input, sbx_error **error)
-{
-    size_t size = strlen(input);
-    if (size == 0)
-        return 0;
-    bool closes = input[size - 1] == '\4';
-    if (closes)
-        size--;
-    return sbx_process_write(job->process, input, size, !closes, error);
-}
-
-static int send_to_job(struct task *job, const struct job_arguments *control, sbx_error **error)
-{
-    if (job->state != TASK_RUNNING)
-        return 0;
-    if (write_to_job(job, control->input, error) < 0)
-        return -1;
-    if (!control->signal)
-        return 0;
-    if (control->signal == SIGKILL) {
-        sbx_process_cancel(job->process);
-        return 0;
-    }
-    return sbx_process_signal(job->process, control->signal, error);
-}
-
-static uint64_t time_to_wait(const struct job_arguments *control)
-{
-    if (control->wait != NEVER)
-        return control->wait;
-    if (control->signal || *control->input)
-        return REACTION_WAIT;
-    return 0;
-}
-
-static char *control_job(struct mcp_server *server, struct request *request, json_object *arguments,
-                         json_object *meta)
-{
-    (void)meta;
-    struct job_arguments control;
-    char *problem = read_job_arguments(arguments, &control);
-    if (problem)
-        return problem;
-    struct task *job = tasks_find_job(server, request->peer->owner, control.handle);
-    if (!job) {
-        answer_failure(request, handle_missing(server, control.handle, NO_SUCH_JOB));
-        return NULL;
-    }
-    cleanup_api_error sbx_error *error = NULL;
-    if (send_to_job(job, &control, &error) < 0) {
-        answer_failure(request, sbx_error_message(error));
-        return NULL;
-    }
-    /* Only one call can wait for a job, so an earlier one gets its answer now. */
-    if (job->request.id)
-        answer_task(server, job);
-    job->request = *request;
-    job->answer_at = clock_now() + smaller(time_to_wait(&control), longest_wait(server));
     return NULL;
 }
 
 static char *describe(struct mcp_server *server, struct request *request, json_object *arguments,
                       json_object *meta)
 {
-    cleanup_free char *policy = must(sbx_pool_describe(server->pool, true));
-    cleanup_free char *text = format("%s A call may last %llu s and return %llu bytes.", policy,
+    const struct client *client = request->peer->owner;
+    cleanup_free char *policy = must(sbx_pool_describe(client->pool, true));
+    cleanup_free char *holdings = holdings_describe(server, client);
+    cleanup_free char *text = format("%s A call may last %llu s and return %llu bytes.%s", policy,
                                      (unsigned long long)(server->options.max_timeout / SECOND),
-                                     (unsigned long long)server->options.max_output);
+                                     (unsigned long long)server->options.max_output, holdings);
     (void)arguments;
     (void)meta;
     answer_text(request, text, NULL);
@@ -230,10 +145,15 @@ static char *list_changes(struct mcp_server *server, struct request *request,
     return NULL;
 }
 
-/* What a tool can change: nothing, the server's sessions, or whatever a command can. */
-enum effect { EFFECT_NONE, EFFECT_OWN_STATE, EFFECT_COMMANDS };
+/* What a tool can change: nothing, the server's sessions, a file, or whatever a command can. */
+enum effect { EFFECT_NONE, EFFECT_OWN_STATE, EFFECT_FILES, EFFECT_COMMANDS };
 
-/* The first property, if there is any, is required. */
+#define REQUIRED true
+#define IN_SESSION                                                                                 \
+    {                                                                                              \
+        "session", "string", "A handle from open_session; else a fresh sandbox."                   \
+    }
+
 static const struct tool {
     const char *name;
     const char *title;
@@ -244,7 +164,8 @@ static const struct tool {
         const char *name;
         const char *type;
         const char *description;
-    } properties[8];
+        bool is_required;
+    } properties[9];
 } tools[] = {
     {"run_sandboxed_command",
      "Run a command in the sandbox",
@@ -252,18 +173,19 @@ static const struct tool {
      "session.",
      run_command,
      EFFECT_COMMANDS,
-     {{"command", "string", "The shell command."},
+     {{"command", "string", "The shell command.", REQUIRED},
       {"timeout_seconds", "integer",
        "Wall-clock limit; 15 by default. For long work, use background."},
       {"cwd", "string", "The directory to start in."},
       {"stdin", "string", "Standard input; empty by default."},
       {"env", "object", "Variables for this call."},
       {"session", "string", "A handle from open_session."},
-      {"background", "boolean", "Return a job at once, for control_job."}}},
+      {"background", "boolean", "Return a job at once, for control_job."},
+      {"tty", "boolean", "Give it a terminal, for prompts and REPLs."}}},
     {"open_session",
      "Open a session",
-     "Open a sandbox that keeps its files, directory, exported variables and background processes "
-     "between calls.",
+     "Open a sandbox that keeps its files, directory, variables, functions and background "
+     "processes between calls.",
      open_session,
      EFFECT_OWN_STATE,
      {{0}}},
@@ -272,19 +194,56 @@ static const struct tool {
      "End a session and everything in it.",
      close_session,
      EFFECT_OWN_STATE,
-     {{"session", "string", "A handle from open_session."}}},
+     {{"session", "string", "A handle from open_session.", REQUIRED}}},
     {"control_job",
      "Read or steer a job",
      "Get the new output and the status of a background job; send it input or a signal.",
      control_job,
      EFFECT_COMMANDS,
-     {{"job", "string", "A handle from run_sandboxed_command."},
+     {{"job", "string", "A handle from run_sandboxed_command.", REQUIRED},
       {"wait_seconds", "integer", "How long to wait for the job to end."},
+      {"wait_for", "string", "Return as soon as new output holds this text."},
       {"input", "string", "Text for its standard input. End with \\u0004 to close it."},
       {"signal", "string", "Such as TERM, INT or KILL."}}},
+    {"read_file",
+     "Read a file",
+     "Read a file in the sandbox: text as it is, a picture as an image, other bytes as base64.",
+     read_file,
+     EFFECT_NONE,
+     {{"path", "string", "The file.", REQUIRED},
+      IN_SESSION,
+      {"offset", "integer", "The first line, from 1."},
+      {"limit", "integer", "How many lines."}}},
+    {"write_file",
+     "Write a file",
+     "Create or replace a file in the sandbox, with its folders.",
+     write_file,
+     EFFECT_FILES,
+     {{"path", "string", "The file.", REQUIRED},
+      {"content", "string", "All of its content.", REQUIRED},
+      {"encoding", "string", "utf-8 (the default) or base64."},
+      IN_SESSION}},
+    {"edit_file",
+     "Edit a file",
+     "Replace one exact text in a file in the sandbox.",
+     edit_file,
+     EFFECT_FILES,
+     {{"path", "string", "The file.", REQUIRED},
+      {"old_text", "string", "Must be in the file exactly once.", REQUIRED},
+      {"new_text", "string", "What takes its place.", REQUIRED},
+      IN_SESSION}},
+    {"read_output",
+     "Read output that was cut",
+     "Search or page through a command's output that was cut.",
+     read_output,
+     EFFECT_NONE,
+     {{"output_id", "string", "From the result that was cut.", REQUIRED},
+      {"search", "string", "Show only the lines with this exact text."},
+      {"offset", "integer", "The first line, from 1."},
+      {"limit", "integer", "How many lines."}}},
     {"describe_sandbox",
      "Describe the sandbox",
-     "What is readable, writable and reachable, and the limits.",
+     "What is readable, writable and reachable, the limits, and your sessions and jobs.",
      describe,
      EFFECT_NONE,
      {{0}}},
@@ -315,18 +274,25 @@ static void put_schema(json_object *entry, const struct tool *tool)
         if (equal(property->type, "object"))
             put_text(put_object(one, "additionalProperties"), "type", "string");
     }
-    if (tool->properties[0].name)
-        put_text(put_list(schema, "required"), NULL, tool->properties[0].name);
+    /* The required ones come first. */
+    if (!tool->properties[0].is_required)
+        return;
+    json_object *required = put_list(schema, "required");
+    for (const struct property *property = tool->properties; property->is_required; property++)
+        put_text(required, NULL, property->name);
 }
 
 static void put_annotations(json_object *entry, const struct tool *tool, unsigned traits)
 {
     json_object *hints = put_object(entry, "annotations");
-    /* Only a command can reach the host or the network. */
-    if (tool->effect != EFFECT_COMMANDS)
+    bool only_reads = tool->effect == EFFECT_NONE || (tool->effect == EFFECT_COMMANDS && !traits);
+    /* Only a command can reach the network, and only that or a file tool the host. */
+    if (tool->effect == EFFECT_FILES)
+        traits &= ~(unsigned)SBX_REACHES_NETWORK;
+    else if (tool->effect != EFFECT_COMMANDS)
         traits = 0;
     put_text(hints, "title", tool->title);
-    put_flag(hints, "readOnlyHint", tool->effect != EFFECT_OWN_STATE && !traits);
+    put_flag(hints, "readOnlyHint", only_reads);
     put_flag(hints, "destructiveHint", traits & (SBX_WRITES_HOST | SBX_REACHES_NETWORK));
     put_flag(hints, "openWorldHint", traits & SBX_REACHES_NETWORK);
 }
@@ -407,6 +373,13 @@ static const struct tool *find_tool(const struct mcp_server *server, const char 
         if (equal(tool->name, name) && is_offered(server, tool))
             return tool;
     return NULL;
+}
+
+bool tool_may_queue(const char *name)
+{
+    return index_of(WORDS("run_sandboxed_command", "read_file", "write_file", "edit_file",
+                          "read_output"),
+                    name) >= 0;
 }
 
 static void answer_invalid(struct request *request, const char *problem)

@@ -1,4 +1,5 @@
 /* Takes one HTTP request through its checks and its body to the server. */
+#include "../clients.h"
 #include "../protocol.h"
 #include "header_rules.h"
 #include "http_server.h"
@@ -28,7 +29,7 @@ bool exchange_can_go_on(const struct exchange *exchange)
 /* The number of commands that a message or a batch asks to run. */
 static size_t calls_in(json_object *message)
 {
-    if (equal(member_text(json_member(message, "params"), "name"), "run_sandboxed_command"))
+    if (tool_may_queue(member_text(json_member(message, "params"), "name")))
         return 1;
     size_t count = 0;
     each_json (item, message)
@@ -39,12 +40,10 @@ static size_t calls_in(json_object *message)
 static bool queue_takes(const struct exchange *exchange, size_t calls)
 {
     struct mcp_server *server = exchange->http->server;
-    /* One call of each token always gets in, so that no client can lock the others out. */
-    if (calls == 1 && !owner_is_waiting(server, exchange->token))
-        return true;
-    if (server->queued.tasks + calls > server->options.max_queue)
+    const struct client *client = exchange->peer.owner;
+    if (client->queued.tasks + calls > client_share(server, server->options.max_queue))
         return false;
-    return !server_service.full(server);
+    return !queues_full(server, client);
 }
 
 /* The name only tells one client's cancellations from another's, so any replica takes any name. */
@@ -93,7 +92,7 @@ static enum MHD_Result take_parsed(struct exchange *exchange)
     exchange->stage = STAGE_TAKEN;
     exchange->reserved = 0;
     /* The token may have been revoked while the body arrived. */
-    if (!exchange->token->line)
+    if (!exchange->token->line || !exchange->peer.owner->is_admitted)
         return exchange_refuse(exchange, MHD_HTTP_UNAUTHORIZED, TOKEN_NEEDED);
     if (incoming.refusal) {
         protocol_refuse(&exchange->peer, &incoming);
@@ -144,7 +143,7 @@ static enum MHD_Result admit(struct exchange *exchange, const char *verb)
     exchange->token = tokens_find(http->tokens, header(exchange, "Authorization"));
     if (!exchange->token)
         return exchange_refuse(exchange, MHD_HTTP_UNAUTHORIZED, TOKEN_NEEDED);
-    exchange->peer.owner = exchange->token;
+    exchange->peer.owner = exchange->token->client;
     exchange->connection->authenticated = true;
     if (!equal(verb, "POST"))
         return exchange_refuse(exchange, MHD_HTTP_METHOD_NOT_ALLOWED, "Only POST is served.");

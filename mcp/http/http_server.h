@@ -105,6 +105,12 @@ void log_event(const char *level, const char *event, const char *detail);
 char *log_notice(const char *text);
 void log_exchange(const struct exchange *exchange);
 
+/* admission.c */
+/* Call it after each change to the tokens. Returns NULL, or why one was left out, to free. */
+char *admission_update(struct http_server *http);
+/* Says where each client's changes are, and whether there is too little to share. */
+void admission_log(const struct http_server *http);
+
 /* quotas.c */
 size_t quota_connections_max(void);
 /* If there are too many connections, shuts down the idle one that matters least. */

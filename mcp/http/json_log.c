@@ -58,7 +58,9 @@ void log_exchange(const struct exchange *exchange)
     put_text(line, "method", method);
     put_number(line, "status", exchange->status);
     put_number(line, "ms", (int64_t)((clock_now() - exchange->began) / MILLISECOND));
-    if (exchange->token)
+    if (exchange->token) {
         put_number(line, "token_line", (int64_t)exchange->token->line);
+        put_text(line, "token_name", exchange->token->name);
+    }
     emit(line);
 }

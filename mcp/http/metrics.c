@@ -36,7 +36,7 @@ static void add_gauges(struct buf *out, const struct http_server *http)
     size_t sessions = 0;
     for (const struct session *session = server->sessions; session; session = session->next)
         sessions++;
-    gauge(out, "sandboxes", "Sandboxes in use.", sandboxes_in_use(server));
+    gauge(out, "sandboxes", "Sandboxes in use.", sandboxes_in_use(server, NULL));
     gauge(out, "sessions", "Open sessions.", sessions);
     gauge(out, "queued_calls", "Calls that wait for room.", server->queued.tasks);
     gauge(out, "http_connections", "Open connections.", http->connection_count);

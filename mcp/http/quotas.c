@@ -1,4 +1,5 @@
 /* Shares connections and memory out, so that no client can use them up for the others. */
+#include "../clients.h"
 #include "http_server.h"
 
 #include <sys/resource.h>
@@ -83,9 +84,11 @@ bool quota_allows_request(const struct exchange *exchange)
         if (other == exchange || !in_progress)
             continue;
         all++;
-        if (other->token == exchange->token)
+        if (other->peer.owner == exchange->peer.owner)
             own++;
     }
+    if (own >= larger(client_share(exchange->http->server, REQUESTS_MAX), FEW_REQUESTS))
+        return false;
     if (own < FEW_REQUESTS)
         return all < REQUESTS_MAX + REQUESTS_RESERVE;
     return all < REQUESTS_MAX;
@@ -101,7 +104,7 @@ bool quota_reserve_body(struct exchange *exchange, size_t size)
         if (other == exchange)
             continue;
         all += other->reserved;
-        if (other->token == exchange->token)
+        if (other->peer.owner == exchange->peer.owner)
             own += other->reserved;
     }
     if (all > BODIES_MAX || own > TOKEN_BODIES_MAX)

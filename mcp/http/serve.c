@@ -84,6 +84,10 @@ static char *load_tokens(struct http_server *http)
 static void reload_tokens(struct http_server *http)
 {
     cleanup_free char *problem = load_tokens(http);
+    cleanup_free char *refusal = admission_update(http);
+    admission_log(http);
+    if (refusal)
+        log_event("error", "a token is left out", refusal);
     if (!problem)
         log_event("info", "tokens read", NULL);
     else if (tokens_any(http->tokens))
@@ -197,6 +201,8 @@ static char *start(struct http_server *http, struct tls_files *tls)
     if (!problem)
         problem = load_tokens(http);
     if (!problem)
+        problem = admission_update(http);
+    if (!problem)
         problem = listen_on(options->http, &listener);
     if (problem)
         return problem;
@@ -220,6 +226,7 @@ int http_serve(struct mcp_server *server)
         status = SBX_STATUS_FAILED;
     } else {
         log_address(&http);
+        admission_log(&http);
         run(&http);
     }
     log_finish();

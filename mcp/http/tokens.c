@@ -3,6 +3,7 @@
 
 #include "../rpc.h"
 #include "common/base/file.h"
+#include "common/base/sha256.h"
 
 #include <ctype.h>
 #include <strings.h>
@@ -25,7 +26,7 @@ char *secret_read(const char *path)
     return must(buf_take(&text));
 }
 
-/* A token that is read again keeps its entry, and so keeps its sessions. */
+/* A token that is read again keeps its entry. */
 static struct token *intern(struct token **tokens, const char *text, size_t length)
 {
     for (struct token *token = *tokens; token; token = token->next)
@@ -68,6 +69,66 @@ static bool is_token(const char *text, size_t length)
     return true;
 }
 
+static bool is_name(const char *name)
+{
+    static const char plain[] =
+        "-.0123456789@ABCDEFGHIJKLMNOPQRSTUVWXYZ_abcdefghijklmnopqrstuvwxyz";
+    size_t length = strlen(name);
+    return length > 0 && length <= CLIENT_NAME_MAX && strspn(name, plain) == length;
+}
+
+/* Reads the words that follow a token. Returns whether they are valid. */
+static bool take_settings(char *words, char name[CLIENT_NAME_MAX + 1], struct buf *ports)
+{
+    char *rest = NULL;
+    for (char *word = strtok_r(words, " \t", &rest); word; word = strtok_r(NULL, " \t", &rest)) {
+        const char *given = after(word, "name=");
+        const char *port = after(word, "publish=");
+        if (given && is_name(given) && !*name)
+            snprintf(name, CLIENT_NAME_MAX + 1, "%s", given);
+        else if (port && *port)
+            buf_printf(ports, "%s ", port);
+        else
+            return false;
+    }
+    return true;
+}
+
+/* A name from the hash stays the same when the line moves, and does not give the token away. */
+static bool name_after_hash(const char *text, size_t length, char name[CLIENT_NAME_MAX + 1])
+{
+    char hash[SHA256_HEX_SIZE];
+    if (sha256_of(text, length, hash) < 0)
+        return false;
+    snprintf(name, CLIENT_NAME_MAX + 1, "token-%.12s", hash);
+    return true;
+}
+
+/* Returns NULL, or what is wrong. With NULL for `tokens`, it only checks. */
+static const char *take_line(const char *start, size_t length, size_t line, struct token **tokens)
+{
+    cleanup_free char *text = must(strndup(start, length));
+    cleanup_buf struct buf ports = {0};
+    char name[CLIENT_NAME_MAX + 1] = "";
+    length = strcspn(text, " \t");
+    if (!is_token(text, length))
+        return "a token is 16 to 512 visible ASCII characters (make one with: openssl rand -hex "
+               "32)";
+    if (!take_settings(text + length, name, &ports))
+        return "after a token there may be name=NAME, of up to 40 letters, digits or -.@_, and "
+               "publish=[ADDR:]PORT:PORT";
+    if (!*name && !name_after_hash(text, length, name))
+        return "the library Nettle is needed to name this token (add name=NAME)";
+    if (!tokens)
+        return NULL;
+    struct token *token = intern(tokens, text, length);
+    token->line = line;
+    memcpy(token->name, name, sizeof name);
+    free(token->ports);
+    token->ports = must(buf_take(&ports));
+    return NULL;
+}
+
 /* Returns NULL, or what is wrong, to free. With NULL for `tokens`, it only checks. */
 static char *take_lines(const char *text, struct token **tokens, const char *path)
 {
@@ -79,12 +140,9 @@ static char *take_lines(const char *text, struct token **tokens, const char *pat
         text = next_line(text);
         if (length == 0 || *start == '#')
             continue;
-        if (!is_token(start, length))
-            return format("%s, line %zu: a token is %d to %d visible ASCII characters (make one "
-                          "with: openssl rand -hex 32)",
-                          path, line, TOKEN_MIN, TOKEN_MAX);
-        if (tokens)
-            intern(tokens, start, length)->line = line;
+        const char *problem = take_line(start, length, line, tokens);
+        if (problem)
+            return format("%s, line %zu: %s", path, line, problem);
     }
     return NULL;
 }
@@ -145,6 +203,7 @@ void tokens_free(struct token *tokens)
 {
     while (tokens) {
         struct token *next = tokens->next;
+        free(tokens->ports);
         free(tokens);
         tokens = next;
     }

@@ -1,14 +1,17 @@
-/* Bearer tokens. An entry lasts as long as the server, so its address can name an owner. */
+/* Bearer tokens. An entry lasts as long as the server, so a request can point to one. */
 #pragma once
 
-#include "../common.h"
+#include "../clients.h"
 
 enum { TOKEN_MIN = 16, TOKEN_MAX = 512 };
 
 struct token {
     struct token *next;
     char text[TOKEN_MAX + 1];
-    size_t line; /* Its line in the file, or 0 once it is revoked. */
+    size_t line;                    /* Its line in the file, or 0 once it is revoked. */
+    char name[CLIENT_NAME_MAX + 1]; /* As given, or else made from a hash of the text. */
+    char *ports;                    /* Its values of publish=, with a space after each. */
+    struct client *client;          /* Set by admission_update. */
 };
 
 /*

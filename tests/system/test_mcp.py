@@ -138,7 +138,7 @@ def test_descriptions_and_annotations_follow_the_policy(me):
         hints = tools[0]["annotations"]
         return tools, (hints["readOnlyHint"], hints["destructiveHint"], hints["openWorldHint"])
     tools, hints = first_tool()
-    assert hints == (True, False, False) and "No network" in tools[0]["description"] and len(tools) == 5
+    assert hints == (True, False, False) and "No network" in tools[0]["description"] and len(tools) == 9
     tools, hints = first_tool("--workspace", "ws", "--allow-host", "a.test")
     assert hints == (False, True, True) and "a.test" in tools[0]["description"]
     assert "2048 MiB" in texts(Client(me, "-m", "2g").tool("describe_sandbox"))[0]

@@ -50,7 +50,7 @@ def test_the_directory_is_the_real_one_whatever_the_script_does_to_its_name(box,
     run("mv ../build ../renamed; mkdir ../build")
     assert texts(run("ls; echo ${PWD##*/}")) == ["object\nrenamed"]
     run("ln -s renamed ../link; cd ../link")
-    assert texts(run("pwd; printenv PWD")) == [f"{box.ws}/link\n{box.ws}/link"]
+    assert texts(run("command pwd; printenv PWD")) == [f"{box.ws}/link\n{box.ws}/link"]
     run("cd ..; mkdir 'a\n#end\n'; cd 'a\n#end\n'; touch odd")
     assert texts(run("ls")) == ["odd"]
 

@@ -254,6 +254,8 @@ json_object *audit_as_json(const struct resolved_policy *resolved, json_object *
     json_put(line, "version", json_object_new_int(AUDIT_VERSION));
     json_put(line, "time", time_as_json());
     json_put(line, "name", json_new_text(resolved->settings.name));
+    if (command->client)
+        json_put(line, "client", json_new_text(command->client));
     json_put(line, "command", json_new_strings(&command->argv));
     json_put(line, "workdir", json_new_text(command->workdir));
     json_put(line, "input_bytes", json_object_new_uint64(command->input_size));

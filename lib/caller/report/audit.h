@@ -8,6 +8,7 @@
 struct audited {
     strings argv;
     strings variables;   /* The call's own, as NAME=VALUE. */
+    const char *client;  /* For whom it ran, or NULL. */
     const char *workdir; /* Where it started, or NULL. */
     bool skips_report;   /* It was attached to a named run, whose command alone gets --report. */
     uint64_t input_size; /* The bytes that the call gave it as input. */

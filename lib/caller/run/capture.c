@@ -1,5 +1,6 @@
 /* Captures a stream. Where text is wanted, a count of bytes takes the place of binary data. */
 #include "caller/run/capture_parts.h"
+#include "caller/run/kept_output.h"
 #include "common/base/text.h"
 
 #include <inttypes.h>
@@ -128,6 +129,8 @@ char *capture_take(struct capture *capture, bool final, size_t *size)
 void capture_peek_tail(const struct capture *capture, struct buf *out, size_t limit)
 {
     const struct buf *parts[] = {&capture->head, &capture->tail, &capture->line};
+    if (capture->is_file)
+        return;
     for (size_t i = 0; i < COUNT(parts); i++)
         buf_add_tail(out, buf_text(parts[i]), parts[i]->length, limit);
 }
@@ -145,4 +148,8 @@ void capture_free(struct capture *capture)
     buf_free(&capture->tail);
     buf_free(&capture->line);
     buf_free(&capture->last_line);
+    buf_free(&capture->awaited);
+    buf_free(&capture->recent);
+    kept_discard(capture->kept);
+    outputs_release(capture->store);
 }

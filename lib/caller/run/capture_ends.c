@@ -1,5 +1,6 @@
 /* Cuts output to size: half of the limit is for its start, and half for its end. */
 #include "caller/run/capture_parts.h"
+#include "caller/run/kept_output.h"
 #include "common/base/text.h"
 
 #include <inttypes.h>
@@ -35,8 +36,27 @@ static void add_to_tail(struct capture *capture, const char *data, size_t size)
     }
 }
 
+/* Up to the limit, the head and the tail have every byte. So no file is needed before that. */
+static void keep_in_store(struct capture *capture, const char *data, size_t size)
+{
+    size_t held = capture->head.length + capture->tail.length;
+    bool is_uncut = !capture->dropped && held <= capture->limit;
+    if (is_uncut && held + size > capture->limit) {
+        capture->kept = kept_begin(capture->store);
+        if (!capture->kept)
+            return;
+        kept_add(capture->kept, capture->head.data, capture->head.length);
+        kept_add(capture->kept, capture->tail.data, capture->tail.length);
+    }
+    if (capture->kept)
+        kept_add(capture->kept, data, size);
+}
+
 void capture_keep(struct capture *capture, const char *data, size_t size)
 {
+    capture_look_at(capture, data, size);
+    if (capture->store)
+        keep_in_store(capture, data, size);
     size_t into_head = smaller(size, head_limit(capture) - capture->head.length);
     buf_add(&capture->head, data, into_head);
     add_to_tail(capture, data + into_head, size - into_head);
@@ -80,4 +100,6 @@ void capture_take_ends(struct capture *capture, struct buf *out)
     buf_free(&capture->head);
     buf_free(&capture->tail);
     capture->dropped = 0;
+    capture->kept_id = capture->kept ? kept_finish(capture->kept) : 0;
+    capture->kept = NULL;
 }

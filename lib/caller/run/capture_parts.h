@@ -23,6 +23,11 @@ void capture_take_ends(struct capture *capture, struct buf *out);
 /* The length of a UTF-8 character that is cut short at the end of `data`, or 0. */
 size_t partial_character_length(const char *data, size_t size);
 
+/* capture_watch.c */
+
+/* Looks for the awaited text in the next bytes that are kept. */
+void capture_look_at(struct capture *capture, const char *data, size_t size);
+
 /* Whether a byte of UTF-8 continues a character. */
 static inline bool continues_character(char byte)
 {

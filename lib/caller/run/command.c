@@ -1,6 +1,7 @@
 /* Builds commands. A setter that runs out of memory leaves that for the start to report. */
 #include "caller/run/command.h"
 
+#include "caller/run/kept_output.h"
 #include "common/base/error.h"
 #include "common/base/quote.h"
 #include "common/plan/environment.h"
@@ -32,6 +33,7 @@ void sbx_command_free(sbx_command *command)
         return;
     arena_free(&command->arena);
     buf_free(&command->input);
+    outputs_release(command->outputs);
     free(command);
 }
 
@@ -100,6 +102,23 @@ void sbx_command_capture(sbx_command *command, size_t limit, unsigned flags)
     command->captures = true;
     command->capture_limit = limit;
     command->capture_flags = flags;
+}
+
+void sbx_command_keep_output(sbx_command *command, sbx_outputs *outputs)
+{
+    sbx_outputs *earlier = command->outputs;
+    command->outputs = outputs_hold(outputs);
+    outputs_release(earlier);
+}
+
+void sbx_command_set_terminal(sbx_command *command)
+{
+    command->has_terminal = true;
+}
+
+void sbx_command_set_client(sbx_command *command, const char *name)
+{
+    command->client = arena_copy(&command->arena, name);
 }
 
 void sbx_command_follow_violations(sbx_command *command)

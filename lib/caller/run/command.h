@@ -3,6 +3,7 @@
 
 #include "common/base/arena.h"
 #include "common/base/buf.h"
+#include "common/wire/file_job.h"
 
 #include <sandbox/sandbox.h>
 
@@ -22,7 +23,11 @@ struct sbx_command {
     strings argv;
     strings environment;        /* As they were set, so a name may stand more than once. */
     const char *script, *shell; /* Instead of `argv`. */
+    struct file_job file;       /* For a file command, whose `argv` has the path. */
     const char *workdir;
+    const char *client;
+    bool has_terminal;
+    sbx_outputs *outputs; /* It holds a reference, or is NULL. */
     uint64_t timeout;
     struct attachment attachment;
     int streams[3];

@@ -1,6 +1,7 @@
 /* Works out what a command runs, where and with which variables, and sends that to the keeper. */
 #include "caller/run/launch.h"
 
+#include "caller/run/file_commands.h"
 #include "caller/run/prelude.h"
 #include "caller/run/shell_state.h"
 #include "caller/run/start_message.h"
@@ -27,7 +28,21 @@ static void set_options(struct launch *launch, const struct settings *settings,
     launch->follow_violations = command->follows_violations;
 }
 
-/* `state` is NULL unless the command is a script of a session. */
+/* It is wide, because a program that edits lines scrolls or wraps those that do not fit. */
+static int give_terminal(struct launch *launch, const struct tier *tier, sbx_error **err)
+{
+    enum { ROWS = 50, COLUMNS = 200 };
+    if (!tier->has_mounts)
+        return fail(err, ENOTSUP,
+                    "--runtime %s cannot honour tty (drop it, or use --runtime native)",
+                    tier->runtime);
+    launch->terminal = true;
+    launch->rows = ROWS;
+    launch->columns = COLUMNS;
+    return 0;
+}
+
+/* `state` is NULL unless the command is a script or a file command of a session. */
 static void set_workdir_and_variables(struct start_message *message, const struct plan *plan,
                                       const sbx_command *command, const struct shell_state *state)
 {
@@ -105,7 +120,8 @@ static int describe_command(struct start_message *message, struct sandbox *sandb
     const struct resolved_policy *resolved = &sandbox->pool->resolved;
     struct shell_state copy;
     const struct shell_state *state = NULL;
-    if (command->script && plan_is_session(&sandbox->plan)) {
+    bool follows_shell = command->script || is_file_command(command);
+    if (follows_shell && plan_is_session(&sandbox->plan)) {
         copy = shell_state_copy(&message->arena, sandbox);
         state = &copy;
     }
@@ -114,11 +130,16 @@ static int describe_command(struct start_message *message, struct sandbox *sandb
     if (check_agent(&resolved->settings, command, err) < 0)
         return -1;
     set_options(&message->launch, &pool_newest(sandbox->pool)->settings, command);
+    if (command->has_terminal && give_terminal(&message->launch, resolved_tier(resolved), err) < 0)
+        return -1;
     set_workdir_and_variables(message, &sandbox->plan, command, state);
     if (command->script)
         return script_prepare(&message->arena, sandbox, command, state, &message->launch,
                               message->script_files, err);
-    set_program(message, resolved, command);
+    if (is_file_command(command))
+        file_command_prepare(&message->arena, &sandbox->plan, command, state, &message->launch);
+    else
+        set_program(message, resolved, command);
     return 0;
 }
 
@@ -203,6 +224,9 @@ int launch_command(sbx_process *process, const sbx_command *command, sbx_error *
     process->timeout = message.launch.timeout;
     process->new_shell_state = fd_take(&message.script_files[SCRIPT_NEW_STATE]);
     process->command.workdir = arena_copy(&process->arena, message.launch.workdir);
+    const char *note = file_command_note(&process->arena, &process->sandbox->plan, &message.launch);
+    if (note)
+        *vec_push(&process->arena, &process->notes) = note;
     if (process->arena.failed)
         return fail_memory(err);
     /* Nothing may fail once the command is sent: the caller would believe that it did not run. */

@@ -235,6 +235,12 @@ size_t sbx_pool_capacity(const sbx_pool *pool)
     return larger(1, placement_memory() / each_one);
 }
 
+bool sbx_pool_keep_caches(sbx_pool *pool)
+{
+    (void)pool;
+    return false;
+}
+
 const char *sbx_pool_changes(const sbx_pool *pool)
 {
     return pool->resolved.changes;

@@ -4,6 +4,7 @@
  */
 #include "caller/run/prelude.h"
 
+#include "caller/run/shell_state.h"
 #include "common/base/quote.h"
 
 static int name_length(const char *variable)
@@ -73,6 +74,16 @@ static void restore_variables(struct buf *prelude, const struct plan *plan,
     buf_puts(prelude, "} 2>&-\n");
 }
 
+/* Under eval, a definition that this shell cannot parse does not keep the script from running. */
+static void restore_definitions(struct buf *prelude, const struct shell_state *state)
+{
+    if (!state->definitions || !*state->definitions)
+        return;
+    buf_puts(prelude, "[ -z \"${BASH_VERSINFO-}\" ] || command eval ");
+    quote_shell_word(prelude, state->definitions);
+    buf_puts(prelude, " 2>&- || echo \"sbx: some of the session's functions are lost\" >&2\n");
+}
+
 /* Notes whether the session has this variable, with which value, and the command's value for it. */
 static void remember_variable(struct buf *prelude, const char *variable, size_t number)
 {
@@ -97,9 +108,28 @@ static void undo_variable(struct buf *prelude, const char *variable, size_t numb
     int length = name_length(variable);
     buf_printf(prelude, "if [ \"${%.*s+y}${%.*s-}\" = \"y$__sbx_new%zu\" ]; then ", length,
                variable, length, variable, number);
-    buf_printf(prelude, "%.*s=$__sbx_old%zu; ", length, variable, number);
-    buf_printf(prelude, "[ \"$__sbx_set%zu\" ] || unset %.*s; fi\n", number, length, variable);
+    buf_printf(prelude, "[ \"$__sbx_exported%zu\" ] || unset %.*s; ", number, length, variable);
+    buf_printf(prelude, "[ -z \"$__sbx_set%zu\" ] || %.*s=$__sbx_old%zu; fi\n", number, length,
+               variable, number);
 }
+
+/* What bash sets by itself, and sbx's own. */
+#define NOT_SAVED                                                                                  \
+    "BASH|BASH_*|BASHOPTS|BASHPID|COMP_WORDBREAKS|COPROC*|DIRSTACK|EPOCHREALTIME|EPOCHSECONDS|"    \
+    "EUID|FUNCNAME|GROUPS|HISTCMD|HOSTNAME|HOSTTYPE|IFS|LINENO|MACHTYPE|OPTERR|OPTIND|OSTYPE|"     \
+    "PIPESTATUS|PPID|PS4|PWD|RANDOM|SECONDS|SHELL|SHELLOPTS|SHLVL|SRANDOM|TERM|UID|_|__sbx_*"
+
+/*
+ * Only bash can print its functions. A function such as a virtualenv's `deactivate` needs its plain
+ * variables too, and may need extglob to be parsed. It is put in single
+ * quotes, since other shells cannot parse it.
+ */
+static const char save_definitions[] =
+    "[ \"${__sbx_names-}\" ] || return\n"
+    "for __sbx_name in \"${__sbx_names[@]}\"; do case $__sbx_name in " NOT_SAVED ") ;;\n"
+    "  *) [[ ${!__sbx_name@a} = *x* ]] || declare -p \"$__sbx_name\" || return;; esac; done\n"
+    "unset -f __sbx_save; builtin echo shopt -s extglob && declare -f || return\n"
+    "shopt -p extglob; :";
 
 /* PWD is stale if the script has renamed or removed its directory, or has set that variable. */
 static const char save_state[] =
@@ -108,12 +138,33 @@ static const char save_state[] =
     "  __sbx_real=$(command cd -P /proc/self/cwd && command pwd -P)\n"
     "  if [ . -ef \"$__sbx_real\" ]; then __sbx_pwd=$__sbx_real; else __sbx_mark=gone; fi\n"
     "fi\n"
-    "printf '%s\\n/./%s\\n' \"$__sbx_pwd\" \"$__sbx_mark\"\n"
+    "command printf '%s\\n/./%s\\numask ' \"$__sbx_pwd\" \"$__sbx_mark\"; command umask\n"
     "command unset SHLVL _ PWD\n"
-    "[ \"${LANG+y}\" ] || echo 'unset LANG'\n"
-    "[ \"${PATH+y}\" ] || echo 'unset PATH'\n"
-    "export -p && printf '#end\\n'\n"
-    "export PWD=\"$__sbx_pwd\"\n";
+    "[ \"${LANG+y}\" ] || command echo 'unset LANG'\n"
+    "[ \"${PATH+y}\" ] || command echo 'unset PATH'\n"
+    "export -p && command echo '" SHELL_STATE_EXPORTS_END "'\n";
+
+/* Before 4.4, bash cannot tell which variables are exported. */
+static void add_for_bash(struct buf *prelude, const char *text)
+{
+    buf_printf(prelude, "case ${BASH_VERSION-} in ''|[123].*|4.[0-3].*) ;; *) eval '%s';; esac\n",
+               text);
+}
+
+/* To spare a fork, the variables' names pass through the state's file. A NUL ends each text there.
+ */
+static void add_saving(struct buf *prelude, int state_fd)
+{
+    char list_names[160];
+    snprintf(list_names, sizeof list_names,
+             "compgen -v 1<>/proc/self/fd/%d; "
+             "IFS=\"\n\" builtin read -rd \"\" -a __sbx_names </proc/self/fd/%d",
+             state_fd, state_fd);
+    add_for_bash(prelude, list_names);
+    buf_puts(prelude, save_state);
+    add_for_bash(prelude, save_definitions);
+    buf_puts(prelude, "command printf '#end\\n\\0'; export PWD=\"$__sbx_pwd\"\n");
+}
 
 /*
  * Undoing a variable that has become read-only ends the shell, so it is done in a subshell. With
@@ -125,7 +176,7 @@ static void define_save(struct buf *prelude, const strings *of_command, int stat
     buf_printf(prelude, "__sbx_save() %c\n", brackets[0]);
     for (size_t i = 0; i < of_command->count; i++)
         undo_variable(prelude, of_command->items[i], i);
-    buf_puts(prelude, save_state);
+    add_saving(prelude, state_fd);
     buf_printf(prelude, "%c 1<>/proc/self/fd/%d\n", brackets[1], state_fd);
 }
 
@@ -144,6 +195,11 @@ void prelude_write(struct arena *arena, const struct plan *plan, const struct sh
 {
     strings of_command = command_variables(arena, command, &(strings){0});
     restore_variables(prelude, plan, state, &of_command);
+    /* So far, only the exported ones are set. */
+    for (size_t i = 0; i < of_command.count; i++)
+        buf_printf(prelude, "__sbx_exported%zu=${%.*s+y}\n", i, name_length(of_command.items[i]),
+                   of_command.items[i]);
+    restore_definitions(prelude, state);
     for (size_t i = 0; i < of_command.count; i++)
         remember_variable(prelude, of_command.items[i], i);
     define_save(prelude, &of_command, state_fd);

@@ -295,6 +295,23 @@ const char *sbx_process_last_line(sbx_process *process)
     return capture_last_line(&process->captures[OUTPUT_STANDARD]);
 }
 
+uint64_t sbx_process_output_id(const sbx_process *process)
+{
+    return process->captures[OUTPUT_STANDARD].kept_id;
+}
+
+int sbx_process_await_text(sbx_process *process, const char *text, sbx_error **err)
+{
+    if (capture_await(&process->captures[OUTPUT_STANDARD], text) < 0)
+        return fail_memory(err);
+    return 0;
+}
+
+bool sbx_process_saw_text(const sbx_process *process)
+{
+    return capture_saw_awaited(&process->captures[OUTPUT_STANDARD]);
+}
+
 char *sbx_process_take_violations(sbx_process *process)
 {
     if (!process->violations.count)

@@ -7,7 +7,8 @@
 /* What the last script of a session left. All zero is the state before the first. */
 struct shell_state {
     const char *directory;
-    const char *exports; /* Shell text. */
+    const char *exports;     /* Shell text: the umask, and the exported variables. */
+    const char *definitions; /* Text for bash: its other variables, and its functions. */
 };
 
 /* A session and each of its commands hold a reference. */

@@ -17,8 +17,9 @@ enum session_stage {
 
 struct sbx_session {
     enum session_stage stage;
-    bool unwanted;        /* It was told to end while it was being planned. */
-    bool has_run;         /* A command has been started in it. */
+    bool unwanted; /* It was told to end while it was being planned. */
+    bool has_run;  /* A command has been started in it. */
+    uint64_t port_uses;
     sbx_process *fetcher; /* The command that makes a VM copy back, while it runs. */
     int events;           /* The epoll descriptor that the caller polls. */
     int watched;          /* What `events` waits for besides the worker, or -1. */
@@ -137,7 +138,7 @@ static void begin_booting(sbx_session *session)
     }
 }
 
-/* The keeper says once that the sandbox is ready. Anything else means that it has ended. */
+/* The keeper says once that the sandbox is ready. Anything but news of its ports ends it. */
 static void hear_keeper(sbx_session *session)
 {
     for (;;) {
@@ -147,6 +148,10 @@ static void hear_keeper(sbx_session *session)
             return;
         if (received > 0 && message.type == MSG_READY) {
             session->stage = STAGE_OPEN;
+            continue;
+        }
+        if (received > 0 && message.type == MSG_PORT_USED) {
+            session->port_uses++;
             continue;
         }
         if (received > 0 && message.type == MSG_FAILED)
@@ -248,6 +253,11 @@ const char *sbx_session_failure(const sbx_session *session)
     if (session->stage != STAGE_CLOSED || !session->failure)
         return NULL;
     return error_message(session->failure);
+}
+
+uint64_t sbx_session_port_uses(const sbx_session *session)
+{
+    return session->port_uses;
 }
 
 sbx_process *sbx_session_spawn(sbx_session *session, const sbx_command *command, sbx_error **err)

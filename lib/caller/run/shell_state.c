@@ -6,6 +6,7 @@
 
 #define STATE_SIZE_MAX MIB
 #define MARK "\n/./"
+#define EXPORTS_END "\n" SHELL_STATE_EXPORTS_END "\n"
 #define STATE_END "\n#end\n"
 
 int shell_state_open(void)
@@ -26,18 +27,30 @@ struct shell_state shell_state_copy(struct arena *arena, struct sandbox *sandbox
 {
     pthread_mutex_lock(&sandbox->lock);
     struct shell_state state = {.directory = arena_copy(arena, sandbox->shell.directory),
-                                .exports = arena_copy(arena, sandbox->shell.exports)};
+                                .exports = arena_copy(arena, sandbox->shell.exports),
+                                .definitions = arena_copy(arena, sandbox->shell.definitions)};
     pthread_mutex_unlock(&sandbox->lock);
     return state;
 }
 
-/* If `text` is a whole state, cuts it in two and points `state` at the parts. */
+bool shell_state_umask(const struct shell_state *state, unsigned *mask)
+{
+    const char *digits = after(text_or(state->exports, ""), "umask ");
+    if (!digits)
+        return false;
+    *mask = strtoul(digits, NULL, 8) & 0777;
+    return true;
+}
+
+/*
+ * If `text` has all of the exports, cuts it up and points `state` at the parts. The definitions
+ * are NULL unless they are whole too.
+ */
 static bool parse_state(struct buf *text, struct shell_state *state, bool *directory_gone)
 {
     if (text->failed || *buf_text(text) != '/')
         return false;
-    if (!ends_with(text->data, STATE_END))
-        return false;
+    bool is_whole = ends_with(text->data, STATE_END);
     char *mark = strstr(text->data, MARK);
     if (!mark)
         return false;
@@ -45,9 +58,16 @@ static bool parse_state(struct buf *text, struct shell_state *state, bool *direc
     const char *exports = text_or(if_gone, after(mark, MARK "here\n"));
     if (!exports)
         return false;
+    char *exports_end = strstr(exports, EXPORTS_END);
+    if (!exports_end)
+        return false;
     *mark = '\0';
     *directory_gone = if_gone != NULL;
     *state = (struct shell_state){.directory = text->data, .exports = exports};
+    if (is_whole)
+        state->definitions = exports_end + strlen(EXPORTS_END);
+    /* The exports keep their last newline. */
+    exports_end[1] = '\0';
     return true;
 }
 
@@ -108,6 +128,10 @@ void shell_state_keep(struct sandbox *sandbox, int file, struct arena *arena, st
         note_not_kept(sandbox, why_not_kept(result, buf_text(&text)), arena, result);
         return;
     }
+    if (!state.definitions)
+        strings_add(arena, &result->notes,
+                    "the session's functions and unexported variables are lost: they could not be "
+                    "saved, as when they take over 1 MiB (keep large data in a file)");
     if (directory_gone)
         note_directory_gone(state.directory, arena, result);
     pthread_mutex_lock(&sandbox->lock);

@@ -2,6 +2,7 @@
 #include "caller/run/start.h"
 
 #include "caller/run/ending.h"
+#include "caller/run/kept_output.h"
 #include "caller/run/launch.h"
 #include "caller/run/spares.h"
 #include "common/base/clock.h"
@@ -12,7 +13,8 @@
 static struct audited copy_command(struct arena *arena, const sbx_pool *pool,
                                    const sbx_command *command)
 {
-    struct audited copy = {.input_size = command->input.length};
+    struct audited copy = {.input_size = command->input.length,
+                           .client = arena_copy(arena, command->client)};
     if (command->script)
         strings_add(arena, &copy.argv, command->script);
     each (word, command->argv)
@@ -34,6 +36,8 @@ int start_take_settings(sbx_process *process, const sbx_command *command, sbx_er
     for (size_t i = 0; i < OUTPUT_COUNT; i++)
         process->captures[i] = (struct capture){.limit = command->capture_limit,
                                                 .text = command->capture_flags & SBX_CAPTURE_TEXT};
+    process->captures[OUTPUT_STANDARD].store = outputs_hold(command->outputs);
+    process->captures[OUTPUT_STANDARD].is_file = command->file.action != FILE_NONE;
     process->input.more = command->more_input;
     buf_add(&process->input.pending, command->input.data, command->input.length);
     if (process->input.pending.failed)

@@ -22,6 +22,7 @@ void launch_codec(struct codec *codec, void *structure)
     codec_value(codec, launch->columns);
     codec_value(codec, launch->tag);
     codec_text(codec, &launch->label);
+    codec_value(codec, launch->file);
     codec_strings(codec, &launch->read_only);
     codec_strings(codec, &launch->hidden);
 }

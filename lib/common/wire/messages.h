@@ -8,6 +8,7 @@
 
 #include "common/base/channel.h"
 #include "common/plan/plan.h"
+#include "common/wire/file_job.h"
 
 #include <sandbox/sandbox.h>
 
@@ -33,6 +34,7 @@ enum message_type {
     MSG_VIOLATION, /* struct violation. */
     MSG_SUSPENDED, /* Ctrl-Z has stopped the command. The caller's terminal comes with it. */
     MSG_RESULT,    /* struct result. */
+    MSG_PORT_USED, /* On a session's own channel: bytes have passed through a published port. */
 
     /* Keeper to init. */
     MSG_MAPPED,  /* The id maps are written. */
@@ -76,9 +78,10 @@ struct launch {
     uint64_t timeout, cpu_time;
     bool terminal, follow_violations;
     bool is_job; /* From the keeper: init leads the terminal's session, so that Ctrl-Z works. */
-    uint16_t rows, columns;
     uint64_t tag;      /* With --ask: how the caller knows the command, */
     const char *label; /* and how a question shows it. */
+    uint16_t rows, columns; /* If the caller leaves them 0, those of its own terminal. */
+    struct file_job file;
     strings read_only; /* From the keeper: the protected files, inside. */
     strings hidden;    /* In a session: the plan's, as it stands for this command. May be empty. */
 };

@@ -39,6 +39,7 @@ typedef struct sbx_report sbx_report;
 typedef struct sbx_pool sbx_pool;
 typedef struct sbx_session sbx_session;
 typedef struct sbx_live sbx_live;
+typedef struct sbx_outputs sbx_outputs;
 
 /* The library's version, such as "0.1.0". */
 const char *sbx_version(void);
@@ -56,6 +57,8 @@ void sbx_error_free(sbx_error *error);
 /* The default sandbox. NULL if memory ran out. */
 sbx_policy *sbx_policy_new(void);
 void sbx_policy_free(sbx_policy *policy);
+/* A copy that lacks all values of `option`, which may be NULL. NULL if memory ran out. */
+sbx_policy *sbx_policy_copy_without(const sbx_policy *policy, const char *option);
 
 /*
  * Sets an option of sbx-run(1) by its long name: ("memory", "2g"). An option that repeats is added
@@ -92,9 +95,10 @@ int sbx_parse_duration(const char *text, uint64_t *microseconds, sbx_error **err
 sbx_command *sbx_command_new(const char *const argv[]);
 /*
  * Shell text of any length. A NULL `shell` is bash where the sandbox has it, else sh. In a session,
- * the working directory and exported variables carry over from one script to the next, except from
- * one whose input stays open: that is a background job. If they could not be kept, a note of the
- * report says so. If the directory has gone meanwhile, the next script is refused.
+ * the working directory, exported variables and the umask carry over from one script to the next,
+ * and under bash so do functions and other variables. Nothing does from a script whose input stays
+ * open: that is a background job. If they could not be kept, a note of the report says so. If the
+ * directory has gone meanwhile, the next script is refused.
  */
 sbx_command *sbx_command_new_script(const char *shell, const char *script);
 void sbx_command_free(sbx_command *command);
@@ -123,6 +127,13 @@ enum sbx_capture {
 void sbx_command_capture(sbx_command *command, size_t limit, unsigned flags);
 /* Makes violations available as they happen, through sbx_process_take_violations. */
 void sbx_command_follow_violations(sbx_command *command);
+/*
+ * Gives this command a terminal of 200 columns, on which its input is typed, and whose screen is
+ * its standard output. The "landlock" runtime refuses that.
+ */
+void sbx_command_set_terminal(sbx_command *command);
+/* Names, in the audit log, for whom the command runs. */
+void sbx_command_set_client(sbx_command *command, const char *name);
 
 /* ---- Running ---- */
 
@@ -156,6 +167,10 @@ int sbx_process_write(sbx_process *process, const void *data, size_t size, bool 
 char *sbx_process_take_output(sbx_process *process, int stream, size_t *size);
 /* The newest line of standard output, under SBX_CAPTURE_TEXT; "" if there is none. */
 const char *sbx_process_last_line(sbx_process *process);
+/* Begins to look for a text in the standard output that has not been taken. "" ends that. */
+int sbx_process_await_text(sbx_process *process, const char *text, sbx_error **error);
+/* Whether it has come. Ask after each step. */
+bool sbx_process_saw_text(const sbx_process *process);
 /* The violations since the last call, as a JSON list like the report's; NULL if there are none. */
 char *sbx_process_take_violations(sbx_process *process);
 /* Ends the command if it is still running, and waits until nothing of it is left. */
@@ -245,6 +260,12 @@ bool sbx_pool_shows(const sbx_pool *pool, const char *path);
 char *sbx_pool_describe(const sbx_pool *pool, bool full);
 /* How many sandboxes fit, by their memory limits, in the memory that the caller may use. */
 size_t sbx_pool_capacity(const sbx_pool *pool);
+/*
+ * Lets what commands write to package caches last as long as the pool, in memory that all its
+ * sandboxes share. Call it before the pool's first sandbox. Returns whether this policy has such
+ * caches.
+ */
+bool sbx_pool_keep_caches(sbx_pool *pool);
 /* Where a copy-on-write workspace keeps its changes, or NULL. */
 const char *sbx_pool_changes(const sbx_pool *pool);
 
@@ -283,6 +304,73 @@ sbx_session_state sbx_session_step(sbx_session *session);
 void sbx_session_end(sbx_session *session);
 /* Of a closed session: why it did not open, or what went wrong at its end; or else NULL. */
 const char *sbx_session_failure(const sbx_session *session);
+/* A number that rises, in sbx_session_step, while bytes pass through its published ports. */
+uint64_t sbx_session_port_uses(const sbx_session *session);
+
+/* ---- Files ---- */
+
+/*
+ * Each of these moves one regular file of any size, and waits until that is done. `fd` is read to
+ * its end. A relative path starts in the session's directory. They are file commands, as below.
+ */
+int sbx_session_read_file(sbx_session *session, const char *path, int fd, sbx_error **error);
+int sbx_session_write_file(sbx_session *session, const char *path, int fd, sbx_error **error);
+
+/*
+ * A file command is started like any other, and has the same rights, limits and records, but needs
+ * no program in the sandbox. If it fails, its exit status is an errno value, and its standard error
+ * says why. This one copies the file to standard output.
+ */
+sbx_command *sbx_command_new_read_file(const char *path);
+/*
+ * Replaces the file with standard input, once that has ended, and makes missing folders. The file
+ * keeps its mode, its owner and its links.
+ */
+sbx_command *sbx_command_new_write_file(const char *path);
+/* Replaces a text that stands exactly once in a file of at most 64 MiB. Do not set its input. */
+sbx_command *sbx_command_new_edit_file(const char *path, const char *old_text,
+                                       const char *new_text);
+/*
+ * Writes a line "TYPE FIRST COUNT TOTAL whole|cut", and then a part of a file of at most 64 MiB:
+ *
+ *   text/plain                COUNT of its TOTAL lines, in at most `size_max` bytes. "cut" means
+ *                             that the first of them alone is longer.
+ *   image/png and the like    All of it, if that is at most 5 MiB.
+ *   application/octet-stream  COUNT of its TOTAL bytes, whose base64 fits in `size_max`.
+ *
+ * `first` counts from 1. A `count` of 0 is no limit.
+ */
+sbx_command *sbx_command_new_view_file(const char *path, uint64_t first, uint64_t count,
+                                       size_t size_max);
+
+/* ---- Output that was cut ---- */
+
+/*
+ * A store of at most `size` bytes and 32 outputs, in files without a name in $TMPDIR or /var/tmp.
+ * One output may take half, and the oldest make room. Threads may share it. NULL if memory ran out.
+ */
+sbx_outputs *sbx_outputs_new(uint64_t size);
+/* Its files are gone once no command or process uses it either. */
+void sbx_outputs_free(sbx_outputs *outputs);
+/* If sbx_command_capture must cut standard output, the store gets all of it. */
+void sbx_command_keep_output(sbx_command *command, sbx_outputs *outputs);
+/* The id under which the standard output that was taken last is kept, or 0. */
+uint64_t sbx_process_output_id(const sbx_process *process);
+
+typedef struct sbx_output_page {
+    uint64_t count; /* The lines on this page. */
+    uint64_t next;  /* The line at which the next page starts, or 0 if there is none. */
+    uint64_t lines; /* All that are kept. */
+    bool is_whole;  /* Otherwise the output went on, past the bound or a full disk. */
+} sbx_output_page;
+
+/*
+ * At most `count` lines (0 is no limit) from line `first` on, in about `size_max` bytes. With
+ * `search`, only those that hold that text, each after its number and a colon. A line of more than
+ * 4 KiB counts as several. It reads the whole output, so an event loop calls it on another thread.
+ */
+char *sbx_outputs_read(sbx_outputs *outputs, uint64_t id, const char *search, uint64_t first,
+                       uint64_t count, size_t size_max, sbx_output_page *page, sbx_error **error);
 
 /* ---- Live sandboxes: holding one ---- */
 

@@ -182,6 +182,9 @@ static void take_report(struct network *network, const struct relay_report *repo
         break;
     case REPORT_READY:
         break;
+    case REPORT_PORT_USED:
+        network->port_was_used = true;
+        break;
     case REPORT_TRAFFIC:
         take_traffic(network, &report->traffic);
         break;
@@ -351,6 +354,14 @@ void network_connected_inside(struct network *network, uint16_t port, int socket
     relay_process_order(
         &network->relay,
         &(struct outgoing){.type = RELAY_JOIN, .fds = streams, .fd_count = COUNT(streams)});
+}
+
+bool network_take_port_use(struct network *network)
+{
+    if (!network || !network->port_was_used)
+        return false;
+    network->port_was_used = false;
+    return true;
 }
 
 static bool lookup_waits(const struct network *network)

@@ -41,6 +41,8 @@ void network_resume_connect(struct network *network, uint64_t id);
 void network_renew_rules(struct network *network);
 /* Takes `socket`, which is -1 if nothing listens on that port. */
 void network_connected_inside(struct network *network, uint16_t port, int socket);
+/* Whether bytes have passed through a published port since the last call. */
+bool network_take_port_use(struct network *network);
 
 /*
  * Begins `wait` if it is new. True once the relay has judged and counted all that was sent before

@@ -41,7 +41,8 @@ struct network {
     uint64_t last_connect_id;
     VEC(struct published_listener) published;
 
-    bool owes_receipt;    /* The relay waits for it until the sandbox is gone. */
+    bool owes_receipt; /* The relay waits for it until the sandbox is gone. */
+    bool port_was_used;
     bool has_connections; /* The relay may have some, or counts that it has not sent. */
     uint64_t syncs_asked, syncs_done;
     uint64_t sync_deadline; /* For the oldest that is not done. */

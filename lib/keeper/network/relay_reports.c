@@ -78,6 +78,7 @@ bool report_is_valid(const struct relay_report *report)
     case REPORT_REFUSED_REQUEST:
         return request_is_valid(&report->request);
     case REPORT_READY:
+    case REPORT_PORT_USED:
     case REPORT_SYNCED:
     case REPORT_DRAINED:
         return true;

@@ -1,0 +1,95 @@
+/* Makes the server's clients those that the tokens in force name. */
+#include "../clients.h"
+#include "http_server.h"
+
+#include <inttypes.h>
+
+/* The token of this name that comes first in the file, or NULL. */
+static const struct token *first_of_name(const struct token *tokens, const char *name)
+{
+    const struct token *first = NULL;
+    for (const struct token *token = tokens; token; token = token->next) {
+        if (!token->line || !equal(token->name, name))
+            continue;
+        if (!first || token->line < first->line)
+            first = token;
+    }
+    return first;
+}
+
+static const struct token *first_in_file(const struct token *tokens)
+{
+    const struct token *first = NULL;
+    for (const struct token *token = tokens; token; token = token->next)
+        if (token->line && (!first || token->line < first->line))
+            first = token;
+    return first;
+}
+
+/* Returns NULL, or why the token cannot be let in, to free. */
+static char *admit(struct http_server *http, struct token *token)
+{
+    struct mcp_server *server = http->server;
+    const char *ports = first_of_name(http->tokens, token->name)->ports;
+    token->client = client_find(server, token->name);
+    if (!token->client)
+        token->client = client_add(server, token->name);
+    if (*token->ports && !equal(token->ports, ports))
+        return format("only the first token of a name can have ports");
+    if (token->client->pool && !equal(token->client->ports, ports))
+        return format("its ports cannot change while it is in use (remove it, and add it again)");
+    return client_admit(server, token->client, ports);
+}
+
+/* A token that cannot be let in is revoked. Returns the first reason for that, to free, or NULL. */
+static char *admit_all(struct http_server *http)
+{
+    char *first_problem = NULL;
+    for (struct token *token = http->tokens; token; token = token->next) {
+        if (!token->line)
+            continue;
+        cleanup_free char *problem = admit(http, token);
+        if (!problem)
+            continue;
+        if (!first_problem)
+            first_problem =
+                format("%s, line %zu: %s", http->server->options.token_file, token->line, problem);
+        token->line = 0;
+    }
+    return first_problem;
+}
+
+char *admission_update(struct http_server *http)
+{
+    struct mcp_server *server = http->server;
+    const struct token *first = first_in_file(http->tokens);
+    if (first && !server->clients)
+        (void)client_add(server, first->name);
+    char *problem = admit_all(http);
+    each_client (client, server)
+        if (!first_of_name(http->tokens, client->name))
+            client_dismiss(server, client);
+    return problem;
+}
+
+void admission_log(const struct http_server *http)
+{
+    const struct mcp_server *server = http->server;
+    const struct mcp_options *options = &server->options;
+    each_client (client, server) {
+        if (!client->is_admitted || !sbx_pool_changes(client->pool))
+            continue;
+        cleanup_free char *detail = format("%s: %s", client->name, sbx_pool_changes(client->pool));
+        log_event("info", "changes folder", detail);
+    }
+    uint64_t least = smaller(server->sandboxes_max, options->max_concurrent);
+    if (options->max_sessions)
+        least = smaller(least, options->max_sessions);
+    if (server->admitted <= least)
+        return;
+    cleanup_free char *detail =
+        format("%zu clients share a limit of %" PRIu64 ", so some can keep others waiting (raise "
+               "--max-sessions, --max-concurrent or --memory-budget)",
+               server->admitted, least);
+    log_event("warning", "too many tokens for a share each", detail);
+}
