@@ -29,40 +29,21 @@ static bool pool_links_sandboxes(const struct mcp_server *server)
     return sbx_policy_get(sbx_live_policy(server->name.live), "publish") != NULL;
 }
 
-static int set_ports(sbx_policy *policy, const char *ports, sbx_error **error)
+/* Without --changes, sbx names a folder for each pool. */
+static sbx_pool *add_pool(const struct mcp_server *server, const char *name, const char *ports,
+                          sbx_error **error)
 {
-    cleanup_free char *copy = must(strdup(ports));
-    char *rest = NULL;
-    for (char *port = strtok_r(copy, " ", &rest); port; port = strtok_r(NULL, " ", &rest))
-        if (sbx_policy_set(policy, "publish", port, error) < 0)
-            return -1;
-    return 0;
-}
-
-/* Without --changes, each pool finds a folder of its own. */
-static int set_changes(sbx_policy *policy, const struct mcp_server *server, const char *name,
-                       sbx_error **error)
-{
-    if (!sbx_policy_get(policy, "changes"))
-        return 0;
-    cleanup_free char *folder = format("%s-%s", sbx_pool_changes(server->pool), name);
-    return sbx_policy_set(policy, "changes", folder, error);
-}
-
-static sbx_pool *make_pool(const struct mcp_server *server, const char *name, const char *ports,
-                           sbx_error **error)
-{
-    sbx_pool *pool = NULL;
-    sbx_policy *policy = must(sbx_policy_copy_without(sbx_live_policy(server->name.live), "publish"));
-    int result = set_ports(policy, ports, error);
-    if (result == 0)
-        result = set_changes(policy, server, name, error);
-    if (result == 0)
-        pool = sbx_pool_new(policy, error);
-    sbx_policy_free(policy);
-    if (pool && server->keeps_caches)
-        (void)sbx_pool_keep_caches(pool);
-    return pool;
+    cleanup_arena struct arena arena = {0};
+    const char *changes = NULL;
+    strings list = {0};
+    if (sbx_policy_get(sbx_live_policy(server->name.live), "changes"))
+        changes = arena_printf(&arena, "%s-%s", sbx_pool_changes(server->pool), name);
+    if (*ports)
+        list = strings_split(&arena, ports, ' ');
+    char **array = strings_array(&arena, &list);
+    if (arena.failed)
+        out_of_memory();
+    return sbx_live_add_pool(server->name.live, changes, (const char *const *)array, error);
 }
 
 static char *choose_pool(struct mcp_server *server, struct client *client, const char *ports)
@@ -75,7 +56,7 @@ static char *choose_pool(struct mcp_server *server, struct client *client, const
     if (is_first || !needs_own)
         client->pool = server->pool;
     else
-        client->pool = make_pool(server, client->name, ports, &error);
+        client->pool = add_pool(server, client->name, ports, &error);
     if (!client->pool)
         return format("%s", sbx_error_message(error));
     return NULL;
@@ -101,8 +82,7 @@ char *client_admit(struct mcp_server *server, struct client *client, const char 
 
 void client_release(struct mcp_server *server, struct client *client)
 {
-    if (client->pool != server->pool)
-        sbx_pool_free(client->pool);
+    sbx_live_remove_pool(server->name.live, client->pool);
     sbx_outputs_free(client->outputs);
     free(client->ports);
     client->pool = NULL;

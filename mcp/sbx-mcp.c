@@ -108,6 +108,9 @@ static int serve_wrapped(sbx_live *live, char **argv)
 
 static int serve_stdio(struct mcp_server *server)
 {
+    if (server->caches_problem)
+        fprintf(stderr, "sbx-mcp: %s; each sandbox has its own\n",
+                sbx_error_message(server->caches_problem));
     server->stdio.owner = client_add(server, NULL);
     cleanup_free char *problem = client_admit(server, server->stdio.owner, "");
     if (problem)
@@ -132,9 +135,10 @@ static int serve_commands(sbx_live *live, const sbx_policy *policy,
     if (!options->max_concurrent)
         server.options.max_concurrent = CONCURRENT_MAX;
     if (options->caches == CACHES_KEPT)
-        server.keeps_caches = sbx_pool_keep_caches(pool);
+        server.keeps_caches = sbx_pool_keep_caches(pool, &server.caches_problem) > 0;
     int status = options->http ? http_serve(&server) : serve_stdio(&server);
     clients_free(&server);
+    sbx_error_free(server.caches_problem);
     return status;
 }
 

@@ -91,8 +91,9 @@ struct mcp_server {
     struct mcp_options options;
     struct server_name name;
     struct elicitation *elicitations; /* The questions that the client has been given. */
-    sbx_pool *pool; /* A call uses its client's, which may be another. */
+    sbx_pool *pool;                   /* A call uses its client's, which may be another. */
     bool keeps_caches;
+    sbx_error *caches_problem; /* Why it does not, although it should; or NULL. */
     struct client *clients;
     size_t admitted; /* How many of them are. */
     struct peer stdio;

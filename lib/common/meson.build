@@ -88,7 +88,7 @@ syscall_table = custom_target(
 )
 lists = custom_target(
   input: files(
-    'data/agents.json', 'data/server_tokens.txt',
+    'data/agents.json', 'data/caches.txt', 'data/server_tokens.txt',
     'data/credentials.txt', 'data/docker_flags.txt', 'data/etc.txt', 'data/git_settings.txt',
     'data/git_user_settings.txt', 'data/host_sets.txt',
     'data/protected.txt', 'data/prepare_vm.sh', 'data/root.txt', 'data/toolchains.json',

@@ -8,18 +8,23 @@
 #include <inttypes.h>
 #include <linux/openat2.h>
 
-static int open_source(struct root *root, const struct mount *mount, sbx_error **err)
+static int receive_tree(struct root *root, sbx_error **err)
 {
     cleanup_message struct message message = {0};
+    if (expect_message(&root->inside->keeper, MSG_TREE, "the keeper", &message, err) < 0)
+        return -1;
+    return message_take_fd(&message);
+}
+
+static int open_source(struct root *root, const struct mount *mount, sbx_error **err)
+{
     unsigned attributes = mount_attributes(mount_source_flags(mount));
     if (!(mount->flags & MOUNT_CALLERS))
         return tree_clone(AT_FDCWD, mount->source, true, attributes);
     if (!root->inside->plan->identity.remapped)
         return tree_clone_exactly(mount->source, true, attributes);
     /* Only the keeper can map the owner of root's files. */
-    if (expect_message(&root->inside->keeper, MSG_TREE, "the keeper", &message, err) < 0)
-        return -1;
-    return message_take_fd(&message);
+    return receive_tree(root, err);
 }
 
 static void keep_folder(struct root *root, int tmpfs)
@@ -53,20 +58,6 @@ static int create_tmpfs(struct root *root, const struct mount *mount)
     return tree;
 }
 
-/* It leaves the folder of the layers as the working directory. */
-static int arrange_layers(int layers, int lower)
-{
-    if (fchdir(layers) < 0)
-        return -1;
-    if (mkdir("lower", 0700) < 0)
-        return -1;
-    if (mkdir("upper", 0755) < 0)
-        return -1;
-    if (mkdir("work", 0700) < 0)
-        return -1;
-    return tree_attach(lower, layers, "lower");
-}
-
 /* Overlayfs wants its layers attached. They lie in a tmpfs, which the overlay then covers. */
 static int create_cache(struct root *root, const struct mount *mount, int parent, const char *name,
                         sbx_error **err)
@@ -79,12 +70,9 @@ static int create_cache(struct root *root, const struct mount *mount, int parent
         return -1;
     if (tree_attach(layers, parent, name) < 0)
         return -1;
-    if (arrange_layers(layers, lower) < 0)
+    if (fchdir(layers) < 0)
         return -1;
-    return tree_create(
-        "overlay",
-        WORDS("lowerdir", "lower", "upperdir", "upper", "workdir", "work", "userxattr", ""),
-        mount_attributes(mount->flags));
+    return tree_overlay_here(lower, mount_attributes(mount->flags));
 }
 
 static int make_tree(struct root *root, const struct mount *mount, int parent, const char *name,
@@ -94,6 +82,8 @@ static int make_tree(struct root *root, const struct mount *mount, int parent, c
     case MOUNT_TMPFS:
         return create_tmpfs(root, mount);
     case MOUNT_CACHE:
+        if (mount->flags & MOUNT_LASTING)
+            return receive_tree(root, err);
         return create_cache(root, mount, parent, name, err);
     case MOUNT_PROC:
         return tree_create("proc", WORDS(NULL), mount_attributes(MOUNT_WRITABLE | MOUNT_NOEXEC));

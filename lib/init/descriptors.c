@@ -37,6 +37,17 @@ int descriptors_check(const struct launch *launch, const struct message *message
     return 0;
 }
 
+/* gVisor has no TIOCGPTPEER. */
+static int open_slave_by_name(int master)
+{
+    char path[32];
+    unsigned number;
+    if (ioctl(master, TIOCGPTN, &number) < 0)
+        return -1;
+    snprintf(path, sizeof path, "/dev/pts/%u", number);
+    return open(path, O_RDWR | O_NOCTTY | O_CLOEXEC);
+}
+
 int descriptors_open_terminal(const struct launch *launch, struct terminal *terminal)
 {
     struct winsize size = {.ws_row = launch->rows, .ws_col = launch->columns};
@@ -49,6 +60,8 @@ int descriptors_open_terminal(const struct launch *launch, struct terminal *term
     if (ioctl(terminal->master, TIOCSWINSZ, &size) < 0)
         return -1;
     terminal->slave = ioctl(terminal->master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
+    if (terminal->slave < 0 && errno == ENOTTY)
+        terminal->slave = open_slave_by_name(terminal->master);
     if (terminal->slave < 0)
         return -1;
     return 0;

@@ -91,3 +91,19 @@ int tree_attach(int tree, int dir, const char *name)
         flags |= MOVE_MOUNT_T_EMPTY_PATH;
     return move_mount(tree, "", dir, name, flags);
 }
+
+int tree_overlay_here(int lower, unsigned attributes)
+{
+    if (mkdir("lower", 0700) < 0)
+        return -1;
+    if (mkdir("upper", 0755) < 0)
+        return -1;
+    if (mkdir("work", 0700) < 0)
+        return -1;
+    if (tree_attach(lower, AT_FDCWD, "lower") < 0)
+        return -1;
+    return tree_create(
+        "overlay",
+        WORDS("lowerdir", "lower", "upperdir", "upper", "workdir", "work", "userxattr", ""),
+        attributes);
+}

@@ -15,4 +15,6 @@ int tree_clone_exactly(const char *path, bool recursive, unsigned attributes);
 int tree_restrict(int tree, bool recursive, unsigned attributes);
 /* A detached new file system. `options` alternates keys and values; a flag's value is "". */
 int tree_create(const char *type, const char *const *options, unsigned attributes);
+/* A detached overlay over the tree `lower`. Its layers are made in the working directory. */
+int tree_overlay_here(int lower, unsigned attributes);
 int tree_attach(int tree, int dir, const char *name);

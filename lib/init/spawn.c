@@ -166,6 +166,21 @@ static void execute(const struct execution *execution)
     errno = ENOEXEC;
 }
 
+static _Noreturn void become_file_command(const struct execution *execution)
+{
+    int status = SBX_STATUS_FAILED;
+    if (close_range(STDERR_FILENO + 1, INT_MAX, 0) == 0)
+        status = file_job_run(execution->file, execution->path);
+    syscall(SYS_exit_group, status);
+    __builtin_unreachable();
+}
+
+/* gVisor ignores CLONE_PARENT. It has no listener to leave in init's table either. */
+static bool is_forked_from_start(const struct execution *execution)
+{
+    return execution->file && execution->plan->kernel.old_mount_api;
+}
+
 /*
  * A file command executes nothing, so it gets its own memory and descriptors by a fork. The copy
  * is init's child too. Like init it is not dumpable, so no command can look into it.
@@ -179,12 +194,9 @@ static enum step fork_file_command(struct execution *execution)
         execution->file_process = (pid_t)pid;
         return STEP_NONE;
     }
-    int status = SBX_STATUS_FAILED;
     /* Signals for a command go to the process group that has its pid. */
-    if (setsid() >= 0 && close_range(STDERR_FILENO + 1, INT_MAX, 0) == 0)
-        status = file_job_run(execution->file, execution->path);
-    syscall(SYS_exit_group, status);
-    __builtin_unreachable();
+    (void)setsid();
+    become_file_command(execution);
 }
 
 /* Returns the step that failed. */
@@ -205,6 +217,8 @@ static enum step take_steps(struct execution *execution)
     enum step failed = load_filter(execution);
     if (failed != STEP_NONE)
         return failed;
+    if (is_forked_from_start(execution))
+        become_file_command(execution);
     if (execution->file)
         return fork_file_command(execution);
     execute(execution);
@@ -287,8 +301,8 @@ static pid_t clone_child(const struct inside *inside, struct execution *executio
     _Alignas(64) char stack[32 * 1024];
     /* The child inherits the score, so that the kernel takes any command before it takes init. */
     set_oom_score(inside, "1000");
-    pid_t pid = process_clone(child_main, stack + sizeof stack,
-                              CLONE_VM | CLONE_VFORK | CLONE_FILES | SIGCHLD, execution);
+    int sharing = is_forked_from_start(execution) ? 0 : CLONE_VM | CLONE_VFORK | CLONE_FILES;
+    pid_t pid = process_clone(child_main, stack + sizeof stack, sharing | SIGCHLD, execution);
 #ifdef __SANITIZE_ADDRESS__
     /* The child never returned from its frames, so their red zones are still marked. */
     ASAN_UNPOISON_MEMORY_REGION(stack, sizeof stack);

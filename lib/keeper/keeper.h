@@ -180,7 +180,17 @@ static inline int listener_of(struct keeper *keeper, uint32_t id)
 /* The whole life of a keeper whose caller is at KEEPER_CHANNEL_FD. Returns its exit status. */
 int keeper_main(tier_finder *find_tier);
 
+/* cache_mounts.c */
+/* Mounts a pool's lasting caches in namespaces of their own, and sends those to the caller. */
+int caches_serve(struct channel *caller, const struct message *request, sbx_error **err);
+/* Takes the caller's MSG_CACHES, and makes the copies that init will mount. */
+int caches_take(struct keeper *keeper, const struct message *message, sbx_error **err);
+
 /* overlay_mount.c */
+/* Three steps of making mounts that many sandboxes share. `purpose` is for a message. */
+int overlay_make_namespaces(const struct identity *identity, const char *purpose, sbx_error **err);
+int overlay_act_as(const struct identity *identity);
+int overlay_send_namespaces(struct channel *caller, const struct identity *identity);
 /* Mounts a cow workspace in namespaces of its own, and sends those to the caller. */
 int overlay_serve(struct channel *caller, const struct message *request, sbx_error **err);
 

@@ -23,6 +23,13 @@ static int receive_plan(struct keeper *keeper, tier_finder *find_tier, sbx_error
         cleanup_message struct message message = {0};
         if (channel_receive_blocking(&keeper->caller, &message) < 0)
             return 0;
+        if (message.type == MSG_MOUNT_CACHES)
+            return caches_serve(&keeper->caller, &message, err);
+        if (message.type == MSG_CACHES) {
+            if (caches_take(keeper, &message, err) < 0)
+                return -1;
+            continue;
+        }
         if (message.type == MSG_OVERLAY)
             return overlay_serve(&keeper->caller, &message, err);
         if (message.type == MSG_ENTER) {

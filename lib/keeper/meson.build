@@ -7,6 +7,7 @@ keeper_filter = custom_target(
 )
 keeper_sources = files(
   'budget.c',
+  'cache_mounts.c',
   'findings.c',
   'init_messages.c',
   'init_process.c',

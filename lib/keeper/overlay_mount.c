@@ -12,7 +12,7 @@
 #include <sys/fsuid.h>
 
 /* Root mounts with its own rights, to map the owner. Anybody else needs a user namespace. */
-static int make_namespaces(const struct identity *identity, sbx_error **err)
+int overlay_make_namespaces(const struct identity *identity, const char *purpose, sbx_error **err)
 {
     struct identity same = {.uid = identity->host_uid,
                             .host_uid = identity->host_uid,
@@ -23,7 +23,7 @@ static int make_namespaces(const struct identity *identity, sbx_error **err)
     if (!identity->remapped)
         namespaces |= CLONE_NEWUSER;
     if (unshare(namespaces) < 0) {
-        error_set_errno(err, "cannot make the namespaces for a copy-on-write workspace");
+        error_set_errno(err, "cannot make the namespaces for %s", purpose);
         if (!identity->remapped)
             return userns_explain(identity, err);
         return fail_advice(err, "mapping its owner needs CAP_SYS_ADMIN; "
@@ -38,7 +38,7 @@ static int make_namespaces(const struct identity *identity, sbx_error **err)
 
 /* Overlayfs acts as whoever mounted it, which must be the command's ids with root's capabilities.
  */
-static int act_as(const struct identity *identity)
+int overlay_act_as(const struct identity *identity)
 {
     setfsgid(identity->host_gid);
     setfsuid(identity->host_uid);
@@ -63,7 +63,7 @@ static int arrange_layers(const struct overlay_request *request, int lower, int 
         return -1;
     if (tree_attach(changes, AT_FDCWD, request->changes) < 0)
         return -1;
-    if (request->identity.remapped && act_as(&request->identity) < 0)
+    if (request->identity.remapped && overlay_act_as(&request->identity) < 0)
         return -1;
     if (fchdir(changes) < 0)
         return -1;
@@ -102,7 +102,7 @@ static int mount_overlay(const struct overlay_request *request, sbx_error **err)
 }
 
 /* Sends the new namespaces, in the order in which a keeper must enter them. */
-static int send_namespaces(struct channel *caller, const struct identity *identity)
+int overlay_send_namespaces(struct channel *caller, const struct identity *identity)
 {
     int fds[NAMESPACE_COUNT];
     size_t count = 0;
@@ -125,11 +125,11 @@ int overlay_serve(struct channel *caller, const struct message *message, sbx_err
     struct overlay_request request = {0};
     if (message_decode(message, overlay_request_codec, &request, &arena) < 0)
         return fail_errno(err, "cannot read the request for an overlay");
-    if (make_namespaces(&request.identity, err) < 0)
+    if (overlay_make_namespaces(&request.identity, "a copy-on-write workspace", err) < 0)
         return -1;
     if (mount_overlay(&request, err) < 0)
         return -1;
-    if (send_namespaces(caller, &request.identity) < 0)
+    if (overlay_send_namespaces(caller, &request.identity) < 0)
         return fail_errno(err, "cannot hand over the copy-on-write workspace");
     return 0;
 }

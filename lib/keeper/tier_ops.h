@@ -9,9 +9,10 @@
 
 /* The sandbox's first process, as the keeper holds it. */
 struct init_process {
-    pid_t pid;    /* 0 before it starts, and once it is reaped. */
-    pid_t helper; /* A second child that the tier has started, or 0. */
-    int payload;  /* The file that came with the plan, or -1. */
+    pid_t pid;       /* 0 before it starts, and once it is reaped. */
+    pid_t helper;    /* A second child that the tier has started, or 0. */
+    int payload;     /* The file that came with the plan, or -1. */
+    VEC(int) caches; /* A tree for each lasting cache of the plan, until init has it. */
     struct channel channel;
 };
 

@@ -227,6 +227,9 @@ int http_serve(struct mcp_server *server)
     } else {
         log_address(&http);
         admission_log(&http);
+        if (server->caches_problem)
+            log_event("warning", "each sandbox has caches of its own",
+                      sbx_error_message(server->caches_problem));
         run(&http);
     }
     log_finish();

@@ -87,7 +87,7 @@ static bool take_settings(char *words, char name[CLIENT_NAME_MAX + 1], struct bu
         if (given && is_name(given) && !*name)
             snprintf(name, CLIENT_NAME_MAX + 1, "%s", given);
         else if (port && *port)
-            buf_printf(ports, "%s ", port);
+            buf_printf(ports, "%s%s", ports->length ? " " : "", port);
         else
             return false;
     }

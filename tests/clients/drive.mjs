@@ -1,5 +1,6 @@
 // Drives a server with an official SDK client, and prints what it answered.
 // Usage: node drive.mjs v1|legacy|modern CALLS-AS-JSON (COMMAND [ARG]... | URL TOKEN)
+// The session "FIRST" stands for the one that the first call opened.
 const [era, calls, command, ...args] = process.argv.slice(2);
 const v1 = era === "v1";
 const { Client } = await import(v1 ? "@modelcontextprotocol/sdk/client/index.js" : "@modelcontextprotocol/client");
@@ -19,6 +20,7 @@ await client.connect(
 );
 const answers = { version: client.getNegotiatedProtocolVersion?.(), tools: (await client.listTools()).tools, results: [], progress: [] };
 for (const [name, given] of JSON.parse(calls)) {
+  if (given.session === "FIRST") given.session = answers.results[0].structuredContent.session;
   const watching = { onprogress: ({ message }) => answers.progress.push(message) };
   answers.results.push(await client.callTool({ name, arguments: given }, ...(v1 ? [undefined, watching] : [watching])));
 }

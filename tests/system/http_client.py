@@ -50,8 +50,8 @@ class Http:
 
 
 class Replica:
-    def __init__(self, box, *flags, port=0):
-        self.tokens = box.write("tokens", f"# staff\r{TOKEN}\r\n\n{OTHER_TOKEN}\n", 0o600)
+    def __init__(self, box, *flags, port=0, tokens=f"# staff\r{TOKEN}\r\n\n{OTHER_TOKEN}\n"):
+        self.tokens = box.write("tokens", tokens, 0o600)
         self.log = box.top / f"log-{time.monotonic_ns()}"
         with open(self.log, "w") as log:
             self.process = box.start("sbx-mcp", "--http", f"127.0.0.1:{port}", "--token-file", self.tokens, *flags, stderr=log)

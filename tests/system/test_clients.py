@@ -1,10 +1,12 @@
 """Real clients and servers from npm, and registration with hosts."""
+import base64
+import hashlib
 import json
 import re
 import tomllib
 
 import pytest
-from conftest import SOURCE, need
+from conftest import PYTHON, SOURCE, need
 from host_helpers import in_own_network
 from mcp_client import Client, texts
 
@@ -32,6 +34,21 @@ def test_the_official_sdk(npm, era):
     answers = drive(npm, era, [["run_sandboxed_command", {"command": "echo $((6*7))"}]], npm.programs / "sbx-mcp")
     assert texts(answers["results"][0]) == ["42"]
     assert (answers.get("version") == "2026-07-28") == (era == "modern")
+
+
+@pytest.mark.parametrize("era", ["legacy", "modern"])
+def test_the_official_sdk_gets_a_plot_as_a_picture(npm, era):
+    if npm.call(PYTHON, "-c", "import importlib.util as u; assert u.find_spec('matplotlib')").returncode:
+        pytest.skip("python3-matplotlib is not installed")
+    script = "import matplotlib.pyplot as p; p.plot([1, 4, 9]); p.savefig('plot.png')"
+    calls = [["open_session", {}], ["write_file", {"path": "plot.py", "content": script}],
+             ["run_sandboxed_command", {"command": f"{PYTHON} plot.py 2>&- && sha256sum plot.png", "timeout_seconds": 55}],
+             ["read_file", {"path": "plot.png"}]]
+    calls[1:] = [[name, {**arguments, "session": "FIRST"}] for name, arguments in calls[1:]]
+    *_, made, read = drive(npm, era, calls, npm.programs / "sbx-mcp", "--cpus", 0)["results"]
+    [picture] = read["content"]
+    assert (picture["type"], picture["mimeType"]) == ("image", "image/png")
+    assert texts(made)[0].split()[0] == hashlib.sha256(base64.b64decode(picture["data"])).hexdigest()
 
 
 def test_the_inspector(npm):

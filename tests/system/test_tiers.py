@@ -2,6 +2,7 @@
 
 A case returns what it got and what it wanted. Its cell is "yes" if the two are equal.
 """
+import base64
 import json
 import os
 import platform
@@ -115,11 +116,42 @@ def cpu_time(t):
 def sessions(t):
     client = Client(t.box, *t.flags, "--pool", 0, "--workspace", t.box.ws)
     session = client.session()
-    assert client.text("export A=1; cd; echo x > f; sleep 300 & echo $! > pid; echo up", session=session) == "up"
+    assert client.text("export A=1; show() { cat $1; }; cd; echo x > f; sleep 300 & echo $! > pid; echo up", session=session) == "up"
     assert "timed out" in client.text("sleep 60", session=session, timeout_seconds=1)
     t.box.write("ws/later", "from the host")
     assert client.text(f"cat {t.box.ws}/later", session=session) == "from the host"
-    return client.text("kill -0 $(cat pid) && echo $A $(cat f)", session=session), "1 x"
+    return client.text("kill -0 $(cat pid) && echo $A $(show f)", session=session), "1 x"
+
+
+@case("File tools")
+def file_tools(t):
+    secret, read_only = t.box.write("outside/secret", "SECRET"), t.box.write("shown/f", "old")
+    t.box.write("ws/script", "a\r\nold", 0o750)
+    t.box.host("mkfifo fifo")
+    client = Client(t.box, *t.flags, "--pool", 0, "--workspace", t.box.ws, "-v", f"{read_only.parent}:{read_only.parent}:ro")
+    session, data = client.session(), os.urandom(20000)
+
+    def tool(name, path, **arguments):
+        result = client.tool(name, path=str(path), session=session, **arguments)
+        return "refused" if result["isError"] else texts(result)[0]
+    tool("write_file", "d/data", content=base64.b64encode(data).decode(), encoding="base64")
+    tool("edit_file", "script", old_text="old", new_text="new")
+    assert base64.b64decode(tool("read_file", "d/data")) == data == (t.box.ws / "d/data").read_bytes()
+    assert (tool("read_file", "script"), (t.box.ws / "script").stat().st_mode & 0o777) == ("a\r\nnew", 0o750)
+    return [tool("read_file", secret), tool("write_file", read_only, content="new"), tool("read_file", "fifo")], ["refused"] * 3
+
+
+@case("A terminal for a job")
+def job_terminal(t):
+    client = Client(t.box, *t.flags, "--pool", 0)
+    started = client.run("stty size; read -p 'name? ' name; echo hello $name; sleep 600", background=True, tty=True)
+    if "cannot honour" in texts(started)[0]:
+        raise Refused
+    job = started["structuredContent"]["job"]
+    prompt = client.tool("control_job", job=job, wait_for="name? ", wait_seconds=90)
+    answer = client.tool("control_job", job=job, input="Ada\n", wait_for="hello Ada", wait_seconds=90)
+    ended = client.tool("control_job", job=job, input="\x03", wait_seconds=90)
+    return (texts(prompt)[0], texts(answer)[0], ended["structuredContent"].get("exit_code")), ("50 200\nname?", "Ada\nhello Ada", 130)
 
 
 @case("[`-d`, `exec`, `stop`](live.md) and `sbx-sh`")

@@ -22,6 +22,7 @@ static void grant_free(struct grant *grant)
     json_release(&grant->as_json);
     if (grant->widened)
         widened_policy_free(grant->widened);
+    added_pools_end_grant(grant->live);
     arena_free(&grant->arena);
 }
 
@@ -114,42 +115,68 @@ static void borrow_resolved(struct widened_policy *widened, const struct resolve
     settings->allowed_wholly = wanted->allowed_wholly;
 }
 
-static int resolve_anew(struct grant *grant, const struct resolved_policy *older,
-                        const struct settings *wanted, sbx_error **err)
+static int resolve_anew(struct widened_policy *widened, const sbx_policy *policy,
+                        const struct resolved_policy *older, const struct settings *wanted,
+                        sbx_error **err)
 {
-    struct resolved_policy *resolved = &grant->widened->resolved;
+    struct resolved_policy *resolved = &widened->resolved;
     resolved->settings = *wanted;
     resolved->placement = older->placement;
     resolved->readiness = older->readiness;
+    resolved->keeps_caches = older->keeps_caches;
     /* Without this, a folder that sbx has named itself would get another name. */
     resolved->settings.changes = older->changes;
     /* Their files may be gone by now, or have been pipes. */
     resolved->has_variables = true;
     resolved->variables = older->variables;
     resolved->settings.interception.secrets = older->settings.interception.secrets;
-    if (resolved_make(grant->policy, resolved, err) < 0)
+    if (resolved_make(policy, resolved, err) < 0)
         return -1;
     return named_volumes_make(resolved, err);
 }
 
 /* The new policy goes through every check that it would have met at the start. */
-static int resolve(struct grant *grant, sbx_error **err)
+static int resolve_for(const struct grant *grant, const sbx_pool *pool, const sbx_policy *policy,
+                       struct widened_policy **out, sbx_error **err)
 {
-    const sbx_pool *pool = grant->live->pool;
     struct settings wanted;
     struct widened_policy *widened = calloc(1, sizeof *widened);
-    grant->widened = widened;
+    *out = widened;
     if (!widened)
         return fail_memory(err);
-    if (policy_resolve(grant->policy, &widened->arena, &wanted, err) < 0)
+    if (policy_resolve(policy, &widened->arena, &wanted, err) < 0)
         return -1;
     if (wanted.allowed.count && pool_check_proxy(pool, err) < 0)
         return -1;
     if (changes_only_numbers_and_hosts(grant))
         borrow_resolved(widened, pool_newest(pool), &wanted);
-    else if (resolve_anew(grant, pool_newest(pool), &wanted, err) < 0)
+    else if (resolve_anew(widened, policy, pool_newest(pool), &wanted, err) < 0)
         return -1;
     return plan_make(&widened->arena, &widened->resolved, USE_AT_ONCE, &widened->sample, err);
+}
+
+static int resolve_for_added(const struct grant *grant, struct added_pool *added, sbx_error **err)
+{
+    sbx_policy *policy = added_pool_policy(grant->policy, added, err);
+    if (!policy)
+        return -1;
+    int result = resolve_for(grant, added->pool, policy, &added->widened, err);
+    sticky_error_reset();
+    added->audited_policy = policy_as_json(policy, false);
+    sbx_policy_free(policy);
+    if (result < 0)
+        return -1;
+    return sticky_error_check("make a record", err);
+}
+
+static int resolve(struct grant *grant, sbx_error **err)
+{
+    if (resolve_for(grant, grant->live->pool, grant->policy, &grant->widened, err) < 0)
+        return -1;
+    for (struct added_pool *added = grant->live->added_pools; added; added = added->next)
+        if (resolve_for_added(grant, added, err) < 0)
+            return -1;
+    return 0;
 }
 
 /* How many of the open sessions cannot take this option. */
@@ -230,6 +257,7 @@ static int put_in_force(struct grant *grant, const char *by, struct buf *said, s
     grant->widened->older = pool->widened;
     pool->widened = grant->widened;
     grant->widened = NULL;
+    added_pools_take_grant(live);
     sbx_policy *older = live->policy;
     live->policy = grant->policy;
     grant->policy = older;

@@ -50,6 +50,19 @@ struct questions {
     host_rules denied; /* By sbx_deny. A port of 0 stands for any. */
 };
 
+/* From sbx_live_add_pool. */
+struct added_pool {
+    struct added_pool *next;
+    struct arena arena;
+    const char *changes; /* Or NULL. */
+    strings ports;
+    sbx_pool *pool;
+
+    /* While a grant is being made. */
+    struct widened_policy *widened;
+    json_object *audited_policy;
+};
+
 struct sbx_live {
     struct arena arena;
     const char *name;
@@ -57,6 +70,7 @@ struct sbx_live {
     time_t started;
     sbx_policy *policy;
     sbx_pool *pool;
+    struct added_pool *added_pools;
     /* A server has neither of these two. */
     struct sandbox *sandbox; /* Of a named run. */
     sbx_session *session;    /* Of a sandbox with no command. */
@@ -80,6 +94,15 @@ void clients_close(sbx_live *live, const char *failure);
  */
 int grant(sbx_live *live, const strings *words, bool saves, const char *by, struct buf *said,
           sbx_error **err);
+
+/* added_pools.c */
+/* The server's policy, with the pool's own changes folder and ports. */
+sbx_policy *added_pool_policy(const sbx_policy *servers, const struct added_pool *added,
+                              sbx_error **err);
+/* A grant that is prepared for all of them is taken by all or none, and in either case ended. */
+void added_pools_take_grant(sbx_live *live);
+void added_pools_end_grant(sbx_live *live);
+void added_pools_free(sbx_live *live);
 
 /* save_grant.c */
 /* Adds the members of `granted` to the policy file at `path`. */

@@ -252,6 +252,7 @@ void sbx_live_close(sbx_live *live)
     sandbox_release(live->sandbox);
     if (live->pool && live->pool->links)
         links_close(live->pool->links);
+    added_pools_free(live);
     sbx_pool_free(live->pool);
     fd_close(&live->listener);
     clients_close(live, failure);

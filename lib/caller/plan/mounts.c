@@ -178,6 +178,7 @@ int plan_mounts(struct planner *planner)
         return -1;
     if (plan_toolchains(planner) < 0)
         return -1;
+    plan_lasting_caches(planner);
     plan_generated_files(planner);
     plan_trust_files(planner);
     if (plan_root(planner) < 0)

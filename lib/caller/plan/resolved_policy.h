@@ -32,6 +32,7 @@ struct resolved_policy {
     struct image image;
     void *tier_files; /* What the tier has found on this host, in a form of its own. */
     bool old_mount_api;
+    bool keeps_caches;               /* By sbx_pool_keep_caches. */
     const char *workspace, *changes; /* Real paths. */
     strings own_files, planted;
     strings git_settings, stores; /* As in a plan. */

@@ -85,9 +85,9 @@ static bool mirrors_host(const struct expansion *expansion, const struct mount *
 {
     if (!(mount->flags & MOUNT_IS_FOLDER))
         return false;
-    /* In a session, an earlier command may have written to it. */
+    /* In a session, or if it is lasting, an earlier command may have written to it. */
     if (mount->kind == MOUNT_CACHE)
-        return !plan_is_session(expansion->plan);
+        return !plan_is_session(expansion->plan) && !(mount->flags & MOUNT_LASTING);
     if ((mount->flags & MOUNT_SYSTEM) && resolved_tier(expansion->resolved)->has_own_root)
         return false;
     return mount->kind == MOUNT_BIND;

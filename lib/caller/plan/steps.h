@@ -23,6 +23,8 @@ int resolve_secrets(struct resolved_policy *resolved, sbx_error **err);
 int resolve_roots(struct resolved_policy *resolved, sbx_error **err);
 void plan_trust_files(struct planner *planner);
 void plan_trust_variables(struct planner *planner);
+/* lasting_caches.c */
+void plan_lasting_caches(struct planner *planner);
 /* devices.c */
 int plan_given_devices(struct planner *planner);
 

@@ -49,24 +49,6 @@ void sbx_policy_free(sbx_policy *policy)
     free(policy);
 }
 
-sbx_policy *sbx_policy_copy_without(const sbx_policy *policy, const char *option)
-{
-    sbx_policy *copy = sbx_policy_new();
-    if (!copy)
-        return NULL;
-    each (entry, policy->entries) {
-        if (equal(entry->option->name, option))
-            continue;
-        const char *value = arena_copy(&copy->arena, entry->value);
-        *vec_push(&copy->arena, &copy->entries) =
-            (struct policy_entry){entry->option, value, entry->layer};
-    }
-    if (!copy->arena.failed && !policy->arena.failed)
-        return copy;
-    sbx_policy_free(copy);
-    return NULL;
-}
-
 /* What follows a first component that is exactly `name`, or NULL. A colon ends a path too. */
 static const char *after_component(const char *value, const char *name)
 {

@@ -130,8 +130,21 @@ static int read_settings_and_open_records(sbx_pool *pool, const sbx_policy *poli
     return records_open(&pool->records, policy, settings, err);
 }
 
-int pool_create(const sbx_policy *policy, sbx_pool **out, struct keeper_process *first,
-                sbx_error **err)
+static void borrow_from(sbx_pool *pool, sbx_pool *elder)
+{
+    struct resolved_policy *resolved = &pool->resolved;
+    elder->references++;
+    pool->elder = elder;
+    pool->links = elder->links;
+    resolved->readiness = elder->resolved.readiness;
+    resolved->keeps_caches = elder->resolved.keeps_caches;
+    resolved->has_variables = true;
+    resolved->variables = elder->resolved.variables;
+    resolved->settings.interception.secrets = elder->resolved.settings.interception.secrets;
+}
+
+static int create(const sbx_policy *policy, sbx_pool *elder, sbx_pool **out,
+                  struct keeper_process *first, sbx_error **err)
 {
     sbx_pool *pool = malloc(sizeof *pool);
     *out = pool;
@@ -143,10 +156,13 @@ int pool_create(const sbx_policy *policy, sbx_pool **out, struct keeper_process 
                        .records = RECORDS_NONE,
                        .learning.folder = -1,
                        .overlay = SHARED_OVERLAY_NONE,
+                       .caches = SHARED_CACHES_NONE,
                        .mount_table = -1,
                        .lock = PTHREAD_MUTEX_INITIALIZER};
     if (read_settings_and_open_records(pool, policy, err) < 0)
         return -1;
+    if (elder)
+        borrow_from(pool, elder);
     /* This may move the caller to another cgroup, and the keeper must start there. */
     pool->resolved.placement = placement_find(&pool->arena);
     pool->executable = keeper_open(err);
@@ -160,6 +176,17 @@ int pool_create(const sbx_policy *policy, sbx_pool **out, struct keeper_process 
     if (learning_open(&pool->learning, policy, &pool->resolved.settings, err) < 0)
         return -1;
     return prepare_host(pool, err);
+}
+
+int pool_create(const sbx_policy *policy, sbx_pool **out, struct keeper_process *first,
+                sbx_error **err)
+{
+    return create(policy, NULL, out, first, err);
+}
+
+int pool_create_beside(const sbx_policy *policy, sbx_pool *elder, sbx_pool **out, sbx_error **err)
+{
+    return create(policy, elder, out, NULL, err);
 }
 
 int pool_check_not_live(const sbx_pool *pool, sbx_error **err)
@@ -213,9 +240,11 @@ void pool_release(sbx_pool *pool)
     records_close(&pool->records);
     learning_close(&pool->learning);
     fd_close(&pool->mount_table);
+    shared_caches_close(&pool->caches);
     each (fd, pool->published)
         fd_close(fd);
-    links_free(pool->links);
+    if (!pool->elder)
+        links_free(pool->links);
     while (pool->widened) {
         struct widened_policy *widened = pool->widened;
         pool->widened = widened->older;
@@ -223,6 +252,7 @@ void pool_release(sbx_pool *pool)
     }
     resolved_free(&pool->resolved);
     arena_free(&pool->arena);
+    pool_release(pool->elder);
     free(pool);
 }
 
@@ -235,10 +265,36 @@ size_t sbx_pool_capacity(const sbx_pool *pool)
     return larger(1, placement_memory() / each_one);
 }
 
-bool sbx_pool_keep_caches(sbx_pool *pool)
+/* Without a network nothing is downloaded, and a fresh view of the host's caches is worth more. */
+static bool can_keep_caches(const struct resolved_policy *resolved)
 {
-    (void)pool;
-    return false;
+    const struct settings *settings = &resolved->settings;
+    const struct tier *tier = resolved_tier(resolved);
+    if (!tier->has_mounts || tier->copies_files || resolved->old_mount_api)
+        return false;
+    if (settings->host_network || settings->asks)
+        return true;
+    return settings->allowed.count > 0;
+}
+
+static int mount_caches(sbx_pool *pool, sbx_error **err)
+{
+    cleanup_arena struct arena arena = {0};
+    struct plan plan;
+    if (plan_make(&arena, &pool->resolved, USE_AT_ONCE, &plan, err) < 0)
+        return -1;
+    return shared_caches_join(&pool->caches, &plan, pool->executable, NULL, err);
+}
+
+int sbx_pool_keep_caches(sbx_pool *pool, sbx_error **err)
+{
+    if (!can_keep_caches(&pool->resolved))
+        return 0;
+    pool->resolved.keeps_caches = true;
+    if (mount_caches(pool, err) == 0)
+        return 1;
+    pool->resolved.keeps_caches = false;
+    return -1;
 }
 
 const char *sbx_pool_changes(const sbx_pool *pool)

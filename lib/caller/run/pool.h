@@ -6,6 +6,7 @@
 #include "caller/report/records.h"
 #include "caller/run/keeper_process.h"
 #include "caller/run/links.h"
+#include "caller/run/shared_caches.h"
 #include "caller/run/shared_overlay.h"
 
 #include <pthread.h>
@@ -29,6 +30,8 @@ struct sbx_pool {
     struct records records;
     struct learning learning;
     struct shared_overlay overlay;
+    struct shared_caches caches;
+    sbx_pool *elder;    /* Whose variables, secrets and links it uses, with a reference; or NULL. */
     int executable;     /* The keeper's. */
     int payload;        /* What a guest kernel starts first, or -1. */
     VEC(int) published; /* The listening sockets of --publish. */
@@ -61,6 +64,8 @@ static inline const struct plan *pool_sample(const sbx_pool *pool)
  */
 int pool_create(const sbx_policy *policy, sbx_pool **pool, struct keeper_process *first,
                 sbx_error **err);
+/* The same, but with the variables and secrets of `elder`, whose files may have been pipes. */
+int pool_create_beside(const sbx_policy *policy, sbx_pool *elder, sbx_pool **pool, sbx_error **err);
 /* Makes the sample, and what else a pool needs to serve many sandboxes. */
 int pool_complete(sbx_pool *pool, sbx_error **err);
 /* Refuses the options that only sbx_live_start and sbx_live_serve can honour. */

@@ -81,6 +81,8 @@ static int start(struct sandbox *sandbox, enum sandbox_use use, sbx_error **err)
         sandbox->sources = sources_look(&sandbox->arena, sandbox->resolved);
     if (sandbox->arena.failed)
         return fail_memory(err);
+    if (shared_caches_join(&pool->caches, &sandbox->plan, pool->executable, channel, err) < 0)
+        return -1;
     if (pool->resolved.changes) {
         if (overlay_join(&pool->overlay, &pool->resolved, pool->executable, channel, err) < 0)
             return -1;

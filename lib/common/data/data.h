@@ -4,6 +4,7 @@
 #include "common/base/arena.h"
 
 extern const char data_agents[];
+extern const char data_caches[];
 extern const char data_credentials[];
 extern const char data_docker_flags[];
 extern const char data_git_settings[];

@@ -61,7 +61,7 @@ enum report_type {
     REPORT_REFUSED_REQUEST, /* Waits for a receipt, like REPORT_REFUSAL. */
     REPORT_FAILURE,         /* The relay could not start, and exits. */
     REPORT_QUESTION,
-    REPORT_PORT_USED        /* Bytes have passed through a published port. */
+    REPORT_PORT_USED /* Bytes have passed through a published port. */
 };
 
 /* An answer's code is 0, an errno, or this: the rules do not list the destination. */

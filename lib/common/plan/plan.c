@@ -152,7 +152,9 @@ const char *mount_shows(const struct mount *mount)
 
 bool mount_in_memory(const struct mount *mount)
 {
-    return mount->kind == MOUNT_TMPFS || mount->kind == MOUNT_CACHE;
+    if (mount->kind == MOUNT_CACHE)
+        return !(mount->flags & MOUNT_LASTING);
+    return mount->kind == MOUNT_TMPFS;
 }
 
 bool mount_writes_through(const struct mount *mount)

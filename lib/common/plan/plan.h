@@ -71,7 +71,8 @@ enum mount_flag {
     MOUNT_PROJECT = 1 << 7,  /* May hold files that the host runs on its own. */
     MOUNT_OURS = 1 << 8,     /* Mount points may be made in it. */
     MOUNT_OPTIONAL = 1 << 9, /* Only informs; left out if it cannot be had. */
-    MOUNT_SYSTEM = 1 << 10   /* Part of the read-only root. It lies in no other mount. */
+    MOUNT_SYSTEM = 1 << 10,  /* Part of the read-only root. It lies in no other mount. */
+    MOUNT_LASTING = 1 << 11  /* A cache that a pool shares. It may have no `source`. */
 };
 
 /* Which option asked for a mount. ORIGIN_SBX is one that every sandbox of its kind has. */

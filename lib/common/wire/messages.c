@@ -42,6 +42,14 @@ void overlay_request_codec(struct codec *codec, void *structure)
     codec_text(codec, &request->changes);
 }
 
+void caches_request_codec(struct codec *codec, void *structure)
+{
+    struct caches_request *request = structure;
+    identity_codec(codec, &request->identity);
+    codec_value(codec, request->size);
+    codec_vec(codec, request->mounts, mount_codec);
+}
+
 void violation_codec(struct codec *codec, void *structure)
 {
     struct violation *violation = structure;

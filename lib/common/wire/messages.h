@@ -28,7 +28,9 @@ enum message_type {
     MSG_ENTER,   /* Before the plan: the lock and namespaces of a shared overlay. */
     MSG_NETWORK, /* After it: the upstream proxy's settings in a file, then published sockets. */
     MSG_OVERLAY, /* Instead of it: struct overlay_request. The answer is MSG_READY, with fds. */
-    MSG_RESUME,  /* After MSG_SUSPENDED: the keeper may take the terminal again. */
+    MSG_MOUNT_CACHES, /* Instead of it: struct caches_request. MSG_TREE and MSG_READY answer. */
+    MSG_CACHES, /* Before all else: a size_t count of lasting caches, with their namespaces. */
+    MSG_RESUME, /* After MSG_SUSPENDED: the keeper may take the terminal again. */
 
     /* Keeper to caller. */
     MSG_VIOLATION, /* struct violation. */
@@ -77,9 +79,9 @@ struct launch {
     VEC(struct passed_fd) fds;
     uint64_t timeout, cpu_time;
     bool terminal, follow_violations;
-    bool is_job; /* From the keeper: init leads the terminal's session, so that Ctrl-Z works. */
-    uint64_t tag;      /* With --ask: how the caller knows the command, */
-    const char *label; /* and how a question shows it. */
+    bool is_job;  /* From the keeper: init leads the terminal's session, so that Ctrl-Z works. */
+    uint64_t tag; /* With --ask: how the caller knows the command, */
+    const char *label;      /* and how a question shows it. */
     uint16_t rows, columns; /* If the caller leaves them 0, those of its own terminal. */
     struct file_job file;
     strings read_only; /* From the keeper: the protected files, inside. */
@@ -122,6 +124,14 @@ struct overlay_request {
     struct identity identity;
     const char *workspace, *changes;
 };
+
+struct caches_request {
+    struct identity identity;
+    uint64_t size; /* For all together. */
+    mount_list mounts;
+};
+
+codec_function caches_request_codec;
 
 struct violation {
     const char *syscall; /* NULL for a blocked host. */

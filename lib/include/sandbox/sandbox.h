@@ -57,8 +57,6 @@ void sbx_error_free(sbx_error *error);
 /* The default sandbox. NULL if memory ran out. */
 sbx_policy *sbx_policy_new(void);
 void sbx_policy_free(sbx_policy *policy);
-/* A copy that lacks all values of `option`, which may be NULL. NULL if memory ran out. */
-sbx_policy *sbx_policy_copy_without(const sbx_policy *policy, const char *option);
 
 /*
  * Sets an option of sbx-run(1) by its long name: ("memory", "2g"). An option that repeats is added
@@ -262,10 +260,10 @@ char *sbx_pool_describe(const sbx_pool *pool, bool full);
 size_t sbx_pool_capacity(const sbx_pool *pool);
 /*
  * Lets what commands write to package caches last as long as the pool, in memory that all its
- * sandboxes share. Call it before the pool's first sandbox. Returns whether this policy has such
- * caches.
+ * sandboxes share. Call it before the pool's first sandbox. Returns 1, or 0 if the policy or the
+ * runtime has no use for that, as without a network. After -1, each sandbox still has its own.
  */
-bool sbx_pool_keep_caches(sbx_pool *pool);
+int sbx_pool_keep_caches(sbx_pool *pool, sbx_error **error);
 /* Where a copy-on-write workspace keeps its changes, or NULL. */
 const char *sbx_pool_changes(const sbx_pool *pool);
 
@@ -395,6 +393,15 @@ sbx_live *sbx_live_serve(const sbx_policy *policy, unsigned flags, sbx_error **e
 const char *sbx_live_name(const sbx_live *live);
 /* Its pool, which follows the grants. Do not free it. */
 sbx_pool *sbx_live_pool(const sbx_live *live);
+/*
+ * Another pool of a server, for a client that must not meet the others. It follows the grants too,
+ * but has its own package caches, its own `changes` folder (NULL lets sbx name one), and the
+ * NULL-terminated `ports` in place of the policy's "publish". Do not free it.
+ */
+sbx_pool *sbx_live_add_pool(sbx_live *live, const char *changes, const char *const ports[],
+                            sbx_error **error);
+/* As sbx_pool_free, for such a pool. It leaves any other alone. */
+void sbx_live_remove_pool(sbx_live *live, sbx_pool *pool);
 /* Its policy with the grants so far. It holds until the next step or answer. */
 const sbx_policy *sbx_live_policy(const sbx_live *live);
 /* Becomes readable when sbx_live_step has work to do. Do not read or close it. */

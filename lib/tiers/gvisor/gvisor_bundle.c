@@ -44,6 +44,8 @@ static bool needs_own_bind(struct arena *arena, const struct plan *plan, const s
     /* gVisor caches the root but not other mounts, where the host's edits therefore show. */
     if ((mount->flags & MOUNT_CALLERS) && !(mount->flags & MOUNT_SYSTEM))
         return true;
+    if (mount->flags & MOUNT_LASTING)
+        return true;
     if (mount->kind != MOUNT_FILE)
         return false;
     /* gVisor makes each tmpfs anew, and empty. */

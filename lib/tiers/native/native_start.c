@@ -13,6 +13,18 @@ static void send_tree(struct init_process *init, int tree)
     (void)channel_post(&init->channel, &message);
 }
 
+static int send_next_cache(struct init_process *init)
+{
+    each (tree, init->caches) {
+        if (*tree < 0)
+            continue;
+        send_tree(init, *tree);
+        fd_close(tree);
+        return 0;
+    }
+    return -1;
+}
+
 static bool needs_mapped_owner(const struct plan *plan, const struct mount *mount)
 {
     return plan->identity.remapped && (mount->flags & MOUNT_CALLERS);
@@ -25,6 +37,11 @@ static int send_trees(const struct plan *plan, struct init_process *init, sbx_er
     each (mount, plan->mounts) {
         if (mount->kind == MOUNT_PAYLOAD)
             send_tree(init, init->payload);
+        if (mount->flags & MOUNT_LASTING) {
+            if (send_next_cache(init) < 0)
+                return fail(err, EBADMSG, "the plan came without its caches");
+            continue;
+        }
         if (!needs_mapped_owner(plan, mount))
             continue;
         cleanup_fd int tree =
