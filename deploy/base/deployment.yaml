@@ -32,6 +32,7 @@ spec:
             - --memory-budget=640m
             - --max-sessions=3
             - --max-timeout=60
+            - --keep-output=8m
             - --drain-delay=10
             - --drain-timeout=60
           ports:

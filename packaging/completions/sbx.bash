@@ -8,6 +8,7 @@ _sbx_tools() {
     *:--preset) choices='default build strict' ;;
     *:--agent) choices='claude-code codex gemini opencode' ;;
     *:--network) choices='none host' ;;
+    sbx-mcp:--caches) choices='kept fresh' ;;
     sbx-mcp:--results) choices='structured text' ;;
     *:--on-violation) choices='report error' ;;
     sbx-ctl:"$1") choices='doctor setup diff apply discard ps exec stop ask allow deny image vm' ;;

@@ -17,4 +17,5 @@ else
     complete -c $program -x -l network -a 'none host'
     complete -c $program -x -l on-violation -a 'report error'
     test $program = sbx-mcp; and complete -c $program -x -l results -a 'structured text'
+    test $program = sbx-mcp; and complete -c $program -x -l caches -a 'kept fresh'
 end

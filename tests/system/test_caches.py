@@ -21,6 +21,7 @@ def test_a_second_npm_ci_downloads_nothing(net):
         client = Client(net, "--workspace", net.ws, "--cpus", 0, "--audit-log", log, *ONLINE, *net.trust, *flags)
         for _ in range(2):
             assert "added 1 package" in client.text(f"{npm} ci", timeout_seconds=120)
+        print(log.read_text()[-1500:], (net.ws / "package-lock.json").read_text())
         return [bool(json.loads(line)["connections"]) for line in log.read_text().splitlines()]
     assert connections() == [True, False]
     assert connections("--caches", "fresh") == [True, True]
