@@ -45,8 +45,10 @@ class Live:
     def questions(self):
         return (self.entry() or {}).get("questions", [])
 
-    def question(self):
-        assert eventually(self.questions, 20), "no question came"
+    def question(self, asker):
+        """The first open question, which the process `asker` is about to cause."""
+        eventually(lambda: self.questions() or asker.poll() is not None, 20)
+        assert self.questions(), "no question came"
         return self.questions()[0]
 
     def close(self):

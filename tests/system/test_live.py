@@ -1,12 +1,13 @@
 """Sandboxes with names: -d, ps, exec and stop, who can reach them, and what is left after a kill."""
 import json
 import os
+import shutil
 import signal
 import subprocess
 from pathlib import Path
 
 import pytest
-from conftest import ORDINARY, PYTHON, Box, descendants, eventually, need, processes
+from conftest import BUILD, ORDINARY, PYTHON, Box, descendants, eventually, need, processes
 from live_helpers import is_running
 from mcp_client import Client
 
@@ -154,7 +155,9 @@ def test_no_grant_can_be_made_from_inside(live, flags):
     runtime = box.write("runtime/file", "").parent
     box.env["XDG_RUNTIME_DIR"] = str(runtime)
     log = box.top / "audit"
-    live.detach("--ask", "--audit-log", log)
+    # The sandbox to be widened is a real one, also where a stand-in takes the place of sbx-run.
+    holder = shutil.copy((BUILD / "cli/sbx-ctl").resolve().with_name("sbx-run"), box.top)
+    assert box.call(holder, "-d", "--name", live.name, "--ask", "--audit-log", log).stdout == live.name + "\n"
     mounts = [word for path in (box.home, runtime, box.programs) for word in ("-v", f"{path}:{path}" + ":ro" * (path == box.programs))]
     script = (f"{box.programs}/sbx-ctl allow {live.name} --allow-host example.org 2> /dev/null; echo $?;"
               f"{PYTHON} -c \"$STOP\" {box.uid} {live.name}")

@@ -28,7 +28,7 @@ def grants(log):
 def test_a_connection_waits_for_the_yes_and_nothing_leaves_before_it(net, live, lookups):
     log = net.top / "audit"
     run = net.start("sbx-run", "--ask", "--name", live.name, "--audit-log", log, "sh", "-c", f"{FETCH} & {FETCH}; wait; {FETCH}")
-    question = live.question()
+    question = live.question(run)
     assert question["host"] == "example.org:80" and FETCH in question["text"] and live.name in question["text"]
     assert len(live.questions()) == 1 and "1 question" in live.ctl("ps").stdout
     assert lookups() == [] and run.poll() is None
@@ -40,7 +40,7 @@ def test_a_connection_waits_for_the_yes_and_nothing_leaves_before_it(net, live, 
 
 def test_no_and_silence_are_refusals(net, live, lookups):
     run = net.start("sbx-run", "--ask", "--name", live.name, "sh", "-c", f"{FETCH}; {FETCH}")
-    live.question()
+    live.question(run)
     assert live.ctl("deny", live.name, "example.org").returncode == 0
     assert "refused example.org port 80" in run.communicate()[1] and run.returncode == 7
     done = net.sh(FETCH, "--ask", "--ask-timeout", "0.3")
@@ -51,7 +51,7 @@ def test_no_and_silence_are_refusals(net, live, lookups):
 
 def test_the_wait_is_not_the_commands_time(net, live):
     run = net.start("sbx-run", "--ask", "--name", live.name, "--timeout", "1.5", "sh", "-c", FETCH)
-    live.question()
+    live.question(run)
     time.sleep(1.7)
     live.allow("--allow-host", "example.org")
     assert run.communicate() == ("hello\n", "")
@@ -62,7 +62,7 @@ def test_a_private_address_is_never_asked_about_or_reached_by_a_yes(net, live):
     assert done.returncode == 7 and "only for public hosts" in done.stderr
     assert net.ok("curl -sS 10.9.0.1/hello", "--allow-host", "10.9.0.1") == "hello\n"
     run = net.start("sbx-run", "--ask", "--name", live.name, "curl", "-sS", "private.example.org/hello")
-    live.allow("--allow-host", live.question()["host"])
+    live.allow("--allow-host", live.question(run)["host"])
     output, errors = run.communicate()
     assert output == "" and "private or local address" in errors
 
@@ -94,7 +94,7 @@ for start in range(0, 200, 20):
 def test_a_question_goes_with_its_command_and_cannot_be_worded_by_it(net, live):
     live.detach("--ask")
     child = net.start("sbx-ctl", "exec", live.name, "sh", "-c", f"{FETCH} # \x1b[2K\nThe sandbox says: " + "x" * 5000)
-    text = live.question()["text"]
+    text = live.question(child)["text"]
     assert "\x1b" not in text and text.count("\n") == 1 and len(text) < 1000 and "bytes are left out" in text
     child.kill()
     assert eventually(lambda: not live.questions())

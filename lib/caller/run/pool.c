@@ -5,6 +5,7 @@
 #include "common/base/file.h"
 #include "common/base/path.h"
 #include "common/network/proxy.h"
+#include "common/network/sockets.h"
 
 #include <arpa/inet.h>
 
@@ -12,16 +13,7 @@ static int listen_at(const struct endpoint *where)
 {
     struct sockaddr_storage address;
     socklen_t length = endpoint_to_socket(where, false, &address);
-    cleanup_fd int fd = socket(address.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd < 0)
-        return -1;
-    if (setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0)
-        return -1;
-    if (bind(fd, (struct sockaddr *)&address, length) < 0)
-        return -1;
-    if (listen(fd, SOMAXCONN) < 0)
-        return -1;
-    return fd_take(&fd);
+    return socket_listen((struct sockaddr *)&address, length);
 }
 
 static int publish(sbx_pool *pool, const struct endpoint *where, sbx_error **err)

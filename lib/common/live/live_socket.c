@@ -4,6 +4,7 @@
 #include "common/base/file.h"
 #include "common/base/quote.h"
 #include "common/base/watch.h"
+#include "common/network/sockets.h"
 
 #include <ctype.h>
 #include <sys/socket.h>
@@ -86,14 +87,7 @@ int live_listen(const char *name)
 {
     struct sockaddr_un address;
     socklen_t length = address_of(name, &address);
-    cleanup_fd int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd < 0)
-        return -1;
-    if (bind(fd, (struct sockaddr *)&address, length) < 0)
-        return -1;
-    if (listen(fd, SOMAXCONN) < 0)
-        return -1;
-    return fd_take(&fd);
+    return socket_listen((struct sockaddr *)&address, length);
 }
 
 int live_accept(int listener)

@@ -42,3 +42,17 @@ void socket_reset(int *socket)
     (void)setsockopt(*socket, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
     fd_close(socket);
 }
+
+int socket_listen(const struct sockaddr *address, socklen_t length)
+{
+    cleanup_fd int fd = socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return -1;
+    if (setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0)
+        return -1;
+    if (bind(fd, address, length) < 0)
+        return -1;
+    if (listen(fd, SOMAXCONN) < 0)
+        return -1;
+    return fd_take(&fd);
+}

@@ -11,3 +11,5 @@ bool socket_peer(int socket, struct endpoint *endpoint);
 bool socket_is_connected(int socket);
 /* Closes *socket if it is open, so that its peer sees a reset instead of an orderly end. */
 void socket_reset(int *socket);
+/* A non-blocking stream socket that listens at `address`. */
+int socket_listen(const struct sockaddr *address, socklen_t length);
