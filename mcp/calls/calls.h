@@ -34,7 +34,7 @@ struct task {
     bool background;
     bool has_terminal;
     char *label;           /* The start of a job's command, to list it by. */
-    char job[HANDLE_SIZE]; /* "" for a call, and for a job that is forgotten. */
+    char job[HANDLE_SIZE]; /* "" for a forgotten job, and for a call unless it is to be repeated. */
     uint64_t timeout;
     bool timeout_cut; /* --max-timeout has shortened it. */
 

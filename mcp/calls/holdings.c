@@ -26,9 +26,11 @@ char *holdings_describe(const struct mcp_server *server, const struct client *cl
     each_session (session, server)
         if (session->owner == client && session->state == SBX_SESSION_OPEN)
             add_session(&text, session);
-    each_task (task, server)
-        if (task->owner == client && *task->job && task->state != TASK_STARTING)
+    each_task (task, server) {
+        bool is_job = task->background && *task->job;
+        if (task->owner == client && is_job && task->state != TASK_STARTING)
             add_job(&text, task);
+    }
     if (!text.length)
         buf_puts(&text, "\nYou have no session and no job.");
     return must(buf_take(&text));

@@ -116,7 +116,7 @@ struct task *tasks_find_job(struct mcp_server *server, const struct client *owne
     if (!*handle)
         return NULL;
     each_task (task, server) {
-        if (task->owner != owner || !equal(task->job, handle))
+        if (task->owner != owner || !task->background || !equal(task->job, handle))
             continue;
         if (task->session)
             task->session->used_at = clock_now();

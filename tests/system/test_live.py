@@ -10,6 +10,7 @@ import pytest
 from conftest import BUILD, ORDINARY, PYTHON, Box, descendants, eventually, need, processes
 from live_helpers import is_running
 from mcp_client import Client
+from test_run import terminal  # noqa: F401
 
 # Speaks to the socket with none of sbx-ctl's own checks, and tells the sandbox to stop.
 RAW_STOP = """
@@ -98,6 +99,21 @@ def test_exec_gives_a_terminal_and_passes_signals_on(live):
     assert child.stdout.readline() == "ready\n"
     child.terminate()
     assert child.wait() == 9
+
+
+def test_exec_gives_a_shell_the_callers_window_and_job_control(live, terminal):  # noqa: F811
+    live.detach()
+    terminal.type(f"stty -g > before; {live.box.programs}/sbx-ctl exec {live.name} -t -e PS1=in: bash --norc", "Enter")
+    terminal.shows("\nin:")
+    terminal.tmux("resize-window", "-x", "100", "-y", "40")
+    terminal.type("while stty size | grep -q '^30 90'; do sleep 0.01; done; stty size; sh -c 'echo $((6 * 7))go; sleep 99'", "Enter")
+    terminal.shows("40 100\n42go")
+    terminal.type("C-z")
+    terminal.shows("Stopped")
+    terminal.type("kill -9 %1; wait; exit", "Enter")
+    terminal.shows("outer:\n")
+    terminal.type("stty -g | cmp - before && echo re''stored", "Enter")
+    terminal.shows("restored")
 
 
 def test_a_killed_exec_takes_only_its_command_along(live):

@@ -6,6 +6,7 @@ import time
 
 import pytest
 from conftest import PYTHON, SOURCE, descendants, eventually, need
+from http_client import Replica, message
 from live_helpers import is_running
 from mcp_client import META, REVISIONS, Client, texts
 
@@ -163,10 +164,19 @@ def test_only_the_client_can_answer_and_only_once(net, live):
     client.check("InputRequiredResult", asked)
     assert request(requestState="ask-guess", inputResponses=yes)["code"] == -32602
     assert request(arguments={"command": "true", "requestState": asked["requestState"], "inputResponses": yes})["isError"]
-    assert len(live.questions()) == 1
+    assert len(live.questions()) == 1 and "cal-" not in texts(client.tool("describe_sandbox"))[0]
     asked = request(requestState=asked["requestState"])
     assert texts(request(requestState=asked["requestState"], inputResponses=yes)) == ["hello"]
     assert request(requestState=asked["requestState"], inputResponses=yes)["code"] == -32602
+
+
+def test_a_client_over_http_is_never_asked(live):
+    replica = Replica(live.box, "--ask", "--name", live.name)
+    arguments = {"name": "run_sandboxed_command", "arguments": {"command": ": > /dev/tcp/asked.test/81"}}
+    pending = replica.client().send(message("tools/call", {**arguments, "_meta": {META + "clientCapabilities": {"elicitation": {}}}}))
+    assert live.ctl("deny", live.name, live.question(replica.process)["host"]).returncode == 0
+    assert "refused asked.test port 81" in texts(json.loads(pending.answer().text)["result"])[1]
+    assert live.ctl("stop", live.name).returncode == 0 and replica.process.wait(5) == 0
 
 
 def test_a_sandbox_with_no_network_takes_its_first_host_from_the_line_that_it_hints(net, live):

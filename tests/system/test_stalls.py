@@ -131,7 +131,7 @@ def test_a_finished_job_keeps_no_process_or_descriptor(box):
 
     def holdings():
         return len(os.listdir(f"/proc/{client.process.pid}/fd")), len(descendants(client.process.pid))
-    assert eventually(lambda: holdings()[1] == 2)
+    assert eventually(lambda: holdings()[1] == 3)  # The session's keeper, init and idle relay.
     client.request("ping")
     before = holdings()
     jobs = [client.run(f"echo {n}; exit {n}; : {box.marker}", background=True, **({"session": session} if n % 2 else {}))

@@ -58,6 +58,17 @@ TEST(a_program_attaches_to_a_live_sandbox_widens_it_and_stops_it)
     cleanup_free char *json = sbx_report_to_json(report);
     expect_contains(json, "\"sandbox_tier\":\"native\"");
 
+    scoped_command sized = captured_script("stty size");
+    sbx_command_set_terminal(sized);
+    scoped_process on_terminal = sbx_attach(name, sized, 0, NULL);
+    sbx_process_wait(on_terminal);
+    cleanup_free char *size = sbx_process_take_output(on_terminal, 1, NULL);
+    expect_contains(size, "50 200");
+
+    scoped_command file = sbx_command_new_read_file("/bin/true");
+    ck_assert_ptr_null(sbx_attach(name, file, 0, &error));
+    expect_error(error, ENOTSUP, "file command");
+
     sbx_policy *granted = policy_with(WORDS("timeout", "0.1"));
     cleanup_free char *said = sbx_allow(name, granted, 0, NULL);
     sbx_policy_free(granted);

@@ -1,4 +1,5 @@
 /* Runs a command in another program's live sandbox. That program stands in for the keeper. */
+#include "caller/run/file_commands.h"
 #include "caller/run/start.h"
 #include "caller/run/start_message.h"
 #include "common/live/live_protocol.h"
@@ -25,6 +26,8 @@ static int attach(sbx_process *process, const char *name, const sbx_command *com
         return -1;
     if (!command->argv.count && !command->script)
         return fail(err, EINVAL, "there is no command to run");
+    if (is_file_command(command))
+        return fail(err, ENOTSUP, "a file command cannot be attached (run cat or tee)");
     process->keeper.fd = live_connect(name, NULL, err);
     if (process->keeper.fd < 0)
         return -1;
@@ -43,7 +46,8 @@ static int attach(sbx_process *process, const char *name, const sbx_command *com
                                    .workdir = command->workdir,
                                    .variables = command->environment,
                                    .timeout = command->timeout,
-                                   .terminal = terminal};
+                                   .terminal = terminal,
+                                   .has_wide_terminal = command->has_terminal};
     if (live_request_send(&process->keeper, LIVE_RUN, request, message.fds.items,
                           message.fds.count) < 0)
         return fail_errno(err, "cannot reach the sandbox %s", name);

@@ -96,6 +96,7 @@ static int run(sbx_live *live, struct client *client, const struct live_request 
                                  .shell = request->shell,
                                  .workdir = request->workdir,
                                  .timeout = request->timeout,
+                                 .has_terminal = request->has_wide_terminal,
                                  .streams = {fds[0], fds[1], fds[2]},
                                  .attachment = {.is_attached = true,
                                                 .terminal = request->terminal,

@@ -12,6 +12,7 @@ void live_request_codec(struct codec *codec, void *structure)
     codec_strings(codec, &request->variables);
     codec_value(codec, request->timeout);
     codec_value(codec, request->terminal);
+    codec_value(codec, request->has_wide_terminal);
     codec_value(codec, request->saves);
 }
 

@@ -31,8 +31,9 @@ struct live_request {
     const char *workdir;
     strings variables;
     uint64_t timeout;
-    bool terminal;
-    bool saves; /* For LIVE_ALLOW: also write to the policy file. */
+    bool terminal;          /* Like the caller's own. */
+    bool has_wide_terminal; /* By sbx_command_set_terminal. */
+    bool saves;             /* For LIVE_ALLOW: also write to the policy file. */
 };
 
 /* The body of the MSG_READY that comes before a command's result. */
