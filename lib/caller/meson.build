@@ -48,7 +48,7 @@ caller_sources = files(
   'images/store.c',
   'live/added_pools.c',
   'live/attached_command.c',
-  'live/clients.c',
+  'live/connections.c',
   'live/grants.c',
   'live/live_sandbox.c',
   'live/questions.c',

@@ -82,7 +82,7 @@ struct sbx_live {
     struct questions questions;
 };
 
-/* clients.c */
+/* connections.c */
 void clients_step(sbx_live *live);
 /* Ends their commands, and sends the results. */
 void clients_end_commands(sbx_live *live);
