@@ -90,6 +90,15 @@ int sbx_deny(const char *name, const char *host, sbx_error **err)
                 err);
 }
 
+static const char *state_after(const sbx_error *error)
+{
+    if (!error)
+        return "running";
+    if (error_code(error) == EPROTO)
+        return "other release";
+    return "not answering";
+}
+
 /* A name may have ended since it was read, or be a stranger's. Neither is listed. */
 static int add_sandbox(json_object *list, const char *name, sbx_error **err)
 {
@@ -111,7 +120,7 @@ static int add_sandbox(json_object *list, const char *name, sbx_error **err)
     json_object *item = json_put(list, NULL, json_object_new_object());
     json_put(item, "name", json_new_text(name));
     json_put(item, "pid", json_object_new_int(pid));
-    json_put(item, "state", json_new_text(result == 0 ? "running" : "not answering"));
+    json_put(item, "state", json_new_text(state_after(error)));
     if (result < 0)
         return 0;
     cleanup_json json_object *told = json_parse(buf_text(&answer.body), err);
