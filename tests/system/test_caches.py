@@ -1,4 +1,6 @@
 """Package caches that last as long as a server."""
+import base64
+import hashlib
 import json
 import shutil
 
@@ -14,14 +16,15 @@ def test_a_second_npm_ci_downloads_nothing(net):
     need("npm")
     net.write("ws/package.json", json.dumps({"dependencies": {"dep": "1.0.0"}}))
     npm = "npm --cafile /cert --registry https://example.org --no-audit --no-update-notifier --fetch-retries 0"
-    net.ok(f"{npm} install", "--workspace", net.ws, "--cpus", 0, *ONLINE, *net.trust)
+    digest = base64.b64encode(hashlib.sha512((net.net / "www/dep.tgz").read_bytes()).digest()).decode()
+    locked = {"version": "1.0.0", "resolved": "https://example.org/dep.tgz", "integrity": f"sha512-{digest}"}
+    net.write("ws/package-lock.json", json.dumps({"lockfileVersion": 3, "packages": {"": {"dependencies": {"dep": "1.0.0"}}, "node_modules/dep": locked}}))
 
     def connections(*flags):
         log = net.top / f"audit{len(flags)}"
         client = Client(net, "--workspace", net.ws, "--cpus", 0, "--audit-log", log, *ONLINE, *net.trust, *flags)
         for _ in range(2):
             assert "added 1 package" in client.text(f"{npm} ci", timeout_seconds=120)
-        print(log.read_text()[-1500:], (net.ws / "package-lock.json").read_text())
         return [bool(json.loads(line)["connections"]) for line in log.read_text().splitlines()]
     assert connections() == [True, False]
     assert connections("--caches", "fresh") == [True, True]

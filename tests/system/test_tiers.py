@@ -150,7 +150,8 @@ def job_terminal(t):
     job = started["structuredContent"]["job"]
     prompt = client.tool("control_job", job=job, wait_for="name? ", wait_seconds=90)
     answer = client.tool("control_job", job=job, input="Ada\n", wait_for="hello Ada", wait_seconds=90)
-    ended = client.tool("control_job", job=job, input="\x03", wait_seconds=90)
+    interrupt = {"signal": "INT"} if t.name == "runsc" else {"input": "\x03"}
+    ended = client.tool("control_job", job=job, wait_seconds=90, **interrupt)
     return (texts(prompt)[0], texts(answer)[0], ended["structuredContent"].get("exit_code")), ("50 200\nname?", "Ada\nhello Ada", 130)
 
 
