@@ -2,7 +2,6 @@
 microhttpd = dependency('libmicrohttpd', version: '>= 0.9.74', required: get_option('http'))
 mcp_includes = include_directories('.')
 mcp_sources = files(
-  'clients.c',
   'http/header_rules.c',
   'incoming.c',
   'json_span.c',
@@ -13,6 +12,7 @@ mcp_sources = files(
   'revision.c',
   'rpc.c',
   'server.c',
+  'server_clients.c',
   'server_name.c',
   'server_rounds.c',
   'stderr_log.c',

@@ -1,5 +1,5 @@
 /* sbx-mcp: serves sandboxed commands over MCP, or confines another MCP server. */
-#include "clients.h"
+#include "server_clients.h"
 #include "http.h"
 #include "incoming.h"
 #include "wrap.h"

@@ -68,7 +68,7 @@ struct queue_totals {
     size_t bytes;
 };
 
-/* See clients.h. It lasts as long as the server. */
+/* See server_clients.h. It lasts as long as the server. */
 struct client {
     struct client *next;
     char *name;

@@ -1,7 +1,7 @@
 /* What the files that serve tool calls offer each other. Each calls only those listed above it. */
 #pragma once
 
-#include "clients.h"
+#include "server_clients.h"
 
 enum task_state {
     TASK_QUEUED,

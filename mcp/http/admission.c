@@ -1,5 +1,5 @@
 /* Makes the server's clients those that the tokens in force name. */
-#include "../clients.h"
+#include "../server_clients.h"
 #include "http_server.h"
 
 #include <inttypes.h>

@@ -1,5 +1,5 @@
 /* Takes one HTTP request through its checks and its body to the server. */
-#include "../clients.h"
+#include "../server_clients.h"
 #include "../protocol.h"
 #include "header_rules.h"
 #include "http_server.h"

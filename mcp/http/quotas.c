@@ -1,5 +1,5 @@
 /* Shares connections and memory out, so that no client can use them up for the others. */
-#include "../clients.h"
+#include "../server_clients.h"
 #include "http_server.h"
 
 #include <sys/resource.h>

@@ -1,7 +1,7 @@
 /* Bearer tokens. An entry lasts as long as the server, so a request can point to one. */
 #pragma once
 
-#include "../clients.h"
+#include "../server_clients.h"
 
 enum { TOKEN_MIN = 16, TOKEN_MAX = 512 };
 

@@ -3,6 +3,7 @@
 
 #include "../../mcp/http/header_rules.h"
 #include "../../mcp/protocol.h"
+#include "../../mcp/server_clients.h"
 #include "../../mcp/wrap/forward.h"
 
 static bool is_json(const char *text, struct json_span *whole)
@@ -76,6 +77,9 @@ static void fuzz_mcp(const char *data, size_t size)
         .pool = shared_pool(),
         .stdio.out = {.fd = -1, .memory_only = true},
     };
+    server.stdio.owner = client_add(&server, NULL);
+    if (client_admit(&server, server.stdio.owner, ""))
+        abort();
     cleanup_free char *copy = must(calloc(1, size + 1));
     memcpy(copy, data, size);
     const char *previous = NULL;
@@ -87,6 +91,7 @@ static void fuzz_mcp(const char *data, size_t size)
         previous = line;
     }
     server_service.stop(&server);
+    clients_free(&server);
     check_answers(&server.stdio);
     writer_close(&server.stdio.out);
 }

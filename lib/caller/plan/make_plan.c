@@ -59,7 +59,8 @@ static bool can_take_hosts(const struct resolved_policy *resolved, const struct 
 {
     if (resolved->readiness == READY_NONE || plan->host_network)
         return false;
-    if (!resolved_tier(resolved)->watches_connections)
+    /* A guest's network is laid out for the hosts that it starts with. */
+    if (!resolved_tier(resolved)->watches_connections || resolved_tier(resolved)->has_own_kernel)
         return false;
     if (plan_has_hosts(plan))
         return true;

@@ -1,5 +1,5 @@
 /* Gives each client a pool and a store of output, and works out its share. */
-#include "clients.h"
+#include "server_clients.h"
 
 struct client *client_add(struct mcp_server *server, const char *name)
 {
@@ -52,10 +52,10 @@ static char *choose_pool(struct mcp_server *server, struct client *client, const
     bool is_first = client == server->clients;
     if (is_first && *ports)
         return format("the first token has the server's own ports (give them with --publish)");
-    bool needs_own = *ports || pool_links_sandboxes(server);
-    if (is_first || !needs_own)
-        client->pool = server->pool;
-    else
+    client->pool = server->pool;
+    if (is_first)
+        return NULL;
+    if (*ports || pool_links_sandboxes(server))
         client->pool = add_pool(server, client->name, ports, &error);
     if (!client->pool)
         return format("%s", sbx_error_message(error));
@@ -82,7 +82,8 @@ char *client_admit(struct mcp_server *server, struct client *client, const char 
 
 void client_release(struct mcp_server *server, struct client *client)
 {
-    sbx_live_remove_pool(server->name.live, client->pool);
+    if (client->pool != server->pool)
+        sbx_live_remove_pool(server->name.live, client->pool);
     sbx_outputs_free(client->outputs);
     free(client->ports);
     client->pool = NULL;
