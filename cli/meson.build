@@ -18,7 +18,10 @@ cli_program = {
 }
 supervision = files('signals.c', 'supervise.c')
 sbx_run = executable('sbx-run', 'sbx-run.c', 'named_run.c', supervision, kwargs: cli_program)
-sbx_ctl = executable('sbx-ctl', 'sbx-ctl.c', 'ask_terminal.c', 'live_verbs.c', supervision, kwargs: cli_program)
+sbx_ctl = executable(
+  'sbx-ctl', 'sbx-ctl.c', 'ask_terminal.c', 'changes_verbs.c', 'live_verbs.c', supervision,
+  kwargs: cli_program,
+)
 # It starts for every command of an agent, so it links no more than the way to a live sandbox.
 shell_link_args = []
 if has_guest_server and not get_option('shared_programs') and get_option('b_sanitize') == 'none'

@@ -1,13 +1,11 @@
 /* sbx-ctl: the doctor, pending changes, images, VMs, and registration with MCP hosts. */
-#include "common/base/base.h"
 #include "live_verbs.h"
-
-#include <sandbox/sandbox.h>
+#include "verbs.h"
 
 #include <libgen.h>
 #include <signal.h>
 
-enum { FAILED = 1, MISUSED = 2, OPERANDS_MAX = 4 };
+enum { FAILED = 1, MISUSED = 2, ANY_NUMBER = INT_MAX };
 
 static const char usage[] =
     "Usage: sbx-ctl VERB [ARG]...\n\n"
@@ -19,12 +17,17 @@ static const char usage[] =
     "                              confines a registered server instead\n"
     "  setup HOST [--project] [--shell] --remove | --unwrap NAME\n"
     "                              take that back\n"
-    "  diff DIR [--summary|--patch]\n"
+    "  diff DIR [--summary|--patch] [PATH]...\n"
     "                              show what is pending in a workspace or a changes folder: a\n"
     "                              review on a terminal, and otherwise a patch\n"
-    "  apply DIR [--yes] [--force] take them; --yes also takes protected files, and --force\n"
-    "                              overwrites what changed on the host, except commits\n"
-    "  discard DIR                 drop them\n"
+    "  apply DIR [--yes] [--force] [PATH]...\n"
+    "                              take it; --yes asks nothing, not even for protected files,\n"
+    "                              and --force overwrites what changed on the host, except "
+    "commits\n"
+    "  discard DIR [PATH]...       drop it\n"
+    "  log DIR                     list the steps: the commands that changed something\n"
+    "  undo DIR [STEP]             go back to before that step, or the last\n"
+    "  fork DIR NEW-DIR            make a second changes folder with the same state\n"
     "  ps [--json]                 list your live sandboxes that have a name\n"
     "  exec NAME [-t] [-w DIR] [-e NAME[=VALUE]]... COMMAND [ARG]...\n"
     "                              run a command in one; -t gives it a terminal\n"
@@ -36,29 +39,12 @@ static const char usage[] =
     "  deny NAME HOST              refuse its questions about a host\n"
     "  image import SOURCE NAME    store an OCI layout, `docker save` archive or root tarball\n"
     "  image pull REF              fetch an image from a registry, with skopeo\n"
+    "  image commit DIR NAME       store a writable root, with its changes, as an image\n"
     "  image list\n"
     "  image rm NAME\n"
     "  vm prepare [--image NAME] [-- PACKAGE...]\n"
     "                              build what the qemu and firecracker runtimes boot\n"
     "  --help, --version\n";
-
-enum flag {
-    NO_FLAG = 0,
-    PROJECT = 1 << 0,
-    PRINT = 1 << 1,
-    WRAP = 1 << 2,
-    SUMMARY = 1 << 3,
-    PATCH = 1 << 4,
-    YES = 1 << 5,
-    FORCE = 1 << 6,
-    REST = 1 << 7,
-    IMAGE = 1 << 8,
-    JSON = 1 << 9,
-    NO_CHECK = 1 << 20,
-    SHELL = 1 << 21,
-    REMOVE = 1 << 22,
-    UNWRAP = 1 << 23,
-};
 
 static const struct {
     const char *word;
@@ -69,32 +55,6 @@ static const struct {
     {"--patch", PATCH},       {"--yes", YES},     {"--force", FORCE},   {"--", REST},
     {"--image", IMAGE},       {"--json", JSON},
 };
-
-struct verb_arguments {
-    const char *operands[OPERANDS_MAX]; /* The verb's own words come first. */
-    int count;
-    unsigned flags;
-    const char *name;        /* The value of --wrap, --unwrap or --image. */
-    const char *const *rest; /* What follows "--", or NULL. */
-};
-
-/* Prints and frees a text from the library. NULL means that the call which made it failed. */
-static int show(char *text)
-{
-    if (!text)
-        return -1;
-    int result = fputs(text, stdout);
-    free(text);
-    if (result < 0)
-        return -1;
-    return 0;
-}
-
-static void show_progress(const char *line, void *context)
-{
-    (void)context;
-    fprintf(stderr, "sbx-ctl: %s\n", line);
-}
 
 /* sbx-mcp lies beside this program when it is installed, and in ../mcp in a build tree. */
 static int find_server(char found[PATH_MAX])
@@ -135,63 +95,6 @@ static int setup(const struct verb_arguments *arguments, sbx_error **error)
                                flags, error));
 }
 
-static int diff(const struct verb_arguments *arguments, sbx_error **error)
-{
-    const char *folder = arguments->operands[1];
-    /* A patch holds a command's bytes as they are, and a terminal would act on them. */
-    if (!(arguments->flags & SUMMARY) && isatty(STDOUT_FILENO))
-        return sbx_changes_write_review(folder, STDOUT_FILENO, error);
-    if (!(arguments->flags & PATCH) && show(sbx_changes_summary(folder, error)) < 0)
-        return -1;
-    if (arguments->flags & SUMMARY)
-        return 0;
-    if (fflush(stdout) != 0)
-        return -1;
-    int missing = sbx_changes_write_patch(folder, STDOUT_FILENO, error);
-    if (missing > 0)
-        fprintf(stderr, "sbx-ctl: the patch leaves out %d change%s (its \"#\" lines say which)\n",
-                missing, plural((uint64_t)missing));
-    return missing;
-}
-
-/* Asks whether a change to a protected file may be applied. */
-static bool confirm(const char *path, void *context)
-{
-    const struct verb_arguments *arguments = context;
-    if (arguments->flags & YES)
-        return true;
-    if (!isatty(STDIN_FILENO))
-        return false;
-    /*
-     * A command chose the path, and its words could pose as part of the question, so it always
-     * stands in quotes. The library has already quoted any path that holds a quote.
-     */
-    const char *quote = *path == '"' ? "" : "\"";
-    fprintf(stderr, "sbx-ctl: the host runs or obeys %s%s%s. Apply the change to it? [y/N] ", quote,
-            path, quote);
-    char reply[16];
-    if (!fgets(reply, sizeof reply, stdin))
-        return false;
-    return *reply == 'y' || *reply == 'Y';
-}
-
-static int apply(const struct verb_arguments *arguments, sbx_error **error)
-{
-    unsigned flags = 0;
-    if (arguments->flags & FORCE)
-        flags |= SBX_APPLY_FORCE;
-    int count = sbx_changes_apply_with_notes(arguments->operands[1], flags, confirm, show_progress,
-                                             (void *)arguments, error);
-    if (count < 0)
-        return -1;
-    return printf("Applied %d change%s.\n", count, plural((uint64_t)count));
-}
-
-static int discard(const struct verb_arguments *arguments, sbx_error **error)
-{
-    return sbx_changes_discard(arguments->operands[1], error);
-}
-
 static int image_import(const struct verb_arguments *arguments, sbx_error **error)
 {
     return sbx_image_import(arguments->operands[2], arguments->operands[3], show_progress, NULL,
@@ -201,6 +104,11 @@ static int image_import(const struct verb_arguments *arguments, sbx_error **erro
 static int image_pull(const struct verb_arguments *arguments, sbx_error **error)
 {
     return sbx_image_pull(arguments->operands[2], show_progress, NULL, error);
+}
+
+static int image_commit(const struct verb_arguments *arguments, sbx_error **error)
+{
+    return sbx_image_commit(arguments->operands[2], arguments->operands[3], error);
 }
 
 static int image_list(const struct verb_arguments *arguments, sbx_error **error)
@@ -239,16 +147,21 @@ static const struct verb {
     const char *operands; /* What to say was expected, if there are too few. */
     int count;            /* The number of operands, the verb's own words included. */
     unsigned flags;       /* The flags that it takes. */
-    int (*perform)(const struct verb_arguments *arguments, sbx_error **error);
+    verb_function *perform;
+    int optional; /* How many more operands it may have. */
 } verbs[] = {
     {"doctor", NULL, "nothing more", 1, JSON, doctor},
     {"setup", NULL, "HOST", 2, PROJECT | PRINT | WRAP | REST | NO_CHECK | SHELL | REMOVE | UNWRAP,
      setup},
-    {"diff", NULL, "DIR", 2, SUMMARY | PATCH, diff},
-    {"apply", NULL, "DIR", 2, YES | FORCE, apply},
-    {"discard", NULL, "DIR", 2, 0, discard},
+    {"diff", NULL, "DIR", 2, SUMMARY | PATCH, verb_diff, ANY_NUMBER},
+    {"apply", NULL, "DIR", 2, YES | FORCE, verb_apply, ANY_NUMBER},
+    {"discard", NULL, "DIR", 2, 0, verb_discard, ANY_NUMBER},
+    {"log", NULL, "DIR", 2, 0, verb_log},
+    {"undo", NULL, "DIR", 2, 0, verb_undo, 1},
+    {"fork", NULL, "DIR NEW-DIR", 3, 0, verb_fork},
     {"image", "import", "SOURCE NAME", 4, 0, image_import},
     {"image", "pull", "REF", 3, 0, image_pull},
+    {"image", "commit", "DIR NAME", 4, 0, image_commit},
     {"image", "list", "nothing more", 2, 0, image_list},
     {"image", "rm", "NAME", 3, 0, image_remove},
     {"vm", "prepare", "nothing more", 2, IMAGE | REST, vm_prepare},
@@ -270,10 +183,15 @@ static enum flag find_flag(const char *word)
 
 static int parse(const struct verb *verb, char **argv, struct verb_arguments *arguments)
 {
+    bool has_only_paths = false;
     for (size_t i = 0; argv[i]; i++) {
         const char *word = argv[i];
-        if (*word != '-') {
-            if (arguments->count == verb->count)
+        if (!has_only_paths && verb->optional == ANY_NUMBER && equal(word, "--")) {
+            has_only_paths = true;
+            continue;
+        }
+        if (*word != '-' || has_only_paths) {
+            if (arguments->count - verb->count == verb->optional)
                 return misused("unexpected argument", word);
             arguments->operands[arguments->count++] = word;
             continue;
@@ -295,7 +213,7 @@ static int parse(const struct verb *verb, char **argv, struct verb_arguments *ar
             arguments->name = argv[i];
         }
     }
-    if (arguments->count != verb->count)
+    if (arguments->count < verb->count)
         return misused("expected", verb->operands);
     return 0;
 }
@@ -326,7 +244,7 @@ static const struct verb *find_verb(const char *first, const char *second)
 static int refuse_verb(const char *word)
 {
     if (equal(word, "image"))
-        return misused("expected", "image import, pull, list or rm");
+        return misused("expected", "image import, pull, commit, list or rm");
     if (equal(word, "vm"))
         return misused("expected", "vm prepare");
     return misused("unknown verb", word);
@@ -367,7 +285,12 @@ int main(int argc, char **argv)
     const struct verb *verb = find_verb(argv[1], argv[2]);
     if (!verb)
         return refuse_verb(argv[1]);
-    struct verb_arguments arguments = {0};
+    cleanup_free const char **operands = calloc((size_t)argc, sizeof *operands);
+    if (!operands) {
+        fputs("sbx-ctl: out of memory\n", stderr);
+        return FAILED;
+    }
+    struct verb_arguments arguments = {.operands = operands};
     if (parse(verb, argv + 1, &arguments) != 0)
         return MISUSED;
     return perform(verb, &arguments);

@@ -23,6 +23,7 @@ admin_sources = files(
   'hosts/wrapped_packages.c',
   'hosts/wrapped_variables.c',
   'hosts/wrapping.c',
+  'images/commit_layer.c',
   'images/import.c',
   'images/manifest.c',
   'images/pull.c',

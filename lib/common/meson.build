@@ -39,6 +39,7 @@ common_sources = files(
   'git/libgit.c',
   'git/libgit_store.c',
   'host/git.c',
+  'host/inotify_use.c',
   'host/own_groups.c',
   'host/route.c',
   'live/live_protocol.c',

@@ -1,8 +1,8 @@
 /* The kernel's descriptor-based mount calls. Failures return -1 and leave errno. */
 #pragma once
 
+#include "common/host/mount_calls.h"
 #include "common/plan/plan.h"
-#include "init/mount_calls.h"
 
 /* The MOUNT_ATTR_ bits for a mount with these MOUNT_ flags. */
 unsigned mount_attributes(unsigned flags);

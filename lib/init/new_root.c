@@ -16,9 +16,12 @@ static int make_mounts_private(void)
     return mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL);
 }
 
-static int grant_reading(const struct root *root)
+static int grant_root(const struct root *root)
 {
-    return ruleset_grant(&root->inside->ruleset, root->fd, MOUNT_IS_FOLDER);
+    unsigned flags = MOUNT_IS_FOLDER;
+    if (root->inside->plan->root_layer)
+        flags |= MOUNT_WRITABLE;
+    return ruleset_grant(&root->inside->ruleset, root->fd, flags);
 }
 
 static int create_with_old_api(struct root *root)
@@ -32,21 +35,31 @@ static int create_with_old_api(struct root *root)
     root->fd = old_create("tmpfs", "mode=0755", ROOT_ATTRIBUTES, AT_FDCWD, "/sys");
     if (root->fd < 0)
         return -1;
-    return grant_reading(root);
+    return grant_root(root);
+}
+
+static int open_tree_for_root(struct root *root)
+{
+    cleanup_message struct message message = {0};
+    if (!root->inside->plan->root_layer)
+        return tree_create("tmpfs", WORDS("mode", "0755"), ROOT_ATTRIBUTES);
+    if (expect_message(&root->inside->keeper, MSG_TREE, "the keeper", &message, NULL) < 0)
+        return -1;
+    return message_take_fd(&message);
 }
 
 static int create(struct root *root)
 {
     /* If it could be bound, a copy of the host's / would take the new root along. */
     struct mount_attr unbindable = {.propagation = MS_UNBINDABLE};
-    root->fd = tree_create("tmpfs", WORDS("mode", "0755"), ROOT_ATTRIBUTES);
+    root->fd = open_tree_for_root(root);
     if (root->fd < 0)
         return -1;
     if (tree_attach(root->fd, AT_FDCWD, "/") < 0)
         return -1;
     if (mount_setattr(root->fd, "", AT_EMPTY_PATH, &unbindable, sizeof unbindable) < 0)
         return -1;
-    return grant_reading(root);
+    return grant_root(root);
 }
 
 int root_begin(struct root *root, sbx_error **err)
@@ -253,17 +266,49 @@ static int bind_in_bulk(struct root *root, sbx_error **err)
     return 0;
 }
 
+/* Written there, a file that is made for this one sandbox would be kept in the layer. */
+static bool is_file_in_layer(const struct root *root, const struct mount *mount)
+{
+    const struct plan *plan = root->inside->plan;
+    if (!plan->root_layer || mount->kind != MOUNT_FILE)
+        return false;
+    return !plan_mount_at(plan, path_parent(&root->inside->arena, mount->target));
+}
+
+/* It is written in /dev, and mounted over its place. */
+static int bind_file(struct root *root, const struct mount *mount)
+{
+    struct mount original = *mount;
+    const char *name;
+    size_t number = (size_t)(mount - root->inside->plan->mounts.items);
+    original.target = arena_printf(&root->inside->arena, "/dev/.files/%zu", number);
+    if (add(root, &original, NULL) < 0)
+        return -1;
+    cleanup_fd int tree = tree_clone(root->fd, original.target + 1, false, mount_attributes(0));
+    if (tree < 0)
+        return -1;
+    cleanup_fd int parent = open_or_make_parent(root, mount->target, &name);
+    if (parent < 0)
+        return -1;
+    if (mknodat(parent, name, S_IFREG | 0644, 0) < 0 && errno != EEXIST)
+        return -1;
+    return tree_attach(tree, parent, name);
+}
+
 int root_add_planned(struct root *root, sbx_error **err)
 {
     const struct plan *plan = root->inside->plan;
     if (!plan->kernel.old_mount_api && bind_in_bulk(root, err) < 0)
         return -1;
     each (mount, plan->mounts) {
-        if (is_bound_in_bulk(plan, mount))
+        if (is_bound_in_bulk(plan, mount) || is_file_in_layer(root, mount))
             continue;
         if (root_add(root, mount, err) < 0)
             return -1;
     }
+    each (mount, plan->mounts)
+        if (is_file_in_layer(root, mount) && bind_file(root, mount) < 0)
+            return fail_errno(err, "cannot mount %s", mount->target);
     return 0;
 }
 
@@ -286,6 +331,8 @@ static int end_writing(const struct root *root)
         if (!(mount->flags & MOUNT_WRITABLE) && make_read_only(root, folder) < 0)
             return -1;
     }
+    if (root->inside->plan->root_layer)
+        return 0;
     return make_read_only(root, root->fd);
 }
 

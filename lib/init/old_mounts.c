@@ -3,7 +3,7 @@
 
 #include "common/base/file.h"
 #include "common/base/path.h"
-#include "init/mount_calls.h"
+#include "common/host/mount_calls.h"
 
 #include <linux/openat2.h>
 #include <mntent.h>

@@ -93,6 +93,16 @@ struct caller_link {
     uint64_t counted_until; /* Their commands have been lent the time up to this. */
 };
 
+/* What the keeper knows of the room that the layers of a changes folder take. */
+struct disk_watch {
+    int folder;
+    uint64_t tolerated;  /* Past this, a command is ended. 0 while nothing is watched. */
+    uint64_t used, room; /* At the last measurement: by the layers, and left on their disk. */
+    uint64_t next_look, next_measurement;
+    bool is_settling; /* The next measurement only says where things stand after an ending. */
+    bool was_over;    /* With no command running. */
+};
+
 enum sandbox_state { SANDBOX_STARTING, SANDBOX_READY, SANDBOX_DYING, SANDBOX_GONE };
 
 struct keeper {
@@ -118,6 +128,8 @@ struct keeper {
     uint64_t next_sample, alert_until;
     sbx_error *failure; /* Why no command can run. */
     strings degraded;
+
+    struct disk_watch disk;
 
     struct protector protector;
     uint64_t changes_told;  /* The protector's count of pending changes, at the last result. */
@@ -191,7 +203,7 @@ int caches_take(struct keeper *keeper, const struct message *message, sbx_error 
 int overlay_make_namespaces(const struct identity *identity, const char *purpose, sbx_error **err);
 int overlay_act_as(const struct identity *identity);
 int overlay_send_namespaces(struct channel *caller, const struct identity *identity);
-/* Mounts a cow workspace in namespaces of its own, and sends those to the caller. */
+/* Mounts a changes folder's layers in namespaces of their own, and sends those to the caller. */
 int overlay_serve(struct channel *caller, const struct message *request, sbx_error **err);
 
 /* sandbox_start.c */
@@ -256,6 +268,11 @@ void budget_step(struct keeper *keeper, const struct watch *watch);
 /* Measures now, and ends the commands that are over a limit. */
 void budget_check(struct keeper *keeper);
 
+/* disk_limit.c */
+void disk_limit_begin(struct keeper *keeper, const struct disk_use *use);
+void disk_limit_watch(const struct keeper *keeper, struct watch *watch);
+void disk_limit_step(struct keeper *keeper);
+
 /* termination.c */
 /* Ends a command and its processes, for this reason. */
 void run_end(struct keeper *keeper, struct run *run, sbx_outcome outcome, const char *message);
@@ -287,6 +304,8 @@ uint64_t usage_cpu(const struct keeper *keeper, struct run *run);
 void usage_report(struct keeper *keeper, struct run *run);
 
 /* protection.c */
+/* Whether anything in the sandbox could write to the host's files now. */
+bool sandbox_has_processes(const struct keeper *keeper);
 void protection_init(struct keeper *keeper);
 /* Takes a first look while init is setting up, if a command is about to come. */
 int protection_prepare(struct keeper *keeper, sbx_error **err);

@@ -8,6 +8,7 @@
 #include "keeper/keeper.h"
 #include "keeper/network/borrowed_socket.h"
 #include "keeper/removal_shapes.h"
+#include "keeper/root_calls.h"
 
 #include <linux/netlink.h>
 #include <sys/ioctl.h>
@@ -197,10 +198,20 @@ static bool judge_destination(struct keeper *keeper, const struct stopped_call *
     return false;
 }
 
+static bool asks_for_audit(const struct stopped_call *call)
+{
+    const struct seccomp_data *data = &call->notice.data;
+    if (!equal(call->name, "socket"))
+        return false;
+    return (int)data->args[0] == AF_NETLINK && (int)data->args[2] == NETLINK_AUDIT;
+}
+
 static void refuse_call(struct keeper *keeper, const struct stopped_call *call, uint32_t verdict)
 {
     char number[16];
     int code;
+    if (root_call_serve(&keeper->plan, call->listener, call->name, &call->notice))
+        return;
     if (setgid_folder_serve(&keeper->plan, call->listener, call->name, &call->notice, &code)) {
         answer(keeper, call->listener, call->notice.id, code);
         return;
@@ -212,6 +223,9 @@ static void refuse_call(struct keeper *keeper, const struct stopped_call *call, 
     code = (int)(verdict & SECCOMP_RET_DATA);
     if (code == 0)
         code = EPERM;
+    /* useradd and its kin go on only if the kernel seems to have no audit at all. */
+    if (code == EPERM && asks_for_audit(call))
+        code = EPROTONOSUPPORT;
     answer(keeper, call->listener, call->notice.id, code);
 }
 

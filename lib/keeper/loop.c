@@ -7,8 +7,9 @@
 #include <sys/signalfd.h>
 
 /* The first descriptor is the lock on the changes, so they stay open for the keeper's life. */
-static int enter_overlay(struct message *message, sbx_error **err)
+static int enter_overlay(struct keeper *keeper, struct message *message, sbx_error **err)
 {
+    keeper->disk.folder = message->fds[0];
     for (size_t i = 1; i < message->fd_count; i++)
         if (setns(message->fds[i], 0) < 0)
             return fail_errno(err, "cannot reach the copy-on-write workspace");
@@ -33,7 +34,7 @@ static int receive_plan(struct keeper *keeper, tier_finder *find_tier, sbx_error
         if (message.type == MSG_OVERLAY)
             return overlay_serve(&keeper->caller, &message, err);
         if (message.type == MSG_ENTER) {
-            if (enter_overlay(&message, err) < 0)
+            if (enter_overlay(keeper, &message, err) < 0)
                 return -1;
             continue;
         }
@@ -117,6 +118,7 @@ static void serve(struct keeper *keeper, int signals)
         link_watch(keeper, &watch);
         sandbox_watch(keeper, &watch);
         budget_watch(keeper, &watch);
+        disk_limit_watch(keeper, &watch);
         runs_watch(keeper, &watch);
         protection_watch(keeper, &watch);
         if (watch_wait(&watch) < 0) {
@@ -131,6 +133,7 @@ static void serve(struct keeper *keeper, int signals)
         link_step(keeper, &watch);
         sandbox_step(keeper, &watch);
         budget_step(keeper, &watch);
+        disk_limit_step(keeper);
         runs_step(keeper, &watch);
         protection_step(keeper);
         if (watch_got(&watch, keeper->caller.fd))
@@ -168,6 +171,7 @@ int keeper_main(tier_finder *find_tier)
                                    .link.channel.fd = -1,
                                    .init = {.payload = -1, .channel = {.fd = -1}},
                                    .listener = -1,
+                                   .disk = {.folder = -1},
                                    .namespaces = {-1, -1}};
     prctl(PR_SET_NAME, "sbx-keeper", 0, 0, 0);
     int signals = watch_signals();

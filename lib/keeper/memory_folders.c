@@ -1,7 +1,7 @@
 /* Keeps a session usable when its files have taken its memory, and names the folders. */
 #include "keeper/memory_folders.h"
 
-#include "init/mount_calls.h"
+#include "common/host/mount_calls.h"
 #include "keeper/sandbox_namespaces.h"
 
 #include <inttypes.h>

@@ -8,6 +8,7 @@ keeper_filter = custom_target(
 keeper_sources = files(
   'budget.c',
   'cache_mounts.c',
+  'disk_limit.c',
   'findings.c',
   'init_messages.c',
   'init_process.c',
@@ -62,6 +63,7 @@ keeper_sources = files(
   'protect/watched.c',
   'protection.c',
   'pump.c',
+  'root_calls.c',
   'run_events.c',
   'run_launch.c',
   'run_suspension.c',

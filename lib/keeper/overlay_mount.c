@@ -1,6 +1,7 @@
 /*
- * Mounts a copy-on-write workspace. The mount lives in namespaces that no process is in: the caller
- * holds them by descriptor, and each keeper enters them first. So many sandboxes share one mount.
+ * Mounts the layers of a changes folder. The mount lives in namespaces that no process is in: the
+ * caller holds them by descriptor, and each keeper enters them first. So many sandboxes share one
+ * mount.
  */
 #include "common/base/file.h"
 #include "common/host/rights.h"
@@ -56,47 +57,63 @@ static int open_layer(const char *path, const struct identity *identity, sbx_err
     return tree;
 }
 
-/* Makes the changes' folder the working directory, with the workspace at "lower" in it. */
-static int arrange_layers(const struct overlay_request *request, int lower, int changes)
+/* Makes the changes' folder the working directory. */
+static int enter_changes(const struct overlay_request *request, int changes)
 {
-    if (tree_restrict(lower, true, MOUNT_ATTR_RDONLY) < 0)
-        return -1;
     if (tree_attach(changes, AT_FDCWD, request->changes) < 0)
         return -1;
     if (request->identity.remapped && overlay_act_as(&request->identity) < 0)
         return -1;
-    if (fchdir(changes) < 0)
-        return -1;
-    return tree_attach(lower, changes, "lower");
+    return fchdir(changes);
 }
 
-static int merge_layers(int changes)
+static int merge_layers(int changes, enum layer_kind kind, int lower)
 {
+    struct layer_names names = layer_names(kind);
+    char lowers[64];
+    if (kind == LAYER_ROOT)
+        snprintf(lowers, sizeof lowers, "%s:" ROOT_EXTRA_LAYER, names.lower);
+    else
+        snprintf(lowers, sizeof lowers, "%s", names.lower);
+    if (tree_restrict(lower, true, MOUNT_ATTR_RDONLY) < 0)
+        return -1;
+    if (tree_attach(lower, changes, names.lower) < 0)
+        return -1;
     /* Without "volatile", each unmount would sync the whole file system that the changes are on. */
-    cleanup_fd int overlay = tree_create("overlay",
-                                         WORDS("lowerdir", "lower", "upperdir", "upper", "workdir",
-                                               "work", "userxattr", "", "volatile", ""),
-                                         mount_attributes(MOUNT_WRITABLE));
+    cleanup_fd int overlay =
+        tree_create("overlay",
+                    WORDS("lowerdir", lowers, "upperdir", names.upper, "workdir", names.work,
+                          "userxattr", "", "volatile", ""),
+                    mount_attributes(MOUNT_WRITABLE));
     if (overlay < 0)
         return -1;
-    return tree_attach(overlay, changes, "merged");
+    return tree_attach(overlay, changes, names.merged);
 }
 
+/* The keeper ends right after this, which closes what it has opened. */
 static int mount_overlay(const struct overlay_request *request, sbx_error **err)
 {
-    cleanup_fd int lower = open_layer(request->workspace, &request->identity, err);
-    if (lower < 0)
-        return -1;
+    int lowers[LAYER_COUNT];
+    each_layer (kind) {
+        if (!request->below[kind])
+            continue;
+        lowers[kind] = open_layer(request->below[kind], &request->identity, err);
+        if (lowers[kind] < 0)
+            return -1;
+    }
     cleanup_fd int changes = open_layer(request->changes, &request->identity, err);
     if (changes < 0)
         return -1;
-    if (arrange_layers(request, lower, changes) < 0)
+    if (enter_changes(request, changes) < 0)
         return fail_errno(err, "cannot arrange the layers in %s", request->changes);
-    if (merge_layers(changes) < 0) {
-        error_set_errno(err, "cannot lay a copy-on-write layer over %s", request->workspace);
+    each_layer (kind) {
+        if (!request->below[kind] || merge_layers(changes, kind, lowers[kind]) == 0)
+            continue;
+        error_set_errno(err, "cannot lay a copy-on-write layer over %s", request->below[kind]);
         return fail_advice(err,
-                           "nothing may be mounted inside the workspace, and --changes must be "
-                           "on a local file system other than overlayfs");
+                           "nothing may be mounted inside the %s, and --changes must be on a local "
+                           "file system other than overlayfs",
+                           kind == LAYER_ROOT ? "root" : "workspace");
     }
     return 0;
 }

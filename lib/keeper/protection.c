@@ -15,8 +15,7 @@ static bool is_init_alone(const struct keeper *keeper)
     return limiter_processes(&keeper->limiter, &arena).count == 1 && !arena.failed;
 }
 
-/* Whether anything in the sandbox could write to the host's files now. */
-static bool has_processes(const struct keeper *keeper)
+bool sandbox_has_processes(const struct keeper *keeper)
 {
     if (keeper->state == SANDBOX_GONE)
         return false;
@@ -114,7 +113,7 @@ void protection_end(struct keeper *keeper, struct run *run)
     if (run->result.findings.flags & FOUND_NO_PROCESSES)
         keeper->guest_is_idle = run->id == keeper->last_id;
     run->result.findings.flags &= ~(unsigned)FOUND_NO_PROCESSES;
-    bool is_idle = !has_processes(keeper);
+    bool is_idle = !sandbox_has_processes(keeper);
     if (is_idle)
         run->result.findings.flags |= FOUND_NO_PROCESSES;
     protector_look(protector, is_idle ? LOOK_WHEN_IDLE : LOOK_AT_END);
@@ -142,6 +141,6 @@ void protection_step(struct keeper *keeper)
 {
     if (keeper->state < SANDBOX_DYING && clock_now() >= keeper->protector.next_look)
         protector_look(&keeper->protector,
-                       has_processes(keeper) ? LOOK_IN_PASSING : LOOK_WHEN_IDLE);
+                       sandbox_has_processes(keeper) ? LOOK_IN_PASSING : LOOK_WHEN_IDLE);
     pass_on_news(keeper, NULL);
 }

@@ -60,6 +60,7 @@ static int launch_run(struct keeper *keeper, struct run *run, sbx_error **err)
     if (protection_begin(keeper, run, &launch, err) < 0)
         return -1;
     usage_begin(keeper, run);
+    disk_limit_begin(keeper, &launch.disk);
     keeper->activated = true;
     launch.id = run->id;
     return send_to_init(keeper, &launch, &run->request, err);

@@ -88,6 +88,9 @@ void run_cleared(struct keeper *keeper, struct run *run)
     run->deadline = flush_deadline(run);
     streams_settle(&run->streams);
     protection_end(keeper, run);
+    /* With no process, nothing can fill the layers. */
+    if (run->result.findings.flags & FOUND_NO_PROCESSES)
+        keeper->disk.tolerated = 0;
     resume_quota(keeper);
 }
 

@@ -11,9 +11,9 @@ _sbx_tools() {
     sbx-mcp:--caches) choices='kept fresh' ;;
     sbx-mcp:--results) choices='structured text' ;;
     *:--on-violation) choices='report error' ;;
-    sbx-ctl:"$1") choices='doctor setup diff apply discard ps exec stop ask allow deny image vm' ;;
+    sbx-ctl:"$1") choices='doctor setup diff apply discard log undo fork ps exec stop ask allow deny image vm' ;;
     sbx-ctl:setup) choices='claude-desktop claude-code cursor codex gemini opencode vscode' ;;
-    sbx-ctl:image) choices='import pull list rm' ;;
+    sbx-ctl:image) choices='import pull commit list rm' ;;
     sbx-ctl:exec | sbx-ctl:stop | sbx-ctl:allow | sbx-ctl:deny) choices=$("$1" ps | awk 'NR > 1 { print $1 }') ;;
     sbx-ctl:vm) choices=prepare ;;
     *) [[ $word != -* ]] || choices=$("$1" --help | grep -oE -- '--[a-z][a-z-]+' | sort -u) ;;

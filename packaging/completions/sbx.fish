@@ -5,9 +5,9 @@ for option in ($program --help | string match -arg -- '--([a-z][a-z-]+)')
     complete -c $program -l $option
 end
 if test $program = sbx-ctl
-    complete -c $program -f -n __fish_use_subcommand -a 'doctor setup diff apply discard ps exec stop ask allow deny image vm'
+    complete -c $program -f -n __fish_use_subcommand -a 'doctor setup diff apply discard log undo fork ps exec stop ask allow deny image vm'
     complete -c $program -f -n '__fish_seen_subcommand_from setup' -a 'claude-desktop claude-code cursor codex gemini opencode vscode'
-    complete -c $program -f -n '__fish_seen_subcommand_from image' -a 'import pull list rm'
+    complete -c $program -f -n '__fish_seen_subcommand_from image' -a 'import pull commit list rm'
     complete -c $program -f -n '__fish_prev_arg_in exec stop allow deny' -a '(sbx-ctl ps | tail -n +2 | string split -f1 " ")'
     complete -c $program -f -n '__fish_seen_subcommand_from vm' -a prepare
 else

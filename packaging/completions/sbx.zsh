@@ -9,9 +9,9 @@ case $service:$words[CURRENT-1] in
 sbx-mcp:--caches) compadd kept fresh ;;
 sbx-mcp:--results) compadd structured text ;;
 *:--on-violation) compadd report error ;;
-sbx-ctl:$words[1]) compadd doctor setup diff apply discard ps exec stop ask allow deny image vm ;;
+sbx-ctl:$words[1]) compadd doctor setup diff apply discard log undo fork ps exec stop ask allow deny image vm ;;
 sbx-ctl:setup) compadd claude-desktop claude-code cursor codex gemini opencode vscode ;;
-sbx-ctl:image) compadd import pull list rm ;;
+sbx-ctl:image) compadd import pull commit list rm ;;
 sbx-ctl:(exec|stop|allow|deny)) compadd -- ${(f)"$($words[1] ps | awk 'NR > 1 { print $1 }')"} ;;
 sbx-ctl:vm) compadd prepare ;;
 *)

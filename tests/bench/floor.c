@@ -6,7 +6,7 @@
  * b bound folder, B bound file, t tmpfs, p proc, y devpts, l link (PATH=TEXT), and for cgroup v1
  * g group, s setting (FILE=VALUE).
  */
-#include "../../lib/init/mount_calls.h"
+#include "../../lib/common/host/mount_calls.h"
 
 #include <fcntl.h>
 #include <linux/capability.h>

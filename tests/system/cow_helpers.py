@@ -8,7 +8,8 @@ import termios
 from pathlib import Path
 
 import pytest
-from conftest import BUILD, SANITIZED
+from conftest import BUILD, SANITIZED, descendants
+from mcp_client import Client
 
 COW = ["--workspace", "ws:cow", "--changes", "changes"]
 needs_injector = pytest.mark.skipif(platform.machine() != "x86_64" or SANITIZED, reason="needs x86-64, and no sanitizer")
@@ -68,3 +69,37 @@ def on_terminal(box, *flags, columns=100):
     os.close(ours)
     assert child.wait() == 0, child.stderr.read()
     return shown.decode(errors="surrogateescape").replace("\r\n", "\n")
+
+
+class LiveSession:
+    """A session of sbx-mcp, in which each script is a command of its own."""
+
+    def __init__(self, box, *flags, layers=COW):
+        self.client = Client(box, *layers, *flags)
+        self.name = self.client.session()
+
+    def call(self, script):
+        return self.client.run(script, session=self.name)
+
+    def ok(self, script):
+        """Its lines of output. The server drops the last newline, and says so if there is no output."""
+        result = self.call(f"set -e; {script}")
+        assert not result["isError"], result
+        output = result["structuredContent"]["output"]
+        return "" if output == "Process exited with code 0" else output + "\n"
+
+    def a_process(self):
+        """The newest that a script has left running."""
+        return max(descendants(self.client.process.pid))
+
+    def close(self):
+        self.client.process.stdin.close()
+        assert self.client.process.wait() == 0
+
+
+def steps(box, folder="changes"):
+    """The number, the count of changes and the command of each line of `sbx-ctl log`."""
+    done = box.call("sbx-ctl", "log", folder)
+    assert done.returncode == 0, done.stderr
+    rows = [line.split(None, 4) for line in done.stdout.splitlines()[1:]]
+    return [(int(number), int(count), label) for number, _, _, count, label in rows]

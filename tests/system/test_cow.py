@@ -87,9 +87,8 @@ def test_a_host_edit_during_a_killed_run_is_a_conflict(box):
     child = box.start("sbx-run", "--workspace", "ws:cow", "--changes", "changes", "sh", "-c",
                       "echo mine > f; echo up; sleep 30")
     child.stdout.readline()
-    for verb in ("apply", "discard"):
-        assert "in use" in ctl(box, verb).stderr
-    assert box.run("--workspace", "ws:cow", "--changes", "changes", "true").returncode == 125
+    second = box.run("--workspace", "ws:cow", "--changes", "changes", "true")
+    assert second.returncode == 125 and "in use" in second.stderr
     box.host("echo theirs > f")
     child.kill()
     assert "conflict" in ctl(box, "apply").stderr
@@ -132,6 +131,7 @@ def test_a_killed_apply_can_be_run_again(box):
 
 def test_without_a_folder_the_user_is_told_where_the_changes_are(box):
     assert box.sh("true", "--workspace", "ws:cow").stderr == ""
+    assert os.listdir(box.home / ".local/state/libsandbox/changes") == []
     folder = box.sh("touch x", "--workspace", "ws:cow").stderr.split(" in ")[1].split()[0]
     assert box.call("sbx-ctl", "apply", folder).returncode == 0 and (box.ws / "x").exists()
 

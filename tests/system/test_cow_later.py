@@ -66,7 +66,7 @@ def test_a_remade_folder_lets_in_the_hosts_edit_and_keeps_its_removals(box):
     assert box.host("cat d/gone; ls d/e") == "again\ns\n"
 
 
-@pytest.mark.parametrize("call, nth", [("mknodat", 1), ("mknodat", 2), ("fsetxattr", 1), ("fremovexattr", 1), ("fremovexattr", 2), ("pwrite64", 1)])
+@pytest.mark.parametrize("call, nth", [("mknodat", 1), ("mknodat", 2), ("fsetxattr", 1), ("fremovexattr", 1), ("fremovexattr", 2), ("fallocate", 2)])
 def test_a_kill_while_copies_are_dropped_loses_nothing(box, call, nth):
     need("strace")
     remake_folder(box)

@@ -197,10 +197,10 @@ def test_a_full_workspace_is_left_as_it_was_and_a_run_can_make_room(box):
 def test_a_run_whose_changes_cannot_be_recorded_fails(box):
     run = LiveRun(box)
     assert run.step("echo mine > f")
-    box.host("mkdir ../changes/base")
+    box.host("rm -f ../changes/history; mkdir ../changes/history")
     status, errors = run.finish()
     assert status == 125 and "cannot read the records" in errors
-    box.host("rmdir ../changes/base")
+    box.host("rmdir ../changes/history")
     applies(box)
     assert box.host("cat f") == "mine\n"
 

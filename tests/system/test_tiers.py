@@ -17,6 +17,7 @@ from pathlib import Path
 import pytest
 from conftest import SECOND_LANE_UID, SOURCE, descendants, eventually, groups, landlock_abi, longer_and_longer, need, processes
 from live_helpers import Live
+from cow_helpers import LiveSession
 from mcp_client import Client, texts
 
 TIERS = {"native": "native", "landlock": "landlock", "runsc": "gvisor-runsc", "qemu": "microvm-qemu",
@@ -193,6 +194,25 @@ def cow(t):
     assert t.box.host("cat a b; ls") == "old\nb\na\nb\n"
     assert t.box.call("sbx-ctl", "apply", "changes").returncode == 0
     return t.box.host("cat a d/c; ls"), "new\nc\na\nd\n"
+
+
+@case("Its [steps](undo.md), and your saves, in a live session")
+def steps_in_a_session(t):
+    t.box.host("mkdir d; echo old > a; echo old > d/b; echo old > c")
+    flags = ["--workspace", f"{t.box.ws}:cow", "--changes", "changes"]
+    t.sh("true", *flags)
+    session = LiveSession(t.box, *t.flags, layers=flags)
+    session.ok("cat a d/b c; echo mine > c")
+    session.ok("rm -r d; echo again > c")
+    assert t.box.call("sbx-ctl", "undo", "changes").returncode == 0
+    t.box.host("echo saved > t; mv t a")
+    return session.ok("cat a d/b c"), "saved\nold\nmine\n"
+
+
+@case("`--writable-root`")
+def writable_root(t):
+    t.box.host("mkdir ../root; cd ../root; for name in bin lib lib64; do ln -s usr/$name $name; done")
+    return t.sh("echo new > /f; cat /f", "--rootfs", "root", "-v", "/usr:/usr:ro", "--writable-root").stdout, "new\n"
 
 
 @case("A command cannot write the host's protected files")

@@ -1,85 +1,40 @@
-/* Ends pending changes: decides whether they may be applied and applies them, or drops them. */
+/* Applies pending changes: judges them, asks, writes them to the workspace, and ends them. */
+#include "caller/changes/apply_checks.h"
+#include "caller/changes/former.h"
 #include "caller/changes/held.h"
-#include "caller/changes/layer.h"
-#include "caller/changes/repo_merge.h"
+#include "caller/changes/review.h"
 #include "caller/changes/uncommitted.h"
 #include "caller/changes/writer.h"
+#include "caller/history/after_apply.h"
+#include "caller/history/catch_up.h"
+#include "caller/history/frozen_layer.h"
+#include "caller/history/layers_access.h"
 #include "common/base/file.h"
 #include "common/base/quote.h"
 
 #include <sandbox/sandbox.h>
 
-enum { CONFLICTS_NAMED = 5 };
-
-static int check_refusals(struct survey *survey, sbx_error **err)
-{
-    each (change, survey->changes)
-        if (change->refusal)
-            return fail(err, EEXIST,
-                        "conflict: %s cannot be applied, because %s, so nothing was (--force would "
-                        "lose commits; take the files with sbx-ctl diff --patch and git apply)",
-                        quote_word(&survey->arena, change->path), change->refusal);
-    return 0;
-}
-
-static int check_disputes(struct survey *survey, sbx_error **err)
-{
-    each (change, survey->changes)
-        if (change->dispute)
-            return fail(err, EEXIST, "conflict: %s %s (nothing was applied; see sbx-ctl diff)",
-                        quote_word(&survey->arena, change->path), change->dispute);
-    return 0;
-}
-
-static int check_locks(struct survey *survey, sbx_error **err)
-{
-    each (path, survey->locks) {
-        struct stat lock;
-        if (layer_look(survey->lower, *path, &lock) == 0 && lock.st_mode)
-            return fail(err, EBUSY,
-                        "%s exists, so nothing was applied (let your git command end, or remove "
-                        "the file if none runs)",
-                        quote_word(&survey->arena, *path));
-    }
-    return 0;
-}
-
-static int check_conflicts(struct survey *survey, sbx_error **err)
-{
-    cleanup_buf struct buf names = {0};
-    const char *previous = NULL;
-    size_t count = 0;
-    each (change, survey->changes) {
-        if (change->dispute)
-            continue;
-        /* A change of type is two changes to one path. */
-        if (!change->conflict || equal(previous, change->path))
-            continue;
-        previous = change->path;
-        count++;
-        if (count > CONFLICTS_NAMED)
-            continue;
-        if (count > 1)
-            buf_puts(&names, ", ");
-        buf_puts(&names, quote_word(&survey->arena, change->path));
-    }
-    if (!count)
-        return 0;
-    if (count > CONFLICTS_NAMED)
-        buf_puts(&names, " and more");
-    return fail(err, EEXIST,
-                "conflict: %s changed on the host meanwhile, so nothing was applied (see "
-                "sbx-ctl diff; --force overwrites or removes yours)",
-                buf_text(&names));
-}
-
 /* The caller's side of an `apply`. */
 struct applicant {
+    const char *const *paths;
     bool force;
+    int review; /* Where to show the changes, if there is an `approve`. */
+    sbx_approve *approve;
     sbx_confirm *confirm;
     sbx_progress *note;
     void *context;
 };
+
+static int show_and_ask(struct view *view, const struct applicant *applicant, sbx_error **err)
+{
+    if (!applicant->approve || !view->survey.changes.count)
+        return 0;
+    if (review_write(view, applicant->review, err) < 0)
+        return -1;
+    if (applicant->approve(applicant->context))
+        return 0;
+    return fail(err, ECANCELED, "nothing was applied");
+}
 
 static int ask_about(struct arena *arena, const char *path, const struct applicant *applicant,
                      sbx_error **err)
@@ -157,34 +112,23 @@ static bool has_work(const struct changes *changes, const struct survey *survey)
     return survey->changes.count || file_exists(changes->lock, CHANGES_APPLYING);
 }
 
+static int fail_for_omissions(struct survey *survey, const char *where, sbx_error **err)
+{
+    const struct omission *first = survey->omissions.items;
+    return fail(
+        err, EOPNOTSUPP, "applied all but %zu of the changes; %s was left out because %s (%s)",
+        survey->omissions.count, quote_word(&survey->arena, first->path), first->reason, where);
+}
+
 /* What was left out may be the only copy of a file that the command moved there. */
 static int keep_omissions(struct changes *changes, struct survey *survey, sbx_error **err)
 {
-    const struct omission *first = survey->omissions.items;
     const char *kept = changes_set_aside(changes, err);
     if (!kept)
         return -1;
-    return fail(err, EOPNOTSUPP,
-                "applied all but %zu of the changes; %s was left out because %s (the command's "
-                "files are kept in %s/%s)",
-                survey->omissions.count, quote_word(&survey->arena, first->path), first->reason,
-                changes->name, kept);
-}
-
-static int judge(struct survey *survey, const struct changes *changes, bool force, sbx_error **err)
-{
-    struct libgit git = {0};
-    int result = repo_merge_all(survey, changes, &git, err);
-    libgit_close(&git);
-    if (result == 0)
-        result = check_refusals(survey, err);
-    if (result == 0 && !force)
-        result = check_conflicts(survey, err);
-    if (result == 0 && !force)
-        result = check_disputes(survey, err);
-    if (result < 0 && survey->misses_libgit)
-        return fail_advice(err, "sbx merges git repositories only with libgit2, which is missing");
-    return result;
+    const char *where =
+        arena_printf(&survey->arena, "the command's files are kept in %s/%s", changes->name, kept);
+    return fail_for_omissions(survey, where, err);
 }
 
 static void keep_only_applied(struct survey *survey)
@@ -196,38 +140,163 @@ static void keep_only_applied(struct survey *survey)
     survey->changes.count = count;
 }
 
+/* One `apply` of a changes folder. */
+struct application {
+    const struct applicant *applicant;
+    struct layers layers;
+    struct frozen_layer frozen;
+    struct view view;
+};
+
+static int open_and_freeze(struct application *application, const char *folder, sbx_error **err)
+{
+    struct layers *layers = &application->layers;
+    struct view *view = &application->view;
+    const struct applicant *applicant = application->applicant;
+    if (changes_open(&view->changes, folder, err) < 0)
+        return -1;
+    if (selection_parse(&view->changes.arena, applicant->paths, view->changes.workspace,
+                        &view->selection, err) < 0)
+        return -1;
+    if (apply_check_selection(&view->selection, err) < 0)
+        return -1;
+    if (layers_open(layers, folder, "apply", err) < 0)
+        return -1;
+    /* A stale copy of one of git's files would pass for the command's version. */
+    bool is_resumed = file_exists(layers->changes.lock, CHANGES_APPLYING);
+    if (layers->ledger.totals.copies && !is_resumed && catch_up(layers, NULL, NULL, err) < 0)
+        return -1;
+    if (!layers->is_mounted && !applicant->approve)
+        return 0;
+    return frozen_layer_make(&application->frozen, layers, &view->selection, err);
+}
+
+static int judge(struct application *application, sbx_error **err)
+{
+    struct layers *layers = &application->layers;
+    struct view *view = &application->view;
+    struct survey *survey = &view->survey;
+    struct run_start start;
+    if (run_start_load(&view->changes.arena, &layers->changes, &start) < 0)
+        return fail_errno(err, "cannot read the records in %s", layers->changes.name);
+    struct survey_request request = {.changes = &layers->changes,
+                                     .ledger = &layers->ledger,
+                                     .start = &start,
+                                     .selection = view->selection,
+                                     .is_frozen = application->frozen.folder >= 0};
+    if (view_survey(view, &request, err) < 0)
+        return -1;
+    each (path, application->frozen.too_long)
+        *vec_push(&survey->arena, &survey->omissions) =
+            (struct omission){*path, OMITTED_FOR_LENGTH};
+    bool is_resumed = file_exists(layers->changes.lock, CHANGES_APPLYING);
+    if (!is_resumed && survey_check_selection(survey, &view->selection, err) < 0)
+        return -1;
+    if (apply_check_survey(survey, application->applicant->force, err) < 0)
+        return -1;
+    return survey_mark_protected(survey, &layers->changes, err);
+}
+
+/* Commands go on while a person reads and answers, if they cannot change what is taken. */
+static int ask(struct application *application, sbx_error **err)
+{
+    struct layers *layers = &application->layers;
+    bool lets_commands_run = application->frozen.folder >= 0;
+    if (lets_commands_run)
+        changes_unlock_edits(&layers->changes);
+    if (show_and_ask(&application->view, application->applicant, err) < 0)
+        return -1;
+    if (check_protected(&application->view.survey, application->applicant, err) < 0)
+        return -1;
+    if (!lets_commands_run)
+        return 0;
+    if (layers_lock(layers, err) < 0)
+        return -1;
+    return layers_update(layers, err);
+}
+
+static int write_all(struct application *application, sbx_error **err)
+{
+    struct layers *layers = &application->layers;
+    struct survey *survey = &application->view.survey;
+    struct workspace_writer writer = {
+        .changes = &layers->changes, .survey = survey, .force = application->applicant->force};
+    if (apply_check_locks(survey, err) < 0)
+        return -1;
+    if (uncommitted_keep(survey, &layers->changes, err) < 0)
+        return -1;
+    keep_only_applied(survey);
+    if (before_apply(layers, survey, err) < 0)
+        return -1;
+    if (has_work(&layers->changes, survey) && write_changes(&writer, err) < 0)
+        return fail_advice(err, "nothing is lost: mend that and apply again");
+    tell_notes(survey, application->applicant);
+    return 0;
+}
+
+/* Whether all that the folder holds has been applied, and nothing uses it. */
+static bool can_be_emptied(const struct application *application)
+{
+    const struct layers *layers = &application->layers;
+    if (layers->is_mounted || application->view.selection.is_partial)
+        return false;
+    if (!changes_layer_is_empty(&layers->changes, LAYER_ROOT))
+        return false;
+    return application->frozen.folder < 0 || frozen_layer_is_current(&application->frozen, layers);
+}
+
+static int end_in_part(struct application *application, sbx_error **err)
+{
+    struct layers *layers = &application->layers;
+    struct view *view = &application->view;
+    const struct applicant *applicant = application->applicant;
+    if (remove_tree(layers->changes.lock, CHANGES_APPLYING) < 0)
+        return fail_errno(err, "cannot tidy %s", layers->changes.name);
+    if (after_apply(layers, &view->survey, &view->selection, err) < 0)
+        return fail_context(err, "the changes were applied");
+    bool has_all =
+        application->frozen.folder < 0 || frozen_layer_is_current(&application->frozen, layers);
+    if (!has_all && applicant->note)
+        applicant->note("what commands have changed meanwhile is still pending",
+                        applicant->context);
+    if (view->survey.omissions.count)
+        return fail_for_omissions(&view->survey, "it stays pending", err);
+    if (has_all && !view->selection.is_partial)
+        former_begin_anew(&layers->changes);
+    return 0;
+}
+
+static int take_steps(struct application *application, const char *folder, sbx_error **err)
+{
+    struct survey *survey = &application->view.survey;
+    if (open_and_freeze(application, folder, err) < 0)
+        return -1;
+    if (judge(application, err) < 0)
+        return -1;
+    if (ask(application, err) < 0)
+        return -1;
+    if (write_all(application, err) < 0)
+        return -1;
+    if (!can_be_emptied(application))
+        return end_in_part(application, err);
+    if (survey->omissions.count)
+        return keep_omissions(&application->layers.changes, survey, err);
+    return changes_clear(&application->layers.changes, err);
+}
+
 static int apply_folder(const char *folder, const struct applicant *applicant, sbx_error **err)
 {
-    cleanup_changes struct changes changes = {.lock = -1};
-    cleanup_survey struct survey survey = SURVEY_NONE;
-    struct workspace_writer writer = {
-        .changes = &changes, .survey = &survey, .force = applicant->force};
-    if (changes_open(&changes, folder, CHANGES_OWN, err) < 0)
-        return -1;
-    /* A run that was killed has not made its records. */
-    if (changes_end_run(&changes, err) < 0)
-        return -1;
-    if (survey_make(&survey, &changes, err) < 0)
-        return -1;
-    if (judge(&survey, &changes, writer.force, err) < 0)
-        return -1;
-    if (survey_mark_protected(&survey, &changes, err) < 0)
-        return -1;
-    if (check_protected(&survey, applicant, err) < 0)
-        return -1;
-    if (check_locks(&survey, err) < 0)
-        return -1;
-    if (uncommitted_keep(&survey, &changes, err) < 0)
-        return -1;
-    keep_only_applied(&survey);
-    if (has_work(&changes, &survey) && write_changes(&writer, err) < 0)
-        return fail_advice(err, "nothing is lost: mend that and apply again");
-    tell_notes(&survey, applicant);
-    if (survey.omissions.count)
-        return keep_omissions(&changes, &survey, err);
-    if (changes_clear(&changes, err) < 0)
-        return -1;
-    return (int)smaller(survey.changes.count, INT_MAX);
+    struct application application = {.applicant = applicant,
+                                      .layers = LAYERS_NONE,
+                                      .frozen = FROZEN_LAYER_NONE,
+                                      .view = VIEW_NONE};
+    int result = take_steps(&application, folder, err);
+    if (result == 0)
+        result = (int)smaller(application.view.survey.changes.count, INT_MAX);
+    view_close(&application.view);
+    frozen_layer_remove(&application.frozen, &application.layers);
+    layers_close(&application.layers);
+    return result;
 }
 
 /* A hook manager writes a dozen files, so there is one question for each protected folder. */
@@ -241,29 +310,40 @@ static int check_held(struct held *held, const struct applicant *applicant, sbx_
 
 static int apply_held(struct held *held, const struct applicant *applicant, sbx_error **err)
 {
-    cleanup_survey struct survey survey = SURVEY_NONE;
-    if (held_survey(held, &survey, err) < 0)
+    cleanup_view struct view view = VIEW_NONE;
+    struct survey *survey = &view.survey;
+    view.is_workspace = true;
+    view.changes.workspace = held->store.workspace;
+    if (held_select(held, applicant->paths, err) < 0)
         return -1;
-    if (!applicant->force && check_conflicts(&survey, err) < 0)
+    if (held_survey(held, survey, err) < 0)
+        return -1;
+    if (survey_check_selection(survey, &held->selection, err) < 0)
+        return -1;
+    if (!applicant->force && apply_check_conflicts(survey, err) < 0)
+        return -1;
+    if (show_and_ask(&view, applicant, err) < 0)
         return -1;
     if (check_held(held, applicant, err) < 0)
         return -1;
-    if (held_apply(held, &survey, err) < 0)
+    if (held_apply(held, survey, err) < 0)
         return -1;
-    tell_notes(&survey, applicant);
-    if (!survey.omissions.count)
-        return (int)smaller(survey.changes.count, INT_MAX);
-    const struct omission *first = survey.omissions.items;
+    tell_notes(survey, applicant);
+    if (!survey->omissions.count)
+        return (int)smaller(survey->changes.count, INT_MAX);
+    const struct omission *first = survey->omissions.items;
     return fail(err, EOPNOTSUPP,
                 "applied all but %zu of the changes; %s stays pending because %s (make that folder "
                 "again, or use sbx-ctl discard)",
-                survey.omissions.count, quote_word(&survey.arena, first->path), first->reason);
+                survey->omissions.count, quote_word(&survey->arena, first->path), first->reason);
 }
 
-int sbx_changes_apply_with_notes(const char *folder, unsigned flags, sbx_confirm *confirm,
+int sbx_changes_review_and_apply(const char *folder, const char *const paths[], unsigned flags,
+                                 int fd, sbx_approve *approve, sbx_confirm *confirm,
                                  sbx_progress *note, void *context, sbx_error **err)
 {
-    struct applicant applicant = {flags & SBX_APPLY_FORCE, confirm, note, context};
+    struct applicant applicant = {paths,  flags & SBX_APPLY_FORCE, fd, approve, confirm, note,
+                                  context};
     cleanup_held struct held held;
     int is_workspace = held_open(&held, folder, err);
     if (is_workspace < 0)
@@ -273,36 +353,22 @@ int sbx_changes_apply_with_notes(const char *folder, unsigned flags, sbx_confirm
     return apply_folder(folder, &applicant, err);
 }
 
+int sbx_changes_apply_paths(const char *folder, const char *const paths[], unsigned flags,
+                            sbx_confirm *confirm, sbx_progress *note, void *context,
+                            sbx_error **err)
+{
+    return sbx_changes_review_and_apply(folder, paths, flags, -1, NULL, confirm, note, context,
+                                        err);
+}
+
+int sbx_changes_apply_with_notes(const char *folder, unsigned flags, sbx_confirm *confirm,
+                                 sbx_progress *note, void *context, sbx_error **err)
+{
+    return sbx_changes_apply_paths(folder, NULL, flags, confirm, note, context, err);
+}
+
 int sbx_changes_apply(const char *folder, unsigned flags, sbx_confirm *confirm, void *context,
                       sbx_error **err)
 {
-    return sbx_changes_apply_with_notes(folder, flags, confirm, NULL, context, err);
-}
-
-/* Removes from the workspace what an `apply` that was cut short has staged there. */
-static int remove_leftovers(const struct changes *changes, sbx_error **err)
-{
-    cleanup_survey struct survey survey = SURVEY_NONE;
-    if (!file_exists(changes->lock, CHANGES_APPLYING))
-        return 0;
-    /* Discarding must work even when the workspace is gone, so the survey may fail. */
-    if (survey_make(&survey, changes, NULL) < 0)
-        return 0;
-    return writer_sweep(&survey, err);
-}
-
-int sbx_changes_discard(const char *folder, sbx_error **err)
-{
-    cleanup_changes struct changes changes = {.lock = -1};
-    cleanup_held struct held held;
-    int is_workspace = held_open(&held, folder, err);
-    if (is_workspace < 0)
-        return -1;
-    if (is_workspace)
-        return held_discard(&held, err);
-    if (changes_open(&changes, folder, CHANGES_OWN, err) < 0)
-        return -1;
-    if (remove_leftovers(&changes, err) < 0)
-        return -1;
-    return changes_clear(&changes, err);
+    return sbx_changes_apply_paths(folder, NULL, flags, confirm, NULL, context, err);
 }

@@ -68,15 +68,31 @@ const char *fingerprint_of_file(struct arena *arena, int root, const char *path,
     return arena_printf(arena, "f %o %s %s", status->st_mode, stored_digest, stamp);
 }
 
-mode_t fingerprint_type(const char *fingerprint)
+const char *fingerprint_of_status(struct arena *arena, const struct stat *status)
 {
-    return (mode_t)strtoul(strchrnul(fingerprint, ' '), NULL, 8) & S_IFMT;
+    if (!status->st_mode)
+        return FINGERPRINT_NOTHING;
+    if (S_ISDIR(status->st_mode))
+        return fingerprint_of_folder(arena, status->st_mode);
+    return fingerprint_of_file(arena, -1, "", status, false);
 }
 
-static bool stamp_has_size(const char *stamp, off_t size)
+mode_t fingerprint_mode(const char *fingerprint)
 {
-    const char *colon = strchr(stamp, ':');
-    return colon && strtoll(colon + 1, NULL, 10) == size;
+    return (mode_t)strtoul(strchrnul(fingerprint, ' '), NULL, 8);
+}
+
+mode_t fingerprint_type(const char *fingerprint)
+{
+    return fingerprint_mode(fingerprint) & S_IFMT;
+}
+
+uint64_t fingerprint_size(const char *fingerprint)
+{
+    const char *colon = strchr(fingerprint, ':');
+    if (!colon)
+        return 0;
+    return strtoull(colon + 1, NULL, 10);
 }
 
 bool fingerprint_is_current(const char *fingerprint, const struct stat *status)
@@ -112,7 +128,8 @@ bool fingerprint_matches(const char *fingerprint, int root, const char *path,
     format_stamp(status, stamp);
     if (equal(known_stamp, stamp))
         return true;
-    if (after(known_digest, NO_DIGEST) || !stamp_has_size(known_stamp, status->st_size))
+    if (after(known_digest, NO_DIGEST) ||
+        fingerprint_size(fingerprint) != (uint64_t)status->st_size)
         return false;
     if (digest(root, path, status, hex) < 0)
         return false;

@@ -62,7 +62,7 @@ static bool is_ignored(struct ignore_rules *rules, const char *prefix)
 static struct fold find_fold(struct arena *arena, struct ignore_rules *rules, const char *path,
                              const char *checked)
 {
-    char prefix[SURVEY_PATH_MAX + 2];
+    char prefix[LAYER_PATH_MAX + 2];
     for (const char *slash = strchr(path, '/'); slash; slash = strchr(slash + 1, '/')) {
         size_t length = (size_t)(slash - path);
         if (strncmp(checked, path, length + 1) == 0)

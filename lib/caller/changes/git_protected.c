@@ -165,7 +165,7 @@ static void mark(const struct survey *survey, struct change *change, const strin
 static void find_repositories(struct survey *survey, strings *found, const char *previous,
                               const char *path)
 {
-    char folder[SURVEY_PATH_MAX + 1];
+    char folder[LAYER_PATH_MAX + 1];
     while (found->count) {
         const char *innermost = found->items[found->count - 1];
         if (!*innermost || path_below(path, innermost))

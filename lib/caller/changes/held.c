@@ -29,6 +29,40 @@ void held_close(struct held *held)
     arena_free(&held->arena);
 }
 
+int held_select(struct held *held, const char *const paths[], sbx_error **err)
+{
+    return selection_parse(&held->arena, paths, held->store.workspace, &held->selection, err);
+}
+
+static bool is_selected(struct held *held, const struct pending_change *change)
+{
+    const char *top = path_within(change->top, held->store.workspace);
+    const char *path =
+        arena_printf(&held->arena, "%s%s", top + strspn(top, "/"), change->wanted.path);
+    if (selection_covers(&held->selection, path))
+        return true;
+    /* A selected file needs the new folders above it. */
+    bool is_new_folder = S_ISDIR(change->wanted.mode) && !S_ISDIR(change->base.mode);
+    return is_new_folder && selection_names_in(&held->arena, &held->selection, path).count > 0;
+}
+
+pending_list held_split(struct held *held, const char *top, pending_list *rest)
+{
+    pending_list selected = {0};
+    pending_list stored = store_changes_to(&held->arena, &held->store, top);
+    each (change, stored) {
+        struct pending_change copy = *change;
+        copy.top = top;
+        copy.base = entry_copy(&held->arena, &change->base);
+        copy.wanted = entry_copy(&held->arena, &change->wanted);
+        if (is_selected(held, change))
+            *vec_push(&held->arena, &selected) = copy;
+        else
+            *vec_push(&held->arena, rest) = copy;
+    }
+    return selected;
+}
+
 static void add_change(struct survey *survey, struct change change, const struct file_entry *before,
                        const struct file_entry *after)
 {
@@ -86,6 +120,9 @@ static int read_file(struct held *held, const struct pending_change *first, stru
     const char *name;
     if (arena->failed)
         return fail_memory(err);
+    pending_list stored = held_split(held, file.path, &file.rest);
+    if (!stored.count)
+        return 0;
     file.name = path_within(file.path, held->store.workspace);
     file.name += strspn(file.name, "/");
     if (snapshot_read(&reader, AT_FDCWD, file.path, &file.disk) < 0) {
@@ -104,7 +141,6 @@ static int read_file(struct held *held, const struct pending_change *first, stru
     snapshot host = file.disk;
     if (store_is_placeholder(&held->store, file.path, &file.disk))
         host = (snapshot){0};
-    pending_list stored = store_changes_to(arena, &held->store, file.path);
     pending_list changes = pending_rebase(arena, &stored, &host);
     snapshot target = pending_over(arena, &host, &changes);
     file.target = snapshot_copy(arena, &target);

@@ -9,12 +9,14 @@ struct held_file {
     const char *path, *name; /* The name is relative to the workspace. */
     snapshot disk;           /* What is there, which may be a placeholder. */
     snapshot target;         /* The host's version with the changes. */
+    pending_list rest;       /* The changes to it that are not selected. */
     bool has_changes;        /* Otherwise the host has come to have them all. */
 };
 
 struct held {
     struct arena arena;
     struct pending_store store;
+    struct selection selection;
     VEC(struct held_file) files;
 };
 
@@ -32,6 +34,10 @@ void held_close(struct held *held);
 
 #define cleanup_held __attribute__((cleanup(held_close)))
 
+/* Limits what follows to these paths: see selection_parse. */
+int held_select(struct held *held, const char *const paths[], sbx_error **err);
+/* The selected changes to one protected file or folder. The others go to `rest`. */
+pending_list held_split(struct held *held, const char *top, pending_list *rest);
 /* Fills `files`, and lists their changes in an empty survey. It needs the store's lock. */
 int held_read(struct held *held, struct survey *survey, sbx_error **err);
 /* The same, with a lock of its own. */

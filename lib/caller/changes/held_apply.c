@@ -45,7 +45,7 @@ static int write_file(struct held *held, const struct held_file *file, bool has_
         return fail(err, code, "cannot write %s: %s (nothing is lost: mend that and apply again)",
                     quote_word(&held->arena, file->path), strerror(code));
     }
-    store_set_changes(store, file->path, &(pending_list){0});
+    store_set_changes(store, file->path, &file->rest);
     store_set_mark(store, (struct host_mark){file->path, ""}, false);
     return 0;
 }
@@ -82,14 +82,34 @@ int held_apply(struct held *held, const struct survey *agreed, sbx_error **err)
     return result;
 }
 
+static int drop_selected(struct held *held, sbx_error **err)
+{
+    cleanup_survey struct survey survey = SURVEY_NONE;
+    struct pending_store *store = &held->store;
+    strings tops = {0};
+    if (held->selection.is_partial && held_read(held, &survey, err) < 0)
+        return -1;
+    if (survey_check_selection(&survey, &held->selection, err) < 0)
+        return -1;
+    each (change, store->changes)
+        strings_add_once(&held->arena, &tops, change->top);
+    each (top, tops) {
+        pending_list rest = {0};
+        (void)held_split(held, *top, &rest);
+        if (held->arena.failed)
+            break;
+        store_set_changes(store, *top, &rest);
+    }
+    if (held->arena.failed)
+        return fail_memory(err);
+    return save(held, err);
+}
+
 int held_discard(struct held *held, sbx_error **err)
 {
-    struct pending_store *store = &held->store;
-    if (store_lock(store, err) < 0)
+    if (store_lock(&held->store, err) < 0)
         return -1;
-    while (store->changes.count && !store->arena.failed)
-        store_set_changes(store, store->changes.items[0].top, &(pending_list){0});
-    int result = save(held, err);
-    store_unlock(store);
+    int result = drop_selected(held, err);
+    store_unlock(&held->store);
     return result;
 }

@@ -87,15 +87,14 @@ int layer_is_opaque(int root, const char *path)
  * mount gives ESTALE for one of the two names. Overlayfs also drops a folder's "impure" mark when
  * the folder is first listed, and tar takes that for a change.
  */
-void layer_forget_origin(int root, const char *path, mode_t mode)
+bool layer_forget_origin(int root, const char *path, mode_t mode)
 {
     cleanup_fd int fd = open_beneath(root, path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
     if (fd < 0)
-        return;
+        return false;
     if (S_ISDIR(mode))
-        (void)fremovexattr(fd, "user.overlay.impure");
-    else
-        (void)fremovexattr(fd, "user.overlay.origin");
+        return fremovexattr(fd, "user.overlay.impure") == 0;
+    return fremovexattr(fd, "user.overlay.origin") == 0;
 }
 
 int layer_open(int root, const char *path)
@@ -147,21 +146,21 @@ static off_t skip_hole(int fd, off_t at, off_t size)
     return at;
 }
 
-static bool same_bytes(int first, int second, off_t size)
+bool layer_same_bytes(int first, int second, off_t start, off_t size)
 {
     char first_chunk[CHUNK], second_chunk[CHUNK];
     for (off_t at = 0; at < size;) {
         ssize_t got = pread(first, first_chunk, sizeof first_chunk, at);
         if (got <= 0)
             return false;
-        if (pread(second, second_chunk, sizeof second_chunk, at) != got)
+        if (pread(second, second_chunk, (size_t)got, start + at) != got)
             return false;
         if (memcmp(first_chunk, second_chunk, (size_t)got) != 0)
             return false;
         at += got;
         if (at < size)
             at = (off_t)smaller((uint64_t)skip_hole(first, at, size),
-                                (uint64_t)skip_hole(second, at, size));
+                                (uint64_t)(skip_hole(second, start + at, start + size) - start));
     }
     return true;
 }
@@ -185,5 +184,5 @@ bool layer_same(int first_root, int second_root, const char *path, const struct 
     cleanup_fd int second = layer_open(second_root, path);
     if (first < 0 || second < 0)
         return false;
-    return same_bytes(first, second, status->st_size);
+    return layer_same_bytes(first, second, 0, status->st_size);
 }

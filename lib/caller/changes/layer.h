@@ -15,11 +15,13 @@ int layer_look(int root, const char *path, struct stat *status);
 int layer_list(struct arena *arena, int root, const char *path, strings *names);
 /* 1 if the folder was removed and made again, so that it hides all of the host's; otherwise 0. */
 int layer_is_opaque(int root, const char *path);
-/* Drops overlayfs's notes of where a copy came from. The layer must not be mounted. */
-void layer_forget_origin(int root, const char *path, mode_t mode);
+/* Drops overlayfs's notes of where a copy came from. Returns whether there were any. */
+bool layer_forget_origin(int root, const char *path, mode_t mode);
 /* Opens a regular file for reading. */
 int layer_open(int root, const char *path);
 /* Appends a file's bytes or a link's text. More than `limit` bytes is EFBIG. */
 int layer_read(int root, const char *path, mode_t mode, struct buf *out, size_t limit);
+/* Whether a file of this size holds what `second` does from `start` on. */
+bool layer_same_bytes(int first, int second, off_t start, off_t size);
 /* Whether two files, or two links, of one size could be read and hold the same. */
 bool layer_same(int first_root, int second_root, const char *path, const struct stat *status);

@@ -168,11 +168,12 @@ static bool fits_patch(const struct view *view, const struct change *change)
     return is_empty_folder_in_the_way(&view->survey, change);
 }
 
-int sbx_changes_write_patch(const char *folder, int fd, sbx_error **err)
+int sbx_changes_write_patch_of_paths(const char *folder, const char *const paths[], int fd,
+                                     sbx_error **err)
 {
     cleanup_printer struct printer out = {.fd = fd};
     cleanup_view struct view view;
-    if (view_open(&view, folder, err) < 0)
+    if (view_open(&view, folder, paths, err) < 0)
         return -1;
     size_t missing = view.survey.omissions.count;
     each (omission, view.survey.omissions)
@@ -196,4 +197,9 @@ int sbx_changes_write_patch(const char *folder, int fd, sbx_error **err)
     if (printer_flush(&out) < 0)
         return fail_errno(err, "cannot write the patch");
     return (int)smaller(missing, INT_MAX);
+}
+
+int sbx_changes_write_patch(const char *folder, int fd, sbx_error **err)
+{
+    return sbx_changes_write_patch_of_paths(folder, NULL, fd, err);
 }

@@ -36,14 +36,13 @@ int path_records_load(struct arena *arena, int dir, const char *name, path_recor
         return -1;
     }
     for (size_t at = 0;;) {
-        size_t offset = at;
         const char *fingerprint = take_field(arena, &text, &at);
         const char *path = take_field(arena, &text, &at);
         if (!path)
             break;
         if (!after(fingerprint, STRUCK))
             *vec_push(arena, records) =
-                (struct path_record){.path = path, .fingerprint = fingerprint, .offset = offset};
+                (struct path_record){.path = path, .fingerprint = fingerprint};
     }
     if (arena->failed)
         return fail_with(ENOMEM);
@@ -65,36 +64,6 @@ const char *path_records_find(const path_records *records, const char *path)
     if (!found)
         return NULL;
     return found->fingerprint;
-}
-
-void path_records_need(path_records *records, const char *path, bool is_needed)
-{
-    struct path_record *found = find(records, path);
-    if (found)
-        found->is_needed = is_needed;
-}
-
-int path_records_strike(int dir, const char *name, path_records *records)
-{
-    cleanup_fd int file = -1;
-    size_t kept = 0;
-    each (record, *records) {
-        if (record->is_needed) {
-            records->items[kept] = *record;
-            kept++;
-            continue;
-        }
-        if (file < 0)
-            file = openat(dir, name, O_WRONLY | O_CLOEXEC);
-        if (file < 0)
-            return -1;
-        if (file_size_allowed(record->offset + 1) < 0)
-            return -1;
-        if (pwrite(file, STRUCK, 1, (off_t)record->offset) < 0)
-            return -1;
-    }
-    records->count = kept;
-    return 0;
 }
 
 void path_records_encode(struct buf *out, const path_records *records)

@@ -1,6 +1,6 @@
 /*
  * A file of records, each "FINGERPRINT\0PATH\0", as the changes folder keeps them. A record
- * whose fingerprint starts with "x" has been struck out.
+ * whose fingerprint starts with "x" has been struck out, in a folder of version 1.
  */
 #pragma once
 
@@ -9,8 +9,6 @@
 
 struct path_record {
     const char *path, *fingerprint;
-    size_t offset; /* In the file that it was loaded from. */
-    bool is_needed;
 };
 
 typedef VEC(struct path_record) path_records;
@@ -21,8 +19,4 @@ int path_records_load(struct arena *arena, int dir, const char *name, path_recor
 void path_records_sort(path_records *records);
 /* The fingerprint of `path` among sorted records, or NULL. */
 const char *path_records_find(const path_records *records, const char *path);
-/* Sets `is_needed` of the record for `path`, if there is one. */
-void path_records_need(path_records *records, const char *path, bool is_needed);
-/* Removes the records that are not needed, from the list and from its file. That takes no room. */
-int path_records_strike(int dir, const char *name, path_records *records);
 void path_records_encode(struct buf *out, const path_records *records);

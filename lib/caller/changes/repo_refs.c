@@ -53,7 +53,8 @@ static const char *former_value(struct repo_refs *refs, const struct ref *ref)
         return repo_read_fd(refs->repo, copy);
     }
     /* Both sides may have removed the file, as `git gc` does. */
-    const char *known = path_records_find(&refs->base, repo_path(refs->repo, ref->name));
+    const char *known =
+        node_base(ledger_find(refs->repo->survey->ledger, repo_path(refs->repo, ref->name)));
     if (known && S_ISREG(fingerprint_type(known))) {
         cleanup_fd int copy = former_open(refs->repo->changes, known);
         return repo_read_fd(refs->repo, copy);
@@ -153,8 +154,6 @@ void repo_refs_load(struct repo_refs *refs, struct repo *repo)
 {
     *refs = (struct repo_refs){.repo = repo};
     load_packed(refs);
-    if (path_records_load(repo->arena, repo->changes->lock, CHANGES_BASE, &refs->base) < 0)
-        refs->knows_former_packed = false;
     each (change, repo->files)
         if (path_below(repo_name(repo, *change), "refs"))
             add_changed(refs, repo_name(repo, *change));

@@ -19,7 +19,6 @@ struct repo_refs {
     /* The entries of packed-refs, with each value in place of a fingerprint. */
     path_records hosts_packed, commands_packed, former_packed;
     bool knows_former_packed;
-    path_records base; /* The changes folder's records. */
 };
 
 void repo_refs_load(struct repo_refs *refs, struct repo *repo);

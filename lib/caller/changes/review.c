@@ -1,4 +1,6 @@
 /* Shows pending changes to a person: each change's line from the summary, then its hunks. */
+#include "caller/changes/review.h"
+
 #include "caller/changes/folds.h"
 #include "caller/changes/hunks.h"
 #include "caller/changes/summary.h"
@@ -94,35 +96,46 @@ static void print_note(struct printer *out, struct arena *arena, const struct no
         printer_line(out, arena_printf(arena, "         %s", note->command), "", 0);
 }
 
-int sbx_changes_write_review(const char *folder, int fd, sbx_error **err)
+int review_write(struct view *view, int fd, sbx_error **err)
 {
     cleanup_printer struct printer out = {.fd = fd, .width = width_of(fd)};
     cleanup_buf struct buf lines = {0};
-    cleanup_view struct view view;
     struct folds folds;
     size_t unshown = 0;
-    if (view_open(&view, folder, err) < 0)
+    if (folds_make(&folds, view, err) < 0)
         return -1;
-    if (view_mark_protected(&view, err) < 0)
+    if (print_changes(&out, view, &folds.sources, &unshown, err) < 0)
         return -1;
-    if (folds_make(&folds, &view, err) < 0)
-        return -1;
-    if (print_changes(&out, &view, &folds.sources, &unshown, err) < 0)
-        return -1;
-    if (print_changes(&out, &view, &folds.notable, &unshown, err) < 0)
+    if (print_changes(&out, view, &folds.notable, &unshown, err) < 0)
         return -1;
     each (fold, folds.folded)
         add_fold(&lines, fold);
-    summary_add_omissions(&lines, &view);
+    summary_add_omissions(&lines, view);
     printer_lines(&out, &lines);
-    each (note, view.survey.notes)
-        print_note(&out, &view.survey.arena, note);
+    each (note, view->survey.notes)
+        print_note(&out, &view->survey.arena, note);
     buf_truncate(&lines, 0);
-    summary_add_count(&lines, &view);
+    summary_add_count(&lines, view);
     printer_lines(&out, &lines);
     if (unshown)
         printer_format(&out, "! the contents of %zu of them are not shown", unshown);
     if (printer_flush(&out) < 0)
         return fail_errno(err, "cannot write the review");
     return 0;
+}
+
+int sbx_changes_write_review_of_paths(const char *folder, const char *const paths[], int fd,
+                                      sbx_error **err)
+{
+    cleanup_view struct view view;
+    if (view_open(&view, folder, paths, err) < 0)
+        return -1;
+    if (view_mark_protected(&view, err) < 0)
+        return -1;
+    return review_write(&view, fd, err);
+}
+
+int sbx_changes_write_review(const char *folder, int fd, sbx_error **err)
+{
+    return sbx_changes_write_review_of_paths(folder, NULL, fd, err);
 }

@@ -56,18 +56,36 @@ static void note_subfolders(struct folder_scan *scan, const char *path)
 }
 
 /* A folder that is missing from the list is only judged more strictly, so failures are harmless. */
-static void write_folders(int marker, const char *workspace)
+static void list_folders(const char *workspace, struct buf *text)
 {
     cleanup_arena struct arena arena = {0};
-    cleanup_buf struct buf text = {0};
+    if (!workspace)
+        return;
     cleanup_fd int top = open(workspace, O_PATH | O_DIRECTORY | O_CLOEXEC);
     struct folder_scan scan = {.arena = &arena, .top = top};
     note_folder(&scan, "");
     for (size_t i = 0; i < scan.parents.count && has_room(&scan); i++)
         note_subfolders(&scan, scan.parents.items[i]);
-    path_records_encode(&text, &scan.folders);
     if (!arena.failed)
-        (void)fd_write_all(marker, text.data, text.length);
+        path_records_encode(text, &scan.folders);
+}
+
+/* Keeps the marker's time, unless it gets a new one. */
+static int write_marker(const struct changes *changes, const struct buf *folders,
+                        const struct timespec *time)
+{
+    struct stat before;
+    cleanup_fd int marker = openat(changes->lock, CHANGES_RUNNING, O_WRONLY | O_CLOEXEC);
+    if (marker < 0)
+        return -1;
+    if (fstat(marker, &before) < 0)
+        return -1;
+    if (folders->length && before.st_size > 0 && ftruncate(marker, 0) < 0)
+        return -1;
+    (void)fd_write_all(marker, folders->data, folders->length);
+    if (!time)
+        time = &before.st_mtim;
+    return futimens(marker, (struct timespec[]){*time, *time});
 }
 
 int run_start_mark(struct changes *changes, bool distrust)
@@ -86,16 +104,11 @@ int run_start_mark(struct changes *changes, bool distrust)
 
 int run_start_note_folders(const struct changes *changes)
 {
-    struct stat made;
+    cleanup_buf struct buf folders = {0};
     if (!changes->has_new_marker)
         return 0;
-    cleanup_fd int marker = openat(changes->lock, CHANGES_RUNNING, O_WRONLY | O_CLOEXEC);
-    if (marker < 0)
-        return -1;
-    if (fstat(marker, &made) < 0)
-        return -1;
-    write_folders(marker, changes->workspace);
-    return futimens(marker, (struct timespec[]){made.st_mtim, made.st_mtim});
+    list_folders(changes->workspace, &folders);
+    return write_marker(changes, &folders, NULL);
 }
 
 void run_start_settle(const struct changes *changes)
@@ -122,6 +135,59 @@ int run_start_load(struct arena *arena, const struct changes *changes, struct ru
     }
     start->time = marker.st_mtim;
     return path_records_load(arena, changes->lock, CHANGES_RUNNING, &start->folders);
+}
+
+/* Gives the time of a write at this moment, and leaves the marker's own time as it is. */
+static int read_file_clock(const struct changes *changes, struct timespec *time)
+{
+    static const struct timespec only_access[] = {{.tv_nsec = UTIME_NOW}, {.tv_nsec = UTIME_OMIT}};
+    struct stat marker;
+    if (utimensat(changes->lock, CHANGES_RUNNING, only_access, 0) < 0)
+        return -1;
+    if (fstatat(changes->lock, CHANGES_RUNNING, &marker, 0) < 0)
+        return -1;
+    *time = marker.st_ctim;
+    return 0;
+}
+
+/* Moving a folder, or changing its mode or its names, gives it a new ctime. */
+static bool folders_have_changed(const struct run_start *start, const char *workspace)
+{
+    if (!workspace)
+        return false;
+    cleanup_fd int top = open(workspace, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    each (folder, start->folders) {
+        struct stat status;
+        if (fstatat(top, folder->path, &status, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) < 0)
+            return true;
+        if (run_start_precedes(start, &status))
+            return true;
+    }
+    return !start->folders.count;
+}
+
+int run_start_prepare(const struct changes *changes, struct run_renewal *renewal)
+{
+    cleanup_arena struct arena arena = {0};
+    struct run_start start;
+    struct timespec afterwards;
+    if (run_start_load(&arena, changes, &start) < 0)
+        return -1;
+    if (read_file_clock(changes, &renewal->time) < 0)
+        return -1;
+    if (read_file_clock(changes, &afterwards) < 0)
+        return -1;
+    if (folders_have_changed(&start, changes->workspace))
+        list_folders(changes->workspace, &renewal->folders);
+    /* As in run_start_settle. */
+    if (!file_clock_is_later(&afterwards, &renewal->time))
+        file_clock_pass(&renewal->time);
+    return 0;
+}
+
+int run_start_renew(const struct changes *changes, const struct run_renewal *renewal)
+{
+    return write_marker(changes, &renewal->folders, &renewal->time);
 }
 
 bool run_start_precedes(const struct run_start *start, const struct stat *status)

@@ -25,6 +25,25 @@ int run_start_mark(struct changes *changes, bool distrust);
 int run_start_note_folders(const struct changes *changes);
 /* Waits, for one tick of the clock at most, until a write would get a later time than the mark. */
 void run_start_settle(const struct changes *changes);
+/*
+ * For a later command of the same mount: what the marker is to say, as of now. Any write from here
+ * on gets a later time. Store it once the ledger has all that earlier commands wrote.
+ */
+struct run_renewal {
+    struct timespec time;
+    struct buf folders; /* Empty if the marker's list still holds. */
+};
+
+static inline void run_renewal_free(struct run_renewal *renewal)
+{
+    buf_free(&renewal->folders);
+}
+
+#define cleanup_run_renewal __attribute__((cleanup(run_renewal_free)))
+
+int run_start_prepare(const struct changes *changes, struct run_renewal *renewal);
+int run_start_renew(const struct changes *changes, const struct run_renewal *renewal);
+
 int run_start_load(struct arena *arena, const struct changes *changes, struct run_start *start);
 
 /* Whether a file has changed, or may have, since the run began. */

@@ -77,6 +77,8 @@ void summary_add_change(struct buf *out, const struct change *change)
         buf_puts(out, " (only in the command's commit)");
     if (change->outcome == OUTCOME_SET_ASIDE)
         buf_puts(out, " (set aside until you merge)");
+    if (change->is_merged && change->outcome == OUTCOME_APPLIED)
+        buf_puts(out, " (merged with the host's edit)");
     if (change->conflict)
         buf_puts(out, " (conflict: changed on the host too)");
     buf_puts(out, "\n");
@@ -91,9 +93,27 @@ void summary_add_omissions(struct buf *out, const struct view *view)
     }
 }
 
+static void add_root_count(struct buf *out, const struct view *view)
+{
+    size_t count = 0;
+    if (view->selection.is_partial)
+        return;
+    each_node (node, view->ledger.root) {
+        struct layer_entry entry = node_entry(node);
+        if (entry.mode && !S_ISDIR(entry.mode) && !(entry.flags & ENTRY_COPY))
+            count++;
+    }
+    if (count)
+        buf_printf(out,
+                   "note     the root has %zu changed file%s, which only sbx-ctl image commit "
+                   "takes\n",
+                   count, plural(count));
+}
+
 void summary_add_count(struct buf *out, const struct view *view)
 {
     size_t count = view->survey.changes.count;
+    add_root_count(out, view);
     if (!count && !view->survey.omissions.count) {
         buf_puts(out, "No pending changes.\n");
         return;
@@ -103,11 +123,11 @@ void summary_add_count(struct buf *out, const struct view *view)
     buf_puts(out, "\n");
 }
 
-char *sbx_changes_summary(const char *folder, sbx_error **err)
+char *sbx_changes_summary_of_paths(const char *folder, const char *const paths[], sbx_error **err)
 {
     cleanup_view struct view view;
     struct buf text = {0};
-    if (view_open(&view, folder, err) < 0)
+    if (view_open(&view, folder, paths, err) < 0)
         return NULL;
     if (view_mark_protected(&view, err) < 0)
         return NULL;
@@ -120,4 +140,9 @@ char *sbx_changes_summary(const char *folder, sbx_error **err)
     if (text.failed)
         error_set(err, ENOMEM, "out of memory");
     return buf_take(&text);
+}
+
+char *sbx_changes_summary(const char *folder, sbx_error **err)
+{
+    return sbx_changes_summary_of_paths(folder, NULL, err);
 }

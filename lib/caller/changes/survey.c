@@ -1,10 +1,8 @@
-/* Makes a survey, or stores the records that later surveys compare with. */
+/* Makes a survey, and answers questions about one. */
 #include "caller/changes/survey.h"
 
-#include "caller/changes/former.h"
-#include "caller/changes/outdated.h"
 #include "caller/changes/survey_walk.h"
-#include "common/base/file.h"
+#include "common/base/path.h"
 #include "common/base/sha256.h"
 
 void survey_free(struct survey *survey)
@@ -14,12 +12,41 @@ void survey_free(struct survey *survey)
     arena_free(&survey->arena);
 }
 
-int survey_make(struct survey *survey, const struct changes *changes, sbx_error **err)
+int survey_make(struct survey *survey, const struct survey_request *request, sbx_error **err)
 {
     *survey = (struct survey)SURVEY_NONE;
-    struct survey_walk walker = {
-        .survey = survey, .arena = &survey->arena, .changes = changes, .err = err};
-    return survey_walk_layers(&walker);
+    survey->ledger = request->ledger;
+    struct survey_walk walker = {.survey = survey,
+                                 .arena = &survey->arena,
+                                 .request = request,
+                                 .recording = request->purpose != SURVEY_CHANGES,
+                                 .starts_run = request->purpose == SURVEY_BEFORE_COMMAND,
+                                 .err = err};
+    if (survey_walk_layers(&walker) < 0)
+        return -1;
+    if (walker.digested > 0)
+        return sha256_load(err);
+    return 0;
+}
+
+static bool has_change_within(const struct survey *survey, const char *path)
+{
+    each (change, survey->changes)
+        if (path_within(change->path, path))
+            return true;
+    each (omission, survey->omissions)
+        if (path_within(omission->path, path))
+            return true;
+    return false;
+}
+
+int survey_check_selection(const struct survey *survey, const struct selection *selection,
+                           sbx_error **err)
+{
+    each (path, selection->paths)
+        if (!has_change_within(survey, *path))
+            return selection_fail_unmatched(*path, err);
+    return 0;
 }
 
 bool survey_follows_removal(const struct survey *survey, size_t index)
@@ -38,48 +65,4 @@ const char *survey_git_folder(const char *path)
             last = rest;
     }
     return last;
-}
-
-/* The records are struck out last. Any that a kill leaves behind are struck out by the next run. */
-static int drop_outdated(struct survey_walk *walker)
-{
-    const struct changes *changes = walker->changes;
-    if (outdated_drop(walker->survey, walker->err) < 0)
-        return -1;
-    if (path_records_strike(changes->lock, CHANGES_BASE, &walker->base) < 0)
-        return fail_errno(walker->err, "cannot write %s/" CHANGES_BASE, changes->name);
-    return 0;
-}
-
-int survey_record(const struct changes *changes, enum survey_moment moment, sbx_error **err)
-{
-    cleanup_survey struct survey survey = SURVEY_NONE;
-    cleanup_buf struct buf text = {0};
-    struct survey_walk walker = {.survey = &survey,
-                                 .arena = &survey.arena,
-                                 .changes = changes,
-                                 .recording = true,
-                                 .ends_run = moment == SURVEY_AFTER_RUN,
-                                 .starts_run = moment == SURVEY_BEFORE_RUN,
-                                 .err = err};
-    if (survey_walk_layers(&walker) < 0)
-        return -1;
-    if (walker.digested > 0 && sha256_load(err) < 0)
-        return -1;
-    if (walker.starts_run && drop_outdated(&walker) < 0)
-        return -1;
-    if (!walker.fresh.count)
-        return 0;
-    path_records_encode(&text, &walker.base);
-    path_records_encode(&text, &walker.fresh);
-    if (text.failed)
-        return fail_memory(err);
-    if (file_replace(changes->lock, CHANGES_BASE, text.data, text.length, 0600) == 0) {
-        if (walker.ends_run)
-            former_keep(changes, survey.lower, &walker.fresh);
-        return 0;
-    }
-    if (changes_out_of_room(errno))
-        return 1;
-    return fail_errno(err, "cannot write %s/" CHANGES_BASE, changes->name);
 }

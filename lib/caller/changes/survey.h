@@ -2,10 +2,9 @@
 #pragma once
 
 #include "caller/changes/changes.h"
-#include "common/base/buf.h"
-
-/* The longest path that is carried over. With a staging name in it, it still fits PATH_MAX. */
-#define SURVEY_PATH_MAX 4000
+#include "caller/changes/ledger.h"
+#include "caller/changes/run_start.h"
+#include "caller/changes/selection.h"
 
 /* Enough of a host file's status to see whether it has changed since the survey. */
 struct host_version {
@@ -54,6 +53,7 @@ struct change {
     bool is_committed; /* The command's commit changes this path. */
     bool is_history;   /* The host's version may be all that leads to a commit. */
     bool conflict;     /* The host changed it too. */
+    bool is_merged;    /* It did so in other lines, and `contents` has the edits of both. */
     bool makes_room;   /* A removal, at or below a path that gets another type. */
     bool is_protected; /* Set by survey_mark_protected. */
 };
@@ -71,17 +71,17 @@ static inline off_t change_old_size(const struct change *change)
     return change->host.size;
 }
 
+#define OMITTED_FOR_LENGTH "its path is over 4000 bytes"
+
 /* A change that can be neither shown nor applied. */
 struct omission {
     const char *path, *reason;
 };
 
-/* An entry of the upper layer that is no pending change, but hides a newer version of the host's.
- */
+/* A path at which nothing is pending, but the upper layer hides a newer version of the host's. */
 struct outdated {
     const char *path;
     mode_t upper, lower;
-    bool in_opaque_folder;
 };
 
 /* A sentence for the person, and a command to copy or NULL. Both are safe to print. */
@@ -98,11 +98,14 @@ static inline const char *note_as_line(struct arena *arena, const struct note *n
 
 struct survey {
     struct arena arena;
+    const struct ledger *ledger;
     int upper, lower;
     /* Removals list a folder's contents before the folder; additions list it first. */
     VEC(struct change) changes;
     VEC(struct omission) omissions;
-    VEC(struct outdated) outdated; /* Only before a run. A folder follows its contents. */
+    path_records fresh;            /* What the host had at the paths that the ledger lacks. */
+    VEC(struct outdated) outdated; /* Only before a command. A folder follows its contents. */
+    strings contested;             /* Likewise: the pending files that the host has changed too. */
     strings leftovers; /* What an `apply` that was cut short has staged in the workspace. */
     /* Set by repo_merge_all. */
     VEC(struct change) new_refs, only_committed;
@@ -115,8 +118,26 @@ struct survey {
 #define SURVEY_NONE {.upper = -1, .lower = -1}
 /* clang-format on */
 
+enum survey_purpose {
+    SURVEY_CHANGES,       /* Lists `changes`. */
+    SURVEY_AFTER_COMMAND, /* Lists `fresh`, with digests. */
+    SURVEY_BEFORE_COMMAND /* The same, with `outdated` and `contested`. */
+};
+
+struct survey_request {
+    enum survey_purpose purpose;
+    const struct changes *changes;
+    const struct ledger *ledger;
+    const struct run_start *start;
+    struct selection selection;
+    bool is_frozen; /* It reads the frozen copy in place of the upper layer. */
+};
+
 /* Changes nothing and takes no lock, so commands may run meanwhile. */
-int survey_make(struct survey *survey, const struct changes *changes, sbx_error **err);
+int survey_make(struct survey *survey, const struct survey_request *request, sbx_error **err);
+/* Fails if a selected path has no change. */
+int survey_check_selection(const struct survey *survey, const struct selection *selection,
+                           sbx_error **err);
 void survey_free(struct survey *survey);
 
 #define cleanup_survey __attribute__((cleanup(survey_free)))
@@ -127,12 +148,5 @@ bool survey_follows_removal(const struct survey *survey, size_t index);
 /* What follows the last ".git" among the names of a path ("" or "/rest"), or NULL. */
 const char *survey_git_folder(const char *path);
 
-enum survey_moment { SURVEY_BEFORE_RUN, SURVEY_AFTER_RUN };
-
-/*
- * Stores the fingerprint of what the host had at each newly changed path, or returns 1 if the disk
- * is too full for that. Before a run it also drops what is outdated: see outdated.h.
- */
-int survey_record(const struct changes *changes, enum survey_moment moment, sbx_error **err);
 /* Marks the changes to files that the host runs or obeys. */
 int survey_mark_protected(struct survey *survey, const struct changes *changes, sbx_error **err);

@@ -77,13 +77,11 @@ static void add_removal(struct survey_walk *walker, const struct path_pair *entr
 
 static void add_outdated(struct survey_walk *walker, const struct path_pair *entry)
 {
-    path_records_need(&walker->base, entry->path, false);
-    walker->fresh.count = entry->first_record;
+    walker->survey->fresh.count = entry->first_record;
     *vec_push(walker->arena, &walker->survey->outdated) = (struct outdated){
         .path = entry->path,
         .upper = entry->upper.st_mode,
         .lower = entry->lower.st_mode,
-        .in_opaque_folder = entry->opaque,
     };
 }
 
@@ -123,8 +121,9 @@ static int look_in_both(struct survey_walk *walker, const struct path_pair *pare
     if (S_ISDIR(entry->upper.st_mode) && S_ISDIR(entry->lower.st_mode))
         entry->upper.st_mode |= entry->lower.st_mode & S_ISGID;
     entry->location = parent->location;
-    if (parent->location == LOCATION_SAME && run_start_precedes(&walker->start, &parent->lower))
-        entry->location = run_start_locate(&walker->start, entry->path, &entry->lower);
+    if (parent->location == LOCATION_SAME &&
+        run_start_precedes(walker->request->start, &parent->lower))
+        entry->location = run_start_locate(walker->request->start, entry->path, &entry->lower);
     return 0;
 }
 
@@ -135,7 +134,7 @@ static bool hides_lower(const struct path_pair *folder)
 
 static bool is_staged(const struct survey_walk *walker, const char *name)
 {
-    if (after(name, walker->changes->staging_prefix))
+    if (after(name, walker->request->changes->staging_prefix))
         return true;
     return walker->resuming && equal(name, OLD_STAGING_NAME);
 }
@@ -166,6 +165,20 @@ static bool needs_host_names(const struct survey_walk *walker, const struct path
     return hides_lower(folder) || walker->resuming;
 }
 
+static int list_leftovers(struct survey_walk *walker, const struct path_pair *folder)
+{
+    strings names = {0};
+    if (!walker->resuming)
+        return 0;
+    if (layer_list(walker->arena, walker->survey->lower, folder->path, &names) < 0)
+        return omit_or_fail(walker, folder->path);
+    each (name, names)
+        if (after(*name, walker->request->changes->staging_prefix))
+            strings_add(walker->arena, &walker->survey->leftovers,
+                        path_join(walker->arena, folder->path, *name));
+    return 0;
+}
+
 static int enter_folder(struct survey_walk *walker, const struct path_pair *entry)
 {
     const struct survey *survey = walker->survey;
@@ -179,6 +192,10 @@ static int enter_folder(struct survey_walk *walker, const struct path_pair *entr
                                    .changes_before = walker->survey->changes.count,
                                    .kept_before = walker->kept};
     walker->current = folder;
+    if (entry->is_on_the_way) {
+        folder->names = selection_names_in(walker->arena, &walker->request->selection, entry->path);
+        return list_leftovers(walker, entry);
+    }
     if (S_ISDIR(entry->upper.st_mode) &&
         layer_list(walker->arena, survey->upper, entry->path, &upper_names) < 0)
         return omit_or_fail(walker, entry->path);
@@ -194,8 +211,8 @@ static int enter_folder(struct survey_walk *walker, const struct path_pair *entr
 /* If the host swaps a folder during its visit, what was seen in it may belong to either one. */
 static void distrust_contents(struct survey_walk *walker, const struct path_pair *folder)
 {
-    for (size_t i = folder->first_record; i < walker->fresh.count; i++)
-        walker->fresh.items[i].fingerprint = FINGERPRINT_UNKNOWN;
+    for (size_t i = folder->first_record; i < walker->survey->fresh.count; i++)
+        walker->survey->fresh.items[i].fingerprint = FINGERPRINT_UNKNOWN;
     for (size_t i = folder->first_change; i < walker->survey->changes.count; i++)
         walker->survey->changes.items[i].conflict = true;
 }
@@ -206,7 +223,7 @@ static int leave_folder(struct survey_walk *walker)
     const struct path_pair *entry = &folder->entry;
     struct stat now;
     walker->current = folder->parent;
-    if (verdict_is_abandoned(walker, folder)) {
+    if (!entry->is_on_the_way && verdict_is_abandoned(walker, folder)) {
         walker->survey->changes.count = entry->first_change;
         if (walker->starts_run) {
             add_outdated(walker, entry);
@@ -219,7 +236,7 @@ static int leave_folder(struct survey_walk *walker)
         return omit_or_fail(walker, entry->path);
     if (now.st_ino != entry->lower.st_ino)
         distrust_contents(walker, entry);
-    if (!S_ISDIR(entry->upper.st_mode))
+    if (!S_ISDIR(entry->upper.st_mode) && !entry->is_on_the_way)
         add_removal(walker, entry);
     return 0;
 }
@@ -231,49 +248,79 @@ static int enter_upper_folder(struct survey_walk *walker, struct path_pair *entr
         return omit_or_fail(walker, entry->path);
     if (opaque)
         entry->opaque = true;
-    bool is_new = entry->opaque || !S_ISDIR(entry->lower.st_mode);
-    if (walker->ends_run && is_new)
-        layer_forget_origin(walker->survey->upper, entry->path, entry->upper.st_mode);
     return enter_folder(walker, entry);
+}
+
+/* Of a folder on the way to a selected path, only what that path needs is a change. */
+static bool needs_comparing(const struct path_pair *entry)
+{
+    if (!entry->is_on_the_way)
+        return true;
+    return S_ISDIR(entry->upper.st_mode) != S_ISDIR(entry->lower.st_mode);
+}
+
+/* Returns whether the walk is done with the path. */
+static bool judge_before_run(struct survey_walk *walker, const struct path_pair *entry)
+{
+    if (verdict_is_outdated(walker, entry)) {
+        add_outdated(walker, entry);
+        /* A folder stays for what is in it, and only takes the host's mode. */
+        if (!S_ISDIR(entry->upper.st_mode))
+            return true;
+    } else if (verdict_is_contested(walker, entry)) {
+        *vec_push(walker->arena, &walker->survey->contested) = entry->path;
+    }
+    walker->kept++;
+    return false;
+}
+
+static struct path_pair new_pair(struct survey_walk *walker, const struct path_pair *parent,
+                                 const char *name)
+{
+    const char *path = path_join(walker->arena, parent->path, name);
+    struct path_pair entry = {.path = path,
+                              .node = ledger_find(walker->request->ledger, path),
+                              .opaque = parent->opaque,
+                              .was_hidden = parent->was_hidden || node_hides_host(parent->node),
+                              .first_record = walker->survey->fresh.count,
+                              .first_change = walker->survey->changes.count,
+                              .first_omission = walker->survey->omissions.count};
+    if (parent->is_on_the_way)
+        entry.is_on_the_way = !selection_covers(&walker->request->selection, path);
+    return entry;
 }
 
 static int visit(struct survey_walk *walker, const struct path_pair *parent, const char *name)
 {
-    struct path_pair entry = {.path = path_join(walker->arena, parent->path, name),
-                              .opaque = parent->opaque,
-                              .first_record = walker->fresh.count,
-                              .first_change = walker->survey->changes.count,
-                              .first_omission = walker->survey->omissions.count};
+    struct path_pair entry = new_pair(walker, parent, name);
     if (walker->arena->failed)
         return fail_memory(walker->err);
-    if (strlen(entry.path) > SURVEY_PATH_MAX) {
-        omit(walker, entry.path, "its path is over 4000 bytes");
+    if (strlen(entry.path) > LAYER_PATH_MAX) {
+        omit(walker, entry.path, OMITTED_FOR_LENGTH);
         return 0;
     }
-    if (after(name, walker->changes->staging_prefix)) {
+    if (after(name, walker->request->changes->staging_prefix)) {
         omit(walker, entry.path, "its name is reserved");
         return 0;
     }
     if (look_in_both(walker, parent, &entry) < 0)
         return omit_or_fail(walker, entry.path);
-    /* A running command has just removed it. */
-    if (!entry.upper.st_mode && !hides_lower(parent))
+    /* A running command has just removed it, or it was selected and never was there. */
+    bool hides_something = hides_lower(parent) && entry.lower.st_mode;
+    if (!entry.upper.st_mode && !hides_something)
         return 0;
-    entry.known = verdict_base(walker, &entry);
-    if (walker->starts_run && verdict_is_outdated(walker, &entry)) {
-        add_outdated(walker, &entry);
-        /* A folder stays for what is in it, and only takes the host's mode. */
-        if (!S_ISDIR(entry.upper.st_mode))
-            return 0;
+    if (verdict_is_hosts_addition(parent, &entry)) {
+        if (walker->starts_run)
+            add_outdated(walker, &entry);
+        return 0;
     }
-    if (walker->starts_run)
-        walker->kept++;
-    if (compare_layers(walker, &entry))
+    entry.known = verdict_base(walker, &entry);
+    if (walker->starts_run && judge_before_run(walker, &entry))
+        return 0;
+    if (needs_comparing(&entry) && compare_layers(walker, &entry))
         return enter_folder(walker, &entry);
     if (S_ISDIR(entry.upper.st_mode))
         return enter_upper_folder(walker, &entry);
-    if (S_ISREG(entry.upper.st_mode) && walker->ends_run)
-        layer_forget_origin(walker->survey->upper, entry.path, entry.upper.st_mode);
     return 0;
 }
 
@@ -293,16 +340,10 @@ static int visit_all(struct survey_walk *walker, const struct path_pair *top)
     return result;
 }
 
-static int load_state(struct survey_walk *walker)
+static int look_for_cut_apply(struct survey_walk *walker)
 {
-    const struct changes *changes = walker->changes;
     struct stat marker;
-    /* The end of a run writes the base and then removes the marker, so the marker is read first. */
-    if (run_start_load(walker->arena, changes, &walker->start) < 0)
-        return -1;
-    if (path_records_load(walker->arena, changes->lock, CHANGES_BASE, &walker->base) < 0)
-        return -1;
-    if (fstatat(changes->lock, CHANGES_APPLYING, &marker, 0) == 0)
+    if (fstatat(walker->request->changes->lock, CHANGES_APPLYING, &marker, 0) == 0)
         walker->resuming = true;
     else if (errno != ENOENT)
         return -1;
@@ -311,11 +352,15 @@ static int load_state(struct survey_walk *walker)
 
 int survey_walk_layers(struct survey_walk *walker)
 {
-    const struct changes *changes = walker->changes;
+    const struct survey_request *request = walker->request;
+    const struct changes *changes = request->changes;
     struct survey *survey = walker->survey;
-    struct path_pair top = {.path = "", .upper.st_mode = S_IFDIR};
+    struct path_pair top = {
+        .path = "", .upper.st_mode = S_IFDIR, .is_on_the_way = request->selection.is_partial};
     int flags = O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
-    survey->upper = openat(changes->lock, "upper", flags);
+    if (!changes->workspace)
+        return 0;
+    survey->upper = openat(changes->lock, request->is_frozen ? CHANGES_FROZEN : "upper", flags);
     if (survey->upper < 0) {
         if (errno == ENOENT)
             return 0;
@@ -327,9 +372,9 @@ int survey_walk_layers(struct survey_walk *walker)
         return fail_errno(walker->err, "cannot open the workspace %s", workspace);
     if (fstat(survey->lower, &top.lower) < 0)
         return fail_errno(walker->err, "cannot look at the workspace %s", workspace);
-    if (load_state(walker) < 0)
+    if (look_for_cut_apply(walker) < 0)
         return fail_errno(walker->err, "cannot read the records in %s", changes->name);
-    top.location = run_start_locate(&walker->start, "", &top.lower);
+    top.location = run_start_locate(walker->request->start, "", &top.lower);
     if (visit_all(walker, &top) < 0)
         return -1;
     if (walker->arena->failed)

@@ -1,21 +1,16 @@
 /* The state of one walk through the upper layer and the workspace. */
 #pragma once
 
-#include "caller/changes/run_start.h"
 #include "caller/changes/survey.h"
 
 struct survey_walk {
     struct survey *survey;
     struct arena *arena;
-    const struct changes *changes;
-    struct run_start start;
-    path_records base;  /* The stored records. */
-    path_records fresh; /* The records that this walk adds. */
-    bool resuming;      /* An `apply` was cut short. */
-    bool recording;     /* The walk makes records, and lists no changes. */
-    bool ends_run;      /* The upper layer has just been unmounted. */
-    bool starts_run;    /* The walk also lists the outdated copies. */
-    size_t kept;        /* How many entries of the upper layer were not outdated. */
+    const struct survey_request *request;
+    bool resuming;   /* An `apply` was cut short. */
+    bool recording;  /* The walk makes records, and lists no changes. */
+    bool starts_run; /* The walk also lists the outdated copies. */
+    size_t kept;     /* How many entries of the upper layer were not outdated. */
     struct open_folder *current;
     uint64_t digested; /* The bytes that were hashed so far. */
     sbx_error **err;
@@ -24,10 +19,13 @@ struct survey_walk {
 /* One path in both layers. */
 struct path_pair {
     const char *path;
-    const char *known; /* The fingerprint of what the host had. */
+    const struct ledger_node *node; /* NULL if the ledger lacks the path. */
+    const char *known;              /* The fingerprint of what the host had. */
     struct stat upper, lower;
     enum location location;
-    bool opaque; /* It is, or lies in, a folder that hides all of the host's. */
+    bool opaque;     /* It is, or lies in, a folder that hides all of the host's. */
+    bool was_hidden; /* The ledger has such a folder above it, with a base for all that it hid. */
+    bool is_on_the_way; /* It is not selected, but leads to a path that is. */
     bool conflict;
     /* The lengths of the three lists as the visit of this path began. */
     size_t first_record, first_change, first_omission;

@@ -16,8 +16,8 @@ static const char *former_folder(struct survey_walk *walker, const struct path_p
     if (entry->location != LOCATION_SAME)
         return FINGERPRINT_UNKNOWN;
     /* The modes differ, and either side may have changed its own. */
-    if (S_ISDIR(entry->upper.st_mode) && run_start_precedes(&walker->start, &entry->lower))
-        mode = run_start_folder_mode(&walker->start, entry->path);
+    if (S_ISDIR(entry->upper.st_mode) && run_start_precedes(walker->request->start, &entry->lower))
+        mode = run_start_folder_mode(walker->request->start, entry->path);
     if (!mode)
         return FINGERPRINT_UNKNOWN;
     return fingerprint_of_folder(walker->arena, mode);
@@ -34,7 +34,7 @@ static const char *former_version(struct survey_walk *walker, const struct path_
     }
     if (S_ISDIR(lower->st_mode))
         return former_folder(walker, entry);
-    if (entry->location != LOCATION_SAME || run_start_precedes(&walker->start, lower))
+    if (entry->location != LOCATION_SAME || run_start_precedes(walker->request->start, lower))
         return FINGERPRINT_UNKNOWN;
     uint64_t cost = (uint64_t)lower->st_size + 4 * KIB;
     bool with_digest = walker->recording && cost <= DIGEST_BUDGET - walker->digested;
@@ -46,14 +46,17 @@ static const char *former_version(struct survey_walk *walker, const struct path_
 
 const char *verdict_base(struct survey_walk *walker, const struct path_pair *entry)
 {
-    const char *known = path_records_find(&walker->base, entry->path);
-    if (known) {
-        path_records_need(&walker->base, entry->path, true);
+    /* The ledger may be read anew while the survey is still in use. */
+    const char *known = arena_copy(walker->arena, node_base(entry->node));
+    if (known)
         return known;
-    }
-    known = former_version(walker, entry);
+    /* No command has seen what the host added after its folder was hidden. */
+    if (entry->was_hidden && entry->lower.st_mode)
+        known = FINGERPRINT_UNKNOWN;
+    else
+        known = former_version(walker, entry);
     if (walker->recording)
-        *vec_push(walker->arena, &walker->fresh) =
+        *vec_push(walker->arena, &walker->survey->fresh) =
             (struct path_record){.path = entry->path, .fingerprint = known};
     return known;
 }
@@ -82,12 +85,23 @@ bool verdict_may_replace(const struct survey_walk *walker, const struct path_pai
     return fingerprint_matches(entry->known, walker->survey->lower, entry->path, &entry->lower);
 }
 
+static bool is_unwritten_copy(const struct path_pair *entry)
+{
+    struct layer_entry placed = node_entry(entry->node);
+    struct layer_entry now = entry_from_status(&entry->upper);
+    if (!(placed.flags & ENTRY_COPY) || S_ISDIR(placed.mode))
+        return false;
+    return entry_is_unchanged(&placed, &now);
+}
+
 /* Whether the command left the path as it found it, whatever the host has done to it since. */
 static bool is_untouched(const struct survey_walk *walker, const struct path_pair *entry)
 {
     /* A folder that the host no longer has must be made again, for what is in it. */
     if (is_folder_only_in_upper(entry))
         return false;
+    if (is_unwritten_copy(entry))
+        return true;
     return fingerprint_matches(entry->known, walker->survey->upper, entry->path, &entry->upper);
 }
 
@@ -118,6 +132,20 @@ bool verdict_is_outdated(const struct survey_walk *walker, const struct path_pai
     if (fingerprint_is_current(entry->known, &entry->lower))
         return false;
     return verdict_is_unchanged(walker, entry);
+}
+
+bool verdict_is_contested(const struct survey_walk *walker, const struct path_pair *entry)
+{
+    if (!S_ISREG(entry->upper.st_mode) || !S_ISREG(entry->lower.st_mode))
+        return false;
+    return !verdict_may_replace(walker, entry);
+}
+
+bool verdict_is_hosts_addition(const struct path_pair *parent, const struct path_pair *entry)
+{
+    if (entry->upper.st_mode || node_base(entry->node))
+        return false;
+    return entry->was_hidden && S_ISDIR(parent->upper.st_mode);
 }
 
 bool verdict_was_just_dropped(const struct survey_walk *walker, const struct path_pair *entry)

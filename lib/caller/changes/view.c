@@ -3,7 +3,9 @@
 
 #include "caller/changes/held.h"
 #include "caller/changes/layer.h"
+#include "caller/changes/ledger_file.h"
 #include "caller/changes/repo_merge.h"
+#include "caller/changes/text_merge.h"
 #include "common/base/quote.h"
 
 #include <strings.h>
@@ -11,23 +13,47 @@
 /* Both versions are held in memory, and git takes no patch of this size. */
 #define FILE_MAX GIB
 
-int view_open(struct view *view, const char *folder, sbx_error **err)
+int view_survey(struct view *view, const struct survey_request *request, sbx_error **err)
 {
-    *view = (struct view){.changes.lock = -1, .survey = SURVEY_NONE};
+    if (survey_make(&view->survey, request, err) < 0)
+        return -1;
+    text_merge_all(&view->survey, request->changes, &view->git);
+    return repo_merge_all(&view->survey, request->changes, &view->git, err);
+}
+
+static int open_changes_folder(struct view *view, const char *folder, const char *const paths[],
+                               sbx_error **err)
+{
+    struct changes *changes = &view->changes;
+    struct run_start start;
+    if (changes_open(changes, folder, err) < 0)
+        return -1;
+    if (selection_parse(&changes->arena, paths, changes->workspace, &view->selection, err) < 0)
+        return -1;
+    /* A step is stored before the marker moves or goes, so the marker is read first. */
+    if (run_start_load(&changes->arena, changes, &start) < 0)
+        return fail_errno(err, "cannot read the records in %s", changes->name);
+    if (ledger_sync(&view->ledger, changes->lock, O_RDONLY) < 0)
+        return fail_errno(err, "cannot read the records in %s", changes->name);
+    struct survey_request request = {
+        .changes = changes, .ledger = &view->ledger, .start = &start, .selection = view->selection};
+    return view_survey(view, &request, err);
+}
+
+int view_open(struct view *view, const char *folder, const char *const paths[], sbx_error **err)
+{
+    *view = (struct view)VIEW_NONE;
     cleanup_held struct held held;
     int is_workspace = held_open(&held, folder, err);
     if (is_workspace < 0)
         return -1;
-    if (is_workspace) {
-        view->is_workspace = true;
-        view->changes.workspace = arena_copy(&view->survey.arena, held.store.workspace);
-        return held_survey(&held, &view->survey, err);
-    }
-    if (changes_open(&view->changes, folder, CHANGES_LOOK, err) < 0)
+    if (!is_workspace)
+        return open_changes_folder(view, folder, paths, err);
+    view->is_workspace = true;
+    view->changes.workspace = arena_copy(&view->survey.arena, held.store.workspace);
+    if (held_select(&held, paths, err) < 0)
         return -1;
-    if (survey_make(&view->survey, &view->changes, err) < 0)
-        return -1;
-    return repo_merge_all(&view->survey, &view->changes, &view->git, err);
+    return held_survey(&held, &view->survey, err);
 }
 
 int view_mark_protected(struct view *view, sbx_error **err)
@@ -41,6 +67,7 @@ void view_close(struct view *view)
 {
     libgit_close(&view->git);
     survey_free(&view->survey);
+    ledger_free(&view->ledger);
     changes_close(&view->changes);
 }
 

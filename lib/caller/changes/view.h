@@ -6,13 +6,24 @@
 
 struct view {
     struct changes changes;
+    struct ledger ledger;
+    struct selection selection;
     struct survey survey;
     struct libgit git;
     bool is_workspace; /* The changes are those of held.h, and `changes` has only `workspace`. */
 };
 
-/* Surveys a workspace, or a changes folder without its lock. Close the view even if this fails. */
-int view_open(struct view *view, const char *folder, sbx_error **err);
+/* clang-format off */
+#define VIEW_NONE {.changes = CHANGES_NONE, .ledger = LEDGER_NONE, .survey = SURVEY_NONE}
+/* clang-format on */
+
+/*
+ * Surveys a workspace, or a changes folder without its lock. `paths` is as for selection_parse.
+ * Close the view even if this fails.
+ */
+int view_open(struct view *view, const char *folder, const char *const paths[], sbx_error **err);
+/* Surveys an open changes folder, and works out what `apply` would merge. */
+int view_survey(struct view *view, const struct survey_request *request, sbx_error **err);
 int view_mark_protected(struct view *view, sbx_error **err);
 void view_close(struct view *view);
 

@@ -64,10 +64,12 @@ static int create_from_contents(const struct write_step *step)
         return -1;
     if (fd_write_all(to, contents, strlen(contents)) < 0)
         return -1;
-    mode_t mode = step->change->before;
-    if (!mode)
-        mode = folder.st_mode;
-    if (fchmod(to, mode & 0666) < 0)
+    mode_t mode = folder.st_mode & 0666;
+    if (step->change->is_merged)
+        mode = step->change->after & 01777;
+    else if (step->change->before)
+        mode = step->change->before & 0666;
+    if (fchmod(to, mode) < 0)
         return -1;
     return close(fd_take(&to));
 }

@@ -196,6 +196,28 @@ static int read_entries(struct arena *arena, store_entries *entries, sbx_error *
     return 0;
 }
 
+int image_lock_root(const char *root)
+{
+    return open_locked(root, LOCK_SH);
+}
+
+int image_config_of_root(const char *root, json_object **config, sbx_error **err)
+{
+    cleanup_arena struct arena arena = {0};
+    cleanup_entries store_entries entries = {0};
+    *config = NULL;
+    if (read_entries(&arena, &entries, err) < 0)
+        return -1;
+    each (entry, entries) {
+        const char *own = store_path(&arena, path_join(&arena, "roots", root_of(*entry)));
+        if (!*config && equal(own, root))
+            *config = json_object_get(json_member(*entry, "config"));
+    }
+    if (arena.failed)
+        return fail_memory(err);
+    return 0;
+}
+
 static bool has_a_name(const store_entries *entries, const char *root)
 {
     each (entry, *entries)

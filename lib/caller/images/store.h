@@ -24,6 +24,12 @@ struct image {
 /* Looks up an image, and locks its root against removal until image_close. */
 int image_open(struct arena *arena, const char *name, struct image *image, sbx_error **err);
 
+/* Locks a folder against removal, if it is the root of an image. Returns the lock, or -1 with
+ * errno. */
+int image_lock_root(const char *root);
+/* Sets *config to that of the image with this root, or to NULL if no image has it. */
+int image_config_of_root(const char *root, json_object **config, sbx_error **err);
+
 static inline void image_close(struct image *image)
 {
     if (image->root)

@@ -100,6 +100,9 @@ int resolve_identity(struct resolved_policy *resolved, sbx_error **err)
     /* The kernel lets only a process with a capability map uid 0 into a nested namespace. */
     if (!asked && geteuid() == 0 && resolved->settings.allows_nesting)
         asked = UID_FOR_NESTING;
+    /* Package managers refuse to work for anybody else. */
+    if (!asked && resolved->settings.writable_root && !resolved->settings.allows_nesting)
+        asked = "0";
     const char *own = arena_printf(arena, "%u", geteuid());
     strings words = strings_split(arena, text_or(asked, own), ':');
     if (!words.count)

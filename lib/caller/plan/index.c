@@ -16,6 +16,7 @@
 #include "common/base/file.h"
 #include "common/base/path.h"
 #include "common/base/watch.h"
+#include "common/host/inotify_use.h"
 
 #include <fnmatch.h>
 #include <linux/magic.h>
@@ -28,13 +29,10 @@
 /* Deeper folders are left to the asker. That bounds the recursion, and the cost of each path. */
 enum { DEPTH_MAX = 128, PATH_LONGEST = PATH_MAX / 2 };
 /* A user has few inotify instances, so a small tree gets none. */
-enum { NO_WATCH = -1, FEW_FOLDERS = 32, WATCHES_MAX = 65536 };
+enum { NO_WATCH = -1, FEW_FOLDERS = 32 };
 
 /* Reading such a folder, of some 10,000 names, would overrun a deadline. */
 enum { LARGE_FOLDER_SIZE = 256 * 1024 };
-
-#define ZFS_TYPE 0x2fc12fc1UL
-#define BCACHEFS_TYPE 0xca451a4eUL
 
 #define CHANGES (IN_CREATE | IN_DELETE | IN_MOVE | IN_ATTRIB | IN_MOVE_SELF | IN_DELETE_SELF)
 
@@ -152,20 +150,11 @@ static void stop_watching(struct tree *tree)
     forget_watches(tree->top);
 }
 
-/* The user's editor and build tools need watches too. */
-static size_t share_of_watches(void)
-{
-    char limit[32];
-    if (file_read_short(AT_FDCWD, "/proc/sys/fs/inotify/max_user_watches", limit, sizeof limit) < 0)
-        return 0;
-    return smaller(strtoull(limit, NULL, 10) / 4, WATCHES_MAX);
-}
-
 /* A mount changes what a path leads to with no event, so watches need the mount table too. */
 static void start_watching(struct tree *tree)
 {
     tree->owner = getpid();
-    tree->watches_allowed = share_of_watches();
+    tree->watches_allowed = inotify_share_of_watches();
     tree->mount_table = open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC);
     if (tree->mount_table >= 0)
         tree->events = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
@@ -283,17 +272,6 @@ static bool set_watch(struct pass *pass, struct folder *folder, int fd)
     return folder->watch >= 0;
 }
 
-static bool is_local_type(unsigned long type)
-{
-    static const unsigned long types[] = {EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC,
-                                          F2FS_SUPER_MAGIC, TMPFS_MAGIC,     ZFS_TYPE,
-                                          BCACHEFS_TYPE,    SQUASHFS_MAGIC,  OVERLAYFS_SUPER_MAGIC};
-    for (size_t i = 0; i < COUNT(types); i++)
-        if (types[i] == type)
-            return true;
-    return false;
-}
-
 static uint64_t microseconds(struct timespec time)
 {
     return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec / 1000;
@@ -389,7 +367,7 @@ static int identify(struct pass *pass, struct folder *folder, int fd, const stru
         return -1;
     folder->device = status->st_dev;
     folder->inode = status->st_ino;
-    folder->is_local = is_local_type((unsigned long)system.f_type);
+    folder->is_local = file_system_is_local((unsigned long)system.f_type);
     return 0;
 }
 

@@ -137,6 +137,10 @@ static int plan_root(struct planner *planner)
                                                 resolved->etc.obstacle));
         return 0;
     }
+    if (planner->settings->writable_root) {
+        add_image_workdir(planner);
+        return plan_writable_root(planner);
+    }
     if (plan_add_root(planner->arena, planner->plan, resolved->root, planner->err) < 0)
         return -1;
     add_image_workdir(planner);

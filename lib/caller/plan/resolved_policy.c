@@ -91,12 +91,19 @@ static int resolve_changes(struct resolved_policy *resolved, sbx_error **err)
 {
     struct arena *arena = resolved->settings.arena;
     const char *changes = resolved->settings.changes;
+    const char *root = resolved_below(resolved, LAYER_ROOT);
+    if (!settings_have_layers(&resolved->settings))
+        return 0;
     if (!changes)
-        changes = default_changes(arena, resolved->workspace);
+        changes = default_changes(arena, text_or(resolved->workspace, "root"));
     if (!changes)
         return fail(err, ENOENT, "there is no home to keep the changes in (use --changes)");
     resolved->changes = path_real_so_far(arena, path_clean(arena, "/", changes));
-    if (paths_overlap(resolved->changes, resolved->workspace))
+    if (root && paths_overlap(resolved->changes, root))
+        return fail(err, EINVAL,
+                    "the changes folder %s overlaps the root (give --changes a folder outside it)",
+                    resolved->changes);
+    if (resolved->workspace && paths_overlap(resolved->changes, resolved->workspace))
         return fail(err, EINVAL,
                     "the changes folder %s overlaps the workspace (give --changes a "
                     "folder outside it)",
@@ -108,7 +115,7 @@ static int resolve_workspace(struct resolved_policy *resolved, sbx_error **err)
 {
     const struct settings *settings = &resolved->settings;
     if (!settings->workspace)
-        return 0;
+        return resolve_changes(resolved, err);
     resolved->workspace = real_folder(settings->arena, settings->workspace);
     if (!resolved->workspace) {
         error_set_errno(err, "cannot mount %s", settings->workspace);
@@ -117,9 +124,7 @@ static int resolve_workspace(struct resolved_policy *resolved, sbx_error **err)
             return fail_advice(err, "check --workspace; the modes are rw, ro and cow");
         return fail_advice(err, "check --workspace");
     }
-    if (settings->workspace_mode == WORKSPACE_COW)
-        return resolve_changes(resolved, err);
-    return 0;
+    return resolve_changes(resolved, err);
 }
 
 static bool profile_allows(const program *profile, const char *syscall)

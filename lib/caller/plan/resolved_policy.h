@@ -8,6 +8,7 @@
 #include "caller/policy/policy.h"
 #include "caller/policy/recipes.h"
 #include "common/base/path.h"
+#include "common/plan/layer_names.h"
 #include "common/plan/plan.h"
 
 /* Which sandboxes are made so that they can take their first host while they run. */
@@ -60,13 +61,22 @@ static inline bool resolved_has_stand_ins(const struct resolved_policy *resolved
 int resolved_make(const sbx_policy *policy, struct resolved_policy *resolved, sbx_error **err);
 void resolved_free(struct resolved_policy *resolved);
 
+/* The host's folder that gets a layer of this kind, or NULL. */
+static inline const char *resolved_below(const struct resolved_policy *resolved,
+                                         enum layer_kind kind)
+{
+    if (kind == LAYER_ROOT)
+        return resolved->settings.writable_root ? resolved->root : NULL;
+    return resolved->settings.workspace_mode == WORKSPACE_COW ? resolved->workspace : NULL;
+}
+
 /* The folder that holds the files which commands wrote in a cow workspace, or NULL. */
 static inline const char *resolved_pending_files(struct arena *arena,
                                                  const struct resolved_policy *resolved)
 {
-    if (!resolved->changes)
+    if (!resolved_below(resolved, LAYER_WORKSPACE))
         return NULL;
-    return path_join(arena, resolved->changes, "upper");
+    return path_join(arena, resolved->changes, layer_names(LAYER_WORKSPACE).upper);
 }
 
 /* Whether the operator has asked for any of the caller's files to be mounted. */

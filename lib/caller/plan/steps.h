@@ -53,3 +53,6 @@ program filter_for_foreign_ids(struct arena *arena, const struct identity *ident
 void plan_environment(struct planner *planner);
 /* searched.c: puts the host's present matches of each "**" glob into the plan. */
 int plan_searched(struct planner *planner);
+
+/* writable_root.c: in place of the read-only root, once the other mounts are known. */
+int plan_writable_root(struct planner *planner);

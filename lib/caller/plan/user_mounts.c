@@ -4,9 +4,6 @@
 #include "common/base/path.h"
 #include "common/host/git.h"
 
-/* The workspace is shown here as well as at its own path. */
-#define WORKSPACE_ALIAS "/workspace"
-
 int add_callers_mount(struct planner *planner, const char *source, const char *target,
                       unsigned flags, enum mount_origin origin)
 {

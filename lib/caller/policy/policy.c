@@ -348,13 +348,31 @@ static int check_host_network(const struct settings *settings, sbx_error **err)
                 useless);
 }
 
+static int check_layers(const struct settings *settings, sbx_error **err)
+{
+    if (settings->writable_root && !settings->rootfs && !settings->image)
+        return fail(err, EINVAL,
+                    "--writable-root needs a root of its own, since the host's is never written "
+                    "(add --image or --rootfs)");
+    if (settings_have_layers(settings))
+        return 0;
+    if (settings->changes)
+        return fail(err, EINVAL,
+                    "--changes needs a copy-on-write workspace (use --workspace DIR:cow, or "
+                    "--writable-root)");
+    if (settings->disk_limit && settings->disk_limit != DISK_LIMIT_AUTOMATIC)
+        return fail(err, EINVAL,
+                    "--disk-limit bounds only a copy-on-write workspace or a writable root (use "
+                    "--workspace DIR:cow, or --writable-root)");
+    return 0;
+}
+
 static int check_combination(const struct settings *settings, sbx_error **err)
 {
     if (settings->rootfs && settings->image)
         return fail(err, EINVAL, "--rootfs and --image each give the root (keep one)");
-    if (settings->changes && settings->workspace_mode != WORKSPACE_COW)
-        return fail(err, EINVAL,
-                    "--changes needs a copy-on-write workspace (use --workspace DIR:cow)");
+    if (check_layers(settings, err) < 0)
+        return -1;
     if (settings->host_network)
         return check_host_network(settings, err);
     return check_request_rules(settings, err);

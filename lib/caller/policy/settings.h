@@ -22,6 +22,9 @@ struct tmpfs {
     bool executable, read_only;
 };
 
+/* The limit follows from the room that the disk has. */
+#define DISK_LIMIT_AUTOMATIC UINT64_MAX
+
 struct settings {
     struct arena *arena;
 
@@ -29,9 +32,11 @@ struct settings {
     uint64_t timeout, cpu_time;
     VEC(struct ulimit) ulimits;
     bool require_cgroup;
+    uint64_t disk_limit; /* 0 for none. */
 
     const char *workspace, *changes, *home, *rootfs, *image, *workdir;
     enum workspace_mode workspace_mode;
+    bool writable_root;
     VEC(struct volume) volumes;
     VEC(struct tmpfs) tmpfs;
     strings hide, unprotect, toolchains, devices;
@@ -60,3 +65,9 @@ struct settings {
     bool stop_on_violation, allows_nesting;
     unsigned tier; /* Its row in the table of tiers. */
 };
+
+/* Whether commands write to the layers of a changes folder. */
+static inline bool settings_have_layers(const struct settings *settings)
+{
+    return settings->workspace_mode == WORKSPACE_COW || settings->writable_root;
+}

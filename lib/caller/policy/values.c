@@ -109,6 +109,19 @@ PARSER(value_memory)
     return 0;
 }
 
+PARSER(value_disk_limit)
+{
+    if (equal(value, "auto")) {
+        settings->disk_limit = DISK_LIMIT_AUTOMATIC;
+        return 0;
+    }
+    if (sbx_parse_size(value, &settings->disk_limit, err) < 0)
+        return -1;
+    if (settings->disk_limit && settings->disk_limit < MIB)
+        return fail(err, EINVAL, "the least is 1m (a number without a unit counts bytes)");
+    return 0;
+}
+
 static uint64_t usable_cpus(void)
 {
     cpu_set_t usable;

@@ -12,7 +12,7 @@ option_parser value_text, value_list, value_switch, value_always, value_duration
     value_runtime, value_memory, value_cpus, value_pids, value_ulimit, value_require,
     value_workspace, value_volume, value_tmpfs, value_env, value_user, value_hostname,
     value_keep_fd, value_network, value_publish, value_security, value_on_violation,
-    value_protected, value_device;
+    value_protected, value_device, value_disk_limit;
 
 /* Where the source ends in a value of --volume, or NULL if no absolute path follows it. */
 const char *volume_source_end(const char *value);

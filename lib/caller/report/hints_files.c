@@ -135,7 +135,14 @@ void hint_mount_in_the_way(const struct hinter *hinter)
         words = words_near(hinter, WORDS("\t"));
     each (word, words)
         (void)hint_hidden(hinter, absolute(hinter, *word));
-    if (command_said(hinter, WORDS("cross-device link", "EXDEV")))
+    if (!command_said(hinter, WORDS("cross-device link", "EXDEV")))
+        return;
+    if (settings_have_layers(&hinter->evidence->resolved->settings))
+        add_hint(hinter,
+                 "a folder that the host has cannot be renamed in one call here, nor a file "
+                 "across a mount such as /tmp (use mv, which copies; in place of git mv, "
+                 "mv and then git add -A)");
+    else
         add_hint(hinter,
                  "no file can be renamed or linked across a mount, such as /tmp or a protected "
                  "folder (use mv or cp, or set TMPDIR to a folder beside the target)");
@@ -194,6 +201,12 @@ void hint_read_only(const struct hinter *hinter)
     if (mount && mount->origin == ORIGIN_VOLUME && !(mount->flags & MOUNT_WRITABLE)) {
         add_hint(hinter, "the volume at %s is read-only (give it to -v without :ro)",
                  quote_word(hinter->arena, mount->target));
+        return;
+    }
+    bool is_in_root = !mount || (mount->flags & MOUNT_SYSTEM);
+    if (hinter->evidence->resolved->root && is_in_root) {
+        add_hint(hinter, "%s is read-only (write in $HOME or /tmp, or add --writable-root)",
+                 name_read_only(hinter, printed));
         return;
     }
     const char *workspace_option = hinter->plan->workspace ? "" : "--workspace DIR, ";

@@ -5,16 +5,18 @@
 
 bool hint_packages(const struct hinter *hinter)
 {
-    if (!command_said(hinter,
-                      WORDS("Unable to locate package", "/var/lib/dpkg/lock", "/var/lib/apt/lists",
-                            "/var/cache/apt", "/var/lib/rpm", "/var/lib/pacman")))
+    if (!command_said(hinter, WORDS("Unable to locate package", "/var/lib/dpkg/lock",
+                                    "/var/lib/apt/lists", "/var/cache/apt", "/var/lib/rpm",
+                                    "/var/lib/pacman", "Unable to lock database")))
+        return false;
+    if (hinter->plan->root_layer)
         return false;
     if (hinter->evidence->resolved->root)
-        add_hint(hinter, "the root is read-only, so its packages cannot change (add the package to "
-                         "the image)");
+        add_hint(hinter, "the root is read-only, so its packages cannot change (add "
+                         "--writable-root)");
     else
         add_hint(hinter, "the system's packages cannot change inside (install the package on the "
-                         "host, and the sandbox has it too)");
+                         "host, and the sandbox has it too; or use --image with --writable-root)");
     return true;
 }
 

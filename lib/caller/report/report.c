@@ -50,6 +50,11 @@ unsigned sbx_report_limits_hit(const sbx_report *report)
     return report->result.limits_hit;
 }
 
+unsigned sbx_report_step(const sbx_report *report)
+{
+    return report->result.step;
+}
+
 const char *sbx_report_message(const sbx_report *report)
 {
     return report->result.message;
@@ -81,7 +86,7 @@ static json_object *signal_as_json(int number)
 static json_object *limits_as_json(unsigned limits_hit)
 {
     /* In the order of the SBX_LIMIT_ bits. */
-    static const char *const names[] = {"memory", "pids", "cpu-time", "output"};
+    static const char *const names[] = {"memory", "pids", "cpu-time", "output", "disk"};
     json_object *list = json_object_new_array();
     for (size_t i = 0; i < COUNT(names); i++)
         if (limits_hit & (1U << i))
@@ -97,6 +102,8 @@ json_object *report_as_json(const sbx_report *report)
     json_put(root, "version", json_object_new_int(REPORT_VERSION));
     json_put(root, "outcome", json_new_text(sbx_outcome_name(result->outcome)));
     json_put(root, "exit_code", json_object_new_int(result->exit_code));
+    if (result->step)
+        json_put(root, "step", json_object_new_uint64(result->step));
     json_put(root, "signal", signal_as_json(result->signal));
     json_put(root, "wall_ms", milliseconds(result->wall));
     json_put(root, "cpu_ms", milliseconds(result->cpu));

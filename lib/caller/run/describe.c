@@ -133,7 +133,9 @@ static void describe_protection(struct buf *text, const sbx_pool *pool)
 
 static void describe_root(struct buf *text, const sbx_pool *pool)
 {
-    if (pool->resolved.root)
+    if (pool->resolved.settings.writable_root)
+        buf_puts(text, "The root is a separate image, in which packages can be installed; ");
+    else if (pool->resolved.root)
         buf_puts(text, "The root is a separate image, and read-only; ");
     else
         buf_puts(text, "System programs are read-only; ");
@@ -176,6 +178,8 @@ static void describe_limits(struct buf *text, struct arena *arena, const struct 
         strings_add(arena, &limits,
                     arena_printf(arena, "%s MiB of memory",
                                  format_scaled(arena, settings->limits.memory / MIB, 1)));
+    if (settings->disk_limit != DISK_LIMIT_AUTOMATIC)
+        add_limit(arena, &limits, settings->disk_limit / MIB, 1, "MiB of changes");
     add_limit(arena, &limits, settings->limits.cpus, ONE_CPU, "CPU");
     add_limit(arena, &limits, settings->limits.pids, 1, "processes");
     add_limit(arena, &limits, settings->cpu_time, SECOND, "s of CPU time");

@@ -131,6 +131,8 @@ bool ending_may_wait(const sbx_process *process)
     /* The hints on a failure look at the host's files. */
     if (process->report.result.exit_code != 0 || process->sandbox->plan.keeper.learns)
         return true;
+    if (process->sandbox->uses_overlay)
+        return true;
     return must_dismiss_first(process) || records_wanted(&process->sandbox->pool->records);
 }
 
@@ -157,8 +159,13 @@ void ending_report(void *argument)
     /* After this, no other thread sends the sandbox a command. */
     if (process->is_main)
         sandbox_hang_up(sandbox);
+    struct step_report step = {&process->command.argv, &report->arena, &report->result};
+    if (process->unrecorded)
+        step.argv = NULL;
     if (must_dismiss_first(process))
-        sandbox_dismiss(sandbox, &report->arena, &report->result);
+        sandbox_dismiss(sandbox, &step);
+    else if (sandbox->uses_overlay)
+        overlay_end_command(&pool->overlay, &sandbox->overlay_user, &step);
     if (process->unrecorded)
         return;
     hints_add(&report->arena, &evidence, &report->result);

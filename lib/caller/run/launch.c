@@ -2,6 +2,7 @@
 #include "caller/run/launch.h"
 
 #include "caller/run/file_commands.h"
+#include "caller/run/late_start.h"
 #include "caller/run/prelude.h"
 #include "caller/run/shell_state.h"
 #include "caller/run/start_message.h"
@@ -195,7 +196,7 @@ static void send_rest(void *sandbox)
     sandbox_flush(sandbox);
 }
 
-static int send_message(sbx_process *process, const struct start_message *message, sbx_error **err)
+static int send_message(sbx_process *process, struct start_message *message, sbx_error **err)
 {
     struct sandbox *sandbox = process->sandbox;
     struct outgoing outgoing = {.type = MSG_START,
@@ -203,6 +204,13 @@ static int send_message(sbx_process *process, const struct start_message *messag
                                 .data = &message->launch,
                                 .fds = message->fds.items,
                                 .fd_count = message->fds.count};
+    if (sandbox->uses_overlay && plan_is_session(&sandbox->plan)) {
+        if (late_start(process, &outgoing) < 0)
+            return fail_errno(err, "cannot prepare the command");
+        return 0;
+    }
+    if (sandbox_begin_command(sandbox, &message->launch, &process->arena, &process->notes, err) < 0)
+        return -1;
     int queued = sandbox_post(sandbox, &outgoing);
     if (queued < 0)
         return sandbox_unreachable(sandbox, err);

@@ -227,6 +227,7 @@ void pool_release(sbx_pool *pool)
         return;
     if (atomic_fetch_sub(&pool->references, 1) > 1)
         return;
+    overlay_close(&pool->overlay, &pool->resolved);
     fd_close(&pool->executable);
     fd_close(&pool->payload);
     records_close(&pool->records);
@@ -292,4 +293,12 @@ int sbx_pool_keep_caches(sbx_pool *pool, sbx_error **err)
 const char *sbx_pool_changes(const sbx_pool *pool)
 {
     return pool->resolved.changes;
+}
+
+char *sbx_pool_undo(sbx_pool *pool, unsigned step, sbx_error **err)
+{
+    if (pool->resolved.changes)
+        return overlay_undo(&pool->overlay, &pool->resolved, step, err);
+    error_set(err, EINVAL, "no steps are kept (use --workspace DIR:cow, or --writable-root)");
+    return NULL;
 }

@@ -84,7 +84,10 @@ static int start(struct sandbox *sandbox, enum sandbox_use use, sbx_error **err)
     if (shared_caches_join(&pool->caches, &sandbox->plan, pool->executable, channel, err) < 0)
         return -1;
     if (pool->resolved.changes) {
-        if (overlay_join(&pool->overlay, &pool->resolved, pool->executable, channel, err) < 0)
+        struct overlay_joiner joiner = {&pool->resolved, &sandbox->plan, pool->executable, channel};
+        sandbox->overlay_user.keeper = sandbox->keeper.pid;
+        sandbox->overlay_user.is_only = use == USE_AS_NAMED_RUN || !pool->sample.mounts.count;
+        if (overlay_join(&pool->overlay, &sandbox->overlay_user, &joiner, err) < 0)
             return -1;
         sandbox->uses_overlay = true;
     }
@@ -215,15 +218,24 @@ struct sandbox *sandbox_create(sbx_pool *pool, enum sandbox_use use, struct keep
     return sandbox;
 }
 
-void sandbox_dismiss(struct sandbox *sandbox, struct arena *arena, struct result *result)
+int sandbox_begin_command(struct sandbox *sandbox, struct launch *launch, struct arena *arena,
+                          strings *notes, sbx_error **err)
+{
+    if (!sandbox->uses_overlay)
+        return 0;
+    return overlay_begin_command(&sandbox->pool->overlay, &sandbox->overlay_user, launch, arena,
+                                 notes, err);
+}
+
+void sandbox_dismiss(struct sandbox *sandbox, const struct step_report *report)
 {
     keeper_dismiss(&sandbox->keeper);
     /* The keeper has done this, unless it was killed. */
     if (sandbox->plan.scratch)
         (void)remove_tree(AT_FDCWD, sandbox->plan.scratch);
     if (sandbox->uses_overlay)
-        overlay_leave(&sandbox->pool->overlay, &sandbox->pool->resolved, arena, result);
-    sandbox->uses_overlay = false;
+        overlay_leave(&sandbox->pool->overlay, &sandbox->overlay_user, &sandbox->pool->resolved,
+                      report);
 }
 
 void sandbox_release(struct sandbox *sandbox)
@@ -232,7 +244,7 @@ void sandbox_release(struct sandbox *sandbox)
         return;
     if (atomic_fetch_sub(&sandbox->references, 1) > 1)
         return;
-    sandbox_dismiss(sandbox, &sandbox->arena, &(struct result){0});
+    sandbox_dismiss(sandbox, &(struct step_report){NULL, &sandbox->arena, &(struct result){0}});
     pool_release(sandbox->pool);
     buf_free(&sandbox->fingerprint);
     arena_free(&sandbox->arena);

@@ -20,6 +20,7 @@ struct sandbox {
     struct plan plan;
     struct keeper_process keeper;
     bool uses_overlay;
+    struct overlay_user overlay_user;
     source_list sources; /* Only a session has these. */
 
     /* Only a spare has these two. */
@@ -45,7 +46,10 @@ int sandbox_receive(struct sandbox *sandbox, struct message *message);
 int sandbox_unreachable(struct sandbox *sandbox, sbx_error **err);
 /* Tells the keeper to end the sandbox, and does not wait. */
 void sandbox_hang_up(struct sandbox *sandbox);
-/* Ends the sandbox and waits. Notes on a cow workspace's changes are added to `result`. */
-void sandbox_dismiss(struct sandbox *sandbox, struct arena *arena, struct result *result);
+/* As overlay_begin_command, if the sandbox has layers. It may wait. */
+int sandbox_begin_command(struct sandbox *sandbox, struct launch *launch, struct arena *arena,
+                          strings *notes, sbx_error **err);
+/* Ends the sandbox and waits. What its layers have got since the last step becomes one. */
+void sandbox_dismiss(struct sandbox *sandbox, const struct step_report *report);
 /* Drops a reference. The last one dismisses the sandbox and frees it. */
 void sandbox_release(struct sandbox *sandbox);

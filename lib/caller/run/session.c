@@ -58,7 +58,7 @@ static void clean_up(void *argument)
     sbx_session *session = argument;
     cleanup_arena struct arena arena = {0};
     struct result result = {0};
-    sandbox_dismiss(session->sandbox, &arena, &result);
+    sandbox_dismiss(session->sandbox, &(struct step_report){NULL, &arena, &result});
     if (result.exit_code != 0 && result.notes.count)
         error_set(&session->failure, EIO, "%s", result.notes.items[0]);
 }

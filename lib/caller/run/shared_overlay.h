@@ -1,32 +1,71 @@
-/* The live mount of a cow workspace, which exists while any sandbox of a pool uses it. */
+/*
+ * The live mount of a cow workspace and of a writable root, which exists while any sandbox of a
+ * pool uses it. Any thread may call these, and each may take time in proportion to the changes.
+ */
 #pragma once
 
-#include "caller/changes/changes.h"
+#include "caller/history/mounted_run.h"
 #include "caller/plan/resolved_policy.h"
 #include "common/base/channel.h"
 #include "common/wire/messages.h"
 
 #include <pthread.h>
 
-struct shared_overlay {
-    pthread_mutex_t lock; /* For the rest. */
-    size_t users;
-    struct changes changes;
-    int namespaces[2];
-    size_t namespace_count;
+/* One sandbox that has the mount. */
+struct overlay_user {
+    struct overlay_user *next;
+    pid_t keeper;
+    unsigned commands;  /* That have begun and not ended. */
+    bool has_leftovers; /* Its last command left a process. */
+    bool is_only;       /* Its pool will have no other sandbox. */
+    bool has_left;
+    bool has_mounted; /* It was made for one command, and the mount for it. */
 };
 
-#define SHARED_OVERLAY_NONE                                                                        \
-    {                                                                                              \
-        .lock = PTHREAD_MUTEX_INITIALIZER                                                          \
-    }
+struct shared_overlay {
+    pthread_mutex_t lock; /* For the rest. */
+    struct overlay_user *users;
+    struct mounted_run run;
+    bool was_mounted;
+    struct arena arena;
+    strings notes; /* From the mounting, for the first command. */
+};
 
-/*
- * Gives the mount to a sandbox's keeper, after making it if there is none. `executable` is the
- * keeper's. Any thread may join and leave, and both may take time in proportion to the changes.
+/* clang-format off */
+#define SHARED_OVERLAY_NONE {.lock = PTHREAD_MUTEX_INITIALIZER, .run = MOUNTED_RUN_NONE}
+/* clang-format on */
+
+struct overlay_joiner {
+    const struct resolved_policy *resolved;
+    const struct plan *plan;
+    int executable; /* The keeper's. */
+    struct channel *keeper;
+};
+
+/* Gives the mount to a sandbox's keeper, after making it if there is none. */
+int overlay_join(struct shared_overlay *overlay, struct overlay_user *user,
+                 const struct overlay_joiner *joiner, sbx_error **err);
+/* Lets a command see the host's latest saves, and sets its `disk`. */
+int overlay_begin_command(struct shared_overlay *overlay, struct overlay_user *user,
+                          struct launch *launch, struct arena *arena, strings *notes,
+                          sbx_error **err);
+
+/* Where the news of a step goes. */
+struct step_report {
+    const strings *argv; /* Of the command that has ended, or NULL. */
+    struct arena *arena;
+    struct result *result;
+};
+
+/* Makes a step of what has changed, at the end of a command whose sandbox lives on. */
+void overlay_end_command(struct shared_overlay *overlay, struct overlay_user *user,
+                         const struct step_report *report);
+/* The same at the end of a sandbox. The last to leave unmounts. */
+void overlay_leave(struct shared_overlay *overlay, struct overlay_user *user,
+                   const struct resolved_policy *resolved, const struct step_report *report);
+/* As sbx_changes_undo, with what the pool knows already. */
+char *overlay_undo(struct shared_overlay *overlay, const struct resolved_policy *resolved,
+                   unsigned step, sbx_error **err);
+/* At the end of the pool. It removes a folder that sbx named itself, unless that is still needed.
  */
-int overlay_join(struct shared_overlay *overlay, const struct resolved_policy *resolved,
-                 int executable, struct channel *keeper, sbx_error **err);
-/* The last to leave records the changes, and gets the notes on them in its `result`. */
-void overlay_leave(struct shared_overlay *overlay, const struct resolved_policy *resolved,
-                   struct arena *arena, struct result *result);
+void overlay_close(struct shared_overlay *overlay, const struct resolved_policy *resolved);

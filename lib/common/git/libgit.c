@@ -99,6 +99,31 @@ int libgit_compare(struct libgit *git, struct arena *arena, struct libgit_text o
     return 0;
 }
 
+static git_merge_file_input merge_input(const struct buf *text)
+{
+    return (git_merge_file_input){
+        .version = GIT_MERGE_FILE_INPUT_VERSION, .ptr = buf_text(text), .size = text->length};
+}
+
+int libgit_merge(struct libgit *git, const struct buf *base, const struct buf *ours,
+                 const struct buf *theirs, struct buf *out, sbx_error **err)
+{
+    git_merge_file_input inputs[] = {merge_input(base), merge_input(ours), merge_input(theirs)};
+    git_merge_file_result result = {0};
+    if (libgit_start(git, err) < 0)
+        return -1;
+    if (git->calls->git_merge_file(&result, &inputs[0], &inputs[1], &inputs[2], NULL) < 0)
+        return fail_in_library(git, "merge two versions of a file", err);
+    /* A result with no text at all is not trusted: it could stand for a failure. */
+    bool is_clean = result.automergeable && result.ptr;
+    if (is_clean)
+        buf_add(out, result.ptr, result.len);
+    git->calls->git_merge_file_result_free(&result);
+    if (out->failed)
+        return fail_memory(err);
+    return is_clean;
+}
+
 int libgit_add_blob_name(struct libgit *git, struct buf *out, const struct buf *contents,
                          sbx_error **err)
 {
@@ -135,6 +160,17 @@ int libgit_compare(struct libgit *git, struct arena *arena, struct libgit_text o
     (void)old;
     (void)new;
     (void)differences;
+    return refuse(err);
+}
+
+int libgit_merge(struct libgit *git, const struct buf *base, const struct buf *ours,
+                 const struct buf *theirs, struct buf *out, sbx_error **err)
+{
+    (void)git;
+    (void)base;
+    (void)ours;
+    (void)theirs;
+    (void)out;
     return refuse(err);
 }
 

@@ -1,4 +1,4 @@
-/* What sbx takes from libgit2: the comparison of two texts, and git's name for a file. */
+/* What sbx takes from libgit2: comparing and merging texts, and git's name for a file. */
 #pragma once
 
 #include "common/base/arena.h"
@@ -33,6 +33,9 @@ typedef VEC(struct libgit_difference) libgit_differences;
  */
 int libgit_compare(struct libgit *git, struct arena *arena, struct libgit_text old,
                    struct libgit_text new, libgit_differences *differences, sbx_error **err);
+/* Appends a text with the edits of both sides, and returns 1; or returns 0 if they touch. */
+int libgit_merge(struct libgit *git, const struct buf *base, const struct buf *ours,
+                 const struct buf *theirs, struct buf *out, sbx_error **err);
 /* Appends the SHA-1 by which git names a file with these contents. */
 int libgit_add_blob_name(struct libgit *git, struct buf *out, const struct buf *contents,
                          sbx_error **err);

@@ -19,6 +19,7 @@
     X(git_tree_entry_name) X(git_tree_entry_filemode) \
     X(git_merge_base) X(git_odb_read) X(git_odb_object_data) X(git_odb_object_size) \
     X(git_odb_object_free) \
+    X(git_merge_file) X(git_merge_file_result_free) \
     X(git_odb_new) X(git_repository_set_workdir) X(git_ignore_path_is_ignored)
 /* clang-format on */
 

@@ -59,6 +59,7 @@ void plan_codec(struct codec *codec, void *structure)
     codec_vec(codec, plan->ulimits, NULL);
     codec_value(codec, plan->visible_cpus);
 
+    codec_text(codec, &plan->root_layer);
     codec_vec(codec, plan->mounts, mount_codec);
     codec_strings(codec, &plan->hidden);
     codec_strings(codec, &plan->protection.own_files);
@@ -169,7 +170,7 @@ bool plan_writes_host(const struct plan *plan)
     each (mount, plan->mounts)
         if (mount->kind == MOUNT_BIND && (mount->flags & MOUNT_WRITABLE))
             return true;
-    return false;
+    return plan->root_layer != NULL;
 }
 
 const char *plan_path_outside(struct arena *arena, const struct plan *plan, const char *path)

@@ -9,6 +9,8 @@
 /* The stub resolver's address inside, and the empty file that stands in for hidden ones. */
 #define RESOLVER_ADDRESS "127.0.0.53"
 #define EMPTY_FILE "/dev/.empty"
+/* The workspace is shown here as well as at its own path. */
+#define WORKSPACE_ALIAS "/workspace"
 /* Holds the copies that are mounted over protected files. Init hides it. */
 #define STAND_INS_FOLDER "/dev/.stand-ins"
 #define WHOLE_PROC_FOLDER "/dev/.nesting"
@@ -212,8 +214,9 @@ struct plan {
     VEC(struct ulimit) ulimits;
     unsigned visible_cpus; /* How many CPUs runtimes see; 0 for all. */
 
-    mount_list mounts; /* Each after those that it lies in. */
-    strings hidden;    /* See enum hidden_mark. */
+    const char *root_layer; /* The overlay that is the root, if that is writable; or NULL. */
+    mount_list mounts;      /* Each after those that it lies in. */
+    strings hidden;         /* See enum hidden_mark. */
     struct protection protection;
     const char *home;
     const char *scratch; /* A folder of the host to make and remove, if there are no mounts. */

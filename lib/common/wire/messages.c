@@ -15,6 +15,7 @@ void launch_codec(struct codec *codec, void *structure)
     codec_vec(codec, launch->fds, NULL);
     codec_value(codec, launch->timeout);
     codec_value(codec, launch->cpu_time);
+    codec_value(codec, launch->disk);
     codec_value(codec, launch->terminal);
     codec_value(codec, launch->follow_violations);
     codec_value(codec, launch->is_job);
@@ -38,7 +39,8 @@ void overlay_request_codec(struct codec *codec, void *structure)
 {
     struct overlay_request *request = structure;
     identity_codec(codec, &request->identity);
-    codec_text(codec, &request->workspace);
+    each_layer (kind)
+        codec_text(codec, &request->below[kind]);
     codec_text(codec, &request->changes);
 }
 

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "common/base/channel.h"
+#include "common/plan/layer_names.h"
 #include "common/plan/plan.h"
 #include "common/wire/file_job.h"
 
@@ -72,12 +73,19 @@ struct passed_fd {
     bool orphan; /* Not for the command: a pipe to drain once the caller stops reading it. */
 };
 
+/* Of the layers of a changes folder, in bytes. */
+struct disk_use {
+    uint64_t limit; /* 0 for none. */
+    uint64_t used;
+};
+
 struct launch {
     uint32_t id;
     strings argv, environment;
     const char *workdir;
     VEC(struct passed_fd) fds;
     uint64_t timeout, cpu_time;
+    struct disk_use disk;
     bool terminal, follow_violations;
     bool is_job;  /* From the keeper: init leads the terminal's session, so that Ctrl-Z works. */
     uint64_t tag; /* With --ask: how the caller knows the command, */
@@ -122,7 +130,8 @@ struct limits_inside {
 
 struct overlay_request {
     struct identity identity;
-    const char *workspace, *changes;
+    const char *changes;
+    const char *below[LAYER_COUNT]; /* NULL for a layer that is not wanted. */
 };
 
 struct caches_request {
@@ -191,6 +200,7 @@ struct result {
     unsigned limits_hit;
     uint64_t wall, cpu, peak_memory;
     bool sandbox_ended;
+    uint32_t step; /* The one that it made in a changes folder, or 0. Only the caller sets it. */
     const char *message;
     violation_list violations;
     uint64_t violations_unlisted;

@@ -191,7 +191,8 @@ enum sbx_limit {
     SBX_LIMIT_MEMORY = 1,
     SBX_LIMIT_PIDS = 2,
     SBX_LIMIT_CPU_TIME = 4,
-    SBX_LIMIT_OUTPUT = 8
+    SBX_LIMIT_OUTPUT = 8,
+    SBX_LIMIT_DISK = 16
 };
 
 /* Exit statuses that are not the command's own. A signal N gives 128 + N. */
@@ -214,6 +215,8 @@ uint64_t sbx_report_cpu_time(const sbx_report *report);
 uint64_t sbx_report_peak_memory(const sbx_report *report);
 /* Bits of enum sbx_limit. */
 unsigned sbx_report_limits_hit(const sbx_report *report);
+/* The step that the command made in a changes folder, or 0 if it changed nothing there. */
+unsigned sbx_report_step(const sbx_report *report);
 /* One line on why sbx ended the command or could not run it, or NULL. */
 const char *sbx_report_message(const sbx_report *report);
 /* Further lines that the user should see, such as hints on a failure. NULL after the last. */
@@ -246,7 +249,7 @@ sbx_process *sbx_pool_spawn(sbx_pool *pool, const sbx_command *command, sbx_erro
 enum sbx_trait {
     SBX_WRITES_HOST = 1,     /* Commands can change files of the host. */
     SBX_REACHES_NETWORK = 2, /* Commands can connect to something outside. */
-    SBX_KEEPS_CHANGES = 4,   /* The workspace is copy-on-write. */
+    SBX_KEEPS_CHANGES = 4,   /* The workspace is copy-on-write, or the root is writable. */
     SBX_REACHES_CALLER = 8   /* Commands can signal the calling process, and each other. */
 };
 
@@ -264,8 +267,10 @@ size_t sbx_pool_capacity(const sbx_pool *pool);
  * runtime has no use for that, as without a network. After -1, each sandbox still has its own.
  */
 int sbx_pool_keep_caches(sbx_pool *pool, sbx_error **error);
-/* Where a copy-on-write workspace keeps its changes, or NULL. */
+/* Where a copy-on-write workspace and a writable root keep their changes, or NULL. */
 const char *sbx_pool_changes(const sbx_pool *pool);
+/* As sbx_changes_undo for that folder, at a cost that does not grow with what is pending. */
+char *sbx_pool_undo(sbx_pool *pool, unsigned step, sbx_error **error);
 
 /* A sandbox that keeps its files and processes between commands, under one set of limits. */
 sbx_session *sbx_session_open(sbx_pool *pool, sbx_error **error);
@@ -460,6 +465,7 @@ int sbx_deny(const char *name, const char *host, sbx_error **error);
  * `folder` is the changes folder of a copy-on-write workspace. Or it is a writable workspace, whose
  * pending changes are those to its protected files. The patch of those includes the files in
  * ".git", which `git apply` refuses, and `confirm` is asked once for a protected folder.
+ * All of these also work while sandboxes use the folder.
  */
 
 /* One line for each change in `folder`, then their count. */
@@ -504,7 +510,45 @@ int sbx_changes_apply(const char *folder, unsigned flags, sbx_confirm *confirm, 
  */
 int sbx_changes_apply_with_notes(const char *folder, unsigned flags, sbx_confirm *confirm,
                                  sbx_progress *note, void *context, sbx_error **error);
+/* While a sandbox uses the folder, this is a step. Otherwise it drops the steps too. */
 int sbx_changes_discard(const char *folder, sbx_error **error);
+
+/*
+ * The same for some paths, each with all that lies below it. `paths` ends with NULL. Each is
+ * relative to the workspace, or leads into it. NULL, or an empty list, stands for everything. To
+ * apply or discard a path at which nothing is pending is ENOENT. Discarding paths is a step.
+ */
+char *sbx_changes_summary_of_paths(const char *folder, const char *const paths[],
+                                   sbx_error **error);
+int sbx_changes_write_patch_of_paths(const char *folder, const char *const paths[], int fd,
+                                     sbx_error **error);
+int sbx_changes_write_review_of_paths(const char *folder, const char *const paths[], int fd,
+                                      sbx_error **error);
+int sbx_changes_apply_paths(const char *folder, const char *const paths[], unsigned flags,
+                            sbx_confirm *confirm, sbx_progress *note, void *context,
+                            sbx_error **error);
+int sbx_changes_discard_paths(const char *folder, const char *const paths[], sbx_error **error);
+
+/* Asked whether what has just been shown is to be applied. */
+typedef bool sbx_approve(void *context);
+
+/*
+ * Writes the review to `fd`, asks, and applies exactly what it has shown. What commands change
+ * meanwhile stays pending. A no is ECANCELED.
+ */
+int sbx_changes_review_and_apply(const char *folder, const char *const paths[], unsigned flags,
+                                 int fd, sbx_approve *approve, sbx_confirm *confirm,
+                                 sbx_progress *note, void *context, sbx_error **error);
+
+/* A table of the steps in a changes folder: each command that has changed something there. */
+char *sbx_changes_log(const char *folder, sbx_error **error);
+/*
+ * Goes back to before `step`, or with 0 before the last, and returns what to tell the user. That is
+ * a step itself. It never changes the host, so what has been applied stays.
+ */
+char *sbx_changes_undo(const char *folder, unsigned step, sbx_error **error);
+/* Makes a second changes folder, with the same changes and steps. */
+int sbx_changes_fork(const char *folder, const char *new_folder, sbx_error **error);
 
 /* ---- Images ---- */
 
@@ -513,6 +557,8 @@ int sbx_image_import(const char *source, const char *name, sbx_progress *progres
                      sbx_error **error);
 /* Fetches `reference` with skopeo and stores it under that name. */
 int sbx_image_pull(const char *reference, sbx_progress *progress, void *context, sbx_error **error);
+/* Stores the writable root of a changes folder, with its changes, as the image `name`. */
+int sbx_image_commit(const char *folder, const char *name, sbx_error **error);
 /* A table of the stored images. */
 char *sbx_image_list(sbx_error **error);
 int sbx_image_remove(const char *name, sbx_error **error);

@@ -7,7 +7,7 @@
 #include "caller/plan/steps.h"
 
 /* A guest is reached through one stream of bytes, which carries no terminal or descriptor. */
-#define NEEDS_HOST_KERNEL "tty", "keep-fd", "network", "device", "learn", "ask"
+#define NEEDS_HOST_KERNEL "tty", "keep-fd", "network", "device", "learn", "ask", "writable-root"
 
 /* What a monitor needs for itself, besides what its guest uses. */
 #define MONITOR_MEMORY (192 * MIB)

@@ -214,7 +214,7 @@ const struct tier landlock_tier = {
     .name = "landlock",
     .lacks = WORDS("tmpfs", "hide", "rootfs", "image", "user", "hostname", "tty", "network",
                    "allow-host", "allow-http", "allow-push", "secret", "publish", "learn", "device",
-                   "ask"),
+                   "ask", "writable-root"),
     .no_sockets = "this tier has no sockets but unix pairs; use --runtime native",
     .filter_parts = WORDS("pairs-only", "shared-host"),
     .check = check,

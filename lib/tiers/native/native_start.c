@@ -34,6 +34,13 @@ static bool needs_mapped_owner(const struct plan *plan, const struct mount *moun
 static int send_trees(const struct plan *plan, struct init_process *init, sbx_error **err)
 {
     cleanup_owner_map struct owner_map map = {.userns = -1};
+    if (plan->root_layer) {
+        unsigned flags = MOUNT_WRITABLE | MOUNT_OVERLAID;
+        cleanup_fd int root = tree_clone_owned(plan->root_layer, flags, &plan->identity, &map, err);
+        if (root < 0)
+            return -1;
+        send_tree(init, root);
+    }
     each (mount, plan->mounts) {
         if (mount->kind == MOUNT_PAYLOAD)
             send_tree(init, init->payload);

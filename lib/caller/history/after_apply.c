@@ -1,0 +1,226 @@
+/* Compares the live layer with the one that was applied, and takes out what the host now has. */
+#include "caller/history/after_apply.h"
+
+#include "caller/changes/fingerprint.h"
+#include "caller/changes/former.h"
+#include "caller/changes/layer.h"
+#include "caller/history/catch_up.h"
+#include "caller/history/layer_edit.h"
+#include "caller/history/layer_ops.h"
+#include "common/base/path.h"
+
+static int make_opaque(struct layers *layers, const char *path, sbx_error **err)
+{
+    struct layer_entry entry = node_entry(ledger_find(&layers->ledger, path));
+    if (!S_ISDIR(entry.mode) || ledger_is_hidden(&layers->ledger, path))
+        return 0;
+    if (catch_up_begin_edits(layers, err) < 0)
+        return -1;
+    if (op_set_opaque(layer_of(layers, path)->upper, path, true) < 0)
+        return layers_fail_on("prepare to apply", path, err);
+    entry.flags |= ENTRY_OPAQUE | ENTRY_COPY;
+    ledger_set_entry(&layers->ledger, path, entry);
+    return 0;
+}
+
+int before_apply(struct layers *layers, const struct survey *survey, sbx_error **err)
+{
+    int result = 0;
+    if (layers->of[LAYER_WORKSPACE].merged < 0)
+        return 0;
+    each (change, survey->changes)
+        if (result == 0 && S_ISDIR(change->after) && !change->before)
+            result = make_opaque(layers, change->path, err);
+    return catch_up_end_edits(layers, GROUP_APPLIED, result, err);
+}
+
+struct ending {
+    struct layers *layers;
+    const struct layer *layer;
+    const struct survey *survey;
+    struct arena arena;
+    strings paths;   /* The selected ones that the ledger has, each folder before what it holds. */
+    strings folders; /* Those of them that were applied as folders. */
+};
+
+static bool is_omitted(const struct survey *survey, const char *path)
+{
+    each (omission, survey->omissions)
+        if (paths_overlap(path, omission->path))
+            return true;
+    return false;
+}
+
+static void list_paths(struct ending *ending, const char *path)
+{
+    struct ledger_node *top = ledger_find(&ending->layers->ledger, path);
+    each_node (node, top) {
+        bool is_in_use = node_entry(node).mode || node_base(node);
+        if (is_in_use && !is_omitted(ending->survey, node->path))
+            strings_add(&ending->arena, &ending->paths, node->path);
+    }
+}
+
+/* Returns 1 if a whiteout, a file or an opaque folder above `path` hid it in the applied layer. */
+static int was_hidden(struct ending *ending, const char *path)
+{
+    for (const char *slash = strchr(path, '/'); slash; slash = strchr(slash + 1, '/')) {
+        struct layer_entry above;
+        if (op_look(ending->survey->upper,
+                    arena_slice(&ending->arena, path, (size_t)(slash - path)), &above) < 0)
+            return -1;
+        if (!above.mode)
+            return 0;
+        if (!S_ISDIR(above.mode) || (above.flags & ENTRY_OPAQUE))
+            return 1;
+    }
+    return 0;
+}
+
+static bool is_same_in(int first, int second, const char *path, const struct stat *taken)
+{
+    struct stat other;
+    if (layer_look(second, path, &other) < 0 || other.st_mode != taken->st_mode)
+        return false;
+    if (!S_ISREG(other.st_mode) && !S_ISLNK(other.st_mode))
+        return true;
+    return other.st_size == taken->st_size && layer_same(first, second, path, taken);
+}
+
+/* What a command has changed since stays pending, and is now a change to what was applied. */
+static int rebase(struct ending *ending, const char *path, const struct stat *taken)
+{
+    struct layers *layers = ending->layers;
+    int lower = ending->layer->lower;
+    struct stat host;
+    if (layer_look(lower, path, &host) < 0)
+        return -1;
+    bool was_removal = !taken->st_mode || S_ISCHR(taken->st_mode);
+    bool host_has_it =
+        was_removal ? !host.st_mode : is_same_in(ending->survey->upper, lower, path, taken);
+    if (!host_has_it)
+        return 0;
+    const char *base = fingerprint_of_status(&ending->arena, &host);
+    ledger_set_base(&layers->ledger, path, base);
+    former_keep_text(&layers->changes, lower, path, base);
+    return 0;
+}
+
+/* The paths that went with a removed folder come first: a folder that is split looks at them. */
+static int end_removal_within(struct ending *ending, const char *path)
+{
+    struct ledger *ledger = &ending->layers->ledger;
+    struct stat taken;
+    if (layer_look(ending->survey->upper, path, &taken) < 0)
+        return -1;
+    if (taken.st_mode)
+        return 0;
+    int hidden = was_hidden(ending, path);
+    if (hidden <= 0)
+        return hidden;
+    if (node_entry(ledger_find(ledger, path)).mode)
+        return rebase(ending, path, &taken);
+    ledger_set_base(ledger, path, NULL);
+    return 0;
+}
+
+static int end_folder(struct ending *ending, const char *path, const struct stat *taken)
+{
+    struct layers *layers = ending->layers;
+    struct layer_entry entry = node_entry(ledger_find(&layers->ledger, path));
+    struct stat host;
+    if (layer_look(ending->layer->lower, path, &host) < 0)
+        return -1;
+    *vec_push(&ending->arena, &ending->folders) = path;
+    if (!S_ISDIR(host.st_mode))
+        return 0;
+    if (entry.mode == taken->st_mode)
+        entry.mode = host.st_mode;
+    if (entry.flags & ENTRY_OPAQUE)
+        entry.flags |= ENTRY_COPY;
+    if (edit_place_folder(layers, path, &entry) < 0)
+        return -1;
+    ledger_set_base(&layers->ledger, path, fingerprint_of_status(&ending->arena, &host));
+    if (ending->layer->merged >= 0 || ledger_is_hidden(&layers->ledger, path))
+        return 0;
+    return edit_split_opaque(layers, path);
+}
+
+static int end_entry(struct ending *ending, const char *path)
+{
+    struct layers *layers = ending->layers;
+    const struct layer *layer = ending->layer;
+    struct layer_entry entry = node_entry(ledger_find(&layers->ledger, path));
+    struct stat taken, live;
+    if (layer_look(ending->survey->upper, path, &taken) < 0 ||
+        layer_look(layer->upper, path, &live) < 0)
+        return -1;
+    if (!taken.st_mode || (!entry.mode && !node_base(ledger_find(&layers->ledger, path))))
+        return 0;
+    if (S_ISDIR(taken.st_mode) && S_ISDIR(entry.mode))
+        return end_folder(ending, path, &taken);
+    bool is_the_same_file = taken.st_ino == live.st_ino;
+    if (!is_the_same_file && !is_same_in(ending->survey->upper, layer->upper, path, &taken))
+        return rebase(ending, path, &taken);
+    if (layer->merged >= 0)
+        return edit_reveal(layers, path);
+    return edit_drop(layers, path);
+}
+
+/* An empty folder goes if the host lacks it, or if it is the host's and nothing is mounted. */
+static int prune_folder(struct ending *ending, const char *path)
+{
+    struct layers *layers = ending->layers;
+    const struct layer *layer = ending->layer;
+    struct layer_entry entry = node_entry(ledger_find(&layers->ledger, path));
+    strings names = {0};
+    struct stat host;
+    if (layer_list(&ending->arena, layer->upper, path, &names) < 0)
+        return -1;
+    if (layer_look(layer->lower, path, &host) < 0)
+        return -1;
+    if (names.count || !S_ISDIR(entry.mode))
+        return 0;
+    if (!S_ISDIR(host.st_mode))
+        return edit_reveal(layers, path);
+    if (layer->merged >= 0 || host.st_mode != entry.mode)
+        return 0;
+    return edit_drop(layers, path);
+}
+
+static int end_all(struct ending *ending, sbx_error **err)
+{
+    each (path, ending->paths)
+        if (end_removal_within(ending, *path) < 0)
+            return layers_fail_on("end the change to", *path, err);
+    each (path, ending->paths)
+        if (end_entry(ending, *path) < 0)
+            return layers_fail_on("end the change to", *path, err);
+    for (size_t i = ending->folders.count; i-- > 0;)
+        if (prune_folder(ending, ending->folders.items[i]) < 0)
+            return layers_fail_on("end the change to", ending->folders.items[i], err);
+    if (ending->arena.failed)
+        return fail_memory(err);
+    return 0;
+}
+
+int after_apply(struct layers *layers, const struct survey *survey,
+                const struct selection *selection, sbx_error **err)
+{
+    struct ending ending = {
+        .layers = layers, .layer = &layers->of[LAYER_WORKSPACE], .survey = survey};
+    if (survey->upper < 0 || ending.layer->upper < 0)
+        return 0;
+    if (catch_up_begin_edits(layers, err) < 0)
+        return -1;
+    if (!selection->is_partial)
+        list_paths(&ending, layer_top(LAYER_WORKSPACE));
+    each (path, selection->paths)
+        list_paths(&ending, *path);
+    int result = end_all(&ending, err);
+    arena_free(&ending.arena);
+    if (catch_up_end_edits(layers, GROUP_APPLIED, result, err) < 0)
+        return -1;
+    layers->watch.touched[ON_HOST].is_complete = false;
+    return catch_up(layers, NULL, NULL, err);
+}

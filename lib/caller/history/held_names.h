@@ -1,0 +1,10 @@
+/*
+ * A live mount keeps a name for as long as any process holds it: as an open file, its program or
+ * its working directory. If the host has replaced that file, every command would get the old one.
+ */
+#pragma once
+
+#include "caller/history/layers.h"
+
+/* Renews such names for the descendants of `keeper`. It needs a mount that was just refreshed. */
+int held_names_renew(struct layers *layers, pid_t keeper, sbx_error **err);
