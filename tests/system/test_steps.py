@@ -58,6 +58,23 @@ def test_removing_everything_is_undone_in_a_live_session_which_goes_on(box):
     assert box.host("cat made/f made/g ignored/deep/f") == "mine\nafter\nprecious\n"
 
 
+@pytest.mark.parametrize("edit", ["true", "echo more >> top; echo more >> d/e/f; rm d/gone"])
+@pytest.mark.parametrize("step", ["removal", "all"])
+def test_what_was_removed_under_a_running_process_comes_back(box, edit, step):
+    box.host("mkdir -p d/e; echo host > d/e/f; echo host > d/gone; echo host > d/other; echo host > top")
+    session = LiveSession(box)
+    states = {"all": session.ok(f"{LISTING}; touch first")}
+    session.ok(f"{edit}; (exec 3< top; cd d/e; exec sleep 100 < f) >/dev/null 2>&1 & sleep 0.05")
+    states["removal"] = session.ok(LISTING)
+    session.ok("rm -r ./*")
+    does(box, "undo", *[1] * (step == "all"))
+    assert session.ok(LISTING) == states[step]
+    box.host("echo saved > d/other")
+    seen = session.ok(f"grep -q saved d/other; echo last >> d/e/f; {LISTING}")
+    does(box, "apply")
+    assert box.host(LISTING) == seen
+
+
 def test_an_undo_goes_back_to_before_any_step_and_can_be_undone(box, run):
     box.host("mkdir d; echo host > d/f; echo host > g")
     states = [run(LISTING)]

@@ -272,23 +272,73 @@ static int reveal_in_folder(struct layers *layers, struct reveal_queue *queue, c
     return queue_names(queue, layer->upper, path);
 }
 
+/* Of a folder that is opaque now. An undo may have just put another entry in the ledger. */
+static bool is_opaque_for_copies(const struct layers *layers, const char *path)
+{
+    const struct ledger_node *node = ledger_find(&layers->ledger, path);
+    for (const struct ledger_record *record = node ? node->now : NULL; record;
+         record = record->replaced)
+        if (record->entry.flags & ENTRY_OPAQUE)
+            return record->entry.flags & ENTRY_COPY;
+    return false;
+}
+
 /* Whether a folder of the layer can come to show the host's, and still be the same folder. */
 static bool can_stay(const struct layers *layers, const char *path, const struct layer_entry *upper)
 {
-    const struct ledger_node *node = ledger_find(&layers->ledger, path);
     if (!(upper->flags & ENTRY_OPAQUE) || ledger_is_hidden(&layers->ledger, path))
         return true;
-    /* An `apply` made it opaque, which an undo may have taken out of the ledger just now. */
-    for (const struct ledger_record *record = node ? node->now : NULL; record;
-         record = record->replaced)
-        if (record->entry.mode)
-            return record->entry.flags & ENTRY_COPY;
-    return false;
+    return is_opaque_for_copies(layers, path);
+}
+
+/*
+ * Overlayfs finds its own inode by the host's. While a process holds one that a command has changed
+ * and removed, the host's folder gives ESTALE, and the host's file the removed contents.
+ */
+static bool is_blocked(const struct layer *layer, const char *path, const struct stat *host)
+{
+    struct stat seen;
+    if (!is_mounted(layer) || !host->st_mode)
+        return false;
+    if (layer_look(layer->merged, path, &seen) < 0)
+        return errno == ESTALE;
+    if (S_ISDIR(host->st_mode))
+        return false;
+    struct layer_entry shown = entry_from_status(&seen);
+    struct layer_entry hosts = entry_from_status(host);
+    shown.inode = hosts.inode;
+    return !entry_is_unchanged(&hosts, &shown);
+}
+
+/* A folder that is to be filled with copies. */
+static int add_opaque_folder(struct layers *layers, const char *path, mode_t mode)
+{
+    struct layer_entry folder = {.mode = mode, .flags = ENTRY_OPAQUE | ENTRY_COPY};
+    if (ensure_folders_above(layers, path) < 0)
+        return -1;
+    if (create_directly(layer_of(layers, path), path, &folder) < 0)
+        return -1;
+    return note_placed(layers, path, folder);
 }
 
 static bool is_file_or_link(mode_t mode)
 {
     return S_ISREG(mode) || S_ISLNK(mode);
+}
+
+/* A rename through the mount would meet the old inode, so this copy is made behind its back. */
+static int copy_blocked_file(struct layers *layers, const char *path, const struct stat *host)
+{
+    const struct layer *layer = layer_of(layers, path);
+    struct layer_entry copy = entry_from_status(host);
+    copy.mode &= ~(unsigned)(S_ISUID | S_ISGID);
+    copy.flags = ENTRY_COPY;
+    if (op_create_copy(layer->upper, path, &copy, layer->lower, path) < 0)
+        return -1;
+    if (note_placed(layers, path, copy) < 0)
+        return -1;
+    note_base(layers, path, host);
+    return live_mount_refresh(layer);
 }
 
 static int reveal_one(struct layers *layers, struct reveal_queue *queue, const char *path)
@@ -309,9 +359,18 @@ static int reveal_one(struct layers *layers, struct reveal_queue *queue, const c
     if (upper.mode && clear_path(layers, path) < 0)
         return -1;
     ledger_forget(&layers->ledger, path);
-    if (!is_hidden || !S_ISDIR(host.st_mode))
+    if (!is_hidden && (!upper.mode || !is_blocked(layer, path, &host)))
         return 0;
-    if (add_folder(layers, path, false, host.st_mode) < 0)
+    if (is_file_or_link(host.st_mode))
+        return copy_blocked_file(layers, path, &host);
+    if (!S_ISDIR(host.st_mode))
+        return 0;
+    int result;
+    if (is_hidden)
+        result = add_folder(layers, path, false, host.st_mode);
+    else
+        result = add_opaque_folder(layers, path, host.st_mode);
+    if (result < 0)
         return -1;
     note_base(layers, path, &host);
     return queue_names(queue, layer->lower, path);
@@ -363,6 +422,9 @@ static int remake_folder(struct layers *layers, const char *path, const struct l
     const struct layer *layer = layer_of(layers, path);
     if (ensure_folders_above(layers, path) < 0)
         return -1;
+    /* The next catch_up takes what the host has there for additions, and copies it in. */
+    if (shows_hosts && is_blocked(layer, path, &(struct stat){.st_mode = S_IFDIR}))
+        return add_opaque_folder(layers, path, wanted->mode);
     if (shows_hosts)
         return add_folder(layers, path, true, wanted->mode);
     if (create_directly(layer, path, wanted) < 0)
@@ -380,10 +442,14 @@ int edit_place_folder(struct layers *layers, const char *path, const struct laye
     bool is_hidden = ledger_is_hidden(&layers->ledger, path);
     bool is_opaque = wanted->flags & ENTRY_OPAQUE;
     bool was_opaque = upper.flags & ENTRY_OPAQUE;
-    if (S_ISDIR(upper.mode) && (is_hidden || is_opaque == was_opaque)) {
+    bool holds_copies = was_opaque && !is_opaque && is_opaque_for_copies(layers, path);
+    if (S_ISDIR(upper.mode) && (is_hidden || holds_copies || is_opaque == was_opaque)) {
+        struct layer_entry placed = *wanted;
+        if (holds_copies)
+            placed.flags |= ENTRY_COPY;
         if (upper.mode != wanted->mode && set_folder_mode(layer, path, wanted->mode) < 0)
             return -1;
-        return note_placed(layers, path, *wanted);
+        return note_placed(layers, path, placed);
     }
     bool hosts_is_seen = host.st_mode && !is_hidden;
     bool shows_hosts = hosts_is_seen && S_ISDIR(host.st_mode) && !is_opaque;
