@@ -1,7 +1,7 @@
 /* sbx-mcp: serves sandboxed commands over MCP, or confines another MCP server. */
-#include "server_clients.h"
 #include "http.h"
 #include "incoming.h"
+#include "server_clients.h"
 #include "wrap.h"
 
 #include <signal.h>
@@ -187,6 +187,17 @@ static int take_option(struct mcp_options *options, sbx_policy *policy, int argc
     return taken;
 }
 
+/* Nobody watches a server, so its commands must not be able to fill the disk. */
+static void bound_layers(sbx_policy *policy)
+{
+    bool is_cow = ends_with(text_or(sbx_policy_get(policy, "workspace"), ""), ":cow");
+    bool has_layers = is_cow || equal(sbx_policy_get(policy, "writable-root"), "true");
+    if (!has_layers || sbx_policy_get(policy, "disk-limit"))
+        return;
+    if (sbx_policy_set(policy, "disk-limit", "auto", NULL) < 0)
+        out_of_memory();
+}
+
 static int dispatch(sbx_policy *policy, int argc, char **argv)
 {
     struct mcp_options options = options_default;
@@ -210,6 +221,7 @@ static int dispatch(sbx_policy *policy, int argc, char **argv)
         if (taken == 0)
             break;
     }
+    bound_layers(policy);
     if (print_policy)
         return print("", sbx_policy_to_json(policy), "\n");
     /* A bare "--" wraps the image's own command. */

@@ -28,11 +28,12 @@ struct session {
     uint64_t port_uses; /* As last seen. */
 };
 
-/* A list of a cow workspace's changes, which a worker makes. */
+/* A list of a cow workspace's changes, or an undo, which a worker makes. */
 struct change_listing {
     uint64_t arrivals; /* The list is fresh enough for the tasks whose numbers are below this. */
     struct worker worker;
-    const char *folder;
+    sbx_pool *pool;
+    unsigned step; /* To undo. */
     size_t limit;
     char *text;
     bool failed;

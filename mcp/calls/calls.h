@@ -11,7 +11,7 @@ enum task_state {
     TASK_ENDED      /* It holds no process or descriptor. A job stays so until it expires. */
 };
 
-enum task_kind { KIND_SCRIPT, KIND_READ_FILE, KIND_WRITE_FILE, KIND_EDIT_FILE };
+enum task_kind { KIND_SCRIPT, KIND_READ_FILE, KIND_WRITE_FILE, KIND_EDIT_FILE, KIND_UNDO };
 
 /* The arguments that a command is made from. Each object holds a reference, or is NULL. */
 struct command_parts {
@@ -22,6 +22,7 @@ struct command_parts {
     json_object *path;
     json_object *old_text;
     uint64_t first, count; /* Of the lines to read. */
+    unsigned step;         /* To undo, or 0 for the last. */
 };
 
 /* A command, for a call or as a background job; or, without a command, a call that waits. */
@@ -169,8 +170,8 @@ void schedule_add(struct mcp_server *server, struct task *task);
 /* Starts the tasks whose turn has come. */
 void schedule_step(struct mcp_server *server);
 
-/* change_listing.c: the calls of workspace_changes. */
-void changes_add(struct mcp_server *server, struct request *request);
+/* change_listing.c: the calls of workspace_changes and undo_changes. */
+void changes_add(struct mcp_server *server, struct task *task);
 void changes_step(struct mcp_server *server, struct client *client);
 void changes_stop(struct client *client);
 

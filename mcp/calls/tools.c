@@ -141,7 +141,24 @@ static char *list_changes(struct mcp_server *server, struct request *request,
 {
     (void)arguments;
     (void)meta;
-    changes_add(server, request);
+    changes_add(server, task_new(request));
+    return NULL;
+}
+
+static char *undo_changes(struct mcp_server *server, struct request *request,
+                          json_object *arguments, json_object *meta)
+{
+    uint64_t step = 0;
+    char *problem = argument_count(arguments, "step", &step);
+    (void)meta;
+    if (problem)
+        return problem;
+    if (json_member(arguments, "step") && (step == 0 || step > UINT32_MAX))
+        return format("'step' must be one that workspace_changes lists, or be left out.");
+    struct task *task = task_new(request);
+    task->kind = KIND_UNDO;
+    task->parts.step = (unsigned)step;
+    changes_add(server, task);
     return NULL;
 }
 
@@ -249,15 +266,23 @@ static const struct tool {
      {{0}}},
     {"workspace_changes",
      "List pending changes",
-     "List the changes that wait for the operator's review.",
+     "List the changes that wait for the operator's review, and the last steps.",
      list_changes,
      EFFECT_NONE,
      {{0}}},
+    {"undo_changes",
+     "Undo a step",
+     "Put the files back as they were before a step. Each call that changed files is a step, and "
+     "so is an undo.",
+     undo_changes,
+     EFFECT_OWN_STATE,
+     {{"step", "integer", "From workspace_changes; the last by default."}}},
 };
 
 static bool is_offered(const struct mcp_server *server, const struct tool *tool)
 {
-    return tool->call != list_changes || sbx_pool_changes(server->pool);
+    bool needs_changes = tool->call == list_changes || tool->call == undo_changes;
+    return !needs_changes || sbx_pool_changes(server->pool);
 }
 
 static void put_schema(json_object *entry, const struct tool *tool)
@@ -378,7 +403,7 @@ static const struct tool *find_tool(const struct mcp_server *server, const char 
 bool tool_may_queue(const char *name)
 {
     return index_of(WORDS("run_sandboxed_command", "read_file", "write_file", "edit_file",
-                          "read_output"),
+                          "read_output", "undo_changes"),
                     name) >= 0;
 }
 

@@ -95,7 +95,9 @@ class Client:
         return texts(self.run(command, **arguments))[0]
 
     def session(self):
-        return self.tool("open_session")["structuredContent"]["session"]
+        opened = self.tool("open_session")
+        assert not opened["isError"], texts(opened)
+        return opened["structuredContent"]["session"]
 
 
 def texts(result):

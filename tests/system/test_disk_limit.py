@@ -64,7 +64,7 @@ def test_a_server_leaves_the_disk_room_unless_told_otherwise(box):
     box.write("ws/writer.py", writer().replace("0.01", "0.05"))
     for flags, limits in (([], ["disk"]), (["--disk-limit", "0"], [])):
         session = LiveSession(box, *flags)
-        assert session.call(f"{PYTHON} writer.py")["structuredContent"]["limits_hit"] == limits
+        assert session.call(f"{PYTHON} writer.py")["structuredContent"].get("limits_hit", []) == limits
         assert (int(box.host("stat -f -c %a ../changes")) * 4096 > 10 * MIB) == bool(limits)
         session.close()
         assert ctl(box, "discard").returncode == 0

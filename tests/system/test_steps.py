@@ -9,6 +9,7 @@ import subprocess
 import pytest
 from conftest import PYTHON, eventually, need
 from cow_helpers import COW, LiveSession, small_disks, steps
+from mcp_client import Client, texts
 from test_cow import cow, ctl, tree
 
 LISTING = r"find . -mindepth 1 -printf '%p %y %m %l\n' | sort; find . -type f | sort | xargs -r cat | cksum"
@@ -89,6 +90,21 @@ def test_an_undo_goes_back_to_before_any_step_and_can_be_undone(box, run):
     does(box, "undo", 5)
     assert run(LISTING) == states[4]
     assert [label for _, _, label in steps(box)[4:]] == [f"(undo of step {step})" for step in (4, 2, 3, 1, 5)]
+
+
+def test_the_model_lists_and_undoes_steps_with_or_without_a_session(box):
+    box.host("echo host > f")
+    assert "undo_changes" not in json.dumps(Client(box, "--workspace", "ws").request("tools/list"))
+    client = Client(box, *COW)
+    assert "no step to undo" in texts(client.tool("undo_changes"))[0]
+    assert client.run("echo one > f")["structuredContent"]["step"] == 1
+    client.tool("write_file", path="g", content="two")
+    assert re.search(r"(?m)^1 .* echo one > f\n2 .*g", texts(client.tool("workspace_changes"))[0])
+    assert "before step 2" in texts(client.tool("undo_changes"))[0] and client.text("ls") == "f"
+    session = client.session()
+    client.run("rm f", session=session)
+    assert not client.tool("undo_changes", step="1")["isError"] and client.text("cat f", session=session) == "host"
+    assert all(client.tool("undo_changes", step=step)["isError"] for step in (0, 99, "x"))
 
 
 def test_an_undo_restores_times_and_holes(box, run):

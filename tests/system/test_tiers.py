@@ -200,8 +200,9 @@ def cow(t):
 def steps_in_a_session(t):
     t.box.host("mkdir d; echo old > a; echo old > d/b; echo old > c")
     flags = ["--workspace", f"{t.box.ws}:cow", "--changes", "changes"]
-    t.sh("true", *flags)
-    session = LiveSession(t.box, *t.flags, layers=flags)
+    if t.name == "landlock":
+        t.sh("true", *flags)
+    session = LiveSession(t.box, *t.flags, "--pool", 0, layers=flags)
     session.ok("cat a d/b c; echo mine > c")
     session.ok("rm -r d; echo again > c")
     assert t.box.call("sbx-ctl", "undo", "changes").returncode == 0

@@ -226,12 +226,13 @@ const char *changes_set_aside(struct changes *changes, sbx_error **err)
 static int drop_layer(const struct changes *changes, enum layer_kind kind)
 {
     const char *upper = layer_names(kind).upper;
+    struct stat status;
+    if (fstatat(changes->lock, upper, &status, AT_SYMLINK_NOFOLLOW) < 0 && errno == ENOENT)
+        return 0;
     (void)file_set_mode(changes->lock, upper, 0700);
     if (remove_tree(changes->lock, "dropped") < 0)
         return -1;
-    if (renameat(changes->lock, upper, changes->lock, "dropped") < 0 && errno != ENOENT)
-        return -1;
-    return 0;
+    return renameat(changes->lock, upper, changes->lock, "dropped");
 }
 
 static int remove_all(const struct changes *changes, const char *const *names)

@@ -13,7 +13,15 @@
 #include <linux/magic.h>
 #include <sys/statfs.h>
 
-/* A link in /proc gives the path as the sandbox sees it. */
+/* What follows `folder` in a link of /proc. gVisor's file server has a folder before it. */
+static const char *find_within(const char *target, const char *folder)
+{
+    const char *found = strstr(target, folder);
+    if (!found)
+        return NULL;
+    return path_within(found, folder);
+}
+
 static void add_held(struct arena *arena, const char *workspace, int folder, const char *name,
                      strings *held)
 {
@@ -23,9 +31,9 @@ static void add_held(struct arena *arena, const char *workspace, int folder, con
     if (length < 0)
         return;
     target[length] = '\0';
-    const char *path = path_within(target, workspace);
+    const char *path = find_within(target, workspace);
     if (!path)
-        path = path_within(target, WORKSPACE_ALIAS);
+        path = find_within(target, WORKSPACE_ALIAS);
     if (!path || strlen(path) < 2 || strlen(path) > LAYER_PATH_MAX)
         return;
     /* Renewing the name under a hidden file's mask would take the mask off. */

@@ -74,7 +74,7 @@ static int refresh(struct shared_overlay *overlay, struct arena *arena, strings 
     if (mounted_run_refresh(&overlay->run, arena, notes, err) < 0)
         return -1;
     for (const struct overlay_user *user = overlay->users; user; user = user->next) {
-        bool has_processes = user->commands > 0 || user->has_leftovers;
+        bool has_processes = user->commands > 0 || user->has_leftovers || user->has_monitor;
         if (has_processes && held_names_renew(&overlay->run.layers, user->keeper, err) < 0)
             return -1;
     }

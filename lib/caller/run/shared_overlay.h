@@ -17,6 +17,7 @@ struct overlay_user {
     pid_t keeper;
     unsigned commands;  /* That have begun and not ended. */
     bool has_leftovers; /* Its last command left a process. */
+    bool has_monitor;   /* That holds files open for a kernel of its own. */
     bool is_only;       /* Its pool will have no other sandbox. */
     bool has_left;
     bool has_mounted; /* It was made for one command, and the mount for it. */
