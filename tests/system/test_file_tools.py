@@ -224,6 +224,19 @@ def test_file_tools_need_no_program_in_the_root(box):
     assert "+two" in box.call("sbx-ctl", "diff", box.top / "changes").stdout and os.listdir(box.ws) == []
 
 
+@pytest.mark.parametrize("in_session", [False, True])
+def test_each_write_and_edit_is_a_step_that_can_be_undone(me, in_session):
+    client = Client(me, "--workspace", f"{me.ws}:cow", "--changes", me.top / "changes")
+    where = {"session": client.session()} if in_session else {}
+    works(client.tool("write_file", path="f", content="one", **where))
+    fails(client.tool("edit_file", path="f", old_text="absent", new_text="x", **where))
+    works(client.tool("edit_file", path="f", old_text="one", new_text="two", **where))
+    assert works(client.tool("read_file", path="f", **where))[0] == "two"
+    assert me.call("sbx-ctl", "log", me.top / "changes").stdout.count("sbx-file") == 2
+    works(client.tool("undo_changes"))
+    assert works(client.tool("read_file", path="f", **where))[0] == "one"
+
+
 def test_fifty_mib_go_in_and_out_unchanged_through_the_c_functions(me):
     data = random.Random(3).randbytes(50 << 20)
     example, source = BUILD / "tests/example-files", me.write("source", data)
