@@ -42,7 +42,7 @@ if has_interception
 endif
 
 test('plan', executable(
-  'plan-tests', 'unit/main.c', 'unit/running.c', 'unit/test_plan.c',
+  'plan-tests', 'unit/main.c', 'unit/running.c', 'unit/test_ledger.c', 'unit/test_plan.c',
   include_directories: private_include,
   link_with: library_parts,
   dependencies: [check, system_libraries],
@@ -69,6 +69,7 @@ library_tests = files(
   'unit/test_processes.c',
   'unit/test_reports.c',
   'unit/test_sessions.c',
+  'unit/test_steps.c',
 )
 foreach kind, library : {'shared': libsandbox_dep, 'static': libsandbox_static_dep}
   test('library-' + kind, executable(

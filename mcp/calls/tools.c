@@ -403,7 +403,7 @@ static const struct tool *find_tool(const struct mcp_server *server, const char 
 bool tool_may_queue(const char *name)
 {
     return index_of(WORDS("run_sandboxed_command", "read_file", "write_file", "edit_file",
-                          "read_output", "undo_changes"),
+                          "read_output", "workspace_changes", "undo_changes"),
                     name) >= 0;
 }
 

@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import peers
+import steps
 import worst_cases
 from measure import Server, descendants, figure, interleave, line, p99, pss_kib, row, spawner, verdict
 
@@ -141,14 +142,7 @@ def timeout(who):
 
 
 def cow(who):
-    os.mkdir("empty")
-    for number in range(100_000):
-        os.makedirs(f"full/{number // 1000}", exist_ok=True)
-        os.mknod(f"full/{number // 1000}/{number}")
-    os.sync()
-    full, empty = interleave([spawner([RUN, "--workspace", f"{name}:cow", "--changes", f"{name}.changes", "true"])
-                              for name in ("full", "empty")], 100)
-    row("Start on a `cow` workspace of 100,000 files", full, "an empty one", empty)
+    steps.measure(RUN, MCP)
 
 
 def download(who):

@@ -163,6 +163,28 @@ class Apply:
         return self.box.host("find . | sort | xargs; wc -c < a; cat e/c || true") == ". ./a ./e ./e/c ./l\n307200\nnew\n"
 
 
+class Undo:
+    argv = ["sbx-ctl", "undo", "changes", "2"]
+
+    def __init__(self, box):
+        self.box = box
+        box.host("mkdir d; echo old > a; echo old > d/b")
+        layers = ["--workspace", "ws:cow", "--changes", "first"]
+        box.ok("echo one > a; mkdir e; echo one > e/c; ln -s a l", *layers)
+        self.wanted = box.call("sbx-ctl", "diff", "first").stdout
+        box.ok("rm -r a d e l; mkdir a; echo two > e", *layers)
+
+    def reset(self):
+        shutil.rmtree(self.box.top / "changes", ignore_errors=True)
+        assert self.box.call("sbx-ctl", "fork", "first", "changes").returncode == 0
+
+    def is_whole(self):
+        return self.box.host("cat a d/b") == "old\nold\n"
+
+    def is_done(self):
+        return self.box.call("sbx-ctl", "diff", "changes").stdout == self.wanted
+
+
 class Import:
     argv = ["sbx-ctl", "image", "import", "new.tar", "name"]
 
@@ -205,7 +227,7 @@ class Setup:
 
 
 @pytest.mark.parametrize("kind", [errno.ENOSPC, 0, "allocation"], ids=["syscall", "SIGKILL", "allocation"])
-@pytest.mark.parametrize("job", [Apply, Import, Setup])
+@pytest.mark.parametrize("job", [Apply, Undo, Import, Setup])
 def test_a_change_loses_nothing_and_can_be_finished(me, job, kind):
     job, wrong, interruptions = job(me), [], 0
     if isinstance(job, Setup) and kind == "allocation":

@@ -199,6 +199,9 @@ static int replace_file(struct layers *layers, const char *path, const struct ne
         return fail_with(ENOMEM);
     if (ensure_folders_above(layers, path) < 0)
         return -1;
+    /* A kill may have left one. */
+    if (op_remove(layer->upper, staged, S_IFREG) < 0)
+        return -1;
     if (stage(layer, path, staged, version) == 0 && rename_into_place(layer, path, name) == 0)
         return note_placed(layers, path, version->entry);
     int code = errno;

@@ -65,7 +65,7 @@ static int compare(struct scan *scan, const char *path, struct layer_entry now)
     /* A folder grows with its names, which counts for the disk limit only. */
     if (entry_is_unchanged(&known, &now) && known.disk_bytes >= now.disk_bytes)
         return 0;
-    if (S_ISREG(now.mode) && is_left_from_edit(scan->layers, path)) {
+    if (now.mode && !S_ISDIR(now.mode) && is_left_from_edit(scan->layers, path)) {
         if (op_remove(layer->upper, path, now.mode) < 0)
             return -1;
         return live_mount_refresh(layer);
