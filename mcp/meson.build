@@ -28,6 +28,7 @@ if microhttpd.found()
   http_sources = files(
     'http/admission.c',
     'http/exchange.c',
+    'http/first_client.c',
     'http/http_daemon.c',
     'http/json_log.c',
     'http/metrics.c',

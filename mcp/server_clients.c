@@ -51,7 +51,7 @@ static char *choose_pool(struct mcp_server *server, struct client *client, const
     cleanup_api_error sbx_error *error = NULL;
     bool is_first = client == server->clients;
     if (is_first && *ports)
-        return format("the first token has the server's own ports (give them with --publish)");
+        return format("the first client has the server's own ports (give them with --publish)");
     client->pool = server->pool;
     if (is_first)
         return NULL;
@@ -74,10 +74,22 @@ char *client_admit(struct mcp_server *server, struct client *client, const char 
         /* With an output's number after it, it must still be a handle. */
         client->output_prefix[HANDLE_SIZE / 2] = '\0';
     }
-    if (!client->is_admitted)
-        server->admitted++;
+    if (client->is_admitted)
+        return NULL;
+    cleanup_api_error sbx_error *error = NULL;
+    if (sbx_pool_set_listening(client->pool, true, &error) < 0)
+        return format("%s", sbx_error_message(error));
+    server->admitted++;
     client->is_admitted = true;
     return NULL;
+}
+
+/* The server's pool has ports only if it is the first client's alone. */
+void client_close_ports(const struct mcp_server *server, const struct client *client)
+{
+    sbx_pool *pool = client == server->clients ? server->pool : client->pool;
+    if (pool)
+        (void)sbx_pool_set_listening(pool, false, NULL);
 }
 
 void client_release(struct mcp_server *server, struct client *client)

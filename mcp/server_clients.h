@@ -16,6 +16,8 @@ struct client *client_find(const struct mcp_server *server, const char *name);
  * Returns NULL, or what is wrong, to free.
  */
 char *client_admit(struct mcp_server *server, struct client *client, const char *ports);
+/* They refuse clients, and are free for another, until it is admitted again. */
+void client_close_ports(const struct mcp_server *server, const struct client *client);
 /* Gives back its pool and its kept output. Nothing of it may be at work any more. */
 void client_release(struct mcp_server *server, struct client *client);
 void clients_free(struct mcp_server *server);

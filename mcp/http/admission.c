@@ -1,5 +1,6 @@
 /* Makes the server's clients those that the tokens in force name. */
 #include "../server_clients.h"
+#include "first_client.h"
 #include "http_server.h"
 
 #include <inttypes.h>
@@ -14,15 +15,6 @@ static const struct token *first_of_name(const struct token *tokens, const char 
         if (!first || token->line < first->line)
             first = token;
     }
-    return first;
-}
-
-static const struct token *first_in_file(const struct token *tokens)
-{
-    const struct token *first = NULL;
-    for (const struct token *token = tokens; token; token = token->next)
-        if (token->line && (!first || token->line < first->line))
-            first = token;
     return first;
 }
 
@@ -59,17 +51,31 @@ static char *admit_all(struct http_server *http)
     return first_problem;
 }
 
+static void dismiss_absent(struct http_server *http)
+{
+    each_client (client, http->server) {
+        if (first_of_name(http->tokens, client->name))
+            continue;
+        client_close_ports(http->server, client);
+        client_dismiss(http->server, client);
+    }
+}
+
 char *admission_update(struct http_server *http)
 {
     struct mcp_server *server = http->server;
-    const struct token *first = first_in_file(http->tokens);
-    if (first && !server->clients)
-        (void)client_add(server, first->name);
+    if (!server->clients) {
+        char *problem = first_client_add(server, http->tokens);
+        if (problem)
+            return problem;
+    }
+    /* Those that leave go first, since a new one may want their ports. */
+    dismiss_absent(http);
     char *problem = admit_all(http);
-    each_client (client, server)
-        if (!first_of_name(http->tokens, client->name))
-            client_dismiss(server, client);
-    return problem;
+    dismiss_absent(http);
+    if (problem)
+        return problem;
+    return first_client_record(server, http->tokens);
 }
 
 void admission_log(const struct http_server *http)
@@ -82,6 +88,9 @@ void admission_log(const struct http_server *http)
         cleanup_free char *detail = format("%s: %s", client->name, sbx_pool_changes(client->pool));
         log_event("info", "changes folder", detail);
     }
+    cleanup_free char *unused = first_client_warning(server);
+    if (unused)
+        log_event("warning", "the first client has no token", unused);
     uint64_t least = smaller(server->sandboxes_max, options->max_concurrent);
     if (options->max_sessions)
         least = smaller(least, options->max_sessions);

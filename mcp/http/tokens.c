@@ -117,13 +117,15 @@ static const char *take_line(const char *start, size_t length, size_t line, stru
     if (!take_settings(text + length, name, &ports))
         return "after a token there may be name=NAME, of up to 40 letters, digits or -.@_, and "
                "publish=[ADDR:]PORT:PORT";
-    if (!*name && !name_after_hash(text, length, name))
+    bool has_given_name = *name != '\0';
+    if (!has_given_name && !name_after_hash(text, length, name))
         return "the library Nettle is needed to name this token (add name=NAME)";
     if (!tokens)
         return NULL;
     struct token *token = intern(tokens, text, length);
     token->line = line;
     memcpy(token->name, name, sizeof name);
+    token->has_given_name = has_given_name;
     free(token->ports);
     token->ports = must(buf_take(&ports));
     return NULL;

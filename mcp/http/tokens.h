@@ -10,8 +10,9 @@ struct token {
     char text[TOKEN_MAX + 1];
     size_t line;                    /* Its line in the file, or 0 once it is revoked. */
     char name[CLIENT_NAME_MAX + 1]; /* As given, or else made from a hash of the text. */
-    char *ports;                    /* Its values of publish=, with spaces between. */
-    struct client *client;          /* Set by admission_update. */
+    bool has_given_name;
+    char *ports;           /* Its values of publish=, with spaces between. */
+    struct client *client; /* Set by admission_update. */
 };
 
 /*

@@ -36,6 +36,16 @@ def free_port():
         return listener.getsockname()[1]
 
 
+def serve_name(client, name):
+    code = f"import socket; s = socket.create_server(('', 8000)); print('up', flush=True)\nwhile 1: s.accept()[0].send(b'{name}')"
+    assert client.text("control_job", job=job(client, f'{PYTHON} -c "{code}"'), wait_for="up", wait_seconds=60) == "up"
+
+
+def answer(port):
+    with socket.create_connection(("127.0.0.1", port), 30) as connection:
+        return connection.recv(99).decode()
+
+
 def test_one_token_at_all_its_limits_does_not_change_anothers_results(me):
     server = replica(me, "--max-sessions", 4, "--max-concurrent", 4, "--memory", "128m", "--memory-budget", "768m", "--max-queue", 6,
                      "--keep-output", "1m")
@@ -93,22 +103,70 @@ def test_a_token_sees_nothing_of_anothers(me):
 def test_a_published_port_leads_only_to_its_own_token(me):
     first, second = free_port(), free_port()
     server = replica(me, "-p", f"{first}:8000", lines=[TOKEN, f"{OTHER_TOKEN} publish={second}:8000", THIRD_TOKEN])
-
-    def serve(token):
-        client = server.client(token)
-        code = f"import socket; s = socket.create_server(('', 8000)); print('up', flush=True)\nwhile 1: s.accept()[0].send(b'{token}')"
-        assert client.text("control_job", job=job(client, f'{PYTHON} -c "{code}"'), wait_for="up", wait_seconds=60) == "up"
-
-    def answer(port):
-        with socket.create_connection(("127.0.0.1", port), 30) as connection:
-            return connection.recv(99).decode()
     session(server.client())
-    serve(THIRD_TOKEN)
-    serve(OTHER_TOKEN)
+    serve_name(server.client(THIRD_TOKEN), THIRD_TOKEN)
+    serve_name(server.client(OTHER_TOKEN), OTHER_TOKEN)
     with pytest.raises(ConnectionResetError):
         answer(first)
-    serve(TOKEN)
+    serve_name(server.client(), TOKEN)
     assert {(answer(first), answer(second)) for _ in range(20)} == {(TOKEN, OTHER_TOKEN)}
+
+
+def restarts(box, *flags):
+    """A function that starts the server anew with these lines, and runs a command with each token."""
+    def restart(command, *lines):
+        server = replica(box, "--workspace", "ws:cow", "--changes", box.top / "changes", *flags, lines=lines)
+        results = [server.client(line.split()[0]).text(command=command) for line in lines]
+        server.process.terminate()
+        server.process.wait(30)
+        return results, server.log.read_text()
+    return restart
+
+
+def test_changes_stay_with_their_name_after_a_restart(me):
+    restart = restarts(me)
+    ada, bob, carl = f"{TOKEN} name=ada", f"{OTHER_TOKEN} name=bob", f"{THIRD_TOKEN} name=carl"
+    count = "echo x >> f; wc -l < f"
+    assert restart(count, ada)[0] == ["1"]
+    assert restart(count, ada, bob)[0] == ["2", "1"]
+    assert restart(count, bob, ada)[0] == ["2", "3"]
+    results, log = restart(count, carl)
+    assert results == ["1"] and "kept for ada" in log
+    assert restart(count, OTHER_TOKEN)[0] == ["1"]
+    assert restart(count, carl, f"{OTHER_TOKEN} name=ada")[0] == ["2", "4"]
+    assert me.call("sbx-ctl", "diff", me.top / "changes").stdout.count("+x") == 4
+    (me.top / "changes.client").write_text("ada")
+    done = me.call("sbx-mcp", "--http", "127.0.0.1:0", "--token-file", "tokens", "--workspace", "ws:cow", "--changes", me.top / "changes")
+    assert done.returncode == 125 and "changes.client is damaged" in done.stderr
+    (me.top / "changes.client").unlink()
+    assert restart(count, carl)[0] == ["3"]
+    assert restart(count, f"{TOKEN} name=heir")[0] == ["5"]
+
+
+def test_a_single_token_without_a_name_keeps_the_folder_when_it_is_replaced(me):
+    restart = restarts(me)
+    count = "echo x >> f; wc -l < f"
+    assert me.call("sbx-run", "--workspace", "ws:cow", "--changes", me.top / "changes", "sh", "-c", count).stdout == "1\n"
+    assert [restart(count, token)[0] for token in (TOKEN, OTHER_TOKEN)] == [["2"], ["3"]]
+    assert restart(count, TOKEN, OTHER_TOKEN)[0] == ["1", "4"]
+    assert restart(count, THIRD_TOKEN)[0] == ["1"]
+
+
+def test_a_revoked_clients_port_refuses_and_can_be_anothers_at_once(me):
+    first, second = free_port(), free_port()
+    ada, bob, carl = f"{TOKEN} name=ada", f"{OTHER_TOKEN} name=bob publish={second}:8000", f"{THIRD_TOKEN} name=carl publish={second}:8000"
+    server = replica(me, "-p", f"{first}:8000", lines=[ada, bob])
+    serve_name(server.client(), "ada")
+    serve_name(server.client(OTHER_TOKEN), "bob")
+    assert (answer(first), answer(second)) == ("ada", "bob")
+    reload(server, carl)
+    with pytest.raises(ConnectionRefusedError):
+        answer(first)
+    serve_name(server.client(THIRD_TOKEN), "carl")
+    assert answer(second) == "carl"
+    reload(server, carl, ada)
+    serve_name(server.client(), "ada again")
+    assert answer(first) == "ada again"
 
 
 def test_a_revoked_tokens_work_ends_and_a_renewed_ones_goes_on(me):
@@ -145,7 +203,7 @@ def test_a_grant_reaches_the_pool_of_each_token(me):
 
 @pytest.mark.parametrize("lines, cause", [
     ([f"{TOKEN} {OTHER_TOKEN}"], "line 1: after a token"), ([f"{TOKEN} name=../x"], "line 1: after a token"),
-    ([f"{TOKEN} publish=1:2"], "line 1: the first token"), ([TOKEN, f"{OTHER_TOKEN} publish=x"], "line 2: bad --publish"),
+    ([f"{TOKEN} publish=1:2"], "line 1: the first client"), ([TOKEN, f"{OTHER_TOKEN} publish=x"], "line 2: bad --publish"),
     ([TOKEN, f"{OTHER_TOKEN} name=b", f"{THIRD_TOKEN} name=b publish=1:2"], "line 3: only the first token of a name")])
 def test_a_bad_line_of_the_token_file_is_named_and_not_repeated(me, lines, cause):
     done = me.call("sbx-mcp", "--http", "127.0.0.1:0", "--token-file", me.write("tokens", "\n".join(lines)))

@@ -16,15 +16,19 @@ static int listen_at(const struct endpoint *where)
     return socket_listen((struct sockaddr *)&address, length);
 }
 
+static int cannot_listen(const struct endpoint *where, sbx_error **err)
+{
+    char text[INET6_ADDRSTRLEN];
+    error_set_errno(err, "cannot listen on %s port %u", address_format(&where->address, text),
+                    where->port);
+    return fail_advice(err, "check --publish");
+}
+
 static int publish(sbx_pool *pool, const struct endpoint *where, sbx_error **err)
 {
     cleanup_fd int fd = listen_at(where);
-    if (fd < 0) {
-        char text[INET6_ADDRSTRLEN];
-        error_set_errno(err, "cannot listen on %s port %u", address_format(&where->address, text),
-                        where->port);
-        return fail_advice(err, "check --publish");
-    }
+    if (fd < 0)
+        return cannot_listen(where, err);
     int *slot = vec_push(&pool->arena, &pool->published);
     if (pool->arena.failed)
         return fail_memory(err);
@@ -288,6 +292,29 @@ int sbx_pool_keep_caches(sbx_pool *pool, sbx_error **err)
         return 1;
     pool->resolved.keeps_caches = false;
     return -1;
+}
+
+/* Unlike close, shutdown also acts on the keepers' copies. It fails only if it was done before. */
+static void stop_listening(const sbx_pool *pool)
+{
+    each (fd, pool->published)
+        (void)shutdown(*fd, SHUT_RD);
+}
+
+int sbx_pool_set_listening(sbx_pool *pool, bool listens, sbx_error **err)
+{
+    if (!listens) {
+        stop_listening(pool);
+        return 0;
+    }
+    for (size_t i = 0; i < pool->published.count; i++) {
+        if (listen(pool->published.items[i], SOMAXCONN) == 0)
+            continue;
+        (void)cannot_listen(&pool->resolved.settings.published.items[i].host, err);
+        stop_listening(pool);
+        return -1;
+    }
+    return 0;
 }
 
 const char *sbx_pool_changes(const sbx_pool *pool)

@@ -267,6 +267,11 @@ size_t sbx_pool_capacity(const sbx_pool *pool);
  * runtime has no use for that, as without a network. After -1, each sandbox still has its own.
  */
 int sbx_pool_keep_caches(sbx_pool *pool, sbx_error **error);
+/*
+ * With `listens` false, its published ports refuse every client at once, and another pool may take
+ * them. With true it takes them back, which fails if one is in use.
+ */
+int sbx_pool_set_listening(sbx_pool *pool, bool listens, sbx_error **error);
 /* Where a copy-on-write workspace and a writable root keep their changes, or NULL. */
 const char *sbx_pool_changes(const sbx_pool *pool);
 /* As sbx_changes_undo for that folder, at a cost that does not grow with what is pending. */
