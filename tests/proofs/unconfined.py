@@ -108,9 +108,27 @@ def run(options):
     return process.returncode if process.returncode >= 0 else 128 - process.returncode
 
 
+def use_file(options, name, arguments):
+    """Returns the text of the result."""
+    path = Path(options.workspace() or ".", options.on_host(arguments["path"]))
+    if name == "read_file":
+        return path.read_text(errors="replace")
+    if name == "write_file":
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(arguments["content"])
+    else:
+        path.write_text(path.read_text().replace(arguments["old_text"], arguments["new_text"]))
+    return "Done."
+
+
 def call_tool(options, name, arguments):
     """Any handle is good for anybody."""
-    text, facts = "", {"session": "session", "job": "job", "state": "running", "notes": ""}
+    if name.endswith("_file"):
+        try:
+            return {"content": [{"type": "text", "text": use_file(options, name, arguments)}], "isError": False}
+        except OSError as error:
+            return {"content": [{"type": "text", "text": str(error)}], "isError": True}
+    text, facts = "", {"session": "session", "job": "job", "output_id": "output", "state": "running", "notes": ""}
     if name == "run_sandboxed_command":
         began = time.monotonic()
         with open(os.memfd_create("output"), "r+b") as output:
