@@ -4,6 +4,7 @@
 #include "common/base/file.h"
 #include "common/base/path.h"
 #include "common/base/random.h"
+#include "common/wire/file_job.h"
 
 enum { LINKS_MAX = 40 };
 
@@ -124,7 +125,8 @@ static bool can_take_its_place(const struct draft *draft, const struct stat *wri
 static int rename_into_place(struct draft *draft)
 {
     /* As after any write, setuid and setgid are gone. */
-    if (draft->replaces && fchmod(draft->fd, draft->old.st_mode & 0777) < 0)
+    if (draft->replaces &&
+        fchmod(draft->fd, draft->old.st_mode & ~(mode_t)(S_IFMT | S_ISUID | S_ISGID)) < 0)
         return -1;
     if (rename(draft->name, draft->target) < 0)
         return -1;
@@ -151,7 +153,7 @@ static int copy_into_place(const struct draft *draft, off_t size, sbx_error **er
     return 0;
 }
 
-int draft_commit(struct draft *draft, sbx_error **err)
+static int put_in_place(struct draft *draft, sbx_error **err)
 {
     struct stat written;
     if (fstat(draft->fd, &written) < 0)
@@ -164,6 +166,25 @@ int draft_commit(struct draft *draft, sbx_error **err)
     if (draft->replaces && errno == EBUSY)
         return copy_into_place(draft, written.st_size, err);
     return fail_plainly(err);
+}
+
+static void tell_of_losses(const struct draft *draft)
+{
+    struct stat now;
+    if (!draft->replaces || stat(draft->target, &now) < 0)
+        return;
+    if (draft->old.st_mode & ~now.st_mode & (S_ISUID | S_ISGID))
+        dprintf(STDERR_FILENO, FILE_LOST_SET_ID "\n");
+    if (now.st_nlink < draft->old.st_nlink)
+        dprintf(STDERR_FILENO, FILE_LOST_LINKS "\n");
+}
+
+int draft_commit(struct draft *draft, sbx_error **err)
+{
+    if (put_in_place(draft, err) < 0)
+        return -1;
+    tell_of_losses(draft);
+    return 0;
 }
 
 void draft_close(struct draft *draft)

@@ -5,6 +5,7 @@
 #include "common/base/file.h"
 #include "common/base/quote.h"
 #include "init/file_draft.h"
+#include "init/guards.h"
 
 #include <inttypes.h>
 #include <linux/magic.h>
@@ -61,15 +62,32 @@ static int load(const char *path, struct buf *content, struct stat *status, sbx_
     return fail_plainly(err);
 }
 
-static int read_whole(const char *path, sbx_error **err)
+/* Reading a regular file gives none of these, so they are the fault of where it is copied to. */
+static bool is_error_of_writing(int code)
+{
+    switch (code) {
+    case EBADF:
+    case EDQUOT:
+    case EFBIG:
+    case ENOSPC:
+    case EPIPE:
+        return true;
+    default:
+        return false;
+    }
+}
+
+static int read_whole(const char *path, const char **verb, sbx_error **err)
 {
     struct stat status;
     cleanup_fd int file = open_to_read(path, &status, err);
     if (file < 0)
         return -1;
-    if (fd_copy(file, STDOUT_FILENO) < 0)
-        return fail_plainly(err);
-    return 0;
+    if (fd_copy(file, STDOUT_FILENO) == 0)
+        return 0;
+    if (is_error_of_writing(errno))
+        *verb = "write the copy of";
+    return fail_plainly(err);
 }
 
 static int view(const struct file_job *job, const char *path, sbx_error **err)
@@ -198,11 +216,15 @@ static int edit(const struct file_job *job, const char *path, sbx_error **err)
     return draft_commit(&draft, err);
 }
 
-static int act(const struct file_job *job, const char *path, sbx_error **err)
+/* It may change `verb`, which says what could not be done with the file. */
+static int act(const struct file_job *job, const char *path, const char **verb, sbx_error **err)
 {
+    if (guards_hide(path))
+        return fail(err, EACCES,
+                    "that path is hidden, by --hide or because it may hold credentials");
     switch (job->action) {
     case FILE_READ:
-        return read_whole(path, err);
+        return read_whole(path, verb, err);
     case FILE_VIEW:
         return view(job, path, err);
     case FILE_WRITE:
@@ -222,9 +244,10 @@ int file_job_run(const struct file_job *job, const char *path)
     signal(SIGXFSZ, SIG_IGN);
     if (job->has_umask)
         umask(job->umask);
-    if (act(job, path, &error) == 0)
+    const char *verb = verbs[job->action];
+    if (act(job, path, &verb, &error) == 0)
         return 0;
-    dprintf(STDERR_FILENO, "cannot %s %s: %s\n", verbs[job->action], quote_word(&arena, path),
+    dprintf(STDERR_FILENO, "cannot %s %s: %s\n", verb, quote_word(&arena, path),
             error_message(error));
     /* The higher statuses are sbx's own. */
     if (error_code(error) <= 0 || error_code(error) >= SBX_STATUS_TIMEOUT)

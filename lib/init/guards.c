@@ -150,6 +150,31 @@ static bool is_mask(const struct spot *spot)
     return S_ISREG(spot->status.stx_mode) && spot->status.stx_size == 0;
 }
 
+bool guards_hide(const char *path)
+{
+    cleanup_arena struct arena arena = {0};
+    cleanup_spot struct spot spot = {.fd = -1};
+    struct stat status;
+    struct stat empty;
+    /* What is missing from a mask's folder is hidden with it. */
+    while (stat(path, &status) < 0) {
+        if (errno != ENOENT || equal(path, ".") || arena.failed)
+            return false;
+        path = path_parent(&arena, path);
+        if (!*path)
+            path = ".";
+    }
+    if (S_ISDIR(status.st_mode)) {
+        if ((status.st_mode & 07777) != MASK_FOLDER_MODE)
+            return false;
+        const char *real = path_real(&arena, path);
+        return real && spot_open(&spot, real) == 0 && is_mask(&spot);
+    }
+    if (status.st_size != 0 || stat(EMPTY_FILE, &empty) < 0)
+        return false;
+    return status.st_dev == empty.st_dev && status.st_ino == empty.st_ino;
+}
+
 static int mask(const char *path)
 {
     cleanup_spot struct spot spot = {.fd = -1};

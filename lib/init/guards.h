@@ -20,3 +20,5 @@ int guards_apply(const strings *read_only, const strings *hidden, struct mask_li
 int guard_hide(const char *path, sbx_error **err);
 /* Makes one path read-only, if it exists. */
 int guard_read_only(const char *path, sbx_error **err);
+/* Whether a path leads to a mask, or into one. */
+bool guards_hide(const char *path);

@@ -46,8 +46,11 @@ char *argument_count(json_object *arguments, const char *name, uint64_t *out)
     json_object *value = json_member(arguments, name);
     if (!value)
         return NULL;
-    if (!parse_scaled(json_object_get_string(value), 1, out))
-        return format("'%s' must be a number that is not negative, such as 100.", name);
+    const char *text = json_object_get_string(value);
+    const char *fraction = strchrnul(text, '.');
+    bool is_whole = !fraction[strspn(fraction, ".0")];
+    if (!is_whole || !parse_scaled(text, 1, out))
+        return format("'%s' must be a whole number that is not negative.", name);
     return NULL;
 }
 

@@ -97,7 +97,7 @@ static void answer_view(struct request *request, const struct view *view, char *
     struct reply reply = {.text = buf_text(&encoded), .picture_type = view->type};
     if (equal(view->type, EXCERPT_BYTES)) {
         reply.picture_type = NULL;
-        add_line(notes, "This is base64, since the file is not UTF-8 text.");
+        add_line(notes, "This is base64, since the file holds a NUL byte or is not UTF-8.");
         add_range_notes(notes, view, "byte");
     }
     reply.notes = *notes;

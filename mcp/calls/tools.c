@@ -149,11 +149,10 @@ static char *undo_changes(struct mcp_server *server, struct request *request,
                           json_object *arguments, json_object *meta)
 {
     uint64_t step = 0;
-    char *problem = argument_count(arguments, "step", &step);
+    cleanup_free char *problem = argument_count(arguments, "step", &step);
     (void)meta;
-    if (problem)
-        return problem;
-    if (json_member(arguments, "step") && (step == 0 || step > UINT32_MAX))
+    bool is_step = !problem && step > 0 && step <= UINT32_MAX;
+    if (json_member(arguments, "step") && !is_step)
         return format("'step' must be one that workspace_changes lists, or be left out.");
     struct task *task = task_new(request);
     task->kind = KIND_UNDO;
@@ -371,6 +370,15 @@ static bool has_property(const struct tool *tool, const char *name)
     return false;
 }
 
+static char *refuse_name(const struct tool *tool, const char *name)
+{
+    struct buf text = {0};
+    buf_printf(&text, "%s has no argument '%.60s'. It has: ", tool->name, name);
+    for (const struct property *property = tool->properties; property->name; property++)
+        buf_printf(&text, "%s%s", property->name, property[1].name ? ", " : ".");
+    return must(buf_take(&text));
+}
+
 /*
  * A misspelt argument must not be dropped: the command would run in the wrong place or way. But
  * some hosts cannot call a tool without any argument and make one up, so there the result has a
@@ -386,7 +394,7 @@ static char *check_names(const struct tool *tool, json_object *arguments, struct
         if (!value || has_property(tool, name))
             continue;
         if (tool->properties[0].name)
-            return format("%s has no argument '%.60s'.", tool->name, name);
+            return refuse_name(tool, name);
         name_ignored(request, name);
     }
     return NULL;

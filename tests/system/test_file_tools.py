@@ -163,7 +163,7 @@ def test_file_tools_have_just_the_rights_of_a_command(box, in_session):
     assert [works(control.tool("read_file", path=path))[0] for path in (str(secret), ".env")] == ["SECRET"] * 2
     client = Client(box, "--workspace", box.ws, "--hide", ".env", "-v", f"{read_only.parent}:/shown:ro", "--audit-log", log)
     where = {"session": client.session()} if in_session else {}
-    assert works(client.tool("read_file", path=".env", **where))[0] == ""
+    assert "is hidden" in fails(client.tool("read_file", path=".env", **where))
     for path in (secret, "/proc/1/environ", "/proc/self/maps", "/proc/1/maps", "/proc/self/fd/3"):
         fails(client.tool("read_file", path=str(path), **where))
     assert "processor" in works(client.tool("read_file", path="/proc/cpuinfo", **where))[0]
@@ -179,6 +179,56 @@ def test_file_tools_have_just_the_rights_of_a_command(box, in_session):
     lines = [json.loads(line) for line in log.read_text().splitlines()]
     assert (lines[0]["command"], lines[-1]["command"]) == (["sbx-file", "read", ".env"], ["sbx-file", "edit", ".git/config"])
     assert len(lines) == 18 and "planted" not in log.read_text()
+
+
+@pytest.mark.parametrize("shell", ["/bin/bash", "/bin/sh"])
+def test_a_tilde_is_the_home_that_a_script_would_have(me, shell):
+    client = Client(me, "--shell", shell, "-e", "HOME=/tmp/given")
+    session = client.session()
+    for change, home in ((None, "/tmp/given"), ("export HOME='/tmp/a b'", "/tmp/a b"), ("sleep 0 & HOME=/tmp/1", "/tmp/1"), ("unset HOME", "/home/sandbox")):
+        if change:
+            works(client.run(change, session=session))
+        works(client.tool("write_file", path="~/f", content=home, session=session))
+        assert client.text(f"cat '{home}/f'", session=session) == home
+    assert "a folder" in fails(client.tool("write_file", path="~", content="", session=session))
+
+
+@pytest.mark.parametrize("in_session", [False, True])
+def test_each_file_tool_says_that_a_path_is_hidden(box, in_session):
+    box.host("mkdir folder; echo old > folder/f; echo old > hid; ln -s hid link; touch empty")
+    client = Client(box, "--workspace", box.ws, "--hide", "hid", "--hide", "folder", "-v", f"{box.write('other', '')}:/other:ro")
+    where = {"session": client.session()} if in_session else {}
+    for path in ("hid", "link", f"{box.ws}/hid", "folder/f", "folder/new/f"):
+        for tool, more in (("read_file", {}), ("write_file", {"content": "x"}), ("edit_file", {"old_text": "old", "new_text": "x"})):
+            said = fails(client.tool(tool, path=path, **more, **where))
+            assert said.count("is hidden") == 1 and "--learn" not in said
+    for path in ("empty", "/other"):
+        assert works(client.tool("read_file", path=path, **where)) == ["", "The file is empty."]
+
+
+@pytest.mark.parametrize("mode", ["rw", "cow"])
+def test_a_write_says_what_the_file_has_lost(box, mode):
+    box.host("echo old > one; ln one two; echo old > written; echo old > edited; chmod 2755 written edited")
+    client = Client(box, "--workspace", f"{box.ws}:{mode}")
+    assert "setgid" in works(client.tool("write_file", path="written", content="new"))[1]
+    assert "setgid" in works(client.tool("edit_file", path="edited", old_text="old", new_text="new"))[1]
+    assert "setgid" not in "".join(works(client.tool("write_file", path="written", content="again")))
+    said = "".join(works(client.tool("write_file", path="one", content="new")))
+    assert ("hard links" in said, client.text("cat two")) == {"rw": (False, "new"), "cow": (True, "old")}[mode]
+
+
+def test_an_error_says_what_is_wrong_and_no_more(me):
+    me.write("ws/f", "a\0a")
+    client = Client(me, "--workspace", f"{me.ws}:cow")
+    assert fails(client.tool("read_file", path="missing")) == "cannot read missing: No such file or directory"
+    assert fails(client.tool("read_file", path=".")) == "cannot read .: it is a folder, not a file"
+    for old in ("a", "b"):
+        assert "--learn" not in fails(client.tool("edit_file", path="f", old_text=old, new_text=""))
+    assert "NUL byte" in works(client.tool("read_file", path="f", limit=3.0))[1]
+    assert "It has: path, session, offset, limit." in fails(client.tool("read_file", file_path="f"))
+    for count in (1.5, "0.01", "x"):
+        assert "whole number" in fails(client.tool("read_file", path="f", offset=count))
+        assert "that workspace_changes lists" in fails(client.tool("undo_changes", step=count))
 
 
 def test_a_link_that_is_swapped_in_leads_to_nothing_outside(box):
@@ -205,7 +255,7 @@ def test_a_link_that_is_swapped_in_leads_to_nothing_outside(box):
             client.tool("edit_file", path="d/f", old_text="SECRET", new_text="edited", session=session)
             result = client.tool("read_file", path="d/f", session=session)
             seen.add("refused" if result["isError"] else texts(result)[0])
-        return len(seen) > 1
+        return len(seen) > 1 or seen - {"refused", "inside"}
     try:
         assert eventually(has_seen_both, 30)
     finally:
@@ -246,4 +296,5 @@ def test_fifty_mib_go_in_and_out_unchanged_through_the_c_functions(me):
     assert me.call(example, "--cpus", 0, "f", ":", "f", input=data, text=False).stdout == data
     assert me.call(example, "f", ":", "g", input="").stderr == "cannot read g: No such file or directory\n"
     with open("/dev/full", "wb") as full:
-        assert me.call(example, "f", ":", "f", input="lost", stdout=full).returncode == 125
+        done = me.call(example, "f", ":", "f", input="lost", stdout=full)
+    assert (done.returncode, done.stderr) == (125, "cannot write the copy of f: No space left on device\n")

@@ -170,3 +170,33 @@ def test_the_call_after_a_cancelled_one_is_told(box):
     assert eventually(lambda: not (box.ws / "started").exists())
     client.post("tools/call", {"name": "close_session", "arguments": {"session": session}})
     assert "session was closed" in texts(client.receive()["result"])[1]
+
+
+def test_ifs_the_directory_stack_and_any_name_are_kept(me):
+    run = in_workspace(me)
+    run("mkdir ~/'a b'; cd ~/'a b'; pushd /usr; pushd /tmp; IFS=,; BASH_X=x; COPROCESSOR=y")
+    for env in ({}, {"K": "a,b"}):
+        assert texts(run("v=1,2; set -- $v; echo $# $BASH_X$COPROCESSOR; dirs", env=env)) == ["2 xy\n/tmp /usr ~/a b"]
+    run("popd")
+    assert texts(run("popd; ! popd 2>&-")) == ["~/a b"]
+
+
+@shells
+@pytest.mark.parametrize("script, kept", [("export K=new", "new"), ("export K='new'; :", "new"), ("export K", "new"), ('export K="$K"', "new"),
+                                          ("(export K=newer)", "old"), ("export KK=new", "old"), ("K=new true", "old")])
+def test_a_script_can_export_the_value_that_its_call_gave(me, shell, script, kept):
+    run = in_workspace(me, "--shell", shell)
+    run("export K=old")
+    run(script, env={"K": "new"})
+    assert texts(run("printenv K")) == [kept]
+
+
+@shells
+def test_a_wait_for_an_earlier_calls_process_is_told_that_it_cannot(me, shell):
+    run = in_workspace(me, "--shell", shell)
+    assert texts(run("wait; echo none")) == ["none"]
+    assert texts(run("sleep 30 & export P=$!; echo started")) == ["started"]
+    for script in ("wait", "true && wait $P 2>&1", "echo $!", "jobs"):
+        assert "know nothing of what an earlier call started" in texts(run(script))[1]
+    for script in ("sleep 0 & wait $!; echo await", "kill -0 $P && echo await"):
+        assert texts(run(script)) == ["await"]

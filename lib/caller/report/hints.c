@@ -117,6 +117,19 @@ static bool is_worth_a_note(const char *shortfall)
     return false;
 }
 
+static bool is_file_job(const struct evidence *evidence)
+{
+    return evidence->argv->count && equal(evidence->argv->items[0], FILE_JOB_NAME);
+}
+
+static void hint_file_losses(const struct hinter *hinter)
+{
+    static const char *const losses[] = {FILE_LOST_SET_ID, FILE_LOST_LINKS};
+    for (size_t i = 0; i < COUNT(losses); i++)
+        if (hinter->seen && strstr(hinter->text, losses[i]))
+            add_hint(hinter, "%s", losses[i]);
+}
+
 static void hint_any_end(const struct hinter *hinter)
 {
     const struct result *result = hinter->result;
@@ -238,6 +251,8 @@ void hints_add(struct arena *arena, const struct evidence *evidence, struct resu
     result->message = explain_end(&hinter);
     hint_any_end(&hinter);
     hint_idle_leftovers(&hinter);
+    if (is_file_job(evidence) && result->exit_code == 0)
+        hint_file_losses(&hinter);
     if (needs_explaining(result)) {
         if (!hinter.seen)
             hinter.text = command_line(&scratch, evidence->argv);
@@ -246,7 +261,8 @@ void hints_add(struct arena *arena, const struct evidence *evidence, struct resu
         hint_failure(&hinter);
         hint_grant(&hinter);
         /* An agent's shell fails all day, and its sandbox cannot start to learn. */
-        if (!evidence->live_name || evidence->is_served)
+        bool can_learn = !evidence->live_name || evidence->is_served;
+        if (can_learn && !is_file_job(evidence))
             hint_learning(&hinter);
     }
     if (has_lost_settings(&hinter))

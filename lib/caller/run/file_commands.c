@@ -59,12 +59,23 @@ static uint64_t known_input_size(const sbx_command *command)
     return (uint64_t)(status.st_size - position);
 }
 
+/* What "~" would be to a script. Without HOME, a shell takes the account's. */
+static const char *shells_home(const struct plan *plan, const struct shell_state *state)
+{
+    if (state && state->exports)
+        return text_or(state->home, plan->home);
+    each (variable, plan->environment)
+        if (after(*variable, "HOME="))
+            return after(*variable, "HOME=");
+    return plan->home;
+}
+
 void file_command_prepare(struct arena *arena, const struct plan *plan, const sbx_command *command,
                           const struct shell_state *state, struct launch *launch)
 {
     const char *path = command->argv.items[FILE_JOB_PATH];
-    if (after(path, "~/"))
-        path = path_join(arena, plan->home, after(path, "~/"));
+    if (equal(path, "~") || after(path, "~/"))
+        path = arena_printf(arena, "%s%s", shells_home(plan, state), path + 1);
     strings_add(arena, &launch->argv, FILE_JOB_NAME);
     strings_add(arena, &launch->argv, command->argv.items[1]);
     strings_add(arena, &launch->argv, path);

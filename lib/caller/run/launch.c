@@ -233,6 +233,8 @@ int launch_command(sbx_process *process, const sbx_command *command, sbx_error *
     process->new_shell_state = fd_take(&message.script_files[SCRIPT_NEW_STATE]);
     process->command.workdir = arena_copy(&process->arena, message.launch.workdir);
     const char *note = file_command_note(&process->arena, &process->sandbox->plan, &message.launch);
+    if (command->script)
+        note = shell_state_note(process->sandbox, command->script);
     if (note)
         *vec_push(&process->arena, &process->notes) = note;
     if (process->arena.failed)

@@ -113,11 +113,54 @@ static void undo_variable(struct buf *prelude, const char *variable, size_t numb
                variable, number);
 }
 
+static bool ends_word(const char *text)
+{
+    return text && strchr(" \t\n;&|", *text);
+}
+
+/* Whether `text` is `word`, bare or in quotes, up to the end of a shell's word. */
+static bool is_spelling_of(const char *text, const char *word)
+{
+    const char *quote = "";
+    if (*text == '"')
+        quote = "\"";
+    if (*text == '\'')
+        quote = "'";
+    const char *rest = after(text + strlen(quote), word);
+    return rest && ends_word(after(rest, quote));
+}
+
+/*
+ * No shell can tell that a variable was given the value that it had. So the script's text is
+ * searched for "export NAME", "export NAME=$NAME" and "export NAME=VALUE".
+ */
+static bool exports_same_value(struct arena *arena, const char *script, const char *variable)
+{
+    int length = name_length(variable);
+    const char *start = arena_printf(arena, "export %.*s", length, variable);
+    const char *itself = arena_printf(arena, "$%.*s", length, variable);
+    if (arena->failed)
+        return false;
+    for (const char *at = strstr(script, start); at; at = strstr(at + 1, start)) {
+        const char *rest = at + strlen(start);
+        if (ends_word(rest))
+            return true;
+        if (*rest != '=')
+            continue;
+        if (is_spelling_of(rest + 1, variable + length + 1) || is_spelling_of(rest + 1, itself))
+            return true;
+    }
+    return false;
+}
+
 /* What bash sets by itself, and sbx's own. */
 #define NOT_SAVED                                                                                  \
-    "BASH|BASH_*|BASHOPTS|BASHPID|COMP_WORDBREAKS|COPROC*|DIRSTACK|EPOCHREALTIME|EPOCHSECONDS|"    \
-    "EUID|FUNCNAME|GROUPS|HISTCMD|HOSTNAME|HOSTTYPE|IFS|LINENO|MACHTYPE|OPTERR|OPTIND|OSTYPE|"     \
-    "PIPESTATUS|PPID|PS4|PWD|RANDOM|SECONDS|SHELL|SHELLOPTS|SHLVL|SRANDOM|TERM|UID|_|__sbx_*"
+    "BASH|BASHOPTS|BASHPID|BASH_ALIASES|BASH_ARG[CV]|BASH_ARGV0|BASH_CMDS|BASH_COMMAND|"           \
+    "BASH_EXECUTION_STRING|BASH_LINENO|BASH_LOADABLES_PATH|BASH_MONOSECONDS|BASH_REMATCH|"         \
+    "BASH_SOURCE|BASH_SUBSHELL|BASH_TRAPSIG|BASH_VERSINFO|BASH_VERSION|BASH_XTRACEFD|"             \
+    "COMP_WORDBREAKS|COPROC|COPROC_PID|DIRSTACK|EPOCHREALTIME|EPOCHSECONDS|EUID|FUNCNAME|GROUPS|"  \
+    "HISTCMD|HOSTNAME|HOSTTYPE|LINENO|MACHTYPE|OPTERR|OPTIND|OSTYPE|PIPESTATUS|PPID|PS4|PWD|"      \
+    "RANDOM|SECONDS|SHELL|SHELLOPTS|SHLVL|SRANDOM|TERM|UID|_|__sbx_*"
 
 /*
  * Only bash can print its functions. A function such as a virtualenv's `deactivate` needs its plain
@@ -128,6 +171,8 @@ static const char save_definitions[] =
     "[ \"${__sbx_names-}\" ] || return\n"
     "for __sbx_name in \"${__sbx_names[@]}\"; do case $__sbx_name in " NOT_SAVED ") ;;\n"
     "  *) [[ ${!__sbx_name@a} = *x* ]] || declare -p \"$__sbx_name\" || return;; esac; done\n"
+    "for ((__sbx_at = ${#DIRSTACK[@]} - 1; __sbx_at > 0; __sbx_at--)); do builtin printf "
+    "\"builtin pushd -n -- %q >/dev/null\\n\" \"${DIRSTACK[__sbx_at]}\" || return; done\n"
     "unset -f __sbx_save; builtin echo shopt -s extglob && declare -f || return\n"
     "shopt -p extglob; :";
 
@@ -138,7 +183,8 @@ static const char save_state[] =
     "  __sbx_real=$(command cd -P /proc/self/cwd && command pwd -P)\n"
     "  if [ . -ef \"$__sbx_real\" ]; then __sbx_pwd=$__sbx_real; else __sbx_mark=gone; fi\n"
     "fi\n"
-    "command printf '%s\\n/./%s\\numask ' \"$__sbx_pwd\" \"$__sbx_mark\"; command umask\n"
+    "command printf '%s\\n/./%s\\n%s\\n" SHELL_STATE_HOME_END "\\numask ' "
+    "\"$__sbx_pwd\" \"$__sbx_mark\" \"$!${HOME+=}${HOME-}\"; command umask\n"
     "command unset SHLVL _ PWD\n"
     "[ \"${LANG+y}\" ] || command echo 'unset LANG'\n"
     "[ \"${PATH+y}\" ] || command echo 'unset PATH'\n"
@@ -170,12 +216,14 @@ static void add_saving(struct buf *prelude, int state_fd)
  * Undoing a variable that has become read-only ends the shell, so it is done in a subshell. With
  * nothing to undo, that fork is spared.
  */
-static void define_save(struct buf *prelude, const strings *of_command, int state_fd)
+static void define_save(struct arena *arena, struct buf *prelude, const char *script,
+                        const strings *of_command, int state_fd)
 {
     const char *brackets = of_command->count ? "()" : "{}";
     buf_printf(prelude, "__sbx_save() %c\n", brackets[0]);
     for (size_t i = 0; i < of_command->count; i++)
-        undo_variable(prelude, of_command->items[i], i);
+        if (!exports_same_value(arena, script, of_command->items[i]))
+            undo_variable(prelude, of_command->items[i], i);
     add_saving(prelude, state_fd);
     buf_printf(prelude, "%c 1<>/proc/self/fd/%d\n", brackets[1], state_fd);
 }
@@ -202,7 +250,7 @@ void prelude_write(struct arena *arena, const struct plan *plan, const struct sh
     restore_definitions(prelude, state);
     for (size_t i = 0; i < of_command.count; i++)
         remember_variable(prelude, of_command.items[i], i);
-    define_save(prelude, &of_command, state_fd);
+    define_save(arena, prelude, command->script, &of_command, state_fd);
     define_end(prelude, state_fd);
     for (size_t i = 0; i < of_command.count; i++)
         set_variable(prelude, of_command.items[i], i);

@@ -9,6 +9,8 @@ struct shell_state {
     const char *directory;
     const char *exports;     /* Shell text: the umask, and the exported variables. */
     const char *definitions; /* Text for bash: its other variables, and its functions. */
+    const char *home;        /* NULL if the script has unset HOME. */
+    bool has_background;     /* This script or an earlier one has used "&". */
 };
 
 /* A session and each of its commands hold a reference. */

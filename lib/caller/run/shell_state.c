@@ -6,6 +6,7 @@
 
 #define STATE_SIZE_MAX MIB
 #define MARK "\n/./"
+#define HOME_END "\n" SHELL_STATE_HOME_END "\n"
 #define EXPORTS_END "\n" SHELL_STATE_EXPORTS_END "\n"
 #define STATE_END "\n#end\n"
 
@@ -28,7 +29,8 @@ struct shell_state shell_state_copy(struct arena *arena, struct sandbox *sandbox
     pthread_mutex_lock(&sandbox->lock);
     struct shell_state state = {.directory = arena_copy(arena, sandbox->shell.directory),
                                 .exports = arena_copy(arena, sandbox->shell.exports),
-                                .definitions = arena_copy(arena, sandbox->shell.definitions)};
+                                .definitions = arena_copy(arena, sandbox->shell.definitions),
+                                .home = arena_copy(arena, sandbox->shell.home)};
     pthread_mutex_unlock(&sandbox->lock);
     return state;
 }
@@ -55,20 +57,70 @@ static bool parse_state(struct buf *text, struct shell_state *state, bool *direc
     if (!mark)
         return false;
     const char *if_gone = after(mark, MARK "gone\n");
-    const char *exports = text_or(if_gone, after(mark, MARK "here\n"));
-    if (!exports)
+    const char *last_job = text_or(if_gone, after(mark, MARK "here\n"));
+    if (!last_job)
         return false;
+    char *home_end = strstr(last_job, HOME_END);
+    if (!home_end)
+        return false;
+    const char *exports = home_end + strlen(HOME_END);
     char *exports_end = strstr(exports, EXPORTS_END);
     if (!exports_end)
         return false;
     *mark = '\0';
+    *home_end = '\0';
     *directory_gone = if_gone != NULL;
-    *state = (struct shell_state){.directory = text->data, .exports = exports};
+    size_t digits = strspn(last_job, "0123456789");
+    *state = (struct shell_state){.directory = text->data,
+                                  .exports = exports,
+                                  .home = after(last_job + digits, "="),
+                                  .has_background = digits > 0};
     if (is_whole)
         state->definitions = exports_end + strlen(EXPORTS_END);
     /* The exports keep their last newline. */
     exports_end[1] = '\0';
     return true;
+}
+
+/* Whether `word` stands at `at` as a command may. */
+static bool is_command_at(const char *script, const char *at, const char *word)
+{
+    static const char separators[] = " \t\n;&|()`";
+    const char *rest = after(at, word);
+    if (!rest || !strchr(separators, *rest))
+        return false;
+    return at == script || strchr(separators, at[-1]);
+}
+
+/* An "&" that is no part of "&&" or of a redirection. */
+static bool is_background_sign(const char *script, const char *at)
+{
+    if (*at != '&' || at == script)
+        return false;
+    return !strchr("&|<>", at[-1]) && !after(at, "&&") && !after(at, "&>");
+}
+
+/* This reads the text as no shell does, which is good enough for a note. */
+static bool asks_for_jobs_it_has_not_started(const char *script)
+{
+    for (const char *at = script; *at && !is_background_sign(script, at); at++) {
+        if (after(at, "$!") || after(at, "${!}"))
+            return true;
+        if (is_command_at(script, at, "wait") || is_command_at(script, at, "jobs"))
+            return true;
+    }
+    return false;
+}
+
+const char *shell_state_note(struct sandbox *sandbox, const char *script)
+{
+    pthread_mutex_lock(&sandbox->lock);
+    bool has_background = sandbox->shell.has_background;
+    pthread_mutex_unlock(&sandbox->lock);
+    if (!has_background || !asks_for_jobs_it_has_not_started(script))
+        return NULL;
+    return "wait, jobs and $! know nothing of what an earlier call started with & (save P=$! in "
+           "that call and poll with kill -0 $P, or run it as a background job)";
 }
 
 static const char *why_not_kept(const struct result *result, const char *written)
@@ -137,6 +189,8 @@ void shell_state_keep(struct sandbox *sandbox, int file, struct arena *arena, st
     pthread_mutex_lock(&sandbox->lock);
     free(sandbox->shell_text);
     sandbox->shell_text = buf_take(&text);
+    if (sandbox->shell.has_background)
+        state.has_background = true;
     sandbox->shell = state;
     pthread_mutex_unlock(&sandbox->lock);
 }

@@ -11,6 +11,12 @@ enum { FILE_JOB_PATH = 2, FILE_JOB_WORDS = 3 };
 #define FILE_HELD_MAX (64 * MIB)
 #define FILE_PICTURE_MAX (5 * MIB)
 
+/* A write that succeeds says these on standard error, and they become notes. */
+#define FILE_LOST_SET_ID                                                                           \
+    "the file has lost its setuid or setgid bit, as after any write in a sandbox"
+#define FILE_LOST_LINKS                                                                            \
+    "the file's other hard links keep the old content, since cow writes to a copy"
+
 enum file_action { FILE_NONE, FILE_READ, FILE_VIEW, FILE_WRITE, FILE_EDIT };
 
 struct file_job {
