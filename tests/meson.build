@@ -60,6 +60,7 @@ library_tests = files(
   'unit/main.c',
   'unit/running.c',
   'unit/test_admin.c',
+  'unit/test_agent_tools.c',
   'unit/test_commands.c',
   'unit/test_library.c',
   'unit/test_live.c',

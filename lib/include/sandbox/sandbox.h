@@ -332,7 +332,7 @@ int sbx_session_write_file(sbx_session *session, const char *path, int fd, sbx_e
 sbx_command *sbx_command_new_read_file(const char *path);
 /*
  * Replaces the file with standard input, once that has ended, and makes missing folders. The file
- * keeps its mode, its owner and its links.
+ * keeps its mode, its owner and its links, or a note says which it has lost.
  */
 sbx_command *sbx_command_new_write_file(const char *path);
 /* Replaces a text that stands exactly once in a file of at most 64 MiB. Do not set its input. */
