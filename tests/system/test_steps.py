@@ -425,3 +425,78 @@ def test_a_folder_of_the_first_release_takes_runs_and_steps(box):
     does(box, "undo")
     does(box, "apply")
     assert box.host("cat edited") == "new\n"
+
+
+def test_an_undo_of_a_background_jobs_step_names_the_last_commands(box):
+    session = LiveSession(box)
+    session.ok("touch own; mkfifo /tmp/go; (read x < /tmp/go; echo late > late) >/dev/null 2>&1 &")
+    subprocess.run(["sh", "-c", f"echo > /proc/{session.a_process()}/root/tmp/go"], check=True, timeout=30)
+    assert eventually(lambda: "added    late" in pending(box) and (box.top / "changes/upper/late").read_text())
+    assert "To take that back too, undo step 1." in does(box, "undo")
+    assert pending(box) == ["added    own"]
+
+
+@pytest.mark.parametrize("refresh", ["git status -s", "cp .git/index .git/i; mv .git/i .git/index"])
+def test_undoing_git_add_shows_the_index_of_the_hosts_later_commit(box, run, refresh):
+    box.repository()
+    run("git status -s; echo more >> file")
+    box.host("echo h > h; git add h; git commit -qm h")
+    run(refresh)
+    run("git add file")
+    box.host("echo h2 > h2; git add h2; git commit -qm h2")
+    does(box, "undo")
+    assert run("echo status; git status -s").splitlines() == ["status", " M file"]
+
+
+@pytest.mark.parametrize("script", ["git gc -q", "git commit -q --allow-empty -m theirs"])
+def test_a_note_says_when_commands_do_not_see_the_hosts_commit(box, script):
+    box.repository()
+    cow(box, script)
+    assert "has moved" not in box.run(*COW, "true").stderr
+    box.host("git commit -q --allow-empty -m mine")
+    done = box.run(*COW, "git", "log", "--format=%s")
+    assert "mine" not in done.stdout and "first" in done.stdout
+    assert "has moved on the host" in done.stderr
+
+
+@pytest.mark.parametrize("loss", ["discard", "removal", "blob"])
+def test_a_commit_whose_objects_are_gone_is_not_applied(box, loss):
+    box.repository()
+    cow(box, "echo more >> file; git commit -qam theirs")
+    if loss == "discard":
+        does(box, "discard", ".git/objects")
+    elif loss == "removal":
+        cow(box, "rm -rf .git/objects/*")
+    else:
+        cow(box, "rm -f .git/objects/$(git rev-parse HEAD:file | sed 's,^..,&/,')")
+    done = ctl(box, "apply", "--force")
+    assert done.returncode != 0 and "lacks objects" in done.stderr
+    does(box, "discard", ".git")
+    does(box, "apply")
+    assert box.host("git fsck; git log --format=%s; git status -s") == "first\n M file\n"
+
+
+def test_what_was_built_from_a_discarded_file_is_built_again(box, run):
+    box.host("echo host > source; touch -d yesterday source; printf 'built: source\\n\\t@cp source built\\n' > Makefile")
+    run("echo theirs > source; make -s")
+    does(box, "discard", "source")
+    assert pending(box) == ["added    built"]
+    assert run("make -s; cat built") == "host\n"
+    box.host("echo saved > source")
+    assert run("cat source") == "saved\n"
+    does(box, "undo", "2")
+    assert run("cat built") == "theirs\n"
+
+
+def test_a_renamed_workspace_and_a_mistyped_path_get_advice(box):
+    box.host("touch unchanged")
+    cow(box, "touch new")
+    assert pending(box, "unchanged") == []
+    done = ctl(box, "diff", "nwe")
+    assert done.returncode != 0 and "nothing is pending at nwe" in done.stderr
+    box.ws.rename(box.top / "renamed")
+    for verb in ("diff", "apply", "undo"):
+        done = ctl(box, verb)
+        assert done.returncode != 0 and "give it that name again" in done.stderr
+    (box.top / "renamed").rename(box.ws)
+    assert pending(box) == ["added    new"]

@@ -384,3 +384,15 @@ int changes_begin_run(struct changes *changes, const char *folder,
         return -1;
     return bind_layers(changes, below, err);
 }
+
+int changes_fail_to_open_workspace(const struct changes *changes, sbx_error **err)
+{
+    cleanup_arena struct arena arena = {0};
+    int code = errno;
+    const char *workspace = quote_word(&arena, changes->workspace);
+    errno = code;
+    (void)fail_errno(err, "cannot open the workspace %s", workspace);
+    if (code != ENOENT)
+        return -1;
+    return fail_advice(err, "if it was renamed, give it that name again; the changes are intact");
+}

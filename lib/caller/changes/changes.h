@@ -111,3 +111,5 @@ static inline bool changes_out_of_room(int code)
 {
     return code == ENOSPC || code == EDQUOT;
 }
+/* The error for a workspace that cannot be opened, from errno. Returns -1. */
+int changes_fail_to_open_workspace(const struct changes *changes, sbx_error **err);

@@ -4,7 +4,7 @@
 #include "caller/changes/survey.h"
 #include "common/git/libgit_store.h"
 
-#define REFUSAL_PRUNED "the host lacks objects that it needs, perhaps after git gc"
+#define REFUSAL_PRUNED "it lacks objects, which git gc on the host or a command has removed"
 #define REFUSAL_NAME_TAKEN "the name for the command's commits is taken"
 
 typedef VEC(struct change *) change_pointers;
@@ -20,8 +20,9 @@ struct repo {
     change_pointers folders;  /* The changes to folders. */
     struct libgit_store host; /* The host's objects. */
     struct libgit_store both; /* With them, those that `apply` adds. */
-    bool has_host_repacked, has_host_written_objects;
-    void *complete; /* A search tree of the objects that lack nothing they refer to. */
+    bool has_host_repacked;
+    bool checks_objects; /* Whether what is carried over is followed to its objects. */
+    void *complete;      /* A search tree of the objects that lack nothing they refer to. */
 };
 
 const char *repo_path(struct repo *repo, const char *name);

@@ -81,18 +81,38 @@ static bool has_host_changed(struct repo *repo, const char *name)
     return former_is_outdated(repo->changes, repo->survey->lower, repo_path(repo, name));
 }
 
-static void look_for_host_writes(struct repo *repo)
+static bool has_host_written_objects(struct repo *repo)
 {
     strings names = {0};
+    (void)layer_list(repo->arena, repo->survey->lower, repo_path(repo, "objects"), &names);
+    each (name, names)
+        if (has_host_changed(repo, path_join(repo->arena, "objects", *name)))
+            return true;
+    return has_host_changed(repo, "objects");
+}
+
+/* A partial clone lacks objects on purpose, and so may a repository that borrows them. */
+static bool may_lack_objects(struct repo *repo, int root)
+{
+    strings names = {0};
+    (void)layer_list(repo->arena, root, repo_path(repo, "objects/pack"), &names);
+    each (name, names)
+        if (ends_with(*name, ".promisor"))
+            return true;
+    return repo_mode(repo, root, "objects/info/alternates") != 0;
+}
+
+/* A repository that only the command has cannot break one of the host's, so it is not checked. */
+static void choose_checks(struct repo *repo)
+{
+    int lower = repo->survey->lower;
     /* Then it was `apply` that wrote, after it had found the objects complete. */
     if (file_exists(repo->changes->lock, CHANGES_APPLYING))
         return;
     repo->has_host_repacked = has_host_changed(repo, "objects/pack");
-    repo->has_host_written_objects = has_host_changed(repo, "objects");
-    (void)layer_list(repo->arena, repo->survey->lower, repo_path(repo, "objects"), &names);
-    each (name, names)
-        if (has_host_changed(repo, path_join(repo->arena, "objects", *name)))
-            repo->has_host_written_objects = true;
+    bool is_whole = !may_lack_objects(repo, lower) && !may_lack_objects(repo, repo->survey->upper);
+    bool is_hosts = S_ISDIR(repo_mode(repo, lower, "objects"));
+    repo->checks_objects = (is_hosts && is_whole) || has_host_written_objects(repo);
 }
 
 void repo_objects_open(struct repo *repo)
@@ -102,7 +122,7 @@ void repo_objects_open(struct repo *repo)
         settle(repo, *change);
     each (change, repo->folders)
         settle(repo, *change);
-    look_for_host_writes(repo);
+    choose_checks(repo);
     (void)libgit_store_open(&repo->host, repo->git, folder);
     if (libgit_store_open(&repo->both, repo->git, folder) == 0)
         add_commands_objects(repo);
@@ -164,7 +184,7 @@ static int visit(struct repo *repo, const char *id, const char *shallow, strings
 bool repo_objects_are_complete(struct repo *repo, const char *id)
 {
     strings waiting = {0};
-    if (!repo->has_host_written_objects || !repo_is_id(id))
+    if (!repo->checks_objects || !repo_is_id(id))
         return true;
     /* libgit2 reads no repository that uses SHA-256. */
     if (strlen(id) != LIBGIT_ID_LENGTH)

@@ -369,7 +369,7 @@ int survey_walk_layers(struct survey_walk *walker)
     const char *workspace = quote_word(walker->arena, changes->workspace);
     survey->lower = open(changes->workspace, flags);
     if (survey->lower < 0)
-        return fail_errno(walker->err, "cannot open the workspace %s", workspace);
+        return changes_fail_to_open_workspace(changes, walker->err);
     if (fstat(survey->lower, &top.lower) < 0)
         return fail_errno(walker->err, "cannot look at the workspace %s", workspace);
     if (look_for_cut_apply(walker) < 0)

@@ -136,7 +136,9 @@ bool verdict_is_outdated(const struct survey_walk *walker, const struct path_pai
 
 bool verdict_is_contested(const struct survey_walk *walker, const struct path_pair *entry)
 {
-    if (!S_ISREG(entry->upper.st_mode) || !S_ISREG(entry->lower.st_mode))
+    /* `git gc` removes a branch's file when it packs the branch. */
+    bool may_be_packed = S_ISCHR(entry->upper.st_mode) && survey_git_folder(entry->path);
+    if (!(S_ISREG(entry->upper.st_mode) || may_be_packed) || !S_ISREG(entry->lower.st_mode))
         return false;
     return !verdict_may_replace(walker, entry);
 }

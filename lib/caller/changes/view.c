@@ -6,6 +6,8 @@
 #include "caller/changes/ledger_file.h"
 #include "caller/changes/repo_merge.h"
 #include "caller/changes/text_merge.h"
+#include "common/base/file.h"
+#include "common/base/path.h"
 #include "common/base/quote.h"
 
 #include <strings.h>
@@ -19,6 +21,20 @@ int view_survey(struct view *view, const struct survey_request *request, sbx_err
         return -1;
     text_merge_all(&view->survey, request->changes, &view->git);
     return repo_merge_all(&view->survey, request->changes, &view->git, err);
+}
+
+/* "No pending changes" for a mistyped path would pass for a review of the real one. */
+static int check_paths_are_known(struct view *view, sbx_error **err)
+{
+    each (path, view->selection.paths) {
+        const char *on_host = path_join(&view->changes.arena, view->changes.workspace, *path);
+        struct selection one = {.is_partial = true, .paths = {.items = path, .count = 1}};
+        if (ledger_find(&view->ledger, *path) || file_exists(AT_FDCWD, on_host))
+            continue;
+        if (survey_check_selection(&view->survey, &one, err) < 0)
+            return -1;
+    }
+    return 0;
 }
 
 static int open_changes_folder(struct view *view, const char *folder, const char *const paths[],
@@ -37,7 +53,9 @@ static int open_changes_folder(struct view *view, const char *folder, const char
         return fail_errno(err, "cannot read the records in %s", changes->name);
     struct survey_request request = {
         .changes = changes, .ledger = &view->ledger, .start = &start, .selection = view->selection};
-    return view_survey(view, &request, err);
+    if (view_survey(view, &request, err) < 0)
+        return -1;
+    return check_paths_are_known(view, err);
 }
 
 int view_open(struct view *view, const char *folder, const char *const paths[], sbx_error **err)

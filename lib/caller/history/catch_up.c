@@ -180,6 +180,25 @@ static bool merge_hosts_edit(struct layers *layers, struct libgit *git, const ch
     return true;
 }
 
+/* `apply` merges repositories, so one line says why commands do not see the person's commits. */
+static void tell_of_hidden_commits(const struct layers *layers, const struct survey *survey,
+                                   struct arena *arena, strings *notes)
+{
+    each (path, survey->contested) {
+        const char *inside = survey_git_folder(*path);
+        const char *branch = inside ? after(inside, "/refs/heads/") : NULL;
+        if (!branch)
+            continue;
+        strings_add(arena, notes,
+                    arena_printf(arena,
+                                 "the branch %s has moved on the host, but commands have committed "
+                                 "to it or packed it, so they still see their own (sbx-ctl apply "
+                                 "%s keeps both)",
+                                 quote_word(arena, branch), layers->changes.name));
+        return;
+    }
+}
+
 static void merge_or_tell(struct layers *layers, const struct survey *survey, struct arena *arena,
                           strings *notes)
 {
@@ -249,6 +268,8 @@ static int follow_host(struct layers *layers, struct arena *arena, strings *note
     if (let_all_in(layers, &survey, err) < 0)
         return -1;
     merge_or_tell(layers, &survey, arena, notes);
+    if (notes)
+        tell_of_hidden_commits(layers, &survey, arena, notes);
     forget_origins(layers, &request.selection.paths);
     return 0;
 }

@@ -1,16 +1,21 @@
 /* Drops pending changes: all of a folder that nobody uses at once, and otherwise as a step. */
 #include "caller/changes/fingerprint.h"
+#include "caller/changes/former.h"
 #include "caller/changes/held.h"
 #include "caller/changes/layer.h"
 #include "caller/changes/writer.h"
 #include "caller/history/catch_up.h"
 #include "caller/history/history_bounds.h"
+#include "caller/history/layer_edit.h"
 #include "caller/history/layers_access.h"
 #include "caller/history/restore.h"
 #include "common/base/file.h"
 #include "common/base/path.h"
 
 #include <sandbox/sandbox.h>
+
+/* A touched file is a copy, and sources are small. */
+#define TOUCHED_MAX (64 * MIB)
 
 static int make_survey(struct layers *layers, const struct selection *selection,
                        struct survey *survey, sbx_error **err)
@@ -79,6 +84,58 @@ static int want_hosts(struct layers *layers, const struct selection *selection, 
     return 0;
 }
 
+/* When the newest pending file outside a repository was written, or 0. */
+static int64_t newest_pending_second(const struct ledger *ledger)
+{
+    int64_t newest = 0;
+    each_node (node, ledger->workspace) {
+        struct layer_entry entry = node_entry(node);
+        if (!S_ISREG(entry.mode) || (entry.flags & ENTRY_COPY) || survey_git_folder(node->path))
+            continue;
+        if (entry.modified_seconds > newest)
+            newest = entry.modified_seconds;
+    }
+    return newest;
+}
+
+static int touch_one(struct layers *layers, const char *path, const struct stat *host,
+                     sbx_error **err)
+{
+    cleanup_arena struct arena arena = {0};
+    int lower = layers->of[LAYER_WORKSPACE].lower;
+    const char *base = fingerprint_of_file(&arena, lower, path, host, true);
+    if (arena.failed)
+        return fail_memory(err);
+    if (catch_up_begin_edits(layers, err) < 0)
+        return -1;
+    if (edit_touch(layers, path, host) < 0)
+        return layers_fail_on("give a new time to the host's version of", path, err);
+    ledger_set_base(&layers->ledger, path, base);
+    former_keep_text(&layers->changes, lower, path, base);
+    return 0;
+}
+
+/* What was built from a discarded file is still pending, and `make` must see that it is stale. */
+static int touch_reverted(struct layers *layers, const struct survey *survey, sbx_error **err)
+{
+    int64_t newest = newest_pending_second(&layers->ledger);
+    uint64_t room = TOUCHED_MAX;
+    int result = 0;
+    each (change, survey->changes) {
+        struct stat host;
+        if (result < 0 || !S_ISREG(change->after) || survey_git_folder(change->path))
+            continue;
+        if (layer_look(survey->lower, change->path, &host) < 0 || !S_ISREG(host.st_mode))
+            continue;
+        bool is_special = host.st_mode & (S_ISUID | S_ISGID);
+        if (is_special || host.st_mtim.tv_sec > newest || (uint64_t)host.st_size > room)
+            continue;
+        room -= (uint64_t)host.st_size;
+        result = touch_one(layers, change->path, &host, err);
+    }
+    return catch_up_end_edits(layers, GROUP_ADJUSTMENT, result, err);
+}
+
 static int discard_as_step(struct layers *layers, const struct selection *selection,
                            sbx_error **err)
 {
@@ -101,6 +158,8 @@ static int discard_as_step(struct layers *layers, const struct selection *select
     if (remove_tree(changes->lock, CHANGES_APPLYING) < 0)
         return fail_errno(err, "cannot tidy %s", changes->name);
     if (catch_up(layers, NULL, NULL, err) < 0)
+        return -1;
+    if (selection->is_partial && touch_reverted(layers, &survey, err) < 0)
         return -1;
     history_trim(layers);
     return 0;

@@ -500,22 +500,31 @@ static int fill_from_text(void *context, int file)
     return fd_write_all(file, text->data, text->length);
 }
 
-int edit_place_text(struct layers *layers, const char *path, const struct buf *text, mode_t mode)
+static int place_as_written_now(struct layers *layers, const char *path, struct new_version version)
 {
     struct timespec now;
-    struct op_source source = {.fill = fill_from_text, .context = (void *)text};
     clock_gettime(CLOCK_REALTIME, &now);
-    struct new_version version = {.entry = {.mode = mode,
-                                            .size = text->length,
-                                            .modified_seconds = now.tv_sec,
-                                            .modified_nanoseconds = now.tv_nsec},
-                                  .source = &source};
+    version.entry.modified_seconds = now.tv_sec;
+    version.entry.modified_nanoseconds = now.tv_nsec;
     if (replace_file(layers, path, &version) < 0)
         return -1;
     struct layer_entry placed = node_entry(ledger_find(&layers->ledger, path));
     if (contents_keep(layers, path, &placed) == 0)
         ledger_set_entry(&layers->ledger, path, placed);
     return 0;
+}
+
+int edit_place_text(struct layers *layers, const char *path, const struct buf *text, mode_t mode)
+{
+    struct op_source source = {.fill = fill_from_text, .context = (void *)text};
+    struct new_version version = {{.mode = mode, .size = text->length}, &source};
+    return place_as_written_now(layers, path, version);
+}
+
+int edit_touch(struct layers *layers, const char *path, const struct stat *host)
+{
+    struct new_version copy = {.entry = {.mode = host->st_mode, .size = (uint64_t)host->st_size}};
+    return place_as_written_now(layers, path, copy);
 }
 
 /* A name with no base was added by the host after the folder was made, and is to show. */

@@ -28,6 +28,8 @@ int edit_place_folder(struct layers *layers, const char *path, const struct laye
 int edit_place_file(struct layers *layers, const char *path, const struct layer_entry *wanted);
 /* They see a file with this text. */
 int edit_place_text(struct layers *layers, const char *path, const struct buf *text, mode_t mode);
+/* They see the host's regular file with the present time, as after `touch`. */
+int edit_touch(struct layers *layers, const char *path, const struct stat *host);
 
 /* For a layer that is not mounted: as edit_reveal, but it leaves no copy. */
 int edit_drop(struct layers *layers, const char *path);

@@ -55,7 +55,7 @@ static int open_layer(struct layers *layers, enum layer_kind kind, sbx_error **e
         const char *below = quote_word(&changes->arena, changes->below[kind]);
         lower = open(changes->below[kind], flags);
         if (lower < 0 && kind == LAYER_WORKSPACE)
-            return fail_errno(err, "cannot open the workspace %s", below);
+            return changes_fail_to_open_workspace(changes, err);
         /* An image may be removed, and the workspace's changes must still be of use. */
         if (lower < 0 && errno != ENOENT)
             return fail_errno(err, "cannot open the root %s", below);

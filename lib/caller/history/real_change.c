@@ -75,6 +75,11 @@ static int read_seen(struct layers *layers, const char *path, const struct seen 
     return contents_read(layers, &seen->entry, out);
 }
 
+static bool is_index(const char *path)
+{
+    return survey_git_folder(path) && equal(path_name(path), "index");
+}
+
 /* `git status` rewrites the index. As a step, that would be what the next undo takes back. */
 static bool is_refreshed_index(struct layers *layers, const char *path, const struct seen *seen)
 {
@@ -82,9 +87,7 @@ static bool is_refreshed_index(struct layers *layers, const char *path, const st
     cleanup_buf struct buf new = {0};
     cleanup_buf struct buf old_staged = {0};
     cleanup_buf struct buf new_staged = {0};
-    if (!survey_git_folder(path) || !equal(path_name(path), "index"))
-        return false;
-    if (read_seen(layers, path, seen, &old) < 0)
+    if (!is_index(path) || read_seen(layers, path, seen, &old) < 0)
         return false;
     if (layer_read(layer_of(layers, path)->upper, path, S_IFREG, &new, INDEX_SIZE_MAX) < 0)
         return false;
@@ -113,12 +116,13 @@ bool is_real_change(struct layers *layers, struct layer_difference *difference)
     }
     if (!entry_has_contents(now))
         return seen.entry.mode != now->mode;
-    if (has_same_bytes(layers, &seen, difference))
-        return seen.entry.mode != now->mode;
-    if (!is_refreshed_index(layers, difference->path, &seen))
+    bool is_same = has_same_bytes(layers, &seen, difference);
+    if (is_same && seen.entry.mode != now->mode)
+        return true;
+    if (!is_same && !is_refreshed_index(layers, difference->path, &seen))
         return true;
     /* Otherwise it would hide the host's index after the person's next commit. */
-    if (seen.is_hosts)
+    if (seen.is_hosts && is_index(difference->path))
         now->flags |= ENTRY_COPY;
     return false;
 }

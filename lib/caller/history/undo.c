@@ -6,6 +6,7 @@
 #include "caller/history/history_bounds.h"
 #include "caller/history/layers_access.h"
 #include "caller/history/restore.h"
+#include "caller/history/step_record.h"
 #include "common/base/quote.h"
 
 #include <sandbox/sandbox.h>
@@ -38,7 +39,9 @@ static const struct ledger_group *find_step(const struct layers *layers, unsigne
         return NULL;
     }
     if (!ledger->step_count)
-        error_set(err, ENOENT, "there is no step to undo: no command has changed anything in %s",
+        error_set(err, ENOENT,
+                  "there is no step to undo: no command has changed anything in %s since it was "
+                  "made, or last emptied by apply or discard",
                   layers->changes.name);
     else
         error_set(err, ENOENT, "there is no step %u (the last is %u; see sbx-ctl log)", number,
@@ -130,6 +133,22 @@ static void want_former_state(struct undoing *undoing, const struct ledger_group
     arena_free(&undoing->arena);
 }
 
+static bool is_in_background(const struct ledger_group *step)
+{
+    return equal(step->label, STEP_IN_BACKGROUND);
+}
+
+/* A job that writes a log makes the last step, while the person means the command before it. */
+static void name_last_command(struct buf *text, const struct ledger_group *step)
+{
+    cleanup_arena struct arena arena = {0};
+    while (step && (!group_is_step(step) || is_in_background(step)))
+        step = step->earlier;
+    if (step && step->kind != GROUP_MERGED)
+        buf_printf(text, "Step %u (%s) still stands. To take that back too, undo step %u.\n",
+                   step->step, quote_line(&arena, step->label), step->step);
+}
+
 static char *describe_undo(const struct undoing *undoing, const struct ledger_group *step,
                            unsigned number)
 {
@@ -141,6 +160,8 @@ static char *describe_undo(const struct undoing *undoing, const struct ledger_gr
         buf_printf(&text, " (%s)", quote_line(&arena, step->label));
     buf_printf(&text, ": %llu change%s. This is step %u, which can be undone too.\n",
                (unsigned long long)undoing->change_count, plural(undoing->change_count), own);
+    if (is_in_background(step))
+        name_last_command(&text, step);
     if (undoing->applied_count)
         buf_puts(&text, "What has been applied since then stays, as the host has it.\n");
     return buf_take(&text);
