@@ -255,7 +255,8 @@ def test_a_link_that_is_swapped_in_leads_to_nothing_outside(box):
             client.tool("edit_file", path="d/f", old_text="SECRET", new_text="edited", session=session)
             result = client.tool("read_file", path="d/f", session=session)
             seen.add("refused" if result["isError"] else texts(result)[0])
-        return len(seen) > 1 or seen - {"refused", "inside"}
+        assert secret.read_text() == "SECRET"
+        return len(seen) > 1
     try:
         assert eventually(has_seen_both, 30)
     finally:
