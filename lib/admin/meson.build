@@ -2,6 +2,7 @@
 admin_sources = files(
   'doctor.c',
   'hosts/document.c',
+  'hosts/document_list.c',
   'hosts/document_text.c',
   'hosts/handshake.c',
   'hosts/host_file.c',

@@ -110,7 +110,7 @@ def test_each_host_gets_what_it_needs_and_no_approval_and_remove_takes_it_out(bo
 
 
 def test_the_users_own_keys_stay_and_a_longer_call_gets_more_time(box):
-    box.write("home/.codex/config.toml", '[mcp_servers.safe_shell]\ncommand = "old"\ntool_timeout_sec = 70\nenv_vars = ["MINE"]\n')
+    box.write("home/.codex/config.toml", '[mcp_servers.safe_shell]\ncommand = "/old/sbx-mcp"\ntool_timeout_sec = 70\nenv_vars = ["MINE"]\n')
     set_up(box, "codex", "--", "--secret", "env=TOKEN,host=a.test", env={"TOKEN": TOKEN})
     entry = entry_of(box, "codex")
     assert entry["tool_timeout_sec"] == 70 and entry["env_vars"][:3] == ["MINE", "TOKEN", "HTTPS_PROXY"]
@@ -145,6 +145,38 @@ def test_a_hosts_own_reference_is_written_as_it_is(box, host):
 def test_remove_leaves_another_program_of_that_name(box):
     path = box.write("home/.cursor/mcp.json", '{"mcpServers": {"safe-shell": {"command": "mine"}}}')
     assert "is not sbx-mcp" in refusal(box, path, "cursor", "--remove")
+
+
+@pytest.mark.parametrize("entry", [{"command": "mine", "env": {"K": "v"}}, {"url": "http://a.test"}, {"command": "sbx-mcp", "args": ["--", "mine"]}])
+def test_setup_leaves_another_server_of_that_name(box, entry):
+    path = box.write("ws/.mcp.json", json.dumps({"mcpServers": {"safe-shell": entry}}))
+    assert "is another server" in refusal(box, path, "claude-code", "--project", cwd=box.ws)
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+@pytest.mark.parametrize("host, text", [
+    ("vscode", '{"servers": {"o": {"command": "cat", "args": [ // why, ]\n  "-u", /* "-v",\n */\n  "-n" // last\n]}}}\n'),
+    ("gemini", '{"mcpServers": {"o": {"command": "cat", "args": [/* why */]}}}\n'),
+    ("opencode", '{"mcp": {"o": {"type": "local", "command": ["cat", // why\n "a#b//\\""]}}}\n'),
+    ("codex", '[mcp_servers.o]\ncommand = "cat"\nargs = [\n  "-u", # why\n  # "-v",\n  "-n",\n]\n')])
+def test_comments_within_a_list_outlast_wrapping(box, host, text, end):
+    path = box.write(f"home/{FILES[host]}", "")
+    path.write_bytes(text.replace("\n", end).encode())
+    set_up(box, host, "--wrap", "o", "--no-check")
+    assert "why" in path.read_text() and "sbx-mcp" in path.read_text()
+    set_up(box, host, "--unwrap", "o")
+    assert path.read_bytes() == text.replace("\n", end).encode()
+
+
+@pytest.mark.parametrize("host, file, old", [("opencode", FILES["opencode"], {"mcp": {}, "shell": "/bin/zsh"}),
+                                             ("claude-code", ".claude/settings.json", {"env": {"CLAUDE_CODE_SHELL": "/bin/zsh"}})])
+def test_the_users_own_shell_comes_back(box, host, file, old):
+    path = box.write(f"home/{file}", json.dumps(old))
+    for _ in range(2):
+        set_up(box, host, "--shell", "--no-check")
+    assert "zsh" not in path.read_text()
+    set_up(box, host, "--remove")
+    assert json.loads(path.read_text()) == old
 
 
 def test_node_gets_its_package_and_the_modules_above_it(box):

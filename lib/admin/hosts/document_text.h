@@ -18,5 +18,8 @@ void document_cut(struct buf *text, const char *start, const char *end);
 const char *document_string(struct arena *arena, const char *value);
 /* A value on one line. The formats differ only in the `sign` between a key and its value. */
 const char *document_value(struct arena *arena, json_object *value, const char *sign);
+/* The same, in place of the value from `start` to `end`. The comments within a list stay. */
+const char *document_value_for(struct arena *arena, const char *start, const char *end,
+                               json_object *value, const char *sign);
 /* Fails with the number of the line of `text` that `at` is in. */
 int document_error(const char *text, const char *at, const char *what, sbx_error **err);

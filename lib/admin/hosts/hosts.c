@@ -100,6 +100,20 @@ static int set_command(struct registration *registration, sbx_error **err)
     return server_arguments_describe(&registration->arguments, &registration->notes, err);
 }
 
+/* Keys that name no server, such as a timeout, may have been written ahead of setup. */
+static bool is_another_server(const struct registration *registration)
+{
+    const struct server_entry *entry = &registration->entry;
+    strings words = entry_command(entry);
+    bool is_this_program = words.count && equal(words.items[0], registration->program);
+    if (is_this_program || entry_runs_sbx(entry))
+        return strings_have(&words, "--");
+    for (const char *const *key = WORDS("command", "url", "httpUrl"); *key; key++)
+        if (json_member(entry->values, *key))
+            return true;
+    return false;
+}
+
 static int make_own_entry(struct registration *registration, sbx_error **err)
 {
     struct server_arguments *arguments = &registration->arguments;
@@ -109,6 +123,11 @@ static int make_own_entry(struct registration *registration, sbx_error **err)
     if (!registration->entry.values)
         return fail(err, EINVAL, "cannot edit %s: \"%s\" and its entries must be objects",
                     registration->file.path, host->section);
+    if (is_another_server(registration))
+        return fail(err, EEXIST,
+                    "'%s' in %s is another server, so it was left as it is (rename or remove that "
+                    "entry, and run setup again)",
+                    registration->name, registration->file.path);
     arguments->drops_ports = registration->flags & SBX_SETUP_SHELL;
     if (server_arguments_take(arguments, registration->typed, err) < 0)
         return -1;

@@ -187,6 +187,16 @@ static void add_empty_object(struct buf *text)
     buf_puts(text, "{}\n");
 }
 
+static const char *spell(struct arena *arena, const struct buf *text, const struct place *place,
+                         json_object *value)
+{
+    const char *old = place->member.value;
+    if (!old)
+        return document_value(arena, value, ": ");
+    return document_value_for(arena, in_text(text, place, old),
+                              in_text(text, place, skip_value(old)), value, ": ");
+}
+
 /* Each round adds one more of the objects on the way. */
 static int set_value(struct buf *text, const char *const path[], json_object *value,
                      sbx_error **err)
@@ -199,7 +209,7 @@ static int set_value(struct buf *text, const char *const path[], json_object *va
     do {
         if (find_place(&arena, buf_text(text), path, &place, err) < 0)
             return -1;
-        const char *spelling = path[place.depth] ? "{}" : document_value(&arena, value, ": ");
+        const char *spelling = path[place.depth] ? "{}" : spell(&arena, text, &place, value);
         put(&arena, text, &place, path[place.depth - 1], spelling);
         if (arena.failed || text->failed)
             return fail_memory(err);

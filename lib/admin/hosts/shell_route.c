@@ -18,6 +18,8 @@
 /* It has no dollar sign, since Gemini fills those in when it reads its settings. */
 #define IS_INSIDE "grep -qsx sbx-init /proc/1/comm"
 
+enum { FORMER_VERSION = 1 };
+
 static const char *claudes_settings(struct arena *arena, const char *host_file, const char *project)
 {
     /* The path is this machine's, so it goes into the file that is not committed. */
@@ -218,7 +220,8 @@ static int name_shell(const struct shell_route *route, json_object *parent, cons
         return fail(err, EINVAL, "cannot edit %s: \"env\" must be an object", route->settings_file);
     const char *old = json_text(json_member(parent, key));
     if (old && !equal(old, route->shell))
-        buf_printf(notes, "sbx-sh takes the place of %s.\n", quote_word(route->arena, old));
+        buf_printf(notes, "sbx-sh takes the place of %s, which --shell --remove puts back.\n",
+                   quote_word(route->arena, old));
     json_put(parent, key, json_new_text(route->shell));
     return 0;
 }
@@ -240,14 +243,63 @@ int shell_route_add(const struct shell_route *route, json_object *settings, stru
     return add_guard(route, settings, err);
 }
 
-void shell_route_remove(const struct shell_route *route, json_object *settings)
+static const char *former_path(const struct shell_route *route)
 {
-    json_object *variables = json_member(settings, "env");
-    if (equal(json_text(json_member(settings, "shell")), route->shell))
-        json_object_object_del(settings, "shell");
-    if (equal(json_text(json_member(variables, SHELL_VARIABLE)), route->shell)) {
-        json_object_object_del(variables, SHELL_VARIABLE);
-        remove_if_empty(settings, "env");
+    return path_join(route->arena, route->folder, "former.json");
+}
+
+static const char *named_shell(const struct shell_route *route, json_object *settings)
+{
+    if (route->host->shell == SHELL_BY_SETTING)
+        return json_text(json_member(settings, "shell"));
+    if (route->host->shell == SHELL_BY_VARIABLE)
+        return json_text(json_member(json_member(settings, "env"), SHELL_VARIABLE));
+    return NULL;
+}
+
+int shell_route_keep_former(const struct shell_route *route, json_object *settings, sbx_error **err)
+{
+    const char *shell = named_shell(route, settings);
+    if (equal(shell, route->shell))
+        return 0;
+    cleanup_json json_object *record = json_object_new_object();
+    json_put(record, "version", json_object_new_int(FORMER_VERSION));
+    json_put(record, "shell", json_new_text(shell));
+    cleanup_free char *text = json_print(record, true);
+    if (!text)
+        return fail_memory(err);
+    return write_file(former_path(route), text, 0600, err);
+}
+
+static int put_former_back(const struct shell_route *route, json_object *parent, const char *key,
+                           sbx_error **err)
+{
+    const char *path = former_path(route);
+    cleanup_json json_object *record = NULL;
+    if (file_exists(AT_FDCWD, path)) {
+        record = json_load(path, err);
+        if (!record)
+            return -1;
+        if (json_check_version(record, FORMER_VERSION, err) < 0)
+            return fail_context(err, "%s", path);
     }
+    json_object *former = json_member(record, "shell");
+    if (former)
+        json_put(parent, key, json_object_get(former));
+    else
+        json_object_object_del(parent, key);
+    return 0;
+}
+
+int shell_route_remove(const struct shell_route *route, json_object *settings, sbx_error **err)
+{
     remove_guard(route, settings);
+    if (!equal(named_shell(route, settings), route->shell))
+        return 0;
+    if (route->host->shell == SHELL_BY_SETTING)
+        return put_former_back(route, settings, "shell", err);
+    if (put_former_back(route, json_member(settings, "env"), SHELL_VARIABLE, err) < 0)
+        return -1;
+    remove_if_empty(settings, "env");
+    return 0;
 }

@@ -4,6 +4,7 @@
  *
  *   bash          a script that names the policy and starts sbx-sh; the host takes it for its shell
  *   policy.json   a policy file
+ *   former.json   {"version": 1, "shell": PATH}: the shell that the settings named before, if any
  */
 #pragma once
 
@@ -29,7 +30,11 @@ int shell_route_write(const struct shell_route *route, const char *server, const
 int shell_route_try(const struct shell_route *route, const char *folder, sbx_error **err);
 void shell_route_remove_files(const struct shell_route *route);
 
+/* Notes the shell that `settings` name, for shell_route_remove to put back. */
+int shell_route_keep_former(const struct shell_route *route, json_object *settings,
+                            sbx_error **err);
+
 /* These change the values of the settings file. */
 int shell_route_add(const struct shell_route *route, json_object *settings, struct buf *notes,
                     sbx_error **err);
-void shell_route_remove(const struct shell_route *route, json_object *settings);
+int shell_route_remove(const struct shell_route *route, json_object *settings, sbx_error **err);

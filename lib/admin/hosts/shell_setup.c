@@ -66,6 +66,8 @@ int shell_setup_add(const struct shell_route *route, struct buf *out, sbx_error 
     cleanup_buf struct buf notes = {0};
     if (host_file_load(&file, err) < 0)
         return -1;
+    if (shell_route_keep_former(route, file.wanted, err) < 0)
+        return -1;
     if (shell_route_add(route, file.wanted, &notes, err) < 0)
         return -1;
     if (save(route, &file, "Wrote the route through sbx-sh to", out, err) < 0)
@@ -80,7 +82,8 @@ int shell_setup_remove(const struct shell_route *route, struct buf *out, sbx_err
                                                .format = &jsonc_format};
     if (host_file_load(&file, err) < 0)
         return -1;
-    shell_route_remove(route, file.wanted);
+    if (shell_route_remove(route, file.wanted, err) < 0)
+        return -1;
     if (save(route, &file, "Removed the route through sbx-sh from", out, err) < 0)
         return -1;
     shell_route_remove_files(route);

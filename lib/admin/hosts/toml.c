@@ -251,7 +251,8 @@ static int set_value(struct buf *text, const char *const path[], json_object *va
         return set_value(text, path, value, err);
     }
     if (old)
-        document_splice(text, old->start, old->end, spelling);
+        document_splice(text, old->start, old->end,
+                        document_value_for(&arena, old->start, old->end, value, " = "));
     else
         add_pair(&arena, text, &items, path, spelling);
     if (arena.failed)
