@@ -6,6 +6,7 @@
 
 #include <ctype.h>
 #include <sandbox/sandbox.h>
+#include <sys/ioctl.h>
 #include <termios.h>
 
 /* Sandboxes come and go with nothing to tell of that, so their list is read again and again. */
@@ -166,13 +167,22 @@ static struct shown_question first_question(json_object *list)
     return (struct shown_question){0};
 }
 
+/* To poll, /dev/null and the end of a file are always readable. */
+static bool input_has_ended(void)
+{
+    struct pollfd input = {.fd = STDIN_FILENO, .events = POLLIN};
+    int waiting = 0;
+    if (poll(&input, 1, 0) <= 0)
+        return false;
+    return ioctl(STDIN_FILENO, FIONREAD, &waiting) < 0 || waiting <= 0;
+}
+
 /* Returns false at the end of the input. Lines that wait in a pipe are kept for the questions. */
 static bool idle(void)
 {
     if (isatty(STDIN_FILENO))
         return read_reply() != REPLY_END;
-    struct pollfd input = {.fd = STDIN_FILENO, .events = POLLIN};
-    if (poll(&input, 1, 0) > 0 && !(input.revents & POLLIN))
+    if (input_has_ended())
         return false;
     clock_sleep(LOOK_INTERVAL);
     return true;
@@ -180,6 +190,12 @@ static bool idle(void)
 
 int ask_in_terminal(void)
 {
+    if (!isatty(STDIN_FILENO) && input_has_ended()) {
+        fputs("sbx-ctl: ask can read no answer, because its input has ended (run it in a "
+              "terminal, or use sbx-ctl allow)\n",
+              stderr);
+        return -1;
+    }
     puts("Waiting for the questions of sandboxes that run with --ask. Ctrl-C ends this.");
     fflush(stdout);
     for (;;) {

@@ -1,4 +1,5 @@
 /* sbx-ctl's verbs for pending changes and their steps. Each takes the folder first. */
+#include "changes_elsewhere.h"
 #include "common/base/units.h"
 #include "verbs.h"
 
@@ -14,6 +15,7 @@ static const char *const *paths_of(const struct verb_arguments *arguments)
 
 int verb_diff(const struct verb_arguments *arguments, sbx_error **error)
 {
+    tell_of_changes_elsewhere(folder_of(arguments));
     const char *folder = folder_of(arguments);
     const char *const *paths = paths_of(arguments);
     /* A patch holds a command's bytes as they are, and a terminal would act on them. */
@@ -69,6 +71,7 @@ static bool confirm(const char *path, void *context)
 
 int verb_apply(const struct verb_arguments *arguments, sbx_error **error)
 {
+    tell_of_changes_elsewhere(folder_of(arguments));
     unsigned flags = 0;
     if (arguments->flags & FORCE)
         flags |= SBX_APPLY_FORCE;
@@ -84,11 +87,13 @@ int verb_apply(const struct verb_arguments *arguments, sbx_error **error)
 
 int verb_discard(const struct verb_arguments *arguments, sbx_error **error)
 {
+    tell_of_changes_elsewhere(folder_of(arguments));
     return sbx_changes_discard_paths(folder_of(arguments), paths_of(arguments), error);
 }
 
 int verb_log(const struct verb_arguments *arguments, sbx_error **error)
 {
+    tell_of_changes_elsewhere(folder_of(arguments));
     return show(sbx_changes_log(folder_of(arguments), error));
 }
 

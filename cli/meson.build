@@ -19,7 +19,8 @@ cli_program = {
 supervision = files('signals.c', 'supervise.c')
 sbx_run = executable('sbx-run', 'sbx-run.c', 'named_run.c', supervision, kwargs: cli_program)
 sbx_ctl = executable(
-  'sbx-ctl', 'sbx-ctl.c', 'ask_terminal.c', 'changes_verbs.c', 'live_verbs.c', supervision,
+  'sbx-ctl', 'sbx-ctl.c', 'ask_terminal.c', 'changes_elsewhere.c', 'changes_verbs.c',
+  'live_verbs.c', supervision,
   kwargs: cli_program,
 )
 # It starts for every command of an agent, so it links no more than the way to a live sandbox.

@@ -4,6 +4,7 @@
 #include "common/base/file.h"
 #include "common/base/path.h"
 #include "common/base/proc.h"
+#include "common/base/text.h"
 #include "common/base/units.h"
 #include "common/base/user.h"
 #include "common/base/watch.h"
@@ -15,9 +16,10 @@
 struct holder {
     const sbx_policy *policy;
     sbx_live *live;
-    int starter;       /* A pipe to the process that waits until it has detached, or -1. */
-    bool is_for_shell; /* It then prints nothing but failures, and --timeout is for each script. */
-    int owner;         /* A pidfd whose end is the sandbox's, or -1. */
+    int starter;        /* A pipe to the process that waits until it has detached, or -1. */
+    bool is_for_shell;  /* It then prints nothing but failures, and --timeout is for each script. */
+    bool tells_changes; /* The user has not named the changes folder. */
+    int owner;          /* A pidfd whose end is the sandbox's, or -1. */
 };
 
 static bool is_on(const sbx_policy *policy, const char *option)
@@ -82,7 +84,7 @@ static int release_caller(struct holder *holder)
 {
     const char *changes = sbx_pool_changes(sbx_live_pool(holder->live));
     signal(SIGPIPE, SIG_IGN);
-    if (changes && !sbx_policy_get(holder->policy, "changes"))
+    if (changes && holder->tells_changes)
         fprintf(stderr, "sbx-run: changes to the workspace are kept in %s\n", changes);
     if (!holder->is_for_shell && dprintf(STDOUT_FILENO, "%s\n", sbx_live_name(holder->live)) < 0)
         return -1;
@@ -221,6 +223,7 @@ static int hold(struct holder *holder, char **argv)
 int run_named(const sbx_policy *policy, char **argv)
 {
     struct holder holder = {.policy = policy, .starter = -1, .owner = -1};
+    holder.tells_changes = !sbx_policy_get(policy, "changes");
     if (fill_closed_streams() < 0)
         return complain_of_errno("open /dev/null");
     return hold(&holder, argv);
@@ -241,6 +244,26 @@ static int set_shell_defaults(sbx_policy *policy, sbx_error **error)
         sbx_policy_set(policy, "workspace", shells_folder(), error) < 0)
         return -1;
     return sbx_policy_set(policy, "detach", "true", error);
+}
+
+/* A session that is started again, by the same name and in the same workspace, finds its work. */
+static int set_sessions_changes(sbx_policy *policy, sbx_error **error)
+{
+    cleanup_arena struct arena arena = {0};
+    const char *given = sbx_policy_get(policy, "workspace");
+    const char *name = sbx_policy_get(policy, "name");
+    if (!name || !ends_with(given, ":cow") || sbx_policy_get(policy, "changes"))
+        return 0;
+    const char *workspace =
+        path_real_so_far(&arena, arena_slice(&arena, given, strlen(given) - strlen(":cow")));
+    const char *state = user_folder(&arena, USER_STATE);
+    if (!state && !arena.failed)
+        return 0;
+    const char *changes = arena_printf(&arena, "%s/changes/%.100s-%s-%016jx", text_or(state, ""),
+                                       path_name(workspace), name, (uintmax_t)text_hash(workspace));
+    if (arena.failed)
+        return fail_memory(error);
+    return sbx_policy_set(policy, "changes", changes, error);
 }
 
 static bool stands_at_or_above_home(void)
@@ -269,6 +292,9 @@ int run_for_shell(sbx_policy *policy, const char *owner)
         return SBX_STATUS_FAILED;
     }
     if (set_shell_defaults(policy, &error) < 0)
+        return complain_of(error);
+    holder.tells_changes = !sbx_policy_get(policy, "changes");
+    if (!pid && set_sessions_changes(policy, &error) < 0)
         return complain_of(error);
     if (pid)
         holder.owner = process_open((pid_t)pid);

@@ -18,8 +18,10 @@
 
 static const char usage[] =
     "Usage: sbx-sh [BASH-OPTION]... -c SCRIPT [NAME [ARG]...]\n"
+    "       sbx-sh [BASH-OPTION]... FILE [ARG]...\n"
     "       sbx-sh SCRIPT\n"
-    "Run SCRIPT with bash in a lasting sandbox, in the current directory.\n\n"
+    "Run the text SCRIPT, or FILE, with bash in a lasting sandbox, in the current directory.\n"
+    "A single argument is a FILE if there is one of that name.\n\n"
     "  SBX_POLICY    the policy file; without one, --preset build\n"
     "  SBX_SESSION   the sandbox's name; without one, it ends with the calling program\n"
     "  --help, --version\n\n"
@@ -156,6 +158,15 @@ static char **take_options(struct shell_call *call, char **words, bool *has_scri
     return words;
 }
 
+/* A path to a program, such as a hook of Claude Code, is better run by its own "#!" line. */
+static bool is_file_for_bash(const char *word)
+{
+    struct stat status;
+    if (stat(word, &status) < 0 || !S_ISREG(status.st_mode))
+        return false;
+    return !strchr(word, '/') || access(word, X_OK) < 0;
+}
+
 static int take_arguments(struct shell_call *call, char **argv, sbx_error **err)
 {
     struct arena *arena = &call->arena;
@@ -165,7 +176,8 @@ static int take_arguments(struct shell_call *call, char **argv, sbx_error **err)
     char **rest = take_options(call, argv + 1, &has_script);
     /* As Claude Code's prefix, it gets the script alone. As bash, that word would name a file. */
     bool is_prefix = rest == argv + 1 && *rest && !rest[1];
-    if (is_prefix && !equal(path_name(argv[0]), "bash")) {
+    bool is_bash = equal(path_name(argv[0]), "bash");
+    if (is_prefix && !is_bash && !is_file_for_bash(*rest)) {
         strings_add(arena, words, "-c");
         has_script = true;
     }
@@ -188,6 +200,13 @@ static int take_surroundings(struct shell_call *call, sbx_error **err)
     if (!getcwd(directory, sizeof directory))
         return fail_errno(err, "cannot find the current directory");
     call->request.workdir = arena_copy(&call->arena, directory);
+    mode_t mask = umask(0);
+    umask(mask);
+    /* A sandbox that belongs to the calling program has the policy in its name. */
+    call->request.caller = (struct live_shell){.is_shell = true,
+                                               .follows_cd = call->files.directory_file != NULL,
+                                               .umask = mask,
+                                               .policy_file = call->owner ? NULL : call->policy};
     for (size_t i = 0; i < COUNT(passed_variables); i++) {
         const char *value = getenv(passed_variables[i]);
         if (value)

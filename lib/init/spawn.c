@@ -47,7 +47,9 @@ struct execution {
     char **environment;
     program with_listener, plain; /* The filter's two forms; empty if it has none to load. */
     int terminal;                 /* To be its controlling terminal, or -1. */
-    bool is_job;                  /* It runs in init's session, which has that terminal. */
+    bool has_umask;
+    mode_t umask;
+    bool is_job; /* It runs in init's session, which has that terminal. */
 
     const struct file_job *file; /* To do in place of a program, on `path`; or NULL. */
 
@@ -210,6 +212,8 @@ static enum step take_steps(struct execution *execution)
         return STEP_SESSION;
     sigemptyset(&blocked);
     sigprocmask(SIG_SETMASK, &blocked, NULL);
+    if (execution->has_umask)
+        umask(execution->umask);
     if (set_ulimits(execution->plan) < 0)
         return STEP_ULIMIT;
     if (execution->plan->init.marks_commands && scope_mark(execution->id) < 0)
@@ -399,6 +403,8 @@ int spawn_command(struct inside *inside, const struct launch *launch, struct mes
     cleanup_arena struct arena arena = {0};
     struct execution execution = {.plan = inside->plan,
                                   .id = launch->id,
+                                  .has_umask = launch->is_for_shell,
+                                  .umask = launch->umask,
                                   .name = quote_word(&arena, launch->argv.items[0]),
                                   .terminal = -1,
                                   .listener = -1};

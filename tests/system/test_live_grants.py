@@ -278,8 +278,31 @@ def test_what_cannot_be_taken_changes_nothing_and_is_said(live):
         done = live.ctl("allow", live.name, *options)
         assert done.returncode == 1 and said in done.stderr
     assert grants(log) == []
+
+
+def test_allow_only_widens(live):
+    text = '{"version": 1, "memory": "200m", "cpus": 0.5, "pids-limit": 64, "ulimit": ["nofile=100"]}'
+    policy = live.box.write("policy", text)
+    live.detach("--policy", policy)
+    for option in ("--timeout=1", "--cpu-time=1", "--memory=100m", "--cpus=0.2", "--pids-limit=9", "--ulimit=nofile=50"):
+        done = live.ctl("allow", live.name, "--save", option)
+        assert done.returncode == 1 and f"{option.replace('=', ' ', 1)}, which is lower" in done.stderr
+    assert policy.read_text() == text
+
+
+def test_a_higher_timeout_holds_from_the_next_command(live):
+    shell = {"env": {"SBX_SESSION": live.name, "SBX_POLICY": str(live.box.write("policy", '{"version": 1, "timeout": 0.1}'))}, "cwd": live.box.ws}
+    assert "after 0.1 s" in live.box.call("sbx-sh", "-c", "sleep 99", **shell).stderr
     live.allow("--timeout", "0.2")
-    assert live.sh("sleep 99").returncode == 124
+    done = live.sh("sleep 99")
+    assert done.returncode == 124 and "after 0.2 s" in done.stderr
+
+
+def test_ask_fails_if_it_can_read_no_answer(live):
+    with live.box.write("empty", "").open() as empty:
+        for options in ({}, {"stdin": empty}):
+            done = live.ctl("ask", **options)
+            assert done.returncode == 1 and "can read no answer" in done.stderr
 
 
 def test_save_adds_to_the_policy_file_and_keeps_the_rest(live):

@@ -105,3 +105,77 @@ def test_geminis_list_of_processes_stays_inside(live, sh):
     listing = live.box.write("tmp/gemini-shell-abc/keep", "").parent / "bgpids.tmp"
     done = sh("-c", f"_bgpids_file={listing}\n(\n  trap 'jobs -p > \"$_bgpids_file\"' EXIT\necho hi; sleep 1 &> /dev/null &\n)\n__code=$?\nexit $__code")
     assert (done.returncode, done.stdout, done.stderr) == (0, "hi\n", "") and not listing.exists()
+
+
+def test_a_directory_that_is_not_the_hosts_is_refused_and_claude_code_can_come_back(live, sh):
+    box = live.box
+    saved = box.write("tmp/keep", "").parent / "claude-1-cwd"
+    assert sh("-c", "true").returncode == 0
+    for folder in (box.top, box.home, saved.parent, "/tmp", "/"):
+        done = sh("-c", "echo ran", cwd=folder)
+        assert (done.returncode, done.stdout) == (125, "") and f"workspace is {box.ws} " in done.stderr
+    done = sh("-c", f"cd {box.ws} && pwd -P >| {saved}", env={"TMPDIR": str(saved.parent)}, cwd="/tmp")
+    assert done.returncode == 0 and f"workspace is {box.ws} " in done.stderr and saved.read_text() == f"{box.ws}\n"
+
+
+def test_a_volume_at_its_own_path_will_do_as_the_directory(live, sh):
+    folder = live.box.write("data/keep", "").parent
+    live.detach("-v", f"{folder}:{folder}:rw")
+    assert sh("-c", "touch made", cwd=folder).returncode == 0 and (folder / "made").exists()
+    assert "has no workspace" in sh("-c", "true").stderr
+
+
+def test_each_script_has_its_callers_umask(live, sh):
+    for mask in (0o077, 0o022, 0o002):
+        assert sh("-c", f"echo > f{mask}", umask=mask).returncode == 0
+        assert (live.box.ws / f"f{mask}").stat().st_mode & 0o777 == 0o666 & ~mask
+
+
+def test_a_sandbox_from_another_policy_is_not_joined(live, sh):
+    box = live.box
+    policy = box.write("ws/policy.json", '{"version": 1}')
+    live.detach("--workspace", box.ws)
+    done = sh("-c", "touch made", env={"SBX_POLICY": str(policy)})
+    assert done.returncode == 125 and "not started from SBX_POLICY" in done.stderr and not (box.ws / "made").exists()
+    live.ctl("stop", live.name)
+    (box.top / "link").symlink_to(policy)
+    for name, folder in (("policy.json", box.ws), ("policy.json", box.ws / "sub"), (box.top / "link", box.ws)):
+        assert sh("-c", "mkdir -p sub", env={"SBX_POLICY": str(name)}, cwd=folder).returncode == 0
+    assert sh("-c", "true", env={"SBX_POLICY": str(box.write("other.json", '{"version": 1}'))}).returncode == 125
+
+
+def test_a_session_goes_on_with_its_changes_and_diff_names_them(live, sh):
+    box = live.box
+    env = {"SBX_POLICY": str(box.write("policy", '{"version": 1, "workspace": "ws:cow"}'))}
+    box.ok("true", "--workspace", box.ws)
+    changes = sh("-c", "echo work > f", env=env).stderr.split()[-1]
+    for end in (lambda: live.ctl("stop", live.name), live.close):
+        end()
+        done = sh("-c", "cat f", env=env)
+        assert done.stdout == "work\n" and changes in done.stderr and not (box.ws / "f").exists()
+    assert changes in live.ctl("diff", box.ws, "--summary").stderr
+    assert sh("-c", "test -e f", env={**env, "SBX_SESSION": live.name + "b"}).returncode == 1
+    live.ctl("stop", live.name, live.name + "b")
+    assert live.ctl("apply", changes).stderr == "" and (box.ws / "f").read_text() == "work\n"
+    assert changes not in live.ctl("diff", box.ws, "--summary").stderr
+
+
+def test_late_output_reaches_a_file(live, sh):
+    log = live.box.write("log", "")
+    with log.open("w") as file:
+        assert sh("-c", "(until test -e go; do sleep 0.05; done; echo late; echo error >&2) &", stdout=file, stderr=file).returncode == 0
+    assert sh("-c", "touch go").returncode == 0
+    assert eventually(lambda: log.read_text() == "late\nerror\n")
+
+
+def test_a_blocked_host_gets_its_hint_when_a_pipe_hides_the_failure(net, live, sh):
+    in_workspace = ("-C", net.ws, net.programs / "sbx-sh")
+    done = sh(*in_workspace, "-c", "curl -sS a.test | cat", program="env")
+    assert done.returncode == 0 and f"sbx-ctl allow {live.name} --allow-host a.test" in done.stderr
+    assert sh(*in_workspace, "-c", "true", program="env").stderr == ""
+
+
+def test_a_single_argument_that_names_a_file_runs_it(live, sh):
+    live.box.write("ws/s.sh", "echo $0")
+    live.box.write("ws/hook", f"#!{PYTHON}\nprint('hook')", 0o755)
+    assert [sh(word).stdout for word in ("s.sh", "./s.sh", "./hook", "pwd")] == ["s.sh\n", "./s.sh\n", "hook\n", f"{live.box.ws}\n"]

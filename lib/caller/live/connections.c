@@ -89,6 +89,8 @@ static int run(sbx_live *live, struct client *client, const struct live_request 
 {
     if (check_run(live, request, message, err) < 0)
         return -1;
+    if (shell_check(live, request, &client->is_elsewhere, err) < 0)
+        return -1;
     const int *fds = message->fds;
     const sbx_command command = {.argv = request->words,
                                  .environment = request->variables,
@@ -100,6 +102,8 @@ static int run(sbx_live *live, struct client *client, const struct live_request 
                                  .streams = {fds[0], fds[1], fds[2]},
                                  .attachment = {.is_attached = true,
                                                 .terminal = request->terminal,
+                                                .is_for_shell = request->caller.is_shell,
+                                                .umask = request->caller.umask,
                                                 .files = fds + 3,
                                                 .file_count = message->fd_count - 3}};
     sbx_process *process = spawn(live, &command, err);
@@ -210,11 +214,19 @@ static void hear(sbx_live *live, struct client *client)
 
 static void send_result(sbx_live *live, struct client *client, const sbx_report *report)
 {
+    cleanup_arena struct arena arena = {0};
+    struct result result = report->result;
+    if (client->is_elsewhere) {
+        result.notes = (strings){0};
+        each (note, report->result.notes)
+            strings_add(&arena, &result.notes, *note);
+        strings_add(&arena, &result.notes, shell_elsewhere_note(&arena, live));
+    }
     struct live_confinement confinement = {live->pool->resolved.settings.tier, report->enforcement};
     reply(live, client,
           &(struct outgoing){.type = MSG_READY, .data = &confinement, .size = sizeof confinement});
     reply(live, client,
-          &(struct outgoing){.type = MSG_RESULT, .codec = result_codec, .data = &report->result});
+          &(struct outgoing){.type = MSG_RESULT, .codec = result_codec, .data = &result});
     (void)epoll_ctl(live->events, EPOLL_CTL_DEL, sbx_process_fd(client->process), NULL);
     sbx_process_free(client->process);
     client->process = NULL;

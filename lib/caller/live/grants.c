@@ -292,6 +292,8 @@ int grant(sbx_live *live, const strings *words, bool saves, const char *by, stru
             live->name);
     if (add_options(&grant, words, err) < 0)
         return -1;
+    if (check_no_lower_limit(live, grant.policy, err) < 0)
+        return -1;
     if (resolve(&grant, err) < 0)
         return -1;
     if (file && save_grant(file, grant.as_json, err) < 0)

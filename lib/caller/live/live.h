@@ -12,6 +12,7 @@ struct client {
     bool has_asked;       /* Its one request has come. */
     bool awaits_stop;     /* It stays connected until the sandbox is gone. */
     sbx_process *process; /* Its command, while that runs. */
+    bool is_elsewhere;    /* That is a script of sbx-sh, in a folder that is not the host's. */
 };
 
 /* A connect that a keeper holds. */
@@ -89,11 +90,23 @@ void clients_end_commands(sbx_live *live);
 /* Hangs up on them. `failure` is NULL, or what went wrong at the sandbox's end. */
 void clients_close(sbx_live *live, const char *failure);
 
+/* shell_checks.c */
+/* Refuses a script of sbx-sh that would run under another policy, or in another folder, unnoticed.
+ */
+int shell_check(const sbx_live *live, const struct live_request *request, bool *is_elsewhere,
+                sbx_error **err);
+/* The note for a script that `is_elsewhere`. */
+const char *shell_elsewhere_note(struct arena *arena, const sbx_live *live);
+
 /* grants.c */
 /* `words` are names of options, each followed by its value. What to tell the user goes to `said`.
  */
 int grant(sbx_live *live, const strings *words, bool saves, const char *by, struct buf *said,
           sbx_error **err);
+
+/* lower_limits.c */
+/* `policy` is that of `live`, with a grant's options added. */
+int check_no_lower_limit(const sbx_live *live, const sbx_policy *policy, sbx_error **err);
 
 /* added_pools.c */
 /* The server's policy, with the pool's own changes folder and ports. */

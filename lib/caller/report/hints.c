@@ -193,6 +193,24 @@ static void hint_failure(const struct hinter *hinter)
         hint_not_found(hinter);
 }
 
+/* An agent's script often ends in a pipe, which hides the status of the program that was blocked.
+ */
+static void hint_hidden_refusals(const struct hinter *hinter)
+{
+    const struct evidence *evidence = hinter->evidence;
+    size_t shown = 0;
+    if (hinter->result->exit_code != 0 || !evidence->live_name || evidence->is_served)
+        return;
+    each (violation, hinter->result->violations) {
+        if (shown == VIOLATIONS_SHOWN || !violation_host_to_allow(hinter->arena, violation))
+            continue;
+        add_hint(hinter, "%s", blocked(hinter, violation));
+        shown++;
+    }
+    if (shown)
+        hint_grant(hinter);
+}
+
 static bool needs_explaining(const struct result *result)
 {
     switch (result->outcome) {
@@ -253,6 +271,7 @@ void hints_add(struct arena *arena, const struct evidence *evidence, struct resu
     hint_idle_leftovers(&hinter);
     if (is_file_job(evidence) && result->exit_code == 0)
         hint_file_losses(&hinter);
+    hint_hidden_refusals(&hinter);
     if (needs_explaining(result)) {
         if (!hinter.seen)
             hinter.text = command_line(&scratch, evidence->argv);

@@ -14,6 +14,8 @@ enum { STREAM_NULL = -1, STREAM_UNSET = -2 };
 struct attachment {
     bool is_attached;
     bool terminal;
+    bool is_for_shell; /* As in a launch. */
+    unsigned umask;
     const int *files; /* Memory files, for the descriptors from LIVE_FIRST_FILE_FD. */
     size_t file_count;
 };

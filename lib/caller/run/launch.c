@@ -26,6 +26,8 @@ static void set_options(struct launch *launch, const struct settings *settings,
     launch->terminal = settings->terminal;
     if (command->attachment.is_attached)
         launch->terminal = command->attachment.terminal;
+    launch->is_for_shell = command->attachment.is_for_shell;
+    launch->umask = command->attachment.umask;
     launch->follow_violations = command->follows_violations;
 }
 

@@ -14,6 +14,10 @@ void live_request_codec(struct codec *codec, void *structure)
     codec_value(codec, request->terminal);
     codec_value(codec, request->has_wide_terminal);
     codec_value(codec, request->saves);
+    codec_value(codec, request->caller.is_shell);
+    codec_value(codec, request->caller.follows_cd);
+    codec_value(codec, request->caller.umask);
+    codec_text(codec, &request->caller.policy_file);
 }
 
 int live_request_send(struct channel *channel, enum live_message type, struct live_request request,

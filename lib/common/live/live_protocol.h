@@ -9,7 +9,7 @@
 #include "common/wire/messages.h"
 
 /* The two ends may be of different releases. Count this up when a request or a result changes. */
-enum { LIVE_PROTOCOL = 1 };
+enum { LIVE_PROTOCOL = 2 };
 
 enum live_message {
     LIVE_DESCRIBE = 1000, /* The text is a JSON object. */
@@ -24,6 +24,14 @@ enum live_message {
  */
 enum { LIVE_FIRST_FILE_FD = 40, LIVE_FILES_MAX = 3 };
 
+/* What sbx-sh adds to LIVE_RUN. The request's `workdir` is then a folder of the host. */
+struct live_shell {
+    bool is_shell;
+    bool follows_cd; /* Its caller starts each script where the last one ended. */
+    unsigned umask;
+    const char *policy_file; /* The sandbox must have been started from it. Or NULL. */
+};
+
 struct live_request {
     uint32_t protocol;
     strings words;
@@ -34,6 +42,7 @@ struct live_request {
     bool terminal;          /* Like the caller's own. */
     bool has_wide_terminal; /* By sbx_command_set_terminal. */
     bool saves;             /* For LIVE_ALLOW: also write to the policy file. */
+    struct live_shell caller;
 };
 
 /* The body of the MSG_READY that comes before a command's result. */

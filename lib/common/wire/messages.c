@@ -18,6 +18,8 @@ void launch_codec(struct codec *codec, void *structure)
     codec_value(codec, launch->disk);
     codec_value(codec, launch->terminal);
     codec_value(codec, launch->follow_violations);
+    codec_value(codec, launch->is_for_shell);
+    codec_value(codec, launch->umask);
     codec_value(codec, launch->is_job);
     codec_value(codec, launch->rows);
     codec_value(codec, launch->columns);

@@ -87,6 +87,8 @@ struct launch {
     uint64_t timeout, cpu_time;
     struct disk_use disk;
     bool terminal, follow_violations;
+    bool is_for_shell; /* From sbx-sh: it has `umask`, and its files take late output too. */
+    unsigned umask;
     bool is_job;  /* From the keeper: init leads the terminal's session, so that Ctrl-Z works. */
     uint64_t tag; /* With --ask: how the caller knows the command, */
     const char *label;      /* and how a question shows it. */
