@@ -69,11 +69,15 @@ TEST(a_program_attaches_to_a_live_sandbox_widens_it_and_stops_it)
     ck_assert_ptr_null(sbx_attach(name, file, 0, &error));
     expect_error(error, ENOTSUP, "file command");
 
-    sbx_policy *granted = policy_with(WORDS("timeout", "0.1"));
+    sbx_policy *granted = policy_with(WORDS("allow-host", "a.test"));
     cleanup_free char *said = sbx_allow(name, granted, 0, NULL);
     sbx_policy_free(granted);
-    expect_contains(said, "--timeout 0.1");
-    expect_attached(name, "sleep 99", SBX_STATUS_TIMEOUT, "");
+    expect_contains(said, "Allowed --allow-host a.test");
+    sbx_policy *lower = policy_with(WORDS("timeout", "0.1"));
+    ck_assert_ptr_null(sbx_allow(name, lower, 0, &error));
+    sbx_policy_free(lower);
+    expect_error(error, EINVAL, "which is lower");
+    expect_attached(name, "sleep 0.2", 0, "");
     ck_assert_int_eq(sbx_deny(name, "https://example.org", &error), -1);
     expect_error(error, EINVAL, "not a URL");
 
