@@ -30,7 +30,8 @@ class Client:
         self.lines, self.notifications = queue.Queue(), []
         self.reading = threading.Event()
         self.reading.set()
-        threading.Thread(target=self._read, daemon=True).start()
+        self.reader = threading.Thread(target=self._read, daemon=True)
+        self.reader.start()
         if revision != REVISIONS[-1]:
             self.greeting = self.request("initialize", {
                 "protocolVersion": revision, "capabilities": {},
@@ -61,9 +62,18 @@ class Client:
         if validator(self.revision, name):
             validator(self.revision, name).validate(value)
 
+    def _next_line(self):
+        for _ in range(100 * SLOWNESS):
+            has_ended = not self.reader.is_alive()
+            try:
+                return self.lines.get(timeout=1)
+            except queue.Empty:
+                assert not has_ended, "the server has closed its output"
+        raise queue.Empty
+
     def receive(self):
         while True:
-            message = json.loads(self.lines.get(timeout=100 * SLOWNESS).decode())
+            message = json.loads(self._next_line().decode())
             # The older schemas have no form for the null id that JSON-RPC prescribes.
             if isinstance(message, list) or message.get("id", 0) is not None:
                 self.check("JSONRPCMessage", message)

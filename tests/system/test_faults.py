@@ -172,6 +172,7 @@ class Undo:
         layers = ["--workspace", "ws:cow", "--changes", "first"]
         box.ok("echo one > a; mkdir e; echo one > e/c; ln -s a l", *layers)
         self.wanted = box.call("sbx-ctl", "diff", "first").stdout
+        assert "+one" in self.wanted
         box.ok("rm -r a d e l; mkdir a; echo two > e", *layers)
 
     def reset(self):

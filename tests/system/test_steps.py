@@ -1,4 +1,5 @@
 """Steps, undo and fork, and work beside the person, with and without a live session."""
+import functools
 import json
 import os
 import pty
@@ -21,7 +22,8 @@ def run(box, request):
     """Runs a script, either in a sandbox of its own each time or in one session that stays."""
     if request.param == "runs":
         return lambda script: cow(box, script)
-    return LiveSession(box).ok
+    session = functools.cache(lambda: LiveSession(box))  # In the test, so that a failure to start is the test's own.
+    return lambda script: session().ok(script)
 
 
 def does(box, verb, *words):
