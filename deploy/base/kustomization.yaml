@@ -6,4 +6,4 @@ resources: [namespace.yaml, deployment.yaml, service.yaml, network-policy.yaml, 
 images:
   - name: sbx-mcp
     newName: registry.example.org/sbx-mcp
-    newTag: 0.1.0
+    newTag: 0.2.0
