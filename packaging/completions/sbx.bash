@@ -8,6 +8,7 @@ _sbx_tools() {
     *:--preset) choices='default build strict' ;;
     *:--agent) choices='claude-code codex gemini opencode' ;;
     *:--network) choices='none host' ;;
+    *:--protected) choices='pending read-only' ;;
     sbx-mcp:--caches) choices='kept fresh' ;;
     sbx-mcp:--results) choices='structured text' ;;
     *:--on-violation) choices='report error' ;;

@@ -15,6 +15,7 @@ else
     complete -c $program -x -l preset -a 'default build strict'
     complete -c $program -x -l agent -a 'claude-code codex gemini opencode'
     complete -c $program -x -l network -a 'none host'
+    complete -c $program -x -l protected -a 'pending read-only'
     complete -c $program -x -l on-violation -a 'report error'
     test $program = sbx-mcp; and complete -c $program -x -l results -a 'structured text'
     test $program = sbx-mcp; and complete -c $program -x -l caches -a 'kept fresh'

@@ -6,6 +6,7 @@ case $service:$words[CURRENT-1] in
 *:--preset) compadd default build strict ;;
 *:--agent) compadd claude-code codex gemini opencode ;;
 *:--network) compadd none host ;;
+*:--protected) compadd pending read-only ;;
 sbx-mcp:--caches) compadd kept fresh ;;
 sbx-mcp:--results) compadd structured text ;;
 *:--on-violation) compadd report error ;;
