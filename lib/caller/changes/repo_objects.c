@@ -1,6 +1,7 @@
 /* Decides which objects are carried over, and follows what they refer to. */
 #include "caller/changes/repo_objects.h"
 
+#include "caller/changes/fingerprint.h"
 #include "caller/changes/former.h"
 #include "caller/changes/layer.h"
 #include "common/base/file.h"
@@ -20,6 +21,16 @@ static bool is_cache(const char *name)
     return equal(name, "objects/info/packs");
 }
 
+/* An `apply` of release 0.1.0 that was cut short left each new folder with mode 700. */
+static bool is_unfinished_folder(const struct repo *repo, const struct change *change)
+{
+    if (change->before != (S_IFDIR | 0700) || !S_ISDIR(change->after))
+        return false;
+    if (!equal(change->known, FINGERPRINT_NOTHING))
+        return false;
+    return file_exists(repo->changes->lock, CHANGES_APPLYING);
+}
+
 /* The host's commits may need an object that the command has pruned or overwritten. */
 static void settle(const struct repo *repo, struct change *change)
 {
@@ -27,6 +38,8 @@ static void settle(const struct repo *repo, struct change *change)
     if (!path_below(name, "objects") || ends_with(name, "alternates"))
         return;
     change->conflict = false;
+    if (is_unfinished_folder(repo, change))
+        return;
     if (change->before || is_cache(name))
         change->outcome = OUTCOME_NO_CHANGE;
 }
