@@ -38,7 +38,7 @@ def pytest_collection_modifyitems(items):
              "test_first_request", "test_git_differential", "test_git_settings", "test_globs", "test_guest_network", "test_hints",
              "test_host_programs", "test_images", "test_learn", "test_live", "test_messages", "test_nesting", "test_network", "test_planted", "test_policy",
              "test_protected", "test_real_work", "test_records", "test_request_rules", "test_secrets", "test_session_state", "test_stalls",
-             "test_steps", "test_writable_root",
+             "test_examples", "test_steps", "test_stored_formats", "test_writable_root",
              "test_streams", "test_system_files", "test_tokens", "test_walls", "test_workspace", "test_wrap")
     who = "user" if os.getuid() == 0 else "root"
     for item in items:
