@@ -8,7 +8,7 @@ probe = executable('probe', 'probe.c', dependencies: libcap, override_options: '
 executable('inject', 'inject.c')
 shared_module('failing-malloc', 'failing-malloc.c', name_prefix: '', override_options: 'b_sanitize=none')
 shared_module('hostile-archive', 'hostile-archive.c', name_prefix: '', override_options: 'b_sanitize=none')
-foreach name : ['run', 'event-loop', 'files', 'judge', 'live']
+foreach name : ['run', 'event-loop', 'files', 'judge', 'live', 'steps', 'image', 'secret', 'ask']
   executable('example-' + name, '../examples' / name + '.c', dependencies: libsandbox_dep)
 endforeach
 subdir('bench')

@@ -35,7 +35,7 @@ def test_the_programs_can_use_the_shared_library(top, installed, place):
 
 
 def test_the_examples_build_against_the_installed_library(top, installed):
-    for name in ("run", "event-loop", "files", "judge", "live"):
+    for name in ("run", "event-loop", "files", "judge", "live", "steps", "image", "secret", "ask"):
         sh(f"cc -Wall -Wextra -Werror -o {name} {SOURCE}/examples/{name}.c $(pkg-config --cflags --libs libsandbox)", cwd=top, env=installed)
     assert sh("./run 'echo $((6 * 7))'", cwd=top, env=installed) == "exited, status 0: 42\n"
     assert sh("name=$(sbx-run -d --timeout 60); ./live $name 'echo $((6 * 7))'; sbx-ctl stop $name", cwd=top, env=installed) == "42\n"
