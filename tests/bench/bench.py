@@ -12,6 +12,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import everyday
 import peers
 import steps
 import worst_cases
@@ -33,6 +34,10 @@ def bubblewrap():
 
 def floor():
     return spawner(peers.floor(RUN, TOP / "floor", FILTER) + ["/bin/true"])
+
+
+def readme(who):
+    everyday.measure(who, TOP)
 
 
 def start(who):
@@ -185,8 +190,8 @@ def stalls(who):
     worst_cases.measure(MCP, TOP / "sbx-ctl")
 
 
-SECTIONS = [start, shell, others, mcp, sustained, work, protected, caller, crowd, tiers, http, timeout, cow, download, tokens, stalls]
-AS_BOTH = [start, shell, others, mcp, sustained]
+SECTIONS = [readme, shell, start, others, mcp, sustained, work, protected, caller, crowd, tiers, http, timeout, cow, download, tokens, stalls]
+AS_BOTH = [readme, shell, start, others, mcp, sustained]
 
 
 def perform(section, uid):

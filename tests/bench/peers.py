@@ -40,6 +40,17 @@ def bubblewrap(run):
     return argv + ["--remount-ro", "/"]
 
 
+def usual_bubblewrap(workspace=None):
+    """As people write it, with /usr and /etc bound whole. It takes the filter as descriptor 9."""
+    argv = ["bwrap", "--unshare-all", "--die-with-parent", "--new-session", "--clearenv", "--seccomp", "9", "--proc", "/proc", "--dev", "/dev",
+            "--tmpfs", "/tmp", "--ro-bind", "/usr", "/usr", "--ro-bind", "/etc", "/etc"]
+    for link in filter(os.path.islink, ("/bin", "/sbin", "/lib", "/lib64")):
+        argv += ["--symlink", os.readlink(link), link]
+    if workspace:
+        argv += ["--bind", workspace, workspace, "--chdir", workspace]
+    return argv
+
+
 def floor(run, program, filter_file):
     steps, folders = [], set()
     if '"cgroup1"' in subprocess.check_output([run, "--report", "/dev/stdout", "true"], text=True):

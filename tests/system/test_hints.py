@@ -1,7 +1,9 @@
 """A command can print anything. No hint may be steered by it toward a secret, or carry its words."""
 import json
 import os
+import re
 import socket
+from pathlib import Path
 
 import pytest
 from mcp_client import Client
@@ -166,3 +168,12 @@ def test_a_name_that_reads_like_advice_is_quoted_in_a_note(box):
     done = box.run("--workspace", box.ws, "sh", "-c", 'mkdir "$0" && touch "$0/.envrc"', advice)
     notes = [note for note in done.report["hints"] if advice in note]
     assert done.returncode == 0 and notes and all(f'"{advice}/' in note for note in notes)
+
+
+def test_the_readmes_session_is_real_output(net):
+    shown = re.search(r"```console\n(.*?)```", (Path(__file__).parents[2] / "README.md").read_text(), re.S)[1]
+    examples = [text.split("\n", 1) for text in re.split(r"^\$ ", shown, flags=re.M)[1:]]
+    assert len(examples) >= 2
+    for command, output in examples:
+        done = net.call(*command.replace("--workspace .", "--workspace ws").split())
+        assert done.returncode != 0 and done.stdout + done.stderr == output
