@@ -8,6 +8,7 @@ caller_sources = files(
   'changes/fingerprint.c',
   'changes/folds.c',
   'changes/former.c',
+  'changes/git_folder.c',
   'changes/git_protected.c',
   'changes/held.c',
   'changes/held_apply.c',

@@ -1,6 +1,7 @@
 /* Finds and words the reasons for which changes cannot be applied. */
 #include "caller/changes/apply_checks.h"
 
+#include "caller/changes/git_folder.h"
 #include "caller/changes/layer.h"
 #include "common/base/path.h"
 #include "common/base/quote.h"
@@ -91,7 +92,7 @@ int apply_check_selection(const struct selection *selection, sbx_error **err)
 {
     cleanup_arena struct arena arena = {0};
     each (path, selection->paths) {
-        const char *inside = survey_git_folder(*path);
+        const char *inside = git_folder_rest(*path);
         if (inside && !stands_alone(inside))
             return fail(err, EINVAL,
                         "%s depends on the rest of its repository (apply the whole .git)",

@@ -1,6 +1,7 @@
 /* Finds the ".git" folders, and those that the host's own ignore files name. */
 #include "caller/changes/folds.h"
 
+#include "caller/changes/git_folder.h"
 #include "caller/changes/layer.h"
 #include "common/base/path.h"
 #include "common/git/libgit_store.h"
@@ -83,7 +84,7 @@ static bool is_notable(const struct change *change)
         return true;
     const char *name = path_name(change->path);
     bool is_settings = equal(name, "config") || equal(name, "config.worktree");
-    return is_settings && survey_git_folder(change->path);
+    return is_settings && git_folder_rest(change->path);
 }
 
 static void count_in(struct arena *arena, struct folds *folds, struct fold fold)

@@ -2,6 +2,7 @@
 #include "caller/changes/repo_comparison.h"
 
 #include "caller/changes/file_clock.h"
+#include "caller/changes/git_folder.h"
 #include "caller/changes/layer.h"
 #include "caller/changes/repo_index.h"
 #include "caller/changes/repo_objects.h"
@@ -58,7 +59,7 @@ const char *comparison_name(const struct comparison *comparison, const struct ch
             return NULL;
         path += strlen(comparison->tree) + 1;
     }
-    if (survey_git_folder(path))
+    if (git_folder_rest(path))
         return NULL;
     return path;
 }

@@ -1,6 +1,7 @@
 /* Finds the repositories that both sides have, and guards the history in all others. */
 #include "caller/changes/repo_merge.h"
 
+#include "caller/changes/git_folder.h"
 #include "caller/changes/layer.h"
 #include "caller/changes/repo_checkouts.h"
 #include "caller/changes/repo_objects.h"
@@ -32,8 +33,8 @@ static bool is_hosts_repository(struct arena *arena, int lower, const char *fold
 /* The host's innermost repository at or above `folder`: a ".git", or a submodule's in it. */
 static const char *find_repository(struct arena *arena, int lower, const char *folder)
 {
-    for (; survey_git_folder(folder); folder = path_parent(arena, folder)) {
-        const char *inside = survey_git_folder(folder);
+    for (; git_folder_rest(folder); folder = path_parent(arena, folder)) {
+        const char *inside = git_folder_rest(folder);
         bool may_be_one = !*inside || after(inside, "/modules/");
         if (may_be_one && is_hosts_repository(arena, lower, folder))
             return folder;
@@ -125,7 +126,7 @@ static repo_list group_by_repository(struct arena *arena, struct survey *survey)
     struct repo *repo = NULL;
     const char *previous = NULL;
     each (change, survey->changes) {
-        const char *inside = survey_git_folder(change->path);
+        const char *inside = git_folder_rest(change->path);
         if (!inside)
             continue;
         if (is_lock(survey, change)) {
@@ -152,7 +153,7 @@ static void explain_conflict(struct survey *survey, struct change *change, bool 
 {
     if (change->is_history)
         change->refusal = "both sides changed it";
-    if (!has_libgit && survey_git_folder(change->path))
+    if (!has_libgit && git_folder_rest(change->path))
         survey->misses_libgit = true;
 }
 

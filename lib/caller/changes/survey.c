@@ -54,15 +54,3 @@ bool survey_follows_removal(const struct survey *survey, size_t index)
     const struct change *changes = survey->changes.items;
     return index > 0 && equal(changes[index - 1].path, changes[index].path);
 }
-
-const char *survey_git_folder(const char *path)
-{
-    const char *last = NULL;
-    for (const char *at = strstr(path, ".git"); at; at = strstr(at + 1, ".git")) {
-        const char *rest = after(at, ".git");
-        bool starts_name = at == path || at[-1] == '/';
-        if (starts_name && (*rest == '/' || !*rest))
-            last = rest;
-    }
-    return last;
-}

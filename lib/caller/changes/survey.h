@@ -145,8 +145,5 @@ void survey_free(struct survey *survey);
 /* Whether a change is the second half of a change of type. */
 bool survey_follows_removal(const struct survey *survey, size_t index);
 
-/* What follows the last ".git" among the names of a path ("" or "/rest"), or NULL. */
-const char *survey_git_folder(const char *path);
-
 /* Marks the changes to files that the host runs or obeys. */
 int survey_mark_protected(struct survey *survey, const struct changes *changes, sbx_error **err);

@@ -3,6 +3,7 @@
 
 #include "caller/changes/fingerprint.h"
 #include "caller/changes/former.h"
+#include "caller/changes/git_folder.h"
 #include "caller/changes/layer.h"
 
 static bool read_text(int root, const char *path, struct buf *text)
@@ -27,7 +28,7 @@ bool text_merge_file(const struct text_merge *merge, const char *path, const cha
     cleanup_buf struct buf commands = {0};
     struct stat host;
     /* Git's own files have rules of their own: repo_merge.h. */
-    if (survey_git_folder(path))
+    if (git_folder_rest(path))
         return false;
     if (former_read_text(merge->changes, base, &former) < 0)
         return false;

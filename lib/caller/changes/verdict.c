@@ -3,6 +3,7 @@
 #include "caller/changes/verdict.h"
 
 #include "caller/changes/fingerprint.h"
+#include "caller/changes/git_folder.h"
 #include "caller/changes/layer.h"
 
 /* Past this much, only times and sizes are kept, so that removing a big tree stays quick. */
@@ -137,7 +138,7 @@ bool verdict_is_outdated(const struct survey_walk *walker, const struct path_pai
 bool verdict_is_contested(const struct survey_walk *walker, const struct path_pair *entry)
 {
     /* `git gc` removes a branch's file when it packs the branch. */
-    bool may_be_packed = S_ISCHR(entry->upper.st_mode) && survey_git_folder(entry->path);
+    bool may_be_packed = S_ISCHR(entry->upper.st_mode) && git_folder_rest(entry->path);
     if (!(S_ISREG(entry->upper.st_mode) || may_be_packed) || !S_ISREG(entry->lower.st_mode))
         return false;
     return !verdict_may_replace(walker, entry);

@@ -3,6 +3,7 @@
 
 #include "caller/changes/fingerprint.h"
 #include "caller/changes/former.h"
+#include "caller/changes/git_folder.h"
 #include "caller/changes/layer.h"
 #include "caller/changes/text_merge.h"
 #include "caller/history/layer_edit.h"
@@ -185,7 +186,7 @@ static void tell_of_hidden_commits(const struct layers *layers, const struct sur
                                    struct arena *arena, strings *notes)
 {
     each (path, survey->contested) {
-        const char *inside = survey_git_folder(*path);
+        const char *inside = git_folder_rest(*path);
         const char *branch = inside ? after(inside, "/refs/heads/") : NULL;
         if (!branch)
             continue;
@@ -205,7 +206,7 @@ static void merge_or_tell(struct layers *layers, const struct survey *survey, st
     struct libgit git = {0};
     size_t count = 0;
     each (path, survey->contested) {
-        if (survey_git_folder(*path) || merge_hosts_edit(layers, &git, *path))
+        if (git_folder_rest(*path) || merge_hosts_edit(layers, &git, *path))
             continue;
         count++;
         if (notes && count <= CONTESTED_NAMED)

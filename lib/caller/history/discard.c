@@ -1,6 +1,7 @@
 /* Drops pending changes: all of a folder that nobody uses at once, and otherwise as a step. */
 #include "caller/changes/fingerprint.h"
 #include "caller/changes/former.h"
+#include "caller/changes/git_folder.h"
 #include "caller/changes/held.h"
 #include "caller/changes/layer.h"
 #include "caller/changes/writer.h"
@@ -90,7 +91,7 @@ static int64_t newest_pending_second(const struct ledger *ledger)
     int64_t newest = 0;
     each_node (node, ledger->workspace) {
         struct layer_entry entry = node_entry(node);
-        if (!S_ISREG(entry.mode) || (entry.flags & ENTRY_COPY) || survey_git_folder(node->path))
+        if (!S_ISREG(entry.mode) || (entry.flags & ENTRY_COPY) || git_folder_rest(node->path))
             continue;
         if (entry.modified_seconds > newest)
             newest = entry.modified_seconds;
@@ -123,7 +124,7 @@ static int touch_reverted(struct layers *layers, const struct survey *survey, sb
     int result = 0;
     each (change, survey->changes) {
         struct stat host;
-        if (result < 0 || !S_ISREG(change->after) || survey_git_folder(change->path))
+        if (result < 0 || !S_ISREG(change->after) || git_folder_rest(change->path))
             continue;
         if (layer_look(survey->lower, change->path, &host) < 0 || !S_ISREG(host.st_mode))
             continue;

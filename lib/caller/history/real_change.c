@@ -1,6 +1,7 @@
 /* Compares what a layer has at a path with what commands saw there before. */
 #include "caller/history/real_change.h"
 
+#include "caller/changes/git_folder.h"
 #include "caller/changes/layer.h"
 #include "caller/changes/survey.h"
 #include "caller/history/kept_contents.h"
@@ -77,7 +78,7 @@ static int read_seen(struct layers *layers, const char *path, const struct seen 
 
 static bool is_index(const char *path)
 {
-    return survey_git_folder(path) && equal(path_name(path), "index");
+    return git_folder_rest(path) && equal(path_name(path), "index");
 }
 
 /* `git status` rewrites the index. As a step, that would be what the next undo takes back. */

@@ -4,6 +4,7 @@
 
 #include "caller/changes/fingerprint.h"
 #include "caller/changes/former.h"
+#include "caller/changes/git_folder.h"
 #include "caller/changes/survey.h"
 #include "caller/history/history_bounds.h"
 #include "caller/history/kept_contents.h"
@@ -114,7 +115,7 @@ static void keep_former_texts(const struct recording *recording)
     uint64_t kept = 0;
     each (difference, recording->differences) {
         const char *base = node_base(ledger_find(&layers->ledger, difference->path));
-        if (!base || !S_ISREG(difference->entry.mode) || survey_git_folder(difference->path))
+        if (!base || !S_ISREG(difference->entry.mode) || git_folder_rest(difference->path))
             continue;
         if (!S_ISREG(fingerprint_type(base)) || kept > FORMER_TEXTS_MAX)
             continue;
