@@ -1,6 +1,6 @@
 /* Takes one HTTP request through its checks and its body to the server. */
-#include "../server_clients.h"
 #include "../protocol.h"
+#include "../server_clients.h"
 #include "header_rules.h"
 #include "http_server.h"
 

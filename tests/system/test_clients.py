@@ -191,7 +191,7 @@ def test_setup_refuses_a_file_that_it_cannot_parse(me, host, file, text):
 
 
 def test_setup_takes_each_option_that_a_server_on_stdio_has(me):
-    own = re.findall(r"^ +(--[a-z-]+) [A-Z]", me.call("sbx-mcp", "--help").stdout.split("--http ")[0], re.M)
+    own = re.findall(r"^ +(--[a-z-]+) [A-Za-z]", me.call("sbx-mcp", "--help").stdout.split("--http ")[0], re.M)
     words = [word for name in own for word in (name, "200")]
     done = me.call("sbx-ctl", "setup", "cursor", "--print", "--", *words)
     assert "--pool" in own and json.loads(done.stdout)["mcpServers"]["safe-shell"]["args"] == words

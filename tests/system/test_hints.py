@@ -79,7 +79,7 @@ def test_a_models_hints_tell_nothing_of_the_hosts_files(box):
         assert result["exit_code"] == 3
         return result["notes"].splitlines()[1:]
     plain = notes(box.write("present", "x"))
-    assert len(plain) == 1 and "is not visible" in plain[0] and str(box.top) not in plain[0]
+    assert len(plain) == 2 and "is not visible" in plain[0] and plain[1].endswith(" -v SRC:DST:ro") and str(box.top) not in "".join(plain)
     assert notes(box.top / "absent") == notes(make_socket(box, "agent")) == plain
     assert notes(box.write("home/.ssh/id", "SECRET")) == notes("/var/run/docker.sock") == []
 

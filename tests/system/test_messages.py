@@ -165,8 +165,8 @@ def test_large_bodies_in_flight_are_bounded_and_keep_no_other_call_out(box):
 
 def test_slow_senders_with_one_token_keep_no_other_token_out(box):
     replica = Replica(box)
-    held = [begin(replica.port, 100) for _ in range(513)]
-    assert [status for _, status in held] == [100] * 512 + [503]
+    held = [begin(replica.port, 100) for _ in range(257)]
+    assert [status for _, status in held] == [100] * 256 + [503]  # Each of the two tokens has half of 512.
     assert replica.client(OTHER_TOKEN).text(command="echo in") == "in"
 
 

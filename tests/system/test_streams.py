@@ -229,10 +229,11 @@ def test_a_sessions_keeper_and_init_keep_nothing_for_finished_commands(box):
     # The keeper opens its alarm for the memory limit once, when a command first lasts 20 ms.
     client.run("sleep 0.3", session=session)
     run_many()
-    assert eventually(lambda: len(descendants(client.process.pid)) == 2)
+    # The keeper, init, and the relay that stands by in case the user allows a host.
+    assert eventually(lambda: len(descendants(client.process.pid)) == 3)
     before = {pid: held_by(pid) for pid in descendants(client.process.pid)}
     run_many()
-    assert eventually(lambda: len(descendants(client.process.pid)) == 2)
+    assert eventually(lambda: len(descendants(client.process.pid)) == 3)
     for pid, (descriptors, data) in before.items():
         assert eventually(lambda: held_by(pid)[0] <= descriptors)
         assert SANITIZED or held_by(pid)[1] <= data

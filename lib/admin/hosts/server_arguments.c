@@ -9,7 +9,8 @@ static bool is_server_option(const char *word)
 {
     static const char *const names[] = {"--shell",          "--max-timeout",  "--max-output",
                                         "--max-concurrent", "--max-sessions", "--memory-budget",
-                                        "--pool",           "--session-idle", "--results"};
+                                        "--pool",           "--session-idle", "--results",
+                                        "--keep-output",    "--caches"};
     for (size_t i = 0; i < COUNT(names); i++) {
         const char *rest = after(word, names[i]);
         if (!rest)
