@@ -211,7 +211,8 @@ TEST(the_keeper_takes_only_numbers_in_range_and_host_names_from_the_relay)
 
     static const struct relay_report invalid[] = {
         {.type = 0},
-        {.type = REPORT_FAILURE + 1},
+        {.type = REPORT_PORT_USED + 1},
+        {.type = REPORT_QUESTION, .question.host = "a b"},
         {.type = REPORT_ANSWER, .answer.code = -2},
         {.type = REPORT_ANSWER, .answer.code = 4096},
         {.type = REPORT_REFUSAL, .refusal.kind = REFUSAL_KINDS},
