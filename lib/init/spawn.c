@@ -300,25 +300,42 @@ static void set_oom_score(const struct inside *inside, const char *score)
 }
 
 /* Returns once the child has executed, or has ended. */
-static pid_t clone_child(const struct inside *inside, struct execution *execution)
+static pid_t clone_on(char *stack, size_t size, const struct inside *inside,
+                      struct execution *execution)
 {
-    _Alignas(64) char stack[32 * 1024];
     /* The child inherits the score, so that the kernel takes any command before it takes init. */
     set_oom_score(inside, "1000");
     int sharing = is_forked_from_start(execution) ? 0 : CLONE_VM | CLONE_VFORK | CLONE_FILES;
-    pid_t pid = process_clone(child_main, stack + sizeof stack, sharing | SIGCHLD, execution);
+    pid_t pid = process_clone(child_main, stack + size, sharing | SIGCHLD, execution);
 #ifdef __SANITIZE_ADDRESS__
     /* The child never returned from its frames, so their red zones are still marked. */
-    ASAN_UNPOISON_MEMORY_REGION(stack, sizeof stack);
+    ASAN_UNPOISON_MEMORY_REGION(stack, size);
 #endif
     set_oom_score(inside, "0");
     return pid;
 }
 
+static pid_t clone_command(const struct inside *inside, struct execution *execution)
+{
+    _Alignas(64) char stack[32 * 1024];
+    return clone_on(stack, sizeof stack, inside, execution);
+}
+
+/* It does all its work on this stack. Inlined, the larger frame would cost every command. */
+__attribute__((noinline)) static pid_t clone_file_command(const struct inside *inside,
+                                                          struct execution *execution)
+{
+    _Alignas(64) char stack[128 * 1024];
+    return clone_on(stack, sizeof stack, inside, execution);
+}
+
 static int run_child(const struct inside *inside, struct execution *execution, struct child *child,
                      sbx_error **err)
 {
-    child->pid = clone_child(inside, execution);
+    if (execution->file)
+        child->pid = clone_file_command(inside, execution);
+    else
+        child->pid = clone_command(inside, execution);
     child->listener = execution->listener;
     if (child->pid < 0)
         return cannot_start(err);
