@@ -173,7 +173,7 @@ struct ledger_node *node_next(const struct ledger_node *node, const struct ledge
 static struct ledger_totals totals_of(const char *path, const struct layer_entry *entry)
 {
     struct ledger_totals totals = {.layer_bytes = entry->disk_bytes};
-    bool is_change = entry->mode && !S_ISDIR(entry->mode) && !(entry->flags & ENTRY_COPY);
+    bool is_change = entry_is_pending(entry) && !S_ISDIR(entry->mode);
     if (is_change && (strstr(path, ".git/") || ends_with(path, ".git")))
         totals.in_repositories = 1;
     if (entry->mode)

@@ -147,6 +147,12 @@ struct layer_entry entry_from_status(const struct stat *status);
 /* Whether two entries are the very same version. Of the flags, only ENTRY_OPAQUE counts. */
 bool entry_is_unchanged(const struct layer_entry *known, const struct layer_entry *now);
 
+/* Whether there is an entry, and it does not merely stand for the host's version. */
+static inline bool entry_is_pending(const struct layer_entry *entry)
+{
+    return entry->mode && !(entry->flags & ENTRY_COPY);
+}
+
 static inline bool entry_is_whiteout(const struct layer_entry *entry)
 {
     return S_ISCHR(entry->mode);

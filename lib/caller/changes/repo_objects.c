@@ -119,7 +119,7 @@ static bool may_lack_objects(struct repo *repo, int root)
 static void choose_checks(struct repo *repo)
 {
     int lower = repo->survey->lower;
-    /* Then it was `apply` that wrote, after it had found the objects complete. */
+    /* An `apply` that was cut short had found the objects complete before it began to write. */
     if (file_exists(repo->changes->lock, CHANGES_APPLYING))
         return;
     repo->has_host_repacked = has_host_changed(repo, "objects/pack");

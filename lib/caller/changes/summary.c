@@ -100,7 +100,7 @@ static void add_root_count(struct buf *out, const struct view *view)
         return;
     each_node (node, view->ledger.root) {
         struct layer_entry entry = node_entry(node);
-        if (entry.mode && !S_ISDIR(entry.mode) && !(entry.flags & ENTRY_COPY))
+        if (entry_is_pending(&entry) && !S_ISDIR(entry.mode))
             count++;
     }
     if (count)

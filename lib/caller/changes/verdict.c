@@ -139,7 +139,8 @@ bool verdict_is_contested(const struct survey_walk *walker, const struct path_pa
 {
     /* `git gc` removes a branch's file when it packs the branch. */
     bool may_be_packed = S_ISCHR(entry->upper.st_mode) && git_folder_rest(entry->path);
-    if (!(S_ISREG(entry->upper.st_mode) || may_be_packed) || !S_ISREG(entry->lower.st_mode))
+    bool commands_have_a_version = S_ISREG(entry->upper.st_mode) || may_be_packed;
+    if (!commands_have_a_version || !S_ISREG(entry->lower.st_mode))
         return false;
     return !verdict_may_replace(walker, entry);
 }

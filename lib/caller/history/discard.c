@@ -91,7 +91,7 @@ static int64_t newest_pending_second(const struct ledger *ledger)
     int64_t newest = 0;
     each_node (node, ledger->workspace) {
         struct layer_entry entry = node_entry(node);
-        if (!S_ISREG(entry.mode) || (entry.flags & ENTRY_COPY) || git_folder_rest(node->path))
+        if (!S_ISREG(entry.mode) || !entry_is_pending(&entry) || git_folder_rest(node->path))
             continue;
         if (entry.modified_seconds > newest)
             newest = entry.modified_seconds;

@@ -65,6 +65,12 @@ static uint64_t cost_to_keep(const struct layer_entry *entry)
     return smaller(entry->size, larger(entry->disk_bytes, PATH_MAX));
 }
 
+/* Whether an errno says that a process has just replaced the file. The next step has that. */
+static bool was_just_replaced(int code)
+{
+    return code == ENOENT || code == ENOTDIR || code == ELOOP || code == EINVAL;
+}
+
 static int keep_contents(struct recording *recording, uint64_t room, sbx_error **err)
 {
     each (difference, recording->differences) {
@@ -79,8 +85,7 @@ static int keep_contents(struct recording *recording, uint64_t room, sbx_error *
             room -= cost_to_keep(entry);
         } else if (changes_out_of_room(errno) || errno == EFBIG) {
             recording->step->unkept++;
-        } else if (errno != ENOENT && errno != ENOTDIR && errno != ELOOP && errno != EINVAL) {
-            /* With those, a process has just replaced the file, and the next step has that. */
+        } else if (!was_just_replaced(errno)) {
             return layers_fail_on("keep a copy of", difference->path, err);
         }
     }

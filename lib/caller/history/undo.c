@@ -74,14 +74,9 @@ static struct ledger_record wanted_for(const struct ledger_record *chosen)
     return *chosen->replaced;
 }
 
-static bool is_pending(const struct layer_entry *entry)
-{
-    return entry->mode && !(entry->flags & ENTRY_COPY);
-}
-
 static bool is_same_version(const struct layer_entry *a, const struct layer_entry *b)
 {
-    if (!is_pending(a) && !is_pending(b))
+    if (!entry_is_pending(a) && !entry_is_pending(b))
         return true;
     bool share_contents = (a->flags & b->flags & ENTRY_KEPT) && a->kept_at == b->kept_at;
     if (share_contents)
