@@ -30,7 +30,7 @@ struct lookup {
     struct arena arena;
     struct stopped_path path;
     const char *whole;
-    bool writes, executes;
+    bool writes, creates, executes;
 };
 
 static void note(struct lookup *lookup, strings *list, const char *path)
@@ -70,6 +70,19 @@ static void check_new_file(struct lookup *lookup)
         note(lookup, &lookup->run->result.unwritable, lookup->whole);
 }
 
+/* Such a call does not fail, whatever the host has under the same name. */
+static bool will_create(struct lookup *lookup)
+{
+    struct statvfs mounted;
+    if (!lookup->creates)
+        return false;
+    const char *parent = path_parent(&lookup->arena, lookup->whole);
+    cleanup_fd int folder = stopped_path_open(&lookup->path, parent, 0);
+    if (folder < 0 || fstatvfs(folder, &mounted) < 0)
+        return false;
+    return !(mounted.f_flag & ST_RDONLY);
+}
+
 static void check_path(struct lookup *lookup, enum intent intent)
 {
     struct stat status;
@@ -80,7 +93,9 @@ static void check_path(struct lookup *lookup, enum intent intent)
             check_mount(lookup, fd);
         return;
     }
-    if (errno != ENOENT || note_if_on_host(lookup, lookup->whole))
+    if (errno != ENOENT || will_create(lookup))
+        return;
+    if (note_if_on_host(lookup, lookup->whole))
         return;
     if (lookup->writes)
         check_new_file(lookup);
@@ -107,9 +122,12 @@ void lookups_note(const struct plan *plan, struct run *run, const char *name,
     if (!*lookup.path.text)
         return;
     lookup.executes = shape->intent == EXECUTES;
-    lookup.writes = shape->intent == CREATES;
-    if (shape->intent == OPENS)
-        lookup.writes = notice->data.args[shape->path + 1] & (O_WRONLY | O_RDWR | O_CREAT);
+    lookup.writes = lookup.creates = shape->intent == CREATES;
+    if (shape->intent == OPENS) {
+        uint64_t flags = notice->data.args[shape->path + 1];
+        lookup.writes = flags & (O_WRONLY | O_RDWR | O_CREAT);
+        lookup.creates = flags & O_CREAT;
+    }
     const char *whole = stopped_path_whole(&lookup.arena, &lookup.path, lookup.path.text);
     lookup.whole = path_clean(&lookup.arena, "/", text_or(whole, "/"));
     if (!path_within(lookup.whole, "/proc") && !path_within(lookup.whole, "/sys"))

@@ -113,3 +113,13 @@ def test_where_it_cannot_work_it_is_refused_at_once(me):
                  ["sbx-mcp", "--learn", "file"]):
         done = me.call(*argv)
         assert done.returncode != 0 and done.stdout == "" and "learn" in done.stderr
+
+
+def test_a_file_that_the_command_makes_is_not_taken_for_the_hosts(box):
+    """The host has a file of the same name, in a folder that is the sandbox's own inside."""
+    same_name = box.write("out/log", "the host's")
+    own_folder = ["--tmpfs", same_name.parent]
+    policy, done = learn(box, f"echo made > {same_name}; cat {same_name}", *own_folder)
+    assert done.stdout == "made\n" and "volume" not in policy
+    policy, _ = learn(box, f"cat {same_name}")
+    assert policy["volume"] == [f"{same_name}:{same_name}:ro"]
