@@ -148,11 +148,6 @@ static inline bool sandbox_outlives_commands(const struct keeper *keeper)
     return keeper->plan.keeper.outlives_commands;
 }
 
-static inline bool has_outside_traffic(const struct plan *plan)
-{
-    return plan_may_get_hosts(plan) || plan->published.count;
-}
-
 /* The first command of a named run is treated as one that has a sandbox to itself. */
 static inline bool run_is_main(const struct keeper *keeper, const struct run *run)
 {
@@ -316,6 +311,8 @@ int protection_begin(struct keeper *keeper, struct run *run, struct launch *laun
                      sbx_error **err);
 /* Checks what a command has written, and completes its result. */
 void protection_end(struct keeper *keeper, struct run *run);
+/* Does what is due ahead of the next command. After a failure the sandbox must end. */
+int protection_stand_by(struct keeper *keeper, sbx_error **err);
 /* The last look, once the sandbox is gone. */
 void protection_finish(struct keeper *keeper);
 void protection_watch(const struct keeper *keeper, struct watch *watch);

@@ -54,6 +54,16 @@ static void lose_caller(struct keeper *keeper)
     sandbox_end(keeper, SBX_CANCELLED, NULL);
 }
 
+/* A command follows a yes at once. Any other spare is of no more use. */
+static void answer_check(struct keeper *keeper)
+{
+    bool is_usable =
+        keeper->state < SANDBOX_DYING && protector_guards_are_in_place(&keeper->protector);
+    protector_end_standby(&keeper->protector);
+    if (!is_usable || channel_post(&keeper->caller, &(struct outgoing){.type = MSG_READY}) < 0)
+        lose_caller(keeper);
+}
+
 static void hear_caller(struct keeper *keeper)
 {
     while (keeper->caller.fd >= 0) {
@@ -71,6 +81,8 @@ static void hear_caller(struct keeper *keeper)
             run_begin(keeper, &message);
         } else if (message.type == MSG_LINK) {
             link_begin(keeper, &message);
+        } else if (message.type == MSG_CHECK) {
+            answer_check(keeper);
         }
     }
 }
@@ -138,6 +150,8 @@ static void serve(struct keeper *keeper, int signals)
         protection_step(keeper);
         if (watch_got(&watch, keeper->caller.fd))
             hear_caller(keeper);
+        if (protection_stand_by(keeper, &keeper->failure) < 0)
+            sandbox_end(keeper, SBX_SETUP_FAILED, error_message(keeper->failure));
     }
     buf_free(&watch.entries);
 }

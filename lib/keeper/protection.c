@@ -61,6 +61,8 @@ static void pass_on_old_news(struct protector *protector, struct run *run)
 void protection_init(struct keeper *keeper)
 {
     protector_init(&keeper->protector, &keeper->plan, &keeper->limiter, keeper->namespaces);
+    if (keeper->plan.keeper.guards_early)
+        protector_await_first_command(&keeper->protector);
 }
 
 int protection_prepare(struct keeper *keeper, sbx_error **err)
@@ -88,6 +90,7 @@ int protection_begin(struct keeper *keeper, struct run *run, struct launch *laun
     struct protector *protector = &keeper->protector;
     const strings *hidden = launch_hidden(launch, &keeper->plan);
     bool init_lays_guards = !keeper->activated && keeper->plan.guards == GUARDS_BY_INIT;
+    protector_end_standby(protector);
     pass_on_old_news(protector, run);
     run->changes_told = keeper->changes_told;
     /* A guest's keeper is told what is read-only. */
@@ -123,6 +126,15 @@ void protection_end(struct keeper *keeper, struct run *run)
     run->losses = (strings){0};
     protector_list_pending(protector, run->changes_told, &run->arena, &run->result.notes);
     keeper->changes_told = protector->change_count;
+    if (is_idle && sandbox_outlives_commands(keeper))
+        protector_await_next_command(protector);
+}
+
+int protection_stand_by(struct keeper *keeper, sbx_error **err)
+{
+    if (keeper->state != SANDBOX_READY || clock_now() < keeper->protector.standby.next)
+        return 0;
+    return protector_stand_by(&keeper->protector, err);
 }
 
 void protection_finish(struct keeper *keeper)
@@ -135,6 +147,8 @@ void protection_watch(const struct keeper *keeper, struct watch *watch)
 {
     if (keeper->state < SANDBOX_DYING)
         watch_until(watch, keeper->protector.next_look);
+    if (keeper->state == SANDBOX_READY)
+        watch_until(watch, keeper->protector.standby.next);
 }
 
 void protection_step(struct keeper *keeper)

@@ -97,7 +97,7 @@ static bool must_end_sandbox_first(const struct keeper *keeper, const struct eve
         return false;
     if (!event->last)
         return true;
-    return has_outside_traffic(&keeper->plan) || keeper->plan.scratch;
+    return network_may_carry_bytes(keeper->network) || keeper->plan.scratch;
 }
 
 static void take_exit(struct keeper *keeper, struct run *run, const struct event *event)

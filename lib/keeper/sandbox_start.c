@@ -90,7 +90,7 @@ static int open_network(struct keeper *keeper, sbx_error **err)
     cleanup_message struct message message = {0};
     if (!plan->keeper.serves_network)
         return 0;
-    if (has_outside_traffic(plan)) {
+    if (plan_has_outside_traffic(plan)) {
         if (expect_message(&keeper->caller, MSG_NETWORK, "the caller", &message, err) < 0)
             return -1;
     }

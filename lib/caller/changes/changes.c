@@ -2,6 +2,7 @@
 #include "caller/changes/changes.h"
 
 #include "caller/changes/held.h"
+#include "caller/changes/idle_holder.h"
 #include "common/base/clock.h"
 #include "common/base/file.h"
 #include "common/base/json.h"
@@ -39,13 +40,17 @@ static int lock_within(int fd, uint64_t timeout)
     return 0;
 }
 
-/* A run that has just ended may hold the lock a moment longer. */
+/* A run that has just ended may hold the lock a moment longer, and a pool until it is asked. */
 static int lock(const struct changes *changes, sbx_error **err)
 {
-    if (lock_within(changes->lock, LOCK_TIMEOUT) == 0)
-        return 0;
-    if (errno != EWOULDBLOCK)
-        return fail_errno(err, "cannot lock %s", changes->name);
+    uint64_t deadline = clock_now() + LOCK_TIMEOUT;
+    while (clock_now() < deadline) {
+        if (lock_within(changes->lock, LOCK_TIMEOUT / 20) == 0)
+            return 0;
+        if (errno != EWOULDBLOCK)
+            return fail_errno(err, "cannot lock %s", changes->name);
+        idle_holder_dismiss(changes->lock);
+    }
     return fail(err, EBUSY,
                 "the changes in %s are in use by another run (wait for it, close its sessions, or "
                 "work on a copy from sbx-ctl fork)",
@@ -68,6 +73,7 @@ static int open_folder(struct changes *changes, const char *folder, sbx_error **
     changes->lock = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (changes->lock < 0)
         return fail_errno(err, "cannot open the changes folder %s", changes->name);
+    idle_holder_dismiss(changes->lock);
     return 0;
 }
 
@@ -245,7 +251,7 @@ static int remove_all(const struct changes *changes, const char *const *names)
 
 int changes_tidy(const struct changes *changes)
 {
-    return remove_all(changes, WORDS(CHANGES_MOUNTED, layer_names(LAYER_WORKSPACE).work,
+    return remove_all(changes, WORDS(CHANGES_MOUNTED, CHANGES_IDLE, layer_names(LAYER_WORKSPACE).work,
                                      layer_names(LAYER_ROOT).work, ROOT_EXTRA_LAYER));
 }
 

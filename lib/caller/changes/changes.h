@@ -14,6 +14,7 @@
  *   former/           copies of what the host had, for merging; optional (former.h)
  *   running           exists while commands may write what the ledger lacks (run_start.h)
  *   mounted           a link that says where the live mount is (history/live_mount.h)
+ *   idle              a FIFO, while a pool keeps that mount between commands (idle_holder.h)
  *   applying          exists while `apply` writes to the workspace
  *   frozen/           the copy of upper/ that an `apply` takes, while commands may go on
  *   unapplied-TOKEN/  a former upper layer, of which `apply` had to leave something out
@@ -38,6 +39,7 @@
 #define CHANGES_FORMER "former"
 #define CHANGES_RUNNING "running"
 #define CHANGES_MOUNTED "mounted"
+#define CHANGES_IDLE "idle"
 #define CHANGES_APPLYING "applying"
 #define CHANGES_FROZEN "frozen"
 

@@ -122,8 +122,14 @@ static bool must_dismiss_first(const sbx_process *process)
     /* Without a pidfd, nothing could tell the caller later that the keeper is gone. */
     if (process->keeper_pidfd < 0)
         return true;
-    /* The caller may use the changes at once, and must not be left with the scratch folder. */
-    return sandbox->uses_overlay || sandbox->plan.scratch;
+    /* The caller must not be left with the scratch folder. */
+    if (sandbox->plan.scratch)
+        return true;
+    if (!sandbox->uses_overlay)
+        return false;
+    /* It may use the changes at once. A mount that is held stays anyway. */
+    bool has_no_processes = process->report.result.findings.flags & FOUND_NO_PROCESSES;
+    return !(sandbox->pool->hold.is_active && has_no_processes);
 }
 
 bool ending_may_wait(const sbx_process *process)
@@ -164,8 +170,10 @@ void ending_report(void *argument)
         step.argv = NULL;
     if (must_dismiss_first(process))
         sandbox_dismiss(sandbox, &step);
-    else if (sandbox->uses_overlay)
+    else if (sandbox->uses_overlay && plan_is_session(&plan))
         overlay_end_command(&pool->overlay, &sandbox->overlay_user, &step);
+    else if (sandbox->uses_overlay)
+        overlay_leave(&pool->overlay, &sandbox->overlay_user, &pool->resolved, &step);
     if (process->unrecorded)
         return;
     hints_add(&report->arena, &evidence, &report->result);

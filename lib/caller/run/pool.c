@@ -152,7 +152,8 @@ static int create(const sbx_policy *policy, sbx_pool *elder, sbx_pool **out,
                        .records = RECORDS_NONE,
                        .learning.folder = -1,
                        .overlay = SHARED_OVERLAY_NONE,
-                       .caches = SHARED_CACHES_NONE,
+                       .hold = MOUNT_HOLD_NONE,
+.caches = SHARED_CACHES_NONE,
                        .mount_table = -1,
                        .lock = PTHREAD_MUTEX_INITIALIZER};
     if (read_settings_and_open_records(pool, policy, err) < 0)

@@ -6,6 +6,7 @@
 #include "caller/report/records.h"
 #include "caller/run/keeper_process.h"
 #include "caller/run/links.h"
+#include "caller/run/mount_hold.h"
 #include "caller/run/shared_caches.h"
 #include "caller/run/shared_overlay.h"
 
@@ -30,6 +31,7 @@ struct sbx_pool {
     struct records records;
     struct learning learning;
     struct shared_overlay overlay;
+    struct mount_hold hold;
     struct shared_caches caches;
     sbx_pool *elder;    /* Whose variables, secrets and links it uses, with a reference; or NULL. */
     int executable;     /* The keeper's. */

@@ -169,12 +169,12 @@ static bool exports_same_value(struct arena *arena, const char *script, const ch
  */
 static const char save_definitions[] =
     "[ \"${__sbx_names-}\" ] || return\n"
-    "for __sbx_name in \"${__sbx_names[@]}\"; do case $__sbx_name in " NOT_SAVED ") ;;\n"
-    "  *) [[ ${!__sbx_name@a} = *x* ]] || declare -p \"$__sbx_name\" || return;; esac; done\n"
+    "for __sbx_name in \"${__sbx_names[@]}\"; do\n"
+    "  [[ ${!__sbx_name@a} = *x* ]] || declare -p \"$__sbx_name\" || return; done\n"
     "for ((__sbx_at = ${#DIRSTACK[@]} - 1; __sbx_at > 0; __sbx_at--)); do builtin printf "
     "\"builtin pushd -n -- %q >/dev/null\\n\" \"${DIRSTACK[__sbx_at]}\" || return; done\n"
     "unset -f __sbx_save; builtin echo shopt -s extglob && declare -f || return\n"
-    "shopt -p extglob; :";
+    "shopt $__sbx_extglob extglob; shopt -p extglob; :";
 
 /* PWD is stale if the script has renamed or removed its directory, or has set that variable. */
 static const char save_state[] =
@@ -197,16 +197,18 @@ static void add_for_bash(struct buf *prelude, const char *text)
                text);
 }
 
-/* To spare a fork, the variables' names pass through the state's file. A NUL ends each text there.
+/*
+ * To spare a fork, the variables' names pass through the state's file. A NUL ends each text there.
+ * compgen sorts them out in half of the time that a loop would take.
  */
-static void add_saving(struct buf *prelude, int state_fd)
+static void add_saving(struct arena *arena, struct buf *prelude, int state_fd)
 {
-    char list_names[160];
-    snprintf(list_names, sizeof list_names,
-             "compgen -v 1<>/proc/self/fd/%d; "
-             "IFS=\"\n\" builtin read -rd \"\" -a __sbx_names </proc/self/fd/%d",
-             state_fd, state_fd);
-    add_for_bash(prelude, list_names);
+    add_for_bash(prelude, arena_printf(arena,
+                                       "__sbx_extglob=-u; shopt -q extglob && __sbx_extglob=-s\n"
+                                       "shopt -s extglob\n"
+                                       "compgen -v -X \"@(" NOT_SAVED ")\" 1<>/proc/self/fd/%d\n"
+                                       "IFS=\"\n\" builtin read -rd \"\" -a __sbx_names </proc/self/fd/%d",
+                                       state_fd, state_fd));
     buf_puts(prelude, save_state);
     add_for_bash(prelude, save_definitions);
     buf_puts(prelude, "command printf '#end\\n\\0'; export PWD=\"$__sbx_pwd\"\n");
@@ -224,7 +226,7 @@ static void define_save(struct arena *arena, struct buf *prelude, const char *sc
     for (size_t i = 0; i < of_command->count; i++)
         if (!exports_same_value(arena, script, of_command->items[i]))
             undo_variable(prelude, of_command->items[i], i);
-    add_saving(prelude, state_fd);
+    add_saving(arena, prelude, state_fd);
     buf_printf(prelude, "%c 1<>/proc/self/fd/%d\n", brackets[1], state_fd);
 }
 

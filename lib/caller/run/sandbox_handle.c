@@ -86,6 +86,7 @@ static int start(struct sandbox *sandbox, enum sandbox_use use, sbx_error **err)
     if (pool->resolved.changes) {
         struct overlay_joiner joiner = {&pool->resolved, &sandbox->plan, pool->executable, channel};
         sandbox->overlay_user.keeper = sandbox->keeper.pid;
+        sandbox->overlay_user.is_idle = use == USE_AS_SPARE;
         sandbox->overlay_user.has_monitor = resolved_tier(&pool->resolved)->has_own_kernel;
         sandbox->overlay_user.is_only = use == USE_AS_NAMED_RUN || !pool->sample.mounts.count;
         if (overlay_join(&pool->overlay, &sandbox->overlay_user, &joiner, err) < 0)

@@ -1,4 +1,5 @@
 /* Opens and closes sessions, which are sandboxes that outlive their commands. */
+#include "caller/run/spares.h"
 #include "caller/run/start.h"
 #include "common/base/watch.h"
 #include "common/base/worker.h"
@@ -50,6 +51,7 @@ static int watch(sbx_session *session, int fd)
 static void create_sandbox(void *argument)
 {
     sbx_session *session = argument;
+    spares_drop_stale(session->pool);
     session->sandbox = sandbox_create(session->pool, USE_AS_SESSION, NULL, &session->failure);
 }
 

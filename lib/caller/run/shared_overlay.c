@@ -2,6 +2,7 @@
  */
 #include "caller/run/shared_overlay.h"
 
+#include "caller/changes/idle_holder.h"
 #include "caller/history/disk_bound.h"
 #include "caller/history/held_names.h"
 #include "caller/history/history_bounds.h"
@@ -14,6 +15,14 @@
 enum { LABEL_MAX = 120 };
 /* With less than this, a write has probably failed. */
 #define FULL_DISK_ROOM (64 * KIB)
+
+static mode_t workspace_mode(const struct layers *layers)
+{
+    struct stat status;
+    if (fstat(layers->of[LAYER_WORKSPACE].lower, &status) < 0)
+        return 0;
+    return status.st_mode;
+}
 
 static int begin_and_mount(struct shared_overlay *overlay, const struct overlay_joiner *joiner,
                            sbx_error **err)
@@ -33,6 +42,7 @@ static int begin_and_mount(struct shared_overlay *overlay, const struct overlay_
     if (layers->disk_limit == DISK_LIMIT_AUTOMATIC)
         layers->disk_limit = disk_bound_automatic(layers);
     overlay->was_mounted = true;
+    overlay->top_mode = workspace_mode(layers);
     if (overlay_mount(&overlay->run, joiner, err) == 0 &&
         overlay_send(&overlay->run, joiner, err) == 0)
         return 0;
@@ -64,6 +74,37 @@ int overlay_join(struct shared_overlay *overlay, struct overlay_user *user,
     }
     pthread_mutex_unlock(&overlay->lock);
     return result;
+}
+
+int overlay_hold(struct shared_overlay *overlay, struct overlay_user *user)
+{
+    pthread_mutex_lock(&overlay->lock);
+    int fifo = idle_holder_begin(overlay->run.layers.changes.lock);
+    if (fifo >= 0) {
+        *user = (struct overlay_user){.next = overlay->users, .is_idle = true};
+        overlay->users = user;
+    }
+    pthread_mutex_unlock(&overlay->lock);
+    return fifo;
+}
+
+static bool is_open_at(int folder, const char *path)
+{
+    cleanup_fd int now = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return now >= 0 && fd_same_file(folder, now);
+}
+
+bool overlay_is_current(struct shared_overlay *overlay, const struct resolved_policy *resolved)
+{
+    cleanup_arena struct arena arena = {0};
+    const struct layers *layers = &overlay->run.layers;
+    const struct layer *layer = &layers->of[LAYER_WORKSPACE];
+    pthread_mutex_lock(&overlay->lock);
+    bool has_same_folders = is_open_at(layer->lower, resolved->workspace) &&
+                            is_open_at(layer->upper, resolved_pending_files(&arena, resolved));
+    bool has_same_mode = workspace_mode(layers) == overlay->top_mode;
+    pthread_mutex_unlock(&overlay->lock);
+    return has_same_folders && has_same_mode;
 }
 
 static int refresh(struct shared_overlay *overlay, struct arena *arena, strings *notes,
@@ -101,6 +142,7 @@ int overlay_begin_command(struct shared_overlay *overlay, struct overlay_user *u
     changes_unlock_edits(&layers->changes);
     launch->disk = (struct disk_use){layers->disk_limit, layers->ledger.totals.layer_bytes};
     user->commands++;
+    user->is_idle = false;
     pthread_mutex_unlock(&overlay->lock);
     return result;
 }
@@ -225,14 +267,24 @@ static void remove_user(struct shared_overlay *overlay, struct overlay_user *use
     user->has_left = true;
 }
 
+static bool all_users_are_idle(const struct shared_overlay *overlay)
+{
+    for (const struct overlay_user *user = overlay->users; user; user = user->next)
+        if (!user->is_idle)
+            return false;
+    return true;
+}
+
 void overlay_leave(struct shared_overlay *overlay, struct overlay_user *user,
                    const struct resolved_policy *resolved, const struct step_report *report)
 {
     pthread_mutex_lock(&overlay->lock);
     if (!user->has_left) {
         remove_user(overlay, user);
-        record_step(overlay, report);
-        if (!overlay->users && !resolved->settings.changes)
+        /* An idle user has written nothing, and must not make a step of a command's first half. */
+        if (!user->is_idle || !overlay->users)
+            record_step(overlay, report);
+        if (all_users_are_idle(overlay) && !resolved->settings.changes)
             announce_own_folder(&overlay->run.layers.changes, report);
         /* A program may exit on the report, without freeing its pool. */
         if (user->is_only)

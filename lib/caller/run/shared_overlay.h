@@ -19,6 +19,7 @@ struct overlay_user {
     bool has_leftovers; /* Its last command left a process. */
     bool has_monitor;   /* That holds files open for a kernel of its own. */
     bool is_only;       /* Its pool will have no other sandbox. */
+    bool is_idle;       /* It is the pool's hold, or a spare that has had no command. */
     bool has_left;
     bool has_mounted; /* It was made for one command, and the mount for it. */
 };
@@ -28,6 +29,7 @@ struct shared_overlay {
     struct overlay_user *users;
     struct mounted_run run;
     bool was_mounted;
+    mode_t top_mode; /* The workspace's, when it was mounted. */
     struct arena arena;
     strings notes; /* From the mounting, for the first command. */
 };
@@ -46,6 +48,10 @@ struct overlay_joiner {
 /* Gives the mount to a sandbox's keeper, after making it if there is none. */
 int overlay_join(struct shared_overlay *overlay, struct overlay_user *user,
                  const struct overlay_joiner *joiner, sbx_error **err);
+/* Adds an idle user to the mount that a sandbox has. Returns its FIFO (idle_holder.h), or -1. */
+int overlay_hold(struct shared_overlay *overlay, struct overlay_user *user);
+/* Whether a new mount would lie over the same folders. */
+bool overlay_is_current(struct shared_overlay *overlay, const struct resolved_policy *resolved);
 /* Lets a command see the host's latest saves, and sets its `disk`. */
 int overlay_begin_command(struct shared_overlay *overlay, struct overlay_user *user,
                           struct launch *launch, struct arena *arena, strings *notes,

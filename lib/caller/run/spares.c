@@ -1,12 +1,14 @@
 /*
  * Makes sandboxes ahead of time, and throws away those that the host has changed under.
  *
- * Files reach a sandbox through live mounts, and its guards are laid when its command arrives. What
- * can go stale is the mounts themselves: so a spare is used only if planning it again gives the
- * same plan, each source is still the same file, and the host's table of mounts has not changed.
+ * Files reach a sandbox through live mounts, and its keeper looks for more to guard when the
+ * command arrives. What can go stale is the mounts themselves. So a spare is used only if planning
+ * it again gives the same plan, each source is still the same file, the guards that it has are in
+ * place, and the host's table of mounts has not changed.
  */
 #include "caller/run/spares.h"
 
+#include "caller/run/spare_list.h"
 #include "common/base/watch.h"
 
 /* A plan that shows only the system follows from the names in / and /etc alone. */
@@ -20,10 +22,16 @@ static bool shows_more_than_system(const struct plan *plan)
 
 static bool can_have_spares(const sbx_pool *pool)
 {
-    /* With no command in it, a spare would hold the lock on the changes, or accept connections. */
-    if (pool->resolved.changes || pool->published.count)
+    const struct resolved_policy *resolved = &pool->resolved;
+    /* With no command in it, a spare would accept connections. */
+    if (pool->published.count)
         return false;
-    if (!resolved_tier(&pool->resolved)->has_mounts)
+    /* Only a workspace's overlay can be refreshed, and a guest would not see even that. */
+    if (resolved->settings.writable_root)
+        return false;
+    if (resolved->changes && resolved_tier(resolved)->has_own_kernel)
+        return false;
+    if (!resolved_tier(resolved)->has_mounts)
         return false;
     /* Inside gVisor, the keeper cannot enter a user namespace to lay the guards from outside. */
     if (pool->sample.kernel.old_mount_api && shows_more_than_system(pool_sample(pool)))
@@ -68,7 +76,18 @@ static bool same_fingerprint(const struct buf *a, const struct buf *b)
     return a->length == b->length && memcmp(a->data, b->data, a->length) == 0;
 }
 
-static bool is_current(const struct sandbox *spare)
+static int ask_about_guards(struct sandbox *spare)
+{
+    return channel_send_blocking(&spare->keeper.channel, &(struct outgoing){.type = MSG_CHECK});
+}
+
+static bool has_guards_in_place(struct sandbox *spare)
+{
+    cleanup_message struct message answer = {0};
+    return expect_message(&spare->keeper.channel, MSG_READY, "the keeper", &answer, NULL) == 0;
+}
+
+static bool is_current(struct sandbox *spare)
 {
     cleanup_arena struct arena arena = {0};
     cleanup_buf struct buf now = {0};
@@ -79,86 +98,71 @@ static bool is_current(const struct sandbox *spare)
     /* A keeper speaks unasked only to say that its sandbox has failed. */
     if (fd_ready(spare->keeper.channel.fd, POLLIN, 0))
         return false;
+    /* The keeper checks its guards while the plan is made again. */
+    if (spare->plan.keeper.guards_early && ask_about_guards(spare) < 0)
+        return false;
     bool may_differ = shows_more_than_system(&plan) || resolved->recipes.count;
     if (may_differ && plan_make(&arena, resolved, USE_AS_SPARE, &plan, NULL) < 0)
         return false;
     take_fingerprint(plan, &now);
-    return same_fingerprint(&now, &spare->fingerprint);
+    if (!same_fingerprint(&now, &spare->fingerprint))
+        return false;
+    return !spare->plan.keeper.guards_early || has_guards_in_place(spare);
 }
 
-static void release_all(struct sandbox *spare)
+void spares_drop_stale(sbx_pool *pool)
 {
-    while (spare) {
-        struct sandbox *next = spare->next_spare;
-        sandbox_release(spare);
-        spare = next;
-    }
-}
-
-/* The kernel tells of a change only once, so the thread that learns of it drops every spare. */
-static void drop_if_mounts_changed(sbx_pool *pool)
-{
-    struct sandbox *stale = NULL;
-    pthread_mutex_lock(&pool->lock);
-    if (fd_ready(pool->mount_table, POLLPRI, 0)) {
-        stale = pool->spares;
-        pool->spares = NULL;
-    }
-    pthread_mutex_unlock(&pool->lock);
-    release_all(stale);
-}
-
-static struct sandbox *take_oldest(sbx_pool *pool)
-{
-    pthread_mutex_lock(&pool->lock);
-    struct sandbox *spare = pool->spares;
-    if (spare)
-        pool->spares = spare->next_spare;
-    pthread_mutex_unlock(&pool->lock);
-    return spare;
+    if (spare_list_clear_if_mounts_changed(pool))
+        mount_hold_end(pool);
+    else
+        mount_hold_end_if_stale(pool);
 }
 
 struct sandbox *spares_take(sbx_pool *pool)
 {
-    drop_if_mounts_changed(pool);
+    spares_drop_stale(pool);
     for (;;) {
-        struct sandbox *spare = take_oldest(pool);
+        struct sandbox *spare = spare_list_take(pool);
         if (!spare || is_current(spare))
             return spare;
         sandbox_release(spare);
     }
 }
 
-/* Appends `spare` unless it is NULL. Returns how many are waiting. */
-static size_t append_and_count(sbx_pool *pool, struct sandbox *spare)
+static int fill(sbx_pool *pool, size_t count, sbx_error **err)
 {
-    size_t count = 0;
-    pthread_mutex_lock(&pool->lock);
-    struct sandbox **end = &pool->spares;
-    for (; *end; end = &(*end)->next_spare)
-        count++;
-    if (spare) {
-        *end = spare;
-        count++;
+    size_t waiting = spare_list_append(pool, NULL);
+    while (waiting < smaller(count, INT_MAX)) {
+        struct sandbox *spare = sandbox_create(pool, USE_AS_SPARE, NULL, err);
+        if (!spare)
+            return -1;
+        take_fingerprint(spare->plan, &spare->fingerprint);
+        waiting = spare_list_append(pool, spare);
     }
-    pthread_mutex_unlock(&pool->lock);
-    return count;
+    return (int)waiting;
+}
+
+/* Only a command mounts the overlay, so that an idle pool makes no folder and locks none. */
+static int fill_while_mounted(sbx_pool *pool, size_t count, sbx_error **err)
+{
+    struct mount_hold *hold = &pool->hold;
+    int waiting = 0;
+    hold->is_wanted = count > 0;
+    pthread_mutex_lock(&hold->lock);
+    if (hold->is_active)
+        waiting = fill(pool, count, err);
+    pthread_mutex_unlock(&hold->lock);
+    return waiting;
 }
 
 int sbx_pool_fill(sbx_pool *pool, size_t count, sbx_error **err)
 {
     if (!can_have_spares(pool))
         return 0;
-    drop_if_mounts_changed(pool);
-    size_t waiting = append_and_count(pool, NULL);
-    while (waiting < smaller(count, INT_MAX)) {
-        struct sandbox *spare = sandbox_create(pool, USE_AS_SPARE, NULL, err);
-        if (!spare)
-            return -1;
-        take_fingerprint(spare->plan, &spare->fingerprint);
-        waiting = append_and_count(pool, spare);
-    }
-    return (int)waiting;
+    spares_drop_stale(pool);
+    if (pool->resolved.changes)
+        return fill_while_mounted(pool, count, err);
+    return fill(pool, count, err);
 }
 
 /* Each spare holds a reference to its pool, so the spares must go with the caller's reference. */
@@ -166,10 +170,7 @@ void sbx_pool_free(sbx_pool *pool)
 {
     if (!pool)
         return;
-    pthread_mutex_lock(&pool->lock);
-    struct sandbox *spares = pool->spares;
-    pool->spares = NULL;
-    pthread_mutex_unlock(&pool->lock);
-    release_all(spares);
+    mount_hold_end(pool);
+    spare_list_clear(pool);
     pool_release(pool);
 }

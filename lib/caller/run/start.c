@@ -142,8 +142,12 @@ sbx_process *sbx_pool_spawn(sbx_pool *pool, const sbx_command *command, sbx_erro
     struct sandbox *sandbox = NULL;
     if (!has_terminal(command))
         sandbox = spares_take(pool);
+    else
+        spares_drop_stale(pool);
     if (!sandbox)
         sandbox = sandbox_create(pool, USE_AT_ONCE, NULL, err);
+    if (sandbox)
+        mount_hold_begin(pool);
     return start_or_record(pool, sandbox, command, err);
 }
 

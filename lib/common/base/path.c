@@ -3,6 +3,11 @@
 
 #include "common/base/buf.h"
 
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
 const char *path_within(const char *path, const char *folder)
 {
     if (equal(path, folder))
@@ -97,9 +102,26 @@ const char *path_clean(struct arena *arena, const char *base, const char *path)
     return arena_copy(arena, out.data);
 }
 
+enum plain_path path_is_plain(const char *path)
+{
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
+    if (*path != '/' || strstr(path, "/.."))
+        return PATH_NOT_PLAIN;
+    int fd = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof how);
+    if (fd < 0)
+        return errno == ENOENT ? PATH_PLAIN_MISSING : PATH_NOT_PLAIN;
+    close(fd);
+    return PATH_PLAIN;
+}
+
 const char *path_real(struct arena *arena, const char *path)
 {
     char real[PATH_MAX];
+    enum plain_path plain = path_is_plain(path);
+    if (plain == PATH_PLAIN)
+        return path_clean(arena, "/", path);
+    if (plain == PATH_PLAIN_MISSING)
+        return NULL;
     if (sticky_error_if(!realpath(path, real)))
         return NULL;
     return arena_copy(arena, real);

@@ -22,3 +22,12 @@ const char *path_real(struct arena *arena, const char *path);
 const char *path_real_so_far(struct arena *arena, const char *path);
 /* The text of a link, or NULL with errno. */
 const char *path_link(struct arena *arena, int dir, const char *path);
+
+enum plain_path {
+    PATH_PLAIN,         /* It exists, and no link lies on the way. */
+    PATH_PLAIN_MISSING, /* A name is missing before any link comes. errno is ENOENT. */
+    PATH_NOT_PLAIN      /* Only following it name by name can tell. */
+};
+
+/* Asks the kernel once about a whole path. A start resolves hundreds, and nearly all are plain. */
+enum plain_path path_is_plain(const char *path);

@@ -19,8 +19,7 @@ static void *perform(void *argument)
     return NULL;
 }
 
-/* The thread starts with every signal blocked, so that it never runs a handler of the caller. */
-static bool create_thread(struct worker *worker)
+bool thread_create(pthread_t *thread, void *(*function)(void *), void *argument)
 {
     pthread_attr_t attributes;
     sigset_t all;
@@ -30,7 +29,7 @@ static bool create_thread(struct worker *worker)
     (void)pthread_attr_setstacksize(&attributes, STACK_SIZE);
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    int code = pthread_create(&worker->thread, &attributes, perform, worker);
+    int code = pthread_create(thread, &attributes, function, argument);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     pthread_attr_destroy(&attributes);
     return code == 0;
@@ -57,7 +56,7 @@ static bool start_thread(struct worker *worker)
 {
     if (!open_done(worker))
         return false;
-    return create_thread(worker);
+    return thread_create(&worker->thread, perform, worker);
 }
 
 void worker_start(struct worker *worker, int events, void (*work)(void *), void *argument)

@@ -23,3 +23,6 @@ void worker_start(struct worker *worker, int events, void (*work)(void *), void 
 bool worker_idle(struct worker *worker);
 /* Waits until it is idle. */
 void worker_wait(struct worker *worker);
+
+/* The thread starts with every signal blocked, so that it never runs a handler of the caller. */
+bool thread_create(pthread_t *thread, void *(*function)(void *), void *argument);

@@ -61,6 +61,13 @@ struct route route_find(struct arena *arena, const char *folder, const char *pat
 {
     struct route route = {.end = folder, .exists = true};
     path = skip_slashes(path);
+    if (strchr(path, '/')) {
+        const char *whole = path_join(arena, folder, path);
+        enum plain_path plain = path_is_plain(whole);
+        if (plain != PATH_NOT_PLAIN)
+            return (struct route){.end = path_clean(arena, "/", whole),
+                                  .exists = plain == PATH_PLAIN};
+    }
     while (*path && !arena->failed) {
         const char *rest = follow_name(arena, &route, path);
         if (!rest) {

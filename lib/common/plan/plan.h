@@ -184,6 +184,7 @@ struct init_duties {
 struct keeper_duties {
     bool serves_network;       /* The sandbox has a network of its own, behind the relay. */
     bool protects_files;       /* It searches the mounts for files that the host runs. */
+    bool guards_early;         /* Before the command comes: keeper/protect/standby.c. */
     bool learns;               /* It notes the paths that commands look for in vain. */
     bool freezes_folders;      /* When their files fill the memory: keeper/memory_folders.h. */
     bool announces_ready;      /* Its caller waits for MSG_READY. */
@@ -261,6 +262,12 @@ static inline bool plan_has_hosts(const struct plan *plan)
 static inline bool plan_may_get_hosts(const struct plan *plan)
 {
     return plan->allowed.count || plan->takes_hosts;
+}
+
+/* Whether the relay may get a stream in either direction. */
+static inline bool plan_has_outside_traffic(const struct plan *plan)
+{
+    return plan_may_get_hosts(plan) || plan->published.count;
 }
 
 /* The limits that a running sandbox, which has `now`, would have if it were given `wanted`. */

@@ -56,6 +56,8 @@ int store_open(struct pending_store *store, const strings *places, const char *w
 int store_create(struct pending_store *store, const strings *places, const char *workspace);
 /* It needs no lock. */
 bool store_has_changes(const struct pending_store *store);
+/* Whether its folder was removed or retired after it was opened. */
+bool store_is_removed(const struct pending_store *store);
 /* Makes store_open pass over the store from now on. It needs the lock, and fails with errno. */
 int store_retire(const struct pending_store *store);
 void store_close(struct pending_store *store);

@@ -146,6 +146,13 @@ bool store_has_changes(const struct pending_store *store)
     return file_exists(store->folder, "pending");
 }
 
+bool store_is_removed(const struct pending_store *store)
+{
+    if (store->folder < 0)
+        return false;
+    return !file_exists(store->folder, WORKSPACE) && errno == ENOENT;
+}
+
 int store_retire(const struct pending_store *store)
 {
     return unlinkat(store->folder, WORKSPACE, 0);

@@ -61,7 +61,7 @@ void witnesses_look(struct arena *arena, struct witnesses *witnesses, int dir, c
         witnesses->are_reliable = false;
 }
 
-static bool holds(const struct witness *witness)
+bool witness_holds(const struct witness *witness)
 {
     struct stat status;
     if (fstatat(witness->dir, witness->path, &status, AT_SYMLINK_NOFOLLOW) < 0)
@@ -77,7 +77,17 @@ bool witnesses_hold(const struct witnesses *witnesses)
     if (!witnesses->are_reliable)
         return false;
     each (witness, witnesses->list)
-        if (!holds(witness))
+        if (!witness_holds(witness))
+            return false;
+    return true;
+}
+
+bool witnesses_hold_if_unwatched(const struct witnesses *witnesses)
+{
+    if (!witnesses->are_reliable)
+        return false;
+    each (witness, witnesses->list)
+        if (!witness->is_watched && !witness_holds(witness))
             return false;
     return true;
 }

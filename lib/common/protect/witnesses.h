@@ -10,12 +10,14 @@ struct witness {
     mode_t mode; /* 0 if the file was missing. */
     off_t size;
     struct timespec changed;
+    bool is_watched; /* Its owner would have heard of a change. */
 };
 
 /* All zero holds nothing. Begin with witnesses_begin. */
 struct witnesses {
     VEC(struct witness) list;
     bool are_reliable;
+    bool were_offered; /* To a watch, which has taken those that it could. */
 };
 
 static inline void witnesses_begin(struct witnesses *witnesses)
@@ -28,7 +30,10 @@ void witnesses_add(struct arena *arena, struct witnesses *witnesses, int dir, co
                    const struct stat *status);
 /* The same, with a look of its own. */
 void witnesses_look(struct arena *arena, struct witnesses *witnesses, int dir, const char *path);
+bool witness_holds(const struct witness *witness);
 bool witnesses_hold(const struct witnesses *witnesses);
+/* The same, for an owner whose watch has reported nothing. */
+bool witnesses_hold_if_unwatched(const struct witnesses *witnesses);
 
 /* File times come from a coarse clock. These are in nanoseconds. */
 uint64_t file_time_now(void);

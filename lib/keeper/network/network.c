@@ -421,6 +421,15 @@ static bool relay_has_more_to_say(const struct network *network)
     return sync_is_pending(network) || fd_ready(network->relay.reports, POLLIN, 0);
 }
 
+bool network_may_carry_bytes(const struct network *network)
+{
+    if (!network || !plan_has_outside_traffic(network->plan))
+        return false;
+    if (network->published.count || network->owes_receipt)
+        return true;
+    return relay_runs(network) && relay_has_more_to_say(network);
+}
+
 void network_wind_down(struct network *network)
 {
     if (!network)

@@ -52,6 +52,8 @@ bool network_caught_up(struct network *network, struct network_wait *wait, struc
 /* Moves the counts since the last call into `result`, and says there if the network is closed. */
 void network_report(struct network *network, struct arena *arena, struct result *result);
 
+/* Whether the relay may have something to pass on or to say, or a client could still connect. */
+bool network_may_carry_bytes(const struct network *network);
 /* The sandbox is gone. What it sent last still gets a short time to leave. */
 void network_wind_down(struct network *network);
 bool network_is_draining(const struct network *network);

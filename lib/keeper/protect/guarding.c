@@ -117,11 +117,15 @@ static void take_masks(struct protector *protector, const strings *inside)
     struct arena *arena = &protector->masks_arena;
     arena_free(arena);
     protector->masks = (strings){0};
+    protector->masked_sources = (strings){0};
     each (path, *inside) {
         const struct mount *mount = plan_mount_at(protector->plan, *path);
-        if (mount && (mount_writes_through(mount) || (mount->flags & MOUNT_OVERLAID)))
-            *vec_push(arena, &protector->masks) =
-                path_join(arena, mount->source, path_within(*path, mount->target));
+        if (!mount || !mount->source)
+            continue;
+        const char *source = path_join(arena, mount->source, path_within(*path, mount->target));
+        *vec_push(arena, &protector->masked_sources) = source;
+        if (mount_writes_through(mount) || (mount->flags & MOUNT_OVERLAID))
+            *vec_push(arena, &protector->masks) = source;
     }
 }
 

@@ -7,25 +7,6 @@ struct looking {
     sbx_error *error; /* The first. One file's failure must not leave the others unchecked. */
 };
 
-int projects_lock(struct protector *protector, sbx_error **err)
-{
-    each (project, protector->projects) {
-        if (store_lock(&(*project)->store, err) < 0) {
-            projects_unlock(protector);
-            return -1;
-        }
-    }
-    return 0;
-}
-
-void projects_unlock(struct protector *protector)
-{
-    each (project, protector->projects) {
-        journal_forget_peers(*project);
-        store_unlock(&(*project)->store);
-    }
-}
-
 static void settle_one(struct looking *looking, struct watched *file)
 {
     (void)settle(looking->protector, file, looking->error ? NULL : &looking->error);
@@ -101,9 +82,15 @@ int look(struct protector *protector, sbx_error **err)
     struct looking looking = {.protector = protector};
     sticky_error_reset();
     protector->look_began = file_time_now();
+    witness_watch_begin_look(protector);
+    each_watched (file, protector)
+        if (!witness_watch_holds(protector, &file->witnesses))
+            file->witnesses.are_reliable = false;
     watched_follow_moves(protector);
-    each_watched(file, protector) settle_one(&looking, file);
-    if (!witnesses_hold(&protector->view.witnesses))
+    each_watched (file, protector)
+        if (!watched_seems_current(protector, file))
+            settle_one(&looking, file);
+    if (!witness_watch_holds(protector, &protector->view.witnesses))
         search(&looking);
     each (project, protector->projects)
         watch_pending(&looking, *project);

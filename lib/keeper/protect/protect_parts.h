@@ -34,6 +34,8 @@ struct project {
     struct arena refs_arena;
     struct witnesses refs; /* While they hold, the store's history has all the tips. */
     uint64_t refs_key;     /* A digest of the folders that those were read from. */
+
+    struct stat watched_top; /* The folder at `path` when the first witness got a watch. */
 };
 
 enum guard { GUARD_NONE, GUARD_READ_ONLY, GUARD_STAND_IN };
@@ -93,9 +95,13 @@ int removal_release(struct protector *protector, struct watched *file);
 int removal_replace(struct protector *protector, struct watched *file, int folder,
                     const char *name);
 
-/* look.c */
+/* projects.c */
+/* Opens the store of each writable mount, unless it is open and still there. */
+int projects_open(struct protector *protector, sbx_error **err);
 int projects_lock(struct protector *protector, sbx_error **err);
 void projects_unlock(struct protector *protector);
+
+/* look.c */
 /* Brings the host, the stand-ins and the stores up to date with each other. It needs the locks. */
 int look(struct protector *protector, sbx_error **err);
 
@@ -148,6 +154,15 @@ bool verdicts_allow_removal(const struct protector *protector, const struct watc
 /* As much of `wanted` as cannot make git run a program, on top of `host`. */
 struct file_entry harmless_part(struct settling *work, const struct file_entry *host,
                                 const struct file_entry *wanted);
+
+/* witness_watch.c */
+bool witness_watch_is_worthwhile(const struct protector *protector);
+/* Sets watches on the witnesses that have come since the last call, if it is worthwhile. */
+void witness_watch_extend(struct protector *protector);
+/* Uses up what was reported, so the look must then ask about every list that has watches. */
+void witness_watch_begin_look(struct protector *protector);
+/* As witnesses_hold, during a look. */
+bool witness_watch_holds(const struct protector *protector, const struct witnesses *witnesses);
 
 /* index_refresh.c */
 /* Gives the index the host's inodes again, if git has run inside. */
@@ -242,8 +257,8 @@ void journal_remove_dead(struct project *project);
 struct project *project_around(const struct protector *protector, const char *path);
 /* The one at or around the file's path, which is added if need be. NULL without memory. */
 struct watched *watched_for(struct protector *protector, const struct protected_file *found);
-/* Whether nothing can have changed since it was last settled. */
-bool watched_is_current(const struct protector *protector, const struct watched *file);
+/* Whether nothing is known to have changed since it was last settled. It looks at no file. */
+bool watched_seems_current(const struct protector *protector, const struct watched *file);
 /* Looks at which inode the path has. A new one has no guard. */
 void watched_identify(struct protector *protector, struct watched *file);
 /* Lets go of the host's file, whose mounts are gone or about to be. */

@@ -3,8 +3,6 @@
 #include "common/base/path.h"
 #include "keeper/protect/protect_parts.h"
 
-#include <sys/resource.h>
-
 #define LOOK_INTERVAL (100 * MILLISECOND)
 #define SLOWEST_INTERVAL SECOND
 /* After a look that has put a change off. */
@@ -21,69 +19,9 @@ void protector_init(struct protector *protector, const struct plan *plan,
                                     .limiter = limiter,
                                     .namespaces = namespaces,
                                     .stand_ins = -1,
+.watch.events = -1,
+.standby.next = NEVER,
                                     .next_look = NEVER};
-}
-
-static strings project_paths(struct arena *arena, const struct plan *plan)
-{
-    strings paths = {0};
-    each (mount, plan->mounts)
-        if ((mount->flags & MOUNT_PROJECT) && (mount->flags & MOUNT_IS_FOLDER))
-            *vec_push(arena, &paths) = mount->source;
-    strings_sort(&paths);
-    return paths;
-}
-
-/* A machine with nowhere to keep a store can still run commands. Their changes cannot wait there.
- */
-static int open_project(struct protector *protector, const char *path, sbx_error **err)
-{
-    struct project *project = arena_alloc(&protector->arena, sizeof *project);
-    if (!project)
-        return fail_memory(err);
-    *project = (struct project){.path = path, .store = STORE_NONE, .journal = -1};
-    if (store_create(&project->store, &protector->plan->protection.stores, path) < 0) {
-        bool has_no_place = errno == EACCES || errno == EROFS || errno == ENOENT;
-        if (!has_no_place && errno != ENOSPC && errno != EDQUOT)
-            return fail_errno(err, "cannot open the pending changes of %s", path);
-        project->store.workspace = path;
-        project->store.first_run = file_time_now();
-    }
-    *vec_push(&protector->arena, &protector->projects) = project;
-    return 0;
-}
-
-static int open_overlay(struct protector *protector, const struct mount *mount, sbx_error **err)
-{
-    const char *folder = path_join(&protector->arena, mount->source, ".git");
-    protector->overlay =
-        (struct checkout){.tree = mount->source, .folder = folder, .common = folder};
-    if (project_around(protector, mount->source))
-        return 0;
-    return open_project(protector, mount->source, err);
-}
-
-static int open_projects(struct protector *protector, sbx_error **err)
-{
-    struct rlimit descriptors = {0};
-    if (protector->is_open)
-        return 0;
-    (void)getrlimit(RLIMIT_NOFILE, &descriptors);
-    protector->held_max = descriptors.rlim_cur / 2;
-    strings paths = project_paths(&protector->arena, protector->plan);
-    each (path, paths)
-        if (!project_around(protector, *path) && open_project(protector, *path, err) < 0)
-            return -1;
-    each (mount, protector->plan->mounts) {
-        bool is_watched =
-            protector->plan->protection.watches_overlay && (mount->flags & MOUNT_OVERLAID);
-        if (is_watched && open_overlay(protector, mount, err) < 0)
-            return -1;
-    }
-    if (protector->arena.failed)
-        return fail_memory(err);
-    protector->is_open = true;
-    return 0;
 }
 
 static bool waits_for_peer(const struct protector *protector)
@@ -129,7 +67,7 @@ static void open_journal(struct protector *protector, struct project *project)
 
 static int prepare_and_keep_locks(struct protector *protector, sbx_error **err)
 {
-    if (open_projects(protector, err) < 0)
+    if (projects_open(protector, err) < 0)
         return -1;
     protector->is_busy = true;
     protector->is_hurried = true;

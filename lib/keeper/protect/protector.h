@@ -26,6 +26,21 @@ struct index_note {
     const char *id; /* NULL if the index did not have it. */
 };
 
+/* The inotify watches on the witnesses: witness_watch.c. */
+struct witness_watch {
+    int events;             /* -1 where there are few witnesses, or no instance could be had. */
+    size_t newest, allowed; /* Watches are numbered from 1. */
+    bool is_quiet;          /* Nothing was reported between the last look and this one. */
+};
+
+/* The work that is done ahead of a command: standby.c. */
+struct standby {
+    uint64_t next, wait;
+    bool awaits_first_command; /* Of a spare. */
+    bool has_guards;
+    struct witnesses masked; /* The host's files under the masks. */
+};
+
 struct protector {
     const struct plan *plan;
     const struct limiter *limiter;
@@ -42,11 +57,16 @@ struct protector {
     struct protected_view view;
     struct arena masks_arena;
     strings masks; /* The host's paths that are hidden in a writable mount. */
+    strings masked_sources; /* The same in any mount. */
     struct arena index_arena;
     VEC(struct index_note) index_notes;
     struct checkout overlay; /* The top of a cow workspace, where only the index is watched. */
 
+    struct witness_watch watch;
+    struct standby standby;
+
     bool is_open;
+    bool has_lost_guard; /* The host has moved, removed or replaced a guarded file. */
     bool is_busy;       /* From just before a command until no process is left. */
     bool has_processes; /* Commands may be writing right now. */
     bool had_processes; /* Or at any time since the last look. */
@@ -89,6 +109,15 @@ strings protector_read_only(const struct protector *protector, struct arena *are
 
 /* Whether a stand-in lies on the host's `path`. */
 bool protector_has_stand_in(const struct protector *protector, const char *path);
+
+/* standby.c: each of the first three sets the time at which protector_stand_by is due. */
+void protector_await_first_command(struct protector *protector);
+void protector_await_next_command(struct protector *protector);
+void protector_end_standby(struct protector *protector);
+/* After a failure no command may run, since some guards may be laid and others not. */
+int protector_stand_by(struct protector *protector, sbx_error **err);
+/* Whether a command would find the guards as if they were laid only now. */
+bool protector_guards_are_in_place(const struct protector *protector);
 
 /* guarding.c */
 /* For a guest's keeper, which watches no file: lays the guards that the host's keeper has chosen.

@@ -408,7 +408,7 @@ int settle(struct protector *protector, struct watched *file, sbx_error **err)
 {
     struct settling work = {.protector = protector, .file = file};
     int result = 0;
-    if (watched_is_current(protector, file))
+    if (watched_seems_current(protector, file) && witnesses_hold(&file->witnesses))
         return 0;
     file->witnesses.are_reliable = false;
     witnesses_begin(&work.witnesses);

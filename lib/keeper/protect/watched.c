@@ -23,8 +23,10 @@ void watched_lose_guard(struct protector *protector, struct watched *file)
         protector->held_count--;
     fd_close(&file->held);
     file->inode = 0;
-    if (file->guard != GUARD_NONE)
+    if (file->guard != GUARD_NONE) {
         file->was_guarded = true;
+        protector->has_lost_guard = true;
+    }
     file->guard = GUARD_NONE;
     file->is_exposed = true;
 }
@@ -96,16 +98,16 @@ bool watched_is_masked(const struct protector *protector, const struct watched *
     return false;
 }
 
-bool watched_is_current(const struct protector *protector, const struct watched *file)
+bool watched_seems_current(const struct protector *protector, const struct watched *file)
 {
     if (file->is_opaque)
-        return witnesses_hold(&file->witnesses);
+        return file->witnesses.are_reliable;
     if (file->generation != file->project->store.generation)
         return false;
     /* It may need a placeholder for its stand-in to lie on. */
     if (protector->is_busy && file->has_pending && !file->inode)
         return false;
-    return witnesses_hold(&file->witnesses);
+    return file->witnesses.are_reliable;
 }
 
 static bool is_same_file(const struct watched *file, const struct stat *status)
@@ -248,9 +250,8 @@ void watched_follow_moves(struct protector *protector)
     VEC(struct move) moves = {0};
     each_watched(file, protector)
     {
-        if (witnesses_hold(&file->witnesses))
+        if (file->witnesses.are_reliable)
             continue;
-        file->witnesses.are_reliable = false;
         const char *to = moved_to(&arena, file);
         if (!to)
             continue;
@@ -263,6 +264,7 @@ void watched_follow_moves(struct protector *protector)
         }
         free(file->path);
         file->path = path;
+        protector->has_lost_guard = true;
         leave(&arena, move);
     }
     each (move, moves)

@@ -43,6 +43,8 @@ static int adapt_plan(struct planner *planner)
         return 0;
     plan->guards = GUARDS_BY_KEEPER;
     plan->init.hands_over_namespaces = true;
+    /* A mask would keep an overlay from forgetting the names on the way to it. */
+    plan->keeper.guards_early = plan->use == USE_AS_SPARE && !planner->resolved->changes;
     if (has_project && planner->resolved->settings.protection != PROTECTION_READ_ONLY)
         add_stand_ins(planner);
     return 0;
