@@ -190,6 +190,7 @@ make_filters = executable(
   'make-filters', '../../tools/make-filters.c', 'filter/compile.c', 'filter/profile.c', syscall_table,
   files(
     '../common/base/arena.c', '../common/base/buf.c', '../common/base/error.c', '../common/base/file.c',
+    '../common/base/lookup_log.c',
     '../common/base/folder.c', '../common/base/json.c', '../common/base/path.c', '../common/base/random.c',
     '../common/base/sticky_error.c', '../common/base/text.c', '../common/bpf/program.c', '../common/bpf/syscalls.c',
     '../common/base/fd.c', '../common/base/spelling.c', '../common/base/utf8.c',

@@ -9,6 +9,7 @@
 #include "common/protect/backups.h"
 #include "init/mount_api.h"
 #include "init/old_mounts.h"
+#include "common/base/lookup_log.h"
 
 #include <linux/openat2.h>
 #include <sys/statvfs.h>
@@ -45,9 +46,16 @@ static int spot_open(struct spot *spot, const char *path)
     return 0;
 }
 
+/* What a search saw before it changed something says nothing of the next: lookup_record.h. */
+static void note_change(const char *path)
+{
+    lookup_note(AT_FDCWD, path, LOOKUP_OTHER);
+}
+
 /* The next two mount over a spot. They fall back on mount(2) where the kernel has nothing else. */
 static int cover(const struct spot *spot, int source, unsigned attributes)
 {
+    note_change(spot->path);
     /* gVisor holds on to the mounts that this covers, so later guards must still reach those. */
     cleanup_fd int tree = tree_clone_as_peer(source, attributes);
     if (tree >= 0)
@@ -62,6 +70,7 @@ static int cover(const struct spot *spot, int source, unsigned attributes)
 
 static int cover_with_empty_folder(const struct spot *spot, unsigned attributes)
 {
+    note_change(spot->path);
     cleanup_fd int tree = tree_create("tmpfs", WORDS("mode", "1555"), attributes);
     if (tree >= 0)
         return tree_attach(tree, spot->fd, "");
@@ -278,6 +287,9 @@ static int remove_from_cache(const char *path)
                                           RESOLVE_NO_SYMLINKS);
     if (folder < 0)
         return -1;
+    if (!file_exists(AT_FDCWD, path))
+        return -1;
+    note_change(path);
     return unlinkat(folder, path_name(path), 0);
 }
 

@@ -134,6 +134,7 @@ void sandbox_end(struct keeper *keeper, sbx_outcome outcome, const char *message
     keeper->state = SANDBOX_DYING;
     fd_close(&keeper->namespaces[NAMESPACE_USER]);
     fd_close(&keeper->namespaces[NAMESPACE_MOUNT]);
+    protector_forget_mask_search(&keeper->protector);
     if (!keeper->init.pid) {
         sandbox_finish(keeper);
         return;

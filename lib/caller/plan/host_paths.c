@@ -124,7 +124,7 @@ int find_on_host(struct planner *planner, const char *pattern, strings *found)
     if (glob_find(&search, pattern, &(strings){0}, &candidates, planner->err) < 0)
         return -1;
     each (path, candidates)
-        if (access(*path, F_OK) == 0 || errno == EACCES)
+        if (file_permits(*path, F_OK) || errno == EACCES)
             *vec_push(planner->arena, found) = *path;
     return backups_find(&search, &candidates, found, planner->err);
 }

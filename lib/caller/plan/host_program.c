@@ -51,7 +51,7 @@ const char *place_on_the_way(struct arena *arena, const char *path, const string
 
 bool is_program(const char *path)
 {
-    return access(path, X_OK) == 0 && !is_folder(path);
+    return file_permits(path, X_OK) && !is_folder(path);
 }
 
 const char *host_program_find(struct arena *arena, const char *name, const char *search,

@@ -3,11 +3,12 @@
 #include "caller/plan/steps.h"
 #include "common/base/path.h"
 #include "common/protect/glob.h"
+#include "common/base/file.h"
 
 /* Every start with a workspace asks this, and most toolchains are not installed. */
 static bool is_absent(const char *path)
 {
-    if (access(path, F_OK) == 0)
+    if (file_permits(path, F_OK))
         return false;
     return errno == ENOENT || errno == ENOTDIR;
 }

@@ -8,7 +8,6 @@
 #include "common/base/text.h"
 #include "common/protect/glob.h"
 
-#include <glob.h>
 
 /* Programs are shown read-only. A cache takes writes, which never reach the host. */
 enum tool_part { TOOL_PROGRAMS, TOOL_CACHE };
@@ -119,7 +118,7 @@ static void add_cache(struct planner *planner, const char *path, const char *rea
 static bool is_file_with_key(const char *path)
 {
     cleanup_buf struct buf text = {0};
-    if (access(path, X_OK) == 0 || file_read(AT_FDCWD, path, &text, TEXT_FILE_MAX) < 0)
+    if (file_permits(path, X_OK) || file_read(AT_FDCWD, path, &text, TEXT_FILE_MAX) < 0)
         return false;
     return text_has_private_key(buf_text(&text));
 }
@@ -214,12 +213,14 @@ static bool in_toolchain(const struct planner *planner, const char *folder)
 /* In reverse order of their names, so that a later version comes first. */
 static void add_matches_to_path(struct planner *planner, const char *pattern)
 {
-    glob_t found;
-    if (glob(pattern, GLOB_ONLYDIR, NULL, &found) != 0)
+    struct glob_search search = {.arena = planner->arena};
+    strings found = {0};
+    if (glob_find(&search, pattern, &(strings){0}, &found, NULL) < 0)
         return;
-    for (size_t i = found.gl_pathc; i > 0; i--)
-        strings_add_once(planner->arena, &planner->tool_path, found.gl_pathv[i - 1]);
-    globfree(&found);
+    strings_sort(&found);
+    for (size_t i = found.count; i > 0; i--)
+        if (is_folder(found.items[i - 1]))
+            strings_add_once(planner->arena, &planner->tool_path, found.items[i - 1]);
 }
 
 /* The caller's own PATH decides the order, and so the version. The recipes add what it lacks. */

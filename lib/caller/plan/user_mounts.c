@@ -8,7 +8,7 @@ int add_callers_mount(struct planner *planner, const char *source, const char *t
                       unsigned flags, enum mount_origin origin)
 {
     struct stat status;
-    if (stat(source, &status) < 0) {
+    if (file_follow(source, &status) < 0) {
         error_set_errno(planner->err, "cannot mount %s", source);
         return fail_advice(planner->err, "check %s", origin_option(origin));
     }

@@ -5,6 +5,7 @@
 #include "common/base/proc.h"
 #include "common/base/watch.h"
 #include "common/network/proxy.h"
+#include "common/base/lookup_log.h"
 
 /* The proxy's password and the secrets go in a file, which only the relay reads. */
 static int send_network(struct sandbox *sandbox)
@@ -65,6 +66,27 @@ static int instruct_keeper(struct sandbox *sandbox, sbx_error **err)
     return 0;
 }
 
+/* An index keeps what it has found, and only the kernel knows of a device. */
+static bool follows_from_lookups(const struct resolved_policy *resolved)
+{
+    if (resolved->index || resolved->settings.devices.count)
+        return false;
+    return !resolved->root && !resolved_tier(resolved)->has_own_kernel;
+}
+
+static int make_plan(struct sandbox *sandbox, enum sandbox_use use, sbx_error **err)
+{
+    if (use != USE_AS_SPARE || !follows_from_lookups(sandbox->resolved))
+        return plan_make(&sandbox->arena, sandbox->resolved, use, &sandbox->plan, err);
+    lookup_record_begin(&sandbox->lookups);
+    /* As in a spare's fingerprint. */
+    lookup_note(AT_FDCWD, "/", LOOKUP_CONTENTS);
+    lookup_note(AT_FDCWD, "/etc", LOOKUP_CONTENTS);
+    int result = plan_make(&sandbox->arena, sandbox->resolved, use, &sandbox->plan, err);
+    lookup_record_end(&sandbox->lookups);
+    return result;
+}
+
 static int start(struct sandbox *sandbox, enum sandbox_use use, sbx_error **err)
 {
     sbx_pool *pool = sandbox->pool;
@@ -75,7 +97,7 @@ static int start(struct sandbox *sandbox, enum sandbox_use use, sbx_error **err)
     /* A pool's only sandbox comes right after the pool has done this. */
     if (pool->resolved.etc.files && pool->sample.mounts.count)
         (void)etc_copy_open(&sandbox->arena);
-    if (plan_make(&sandbox->arena, sandbox->resolved, use, &sandbox->plan, err) < 0)
+    if (make_plan(sandbox, use, err) < 0)
         return -1;
     if (plan_is_session(&sandbox->plan))
         sandbox->sources = sources_look(&sandbox->arena, sandbox->resolved);
@@ -249,6 +271,7 @@ void sandbox_release(struct sandbox *sandbox)
     sandbox_dismiss(sandbox, &(struct step_report){NULL, &sandbox->arena, &(struct result){0}});
     pool_release(sandbox->pool);
     buf_free(&sandbox->fingerprint);
+    lookup_record_free(&sandbox->lookups);
     arena_free(&sandbox->arena);
     free(sandbox->shell_text);
     free(sandbox);

@@ -3,6 +3,7 @@
 
 #include "caller/run/pool.h"
 #include "caller/run/sources.h"
+#include "common/protect/lookup_record.h"
 
 /* What the last script of a session left. All zero is the state before the first. */
 struct shell_state {
@@ -25,9 +26,11 @@ struct sandbox {
     struct overlay_user overlay_user;
     source_list sources; /* Only a session has these. */
 
-    /* Only a spare has these two. */
+    /* Only a spare has these. */
     struct sandbox *next_spare;
     struct buf fingerprint; /* Of the host, at the time when the spare was made. */
+    struct lookup_record lookups; /* Those of its plan. */
+    uint64_t variables;           /* A digest of the caller's, which the plan follows too. */
 
     pthread_mutex_t lock; /* For what follows, and in a session for the keeper's channel. */
     bool hung_up;

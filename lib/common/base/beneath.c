@@ -1,5 +1,6 @@
 /* Opens paths in a tree that a command can change, where a link or ".." could lead out of it. */
 #include "common/base/file.h"
+#include "common/base/lookup_log.h"
 
 #include <linux/openat2.h>
 #include <sys/syscall.h>
@@ -55,6 +56,8 @@ static int open_without_links(int dir, const char *path, int flags)
 int open_resolved(int dir, const char *path, int flags, uint64_t resolve)
 {
     struct open_how how = {.flags = (unsigned)(flags | O_CLOEXEC), .resolve = resolve};
+    bool only_looks = (flags & O_PATH) && !(resolve & RESOLVE_IN_ROOT);
+    lookup_note(dir, path, only_looks ? LOOKUP_STATUS : LOOKUP_OTHER);
     int fd = (int)syscall(SYS_openat2, dir, path, &how, sizeof how);
     bool lacks_openat2 = fd < 0 && errno == ENOSYS;
     if (lacks_openat2 && (resolve & RESOLVE_NO_SYMLINKS))

@@ -2,6 +2,7 @@
 #include "common/base/file.h"
 
 #include "common/base/random.h"
+#include "common/base/lookup_log.h"
 
 #include <stdarg.h>
 #include <sys/mman.h>
@@ -39,6 +40,7 @@ int memory_file(const char *name, const void *data, size_t size)
 int file_read(int dir, const char *path, struct buf *out, size_t limit)
 {
     struct stat status;
+    lookup_note(dir, path, LOOKUP_CONTENTS);
     cleanup_fd int fd = openat(dir, path, READ_FLAGS);
     if (sticky_error_if(fd < 0))
         return -1;
@@ -53,6 +55,7 @@ int file_read(int dir, const char *path, struct buf *out, size_t limit)
 
 int file_read_short(int dir, const char *path, char *text, size_t size)
 {
+    lookup_note(dir, path, LOOKUP_CONTENTS);
     cleanup_fd int fd = openat(dir, path, READ_FLAGS);
     text[0] = '\0';
     if (fd < 0)
@@ -122,6 +125,7 @@ int file_set_mode(int dir, const char *path, mode_t mode)
 
 int file_look(int dir, const char *path, struct stat *status)
 {
+    lookup_note(dir, path, LOOKUP_STATUS);
     int result = fstatat(dir, path, status, AT_SYMLINK_NOFOLLOW);
     if (result < 0)
         sticky_error_note();
@@ -130,6 +134,7 @@ int file_look(int dir, const char *path, struct stat *status)
 
 int file_follow(const char *path, struct stat *status)
 {
+    lookup_note(AT_FDCWD, path, LOOKUP_STATUS);
     int result = stat(path, status);
     if (result < 0)
         sticky_error_note();
@@ -140,6 +145,12 @@ bool file_exists(int dir, const char *path)
 {
     struct stat status;
     return file_look(dir, path, &status) == 0;
+}
+
+bool file_permits(const char *path, int mode)
+{
+    lookup_note(AT_FDCWD, path, LOOKUP_STATUS);
+    return access(path, mode) == 0;
 }
 
 bool is_folder(const char *path)

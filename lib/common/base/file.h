@@ -41,6 +41,8 @@ int file_set_mode(int dir, const char *path, mode_t mode);
 int file_look(int dir, const char *path, struct stat *status);
 int file_follow(const char *path, struct stat *status);
 bool file_exists(int dir, const char *path);
+/* access, which leaves errno. */
+bool file_permits(const char *path, int mode);
 bool is_folder(const char *path);
 /* The number after "KEY" at the start of a line of `text`, or 0. */
 uint64_t keyed_number(const char *text, const char *key);

@@ -1,8 +1,10 @@
 /* Lists, makes and removes folders. */
 #include "common/base/file.h"
+#include "common/base/lookup_log.h"
 
 DIR *dir_open(int dir, const char *path)
 {
+    lookup_note(dir, path, LOOKUP_CONTENTS);
     cleanup_fd int fd = openat(dir, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (sticky_error_if(fd < 0))
         return NULL;

@@ -2,6 +2,7 @@
 #include "common/base/path.h"
 
 #include "common/base/buf.h"
+#include "common/base/lookup_log.h"
 
 #include <fcntl.h>
 #include <linux/openat2.h>
@@ -105,6 +106,7 @@ const char *path_clean(struct arena *arena, const char *base, const char *path)
 enum plain_path path_is_plain(const char *path)
 {
     struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
+    lookup_note(AT_FDCWD, path, LOOKUP_STATUS);
     if (*path != '/' || strstr(path, "/.."))
         return PATH_NOT_PLAIN;
     int fd = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof how);
@@ -142,6 +144,7 @@ const char *path_real_so_far(struct arena *arena, const char *path)
 const char *path_link(struct arena *arena, int dir, const char *path)
 {
     char text[PATH_MAX];
+    lookup_note(dir, path, LOOKUP_STATUS);
     ssize_t length = readlinkat(dir, path, text, sizeof text);
     if (sticky_error_if(length < 0))
         return NULL;

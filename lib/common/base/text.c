@@ -2,6 +2,7 @@
 #include "common/base/text.h"
 
 #include "common/base/file.h"
+#include "common/base/lookup_log.h"
 
 #include <iconv.h>
 
@@ -86,6 +87,7 @@ int text_decode(const char *data, size_t size, struct buf *out, sbx_error **err)
 
 static int read_whole(const char *path, struct buf *out)
 {
+    lookup_note(AT_FDCWD, path, LOOKUP_CONTENTS);
     cleanup_fd int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
     if (fd < 0)
         return -1;

@@ -6,6 +6,7 @@
 #include "common/base/text.h"
 #include "common/base/user.h"
 #include "common/protect/pending_store.h"
+#include "common/base/lookup_log.h"
 
 #include <inttypes.h>
 #include <linux/magic.h>
@@ -48,6 +49,7 @@ void store_close(struct pending_store *store)
 static int open_own_folder(int dir, const char *path)
 {
     struct stat status;
+    lookup_note(dir, path, LOOKUP_STATUS);
     cleanup_fd int folder = openat(dir, path, FOLDER_FLAGS);
     if (folder < 0 || fstat(folder, &status) < 0)
         return -1;

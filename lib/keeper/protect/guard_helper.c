@@ -30,6 +30,7 @@ static void answer_codec(struct codec *codec, void *structure)
     struct guard_answer *answer = structure;
     codec_vec(codec, answer->guards, NULL);
     codec_strings(codec, &answer->masks);
+    lookup_record_codec(codec, &answer->lookups);
 }
 
 /* A process could swap a folder on the way, to leave the file that the keeper trusts unguarded. */
@@ -143,14 +144,19 @@ static int lay_stand_in(const struct protector *protector, const struct guard_or
     return result;
 }
 
-static int lay_masks(const struct guard_request *request, struct mask_list *masks, sbx_error **err)
+static int lay_masks(const struct guard_request *request, struct mask_list *masks,
+struct lookup_record *lookups, sbx_error **err)
 {
     if (!request->hidden)
         return 0;
     if (sticky_error_check("guard the protected files", err) < 0)
         return -1;
     masks->paths = (strings){0};
-    return guards_apply(&request->read_only, request->hidden, masks, err);
+    if (request->wants_lookups)
+        lookup_record_begin(lookups);
+    int result = guards_apply(&request->read_only, request->hidden, masks, err);
+    lookup_record_end(lookups);
+    return result;
 }
 
 /*
@@ -169,7 +175,7 @@ static int lay_guards(const struct protector *protector, const struct guard_requ
     }
     if (arena->failed)
         return fail_memory(err);
-    if (lay_masks(request, &masks, err) < 0)
+    if (lay_masks(request, &masks, &answer->lookups, err) < 0)
         return -1;
     each (guard, answer->guards) {
         const struct guard_order *order = &request->orders.items[guard - answer->guards.items];
@@ -178,7 +184,7 @@ static int lay_guards(const struct protector *protector, const struct guard_requ
         if (order->has_pending)
             shows_new_files = true;
     }
-    if (shows_new_files && lay_masks(request, &masks, err) < 0)
+    if (shows_new_files && lay_masks(request, &masks, &answer->lookups, err) < 0)
         return -1;
     answer->masks = masks.paths;
     return sticky_error_check("guard the protected files", err);
@@ -192,17 +198,27 @@ static int enter(const struct protector *protector, sbx_error **err)
     return become(identity->uid, identity->gid, err);
 }
 
+static void send_answer(struct channel *keeper, const struct guard_answer *answer)
+{
+    cleanup_fd int root = -1;
+    struct outgoing ready = {.type = MSG_READY, .codec = answer_codec, .data = answer, .fds = &root};
+    if (answer->lookups.is_whole)
+        root = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (root >= 0)
+        ready.fd_count = 1;
+    (void)channel_send_blocking(keeper, &ready);
+}
+
 /* The keeper reads no exit status: a helper that sends no answer has failed. */
 static _Noreturn void run_helper(const struct protector *protector,
                                  const struct guard_request *request, struct channel *keeper)
 {
     struct arena arena = {0};
     struct guard_answer answer = {0};
-    struct outgoing ready = {.type = MSG_READY, .codec = answer_codec, .data = &answer};
     sbx_error *error = NULL;
     if (enter(protector, &error) == 0 &&
         lay_guards(protector, request, &answer, &arena, &error) == 0)
-        (void)channel_send_blocking(keeper, &ready);
+        send_answer(keeper, &answer);
     else
         (void)send_last_failure(keeper, error);
     _exit(EXIT_SUCCESS);
@@ -231,5 +247,6 @@ int guard_helper_run(const struct protector *protector, const struct guard_reque
         return -1;
     if (message_decode(&message, answer_codec, answer, arena) < 0)
         return fail_errno(err, "cannot read what the keeper's helper has guarded");
+    answer->root = message_take_fd(&message);
     return 0;
 }

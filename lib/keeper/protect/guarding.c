@@ -129,6 +129,40 @@ static void take_masks(struct protector *protector, const strings *inside)
     }
 }
 
+void protector_forget_mask_search(struct protector *protector)
+{
+    struct mask_search *search = &protector->mask_search;
+    lookup_record_free(&search->lookups);
+    fd_close(&search->root);
+}
+
+static void keep_mask_search(struct protector *protector, const strings *hidden,
+                             const struct guard_answer *answer, struct arena *answers_arena)
+{
+    struct mask_search *search = &protector->mask_search;
+    *search = (struct mask_search){.lookups = answer->lookups, .root = answer->root};
+    each (pattern, *hidden)
+        strings_add(answers_arena, &search->hidden, *pattern);
+    search->lookups.has_other_ids = true;
+    search->lookups.arena = *answers_arena;
+    *answers_arena = (struct arena){0};
+    if (search->root < 0 || search->lookups.arena.failed)
+        protector_forget_mask_search(protector);
+}
+
+/* Toolchains have hundreds of globs for secrets, and searching takes longer than a short command. */
+static bool masks_are_current(const struct protector *protector, const strings *hidden)
+{
+    const struct mask_search *search = &protector->mask_search;
+    /* A process could swap a link in, and so have the keeper look at the host's files. */
+    if (search->root < 0 || protector->has_processes || search->hidden.count != hidden->count)
+        return false;
+    for (size_t i = 0; i < hidden->count; i++)
+        if (!equal(search->hidden.items[i], hidden->items[i]))
+            return false;
+    return lookup_record_holds(&search->lookups, search->root);
+}
+
 int guarding_before_command(struct protector *protector, const strings *hidden, sbx_error **err)
 {
     cleanup_arena struct arena arena = {0};
@@ -144,13 +178,18 @@ int guarding_before_command(struct protector *protector, const strings *hidden, 
         *vec_push(&arena, &files) = file;
         *vec_push(&arena, &request.orders) = make_order(protector, &arena, file, &file->shown);
     }
-    if (!files.count && !hidden->count)
+    if (!files.count && (!hidden->count || masks_are_current(protector, hidden)))
         return 0;
+    protector_forget_mask_search(protector);
+    /* A stand-in changes what the search would see, and a sandbox for one command searches once. */
+    bool will_search_again = protector->plan->keeper.outlives_commands || protector->standby.awaits_first_command;
+    request.wants_lookups = will_search_again && !files.count && !protector->has_processes;
     if (guard_helper_run(protector, &request, &arena, &answer, err) < 0)
         return -1;
     for (size_t i = 0; i < files.count; i++)
         take_guard(protector, files.items[i], answer.guards.items[i]);
     take_masks(protector, &answer.masks);
+    keep_mask_search(protector, hidden, &answer, &arena);
     return 0;
 }
 

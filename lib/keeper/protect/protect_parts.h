@@ -231,11 +231,15 @@ struct guard_request {
     VEC(struct guard_order) orders;
     strings read_only;     /* Paths inside, whichever file is at each. */
     const strings *hidden; /* NULL lays neither those nor any mask. */
+    bool wants_lookups;
 };
 
 struct guard_answer {
     VEC(enum guard) guards; /* What each order has got. */
     strings masks;          /* Paths inside. */
+    /* If those are wanted: the lookups of the search for paths to hide, and the sandbox's root. */
+    struct lookup_record lookups;
+    int root;
 };
 
 /* Has a child of the keeper make the mounts, in the sandbox's namespaces. */

@@ -20,6 +20,7 @@ void protector_init(struct protector *protector, const struct plan *plan,
                                     .namespaces = namespaces,
                                     .stand_ins = -1,
 .watch.events = -1,
+.mask_search.root = -1,
 .standby.next = NEVER,
                                     .next_look = NEVER};
 }

@@ -13,6 +13,7 @@
 
 #include "common/protect/pending_store.h"
 #include "keeper/limits/limiter.h"
+#include "common/protect/lookup_record.h"
 
 /* The sandbox's CPU time at two looks. Processes that have used none have written nothing. */
 struct activity {
@@ -37,8 +38,15 @@ struct witness_watch {
 struct standby {
     uint64_t next, wait;
     bool awaits_first_command; /* Of a spare. */
-    bool has_guards;
+    unsigned layings;          /* How often it has laid the guards. */
     struct witnesses masked; /* The host's files under the masks. */
+};
+
+/* The last search for paths to hide, if it found each one masked already: guarding.c. */
+struct mask_search {
+    strings hidden;
+    struct lookup_record lookups;
+    int root; /* The sandbox's, or -1 if there is no such search. */
 };
 
 struct protector {
@@ -58,6 +66,7 @@ struct protector {
     struct arena masks_arena;
     strings masks; /* The host's paths that are hidden in a writable mount. */
     strings masked_sources; /* The same in any mount. */
+    struct mask_search mask_search;
     struct arena index_arena;
     VEC(struct index_note) index_notes;
     struct checkout overlay; /* The top of a cow workspace, where only the index is watched. */
@@ -120,6 +129,8 @@ int protector_stand_by(struct protector *protector, sbx_error **err);
 bool protector_guards_are_in_place(const struct protector *protector);
 
 /* guarding.c */
+/* Lets go of the sandbox's root, so that its mounts can end. */
+void protector_forget_mask_search(struct protector *protector);
 /* For a guest's keeper, which watches no file: lays the guards that the host's keeper has chosen.
  */
 int protector_repeat_guards(const struct protector *protector, const strings *read_only,

@@ -13,6 +13,8 @@
 /* Witnesses of the new stand-ins are reliable once the clock of file times has ticked. */
 #define FILE_CLOCK_TICK (5 * MILLISECOND)
 #define SLOWEST_RETRY (80 * MILLISECOND)
+/* The second finds nothing to do, and so leaves a search that need not be repeated. */
+enum { LAYINGS = 2 };
 
 /* A spare must not wait for another sbx, which may be stopped. */
 static bool try_to_lock(struct protector *protector)
@@ -77,8 +79,7 @@ static int lay_guards(struct protector *protector, sbx_error **err)
     struct standby *standby = &protector->standby;
     if (guarding_before_command(protector, &protector->plan->hidden, err) < 0)
         return -1;
-    standby->has_guards = true;
-    witnesses_begin(&standby->masked);
+    standby->layings++;
     each (path, protector->masked_sources)
         witnesses_look(&protector->arena, &standby->masked, AT_FDCWD,
                        arena_copy(&protector->arena, *path));
@@ -116,9 +117,9 @@ int protector_stand_by(struct protector *protector, sbx_error **err)
         return -1;
     if (outcome == EARLY_LOOK_NEVER)
         return 0;
-    if (outcome == EARLY_LOOK_DONE && !standby->has_guards && lay_guards(protector, err) < 0)
+    if (outcome == EARLY_LOOK_DONE && standby->layings < LAYINGS && lay_guards(protector, err) < 0)
         return -1;
-    if (outcome == EARLY_LOOK_LATER || !all_are_reliable(protector))
+    if (standby->layings < LAYINGS || !all_are_reliable(protector))
         try_again_later(standby);
     else
         witness_watch_extend(protector);
