@@ -35,7 +35,10 @@ static void keep_folder(struct root *root, int tmpfs)
 /* A tmpfs starts writable even if it is to be read-only, since mount points may be made in it. */
 static unsigned tmpfs_attributes(const struct mount *mount)
 {
-    return mount_attributes(mount->flags | MOUNT_WRITABLE);
+    unsigned attributes = mount_attributes(mount->flags | MOUNT_WRITABLE);
+    if (mount->flags & MOUNT_STRICT_ATIME)
+        attributes |= MOUNT_ATTR_STRICTATIME;
+    return attributes;
 }
 
 static int create_tmpfs(struct root *root, const struct mount *mount)

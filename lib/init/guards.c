@@ -2,6 +2,7 @@
 #include "init/guards.h"
 
 #include "common/base/file.h"
+#include "common/base/lookup_log.h"
 #include "common/base/path.h"
 #include "common/base/quote.h"
 #include "common/host/route.h"
@@ -9,7 +10,6 @@
 #include "common/protect/backups.h"
 #include "init/mount_api.h"
 #include "init/old_mounts.h"
-#include "common/base/lookup_log.h"
 
 #include <linux/openat2.h>
 #include <sys/statvfs.h>

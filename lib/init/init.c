@@ -48,11 +48,9 @@ static int send_event(struct init *init, uint32_t type, struct event event)
     return channel_send_blocking(&init->inside.keeper, &message);
 }
 
-static int give_up_privileges(struct inside *inside, sbx_error **err)
+static int share_filter(struct inside *inside, sbx_error **err)
 {
-    if (seal(inside, err) < 0)
-        return -1;
-    if (!inside->plan->init.shares_filter)
+    if (!inside->plan->init.shares_filter || inside->filtered)
         return 0;
     cleanup_fd int listener = spawn_share_filter(inside);
     /* Each command then loads the filter itself. */
@@ -62,6 +60,13 @@ static int give_up_privileges(struct inside *inside, sbx_error **err)
     if (channel_send_blocking(&inside->keeper, &message) < 0)
         return fail_errno(err, "cannot report to the keeper");
     return 0;
+}
+
+static int give_up_privileges(struct inside *inside, sbx_error **err)
+{
+    if (seal(inside, err) < 0)
+        return -1;
+    return share_filter(inside, err);
 }
 
 /* The first command's guards are laid here, while init still has the right to mount. */
@@ -284,7 +289,12 @@ static int get_ready(struct inside *inside, setup_function *setup, sbx_error **e
         return -1;
     if (inside->plan->init.seals_early)
         return give_up_privileges(inside, err);
-    return 0;
+    /* Only the Landlock rules wait for the command, whose streams they must grant. */
+    if (!inside->plan->init.filters_early)
+        return 0;
+    if (drop_rights(inside, err) < 0)
+        return -1;
+    return share_filter(inside, err);
 }
 
 _Noreturn void init_main(const struct plan *plan, int channel, setup_function *setup)

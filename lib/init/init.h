@@ -15,6 +15,7 @@ struct inside {
     int oom_score;      /* Its own oom_score_adj, if it avoids the OOM killer; else -1. */
     int children;       /* A signalfd for SIGCHLD. */
     bool kills_at_exit; /* No pid namespace would end the commands with it. */
+    bool has_no_rights; /* Only Landlock may still be missing. */
     bool sealed;        /* It has given up its privileges. */
     bool filtered;      /* It is under the filter, so commands load none. */
 };

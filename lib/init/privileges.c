@@ -64,7 +64,7 @@ static int leave_keyring(void)
     return -1;
 }
 
-int seal(struct inside *inside, sbx_error **err)
+int drop_rights(struct inside *inside, sbx_error **err)
 {
     /* The built-in filters refuse keyrings. Under another, the caller's must be out of reach. */
     if (inside->plan->own_filter && leave_keyring() < 0)
@@ -74,6 +74,14 @@ int seal(struct inside *inside, sbx_error **err)
     /* Commands share init's uid, so they could trace a dumpable init and take its descriptors. */
     if (prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
         return fail_errno(err, "cannot keep commands out of init");
+    inside->has_no_rights = true;
+    return 0;
+}
+
+int seal(struct inside *inside, sbx_error **err)
+{
+    if (!inside->has_no_rights && drop_rights(inside, err) < 0)
+        return -1;
     if (ruleset_enforce(&inside->ruleset) < 0)
         return fail_errno(err, "cannot enforce the Landlock rules");
     inside->sealed = true;

@@ -9,5 +9,7 @@ int become(uid_t uid, gid_t gid, sbx_error **err);
 int take_mapped_identity(struct inside *inside, sbx_error **err);
 /* Waits for the keeper's limits, and enters its groups. *limits lives in init's arena. */
 int join_limits(struct inside *inside, struct limits_inside *limits, sbx_error **err);
-/* The last step before a command runs: no capability, no new privilege, and Landlock. */
+/* No capability, no new privilege, and no tracing by a command. */
+int drop_rights(struct inside *inside, sbx_error **err);
+/* The last step before a command runs: that, unless it is done, and Landlock. */
 int seal(struct inside *inside, sbx_error **err);

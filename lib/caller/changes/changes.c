@@ -251,8 +251,9 @@ static int remove_all(const struct changes *changes, const char *const *names)
 
 int changes_tidy(const struct changes *changes)
 {
-    return remove_all(changes, WORDS(CHANGES_MOUNTED, CHANGES_IDLE, layer_names(LAYER_WORKSPACE).work,
-                                     layer_names(LAYER_ROOT).work, ROOT_EXTRA_LAYER));
+    return remove_all(changes,
+                      WORDS(CHANGES_MOUNTED, CHANGES_IDLE, layer_names(LAYER_WORKSPACE).work,
+                            layer_names(LAYER_ROOT).work, ROOT_EXTRA_LAYER));
 }
 
 /* The marker goes last: until then, the next process compares the layers with the ledger. */

@@ -11,7 +11,8 @@
 static int open_fifo(int folder, int access)
 {
     struct stat status;
-    cleanup_fd int fifo = openat(folder, CHANGES_IDLE, access | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC);
+    cleanup_fd int fifo =
+        openat(folder, CHANGES_IDLE, access | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC);
     if (fifo < 0 || fstat(fifo, &status) < 0)
         return -1;
     if (!S_ISFIFO(status.st_mode))

@@ -217,7 +217,8 @@ static int follow_program(struct path_search *search, const char *path, int dept
     struct route route = route_find(search->arena, "/", path);
     if (!route.exists || depth > DEPTH_MAX || is_commands_choice(search, &route))
         return 0;
-    if (file_look(AT_FDCWD, route.end, &status) < 0 || !S_ISREG(status.st_mode) || !(status.st_mode & 0111))
+    if (file_look(AT_FDCWD, route.end, &status) < 0 || !S_ISREG(status.st_mode) ||
+        !(status.st_mode & 0111))
         return 0;
     /* A virtual environment's interpreter is a link, which works only with the files around it. */
     each (waypoint, route.waypoints)

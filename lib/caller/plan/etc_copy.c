@@ -70,7 +70,8 @@ static bool is_current(struct arena *arena, int folder, struct etc_copy *copy)
     const struct field *field = fields.items;
     if (!is_recent(field_number(&field[FIELD_MADE])))
         return false;
-    if (field_number(&field[FIELD_DIGEST]) != present_digest(&field[FIELD_PATHS]))
+    if (!copy->is_unchecked &&
+        field_number(&field[FIELD_DIGEST]) != present_digest(&field[FIELD_PATHS]))
         return false;
     if (field[FIELD_OUTSIDE].size)
         copy->outside = strings_split(arena, field[FIELD_OUTSIDE].data, '\n');
@@ -172,6 +173,7 @@ static int open_in(struct arena *arena, const char *place, struct etc_copy *copy
     if (folder < 0)
         return -1;
     if (!is_current(arena, folder, copy)) {
+        copy->is_unchecked = false;
         if (flock(folder, LOCK_EX) < 0)
             return -1;
         if (!is_current(arena, folder, copy) && make_anew(arena, folder, copy) < 0)
@@ -181,9 +183,8 @@ static int open_in(struct arena *arena, const char *place, struct etc_copy *copy
     return 0;
 }
 
-struct etc_copy etc_copy_open(struct arena *arena)
+static struct etc_copy open_anywhere(struct arena *arena, struct etc_copy copy)
 {
-    struct etc_copy copy = {0};
     strings places = store_machine_places(arena);
     each (place, places) {
         if (open_in(arena, *place, &copy) == 0)
@@ -191,4 +192,28 @@ struct etc_copy etc_copy_open(struct arena *arena)
         copy.obstacle = arena_printf(arena, "%s: %s", *place, strerror(errno));
     }
     return copy;
+}
+
+struct etc_copy etc_copy_open(struct arena *arena)
+{
+    return open_anywhere(arena, (struct etc_copy){0});
+}
+
+struct etc_copy etc_copy_open_unchecked(struct arena *arena)
+{
+    return open_anywhere(arena, (struct etc_copy){.is_unchecked = true});
+}
+
+bool etc_copy_is_current(const struct etc_copy *copy)
+{
+    cleanup_arena struct arena arena = {0};
+    struct etc_copy found = {0};
+    if (!copy->files || !copy->is_unchecked)
+        return true;
+    cleanup_fd int folder =
+        open(path_parent(&arena, copy->files), O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0 || !is_current(&arena, folder, &found))
+        return false;
+    /* Another run may have renewed it since. */
+    return strings_equal(&found.outside, &copy->outside);
 }

@@ -12,7 +12,11 @@ struct etc_copy {
     const char *files;    /* NULL if there is no copy. */
     const char *obstacle; /* Then why. */
     strings outside;      /* The system's programs that are links to somewhere outside the root. */
+    bool is_unchecked;    /* It has not been compared with the host yet. */
 };
 
 /* Finds the copy, and brings it up to date. It takes one lstat for each file if it is already. */
 struct etc_copy etc_copy_open(struct arena *arena);
+/* The same, but a recent copy is left unchecked. No command may run on it before the next call. */
+struct etc_copy etc_copy_open_unchecked(struct arena *arena);
+bool etc_copy_is_current(const struct etc_copy *copy);

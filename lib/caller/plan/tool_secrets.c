@@ -1,9 +1,9 @@
 /* Hides every toolchain's secrets in the operator's mounts, whether or not its recipe is in use. */
 #include "caller/plan/host_paths.h"
 #include "caller/plan/steps.h"
+#include "common/base/file.h"
 #include "common/base/path.h"
 #include "common/protect/glob.h"
-#include "common/base/file.h"
 
 /* Every start with a workspace asks this, and most toolchains are not installed. */
 static bool is_absent(const char *path)

@@ -8,7 +8,6 @@
 #include "common/base/text.h"
 #include "common/protect/glob.h"
 
-
 /* Programs are shown read-only. A cache takes writes, which never reach the host. */
 enum tool_part { TOOL_PROGRAMS, TOOL_CACHE };
 

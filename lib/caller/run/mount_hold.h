@@ -27,7 +27,8 @@ struct mount_hold {
     {.control = PTHREAD_MUTEX_INITIALIZER, .lock = PTHREAD_MUTEX_INITIALIZER, .fifo = -1}
 /* clang-format on */
 
-/* Holds the mount that a sandbox of the pool has now, if that is wanted. Failing costs only time. */
+/* Holds the mount that a sandbox of the pool has now, if that is wanted. Failing costs only time.
+ */
 void mount_hold_begin(sbx_pool *pool);
 /* Ends the hold and its spares, and waits for that. */
 void mount_hold_end(sbx_pool *pool);

@@ -153,7 +153,7 @@ static int create(const sbx_policy *policy, sbx_pool *elder, sbx_pool **out,
                        .learning.folder = -1,
                        .overlay = SHARED_OVERLAY_NONE,
                        .hold = MOUNT_HOLD_NONE,
-.caches = SHARED_CACHES_NONE,
+                       .caches = SHARED_CACHES_NONE,
                        .mount_table = -1,
                        .lock = PTHREAD_MUTEX_INITIALIZER};
     if (read_settings_and_open_records(pool, policy, err) < 0)
@@ -168,6 +168,7 @@ static int create(const sbx_policy *policy, sbx_pool *elder, sbx_pool **out,
     /* The first keeper loads while the rest is resolved. */
     if (first && keeper_spawn(pool->executable, first, err) < 0)
         return -1;
+    pool->resolved.checks_etc_late = first != NULL;
     if (resolved_make(policy, &pool->resolved, err) < 0)
         return -1;
     if (learning_open(&pool->learning, policy, &pool->resolved.settings, err) < 0)

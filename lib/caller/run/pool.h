@@ -61,8 +61,9 @@ static inline const struct plan *pool_sample(const sbx_pool *pool)
 }
 
 /*
- * Resolves a policy. If `first` is not NULL, it also starts a keeper there. *pool may be set even
- * on failure, so that the failure can be written to its records; release it in either case.
+ * Resolves a policy. If `first` is not NULL, it also starts a keeper there, and leaves the copy of
+ * /etc unchecked. *pool may be set even on failure, so that the failure can be written to its
+ * records; release it in either case.
  */
 int pool_create(const sbx_policy *policy, sbx_pool **pool, struct keeper_process *first,
                 sbx_error **err);

@@ -203,12 +203,13 @@ static void add_for_bash(struct buf *prelude, const char *text)
  */
 static void add_saving(struct arena *arena, struct buf *prelude, int state_fd)
 {
-    add_for_bash(prelude, arena_printf(arena,
-                                       "__sbx_extglob=-u; shopt -q extglob && __sbx_extglob=-s\n"
-                                       "shopt -s extglob\n"
-                                       "compgen -v -X \"@(" NOT_SAVED ")\" 1<>/proc/self/fd/%d\n"
-                                       "IFS=\"\n\" builtin read -rd \"\" -a __sbx_names </proc/self/fd/%d",
-                                       state_fd, state_fd));
+    add_for_bash(prelude,
+                 arena_printf(arena,
+                              "__sbx_extglob=-u; shopt -q extglob && __sbx_extglob=-s\n"
+                              "shopt -s extglob\n"
+                              "compgen -v -X \"@(" NOT_SAVED ")\" 1<>/proc/self/fd/%d\n"
+                              "IFS=\"\n\" builtin read -rd \"\" -a __sbx_names </proc/self/fd/%d",
+                              state_fd, state_fd));
     buf_puts(prelude, save_state);
     add_for_bash(prelude, save_definitions);
     buf_puts(prelude, "command printf '#end\\n\\0'; export PWD=\"$__sbx_pwd\"\n");

@@ -2,10 +2,10 @@
 #include "caller/run/sandbox_handle.h"
 
 #include "common/base/file.h"
+#include "common/base/lookup_log.h"
 #include "common/base/proc.h"
 #include "common/base/watch.h"
 #include "common/network/proxy.h"
-#include "common/base/lookup_log.h"
 
 /* The proxy's password and the secrets go in a file, which only the relay reads. */
 static int send_network(struct sandbox *sandbox)

@@ -28,7 +28,7 @@ struct sandbox {
 
     /* Only a spare has these. */
     struct sandbox *next_spare;
-    struct buf fingerprint; /* Of the host, at the time when the spare was made. */
+    struct buf fingerprint;       /* Of the host, at the time when the spare was made. */
     struct lookup_record lookups; /* Those of its plan. */
     uint64_t variables;           /* A digest of the caller's, which the plan follows too. */
 

@@ -151,13 +151,27 @@ sbx_process *sbx_pool_spawn(sbx_pool *pool, const sbx_command *command, sbx_erro
     return start_or_record(pool, sandbox, command, err);
 }
 
+/* The copy of /etc is checked while init makes its mounts. It is seldom out of date. */
+static struct sandbox *create_only_sandbox(sbx_pool *pool, struct keeper_process *keeper,
+                                           sbx_error **err)
+{
+    struct sandbox *sandbox = sandbox_create(pool, USE_AT_ONCE, keeper, err);
+    if (etc_copy_is_current(&pool->resolved.etc))
+        return sandbox;
+    if (!sandbox && err)
+        error_clear(err);
+    sandbox_release(sandbox);
+    pool->resolved.etc = etc_copy_open(&pool->arena);
+    return sandbox_create(pool, USE_AT_ONCE, NULL, err);
+}
+
 sbx_process *sbx_spawn(const sbx_policy *policy, const sbx_command *command, sbx_error **err)
 {
     cleanup_keeper struct keeper_process keeper = {.pidfd = -1, .channel.fd = -1};
     struct sandbox *sandbox = NULL;
     sbx_pool *pool;
     if (pool_create(policy, &pool, &keeper, err) == 0 && pool_check_not_live(pool, err) == 0)
-        sandbox = sandbox_create(pool, USE_AT_ONCE, &keeper, err);
+        sandbox = create_only_sandbox(pool, &keeper, err);
     sbx_process *process = start_or_record(pool, sandbox, command, err);
     pool_release(pool);
     return process;

@@ -135,6 +135,16 @@ void strings_add_once(struct arena *arena, strings *list, const char *text)
         strings_add(arena, list, text);
 }
 
+bool strings_equal(const strings *a, const strings *b)
+{
+    if (a->count != b->count)
+        return false;
+    for (size_t i = 0; i < a->count; i++)
+        if (!equal(a->items[i], b->items[i]))
+            return false;
+    return true;
+}
+
 bool strings_have(const strings *list, const char *text)
 {
     each (item, *list)

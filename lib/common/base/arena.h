@@ -51,6 +51,7 @@ void *vec_grow(struct arena *arena, void *items, size_t *count, size_t item_size
 void strings_add(struct arena *arena, strings *list, const char *text);
 /* The same, unless the list has it already. */
 void strings_add_once(struct arena *arena, strings *list, const char *text);
+bool strings_equal(const strings *a, const strings *b);
 bool strings_have(const strings *list, const char *text);
 void strings_sort(strings *list);
 /* The pieces between the `separator`s of `text`, empty ones included. */

@@ -1,8 +1,8 @@
 /* Reads, writes and looks at files by name. */
 #include "common/base/file.h"
 
-#include "common/base/random.h"
 #include "common/base/lookup_log.h"
+#include "common/base/random.h"
 
 #include <stdarg.h>
 #include <sys/mman.h>

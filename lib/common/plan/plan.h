@@ -68,13 +68,14 @@ enum mount_flag {
     MOUNT_DEVICE = 1 << 2,
     MOUNT_SOCKET = 1 << 3,
     MOUNT_IS_FOLDER = 1 << 4,
-    MOUNT_CALLERS = 1 << 5,  /* The caller's own files: the command must appear to own them. */
-    MOUNT_OVERLAID = 1 << 6, /* A cow workspace, whose owner is mapped already. */
-    MOUNT_PROJECT = 1 << 7,  /* May hold files that the host runs on its own. */
-    MOUNT_OURS = 1 << 8,     /* Mount points may be made in it. */
-    MOUNT_OPTIONAL = 1 << 9, /* Only informs; left out if it cannot be had. */
-    MOUNT_SYSTEM = 1 << 10,  /* Part of the read-only root. It lies in no other mount. */
-    MOUNT_LASTING = 1 << 11  /* A cache that a pool shares. It may have no `source`. */
+    MOUNT_CALLERS = 1 << 5,      /* The caller's own files: the command must appear to own them. */
+    MOUNT_OVERLAID = 1 << 6,     /* A cow workspace, whose owner is mapped already. */
+    MOUNT_PROJECT = 1 << 7,      /* May hold files that the host runs on its own. */
+    MOUNT_OURS = 1 << 8,         /* Mount points may be made in it. */
+    MOUNT_OPTIONAL = 1 << 9,     /* Only informs; left out if it cannot be had. */
+    MOUNT_SYSTEM = 1 << 10,      /* Part of the read-only root. It lies in no other mount. */
+    MOUNT_LASTING = 1 << 11,     /* A cache that a pool shares. It may have no `source`. */
+    MOUNT_STRICT_ATIME = 1 << 12 /* A tmpfs on which each read changes a file's access time. */
 };
 
 /* Which option asked for a mount. ORIGIN_SBX is one that every sandbox of its kind has. */
@@ -171,6 +172,7 @@ struct kernel_quirks {
 /* What init does besides starting commands. The planner chooses by the tier and the use. */
 struct init_duties {
     bool seals_early;             /* It gives up its privileges before the first command comes. */
+    bool filters_early;           /* It does all of that but Landlock before the command. */
     bool shares_filter;           /* It loads the filter, once, and commands inherit it. */
     bool hands_over_namespaces;   /* To the keeper, whose helpers enter them. */
     bool marks_commands;          /* So that their processes can be told apart: init/scope.h. */

@@ -55,7 +55,8 @@ static size_t add_name(struct lookup_record *record, size_t folder, const char *
     name.status = read_status(AT_FDCWD, path);
     if (S_ISDIR(name.status.mode) && !times_tell_of_names(path))
         name.status.changed = 0;
-    bool is_answer = !name.status.error || name.status.error == ENOENT || name.status.error == EACCES;
+    bool is_answer =
+        !name.status.error || name.status.error == ENOENT || name.status.error == EACCES;
     *vec_push(&record->arena, &record->names) = name;
     if (!is_answer || record->arena.failed || record->names.count > NAMES_MAX) {
         record->is_whole = false;
@@ -91,7 +92,8 @@ static size_t follow(struct lookup_record *record, struct arena *scratch, const 
         if (equal(name, "."))
             continue;
         size_t folder = place;
-        place = equal(name, "..") ? record->names.items[folder].folder : child_of(record, folder, name);
+        place =
+            equal(name, "..") ? record->names.items[folder].folder : child_of(record, folder, name);
         if (place == NOWHERE)
             return NOWHERE;
         if (!S_ISLNK(record->names.items[place].status.mode))
@@ -128,7 +130,8 @@ static const char *whole_path(struct arena *scratch, int dir, const char *path)
         return path;
     if (dir == AT_FDCWD)
         return NULL;
-    const char *start = path_link(scratch, AT_FDCWD, arena_printf(scratch, "/proc/self/fd/%d", dir));
+    const char *start =
+        path_link(scratch, AT_FDCWD, arena_printf(scratch, "/proc/self/fd/%d", dir));
     if (!start || *start != '/')
         return NULL;
     return path_join(scratch, start, path);
@@ -181,7 +184,8 @@ static bool is_same_file(const struct name_status *a, const struct name_status *
 }
 
 /* Sets *is_untouched if its time proves that nothing has happened to it. */
-static bool name_holds(const struct lookup_record *record, const struct recorded_name *name, int root, bool *is_untouched)
+static bool name_holds(const struct lookup_record *record, const struct recorded_name *name,
+                       int root, bool *is_untouched)
 {
     const char *path = equal(name->path, "/") ? "." : name->path + 1;
     struct name_status now = read_status(root, path);

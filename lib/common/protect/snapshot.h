@@ -51,6 +51,7 @@ struct snapshot_reader {
     uint64_t bytes_left;
     bool unlocks;       /* A command may have taken the owner's right to read: give it back. */
     bool finds_writers; /* It sets `has_writer`. The caller must ignore SIGIO. */
+    bool is_stand_in;   /* It leaves the access times alone, and witnesses them. */
     struct witnesses *witnesses; /* Gains each entry, or is NULL. */
 };
 

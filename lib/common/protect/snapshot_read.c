@@ -41,6 +41,8 @@ static int open_entry(const struct reading *reading, int dir, const char *name,
 {
     int flags = O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
     mode_t needed = S_IRUSR;
+    if (reading->reader->is_stand_in)
+        flags |= O_NOATIME;
     if (S_ISDIR(entry->mode)) {
         flags |= O_DIRECTORY;
         needed |= S_IXUSR;
@@ -122,9 +124,13 @@ static int read_folder(const struct reading *reading, int dir, const char *name,
 static void add_witness(const struct reading *reading, const char *path, const struct stat *status)
 {
     struct snapshot_reader *reader = reading->reader;
-    if (reader->witnesses)
-        witnesses_add(reader->arena, reader->witnesses, reading->top_dir,
-                      arena_printf(reader->arena, "%s%s", reading->top, path), status);
+    if (!reader->witnesses)
+        return;
+    const char *whole = arena_printf(reader->arena, "%s%s", reading->top, path);
+    if (reader->is_stand_in)
+        witnesses_add_mappable(reader->arena, reader->witnesses, reading->top_dir, whole, status);
+    else
+        witnesses_add(reader->arena, reader->witnesses, reading->top_dir, whole, status);
 }
 
 static int read_entry(const struct reading *reading, int dir, const char *name, const char *path,

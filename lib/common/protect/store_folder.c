@@ -2,11 +2,11 @@
  */
 #include "common/base/fields.h"
 #include "common/base/file.h"
+#include "common/base/lookup_log.h"
 #include "common/base/path.h"
 #include "common/base/text.h"
 #include "common/base/user.h"
 #include "common/protect/pending_store.h"
-#include "common/base/lookup_log.h"
 
 #include <inttypes.h>
 #include <linux/magic.h>

@@ -45,6 +45,17 @@ void witnesses_add(struct arena *arena, struct witnesses *witnesses, int dir, co
         witnesses->are_reliable = false;
 }
 
+void witnesses_add_mappable(struct arena *arena, struct witnesses *witnesses, int dir,
+                            const char *path, const struct stat *status)
+{
+    witnesses_add(arena, witnesses, dir, path, status);
+    if (!status || !S_ISREG(status->st_mode) || arena->failed)
+        return;
+    witnesses->list.items[witnesses->list.count - 1].accessed = file_time(status->st_atim);
+    if (!file_time_is_past(status->st_atim))
+        witnesses->are_reliable = false;
+}
+
 static bool means_missing(int code)
 {
     return code == ENOENT || code == ENOTDIR || code == EACCES;
@@ -67,6 +78,8 @@ bool witness_holds(const struct witness *witness)
     if (fstatat(witness->dir, witness->path, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return !witness->mode && means_missing(errno);
     if (status.st_ino != witness->inode || status.st_mode != witness->mode)
+        return false;
+    if (witness->accessed && file_time(status.st_atim) != witness->accessed)
         return false;
     return status.st_size == witness->size &&
            file_time(status.st_ctim) == file_time(witness->changed);

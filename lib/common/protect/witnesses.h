@@ -10,7 +10,8 @@ struct witness {
     mode_t mode; /* 0 if the file was missing. */
     off_t size;
     struct timespec changed;
-    bool is_watched; /* Its owner would have heard of a change. */
+    uint64_t accessed; /* As a file time, or 0 if it does not count. */
+    bool is_watched;   /* Its owner would have heard of a change. */
 };
 
 /* All zero holds nothing. Begin with witnesses_begin. */
@@ -28,7 +29,13 @@ static inline void witnesses_begin(struct witnesses *witnesses)
 /* Call it before the file is read. `status` is what lstat gave, or NULL for a missing file. */
 void witnesses_add(struct arena *arena, struct witnesses *witnesses, int dir, const char *path,
                    const struct stat *status);
-/* The same, with a look of its own. */
+/*
+ * The same for a file on a tmpfs with strict access times. A write through a mapping may change
+ * none of its other times, but making the mapping counts as an access.
+ */
+void witnesses_add_mappable(struct arena *arena, struct witnesses *witnesses, int dir,
+                            const char *path, const struct stat *status);
+/* As witnesses_add, with a look of its own. */
 void witnesses_look(struct arena *arena, struct witnesses *witnesses, int dir, const char *path);
 bool witness_holds(const struct witness *witness);
 bool witnesses_hold(const struct witnesses *witnesses);

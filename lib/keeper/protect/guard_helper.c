@@ -145,7 +145,7 @@ static int lay_stand_in(const struct protector *protector, const struct guard_or
 }
 
 static int lay_masks(const struct guard_request *request, struct mask_list *masks,
-struct lookup_record *lookups, sbx_error **err)
+                     struct lookup_record *lookups, sbx_error **err)
 {
     if (!request->hidden)
         return 0;
@@ -201,7 +201,8 @@ static int enter(const struct protector *protector, sbx_error **err)
 static void send_answer(struct channel *keeper, const struct guard_answer *answer)
 {
     cleanup_fd int root = -1;
-    struct outgoing ready = {.type = MSG_READY, .codec = answer_codec, .data = answer, .fds = &root};
+    struct outgoing ready = {
+        .type = MSG_READY, .codec = answer_codec, .data = answer, .fds = &root};
     if (answer->lookups.is_whole)
         root = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (root >= 0)

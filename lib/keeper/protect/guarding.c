@@ -82,6 +82,16 @@ static void take_guard(struct protector *protector, struct watched *file, enum g
     }
 }
 
+/* A plain copy of what has just been read need not be read back by the next look. */
+static void take_first_guard(struct protector *protector, struct watched *file, enum guard guard,
+                             bool has_fine_times)
+{
+    bool is_plain_copy = file->witnesses.are_reliable && !file->has_pending;
+    take_guard(protector, file, guard);
+    if (is_plain_copy && guard == GUARD_STAND_IN && !file->is_exposed)
+        stand_in_witness(protector, file, has_fine_times);
+}
+
 int guarding_now(struct protector *protector, struct watched *file, const snapshot *content,
                  sbx_error **err)
 {
@@ -150,17 +160,16 @@ static void keep_mask_search(struct protector *protector, const strings *hidden,
         protector_forget_mask_search(protector);
 }
 
-/* Toolchains have hundreds of globs for secrets, and searching takes longer than a short command. */
+/* Toolchains have hundreds of globs for secrets, and searching takes longer than a short command.
+ */
 static bool masks_are_current(const struct protector *protector, const strings *hidden)
 {
     const struct mask_search *search = &protector->mask_search;
     /* A process could swap a link in, and so have the keeper look at the host's files. */
-    if (search->root < 0 || protector->has_processes || search->hidden.count != hidden->count)
+    if (search->root < 0 || protector->has_processes)
         return false;
-    for (size_t i = 0; i < hidden->count; i++)
-        if (!equal(search->hidden.items[i], hidden->items[i]))
-            return false;
-    return lookup_record_holds(&search->lookups, search->root);
+    return strings_equal(&search->hidden, hidden) &&
+           lookup_record_holds(&search->lookups, search->root);
 }
 
 int guarding_before_command(struct protector *protector, const strings *hidden, sbx_error **err)
@@ -171,8 +180,7 @@ int guarding_before_command(struct protector *protector, const strings *hidden, 
     struct guard_answer answer = {0};
     if (!hidden || protector->plan->guards == GUARDS_NONE)
         return 0;
-    each_watched(file, protector)
-    {
+    each_watched (file, protector) {
         if (!needs_guard(protector, file))
             continue;
         *vec_push(&arena, &files) = file;
@@ -182,12 +190,14 @@ int guarding_before_command(struct protector *protector, const strings *hidden, 
         return 0;
     protector_forget_mask_search(protector);
     /* A stand-in changes what the search would see, and a sandbox for one command searches once. */
-    bool will_search_again = protector->plan->keeper.outlives_commands || protector->standby.awaits_first_command;
+    bool will_search_again =
+        protector->plan->keeper.outlives_commands || protector->standby.awaits_first_command;
     request.wants_lookups = will_search_again && !files.count && !protector->has_processes;
     if (guard_helper_run(protector, &request, &arena, &answer, err) < 0)
         return -1;
+    bool has_fine_times = files.count && stand_ins_have_fine_times(protector);
     for (size_t i = 0; i < files.count; i++)
-        take_guard(protector, files.items[i], answer.guards.items[i]);
+        take_first_guard(protector, files.items[i], answer.guards.items[i], has_fine_times);
     take_masks(protector, &answer.masks);
     keep_mask_search(protector, hidden, &answer, &arena);
     return 0;

@@ -19,7 +19,9 @@ struct refreshing {
 
 static const struct watched *watched_around(const struct protector *protector, const char *path)
 {
-    each_watched(file, protector) if (path_within(path, file->path)) return file;
+    each_watched (file, protector)
+        if (path_within(path, file->path))
+            return file;
     return NULL;
 }
 
@@ -73,8 +75,9 @@ static void refresh_all(struct protector *protector, bool is_for_commands)
 {
     struct refreshing work = {.protector = protector, .is_for_commands = is_for_commands};
     strings files = {0};
-    each_watched(file, protector) if (!file->is_opaque && !watched_is_masked(protector, file)) *
-        vec_push(&work.arena, &files) = file->path;
+    each_watched (file, protector)
+        if (!file->is_opaque && !watched_is_masked(protector, file))
+            *vec_push(&work.arena, &files) = file->path;
     each (checkout, protector->view.checkouts)
         refresh_checkout(&work, checkout, &files);
     arena_free(&work.arena);

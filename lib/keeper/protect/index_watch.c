@@ -143,9 +143,9 @@ void index_watch_begin(struct protector *protector)
     protector->index_notes = (__typeof__(protector->index_notes)){0};
     each (mask, protector->masks)
         *vec_push(&arena, &watched) = *mask;
-    each_watched(file, protector) if (file->guard == GUARD_READ_ONLY &&
-                                      !protected_is_gits_own(file->kind)) *
-        vec_push(&arena, &watched) = file->path;
+    each_watched (file, protector)
+        if (file->guard == GUARD_READ_ONLY && !protected_is_gits_own(file->kind))
+            *vec_push(&arena, &watched) = file->path;
     each (checkout, protector->view.checkouts)
         watch_checkout(protector, checkout, &watched);
     if (protector->overlay.tree)

@@ -41,8 +41,7 @@ static void write_rows(const struct protector *protector, struct project *projec
 {
     cleanup_buf struct buf text = {0};
     struct buf *written = &project->journal_text;
-    each_watched(file, protector)
-    {
+    each_watched (file, protector) {
         if (file->project != project)
             continue;
         fields_add_text(&text, file->path);
@@ -62,7 +61,9 @@ static void write_rows(const struct protector *protector, struct project *projec
 
 static bool has_unchecked_writes(const struct protector *protector, const struct project *project)
 {
-    each_watched(file, protector) if (file->project == project && file->suspect_since) return true;
+    each_watched (file, protector)
+        if (file->project == project && file->suspect_since)
+            return true;
     return false;
 }
 

@@ -40,10 +40,12 @@ static void search(struct looking *looking)
     struct search_hooks hooks = {take_found, cache_for, looking};
     struct arena arena = {0};
     struct protected_view view;
-    each_watched(file, protector) file->is_found = false;
+    each_watched (file, protector)
+        file->is_found = false;
     protected_find(&arena, protector->plan, &hooks, &view);
     if (arena.failed || sticky_error_check("", NULL) < 0) {
-        each_watched(file, protector) file->is_found = true;
+        each_watched (file, protector)
+            file->is_found = true;
         protector->view.witnesses.are_reliable = false;
         arena_free(&arena);
         return;

@@ -63,8 +63,7 @@ static void list_project(const struct protector *protector, const struct project
 {
     cleanup_buf struct buf names = {0};
     size_t count = 0;
-    each_watched(file, protector)
-    {
+    each_watched (file, protector) {
         if (file->project != project || !file->has_pending || file->change_count <= since)
             continue;
         count++;

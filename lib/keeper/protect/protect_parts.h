@@ -283,6 +283,9 @@ int stand_in_read(const struct protector *protector, const struct watched *file,
 int stand_in_write(const struct protector *protector, const struct watched *file,
                    const snapshot *have, const snapshot *want);
 void stand_in_drop(const struct protector *protector, struct watched *file);
+bool stand_ins_have_fine_times(const struct protector *protector);
+/* Adds a new stand-in, which no process has seen, to the reliable witnesses of the host's file. */
+void stand_in_witness(const struct protector *protector, struct watched *file, bool has_fine_times);
 
 /* activity.c */
 /* Starts the span that the next look will ask about. Without `measures` it counts as active. */

@@ -19,15 +19,17 @@ void protector_init(struct protector *protector, const struct plan *plan,
                                     .limiter = limiter,
                                     .namespaces = namespaces,
                                     .stand_ins = -1,
-.watch.events = -1,
-.mask_search.root = -1,
-.standby.next = NEVER,
+                                    .watch.events = -1,
+                                    .mask_search.root = -1,
+                                    .standby.next = NEVER,
                                     .next_look = NEVER};
 }
 
 static bool waits_for_peer(const struct protector *protector)
 {
-    each_watched(file, protector) if (file->waiting_since) return true;
+    each_watched (file, protector)
+        if (file->waiting_since)
+            return true;
     return false;
 }
 
@@ -144,8 +146,7 @@ static void become_idle(struct protector *protector, bool had_commands)
     index_refresh_for_host(protector);
     each (project, protector->projects)
         leave_project(protector, *project, had_commands);
-    each_watched(file, protector)
-    {
+    each_watched (file, protector) {
         file->is_exposed = file->guard == GUARD_NONE || file->held < 0;
         each (entry, file->trusted)
             if (entry->has_other_names && S_ISREG(entry->mode))
@@ -156,8 +157,9 @@ static void become_idle(struct protector *protector, bool had_commands)
 static uint64_t time_to_next_look(const struct protector *protector, uint64_t cost)
 {
     uint64_t interval = LOOK_INTERVAL;
-    each_watched(file, protector) if (file->suspect_since || file->waiting_since) interval =
-        SHORT_INTERVAL;
+    each_watched (file, protector)
+        if (file->suspect_since || file->waiting_since)
+            interval = SHORT_INTERVAL;
     return smaller(larger(interval, cost * COST_FACTOR), SLOWEST_INTERVAL);
 }
 
@@ -205,14 +207,16 @@ void protector_look(struct protector *protector, enum look_reason reason)
 
 void protector_do_without_listener(struct protector *protector)
 {
-    each_watched(file, protector) if (file->guard == GUARD_STAND_IN)
-        index_watch_add(protector, file->path);
+    each_watched (file, protector)
+        if (file->guard == GUARD_STAND_IN)
+            index_watch_add(protector, file->path);
 }
 
 bool protector_has_stand_in(const struct protector *protector, const char *path)
 {
-    each_watched(file, protector) if (file->guard == GUARD_STAND_IN &&
-                                      equal(file->path, path)) return true;
+    each_watched (file, protector)
+        if (file->guard == GUARD_STAND_IN && equal(file->path, path))
+            return true;
     return false;
 }
 
@@ -220,8 +224,7 @@ strings protector_read_only(const struct protector *protector, struct arena *are
                             bool are_for_init)
 {
     strings paths = {0};
-    each_watched(file, protector)
-    {
+    each_watched (file, protector) {
         if (file->guard != GUARD_READ_ONLY && !are_for_init)
             continue;
         strings aliases = guarding_aliases(protector->plan, arena, file->path);

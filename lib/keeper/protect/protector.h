@@ -11,9 +11,9 @@
  */
 #pragma once
 
+#include "common/protect/lookup_record.h"
 #include "common/protect/pending_store.h"
 #include "keeper/limits/limiter.h"
-#include "common/protect/lookup_record.h"
 
 /* The sandbox's CPU time at two looks. Processes that have used none have written nothing. */
 struct activity {
@@ -39,7 +39,7 @@ struct standby {
     uint64_t next, wait;
     bool awaits_first_command; /* Of a spare. */
     unsigned layings;          /* How often it has laid the guards. */
-    struct witnesses masked; /* The host's files under the masks. */
+    struct witnesses masked;   /* The host's files under the masks. */
 };
 
 /* The last search for paths to hide, if it found each one masked already: guarding.c. */
@@ -64,7 +64,7 @@ struct protector {
     struct arena view_arena;
     struct protected_view view;
     struct arena masks_arena;
-    strings masks; /* The host's paths that are hidden in a writable mount. */
+    strings masks;          /* The host's paths that are hidden in a writable mount. */
     strings masked_sources; /* The same in any mount. */
     struct mask_search mask_search;
     struct arena index_arena;
@@ -76,11 +76,11 @@ struct protector {
 
     bool is_open;
     bool has_lost_guard; /* The host has moved, removed or replaced a guarded file. */
-    bool is_busy;       /* From just before a command until no process is left. */
-    bool has_processes; /* Commands may be writing right now. */
-    bool had_processes; /* Or at any time since the last look. */
-    bool is_hurried;    /* Somebody waits for this look, so it puts off as little as it can. */
-    bool has_run_git;   /* Since the sandbox was last idle. */
+    bool is_busy;        /* From just before a command until no process is left. */
+    bool has_processes;  /* Commands may be writing right now. */
+    bool had_processes;  /* Or at any time since the last look. */
+    bool is_hurried;     /* Somebody waits for this look, so it puts off as little as it can. */
+    bool has_run_git;    /* Since the sandbox was last idle. */
     bool is_tired_of_peers, gave_up_on_history;
     struct activity activity;
     uint64_t look_began; /* As a file time. */

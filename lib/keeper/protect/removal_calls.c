@@ -25,8 +25,7 @@ static bool is_held_in_place(const struct watched *file)
 /* Most calls end here. */
 static bool may_concern_stand_in(const struct protector *protector, const struct removal_call *call)
 {
-    each_watched(file, protector)
-    {
+    each_watched (file, protector) {
         if (file->guard != GUARD_STAND_IN)
             continue;
         const char *name = path_name(file->path);
@@ -72,16 +71,16 @@ static bool is_named_by(const char *path, const struct operand *operand)
 static struct watched *find_stand_in(const struct protector *protector,
                                      const struct operand *operand)
 {
-    each_watched(file, protector) if (file->guard == GUARD_STAND_IN &&
-                                      is_named_by(file->path, operand)) return file;
+    each_watched (file, protector)
+        if (file->guard == GUARD_STAND_IN && is_named_by(file->path, operand))
+            return file;
     return NULL;
 }
 
 static bool moves_top_repository(struct protector *protector, const struct removal_call *call)
 {
     cleanup_arena struct arena arena = {0};
-    each_watched(file, protector)
-    {
+    each_watched (file, protector) {
         const char *folder = path_parent(&arena, file->path);
         if (!is_held_in_place(file) || !is_named_by(folder, &call->source))
             continue;

@@ -31,6 +31,7 @@ int stand_in_write(const struct protector *protector, const struct watched *file
 int stand_in_read(const struct protector *protector, const struct watched *file,
                   struct snapshot_reader *reader, snapshot *out)
 {
+    reader->is_stand_in = true;
     return snapshot_read(reader, protector->stand_ins, name_of(file).text, out);
 }
 
@@ -51,4 +52,37 @@ int stand_in_create(struct protector *protector, struct watched *file, const sna
         return 0;
     stand_in_drop(protector, file);
     return -1;
+}
+
+/* Since Linux 6.13, a change that follows a stat gets another time even within a tick. */
+bool stand_ins_have_fine_times(const struct protector *protector)
+{
+    struct stat before, afterwards;
+    uint64_t tick = file_time_now();
+    if (utimensat(protector->stand_ins, ".", NULL, 0) < 0 ||
+        fstat(protector->stand_ins, &before) < 0)
+        return false;
+    if (utimensat(protector->stand_ins, ".", NULL, 0) < 0 ||
+        fstat(protector->stand_ins, &afterwards) < 0)
+        return false;
+    return file_time(afterwards.st_ctim) > file_time(before.st_ctim) && tick == file_time_now();
+}
+
+void stand_in_witness(const struct protector *protector, struct watched *file, bool has_fine_times)
+{
+    struct witnesses all;
+    witnesses_begin(&all);
+    each (witness, file->witnesses.list)
+        if (witness->dir == AT_FDCWD)
+            *vec_push(&file->arena, &all.list) = *witness;
+    each (entry, file->shown) {
+        struct stat status;
+        const char *path = arena_printf(&file->arena, "%s%s", name_of(file).text, entry->path);
+        if (fstatat(protector->stand_ins, path, &status, AT_SYMLINK_NOFOLLOW) < 0)
+            return;
+        witnesses_add_mappable(&file->arena, &all, protector->stand_ins, path, &status);
+    }
+    if (has_fine_times)
+        all.are_reliable = !file->arena.failed;
+    file->witnesses = all;
 }

@@ -77,8 +77,9 @@ static struct watched *create(const struct protector *protector, const struct pr
 
 struct watched *watched_for(struct protector *protector, const struct protected_file *found)
 {
-    each_watched(
-        file, protector) if (covers(file->path, file->kind, found->path, found->kind)) return file;
+    each_watched (file, protector)
+        if (covers(file->path, file->kind, found->path, found->kind))
+            return file;
     struct watched **link = &protector->files;
     while (*link) {
         if (covers(found->path, found->kind, (*link)->path, (*link)->kind))
@@ -248,8 +249,7 @@ void watched_follow_moves(struct protector *protector)
 {
     cleanup_arena struct arena arena = {0};
     VEC(struct move) moves = {0};
-    each_watched(file, protector)
-    {
+    each_watched (file, protector) {
         if (file->witnesses.are_reliable)
             continue;
         const char *to = moved_to(&arena, file);

@@ -1,17 +1,18 @@
 /* The native tier, for the caller: namespaces, with Landlock as a second wall. */
 #include "caller/plan/steps.h"
 #include "common/host/landlock.h"
-#include "common/protect/snapshot.h"
 #include "common/protect/glob.h"
+#include "common/protect/snapshot.h"
 
 /* The keeper reads a stand-in into its own memory, so this is what a snapshot may hold. */
 static void add_stand_ins(struct planner *planner)
 {
-    add_mount(planner, (struct mount){.kind = MOUNT_TMPFS,
-                                      .flags = MOUNT_IS_FOLDER | MOUNT_WRITABLE,
-                                      .target = STAND_INS_FOLDER,
-                                      .size = SNAPSHOT_BYTES_MAX,
-                                      .inodes = SNAPSHOT_ENTRIES_MAX});
+    add_mount(planner,
+              (struct mount){.kind = MOUNT_TMPFS,
+                             .flags = MOUNT_IS_FOLDER | MOUNT_WRITABLE | MOUNT_STRICT_ATIME,
+                             .target = STAND_INS_FOLDER,
+                             .size = SNAPSHOT_BYTES_MAX,
+                             .inodes = SNAPSHOT_ENTRIES_MAX});
     plan_sort_mounts(planner->plan);
     planner->plan->protection.has_stand_ins = true;
 }
@@ -62,6 +63,11 @@ static int adapt_plan(struct planner *planner)
         return 0;
     plan->guards = GUARDS_BY_KEEPER;
     plan->init.hands_over_namespaces = true;
+    /* Init would be idle while the keeper does that. */
+    if (plan->use == USE_AT_ONCE) {
+        plan->init.filters_early = true;
+        plan->init.shares_filter = true;
+    }
     if (has_project && planner->resolved->settings.protection != PROTECTION_READ_ONLY)
         add_stand_ins(planner);
     return 0;
