@@ -136,6 +136,7 @@ struct keeper {
     bool guest_is_idle;     /* Its last result said that no process is left. */
     bool ends_when_cleared; /* Its guest is sending back the changes of its last commands. */
 
+    struct relay_process preloaded_relay; /* Until the network takes it over. */
     struct network *network; /* NULL if the sandbox has no network namespace to serve. */
     struct run *runs;        /* The newest first. */
     uint32_t last_id;        /* 0 until the first command comes. */

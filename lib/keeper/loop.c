@@ -31,6 +31,10 @@ static int receive_plan(struct keeper *keeper, tier_finder *find_tier, sbx_error
                 return -1;
             continue;
         }
+        if (message.type == MSG_LOAD_RELAY) {
+            network_preload_relay(&keeper->preloaded_relay);
+            continue;
+        }
         if (message.type == MSG_OVERLAY)
             return overlay_serve(&keeper->caller, &message, err);
         if (message.type == MSG_ENTER) {
@@ -172,6 +176,12 @@ static int watch_signals(void)
     return signalfd(-1, &stopping, SFD_CLOEXEC);
 }
 
+static void end_unused_relay(struct keeper *keeper)
+{
+    relay_process_kill(&keeper->preloaded_relay);
+    relay_process_reap(&keeper->preloaded_relay, true);
+}
+
 static int report_failure(struct keeper *keeper)
 {
     (void)send_last_failure(&keeper->caller, keeper->failure);
@@ -193,7 +203,10 @@ int keeper_main(tier_finder *find_tier)
         error_set_errno(&keeper.failure, "cannot watch for signals");
         return report_failure(&keeper);
     }
+    keeper.preloaded_relay = RELAY_PROCESS_NONE;
     int planned = receive_plan(&keeper, find_tier, &keeper.failure);
+    if (planned <= 0)
+        end_unused_relay(&keeper);
     if (planned < 0)
         return report_failure(&keeper);
     if (planned == 0)
@@ -204,6 +217,7 @@ int keeper_main(tier_finder *find_tier)
     hear_caller(&keeper);
     serve(&keeper, signals);
     network_stop(keeper.network);
+    end_unused_relay(&keeper);
     if (keeper.plan.sweep)
         groups_sweep(&keeper.plan.placement);
     return EXIT_SUCCESS;

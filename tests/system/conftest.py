@@ -34,7 +34,7 @@ def pytest_collection_modifyitems(items):
     """
     files = ("test_agent_recipes", "test_real_agents", "test_setup",
              "test_backups", "test_callers_path", "test_containment", "test_copy_back", "test_cow", "test_docker_mounts", "test_faults",
-             "test_caches", "test_disk_limit", "test_file_tools", "test_job_tools",
+             "test_caches", "test_early_guards", "test_disk_limit", "test_file_tools", "test_job_tools",
              "test_first_request", "test_git_differential", "test_git_settings", "test_globs", "test_guest_network", "test_hints",
              "test_host_programs", "test_images", "test_learn", "test_live", "test_messages", "test_nesting", "test_network", "test_planted", "test_policy",
              "test_protected", "test_real_work", "test_records", "test_request_rules", "test_secrets", "test_session_state", "test_stalls",

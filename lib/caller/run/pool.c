@@ -139,6 +139,18 @@ static void borrow_from(sbx_pool *pool, sbx_pool *elder)
     resolved->settings.interception.secrets = elder->resolved.settings.interception.secrets;
 }
 
+/* The keeper and its relay load while the rest is resolved. */
+static int spawn_first_keeper(const sbx_pool *pool, struct keeper_process *keeper, sbx_error **err)
+{
+    if (keeper_spawn(pool->executable, keeper, err) < 0)
+        return -1;
+    if (!pool->resolved.settings.allowed.count)
+        return 0;
+    if (channel_send_blocking(&keeper->channel, &(struct outgoing){.type = MSG_LOAD_RELAY}) < 0)
+        return fail_errno(err, "cannot reach the sandbox's keeper");
+    return 0;
+}
+
 static int create(const sbx_policy *policy, sbx_pool *elder, sbx_pool **out,
                   struct keeper_process *first, sbx_error **err)
 {
@@ -165,8 +177,7 @@ static int create(const sbx_policy *policy, sbx_pool *elder, sbx_pool **out,
     pool->executable = keeper_open(err);
     if (pool->executable < 0)
         return -1;
-    /* The first keeper loads while the rest is resolved. */
-    if (first && keeper_spawn(pool->executable, first, err) < 0)
+    if (first && spawn_first_keeper(pool, first, err) < 0)
         return -1;
     pool->resolved.checks_etc_late = first != NULL;
     if (resolved_make(policy, &pool->resolved, err) < 0)

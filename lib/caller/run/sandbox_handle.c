@@ -80,8 +80,8 @@ static int make_plan(struct sandbox *sandbox, enum sandbox_use use, sbx_error **
         return plan_make(&sandbox->arena, sandbox->resolved, use, &sandbox->plan, err);
     lookup_record_begin(&sandbox->lookups);
     /* As in a spare's fingerprint. */
-    lookup_note(AT_FDCWD, "/", LOOKUP_CONTENTS);
-    lookup_note(AT_FDCWD, "/etc", LOOKUP_CONTENTS);
+    lookup_note(AT_FDCWD, "/", LOOKUP_NAMES);
+    lookup_note(AT_FDCWD, "/etc", LOOKUP_NAMES);
     int result = plan_make(&sandbox->arena, sandbox->resolved, use, &sandbox->plan, err);
     lookup_record_end(&sandbox->lookups);
     return result;

@@ -40,7 +40,7 @@ int memory_file(const char *name, const void *data, size_t size)
 int file_read(int dir, const char *path, struct buf *out, size_t limit)
 {
     struct stat status;
-    lookup_note(dir, path, LOOKUP_CONTENTS);
+    lookup_note(dir, path, LOOKUP_BYTES);
     cleanup_fd int fd = openat(dir, path, READ_FLAGS);
     if (sticky_error_if(fd < 0))
         return -1;
@@ -55,7 +55,7 @@ int file_read(int dir, const char *path, struct buf *out, size_t limit)
 
 int file_read_short(int dir, const char *path, char *text, size_t size)
 {
-    lookup_note(dir, path, LOOKUP_CONTENTS);
+    lookup_note(dir, path, LOOKUP_BYTES);
     cleanup_fd int fd = openat(dir, path, READ_FLAGS);
     text[0] = '\0';
     if (fd < 0)

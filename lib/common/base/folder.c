@@ -4,7 +4,7 @@
 
 DIR *dir_open(int dir, const char *path)
 {
-    lookup_note(dir, path, LOOKUP_CONTENTS);
+    lookup_note(dir, path, LOOKUP_NAMES);
     cleanup_fd int fd = openat(dir, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (sticky_error_if(fd < 0))
         return NULL;

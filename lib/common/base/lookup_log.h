@@ -6,7 +6,8 @@
 
 enum lookup_kind {
     LOOKUP_STATUS,   /* Whether the path exists, where it leads, and its type, mode and owner. */
-    LOOKUP_CONTENTS, /* Also the file's bytes, or the folder's names. */
+    LOOKUP_BYTES, /* Also its bytes, if it is a file. */
+    LOOKUP_NAMES, /* Also the names in it, if it is a folder. */
     LOOKUP_OTHER     /* Something that neither of those covers. */
 };
 

@@ -87,7 +87,7 @@ int text_decode(const char *data, size_t size, struct buf *out, sbx_error **err)
 
 static int read_whole(const char *path, struct buf *out)
 {
-    lookup_note(AT_FDCWD, path, LOOKUP_CONTENTS);
+    lookup_note(AT_FDCWD, path, LOOKUP_BYTES);
     cleanup_fd int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
     if (fd < 0)
         return -1;

@@ -110,9 +110,10 @@ static size_t follow(struct lookup_record *record, struct arena *scratch, const 
     return place;
 }
 
-static void note_reading(struct lookup_record *record, struct recorded_name *name)
+static void note_reading(struct lookup_record *record, struct recorded_name *name, enum lookup_kind kind)
 {
-    if (name->was_read || name->status.error)
+    enum lookup_kind reading = S_ISDIR(name->status.mode) ? LOOKUP_NAMES : LOOKUP_BYTES;
+    if (kind != reading || name->was_read || name->status.error)
         return;
     name->was_read = true;
     if (name->status.changed)
@@ -149,8 +150,8 @@ static void add_lookup(void *context, int dir, const char *path, enum lookup_kin
         return;
     }
     size_t place = follow(record, &scratch, whole);
-    if (place != NOWHERE && kind == LOOKUP_CONTENTS)
-        note_reading(record, &record->names.items[place]);
+    if (place != NOWHERE)
+        note_reading(record, &record->names.items[place], kind);
     if (scratch.failed)
         record->is_whole = false;
 }

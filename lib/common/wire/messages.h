@@ -31,6 +31,7 @@ enum message_type {
     MSG_OVERLAY, /* Instead of it: struct overlay_request. The answer is MSG_READY, with fds. */
     MSG_MOUNT_CACHES, /* Instead of it: struct caches_request. MSG_TREE and MSG_READY answer. */
     MSG_CACHES, /* Before all else: a size_t count of lasting caches, with their namespaces. */
+    MSG_LOAD_RELAY, /* Before the plan, which will allow hosts. */
     MSG_CHECK,  /* To a spare that guards early. MSG_READY answers, or else it ends. */
     MSG_RESUME, /* After MSG_SUSPENDED: the keeper may take the terminal again. */
 

@@ -236,8 +236,9 @@ void sbx_pool_free(sbx_pool *pool);
 /*
  * Starts sandboxes ahead of time until `count` are waiting, and returns how many are. Call it when
  * there is nothing else to do. They use no CPU, each is used once, and one that the host has
- * changed under is thrown away. None is made for a cow workspace, published ports or the landlock
- * tier.
+ * changed under is thrown away. None is made for published ports, a writable root or the landlock
+ * tier. For a cow workspace they are made only on the native tier, and from the next command on:
+ * the pool then keeps the changes mounted, and a thread lets go of them when anybody else asks.
  */
 int sbx_pool_fill(sbx_pool *pool, size_t count, sbx_error **error);
 /*

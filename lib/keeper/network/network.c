@@ -53,8 +53,14 @@ static void start_relay_if_idle(struct network *network)
         start_relay(network, -1);
 }
 
+void network_preload_relay(struct relay_process *relay)
+{
+    relay_process_spawn(relay, OWN_PROGRAM);
+}
+
 struct network *network_new(const struct plan *plan, const struct network_hooks *hooks,
-                            void *context, struct message *message, sbx_error **err)
+                            void *context, struct message *message,
+                            struct relay_process *preloaded, sbx_error **err)
 {
     struct network *network = malloc(sizeof *network);
     if (!network) {
@@ -78,10 +84,13 @@ struct network *network_new(const struct plan *plan, const struct network_hooks 
     /* If this fails, so does the relay, and it says why. */
     if (plan->reads_requests)
         network->trust_file = memfd_create("sbx-trust", MFD_CLOEXEC);
-    if (plan_has_hosts(plan))
+    if (plan_has_hosts(plan)) {
+        network->relay = *preloaded;
+        *preloaded = RELAY_PROCESS_NONE;
         start_relay(network, settings_file);
-    else if (plan->takes_hosts)
+    } else if (plan->takes_hosts) {
         relay_process_start(&network->standby, OWN_PROGRAM, settings_file, -1);
+    }
     return network;
 }
 

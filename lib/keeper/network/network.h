@@ -15,6 +15,7 @@
 
 #include "common/base/watch.h"
 #include "keeper/network/network_hooks.h"
+#include "keeper/network/relay_process.h"
 
 struct network;
 
@@ -24,9 +25,12 @@ struct network_wait {
     uint64_t sync;
 };
 
-/* `message` is the caller's MSG_NETWORK, or empty. */
+/* Loads a relay before the plan has come. */
+void network_preload_relay(struct relay_process *relay);
+/* `message` is the caller's MSG_NETWORK, or empty. It takes over `preloaded`, which may be none. */
 struct network *network_new(const struct plan *plan, const struct network_hooks *hooks,
-                            void *context, struct message *message, sbx_error **err);
+                            void *context, struct message *message,
+                            struct relay_process *preloaded, sbx_error **err);
 /* Takes the sockets that init made inside. Any may be -1. */
 void network_attach(struct network *network, int resolver, int listener4, int listener6);
 void network_watch(const struct network *network, struct watch *watch);

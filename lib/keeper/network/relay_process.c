@@ -107,6 +107,12 @@ static int spawn(struct relay_process *relay, const char *executable)
     return 0;
 }
 
+void relay_process_spawn(struct relay_process *relay, const char *executable)
+{
+    if (!relay->pid && !relay->error && spawn(relay, executable) < 0)
+        relay->error = errno;
+}
+
 void relay_process_start(struct relay_process *relay, const char *executable, int settings_file,
                          int trust_file)
 {
@@ -114,8 +120,7 @@ void relay_process_start(struct relay_process *relay, const char *executable, in
     struct outgoing setup = {.type = RELAY_SETUP, .fds = files};
     while (setup.fd_count < COUNT(files) && files[setup.fd_count] >= 0)
         setup.fd_count++;
-    if (spawn(relay, executable) < 0)
-        relay->error = errno;
+    relay_process_spawn(relay, executable);
     relay_process_order(relay, &setup);
 }
 

@@ -15,7 +15,9 @@ struct relay_process {
 
 #define RELAY_PROCESS_NONE ((struct relay_process){.orders.fd = -1, .reports = -1, .receipts = -1})
 
-/* Runs `executable` as a relay with no rules. The files are those of RELAY_SETUP, or -1. */
+/* Runs `executable` as a relay, unless that was done already. It then waits for the next call. */
+void relay_process_spawn(struct relay_process *relay, const char *executable);
+/* The same, and sets it up with no rules. The files are those of RELAY_SETUP, or -1. */
 void relay_process_start(struct relay_process *relay, const char *executable, int settings_file,
                          int trust_file);
 /* Queues an order. Like the start, it leaves a failure in `error`. */
