@@ -22,6 +22,25 @@ system_tests() {
     (cd tests && SBX_BUILD=$folder /usr/bin/python3 -B -m pytest -q "$@")
 }
 
+# lane UID MARKS [ARG]...: pytest's status 5 says that the arguments leave this lane no test.
+lane() {
+    export SBX_TEST_UID="$1"
+    marks=$2 status=0
+    shift 2
+    system_tests -m "$marks" "$@" || status=$?
+    [ $status = 0 ] || [ $status = 5 ]
+}
+
+# As ./dev test runs them.
+system_tests_in_two_lanes() {
+    failed=0
+    lane 54322 second_lane "$@" >"$folder/second-lane.log" 2>&1 &
+    (lane 54321 'not second_lane' "$@") || failed=1
+    wait $! || failed=1
+    cat "$folder/second-lane.log"
+    return $failed
+}
+
 # The keeper has no environment and no standard error, so a finding must end it to be noticed.
 build_asan() {
     build asan -Db_sanitize=address,undefined -Dc_args=-fno-sanitize-recover=all -Doptimization=1
@@ -40,7 +59,7 @@ fi
 if [ "$verb" = sanitize ]; then
     build_asan
     meson test -C "$folder" --suite unit --print-errorlogs
-    system_tests "$@"
+    system_tests_in_two_lanes "$@"
     # The library's callers have threads, and so has the keeper, to look up names.
     build_tsan
     TSAN_OPTIONS=halt_on_error=1 meson test -C "$folder" --suite threads --print-errorlogs

@@ -94,7 +94,8 @@ static int open_network(struct keeper *keeper, sbx_error **err)
         if (expect_message(&keeper->caller, MSG_NETWORK, "the caller", &message, err) < 0)
             return -1;
     }
-    keeper->network = network_new(plan, keeper->rules.network_hooks, keeper, &message, &keeper->preloaded_relay, err);
+    keeper->network = network_new(plan, keeper->rules.network_hooks, keeper, &message,
+                                  &keeper->preloaded_relay, err);
     if (!keeper->network)
         return -1;
     if (plan->reads_requests)

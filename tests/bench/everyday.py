@@ -36,27 +36,42 @@ def calls(who, mcp, plain_server):
     row(f"The same in a session, {who}", session, "Node, no sandbox", node, 0.5)
 
 
-def cold_starts(who, run, filter_file):
+def shells(who, mcp, plain_server):
+    """Node's server runs /bin/sh, and sbx's runs bash unless it is told otherwise."""
+    with server(mcp, "project", "--shell", "/bin/sh") as ours, Server("node", plain_server) as plain:
+        bash, fresh, session, node = interleave(
+            [spawner(["/bin/bash", "-c", "true"], variables={"LANG": "C.UTF-8"}), ours.caller(), ours.caller(session=ours.session()), plain.caller()])
+    row(f"`bash -c true` alone, {who}", bash, "Node, no sandbox", node)
+    row(f"A call in a fresh sandbox with `--shell /bin/sh`, {who}", fresh, "Node, no sandbox", node)
+    row(f"The same in a session, {who}", session, "Node, no sandbox", node)
+
+
+def cold_starts(who, run, floor, filter_file):
     project = os.path.abspath("project")
-    ours, theirs, bare, theirs_bare = interleave([
+    ours, theirs, bare, theirs_bare, least = interleave([
         spawner([run, *OPTIONS, "--workspace", project, "/bin/true"]),
         spawner([*peers.usual_bubblewrap(project), "/bin/true"], descriptor=filter_file),
         spawner([run, "/bin/true"]),
-        spawner([*peers.usual_bubblewrap(), "/bin/true"], descriptor=filter_file)])
+        spawner([*peers.usual_bubblewrap(), "/bin/true"], descriptor=filter_file),
+        spawner([*peers.floor(run, floor, filter_file), "/bin/true"])])
     row(f"A cold `sbx-run`, {who}", ours, "bubblewrap", theirs, 1.0)
     row(f"The same with no option, {who}", bare, "bubblewrap, no workspace", theirs_bare, 0.75)
+    row(f"The floor under that, {who}", least, "bubblewrap, no workspace", theirs_bare)
 
 
 def monorepo(who, mcp):
     make_repository("monorepo", 200_000, [f"modules/{number}" for number in range(50)])
     os.sync()
     with server(mcp, "monorepo") as large, server(mcp, "project") as small:
-        times = interleave([large.caller(), small.caller()], 60)
-    row(f"An MCP call among 200,000 files and 50 submodules, {who}", times[0], "a small project", times[1], 1.2)
+        paced = interleave([large.caller(), small.caller()], 60, gap=0.15)
+        rushed = interleave([large.caller(), small.caller()], 60)
+    row(f"An MCP call among 200,000 files and 50 submodules, 0.3 s after the last, {who}", paced[0], "a small project", paced[1], 1.2)
+    row(f"The same 50 ms after the last, {who}", rushed[0], "a small project", rushed[1], 1.2)
 
 
 def measure(who, top):
     make_repository("project", 200)
     calls(who, top / "sbx-mcp", top / "plain-server.mjs")
-    cold_starts(who, top / "sbx-run", top / "filter")
+    cold_starts(who, top / "sbx-run", top / "floor", top / "filter")
     monorepo(who, top / "sbx-mcp")
+    shells(who, top / "sbx-mcp", top / "plain-server.mjs")

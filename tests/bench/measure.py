@@ -10,11 +10,11 @@ PATH = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"
 median = statistics.median
 
 
-def spawner(argv, statuses=(0,), descriptor=None):
+def spawner(argv, statuses=(0,), descriptor=None, variables=None):
     """A contestant that runs a command to its end. `descriptor` is a file to open as number 9."""
     actions = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_RDWR, 0) for fd in (0, 1, 2)]
     actions += [(os.POSIX_SPAWN_OPEN, 9, descriptor, os.O_RDONLY, 0)] * bool(descriptor)
-    argv, environment = list(map(str, argv)), {"PATH": PATH, "HOME": os.environ["HOME"]}
+    argv, environment = list(map(str, argv)), {"PATH": PATH, "HOME": os.environ["HOME"], **(variables or {})}
 
     def run():
         _, status = os.waitpid(os.posix_spawnp(argv[0], argv, environment, file_actions=actions), 0)

@@ -28,8 +28,9 @@ SANITIZED = b"__asan_init" in (BUILD / "cli/sbx-run").read_bytes()
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Marks the cases that can run beside the rest: they count nothing on the machine, and make no cgroup that others would count.
+    """Marks the cases that can run beside the rest: they count nothing on the machine.
 
+    Most are the ordinary user's, who makes no cgroup that others would count. Root's cases of a few files even the lanes out.
     Somebody who is not root may get cgroups from systemd, so for them only the root cases are marked, which skip.
     """
     files = ("test_agent_recipes", "test_real_agents", "test_setup",
@@ -40,6 +41,7 @@ def pytest_collection_modifyitems(items):
              "test_protected", "test_real_work", "test_records", "test_request_rules", "test_secrets", "test_session_state", "test_stalls",
              "test_examples", "test_steps", "test_stored_formats", "test_writable_root",
              "test_streams", "test_system_files", "test_tokens", "test_walls", "test_workspace", "test_wrap")
+    whole_files = ("test_cow", "test_git_differential", "test_planted", "test_protected", "test_real_work", "test_steps")
     who = "user" if os.getuid() == 0 else "root"
     for item in items:
         parameters = item.callspec.params if hasattr(item, "callspec") else {}
@@ -48,6 +50,21 @@ def pytest_collection_modifyitems(items):
             item.add_marker("second_lane")
         elif item.path.name == "test_sweep.py":  # It runs as nobody.
             item.add_marker("second_lane")
+        elif item.path.name.startswith(whole_files) and os.getuid() == 0:
+            item.add_marker("second_lane")
+            item.add_marker("makes_groups")
+
+
+@pytest.fixture(autouse=True)
+def turn_with_groups(request):
+    """A case that counts the machine's cgroups runs while the second lane makes none."""
+    marks = {mark.name for mark in request.node.iter_markers()}
+    lock = os.open(BUILD, os.O_RDONLY)
+    is_one_lane = "second_lane" in request.config.getoption("markexpr")
+    if is_one_lane and ("makes_groups" in marks or ("counts_groups" in marks and "second_lane" not in marks)):
+        fcntl.flock(lock, fcntl.LOCK_EX)
+    yield
+    os.close(lock)
 
 
 def need(*programs):
@@ -107,7 +124,7 @@ def is_keeper(pid):
 
 
 def groups():
-    """sbx's cgroups. Under v1 they lie directly below our own; under v2, a scope may be anywhere."""
+    """sbx's cgroups. Under v1 they lie directly below our own; under v2, a scope may be anywhere. The test needs the mark counts_groups."""
     own = [line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().splitlines()]
     if any(names == "memory" for names, _ in own):
         return {str(group) for names, path in own for group in Path(f"/sys/fs/cgroup/{names}{path}").glob("sbx-*")}

@@ -77,6 +77,7 @@ def faults(box, argv, kind, *options):
 
 
 @pytest.mark.parametrize("kind", [errno.ENOMEM, "allocation"])
+@pytest.mark.counts_groups
 def test_a_command_runs_fully_confined_or_not_at_all(box, kind):
     box.repository()
     box.host("touch .envrc; mkdir .ssh; echo SECRET | tee secret.key .ssh/id")

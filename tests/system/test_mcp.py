@@ -292,6 +292,7 @@ def test_a_client_that_stops_reading_does_not_stop_deadlines(me):
 
 
 @pytest.mark.parametrize("ending", [None, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.counts_groups
 def test_every_ending_leaves_nothing(box, ending):
     before, client = groups(), Client(box)
     client.run(f"sleep 50{box.marker} &", session=client.session())

@@ -120,6 +120,7 @@ def test_ctrl_c_arrives_once_and_the_command_cleans_up(box):
 
 @pytest.mark.parametrize("runtime", ["native", "landlock"])
 @pytest.mark.parametrize("ending", ["timeout", "caller", "keeper"])
+@pytest.mark.counts_groups
 def test_every_ending_takes_the_whole_tree(box, ending, runtime):
     before, mounts = groups(), open("/proc/self/mountinfo").read()
     flags = ["--runtime", runtime] + (["--timeout", "1"] if ending == "timeout" else [])

@@ -4,12 +4,14 @@ import os
 import time
 from pathlib import Path
 
+import pytest
 from conftest import SANITIZED, SHRINK, descendants, eventually, groups
 from mcp_client import Client
 
 RUNS, ROUNDS = 100_000 // SHRINK ** 2, 10
 
 
+@pytest.mark.counts_groups
 def test_nothing_grows(me):
     others = groups()
     client = Client(me, "--shell", "/bin/sh", "--memory", "16m", "--workspace", me.ws, *me.with_probe)

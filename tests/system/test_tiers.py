@@ -334,6 +334,7 @@ def test_the_manuals_table_holds(box, request, tier, title):
 
 @pytest.mark.parametrize("victim", ["caller", "keeper"])
 @pytest.mark.parametrize("tier", ["runsc", "qemu"])
+@pytest.mark.counts_groups
 def test_a_kill_at_any_moment_leaves_nothing(me, request, tier, victim):
     flags = Tier(me, tier, request).flags
     places = [me.top, "/tmp", "/run", me.env.get("XDG_CACHE_HOME", me.top)]

@@ -5,10 +5,10 @@
 #pragma once
 
 enum lookup_kind {
-    LOOKUP_STATUS,   /* Whether the path exists, where it leads, and its type, mode and owner. */
-    LOOKUP_BYTES, /* Also its bytes, if it is a file. */
-    LOOKUP_NAMES, /* Also the names in it, if it is a folder. */
-    LOOKUP_OTHER     /* Something that neither of those covers. */
+    LOOKUP_STATUS, /* Whether the path exists, where it leads, and its type, mode and owner. */
+    LOOKUP_BYTES,  /* Also its bytes, if it is a file. */
+    LOOKUP_NAMES,  /* Also the names in it, if it is a folder. */
+    LOOKUP_OTHER   /* Something that neither of those covers. */
 };
 
 typedef void lookup_listener(void *context, int dir, const char *path, enum lookup_kind kind);

@@ -110,7 +110,8 @@ static size_t follow(struct lookup_record *record, struct arena *scratch, const 
     return place;
 }
 
-static void note_reading(struct lookup_record *record, struct recorded_name *name, enum lookup_kind kind)
+static void note_reading(struct lookup_record *record, struct recorded_name *name,
+                         enum lookup_kind kind)
 {
     enum lookup_kind reading = S_ISDIR(name->status.mode) ? LOOKUP_NAMES : LOOKUP_BYTES;
     if (kind != reading || name->was_read || name->status.error)

@@ -30,10 +30,10 @@ enum message_type {
     MSG_NETWORK, /* After it: the upstream proxy's settings in a file, then published sockets. */
     MSG_OVERLAY, /* Instead of it: struct overlay_request. The answer is MSG_READY, with fds. */
     MSG_MOUNT_CACHES, /* Instead of it: struct caches_request. MSG_TREE and MSG_READY answer. */
-    MSG_CACHES, /* Before all else: a size_t count of lasting caches, with their namespaces. */
+    MSG_CACHES,     /* Before all else: a size_t count of lasting caches, with their namespaces. */
     MSG_LOAD_RELAY, /* Before the plan, which will allow hosts. */
-    MSG_CHECK,  /* To a spare that guards early. MSG_READY answers, or else it ends. */
-    MSG_RESUME, /* After MSG_SUSPENDED: the keeper may take the terminal again. */
+    MSG_CHECK,      /* To a spare that guards early. MSG_READY answers, or else it ends. */
+    MSG_RESUME,     /* After MSG_SUSPENDED: the keeper may take the terminal again. */
 
     /* Keeper to caller. */
     MSG_VIOLATION, /* struct violation. */

@@ -59,8 +59,8 @@ void network_preload_relay(struct relay_process *relay)
 }
 
 struct network *network_new(const struct plan *plan, const struct network_hooks *hooks,
-                            void *context, struct message *message,
-                            struct relay_process *preloaded, sbx_error **err)
+                            void *context, struct message *message, struct relay_process *preloaded,
+                            sbx_error **err)
 {
     struct network *network = malloc(sizeof *network);
     if (!network) {

@@ -29,8 +29,8 @@ struct network_wait {
 void network_preload_relay(struct relay_process *relay);
 /* `message` is the caller's MSG_NETWORK, or empty. It takes over `preloaded`, which may be none. */
 struct network *network_new(const struct plan *plan, const struct network_hooks *hooks,
-                            void *context, struct message *message,
-                            struct relay_process *preloaded, sbx_error **err);
+                            void *context, struct message *message, struct relay_process *preloaded,
+                            sbx_error **err);
 /* Takes the sockets that init made inside. Any may be -1. */
 void network_attach(struct network *network, int resolver, int listener4, int listener6);
 void network_watch(const struct network *network, struct watch *watch);
