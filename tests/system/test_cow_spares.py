@@ -1,5 +1,4 @@
 """A server keeps its cow workspace mounted between calls, and is in nobody's way for that."""
-import shutil
 import signal
 
 import pytest
@@ -69,8 +68,7 @@ def test_a_workspace_that_the_host_has_replaced_is_mounted_anew(box, client):
 
 
 def test_a_changes_folder_that_the_host_has_removed_is_made_anew(box, client):
-    box.call("chmod", "-R", "u+rwX", box.top / "changes")
-    shutil.rmtree(box.top / "changes")
+    box.host("rm -rf ../changes")
     assert client.text("echo > again; ls") == "again\nfile"
     assert "again" in box.call("sbx-ctl", "diff", "--summary", box.top / "changes").stdout
 

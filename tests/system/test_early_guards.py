@@ -1,4 +1,5 @@
 """Guards that were laid ahead of a command, and searches that are not repeated, protect as new ones would."""
+import mmap
 import os
 import re
 import shutil
@@ -76,6 +77,30 @@ def test_what_the_host_does_while_a_spare_waits_is_seen(box, client, change, scr
     box.host(change)
     assert client.text(script).strip() == output
     assert "notes.json" not in pending(box)
+
+
+@pytest.mark.parametrize("way", ["spare", "session"])
+def test_a_time_or_a_folders_mode_from_the_host_is_seen(box, client, way):
+    where = {"session": client.session()} if way == "session" else {}
+    client.text("touch -d @5 .git/hooks/update.sample", **where)
+    guarding(client, box.ws / ".git/hooks")
+    box.host("touch -d @7 .mcp.json .git/hooks/pre-push.sample; chmod 700 .git/hooks")
+    assert client.text("stat -c %Y .mcp.json .git/hooks/pre-push.sample; stat -c %a .git/hooks", **where) == "7\n7\n700"
+    assert (client.text("stat -c %Y .git/hooks/update.sample", **where) == "5") == (way == "session")
+
+
+@pytest.mark.parametrize("repositories", [0, 14])
+def test_what_the_host_writes_through_a_mapping_is_seen(me, repositories):
+    me.repository()
+    me.host(f"for i in $(seq {repositories}); do git init -q r$i; done")
+    path = me.write("ws/.envrc", "aaa")
+    client = Client(me, "--workspace", me.ws)
+    guarding(client, me.ws / ".envrc")
+    with open(path, "r+b") as file, mmap.mmap(file.fileno(), 0) as mapping:
+        for text in ("Maa", "MMa"):
+            mapping[:] = text.encode()
+            assert client.text("cat .envrc") == text
+            guarding(client, me.ws / ".envrc")
 
 
 def test_a_change_is_kept_after_the_state_was_cleared_under_a_spare(box, client):
@@ -157,6 +182,7 @@ def test_a_spare_follows_what_its_plan_was_made_from(box):
             ("sed -i s/Ada/Eve/ ~/.gitconfig", "cd /; git config user.name", "Eve L"),
             ("echo '[user] name = Max' >> ~/.gitconfig", "cd /; git config user.name", "Max"),
             ("mkdir ~/app; printf '#!/bin/sh\\necho two' > ~/app/two; chmod +x ~/app/two; ln -s ../app/two ~/bin", "two", "two"),
+            ("mkdir -p ~/.pyenv/versions/3; echo new > ~/.pyenv/versions/3/a", "cat ~/.pyenv/versions/3/a", "new"),
             ("mv ~/.ssh dotfiles; ln -s $PWD/dotfiles ~/.ssh", "cat dotfiles/* 2>/dev/null; echo ran", "ran")]:
         guarding(client, box.ws / ".git/hooks")
         box.host(change)

@@ -14,6 +14,7 @@ struct planner {
     strings tool_path; /* Folders of toolchains for PATH. */
     strings
         callers_path; /* The folders of the caller's own PATH that are shown. They come first. */
+    recipe_list recipes; /* Those to show. */
     strings tool_variables;
     strings tool_secrets; /* Globs in toolchains to hide. */
     strings git_configs;  /* The user's own, where they lie in a mount. The host obeys them. */

@@ -70,7 +70,7 @@ static int resolve_root(struct resolved_policy *resolved, sbx_error **err)
             return fail_advice(err, "check --rootfs");
         }
     } else if (resolved_tier(resolved)->has_mounts && !resolved_tier(resolved)->has_own_root) {
-        if (resolved->checks_etc_late)
+        if (resolved->is_for_one_run)
             resolved->etc = etc_copy_open_unchecked(settings->arena);
         else
             resolved->etc = etc_copy_open(settings->arena);

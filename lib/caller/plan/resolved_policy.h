@@ -30,7 +30,7 @@ struct resolved_policy {
     recipe_list known_recipes; /* All, if the sandbox sees any of the caller's files. */
     const char *root;          /* Another root's folder, or NULL. */
     struct etc_copy etc;       /* All zero if the root is not the host's, or not made of mounts. */
-    bool checks_etc_late;      /* That copy is checked while its one sandbox is being set up. */
+    bool is_for_one_run; /* Its one sandbox follows at once, and checks that copy meanwhile. */
     struct image image;
     void *tier_files; /* What the tier has found on this host, in a form of its own. */
     bool old_mount_api;

@@ -230,7 +230,7 @@ static void plan_path(struct planner *planner)
     each (folder, folders)
         if (**folder == '/' && in_toolchain(planner, *folder))
             strings_add_once(planner->arena, &planner->tool_path, *folder);
-    each (recipe, planner->resolved->recipes)
+    each (recipe, planner->recipes)
         each (pattern, recipe->path)
             add_matches_to_path(planner, *pattern);
 }
@@ -245,9 +245,24 @@ static int show_time_zone(struct planner *planner, const struct recipe *recipe)
     return show_path(planner, recipe, TOOL_PROGRAMS, arena_copy(planner->arena, zone));
 }
 
+/* The person may install a toolchain while a server runs. */
+static recipe_list recipes_now(struct planner *planner)
+{
+    const struct resolved_policy *resolved = planner->resolved;
+    const strings *names = &planner->settings->toolchains;
+    recipe_list chosen = {0};
+    if (resolved->is_for_one_run || !resolved->recipes.count || !strings_have(names, "auto"))
+        return resolved->recipes;
+    /* One that is also named may have been removed, and the others are still wanted. */
+    if (recipes_select(planner->arena, &resolved->known_recipes, names, &chosen, NULL) < 0)
+        return resolved->recipes;
+    return chosen;
+}
+
 int plan_toolchains(struct planner *planner)
 {
-    each (recipe, planner->resolved->recipes) {
+    planner->recipes = recipes_now(planner);
+    each (recipe, planner->recipes) {
         if (show_time_zone(planner, recipe) < 0)
             return -1;
         each (path, recipe->programs)
@@ -262,14 +277,14 @@ int plan_toolchains(struct planner *planner)
             strings_add(planner->arena, &planner->tool_variables, *variable);
     }
     /* What a recipe shows is not searched again. */
-    each (recipe, planner->resolved->recipes)
+    each (recipe, planner->recipes)
         if (recipe->follows_path && planner->tier->has_mounts &&
             plan_callers_path(planner, recipe) < 0)
             return -1;
-    if (planner->resolved->recipes.count)
+    if (planner->recipes.count)
         plan_path(planner);
     /* It comes last, since a filter's program may lie in a toolchain that is shown already. */
-    each (recipe, planner->resolved->recipes) {
+    each (recipe, planner->recipes) {
         bool is_gits = recipe->git.folder || recipe->git_identity.count;
         if (is_gits && plan_git(planner, recipe) < 0)
             return -1;

@@ -248,7 +248,7 @@ static bool installed(const struct recipe *recipe)
         return true;
     for (size_t i = 0; i < COUNT(lists); i++)
         each (path, *lists[i])
-            if (access(*path, F_OK) == 0)
+            if (file_permits(*path, F_OK))
                 return true;
     return recipe->git.folder && is_folder(recipe->git.folder);
 }

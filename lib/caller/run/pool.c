@@ -179,7 +179,7 @@ static int create(const sbx_policy *policy, sbx_pool *elder, sbx_pool **out,
         return -1;
     if (first && spawn_first_keeper(pool, first, err) < 0)
         return -1;
-    pool->resolved.checks_etc_late = first != NULL;
+    pool->resolved.is_for_one_run = first != NULL;
     if (resolved_make(policy, &pool->resolved, err) < 0)
         return -1;
     if (learning_open(&pool->learning, policy, &pool->resolved.settings, err) < 0)

@@ -76,11 +76,23 @@ int overlay_join(struct shared_overlay *overlay, struct overlay_user *user,
     return result;
 }
 
+/* Overlayfs gives these mode 0, so `rm -r` of the changes folder would stop halfway. */
+static void open_up_work_folders(const struct changes *changes)
+{
+    cleanup_arena struct arena arena = {0};
+    const char *path = layer_names(LAYER_WORKSPACE).work;
+    for (const char *const *name = WORDS("work", "incompat", "volatile"); *name; name++) {
+        path = path_join(&arena, path, *name);
+        (void)file_set_mode(changes->lock, path, 0700);
+    }
+}
+
 int overlay_hold(struct shared_overlay *overlay, struct overlay_user *user)
 {
     pthread_mutex_lock(&overlay->lock);
     int fifo = idle_holder_begin(overlay->run.layers.changes.lock);
     if (fifo >= 0) {
+        open_up_work_folders(&overlay->run.layers.changes);
         *user = (struct overlay_user){.next = overlay->users, .is_idle = true};
         overlay->users = user;
     }

@@ -13,6 +13,14 @@ enum { COPIED_ENTRIES_MAX = 512 };
 #define QUIET_NANOSECONDS UINT64_C(20000000)
 #define PATIENCE_AFTER_MOUNT (200 * MILLISECOND)
 
+/* Before a later command, the writer may be a program of the person's that has the file mapped. */
+static bool may_have_writers(const struct protector *protector, const struct watched *file)
+{
+    if (protector->has_processes)
+        return file->is_exposed;
+    return protector->plan->use != USE_AT_ONCE && !protector->had_processes;
+}
+
 static int read_disk(struct settling *work, bool is_brief)
 {
     struct protector *protector = work->protector;
@@ -22,7 +30,7 @@ static int read_disk(struct settling *work, bool is_brief)
                                      .entries_left = SNAPSHOT_ENTRIES_MAX,
                                      .bytes_left = SNAPSHOT_BYTES_MAX,
                                      .unlocks = file->is_exposed && protector->had_processes,
-                                     .finds_writers = file->is_exposed && protector->has_processes,
+                                     .finds_writers = may_have_writers(protector, file),
                                      .witnesses = &work->witnesses};
     if (is_brief) {
         reader.entries_left = COPIED_ENTRIES_MAX;

@@ -202,6 +202,28 @@ static int update_stand_in(struct settling *work, sbx_error **err)
     return 0;
 }
 
+static bool has_other_status(const struct file_entry *before, const struct file_entry *now)
+{
+    if (S_ISDIR(now->mode))
+        return before->mode != now->mode;
+    return S_ISREG(now->mode) && file_time(before->modified) != file_time(now->modified);
+}
+
+/* Versions are compared without a file's time or a folder's mode, but `make` goes by the time. */
+static void pass_on_hosts_status(struct settling *work)
+{
+    const struct watched *file = work->file;
+    if (file->guard != GUARD_STAND_IN)
+        return;
+    each (entry, work->trusted) {
+        struct file_entry before = snapshot_at(&file->trusted, entry->path);
+        struct file_entry shown = snapshot_at(&work->shown, entry->path);
+        bool is_same_version = entries_equal(entry, &before) && entries_equal(entry, &shown);
+        if (is_same_version && has_other_status(&before, entry))
+            stand_in_set_status(work->protector, file, entry);
+    }
+}
+
 static bool needs_mount_now(const struct settling *work)
 {
     const struct watched *file = work->file;
@@ -379,6 +401,7 @@ static int take_steps(struct settling *work, sbx_error **err)
         return -1;
     if (update_stand_in(work, err) < 0)
         return -1;
+    pass_on_hosts_status(work);
     if (mount_if_needed(work, err) < 0)
         return -1;
     if (write_host(work, err) < 0)

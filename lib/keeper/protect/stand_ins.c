@@ -28,6 +28,23 @@ int stand_in_write(const struct protector *protector, const struct watched *file
     return result;
 }
 
+/* Failing leaves the old time or mode, and changes no content. */
+void stand_in_set_status(const struct protector *protector, const struct watched *file,
+                         const struct file_entry *entry)
+{
+    cleanup_arena struct arena arena = {0};
+    const struct timespec times[2] = {{.tv_nsec = UTIME_OMIT}, entry->modified};
+    const char *path = arena_printf(&arena, "%s%s", name_of(file).text, entry->path);
+    const char *name;
+    cleanup_fd int folder = snapshot_open_parent(protector->stand_ins, path, &name);
+    if (folder < 0)
+        return;
+    if (S_ISDIR(entry->mode))
+        (void)file_set_mode(folder, name, (entry->mode & 0777) | S_IRWXU);
+    else
+        (void)utimensat(folder, name, times, AT_SYMLINK_NOFOLLOW);
+}
+
 int stand_in_read(const struct protector *protector, const struct watched *file,
                   struct snapshot_reader *reader, snapshot *out)
 {

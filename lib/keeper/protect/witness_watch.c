@@ -3,7 +3,7 @@
  *
  * Each witness has a watch on its own inode, so a write through another name is reported too. Each
  * folder on the way from the top of its project has one, so a rename is. A write through a mapping
- * is reported only when the file is closed, so the watch counts only while no process is left.
+ * is reported only as an open and a close, so the watch counts only while no process is left.
  */
 #include "common/base/path.h"
 #include "common/host/inotify_use.h"
@@ -13,7 +13,7 @@
 #include <sys/vfs.h>
 
 #define ANY_INODE (IN_ATTRIB | IN_MOVE_SELF | IN_DELETE_SELF | IN_DONT_FOLLOW)
-#define FILE_EVENTS (ANY_INODE | IN_MODIFY | IN_CLOSE_WRITE)
+#define FILE_EVENTS (ANY_INODE | IN_MODIFY | IN_OPEN | IN_CLOSE_WRITE)
 #define FOLDER_EVENTS (ANY_INODE | IN_CREATE | IN_DELETE | IN_MOVE | IN_ONLYDIR)
 /* A user has few inotify instances, so one is taken only where a look would be felt. */
 enum { WATCHED_FROM = 400 };
