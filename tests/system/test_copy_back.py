@@ -93,6 +93,8 @@ def outcome(result):
 
 @pytest.fixture(scope="module", params=["root", "user"])
 def guest(request, programs, vm_cache):
+    if request.param == "root" and os.getuid() != 0:
+        pytest.skip("not running as root")
     box = Box(programs, 0 if request.param == "root" else os.getuid() or ORDINARY)
     box.env["XDG_CACHE_HOME"] = str(vm_cache)
     request.addfinalizer(box.close)
