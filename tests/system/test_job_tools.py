@@ -90,7 +90,7 @@ def test_the_cut_output_of_a_timeout_is_kept(me):
 def test_a_python_prompt_answers_on_a_terminal(box, in_session):
     client = Client(box)
     where = {"session": client.session()} if in_session else {}
-    python = job(client, f"{PYTHON} -q", tty=True, **where)
+    python = job(client, f"PYTHON_BASIC_REPL=1 {PYTHON} -q", tty=True, **where)  # Or 3.13 warns of a dumb terminal.
     assert texts(client.tool("control_job", job=python, wait_for=">>> ", wait_seconds=60))[0] == ">>>"
     assert texts(client.tool("control_job", job=python, input="6 * 7\n", wait_for=">>> ", wait_seconds=60))[0] == "6 * 7\n42\n>>>"
     client.tool("control_job", job=python, input="import time; print('a' + 'sleep'); time.sleep(600)\n", wait_for="asleep", wait_seconds=60)

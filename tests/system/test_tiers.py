@@ -359,6 +359,8 @@ def test_a_kill_at_any_moment_leaves_nothing(me, request, tier, victim):
 def test_the_pool_hides_the_boot(me, request, tier):
     client = Client(me, *Tier(me, tier, request).flags, "--workspace", me.ws)
     assert eventually(lambda: len(descendants(client.process.pid)) > 2)
+    # The spare counts only once the thread that has made it is done.
+    assert eventually(lambda: len(os.listdir(f"/proc/{client.process.pid}/task")) == 1)
     booted = descendants(client.process.pid)[:3]
     me.write("ws/file", "written after the boot began")
     assert texts(client.run("cat file")) == ["written after the boot began"]

@@ -92,6 +92,11 @@ static void add_machine(struct planner *outer, const struct limits *limits)
     const char *cpus = arena_printf(outer->arena, "%" PRIu64, vm_cpus(limits));
     monitor_add_arguments(outer, WORDS("-nodefaults", "-no-user-config", "-no-reboot", "-display",
                                        "none", "-machine", "microvm,acpi=on,usb=off"));
+    /*
+     * The default firmware keeps its ACPI tables at the top of the memory. QEMU loads the payload
+     * there too, and at some sizes it overwrites them. The guest then hangs.
+     */
+    monitor_add_arguments(outer, WORDS("-bios", "qboot.rom"));
     monitor_add_arguments(
         outer, WORDS("-sandbox",
                      "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny"));
