@@ -360,7 +360,8 @@ def test_apply_waits_for_the_hosts_git(me):
 
 
 @pytest.mark.parametrize("commands, hosts, steps, refs", [
-    ("git branch -D old;" + commit("theirs"), "git gc -q", ["update-ref"], "main stash"),
+    # An older git writes packed-refs whenever it deletes a branch, and a newer one only removes the file.
+    ("git branch -D old; touch .git/packed-refs;" + commit("theirs"), "git gc -q", ["update-ref"], "main stash"),
     ("git gc -q", "git stash pop -q; git branch -D old", [], "main"),
     ("echo 2 > file; git stash -q", "git stash pop -q", ["stash"], "main old sbx"),
     (commit("theirs"), "git branch -m trunk", ["merge"], "old sbx trunk stash"),
@@ -372,6 +373,13 @@ def test_what_one_side_removed_does_not_come_back(me, commands, hosts, steps, re
     assert "your main stays" not in ctl(me, "diff", "--summary").stdout
     assert [step.split()[1] for step in apply(me)] == steps
     assert me.host("git for-each-ref --format='%(refname:short)' | cut -d- -f1").split() == refs.split()
+
+
+def test_a_deleted_branch_that_the_host_has_packed_since_is_named(me):
+    me.repository()
+    me.host("git branch old")
+    both(me, "rm .git/refs/heads/old;" + commit("theirs"), "git gc -q")
+    assert apply(me) == ["git update-ref -d refs/heads/old"]
 
 
 @pytest.mark.parametrize("commands", ["", "echo 2 > other; git add other; git commit -qm theirs", "echo 2 >> file; git commit -qam theirs"])

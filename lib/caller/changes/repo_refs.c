@@ -398,6 +398,28 @@ static void settle_folders(struct repo *repo)
     }
 }
 
+/*
+ * A newer git deletes a ref that is not packed by removing only its file. If the host has packed it
+ * since, both sides have removed that file, and no change of the command's is left to apply.
+ */
+static void note_packed_deletions(struct repo_refs *refs)
+{
+    struct repo *repo = refs->repo;
+    each (record, refs->hosts_packed) {
+        const char *name = record->path;
+        if (repo_refs_find(refs, name) || !quote_is_word(name))
+            continue;
+        bool is_removed = S_ISCHR(repo_mode(repo, repo->survey->upper, name));
+        if (is_removed && !path_records_find(&refs->former_packed, name))
+            repo_note(repo,
+                      arena_printf(repo->arena,
+                                   "the command deleted your %s, but it stays, because you have "
+                                   "packed it since; this deletes it",
+                                   name),
+                      arena_printf(repo->arena, "git update-ref -d %s", name));
+    }
+}
+
 void repo_refs_settle(struct repo_refs *refs)
 {
     struct repo *repo = refs->repo;
@@ -416,6 +438,7 @@ void repo_refs_settle(struct repo_refs *refs)
         if (is_carried_over && !repo_objects_are_complete(repo, ref->commands))
             repo_refuse(carrier(refs, ref), REFUSAL_PRUNED);
     }
+    note_packed_deletions(refs);
     settle_packed(refs);
     settle_logs(repo);
     settle_folders(repo);

@@ -13,7 +13,7 @@ struct planner {
     sbx_error **err;
     strings tool_path; /* Folders of toolchains for PATH. */
     strings
-        callers_path; /* The folders of the caller's own PATH that are shown. They come first. */
+        callers_path;    /* The folders of the caller's own PATH that are shown. They come first. */
     recipe_list recipes; /* Those to show. */
     strings tool_variables;
     strings tool_secrets; /* Globs in toolchains to hide. */

@@ -285,7 +285,7 @@ int stand_in_write(const struct protector *protector, const struct watched *file
 void stand_in_drop(const struct protector *protector, struct watched *file);
 /* Gives a folder in the stand-in the mode of `entry`, or a file its time. */
 void stand_in_set_status(const struct protector *protector, const struct watched *file,
- const struct file_entry *entry);
+                         const struct file_entry *entry);
 bool stand_ins_have_fine_times(const struct protector *protector);
 /* Adds a new stand-in, which no process has seen, to the reliable witnesses of the host's file. */
 void stand_in_witness(const struct protector *protector, struct watched *file, bool has_fine_times);
