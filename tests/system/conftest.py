@@ -41,7 +41,7 @@ def pytest_collection_modifyitems(items):
              "test_protected", "test_real_work", "test_records", "test_request_rules", "test_secrets", "test_session_state", "test_stalls",
              "test_examples", "test_steps", "test_stored_formats", "test_writable_root",
              "test_streams", "test_system_files", "test_tokens", "test_walls", "test_workspace", "test_wrap")
-    whole_files = ("test_cow", "test_git_differential", "test_planted", "test_protected", "test_real_work", "test_steps")
+    whole_files = ("test_cow", "test_git_differential", "test_planted", "test_protected", "test_steps")
     who = "user" if os.getuid() == 0 else "root"
     for item in items:
         parameters = item.callspec.params if hasattr(item, "callspec") else {}
