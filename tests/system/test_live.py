@@ -110,7 +110,8 @@ def test_exec_gives_a_shell_the_callers_window_and_job_control(live, terminal): 
     terminal.shows("40 100\n42go")
     terminal.type("C-z")
     terminal.shows("Stopped")
-    terminal.type("kill -9 %1; wait; exit", "Enter")
+    # `wait` returns at once for a job that bash still takes for stopped.
+    terminal.type("kill -9 %1; while jobs %1 > /dev/null 2>&1; do sleep 0.01; done; exit", "Enter")
     terminal.shows("outer:\n")
     terminal.type("stty -g | cmp - before && echo re''stored", "Enter")
     terminal.shows("restored")
