@@ -44,9 +44,10 @@ def extra(name, times, call, bare):
 
 def compare(places, how):
     empty, large, pending, long = places
-    times = interleave([empty.call, empty.step, empty.undo, large.call, large.step, large.undo, pending.call, pending.step, pending.undo,
-                        long.call, spawner(["/bin/sh", "-c", "true"])], 60, 0.01)
-    call, step, undo, large_call, large_step, large_undo, pending_call, pending_step, pending_undo, long_call, bare = times
+    # The servers take turns, so that a step finds its spare as ready as a call does.
+    times = interleave([empty.call, large.call, pending.call, long.call, empty.step, large.step, pending.step,
+                        empty.undo, large.undo, pending.undo, spawner(["/bin/sh", "-c", "true"])], 60, 0.01)
+    call, large_call, pending_call, long_call, step, large_step, pending_step, undo, large_undo, pending_undo, bare = times
     row(f"A step of one file in a tree of 100,000, {how}", large_step, "in an empty one", step, 1.1)
     row(f"Its undo, {how}", large_undo, "in an empty one", undo, 1.1)
     extra(f"That step, on top of the call, {how}", large_step, large_call, bare)
