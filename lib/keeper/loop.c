@@ -58,7 +58,7 @@ static void lose_caller(struct keeper *keeper)
     sandbox_end(keeper, SBX_CANCELLED, NULL);
 }
 
-/* A command follows a yes at once. Any other spare is of no more use. */
+/* After MSG_READY the caller sends a command at once. A spare whose guards have moved ends. */
 static void answer_check(struct keeper *keeper)
 {
     bool is_usable =

@@ -61,7 +61,8 @@ def turn_with_groups(request):
     marks = {mark.name for mark in request.node.iter_markers()}
     lock = os.open(BUILD, os.O_RDONLY)
     is_one_lane = "second_lane" in request.config.getoption("markexpr")
-    if is_one_lane and ("makes_groups" in marks or ("counts_groups" in marks and "second_lane" not in marks)):
+    counts_in_first_lane = "counts_groups" in marks and "second_lane" not in marks
+    if is_one_lane and ("makes_groups" in marks or counts_in_first_lane):
         fcntl.flock(lock, fcntl.LOCK_EX)
     yield
     os.close(lock)

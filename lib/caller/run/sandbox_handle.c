@@ -79,7 +79,7 @@ static int make_plan(struct sandbox *sandbox, enum sandbox_use use, sbx_error **
     if (use != USE_AS_SPARE || !follows_from_lookups(sandbox->resolved))
         return plan_make(&sandbox->arena, sandbox->resolved, use, &sandbox->plan, err);
     lookup_record_begin(&sandbox->lookups);
-    /* As in a spare's fingerprint. */
+    /* A record that holds replaces the spare's fingerprint, which covers these two folders. */
     lookup_note(AT_FDCWD, "/", LOOKUP_NAMES);
     lookup_note(AT_FDCWD, "/etc", LOOKUP_NAMES);
     int result = plan_make(&sandbox->arena, sandbox->resolved, use, &sandbox->plan, err);

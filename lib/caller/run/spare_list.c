@@ -3,19 +3,26 @@
 
 #include "common/base/watch.h"
 
-size_t spare_list_append(sbx_pool *pool, struct sandbox *spare)
+size_t spare_list_count(sbx_pool *pool)
 {
     size_t count = 0;
     pthread_mutex_lock(&pool->lock);
-    struct sandbox **end = &pool->spares;
-    for (; *end; end = &(*end)->next_spare)
+    for (const struct sandbox *spare = pool->spares; spare; spare = spare->next_spare)
         count++;
-    if (spare) {
-        *end = spare;
-        count++;
-    }
     pthread_mutex_unlock(&pool->lock);
     return count;
+}
+
+size_t spare_list_append(sbx_pool *pool, struct sandbox *spare)
+{
+    size_t earlier = 0;
+    pthread_mutex_lock(&pool->lock);
+    struct sandbox **end = &pool->spares;
+    for (; *end; end = &(*end)->next_spare)
+        earlier++;
+    *end = spare;
+    pthread_mutex_unlock(&pool->lock);
+    return earlier + 1;
 }
 
 struct sandbox *spare_list_take(sbx_pool *pool)

@@ -3,7 +3,8 @@
 
 #include "caller/run/sandbox_handle.h"
 
-/* Appends `spare` unless it is NULL. Returns how many are waiting. */
+size_t spare_list_count(sbx_pool *pool);
+/* Returns how many are waiting now. */
 size_t spare_list_append(sbx_pool *pool, struct sandbox *spare);
 /* Takes the oldest off the list, or returns NULL. */
 struct sandbox *spare_list_take(sbx_pool *pool);

@@ -157,7 +157,7 @@ struct sandbox *spares_take(sbx_pool *pool)
 
 static int fill(sbx_pool *pool, size_t count, sbx_error **err)
 {
-    size_t waiting = spare_list_append(pool, NULL);
+    size_t waiting = spare_list_count(pool);
     while (waiting < smaller(count, INT_MAX)) {
         struct sandbox *spare = sandbox_create(pool, USE_AS_SPARE, NULL, err);
         if (!spare)

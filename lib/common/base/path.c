@@ -103,7 +103,7 @@ const char *path_clean(struct arena *arena, const char *base, const char *path)
     return arena_copy(arena, out.data);
 }
 
-enum plain_path path_is_plain(const char *path)
+enum plain_path path_classify(const char *path)
 {
     struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
     lookup_note(AT_FDCWD, path, LOOKUP_STATUS);
@@ -119,7 +119,7 @@ enum plain_path path_is_plain(const char *path)
 const char *path_real(struct arena *arena, const char *path)
 {
     char real[PATH_MAX];
-    enum plain_path plain = path_is_plain(path);
+    enum plain_path plain = path_classify(path);
     if (plain == PATH_PLAIN)
         return path_clean(arena, "/", path);
     if (plain == PATH_PLAIN_MISSING)

@@ -30,4 +30,4 @@ enum plain_path {
 };
 
 /* Asks the kernel once about a whole path. A start resolves hundreds, and nearly all are plain. */
-enum plain_path path_is_plain(const char *path);
+enum plain_path path_classify(const char *path);

@@ -63,7 +63,7 @@ struct route route_find(struct arena *arena, const char *folder, const char *pat
     path = skip_slashes(path);
     if (strchr(path, '/')) {
         const char *whole = path_join(arena, folder, path);
-        enum plain_path plain = path_is_plain(whole);
+        enum plain_path plain = path_classify(whole);
         if (plain != PATH_NOT_PLAIN)
             return (struct route){.end = path_clean(arena, "/", whole),
                                   .exists = plain == PATH_PLAIN};

@@ -68,13 +68,13 @@ static size_t add_name(struct lookup_record *record, size_t folder, const char *
 static size_t child_of(struct lookup_record *record, size_t folder, const char *name)
 {
     const struct recorded_name *names = record->names.items;
-    for (size_t child = names[folder].first_child; child; child = names[child].later)
+    for (size_t child = names[folder].first_child; child; child = names[child].next_sibling)
         if (equal(path_name(names[child].path), name))
             return child;
     size_t child = add_name(record, folder, path_join(&record->arena, names[folder].path, name));
     if (child == NOWHERE)
         return NOWHERE;
-    record->names.items[child].later = record->names.items[folder].first_child;
+    record->names.items[child].next_sibling = record->names.items[folder].first_child;
     record->names.items[folder].first_child = child;
     return child;
 }
@@ -218,7 +218,7 @@ bool lookup_record_holds(const struct lookup_record *record, int root)
         const struct recorded_name *name = &record->names.items[place];
         if (name->folder > place)
             return false;
-        /* Neither changes unless its folder does. */
+        /* A name cannot appear, and a link cannot be replaced, unless its folder changes. */
         bool is_missing_or_link = name->status.error || S_ISLNK(name->status.mode);
         if (is_missing_or_link && is_untouched[name->folder])
             continue;

@@ -15,8 +15,8 @@ struct name_status {
 };
 
 struct recorded_name {
-    const char *path;                  /* Absolute, with no link on the way. */
-    size_t folder, first_child, later; /* Places in the record. The last two are 0 for none. */
+    const char *path;                         /* Absolute, with no link on the way. */
+    size_t folder, first_child, next_sibling; /* Indexes. The last two are 0 for none. */
     struct name_status status;
     bool was_read;
     uint64_t names; /* A digest of them, for a folder that was read and has no time. */

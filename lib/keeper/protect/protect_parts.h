@@ -263,6 +263,8 @@ struct project *project_around(const struct protector *protector, const char *pa
 struct watched *watched_for(struct protector *protector, const struct protected_file *found);
 /* Whether nothing is known to have changed since it was last settled. It looks at no file. */
 bool watched_seems_current(const struct protector *protector, const struct watched *file);
+/* Whether `status` is of the inode that it was last seen to have. */
+bool watched_is_same_file(const struct watched *file, const struct stat *status);
 /* Looks at which inode the path has. A new one has no guard. */
 void watched_identify(struct protector *protector, struct watched *file);
 /* Lets go of the host's file, whose mounts are gone or about to be. */

@@ -13,7 +13,10 @@
 /* Witnesses of the new stand-ins are reliable once the clock of file times has ticked. */
 #define FILE_CLOCK_TICK (5 * MILLISECOND)
 #define SLOWEST_RETRY (80 * MILLISECOND)
-/* The second finds nothing to do, and so leaves a search that need not be repeated. */
+/*
+ * The guards are laid twice. Only a search that mounts nothing leaves a lookup record, and with
+ * that record the command need not search for paths to hide again.
+ */
 enum { LAYINGS = 2 };
 
 /* A spare must not wait for another sbx, which may be stopped. */
@@ -148,7 +151,7 @@ static bool is_in_place(const struct watched *file)
     struct stat status;
     if (lstat(file->path, &status) < 0)
         return false;
-    return status.st_dev == file->device && status.st_ino == file->inode;
+    return watched_is_same_file(file, &status);
 }
 
 bool protector_guards_are_in_place(const struct protector *protector)

@@ -111,7 +111,7 @@ bool watched_seems_current(const struct protector *protector, const struct watch
     return file->witnesses.are_reliable;
 }
 
-static bool is_same_file(const struct watched *file, const struct stat *status)
+bool watched_is_same_file(const struct watched *file, const struct stat *status)
 {
     return status->st_ino == file->inode && status->st_dev == file->device;
 }
@@ -122,7 +122,7 @@ void watched_identify(struct protector *protector, struct watched *file)
     cleanup_fd int fd =
         open_resolved(AT_FDCWD, file->path, O_PATH | O_NOFOLLOW, RESOLVE_NO_SYMLINKS);
     bool exists = !sticky_error_if(fd < 0 || fstat(fd, &status) < 0);
-    if (exists && is_same_file(file, &status))
+    if (exists && watched_is_same_file(file, &status))
         return;
     if (file->inode)
         file->missing_since = clock_now();
@@ -180,7 +180,7 @@ static const char *moved_to(struct arena *arena, const struct watched *file)
         path_link(arena, AT_FDCWD, arena_printf(arena, "/proc/self/fd/%d", file->held));
     if (!path || equal(path, file->path) || !path_below(path, file->project->path))
         return NULL;
-    if (lstat(path, &status) < 0 || !is_same_file(file, &status))
+    if (lstat(path, &status) < 0 || !watched_is_same_file(file, &status))
         return NULL;
     /* A stand-in stays on a file that gets another name, and must still be read there. */
     if (!equal(path_name(path), path_name(file->path)) && file->guard != GUARD_STAND_IN)

@@ -63,7 +63,7 @@ static int adapt_plan(struct planner *planner)
         return 0;
     plan->guards = GUARDS_BY_KEEPER;
     plan->init.hands_over_namespaces = true;
-    /* Init would be idle while the keeper does that. */
+    /* Init would be idle while the keeper lays the guards, so it loads the filter meanwhile. */
     if (plan->use == USE_AT_ONCE) {
         plan->init.filters_early = true;
         plan->init.shares_filter = true;
