@@ -177,6 +177,23 @@ def test_the_persons_only_copy_cannot_be_removed(box, script):
     assert box.host("cat .envrc; git config user.name") == "mine\nT\n"
 
 
+@pytest.mark.parametrize("script", ["git clean -fdq", "rm -r .envrc .vscode", "mv .envrc .vscode /tmp"])
+def test_an_untracked_file_can_be_removed_if_the_persons_history_has_it(box, script):
+    box.repository()
+    box.host(TWO_BRANCHES + "; git switch -q other; git rm -qr --cached .envrc .vscode")
+    done = box.sh(script, "--workspace", box.ws)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert not (box.ws / ".envrc").exists() and not (box.ws / ".vscode").exists() and pending(box) == []
+
+
+def test_a_commit_of_a_commands_is_no_copy_of_the_persons_file(box):
+    box.repository()
+    box.host("echo mine > .envrc")
+    inside(box, "git add .envrc; git commit -qm agent; git reset -q HEAD~1")
+    done = box.sh("rm .envrc", "--workspace", box.ws)
+    assert done.returncode == 1 and "git has no copy" in done.stderr and box.host("cat .envrc") == "mine\n"
+
+
 @pytest.mark.parametrize("script", ["git mv file .vscode/", "git mv .vscode/settings.json ."])
 def test_a_rename_across_a_stand_in_fails_whole_with_a_hint(box, script):
     box.repository()

@@ -148,7 +148,7 @@ bool blame_must_wait(const struct blame *blame, const struct edit *edit);
 /* Returns `trusted` with the fresh changes that are harmless, or with the harmless part of one. */
 snapshot verdicts_carry(struct settling *work);
 /* Whether a command may take the whole file off the host. */
-bool verdicts_allow_removal(const struct protector *protector, const struct watched *file);
+bool verdicts_allow_removal(struct protector *protector, const struct watched *file);
 
 /* git_verdicts.c */
 /* As much of `wanted` as cannot make git run a program, on top of `host`. */

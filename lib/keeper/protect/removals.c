@@ -11,7 +11,7 @@
 static int refuse(struct protector *protector, const struct watched *file)
 {
     news_loss(protector,
-              "%s is protected and git does not track all of it, so a command can change it, but "
+              "%s is protected and git has no copy of all of it, so a command can change it, but "
               "not remove or rename it (do that on the host, or use --unprotect)",
               news_path(protector, file->path));
     index_watch_add(protector, file->path);

@@ -30,17 +30,62 @@ static bool is_removable_kind(const struct watched *file)
     return file->is_nested || file->kind == PROTECTED_TODO || file->kind == PROTECTED_STRATEGY;
 }
 
-bool verdicts_allow_removal(const struct protector *protector, const struct watched *file)
+/* The working tree that the file lies in, or NULL. */
+static const char *find_tree(struct arena *arena, const struct watched *file)
+{
+    const char *folder = file->path;
+    while (path_below(folder, file->project->path)) {
+        if (equal(path_name(folder), ".git"))
+            return NULL;
+        folder = path_parent(arena, folder);
+        if (file_exists(AT_FDCWD, path_join(arena, folder, ".git")))
+            return folder;
+    }
+    return NULL;
+}
+
+/* Returns false if the entry lies in no working tree, and so cannot be in history. */
+static bool add_query(struct arena *arena, query_list *queries, const char *tree,
+                      const struct watched *file, const struct file_entry *entry)
+{
+    const char *path = tree ? path_within(whole_path(arena, file, entry), tree) : NULL;
+    if (!path)
+        return false;
+    *vec_push(arena, queries) =
+        (struct version_query){.path = path + strspn(path, "/"), .entry = entry};
+    return true;
+}
+
+/* Whether git can bring back each of the host's files: from the index, or from history. */
+static bool git_has_copies(struct protector *protector, const struct watched *file)
 {
     cleanup_arena struct arena arena = {0};
+    const char *tree = find_tree(&arena, file);
+    strings tracked = index_tracked(protector, &arena, file->path);
+    query_list untracked = {0};
+    each (entry, file->trusted) {
+        if (!has_content(entry) || strings_have(&tracked, whole_path(&arena, file, entry)))
+            continue;
+        if (file->kind == PROTECTED_REDIRECT || !add_query(&arena, &untracked, tree, file, entry))
+            return false;
+    }
+    if (arena.failed)
+        return false;
+    history_ask(protector, &untracked);
+    each (query, untracked)
+        if (!query->is_own)
+            return false;
+    return true;
+}
+
+bool verdicts_allow_removal(struct protector *protector, const struct watched *file)
+{
     if (is_removable_kind(file))
         return true;
-    strings tracked = index_tracked(protector, &arena, file->path);
-    each (entry, file->trusted)
-        if (has_content(entry) && !strings_have(&tracked, whole_path(&arena, file, entry)))
-            return false;
     /* Git stops if its hooks' folder is missing and a tool wants to add one. */
-    return !arena.failed && (file->kind != PROTECTED_HOOKS || !file->trusted.count);
+    if (file->kind == PROTECTED_HOOKS && file->trusted.count)
+        return false;
+    return git_has_copies(protector, file);
 }
 
 static bool is_tracked(struct judging *judging, const struct file_entry *entry)
@@ -86,19 +131,6 @@ static struct file_entry judge_at_once(struct judging *judging, const struct pen
     return harmless_part(work, host, wanted);
 }
 
-static const char *find_tree(struct settling *work)
-{
-    const char *folder = work->file->path;
-    while (path_below(folder, work->file->project->path)) {
-        if (equal(path_name(folder), ".git"))
-            return NULL;
-        folder = path_parent(&work->arena, folder);
-        if (file_exists(AT_FDCWD, path_join(&work->arena, folder, ".git")))
-            return folder;
-    }
-    return NULL;
-}
-
 static bool is_open_to_verdict(const struct settling *work, const struct pending_change *change)
 {
     struct file_entry host = snapshot_at(&work->trusted, change->base.path);
@@ -128,12 +160,8 @@ static void judge_by_history(struct judging *judging)
         const struct file_entry *version = version_in_question(judging, i);
         if (!version)
             continue;
-        const char *path =
-            path_within(whole_path(&work->arena, work->file, version), judging->tree);
-        if (!path)
+        if (!add_query(&work->arena, &queries, judging->tree, work->file, version))
             return;
-        *vec_push(&work->arena, &queries) =
-            (struct version_query){.path = path + strspn(path, "/"), .entry = version};
         *vec_push(&work->arena, &indexes) = i;
     }
     if (work->arena.failed)
@@ -175,7 +203,7 @@ static void judge_folders(struct judging *judging)
 snapshot verdicts_carry(struct settling *work)
 {
     struct arena *arena = &work->arena;
-    struct judging judging = {.work = work, .tree = find_tree(work)};
+    struct judging judging = {.work = work, .tree = find_tree(arena, work->file)};
     snapshot carried = {0};
     judging.approved = store_approved(arena, &work->file->project->store);
     judging.granted = arena_alloc(arena, work->changes.count * sizeof *judging.granted);
