@@ -177,6 +177,7 @@ caller_sources = files(
   'run/shared_caches.c',
   'run/shared_overlay.c',
   'run/shell_state.c',
+  'run/shell_variables.c',
   'run/sources.c',
   'run/spare_list.c',
   'run/spares.c',

@@ -1,5 +1,7 @@
 """A session's command runs where, and with the variables that, its caller believes; or it is told."""
 import os
+import random
+import shlex
 import shutil
 from pathlib import Path
 
@@ -179,6 +181,22 @@ def test_ifs_the_directory_stack_and_any_name_are_kept(me):
         assert texts(run("v=1,2; set -- $v; echo $# $BASH_X$COPROCESSOR; dirs", env=env)) == ["2 xy\n/tmp /usr ~/a b"]
     run("popd")
     assert texts(run("popd; ! popd 2>&-")) == ["~/a b"]
+
+
+def test_variables_of_every_kind_end_as_in_one_shell(me):
+    generator, run = random.Random(1), in_workspace(me)
+    pieces = ["'", '"', "\\", "$", "$'", "`", "\n", " ", "é", "a", "\ndeclare -x ", "\ndeclare -- UID=", ")", "]"]
+    forms = ["s{n}={0}", "export e{n}={0}", "a{n}=({0} {1})", "k={0}; declare -A m{n}; m{n}[k$k]={1}", "declare -A u{n}",
+             "declare -i i{n}=7", "readonly r{n}={0}", "declare -n l{n}=k"]
+    scripts, names = [], []
+    for n in range(40):
+        values = [shlex.quote("".join(generator.choices(pieces, k=6))) for _ in range(2)]
+        scripts.append(forms[n % len(forms)].format(*values, n=n))
+        names.append("seamuirl"[n % len(forms)] + str(n))
+        assert not run(scripts[-1])["isError"]
+    show = "declare -p " + " ".join(names)
+    outside = me.call("env", "LANG=C.UTF-8", "bash", "-c", "\n".join([*scripts, show]))
+    assert outside.returncode == 0 and texts(run(show)) == [outside.stdout.removesuffix("\n")]
 
 
 @shells

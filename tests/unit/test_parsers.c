@@ -7,6 +7,7 @@
 #include "caller/report/redact.h"
 #include "caller/report/report.h"
 #include "caller/run/capture.h"
+#include "caller/run/shell_variables.h"
 #include "common/base/base64.h"
 #include "common/base/quote.h"
 #include "common/base/sha256.h"
@@ -538,4 +539,42 @@ TEST(no_remedy_opens_a_metadata_service_this_machine_or_a_wildcard)
     connection.ip = "2001:db8::1";
     ck_assert_str_eq(violation_remedy(&arena, &connection, tier_table[0]),
                      "allow it with --allow-host '[2001:db8::1]:80'");
+}
+
+/* Bash 5.2 prints a newline as $'\n'. Earlier ones print it as it is, and 4.3 quotes an array. */
+TEST(a_session_keeps_only_the_scripts_unexported_variables)
+{
+    static const struct {
+        const char *text;
+        bool is_kept;
+    } parts[] = {
+        {"declare -- BASH=\"/bin/bash\"\n", false},
+        {"declare -- BASH_X=\"a\ndeclare -x \\\"\\\\\"\n", true},
+        {"declare -ir BASHPID\n", false},
+        {"declare -rx GIVEN=\"it's\ndeclare -- inner=1\n\"\n", false},
+        {"declare -- x=$'\\'\"\\n'\n", true},
+        {"declare -a DIRSTACK='([0]=\"a'\\''b\\\\\")'\n", false},
+        {"declare -A map=([\"k\n\"]=\"v\" )\n", true},
+        {"declare -- __sbx_status=\"0\"\n", false},
+        {"declare -A empty\n", true},
+    };
+    static const char rest[] = "shopt -s extglob\ndeclare -fx g\n";
+    for (int round = 0; round < 2000; round++) {
+        cleanup_buf struct buf text = {0};
+        cleanup_buf struct buf wanted = {0};
+        for (uint64_t left = chance(8); left; left--) {
+            size_t part = chance(COUNT(parts));
+            buf_puts(&text, parts[part].text);
+            buf_puts(&wanted, parts[part].is_kept ? parts[part].text : "");
+        }
+        buf_puts(&text, rest);
+        buf_puts(&wanted, rest);
+        size_t size = text.length;
+        char *broken = mutate(text.data, &size);
+        (void)shell_variables_filter(broken);
+        expect(strlen(broken) <= size, "a text has grown");
+        free(broken);
+        expect(shell_variables_filter(text.data) && equal(text.data, wanted.data), "%s", text.data);
+    }
+    ck_assert(!shell_variables_filter((char[]){"declare -- a=\"cut\n"}));
 }

@@ -153,28 +153,18 @@ static bool exports_same_value(struct arena *arena, const char *script, const ch
     return false;
 }
 
-/* What bash sets by itself, and sbx's own. */
-#define NOT_SAVED                                                                                  \
-    "BASH|BASHOPTS|BASHPID|BASH_ALIASES|BASH_ARG[CV]|BASH_ARGV0|BASH_CMDS|BASH_COMMAND|"           \
-    "BASH_EXECUTION_STRING|BASH_LINENO|BASH_LOADABLES_PATH|BASH_MONOSECONDS|BASH_REMATCH|"         \
-    "BASH_SOURCE|BASH_SUBSHELL|BASH_TRAPSIG|BASH_VERSINFO|BASH_VERSION|BASH_XTRACEFD|"             \
-    "COMP_WORDBREAKS|COPROC|COPROC_PID|DIRSTACK|EPOCHREALTIME|EPOCHSECONDS|EUID|FUNCNAME|GROUPS|"  \
-    "HISTCMD|HOSTNAME|HOSTTYPE|LINENO|MACHTYPE|OPTERR|OPTIND|OSTYPE|PIPESTATUS|PPID|PS4|PWD|"      \
-    "RANDOM|SECONDS|SHELL|SHELLOPTS|SHLVL|SRANDOM|TERM|UID|_|__sbx_*"
-
 /*
  * Only bash can print its functions. A function such as a virtualenv's `deactivate` needs its plain
- * variables too, and may need extglob to be parsed. It is put in single
- * quotes, since other shells cannot parse it.
+ * variables too, and may need extglob to be parsed. This is in single quotes, since other shells
+ * cannot parse it.
  */
 static const char save_definitions[] =
-    "[ \"${__sbx_names-}\" ] || return\n"
-    "for __sbx_name in \"${__sbx_names[@]}\"; do\n"
-    "  [[ ${!__sbx_name@a} = *x* ]] || declare -p \"$__sbx_name\" || return; done\n"
+    "[ -z \"${BASH_VERSION-}\" ] || eval '"
+    "unset \"${!__sbx_new@}\" \"${!__sbx_old@}\"; builtin declare -p || return\n"
     "for ((__sbx_at = ${#DIRSTACK[@]} - 1; __sbx_at > 0; __sbx_at--)); do builtin printf "
     "\"builtin pushd -n -- %q >/dev/null\\n\" \"${DIRSTACK[__sbx_at]}\" || return; done\n"
-    "unset -f __sbx_save; builtin echo shopt -s extglob && declare -f || return\n"
-    "shopt $__sbx_extglob extglob; shopt -p extglob; :";
+    "unset -f __sbx_save __sbx_end; builtin echo shopt -s extglob && declare -f || return\n"
+    "shopt -p extglob; :'\n";
 
 /* PWD is stale if the script has renamed or removed its directory, or has set that variable. */
 static const char save_state[] =
@@ -190,31 +180,6 @@ static const char save_state[] =
     "[ \"${PATH+y}\" ] || command echo 'unset PATH'\n"
     "export -p && command echo '" SHELL_STATE_EXPORTS_END "'\n";
 
-/* Before 4.4, bash cannot tell which variables are exported. */
-static void add_for_bash(struct buf *prelude, const char *text)
-{
-    buf_printf(prelude, "case ${BASH_VERSION-} in ''|[123].*|4.[0-3].*) ;; *) eval '%s';; esac\n",
-               text);
-}
-
-/*
- * To spare a fork, the variables' names pass through the state's file. A NUL ends each text there.
- * compgen sorts them out in half of the time that a loop would take.
- */
-static void add_saving(struct arena *arena, struct buf *prelude, int state_fd)
-{
-    add_for_bash(prelude,
-                 arena_printf(arena,
-                              "__sbx_extglob=-u; shopt -q extglob && __sbx_extglob=-s\n"
-                              "shopt -s extglob\n"
-                              "compgen -v -X \"@(" NOT_SAVED ")\" 1<>/proc/self/fd/%d\n"
-                              "IFS=\"\n\" builtin read -rd \"\" -a __sbx_names </proc/self/fd/%d",
-                              state_fd, state_fd));
-    buf_puts(prelude, save_state);
-    add_for_bash(prelude, save_definitions);
-    buf_puts(prelude, "command printf '#end\\n\\0'; export PWD=\"$__sbx_pwd\"\n");
-}
-
 /*
  * Undoing a variable that has become read-only ends the shell, so it is done in a subshell. With
  * nothing to undo, that fork is spared.
@@ -227,7 +192,9 @@ static void define_save(struct arena *arena, struct buf *prelude, const char *sc
     for (size_t i = 0; i < of_command->count; i++)
         if (!exports_same_value(arena, script, of_command->items[i]))
             undo_variable(prelude, of_command->items[i], i);
-    add_saving(arena, prelude, state_fd);
+    buf_puts(prelude, save_state);
+    buf_puts(prelude, save_definitions);
+    buf_puts(prelude, "command printf '#end\\n\\0'; export PWD=\"$__sbx_pwd\"\n");
     buf_printf(prelude, "%c 1<>/proc/self/fd/%d\n", brackets[1], state_fd);
 }
 
@@ -236,7 +203,7 @@ static void define_end(struct buf *prelude, int state_fd)
 {
     buf_printf(prelude,
                "__sbx_end() { set +aeux; __sbx_status=$1; command trap - DEBUG RETURN ERR\n"
-               "[ -s /proc/self/fd/%d ] && __sbx_save; __sbx_save() { :; }; }\n",
+               "[ -s /proc/self/fd/%d ] && __sbx_save; __sbx_end() { :; }; }\n",
                state_fd);
     buf_puts(prelude, "trap '{ __sbx_end 0; } 2>&-' EXIT\n");
 }

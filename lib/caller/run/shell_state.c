@@ -1,6 +1,7 @@
 /* Reads the state that a session's script has written, and keeps it for the next script. */
 #include "caller/run/shell_state.h"
 
+#include "caller/run/shell_variables.h"
 #include "common/base/file.h"
 #include "common/base/quote.h"
 
@@ -75,8 +76,9 @@ static bool parse_state(struct buf *text, struct shell_state *state, bool *direc
                                   .exports = exports,
                                   .home = after(last_job + digits, "="),
                                   .has_background = digits > 0};
-    if (is_whole)
-        state->definitions = exports_end + strlen(EXPORTS_END);
+    char *definitions = exports_end + strlen(EXPORTS_END);
+    if (is_whole && shell_variables_filter(definitions))
+        state->definitions = definitions;
     /* The exports keep their last newline. */
     exports_end[1] = '\0';
     return true;

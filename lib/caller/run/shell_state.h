@@ -6,7 +6,7 @@
  *     DIRECTORY, a newline, "/./here" or "/./gone", a newline
  *     the value of $!, then "=" and that of HOME if it is set, and a line that ends these
  *     "umask NNNN", the output of `export -p`, and a line that ends the exports
- *     from bash, its other variables, its directory stack and its functions; then "#end"
+ *     from bash, the output of `declare -p`, its directory stack and its functions; then "#end"
  *
  * No working directory has a "." in its path, so the mark cannot be a part of one. A command can
  * write anything to the file, so the state is used only inside the sandbox: init enters the
