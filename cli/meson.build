@@ -29,7 +29,7 @@ if has_guest_server and not get_option('shared_programs') and get_option('b_sani
   shell_link_args = ['-static-pie']
 endif
 sbx_sh = executable(
-  'sbx-sh', 'sbx-sh.c', 'agent_files.c', 'signals.c',
+  'sbx-sh', 'sbx-sh.c', 'agent_files.c', 'shell_arguments.c', 'signals.c',
   include_directories: private_include,
   link_with: common_code,
   link_args: shell_link_args,

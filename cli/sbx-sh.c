@@ -10,6 +10,7 @@
 #include "common/base/text.h"
 #include "common/live/live_socket.h"
 #include "config.h"
+#include "shell_arguments.h"
 #include "signals.h"
 
 #include <poll.h>
@@ -124,76 +125,6 @@ static int connect_or_start(struct shell_call *call, sbx_error **err)
     return call->channel.fd < 0 ? -1 : 0;
 }
 
-static bool is_short_options(const char *word)
-{
-    return word[0] == '-' && word[1] != '-' && word[1] != '\0';
-}
-
-/*
- * Copies bash's options, but for -l: the user's profile is not inside, and /etc/profile would
- * replace the sandbox's PATH. Returns the word after them, and says whether -c was among them.
- */
-static char **take_options(struct shell_call *call, char **words, bool *has_script)
-{
-    struct arena *arena = &call->arena;
-    strings *taken = &call->request.words;
-    for (; *words && (**words == '-' || **words == '+'); words++) {
-        const char *word = *words;
-        const char *login = is_short_options(word) ? strchr(word, 'l') : NULL;
-        if (equal(word, "--login") || equal(word, "-l"))
-            continue;
-        if (login)
-            word = arena_printf(arena, "%.*s%s", (int)(login - word), word, login + 1);
-        strings_add(arena, taken, word);
-        if (equal(word, "--"))
-            return words + 1;
-        if (is_short_options(word) && strchr(word, 'c'))
-            *has_script = true;
-        bool has_value = word[1] != '-' && (ends_with(word, "o") || ends_with(word, "O"));
-        if (has_value && words[1]) {
-            words++;
-            strings_add(arena, taken, *words);
-        }
-    }
-    return words;
-}
-
-/* A path to a program, such as a hook of Claude Code, is better run by its own "#!" line. */
-static bool is_file_for_bash(const char *word)
-{
-    struct stat status;
-    if (stat(word, &status) < 0 || !S_ISREG(status.st_mode))
-        return false;
-    return !strchr(word, '/') || access(word, X_OK) < 0;
-}
-
-static int take_arguments(struct shell_call *call, char **argv, sbx_error **err)
-{
-    struct arena *arena = &call->arena;
-    strings *words = &call->request.words;
-    bool has_script = false;
-    strings_add(arena, words, "/bin/bash");
-    char **rest = take_options(call, argv + 1, &has_script);
-    /* As Claude Code's prefix, it gets the script alone. As bash, that word would name a file. */
-    bool is_prefix = rest == argv + 1 && *rest && !rest[1];
-    bool is_bash = equal(path_name(argv[0]), "bash");
-    if (is_prefix && !is_bash && !is_file_for_bash(*rest)) {
-        strings_add(arena, words, "-c");
-        has_script = true;
-    }
-    call->request.terminal = !*rest && isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
-    if (has_script && *rest) {
-        const char *script = agent_files_prepare(arena, *rest, &call->files, err);
-        if (!script)
-            return -1;
-        *vec_push(arena, words) = script;
-        rest++;
-    }
-    for (; *rest; rest++)
-        *vec_push(arena, words) = *rest;
-    return 0;
-}
-
 static int take_surroundings(struct shell_call *call, sbx_error **err)
 {
     char directory[PATH_MAX];
@@ -276,7 +207,7 @@ static int run(struct shell_call *call, char **argv, sbx_error **err)
         return fail_errno(err, "cannot open /dev/null");
     if (choose_name(call, err) < 0)
         return -1;
-    if (take_arguments(call, argv, err) < 0)
+    if (shell_arguments_take(&call->arena, argv, &call->request, &call->files, err) < 0)
         return -1;
     if (take_surroundings(call, err) < 0)
         return -1;
