@@ -6,8 +6,6 @@
 #include "common/base/random.h"
 #include "common/wire/file_job.h"
 
-enum { LINKS_MAX = 40 };
-
 int fail_plainly(sbx_error **err)
 {
     int code = errno;
@@ -53,7 +51,7 @@ static const char *folder_of(struct arena *arena, const char *path)
 /* As with a shell's ">", a link stays, and what it leads to is written. */
 static const char *follow_last_links(struct arena *arena, const char *path)
 {
-    for (int count = 0; count < LINKS_MAX; count++) {
+    for (int count = 0; count < PATH_LINKS_MAX; count++) {
         const char *text = path_link(arena, AT_FDCWD, path);
         if (!text)
             break;

@@ -9,11 +9,6 @@
 #include <mntent.h>
 #include <sys/statvfs.h>
 
-static const char *path_of(struct arena *arena, int fd)
-{
-    return arena_printf(arena, "/proc/self/fd/%d", fd);
-}
-
 static unsigned long flags_for(unsigned attributes)
 {
     unsigned long flags = 0;
@@ -59,10 +54,10 @@ static int remount_below(const char *top, unsigned attributes)
 int old_restrict(int tree, bool recursive, unsigned attributes)
 {
     cleanup_arena struct arena arena = {0};
-    const char *top = path_link(&arena, AT_FDCWD, path_of(&arena, tree));
+    const char *top = path_of_fd(&arena, tree);
     if (!top)
         return -1;
-    if (remount(path_of(&arena, tree), attributes) < 0)
+    if (remount(path_through_fd(&arena, tree), attributes) < 0)
         return -1;
     if (recursive && is_folder(top))
         return remount_below(top, attributes);
@@ -79,13 +74,13 @@ static int mount_at(const char *source, const char *type, unsigned long flags, c
     /* Without /proc/self, ENOENT would pass for a path that is missing and so needs no guard. */
     if (access("/proc/self/fd", F_OK) < 0)
         return fail_with(ENOSYS);
-    return mount(source, path_of(&arena, target), type, flags, options);
+    return mount(source, path_through_fd(&arena, target), type, flags, options);
 }
 
 int old_bind(int source, unsigned attributes, int dir, const char *name)
 {
     cleanup_arena struct arena arena = {0};
-    if (mount_at(path_of(&arena, source), NULL, MS_BIND | MS_REC, NULL, dir, name) < 0)
+    if (mount_at(path_through_fd(&arena, source), NULL, MS_BIND | MS_REC, NULL, dir, name) < 0)
         return -1;
     cleanup_fd int tree = open_resolved(dir, name, O_PATH, RESOLVE_NO_SYMLINKS);
     if (tree < 0)

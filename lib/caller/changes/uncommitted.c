@@ -61,8 +61,7 @@ void uncommitted_note(struct survey *survey, const struct changes *changes)
     each (change, survey->changes) {
         if (change->outcome != OUTCOME_SET_ASIDE)
             continue;
-        const char *folder =
-            path_real(arena, arena_printf(arena, "/proc/self/fd/%d", changes->lock));
+        const char *folder = path_real(arena, path_through_fd(arena, changes->lock));
         const char *files = arena_printf(arena, "%s/%s/.", text_or(folder, changes->name),
                                          folder_name(arena, changes));
         *vec_push(arena, &survey->notes) = (struct note){

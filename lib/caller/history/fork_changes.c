@@ -110,8 +110,7 @@ static int check_place(struct arena *arena, const struct layers *layers, const c
                        sbx_error **err)
 {
     strings names = {0};
-    const char *own =
-        path_real(arena, arena_printf(arena, "/proc/self/fd/%d", layers->changes.lock));
+    const char *own = path_real(arena, path_through_fd(arena, layers->changes.lock));
     for (const char *const *other =
              WORDS(text_or(own, "/"), text_or(layers->changes.workspace, own));
          *other; other++)

@@ -61,8 +61,7 @@ int live_mount_enter(struct layers *layers, struct mount_namespaces namespaces)
 {
     cleanup_arena struct arena arena = {0};
     struct visit visit = {.layers = layers, .namespaces = namespaces};
-    const char *link = arena_printf(&arena, "/proc/self/fd/%d", layers->changes.lock);
-    const char *folder = path_link(&arena, AT_FDCWD, link);
+    const char *folder = path_of_fd(&arena, layers->changes.lock);
     if (!folder)
         return -1;
     each_layer (kind)

@@ -8,11 +8,12 @@
 #include "caller/plan/secret_stores.h"
 #include "caller/plan/steps.h"
 #include "common/base/file.h"
+#include "common/base/path.h"
 #include "common/base/quote.h"
 #include "common/protect/glob.h"
 
 /* Git knows some thirty hooks. A command could make any number of links. */
-enum { HOOKS_MAX = 1000, LINKS_MAX = 40 };
+enum { HOOKS_MAX = 1000 };
 
 const char *git_host_path(struct planner *planner, const char *value)
 {
@@ -144,7 +145,7 @@ static bool is_mounted(const struct plan *plan, const char *path)
 static const char *first_gap(struct planner *planner, const char *link)
 {
     struct arena *arena = planner->arena;
-    for (int count = 0; count < LINKS_MAX; count++) {
+    for (int count = 0; count < PATH_LINKS_MAX; count++) {
         const char *text = path_link(arena, AT_FDCWD, link);
         if (!text)
             return NULL;

@@ -6,8 +6,6 @@
 #include "common/base/quote.h"
 #include "common/base/user.h"
 
-enum { LINKS_MAX = 40 };
-
 /* By inode, so that another mount of the same folder counts too. */
 static const char *place_at(const char *path, const strings *places)
 {
@@ -27,7 +25,7 @@ static const char *place_at(const char *path, const strings *places)
 const char *place_on_the_way(struct arena *arena, const char *path, const strings *places)
 {
     const char *reached = "/";
-    for (int links = 0; links <= LINKS_MAX;) {
+    for (int links = 0; links <= PATH_LINKS_MAX;) {
         const char *place = place_at(reached, places);
         path += strspn(path, "/");
         if (place || !*path)

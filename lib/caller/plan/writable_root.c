@@ -38,7 +38,7 @@ static const char *resolve_folder(struct arena *arena, const char *root, int top
             open_resolved(top, known, O_PATH, RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS);
         if (fd < 0)
             continue;
-        const char *real = path_link(arena, AT_FDCWD, arena_printf(arena, "/proc/self/fd/%d", fd));
+        const char *real = path_of_fd(arena, fd);
         const char *inside = real ? path_within(real, root) : NULL;
         if (!inside || !*inside)
             break;

@@ -150,3 +150,13 @@ const char *path_link(struct arena *arena, int dir, const char *path)
         return NULL;
     return arena_slice(arena, text, (size_t)length);
 }
+
+const char *path_through_fd(struct arena *arena, int fd)
+{
+    return arena_printf(arena, "/proc/self/fd/%d", fd);
+}
+
+const char *path_of_fd(struct arena *arena, int fd)
+{
+    return path_link(arena, AT_FDCWD, path_through_fd(arena, fd));
+}

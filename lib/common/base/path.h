@@ -3,6 +3,9 @@
 
 #include "common/base/arena.h"
 
+/* As many links as the kernel follows in one path. */
+enum { PATH_LINKS_MAX = 40 };
+
 /* What follows `folder` in `path` ("" or "/rest"), or NULL if the path is not in or at it. */
 const char *path_within(const char *path, const char *folder);
 /* Whether `path` is strictly below `folder`. */
@@ -22,6 +25,10 @@ const char *path_real(struct arena *arena, const char *path);
 const char *path_real_so_far(struct arena *arena, const char *path);
 /* The text of a link, or NULL with errno. */
 const char *path_link(struct arena *arena, int dir, const char *path);
+/* A path in /proc that leads to the open file, for a call that takes no descriptor. */
+const char *path_through_fd(struct arena *arena, int fd);
+/* Where the kernel says that the open file is now, or NULL with errno. */
+const char *path_of_fd(struct arena *arena, int fd);
 
 enum plain_path {
     PATH_PLAIN,         /* It exists, and no link lies on the way. */

@@ -5,6 +5,7 @@
 
 #if SBX_HAVE_LIBGIT2
 
+#include "common/base/path.h"
 #include "common/git/libgit_calls.h"
 
 /* An index, a commit, a tag or a tree is held in memory whole. */
@@ -30,7 +31,7 @@ static unsigned lasting_flags(const git_index_entry *entry)
 int libgit_read_index(struct libgit *git, struct arena *arena, int fd, libgit_entries *entries)
 {
     const struct libgit_calls *calls = git->calls;
-    const char *path = arena_printf(arena, "/proc/self/fd/%d", fd);
+    const char *path = path_through_fd(arena, fd);
     struct stat status;
     git_index *index;
     /* libgit2 would take a file that it cannot find for an empty index. */

@@ -9,8 +9,6 @@
 #include "common/base/path.h"
 
 /* The kernel's own bound. */
-enum { LINKS_MAX = 40 };
-
 static const char *skip_slashes(const char *path)
 {
     return path + strspn(path, "/");
@@ -43,7 +41,7 @@ static const char *follow_name(struct arena *arena, struct route *route, const c
     const char *next = path_join(arena, route->end, name);
     const char *target = path_link(arena, AT_FDCWD, next);
     if (target) {
-        if (route->spellings.count == LINKS_MAX)
+        if (route->spellings.count == PATH_LINKS_MAX)
             return NULL;
         return follow_link(arena, route, next, target, rest);
     }

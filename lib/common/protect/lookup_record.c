@@ -10,7 +10,7 @@
 #include <linux/magic.h>
 #include <sys/vfs.h>
 
-enum { NAMES_MAX = 8192, LINKS_MAX = 40, ROOT = 0 };
+enum { NAMES_MAX = 8192, ROOT = 0 };
 #define NOWHERE SIZE_MAX
 
 static struct name_status read_status(int dir, const char *path)
@@ -100,7 +100,7 @@ static size_t follow(struct lookup_record *record, struct arena *scratch, const 
             continue;
         const char *text = path_link(scratch, AT_FDCWD, record->names.items[place].path);
         links++;
-        if (!text || links > LINKS_MAX) {
+        if (!text || links > PATH_LINKS_MAX) {
             record->is_whole = false;
             return NOWHERE;
         }
@@ -132,8 +132,7 @@ static const char *whole_path(struct arena *scratch, int dir, const char *path)
         return path;
     if (dir == AT_FDCWD)
         return NULL;
-    const char *start =
-        path_link(scratch, AT_FDCWD, arena_printf(scratch, "/proc/self/fd/%d", dir));
+    const char *start = path_of_fd(scratch, dir);
     if (!start || *start != '/')
         return NULL;
     return path_join(scratch, start, path);

@@ -91,8 +91,7 @@ static int explain_failed_load(struct pending_store *store, sbx_error **err)
 {
     int code = errno;
     cleanup_arena struct arena arena = {0};
-    const char *folder =
-        path_link(&arena, AT_FDCWD, arena_printf(&arena, "/proc/self/fd/%d", store->folder));
+    const char *folder = path_of_fd(&arena, store->folder);
     folder = quote_word(&arena, text_or(folder, "its store"));
     store->witnesses.are_reliable = false;
     store_unlock(store);

@@ -103,10 +103,9 @@ const char *store_keep_copy(const struct pending_store *store, struct arena *are
                             const struct file_entry *entry)
 {
     const char *name = arena_printf(arena, "earlier-%016" PRIx64, text_hash(entry->data));
-    const char *link = arena_printf(arena, "/proc/self/fd/%d", store->folder);
     if (file_replace(store->folder, name, entry->data, entry->size, 0600) < 0)
         return NULL;
-    return path_join(arena, text_or(path_link(arena, AT_FDCWD, link), ""), name);
+    return path_join(arena, text_or(path_of_fd(arena, store->folder), ""), name);
 }
 
 static int digest_of(const char *top, const struct file_entry *entry, char hex[SHA256_HEX_SIZE])

@@ -176,8 +176,7 @@ static const char *moved_to(struct arena *arena, const struct watched *file)
     struct stat status;
     if (file->held < 0 || file->is_opaque)
         return NULL;
-    const char *path =
-        path_link(arena, AT_FDCWD, arena_printf(arena, "/proc/self/fd/%d", file->held));
+    const char *path = path_of_fd(arena, file->held);
     if (!path || equal(path, file->path) || !path_below(path, file->project->path))
         return NULL;
     if (lstat(path, &status) < 0 || !watched_is_same_file(file, &status))

@@ -20,7 +20,7 @@ static int open_granted(struct inside *inside, const struct mount *mount)
     if (fd < 0)
         return -1;
     if (mount->flags & MOUNT_CALLERS) {
-        const char *link = arena_printf(arena, "/proc/self/fd/%d", fd);
+        const char *link = path_through_fd(arena, fd);
         if (!equal(path_link(arena, AT_FDCWD, link), mount->target))
             return fail_with(ELOOP);
     }
