@@ -58,6 +58,7 @@ caller_sources = files(
   'history/fork_changes.c',
   'history/frozen_layer.c',
   'history/held_names.c',
+  'history/held_paths.c',
   'history/history_bounds.c',
   'history/kept_contents.c',
   'history/layer_copy.c',

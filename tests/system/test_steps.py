@@ -8,7 +8,7 @@ import select
 import subprocess
 
 import pytest
-from conftest import PYTHON, eventually, need
+from conftest import PYTHON, PYTHON, eventually, need
 from cow_helpers import COW, LiveSession, small_disks, steps
 from mcp_client import Client, texts
 from test_cow import cow, ctl, tree
@@ -176,6 +176,30 @@ def test_each_command_sees_the_hosts_latest_saves(box, earlier, save):
     box.host(save)
     assert session.ok(LISTING) == box.host(LISTING)
     assert pending(box) == []
+
+
+HOLDS = {"directory": "cd src/d; exec sleep 100", "file": "exec sleep 100 < src/d/f",
+         "mapping": f"exec {PYTHON} -c 'import ctypes, os, time; fd = os.open(\"src/d/f\", 0); "
+                    "ctypes.CDLL(None).mmap(None, 1, 1, 1, fd, ctypes.c_long(0)); os.close(fd); open(\"/tmp/mapped\", \"w\"); time.sleep(100)'"}
+
+
+@pytest.mark.parametrize("hold", HOLDS)
+@pytest.mark.parametrize("earlier", ["true", "echo mine > src/d/own"])
+@pytest.mark.parametrize("save", ["rm -r src/d; mkdir src/d", "rm -r src; mkdir -p src/d", "mv src/d src/e; mkdir src/d"])
+def test_a_folder_that_the_host_remakes_under_a_process_is_seen_or_the_command_fails(me, hold, earlier, save):
+    me.host("mkdir -p src/d; echo old > src/d/f")
+    session = LiveSession(me)
+    session.ok(f"{earlier}; ({HOLDS[hold]}) >/dev/null 2>&1 & P=$!; until [ -e /tmp/mapped ] || grep -q sleep /proc/$P/comm; do sleep 0.01; done")
+    me.host(f"{save}; echo new > src/d/g")
+    look = "ls src/d | grep -v own; true"
+    for result in (session.client.run(look), session.call(look)):
+        told = result["structuredContent"]
+        if earlier == "true" and save.startswith("mv"):
+            assert (told["exit_code"], told["output"]) == (0, "g")
+        else:
+            assert told["exit_code"] == 125 and re.search(r"the folder src\S* while a process \((sleep|python)", told["notes"])
+    session.call("kill $P; while kill -0 $P; do sleep 0.01; done")
+    assert session.ok(look) == "g\n"
 
 
 def test_an_edit_after_the_hosts_save_is_no_conflict(box):

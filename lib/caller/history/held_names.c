@@ -1,66 +1,17 @@
-/* Finds the workspace's names that processes hold, and renews those that the host has replaced. */
+/* Renews the names that processes hold and the host has replaced, or says that it cannot. */
 #include "caller/history/held_names.h"
 
 #include "caller/changes/fingerprint.h"
 #include "caller/changes/layer.h"
 #include "caller/history/catch_up.h"
+#include "caller/history/held_paths.h"
 #include "caller/history/layer_edit.h"
 #include "common/base/file.h"
 #include "common/base/path.h"
-#include "common/base/proc.h"
-#include "common/plan/plan.h"
+#include "common/base/quote.h"
 
-#include <linux/magic.h>
-#include <sys/statfs.h>
-
-/* What follows `folder` in a link of /proc. gVisor's file server has a folder before it. */
-static const char *find_within(const char *target, const char *folder)
-{
-    const char *found = strstr(target, folder);
-    if (!found)
-        return NULL;
-    return path_within(found, folder);
-}
-
-static void add_held(struct arena *arena, const char *workspace, int folder, const char *name,
-                     strings *held)
-{
-    char target[PATH_MAX];
-    struct statfs system;
-    ssize_t length = readlinkat(folder, name, target, sizeof target - 1);
-    if (length < 0)
-        return;
-    target[length] = '\0';
-    const char *path = find_within(target, workspace);
-    if (!path)
-        path = find_within(target, WORKSPACE_ALIAS);
-    if (!path || strlen(path) < 2 || strlen(path) > LAYER_PATH_MAX)
-        return;
-    /* Renewing the name under a hidden file's mask would take the mask off. */
-    cleanup_fd int file = openat(folder, name, O_PATH | O_CLOEXEC);
-    if (file >= 0 && fstatfs(file, &system) == 0 && system.f_type == OVERLAYFS_SUPER_MAGIC)
-        strings_add(arena, held, path + 1);
-}
-
-/* A process that has just ended, or that may not be looked at, is passed over. */
-static strings list_held(struct arena *arena, const char *workspace, pid_t keeper)
-{
-    strings held = {0};
-    process_list processes = process_tree(arena, keeper, false);
-    each (process, processes) {
-        cleanup_fd int folder =
-            open(arena_printf(arena, "/proc/%d", process->pid), O_PATH | O_CLOEXEC);
-        if (process->pid == keeper || folder < 0)
-            continue;
-        add_held(arena, workspace, folder, "cwd", &held);
-        add_held(arena, workspace, folder, "exe", &held);
-        cleanup_dir DIR *descriptors = dir_open(folder, "fd");
-        each_entry (entry, descriptors)
-            add_held(arena, workspace, dirfd(descriptors), entry->d_name, &held);
-    }
-    strings_sort(&held);
-    return held;
-}
+#include <dirent.h>
+#include <linux/openat2.h>
 
 /* Overlayfs gives a file the low bits of its own inode number, but a folder not always. */
 static bool is_same_version(const struct stat *seen, const struct stat *host, bool has_inode)
@@ -118,36 +69,107 @@ static int renew(struct layers *layers, const char *path, sbx_error **err)
     return 0;
 }
 
-/* A process holds each folder above its file too. */
-static int renew_if_stale(struct layers *layers, struct arena *arena, const char *held,
-                          sbx_error **err)
+/* Linux refuses to list a folder that the host has removed, and so to remove it from the mount. */
+static bool is_unlistable(const struct layer *layer, const char *path)
 {
-    for (const char *end = strchrnul(held, '/');; end = strchrnul(end + 1, '/')) {
-        const char *path = arena_slice(arena, held, (size_t)(end - held));
-        if (arena->failed)
+    struct dirent64 entry;
+    cleanup_fd int folder = open_resolved(layer->merged, path, O_RDONLY | O_DIRECTORY,
+                                          RESOLVE_NO_SYMLINKS | RESOLVE_BENEATH);
+    return folder >= 0 && getdents64(folder, &entry, sizeof entry) < 0 && errno == ENOENT;
+}
+
+/* Whether a folder in which commands have written is merged with one that the host has replaced. */
+static bool is_merged_with_former(const struct layer *layer, const char *path)
+{
+    struct stat upper, seen, host;
+    if (layer_look(layer->upper, path, &upper) < 0 || !S_ISDIR(upper.st_mode))
+        return false;
+    if (is_unlistable(layer, path))
+        return true;
+    if (layer_look(layer->merged, path, &seen) < 0 || layer_look(layer->lower, path, &host) < 0)
+        return false;
+    /* On one disk, a merged folder has the inode number of the host's, and another its own. */
+    if (!S_ISDIR(seen.st_mode) || !S_ISDIR(host.st_mode) || upper.st_dev != host.st_dev)
+        return false;
+    return seen.st_ino != upper.st_ino && seen.st_ino != host.st_ino;
+}
+
+enum renewal { RENEWAL_FAILED = -1, NAME_IS_CURRENT, NAME_RENEWED, NAME_IS_STUCK };
+
+static enum renewal renew_if_stale(struct layers *layers, struct arena *arena, const char *path,
+                                   sbx_error **err)
+{
+    const struct layer *layer = layer_of(layers, path);
+    if (is_merged_with_former(layer, path))
+        return NAME_IS_STUCK;
+    if (is_stale(layers, path) <= 0)
+        return NAME_IS_CURRENT;
+    look_beside(layer, arena, path);
+    if (is_stale(layers, path) <= 0)
+        return NAME_IS_CURRENT;
+    if (is_unlistable(layer, path))
+        return NAME_IS_STUCK;
+    if (renew(layers, path, err) < 0)
+        return RENEWAL_FAILED;
+    return NAME_RENEWED;
+}
+
+struct renewing {
+    struct layers *layers;
+    struct arena arena;
+    const char *previous;     /* The last held path. All the folders above it have been seen to. */
+    const char *stuck_folder; /* The first, and who holds it. */
+    pid_t stuck_holder;
+};
+
+/* A process holds each folder above its file too. */
+static int renew_way_to(struct renewing *work, const struct held_path *held, sbx_error **err)
+{
+    for (const char *end = strchrnul(held->path, '/');; end = strchrnul(end + 1, '/')) {
+        const char *path = arena_slice(&work->arena, held->path, (size_t)(end - held->path));
+        enum renewal renewal = NAME_IS_CURRENT;
+        if (work->arena.failed)
             return fail_memory(err);
-        if (is_stale(layers, path) > 0) {
-            look_beside(layer_of(layers, path), arena, path);
-            if (is_stale(layers, path) > 0)
-                return renew(layers, path, err);
+        if (!path_within(work->previous, path))
+            renewal = renew_if_stale(work->layers, &work->arena, path, err);
+        if (renewal == RENEWAL_FAILED)
+            return -1;
+        if (renewal == NAME_IS_STUCK && !work->stuck_folder) {
+            work->stuck_folder = path;
+            work->stuck_holder = held->holder;
         }
-        if (!*end)
+        if (renewal != NAME_IS_CURRENT || !*end)
             return 0;
     }
 }
 
-int held_names_renew(struct layers *layers, pid_t keeper, sbx_error **err)
+static const char *describe_stuck(struct arena *arena, const char *folder, pid_t holder)
 {
-    cleanup_arena struct arena arena = {0};
-    const char *previous = "";
+    const char *program = path_link(arena, AT_FDCWD, arena_printf(arena, "/proc/%d/exe", holder));
+    return arena_printf(arena,
+                        "the host has removed or replaced the folder %s while a process (%s) of an "
+                        "earlier command uses it, so this command did not see what is there now "
+                        "(end that process or its job, undo what this command did, and run it "
+                        "again)",
+                        quote_word(arena, folder),
+                        quote_word(arena, path_name(text_or(program, "unknown"))));
+}
+
+int held_names_renew(struct layers *layers, pid_t keeper, struct arena *arena, const char **flaw,
+                     sbx_error **err)
+{
+    struct renewing work = {.layers = layers, .previous = ""};
     int result = 0;
     if (layers->of[LAYER_WORKSPACE].merged < 0)
         return 0;
-    strings held = list_held(&arena, layers->changes.workspace, keeper);
-    each (path, held) {
-        if (result == 0 && strcmp(*path, previous) != 0)
-            result = renew_if_stale(layers, &arena, *path, err);
-        previous = *path;
+    held_path_list paths = held_paths_list(&work.arena, layers->changes.workspace, keeper);
+    each (held, paths) {
+        if (result == 0)
+            result = renew_way_to(&work, held, err);
+        work.previous = held->path;
     }
+    if (work.stuck_folder)
+        *flaw = describe_stuck(arena, work.stuck_folder, work.stuck_holder);
+    arena_free(&work.arena);
     return catch_up_end_edits(layers, GROUP_ADJUSTMENT, result, err);
 }

@@ -6,5 +6,9 @@
 
 #include "caller/history/layers.h"
 
-/* Renews such names for the descendants of `keeper`. It needs a mount that was just refreshed. */
-int held_names_renew(struct layers *layers, pid_t keeper, sbx_error **err);
+/*
+ * Renews such names for the descendants of `keeper`. It needs a mount that was just refreshed.
+ * If Linux keeps a former folder all the same, `flaw` gets a message in `arena`.
+ */
+int held_names_renew(struct layers *layers, pid_t keeper, struct arena *arena, const char **flaw,
+                     sbx_error **err);

@@ -101,8 +101,10 @@ void ending_gather(sbx_process *process)
 {
     struct sandbox *sandbox = process->sandbox;
     sbx_report *report = &process->report;
-    each (note, process->notes)
+    each (note, process->news.notes)
         strings_add(&report->arena, &report->result.notes, *note);
+    if (process->news.flaw)
+        result_fail(&report->arena, &report->result, process->news.flaw);
     if (process->new_shell_state >= 0 && !process->in_background)
         shell_state_keep(sandbox, process->new_shell_state, &report->arena, &report->result);
     fd_close(&process->new_shell_state);

@@ -15,7 +15,7 @@ static int begin_and_send(struct late_command *late, struct arena *arena, sbx_er
     struct launch launch = {0};
     if (message_decode(&late->message, launch_codec, &launch, arena) < 0)
         return fail_memory(err);
-    if (sandbox_begin_command(sandbox, &launch, &process->arena, &process->notes, err) < 0)
+    if (sandbox_begin_command(sandbox, &launch, &process->arena, &process->news, err) < 0)
         return -1;
     struct outgoing start = {.type = MSG_START,
                              .codec = launch_codec,

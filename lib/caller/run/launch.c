@@ -211,7 +211,7 @@ static int send_message(sbx_process *process, struct start_message *message, sbx
             return fail_errno(err, "cannot prepare the command");
         return 0;
     }
-    if (sandbox_begin_command(sandbox, &message->launch, &process->arena, &process->notes, err) < 0)
+    if (sandbox_begin_command(sandbox, &message->launch, &process->arena, &process->news, err) < 0)
         return -1;
     int queued = sandbox_post(sandbox, &outgoing);
     if (queued < 0)
@@ -238,7 +238,7 @@ int launch_command(sbx_process *process, const sbx_command *command, sbx_error *
     if (command->script)
         note = shell_state_note(process->sandbox, command->script);
     if (note)
-        *vec_push(&process->arena, &process->notes) = note;
+        *vec_push(&process->arena, &process->news.notes) = note;
     if (process->arena.failed)
         return fail_memory(err);
     /* Nothing may fail once the command is sent: the caller would believe that it did not run. */

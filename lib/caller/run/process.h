@@ -37,7 +37,7 @@ struct sbx_process {
     bool unrecorded;     /* A command of sbx's own, which gets no hints and no records. */
     bool in_background;  /* It runs beside other scripts, so its state must not replace theirs. */
     int new_shell_state; /* The file to which a session's script writes its state, or -1. */
-    strings notes;       /* For the report, from before the start. */
+    struct early_news news;
 
     struct suspension suspension;
     struct input input;

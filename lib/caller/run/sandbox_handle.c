@@ -243,12 +243,12 @@ struct sandbox *sandbox_create(sbx_pool *pool, enum sandbox_use use, struct keep
 }
 
 int sandbox_begin_command(struct sandbox *sandbox, struct launch *launch, struct arena *arena,
-                          strings *notes, sbx_error **err)
+                          struct early_news *news, sbx_error **err)
 {
     if (!sandbox->uses_overlay)
         return 0;
     return overlay_begin_command(&sandbox->pool->overlay, &sandbox->overlay_user, launch, arena,
-                                 notes, err);
+                                 news, err);
 }
 
 void sandbox_dismiss(struct sandbox *sandbox, const struct step_report *report)

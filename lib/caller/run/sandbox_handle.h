@@ -53,7 +53,7 @@ int sandbox_unreachable(struct sandbox *sandbox, sbx_error **err);
 void sandbox_hang_up(struct sandbox *sandbox);
 /* As overlay_begin_command, if the sandbox has layers. It may wait. */
 int sandbox_begin_command(struct sandbox *sandbox, struct launch *launch, struct arena *arena,
-                          strings *notes, sbx_error **err);
+                          struct early_news *news, sbx_error **err);
 /* Ends the sandbox and waits. What its layers have got since the last step becomes one. */
 void sandbox_dismiss(struct sandbox *sandbox, const struct step_report *report);
 /* Drops a reference. The last one dismisses the sandbox and frees it. */

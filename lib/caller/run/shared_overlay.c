@@ -119,36 +119,38 @@ bool overlay_is_current(struct shared_overlay *overlay, const struct resolved_po
     return has_same_folders && has_same_mode;
 }
 
-static int refresh(struct shared_overlay *overlay, struct arena *arena, strings *notes,
+static int refresh(struct shared_overlay *overlay, struct arena *arena, struct early_news *news,
                    sbx_error **err)
 {
     if (mounted_run_lock(&overlay->run, err) < 0)
         return -1;
-    if (mounted_run_refresh(&overlay->run, arena, notes, err) < 0)
+    if (mounted_run_refresh(&overlay->run, arena, &news->notes, err) < 0)
         return -1;
     for (const struct overlay_user *user = overlay->users; user; user = user->next) {
         bool has_processes = user->commands > 0 || user->has_leftovers || user->has_monitor;
-        if (has_processes && held_names_renew(&overlay->run.layers, user->keeper, err) < 0)
+        if (!has_processes)
+            continue;
+        if (held_names_renew(&overlay->run.layers, user->keeper, arena, &news->flaw, err) < 0)
             return -1;
     }
     return 0;
 }
 
 int overlay_begin_command(struct shared_overlay *overlay, struct overlay_user *user,
-                          struct launch *launch, struct arena *arena, strings *notes,
+                          struct launch *launch, struct arena *arena, struct early_news *news,
                           sbx_error **err)
 {
     struct layers *layers = &overlay->run.layers;
     int result = 0;
     pthread_mutex_lock(&overlay->lock);
     each (note, overlay->notes)
-        strings_add(arena, notes, *note);
+        strings_add(arena, &news->notes, *note);
     overlay->notes = (strings){0};
     arena_free(&overlay->arena);
     if (user->has_left)
         result = fail(err, EPIPE, "the sandbox has ended");
     else if (!user->has_mounted)
-        result = refresh(overlay, arena, notes, err);
+        result = refresh(overlay, arena, news, err);
     if (result == 0)
         result = disk_bound_admit_command(layers, err);
     changes_unlock_edits(&layers->changes);

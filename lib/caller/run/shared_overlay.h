@@ -52,9 +52,16 @@ int overlay_join(struct shared_overlay *overlay, struct overlay_user *user,
 int overlay_hold(struct shared_overlay *overlay, struct overlay_user *user);
 /* Whether a new mount would lie over the same folders. */
 bool overlay_is_current(struct shared_overlay *overlay, const struct resolved_policy *resolved);
+
+/* What is known before a command starts, for its report. */
+struct early_news {
+    strings notes;
+    const char *flaw; /* Why its result cannot be trusted, or NULL. */
+};
+
 /* Lets a command see the host's latest saves, and sets its `disk`. */
 int overlay_begin_command(struct shared_overlay *overlay, struct overlay_user *user,
-                          struct launch *launch, struct arena *arena, strings *notes,
+                          struct launch *launch, struct arena *arena, struct early_news *news,
                           sbx_error **err);
 
 /* Where the news of a step goes. */

@@ -52,7 +52,7 @@ static int begin(sbx_process *process, const sbx_command *command, sbx_error **e
     process->command = copy_command(&process->arena, process->sandbox->pool, command);
     process->command.skips_report =
         command->attachment.is_attached && process->sandbox->plan.use == USE_AS_NAMED_RUN;
-    if (sources_check(&process->sandbox->sources, &process->arena, &process->notes, err) < 0)
+    if (sources_check(&process->sandbox->sources, &process->arena, &process->news.notes, err) < 0)
         return -1;
     process->events = epoll_create1(EPOLL_CLOEXEC);
     if (process->events < 0)
@@ -120,7 +120,7 @@ sbx_process *start_empty_command(struct sandbox *sandbox, sbx_error **err)
     if (!process)
         return NULL;
     process->unrecorded = true;
-    process->notes = (strings){0};
+    process->news = (struct early_news){0};
     return process;
 }
 
