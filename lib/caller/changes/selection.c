@@ -43,13 +43,21 @@ struct selection selection_of(strings paths)
     return (struct selection){.is_partial = true, .paths = paths};
 }
 
+/* Inside the workspace, ".", "./x" and "../x" start where the person stands, as they do in git. */
+static bool starts_here(const char *word, const char *here, const char *workspace)
+{
+    bool has_dots = path_within(word, ".") || path_within(word, "..");
+    return has_dots && path_within(here, workspace);
+}
+
 /* The path relative to the workspace, or NULL if it lies elsewhere. */
 static const char *inside_workspace(struct arena *arena, const char *word, const char *workspace)
 {
+    const char *here = text_or(path_real(arena, "."), "/");
     const char *path = path_clean(arena, workspace, word);
     /* A shell completes a path from the current directory, and the last name may be a link. */
-    if (!path_within(path, workspace)) {
-        const char *typed = path_clean(arena, text_or(path_real(arena, "."), "/"), word);
+    if (starts_here(word, here, workspace) || !path_within(path, workspace)) {
+        const char *typed = path_clean(arena, here, word);
         const char *folder = path_real_so_far(arena, path_parent(arena, typed));
         path = path_join(arena, folder, path_name(typed));
     }

@@ -69,13 +69,14 @@ static int want_way_to(struct layers *layers, const char *path, sbx_error **err)
     return 0;
 }
 
-static int want_hosts(struct layers *layers, const struct selection *selection, sbx_error **err)
+static int want_hosts(struct layers *layers, const struct selection *selection, bool with_root,
+                      sbx_error **err)
 {
     struct ledger *ledger = &layers->ledger;
-    if (!selection->is_partial) {
+    if (!selection->is_partial)
         ledger_forget(ledger, layer_top(LAYER_WORKSPACE));
+    if (with_root)
         ledger_forget(ledger, layer_top(LAYER_ROOT));
-    }
     each (path, selection->paths) {
         if (want_way_to(layers, *path, err) < 0)
             return -1;
@@ -137,7 +138,7 @@ static int touch_reverted(struct layers *layers, const struct survey *survey, sb
     return catch_up_end_edits(layers, GROUP_ADJUSTMENT, result, err);
 }
 
-static int discard_as_step(struct layers *layers, const struct selection *selection,
+static int discard_as_step(struct layers *layers, const struct selection *selection, bool with_root,
                            sbx_error **err)
 {
     cleanup_survey struct survey survey = SURVEY_NONE;
@@ -152,7 +153,7 @@ static int discard_as_step(struct layers *layers, const struct selection *select
         return -1;
     if (changes_empty(changes))
         return 0;
-    if (want_hosts(layers, selection, err) < 0)
+    if (want_hosts(layers, selection, with_root, err) < 0)
         return -1;
     if (restore_as_step(layers, "(discard)", survey.changes.count, err) < 0)
         return -1;
@@ -186,8 +187,10 @@ int sbx_changes_discard_paths(const char *folder, const char *const paths[], sbx
         return -1;
     if (!selection.is_partial && remove_leftovers(&layers, err) < 0)
         return -1;
-    if (selection.is_partial || layers.is_mounted)
-        return discard_as_step(&layers, &selection, err);
+    /* A path to the whole workspace selects everything, but is still a path. */
+    bool has_paths = paths && *paths;
+    if (has_paths || layers.is_mounted)
+        return discard_as_step(&layers, &selection, !has_paths, err);
     return changes_clear(&layers.changes, err);
 }
 
