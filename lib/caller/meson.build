@@ -59,6 +59,7 @@ caller_sources = files(
   'history/frozen_layer.c',
   'history/held_names.c',
   'history/held_paths.c',
+  'history/hidden_commits.c',
   'history/history_bounds.c',
   'history/kept_contents.c',
   'history/layer_copy.c',

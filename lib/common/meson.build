@@ -33,6 +33,7 @@ common_sources = files(
   'bpf/syscalls.c',
   'git/git_id.c',
   'git/git_index.c',
+  'git/git_index_compare.c',
   'git/git_index_rewrite.c',
   'git/git_index_select.c',
   'git/git_lines.c',

@@ -485,6 +485,29 @@ def test_a_note_says_when_commands_do_not_see_the_hosts_commit(box, script):
     assert "has moved on the host" in done.stderr
 
 
+@pytest.mark.parametrize("script, hosts, is_told", [
+    ("git add new", "git switch -q other", True), ("git add new", "git commit -qam mine", True), ("git add new", "git add file", True),
+    ("git add new; git commit -qm theirs", "git switch -q other", True), ("git switch -qc theirs", "git switch -q other", True),
+    ("git add new", "touch file; git add --refresh .; git status", False), ("touch file; git status", "git commit -qam mine", False)])
+def test_a_note_says_when_commands_do_not_see_the_hosts_index_or_head(me, script, hosts, is_told):
+    me.repository()
+    me.host("git switch -qc other; echo o > other; git add other; git commit -qm other; git switch -q main; echo edit >> file")
+    cow(me, f"echo n > new; {script}")
+    me.host(hosts)
+    assert ("their own git index or HEAD" in me.run(*COW, "true").stderr) == is_told
+
+
+@pytest.mark.parametrize("folder, path, left", [("ws/src", ".", ["a"]), ("ws/src", "./a", ["a", "src/b"]), ("ws/src", "a", ["src/a", "src/b"]),
+                                                ("ws/src", "../a", ["src/a", "src/b"]), ("ws/src", "..", []), ("ws", ".", []), (".", ".", [])])
+def test_a_path_with_dots_starts_where_the_person_stands_and_its_discard_can_be_undone(me, folder, path, left):
+    me.host("mkdir src")
+    cow(me, "touch a src/a src/b")
+    done = me.call("sbx-ctl", "discard", me.top / "changes", path, cwd=me.top / folder)
+    assert done.returncode == 0 and [line.split()[1] for line in pending(me)] == left
+    does(me, "undo")
+    assert len(pending(me)) == 3
+
+
 @pytest.mark.parametrize("loss", ["discard", "removal", "blob"])
 def test_a_commit_whose_objects_are_gone_is_not_applied(box, loss):
     box.repository()

@@ -6,6 +6,7 @@
 #include "caller/changes/git_folder.h"
 #include "caller/changes/layer.h"
 #include "caller/changes/text_merge.h"
+#include "caller/history/hidden_commits.h"
 #include "caller/history/layer_edit.h"
 #include "caller/history/layer_ops.h"
 #include "common/base/path.h"
@@ -181,25 +182,6 @@ static bool merge_hosts_edit(struct layers *layers, struct libgit *git, const ch
     return true;
 }
 
-/* `apply` merges repositories, so one line says why commands do not see the person's commits. */
-static void tell_of_hidden_commits(const struct layers *layers, const struct survey *survey,
-                                   struct arena *arena, strings *notes)
-{
-    each (path, survey->contested) {
-        const char *inside = git_folder_rest(*path);
-        const char *branch = inside ? after(inside, "/refs/heads/") : NULL;
-        if (!branch)
-            continue;
-        strings_add(arena, notes,
-                    arena_printf(arena,
-                                 "the branch %s has moved on the host, but commands have committed "
-                                 "to it or packed it, so they still see their own (sbx-ctl apply "
-                                 "%s keeps both)",
-                                 quote_word(arena, branch), layers->changes.name));
-        return;
-    }
-}
-
 static void merge_or_tell(struct layers *layers, const struct survey *survey, struct arena *arena,
                           strings *notes)
 {
@@ -270,7 +252,7 @@ static int follow_host(struct layers *layers, struct arena *arena, strings *note
         return -1;
     merge_or_tell(layers, &survey, arena, notes);
     if (notes)
-        tell_of_hidden_commits(layers, &survey, arena, notes);
+        hidden_commits_tell(layers, &survey.contested, arena, notes);
     forget_origins(layers, &request.selection.paths);
     return 0;
 }

@@ -51,21 +51,6 @@ static bool has_same_bytes(struct layers *layers, const struct seen *seen,
     return true;
 }
 
-static void add_staged(void *context, const struct index_entry *entry)
-{
-    struct buf *staged = context;
-    buf_printf(staged, "%o %x %x %s\n", entry->mode, entry->flags, entry->extended_flags,
-               entry->path);
-    buf_add(staged, entry->id, SHA1_ID_SIZE);
-}
-
-static bool list_staged(const struct buf *index, struct buf *staged)
-{
-    struct index_parser parser = {
-        .bytes = index, .id_size = SHA1_ID_SIZE, .visit = add_staged, .context = staged};
-    return git_index_parse(&parser) && !parser.shared_id && !staged->failed;
-}
-
 static int read_seen(struct layers *layers, const char *path, const struct seen *seen,
                      struct buf *out)
 {
@@ -86,16 +71,11 @@ static bool is_refreshed_index(struct layers *layers, const char *path, const st
 {
     cleanup_buf struct buf old = {0};
     cleanup_buf struct buf new = {0};
-    cleanup_buf struct buf old_staged = {0};
-    cleanup_buf struct buf new_staged = {0};
     if (!is_index(path) || read_seen(layers, path, seen, &old) < 0)
         return false;
     if (layer_read(layer_of(layers, path)->upper, path, S_IFREG, &new, INDEX_SIZE_MAX) < 0)
         return false;
-    if (!list_staged(&old, &old_staged) || !list_staged(&new, &new_staged))
-        return false;
-    return old_staged.length == new_staged.length &&
-           memcmp(buf_text(&old_staged), buf_text(&new_staged), new_staged.length) == 0;
+    return git_index_stages_same(&old, &new);
 }
 
 static bool is_there(const struct layer_entry *entry)

@@ -45,6 +45,10 @@ void git_index_parse_blocks(const struct index_parser *parser);
 /* Steps through the extensions: begin with *at = `extensions_at`. Returns the next one's size. */
 size_t git_index_next_extension(const struct index_parser *parser, size_t at);
 
+/* git_index_compare.c: whether they differ at most in times. A split or SHA-256 index never does.
+ */
+bool git_index_stages_same(const struct buf *first, const struct buf *second);
+
 /* git_index_select.c */
 struct index_row {
     const char *path, *id; /* The id is in hex. */
