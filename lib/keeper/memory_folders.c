@@ -26,6 +26,19 @@ static const struct mount *next_in_memory(const struct plan *plan, const struct 
     return NULL;
 }
 
+int memory_folder_of(const struct limiter *limiter, const struct mount *wanted)
+{
+    const struct mount *mount = NULL;
+    each (folder, limiter->memory_folders) {
+        mount = next_in_memory(limiter->plan, mount);
+        if (!mount)
+            break;
+        if (mount == wanted)
+            return *folder;
+    }
+    return -1;
+}
+
 static int resize(int folder, struct folder_size size)
 {
     char bytes[24], inodes[24];

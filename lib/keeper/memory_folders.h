@@ -21,6 +21,8 @@ struct memory_folders {
     VEC(struct folder_size) planned; /* For each of the limiter's folders, once they were frozen. */
 };
 
+/* The descriptor of a mount that is in memory, or -1. */
+int memory_folder_of(const struct limiter *limiter, const struct mount *wanted);
 /* Freezes or thaws, as the files now require. For a command's start and end, and after a kill. */
 void memory_folders_review(struct memory_folders *folders);
 /* Thaws in the middle of a command, if there is room for what it may have taken of the reserve. */

@@ -1,6 +1,7 @@
 /* Works out one command's share of what the sandbox has used. */
 #include "init/scope.h"
 #include "keeper/keeper.h"
+#include "keeper/stray_files.h"
 
 void usage_begin(struct keeper *keeper, struct run *run)
 {
@@ -43,6 +44,10 @@ void usage_report(struct keeper *keeper, struct run *run)
     if (keeper->background_killed)
         result->findings.flags |= FOUND_BACKGROUND_KILLED;
     keeper->background_killed = false;
+    size_t stray_files = stray_files_count(&keeper->limiter);
+    if (stray_files > keeper->stray_files)
+        result->findings.flags |= FOUND_STRAY_FILES;
+    keeper->stray_files = stray_files;
     if (keeper->state == SANDBOX_READY)
         memory_folders_review(&keeper->folders);
     memory_folders_report(&keeper->folders, &run->arena, result);

@@ -3,7 +3,7 @@ import re
 
 import pytest
 from conftest import need
-from cow_helpers import LiveRun, on_terminal
+from cow_helpers import COW, LiveRun, on_terminal
 from test_cow import cow, ctl, tree
 
 MARK = "touch $HOME/ran"
@@ -432,3 +432,10 @@ def test_a_dropped_ref_whose_name_needs_quotes_gets_its_id_and_no_step(me):
     cow(me, "git branch -D '$(>ran)'")
     assert me.host("git rev-parse HEAD").strip() in ctl(me, "diff", "--summary").stdout.split("note ")[1]
     assert apply(me) == []
+
+
+def test_a_local_clone_gets_a_hint_that_works(me):
+    me.repository()
+    done = me.run(*COW, "git", "clone", ".", "copy")
+    assert done.returncode == 0 or "--no-hardlinks" in done.stderr
+    assert me.ok("git clone -q --no-hardlinks . other; cat other/file", *COW) == "one\n"

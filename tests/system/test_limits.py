@@ -101,7 +101,10 @@ def test_the_command_cannot_lift_its_limits(box):
     flags = [*box.with_probe, "--pids-limit", 12, "--ulimit", "nofile=100", "--security-opt", "seccomp=unconfined"]
     done = box.run(*flags, "sh", "-c", script)
     assert "lifts" not in done.stdout and done.stdout.endswith("stopped\n")
-    assert ("sees pids.max" in done.stdout) == (done.report["enforcement"] != "fallback")
+    # With cgroup v2, the fallback shows the caller's own group.
+    own = "/sys/fs/cgroup" + box.host("sed -n 's/^0:://p' /proc/self/cgroup").strip()
+    shows_callers = os.path.exists(f"{own}/memory.max") and os.path.exists(f"{own}/pids.max")
+    assert ("sees pids.max" in done.stdout) == (done.report["enforcement"] != "fallback" or shows_callers)
     assert "lifts" not in box.attempt(script.partition("ulimit -p")[0], *flags, "--host-root", "-u", 0)
 
 

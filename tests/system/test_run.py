@@ -339,17 +339,24 @@ def test_closed_standard_streams_are_harmless(me):
     assert (done.returncode, done.stderr) == (0, "ran\n")
 
 
+def library_names(loaders_log):
+    return set(re.findall(r"file=(?:\S*/)?([^\s/]+?)\.so", loaders_log))
+
+
 def libraries_loaded(box, *argv):
     """By sbx-run and every process that it starts, as the dynamic loader tells it."""
     done = box.run(*argv, env={"LD_DEBUG": "files"})
     assert done.returncode == 0, done.stderr
-    return set(re.findall(r"file=(?:\S*/)?([^\s/]+?)\.so", done.stderr))
+    return library_names(done.stderr)
 
 
 def test_an_ordinary_run_loads_no_optional_library(me):
     if SANITIZED:
         pytest.skip("the sanitizers bring libraries of their own")
     always = {"libc", "libcap", "libjson-c", "libsandbox"}
+    # Under systemd, sbx may have to ask for a scope.
+    if os.path.isdir("/run/systemd/system"):
+        always |= library_names(me.call("env", "LD_DEBUG=files", "LD_PRELOAD=libsystemd.so.0", "true").stderr)
     for flags in ([], ["--workspace", "ws"], ["--workspace", "ws:cow"], ["--allow-host", "example.org"]):
         assert {"libc"} <= libraries_loaded(me, *flags, "true") <= always, flags
     profile = me.write("profile.json", '{"defaultAction": "SCMP_ACT_ALLOW"}')

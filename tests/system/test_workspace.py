@@ -1,5 +1,6 @@
 """Workspaces, git, and the files that the host runs on its own."""
 import pytest
+from mcp_client import Client, texts
 
 
 def names(folder):
@@ -153,3 +154,37 @@ def test_one_run_cannot_unhide_a_store_for_the_next(box):
     assert box.attempt(script, "--workspace", box.home) == ""
     assert box.host("cd; cat .config/gh/* .ssh/id") == "SECRET" * 2
     assert box.run("--runtime", "landlock", "--host-root", "--workspace", box.home, "true").returncode == 125
+
+
+@pytest.mark.parametrize("project", ["home/project", "home/code/project"])
+@pytest.mark.parametrize("script, is_told", [("mv file ../file", True), ("mkdir ../tree", True), ("touch new /tmp/new; mkdir -p ~/.cache/a ~/go", False)])
+def test_what_is_put_beside_the_workspace_is_said_to_be_thrown_away(box, project, script, is_told):
+    workspace = box.write(f"{project}/file", "").parent
+    done = box.sh(script, "--preset", "build", "--workspace", workspace)
+    assert done.returncode == 0 and ("thrown away" in done.stderr) == is_told
+
+
+def test_a_session_says_so_once(me):
+    client = Client(me, "--preset", "build", "--workspace", me.write("home/project/file", "").parent)
+    session = client.session()
+    told = ["thrown away" in str(client.run(script, session=session)) for script in ("touch ../a", "true", "touch ../b")]
+    assert told == [True, False, True]
+
+
+@pytest.mark.parametrize("edit, is_told", [("mv .env plain", True), ("mv .env .env.bak; echo new > .env", False), ("echo new > t; mv t .env", False),
+                                           ("mv .env ..", False), ("mv .env plain; mv plain .env", False)])
+def test_a_session_says_when_a_file_looks_empty_because_it_had_a_hidden_name(box, edit, is_told):
+    box.host("echo secret > .env")
+    client = Client(box, "--workspace", box.ws, "--hide", ".env")
+    session = client.session()
+    assert client.text("wc -c < .env", session=session) == "0"
+    box.host(edit)
+    for _ in range(2):
+        shown = texts(client.run("cat plain .env* 2>&-; echo ran", session=session))
+        assert shown[0] == "ran" and ("plain had a hidden name" in str(shown)) == is_told and len(shown) == 1 + is_told
+
+
+def test_a_write_to_a_hidden_file_says_that_it_is_hidden(box):
+    box.host("echo secret > .env")
+    done = box.sh("echo more >> .env", "--workspace", box.ws, "--hide", ".env")
+    assert done.returncode != 0 and "that path is hidden" in done.stderr

@@ -129,15 +129,20 @@ void hint_mount_in_the_way(const struct hinter *hinter)
 {
     if (!hinter->seen)
         return;
-    strings words = words_near(hinter, WORDS("resource busy", "EBUSY"));
+    strings words =
+        words_near(hinter, WORDS("resource busy", "EBUSY", "Permission denied", "EACCES"));
     /* Git lists the files on lines of their own. */
     if (command_said(hinter, WORDS("would be overwritten")))
         words = words_near(hinter, WORDS("\t"));
     each (word, words)
         (void)hint_hidden(hinter, absolute(hinter, *word));
+    bool has_layers = settings_have_layers(&hinter->evidence->resolved->settings);
+    if (has_layers && command_said(hinter, WORDS("hardlink different from source")))
+        add_hint(hinter, "a hard link to a file of the host's makes a copy here, which git refuses "
+                         "(use git clone --no-hardlinks)");
     if (!command_said(hinter, WORDS("cross-device link", "EXDEV")))
         return;
-    if (settings_have_layers(&hinter->evidence->resolved->settings))
+    if (has_layers)
         add_hint(hinter,
                  "a folder that the host has cannot be renamed in one call here, nor a file "
                  "across a mount such as /tmp (use mv, which copies; in place of git mv, "

@@ -72,6 +72,7 @@ void plan_codec(struct codec *codec, void *structure)
     codec_value(codec, plan->protection.watches_overlay);
     codec_value(codec, plan->nesting);
     codec_text(codec, &plan->home);
+    codec_text(codec, &plan->workspace);
     codec_text(codec, &plan->scratch);
 
     codec_vec(codec, plan->filter, NULL);

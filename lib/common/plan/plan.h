@@ -221,7 +221,7 @@ struct plan {
     mount_list mounts;      /* Each after those that it lies in. */
     strings hidden;         /* See enum hidden_mark. */
     struct protection protection;
-    const char *home;
+    const char *home, *workspace;
     const char *scratch; /* A folder of the host to make and remove, if there are no mounts. */
 
     program filter;
@@ -241,7 +241,7 @@ struct plan {
 
     /* The rest stays with the caller. */
     strings environment, degraded;
-    const char *workdir, *workspace;
+    const char *workdir;
 };
 
 void identity_codec(struct codec *codec, struct identity *identity);

@@ -199,6 +199,7 @@ int guarding_before_command(struct protector *protector, const strings *hidden, 
     for (size_t i = 0; i < files.count; i++)
         take_first_guard(protector, files.items[i], answer.guards.items[i], has_fine_times);
     take_masks(protector, &answer.masks);
+    moved_masks_hold(protector);
     keep_mask_search(protector, hidden, &answer, &arena);
     return 0;
 }

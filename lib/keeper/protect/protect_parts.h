@@ -218,6 +218,12 @@ int guarding_now(struct protector *protector, struct watched *file, const snapsh
 /* The paths inside through which a command could write the host's `path`. */
 strings guarding_aliases(const struct plan *plan, struct arena *arena, const char *path);
 
+/* moved_masks.c */
+/* Holds the host's files under the masks that have just been laid. */
+void moved_masks_hold(struct protector *protector);
+/* Adds a note for each that now has a name which is not hidden. */
+void moved_masks_tell(struct protector *protector);
+
 /* guard_helper.c */
 struct guard_order {
     strings aliases;

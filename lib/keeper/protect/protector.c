@@ -109,6 +109,7 @@ int protector_begin(struct protector *protector, const strings *hidden, sbx_erro
         if (protector->has_processes)
             index_watch_check(protector);
         index_watch_begin(protector);
+        moved_masks_tell(protector);
         each (project, protector->projects)
             journal_update(protector, *project);
         tell_bound(protector);

@@ -49,6 +49,12 @@ struct mask_search {
     int root; /* The sandbox's, or -1 if there is no such search. */
 };
 
+/* The host's files under a session's masks. Each takes a descriptor, so only the first are held. */
+struct masked_files {
+    int fds[64];
+    size_t count;
+};
+
 struct protector {
     const struct plan *plan;
     const struct limiter *limiter;
@@ -66,6 +72,7 @@ struct protector {
     struct arena masks_arena;
     strings masks;          /* The host's paths that are hidden in a writable mount. */
     strings masked_sources; /* The same in any mount. */
+    struct masked_files masked_files;
     struct mask_search mask_search;
     struct arena index_arena;
     VEC(struct index_note) index_notes;

@@ -1,0 +1,65 @@
+/* Lists the folder around the workspace. See stray_files.h. */
+#include "keeper/stray_files.h"
+
+#include "common/base/file.h"
+#include "common/base/path.h"
+#include "keeper/memory_folders.h"
+
+#include <linux/openat2.h>
+
+/* A command chooses how many there are. */
+enum { NAMES_READ_MAX = 1000 };
+
+static bool leads_to_mount(const struct plan *plan, const char *path)
+{
+    each (mount, plan->mounts)
+        if (path_within(mount->target, path))
+            return true;
+    return false;
+}
+
+/* Tools keep their caches in the home, under hidden names. Go's has none. */
+static bool is_tools_own(const char *name)
+{
+    return name[0] == '.' || equal(name, "go");
+}
+
+/* Returns -1 unless it is in memory. Nobody expects a file directly in /tmp to last. */
+static int open_folder_around(const struct limiter *limiter, const char *folder)
+{
+    const struct mount *mount = plan_mount_at(limiter->plan, folder);
+    if (!mount || mount->origin != ORIGIN_SBX)
+        return -1;
+    if (equal(folder, "/tmp") || equal(folder, "/var/tmp"))
+        return -1;
+    int top = memory_folder_of(limiter, mount);
+    const char *rest = path_within(folder, mount->target);
+    if (top < 0 || !rest)
+        return -1;
+    return open_resolved(top, *rest ? rest + 1 : ".", O_PATH | O_DIRECTORY,
+                         RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV);
+}
+
+size_t stray_files_count(const struct limiter *limiter)
+{
+    cleanup_arena struct arena arena = {0};
+    const struct plan *plan = limiter->plan;
+    size_t count = 0;
+    size_t names_read = 0;
+    if (!plan->workspace)
+        return 0;
+    const char *folder = path_parent(&arena, plan->workspace);
+    cleanup_fd int around = open_folder_around(limiter, folder);
+    if (around < 0)
+        return 0;
+    cleanup_dir DIR *listing = dir_open(around, ".");
+    each_entry (entry, listing) {
+        if (names_read++ == NAMES_READ_MAX)
+            break;
+        if (is_tools_own(entry->d_name))
+            continue;
+        if (!leads_to_mount(plan, path_join(&arena, folder, entry->d_name)))
+            count++;
+    }
+    return count;
+}
