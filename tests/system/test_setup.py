@@ -426,3 +426,13 @@ def test_the_users_own_policy_file_is_not_copied_for_the_shell(box):
 @pytest.mark.parametrize("host", ["codex", "cursor", "vscode", "claude-desktop"])
 def test_a_host_with_no_way_to_route_its_shell_is_refused(box, host):
     assert "no known way" in refusal(box, box.write(f"home/{FILES[host]}", ""), host, "--shell")
+
+
+@pytest.mark.parametrize("in_git, options, advice", [
+    (True, [], ["Commit that file"]), (False, [], []), (False, ["--workspace", ".:cow"], ["new changes folder"]),
+    (False, ["--workspace", ".:cow", "--changes", "../changes"], [])])
+def test_setup_advises_on_an_untracked_entry_and_on_changes_that_a_restart_leaves(me, in_git, options, advice):
+    if in_git:
+        me.repository()
+    done = me.call("sbx-ctl", "setup", "claude-code", "--project", "--", "--preset", "build", *options, cwd=me.ws)
+    assert done.returncode == 0 and [text for text in ("Commit that file", "new changes folder") if text in done.stdout] == advice

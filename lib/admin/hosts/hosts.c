@@ -268,6 +268,23 @@ static int save(struct registration *registration, const char *what, const char 
     return host_file_save(&registration->arena, file, &registration->summary, err);
 }
 
+/* What would otherwise surprise the person later. */
+static void add_advice(struct registration *registration)
+{
+    const sbx_policy *policy = registration->arguments.policy;
+    const char *workspace = text_or(sbx_policy_get(policy, "workspace"), "");
+    const char *project = registration->project;
+    bool is_new_in_project = project && !registration->file.old_text.length;
+    if (is_new_in_project &&
+        file_exists(AT_FDCWD, path_join(&registration->arena, project, ".git")))
+        buf_puts(&registration->summary,
+                 "Commit that file or have git ignore it. It is protected, so until then git stash "
+                 "-u and git clean fail in a sandbox.\n");
+    if (ends_with(workspace, ":cow") && !sbx_policy_get(policy, "changes"))
+        buf_puts(&registration->summary, "Each start of the server begins a new changes folder "
+                                         "(add --changes DIR to go on with pending work).\n");
+}
+
 static int add_entry(struct registration *registration, sbx_error **err)
 {
     int result = registration->wrapped ? make_wrapped_entry(registration, err)
@@ -289,6 +306,7 @@ static int add_entry(struct registration *registration, sbx_error **err)
         return -1;
     if (save(registration, "Wrote", "to", err) < 0)
         return -1;
+    add_advice(registration);
     buf_puts(&registration->summary, buf_text(&registration->notes));
     if (routes_shell && shell_setup_add(&registration->route, &registration->summary, err) < 0)
         return -1;
