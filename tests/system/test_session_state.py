@@ -218,3 +218,10 @@ def test_a_wait_for_an_earlier_calls_process_is_told_that_it_cannot(me, shell):
         assert "know nothing of what an earlier call started" in texts(run(script))[1]
     for script in ("sleep 0 & wait $!; echo await", "kill -0 $P && echo await"):
         assert texts(run(script)) == ["await"]
+
+
+def test_shell_names_bash_unless_somebody_says_otherwise(me):
+    run = in_workspace(me)
+    assert Client(me).text("printenv SHELL") == "/bin/bash" and Client(me, "-e", "SHELL=/given").text("printenv SHELL") == "/given"
+    seen = [texts(run(f"printenv SHELL || echo none; {script}"))[0] for script in (":", "SHELL=/mine", "unset SHELL", ":", ":")]
+    assert seen == ["/bin/bash", "/bin/bash", "/mine", "none", "none"]

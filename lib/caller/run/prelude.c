@@ -178,6 +178,7 @@ static const char save_state[] =
     "command unset SHLVL _ PWD\n"
     "[ \"${LANG+y}\" ] || command echo 'unset LANG'\n"
     "[ \"${PATH+y}\" ] || command echo 'unset PATH'\n"
+    "[ \"${SHELL+y}\" ] || command echo 'unset SHELL'\n"
     "export -p && command echo '" SHELL_STATE_EXPORTS_END "'\n";
 
 /*
