@@ -198,7 +198,7 @@ def test_a_server_takes_hosts_at_once_and_the_rest_for_new_sandboxes(net, live):
     client = Client(net, "--name", live.name, "--memory", "64m")
     session = client.session()
     client.run("echo kept > /tmp/f", session=session)
-    hungry = f"{PYTHON} -c 'b\"x\" * (80 << 20)'"
+    hungry = f"{PYTHON} -c 'import time; held = b\"x\" * (80 << 20); time.sleep(0.3)'"
     for script, option in ((FETCH, "--allow-host example.org"), (f"cat {folder}/file", "-v SRC:DST:ro"), (hungry, "--memory 128m")):
         failed = client.run(script)
         line = texts(failed)[-1].split("can run: ")[1].splitlines()[0]

@@ -8,7 +8,7 @@ import select
 import subprocess
 
 import pytest
-from conftest import PYTHON, PYTHON, eventually, need
+from conftest import PYTHON, eventually, need
 from cow_helpers import COW, LiveSession, small_disks, steps
 from mcp_client import Client, texts
 from test_cow import cow, ctl, tree
