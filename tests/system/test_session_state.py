@@ -225,3 +225,20 @@ def test_shell_names_bash_unless_somebody_says_otherwise(me):
     assert Client(me).text("printenv SHELL") == "/bin/bash" and Client(me, "-e", "SHELL=/given").text("printenv SHELL") == "/given"
     seen = [texts(run(f"printenv SHELL || echo none; {script}"))[0] for script in (":", "SHELL=/mine", "unset SHELL", ":", ":")]
     assert seen == ["/bin/bash", "/bin/bash", "/mine", "none", "none"]
+
+
+@pytest.mark.parametrize("script, is_told", [("f() { local V=inner; exit 0; }; f", True), ("f() { local V=inner; }; f; exit 0", False),
+                                             ("f() { local V=inner; false; }; set -e; f", False)])
+def test_locals_reach_the_session_only_with_a_note(me, script, is_told):
+    run = in_workspace(me)
+    assert ("exit in a function" in str(run(f"V=outer; HOSTNAME=db; {script}"))) == is_told
+    assert texts(run("echo $V $HOSTNAME")) == ["inner db" if is_told else "outer db"]
+
+
+@pytest.mark.parametrize("script", ["N=08; declare -i N", "a-b() { :; }; POSIXLY_CORRECT=1"])
+def test_a_state_that_the_shell_cannot_load_costs_one_call(me, script):
+    run = in_workspace(me)
+    run(f"cd build; export A=1; {script}")
+    refused = run("touch ran")
+    assert refused["isError"] and "nothing was run" in texts(refused)[1] and not (me.ws / "build/ran").exists()
+    assert texts(run("echo $A; ls")) == ["1\nobject"]

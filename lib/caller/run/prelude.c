@@ -163,8 +163,8 @@ static const char save_definitions[] =
     "unset \"${!__sbx_new@}\" \"${!__sbx_old@}\"; builtin declare -p || return\n"
     "for ((__sbx_at = ${#DIRSTACK[@]} - 1; __sbx_at > 0; __sbx_at--)); do builtin printf "
     "\"builtin pushd -n -- %q >/dev/null\\n\" \"${DIRSTACK[__sbx_at]}\" || return; done\n"
-    "unset -f __sbx_save __sbx_end; builtin echo shopt -s extglob && declare -f || return\n"
-    "shopt -p extglob; :'\n";
+    "unset -f __sbx_save __sbx_end; builtin echo shopt -s extglob && builtin declare -f || return\n"
+    "shopt -p extglob; [[ $1 != exit* ]] || builtin echo \"" SHELL_STATE_IN_FUNCTION "\"'\n";
 
 /* PWD is stale if the script has renamed or removed its directory, or has set that variable. */
 static const char save_state[] =
@@ -199,20 +199,27 @@ static void define_save(struct arena *arena, struct buf *prelude, const char *sc
     buf_printf(prelude, "%c 1<>/proc/self/fd/%d\n", brackets[1], state_fd);
 }
 
-/* The state's file is never empty, unlike a lock file that a script opens at the same number. */
+/*
+ * The state's file is never empty, unlike a lock file that a script opens at the same number. If
+ * the shell ends in a function, the second argument is the command that ended it.
+ */
 static void define_end(struct buf *prelude, int state_fd)
 {
     buf_printf(prelude,
                "__sbx_end() { set +aeux; __sbx_status=$1; command trap - DEBUG RETURN ERR\n"
-               "[ -s /proc/self/fd/%d ] && __sbx_save; __sbx_end() { :; }; }\n",
+               "[ -s /proc/self/fd/%d ] && __sbx_save \"${2-}\"; __sbx_end() { :; }; }\n",
                state_fd);
-    buf_puts(prelude, "trap '{ __sbx_end 0; } 2>&-' EXIT\n");
+    buf_puts(prelude, "trap '{ __sbx_end 0 \"${FUNCNAME:+${BASH_COMMAND-}}\"; } 2>&-' EXIT\n");
 }
 
 void prelude_write(struct arena *arena, const struct plan *plan, const struct shell_state *state,
                    const sbx_command *command, int state_fd, struct buf *prelude)
 {
     strings of_command = command_variables(arena, command, &(strings){0});
+    /* An error such as one in arithmetic ends the shell, whatever runs it. */
+    buf_printf(prelude,
+               "trap 'command printf " SHELL_STATE_UNRESTORED " 1<>/proc/self/fd/%d' EXIT\n",
+               state_fd);
     restore_variables(prelude, plan, state, &of_command);
     /* So far, only the exported ones are set. */
     for (size_t i = 0; i < of_command.count; i++)

@@ -148,6 +148,20 @@ static void note_not_kept(struct sandbox *sandbox, const char *why, struct arena
     strings_add(arena, &result->notes, note);
 }
 
+/* Otherwise every later script would fail in the same way. */
+static void drop_unusable_state(struct sandbox *sandbox, struct arena *arena, struct result *result)
+{
+    const char *note = "nothing was run, because the shell cannot load the session's exported "
+                       "variables (open a new session)";
+    pthread_mutex_lock(&sandbox->lock);
+    if (sandbox->shell.definitions)
+        note = "nothing was run, because the shell cannot load the session's state; its functions "
+               "and unexported variables are dropped (run the script again)";
+    sandbox->shell.definitions = NULL;
+    pthread_mutex_unlock(&sandbox->lock);
+    result_fail(arena, result, note);
+}
+
 static void note_directory_gone(const char *directory, struct arena *arena, struct result *result)
 {
     strings_add(arena, &result->notes,
@@ -178,6 +192,14 @@ void shell_state_keep(struct sandbox *sandbox, int file, struct arena *arena, st
         return;
 
     buf_add_file_text(&text, file);
+    if (equal(buf_text(&text), SHELL_STATE_UNRESTORED)) {
+        drop_unusable_state(sandbox, arena, result);
+        return;
+    }
+    if (ends_with(buf_text(&text), SHELL_STATE_IN_FUNCTION STATE_END))
+        strings_add(arena, &result->notes,
+                    "the script called exit in a function, so any local variables there are now "
+                    "the session's (check them, or use return)");
     if (!parse_state(&text, &state, &directory_gone)) {
         note_not_kept(sandbox, why_not_kept(result, buf_text(&text)), arena, result);
         return;

@@ -19,6 +19,10 @@
 /* The line that ends the exports. A script is not likely to have it as a line of a value. */
 #define SHELL_STATE_EXPORTS_END "#sbx: the end of the exports"
 #define SHELL_STATE_HOME_END "#sbx: the end of HOME"
+/* The line before "#end" if the script has called `exit` in a function. */
+#define SHELL_STATE_IN_FUNCTION "#sbx: in a function"
+/* All that a shell writes if it ends before the script begins. */
+#define SHELL_STATE_UNRESTORED "unrestored"
 
 /* Makes the file to which a shell writes its state. It cannot grow. */
 int shell_state_open(void);
