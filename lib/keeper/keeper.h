@@ -120,7 +120,7 @@ struct keeper {
     struct memory_folders folders;
     uint64_t cpu_time;      /* The limit, which is the same for each command. */
     bool background_killed; /* A background process passed that limit, and no result says so yet. */
-    size_t stray_files;     /* As counted at the last result. */
+    uint64_t newest_stray;  /* As of the last result: keeper/stray_files.h. */
 
     int namespaces[NAMESPACE_COUNT]; /* The sandbox's, if init has handed them over. */
     int listener;                    /* Where all commands share init's filter. */

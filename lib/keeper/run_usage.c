@@ -44,10 +44,10 @@ void usage_report(struct keeper *keeper, struct run *run)
     if (keeper->background_killed)
         result->findings.flags |= FOUND_BACKGROUND_KILLED;
     keeper->background_killed = false;
-    size_t stray_files = stray_files_count(&keeper->limiter);
-    if (stray_files > keeper->stray_files)
+    uint64_t newest_stray = stray_files_newest(&keeper->limiter);
+    if (newest_stray > keeper->newest_stray)
         result->findings.flags |= FOUND_STRAY_FILES;
-    keeper->stray_files = stray_files;
+    keeper->newest_stray = newest_stray;
     if (keeper->state == SANDBOX_READY)
         memory_folders_review(&keeper->folders);
     memory_folders_report(&keeper->folders, &run->arena, result);

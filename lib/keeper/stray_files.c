@@ -3,6 +3,7 @@
 
 #include "common/base/file.h"
 #include "common/base/path.h"
+#include "common/protect/witnesses.h"
 #include "keeper/memory_folders.h"
 
 #include <linux/openat2.h>
@@ -19,8 +20,10 @@ static bool leads_to_mount(const struct plan *plan, const char *path)
 }
 
 /* Tools keep their caches in the home, under hidden names. Go's has none. */
-static bool is_tools_own(const char *name)
+static bool is_tools_own(const struct plan *plan, const char *folder, const char *name)
 {
+    if (!equal(folder, plan->home))
+        return false;
     return name[0] == '.' || equal(name, "go");
 }
 
@@ -40,11 +43,11 @@ static int open_folder_around(const struct limiter *limiter, const char *folder)
                          RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV);
 }
 
-size_t stray_files_count(const struct limiter *limiter)
+uint64_t stray_files_newest(const struct limiter *limiter)
 {
     cleanup_arena struct arena arena = {0};
     const struct plan *plan = limiter->plan;
-    size_t count = 0;
+    uint64_t newest = 0;
     size_t names_read = 0;
     if (!plan->workspace)
         return 0;
@@ -54,12 +57,15 @@ size_t stray_files_count(const struct limiter *limiter)
         return 0;
     cleanup_dir DIR *listing = dir_open(around, ".");
     each_entry (entry, listing) {
+        const char *name = entry->d_name;
+        struct stat status;
         if (names_read++ == NAMES_READ_MAX)
             break;
-        if (is_tools_own(entry->d_name))
+        if (is_tools_own(plan, folder, name) ||
+            leads_to_mount(plan, path_join(&arena, folder, name)))
             continue;
-        if (!leads_to_mount(plan, path_join(&arena, folder, entry->d_name)))
-            count++;
+        if (fstatat(around, name, &status, AT_SYMLINK_NOFOLLOW) == 0)
+            newest = larger(newest, file_time(status.st_ctim));
     }
-    return count;
+    return newest;
 }

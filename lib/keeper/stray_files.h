@@ -8,5 +8,5 @@
 
 #include "keeper/limits/limiter.h"
 
-/* How many names commands have added beside the workspace. */
-size_t stray_files_count(const struct limiter *limiter);
+/* When one of the names that commands have added there last changed, or 0 if there is none. */
+uint64_t stray_files_newest(const struct limiter *limiter);

@@ -164,11 +164,12 @@ def test_what_is_put_beside_the_workspace_is_said_to_be_thrown_away(box, project
     assert done.returncode == 0 and ("thrown away" in done.stderr) == is_told
 
 
-def test_a_session_says_so_once(me):
-    client = Client(me, "--preset", "build", "--workspace", me.write("home/project/file", "").parent)
+def test_a_session_says_so_for_each_call_that_puts_something_there(me):
+    client = Client(me, "--preset", "build", "--workspace", me.write("home/code/project/file", "").parent)
     session = client.session()
-    told = ["thrown away" in str(client.run(script, session=session)) for script in ("touch ../a", "true", "touch ../b")]
-    assert told == [True, False, True]
+    scripts = ("touch ../a", "true", "mkdir ../b", "cp file ../a", "mv file ../b", "touch ../.c", "rm ../.c")
+    told = ["thrown away" in str(client.run(f"sleep 0.02; {script}", session=session)) for script in scripts]
+    assert told == [True, False, True, True, True, True, False]
 
 
 @pytest.mark.parametrize("edit, is_told", [("mv .env plain", True), ("mv .env .env.bak; echo new > .env", False), ("echo new > t; mv t .env", False),
