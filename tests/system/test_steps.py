@@ -202,6 +202,22 @@ def test_a_folder_that_the_host_remakes_under_a_process_is_seen_or_the_command_f
     assert session.ok(look) == "g\n"
 
 
+@pytest.mark.parametrize("verb", ["apply", "discard"])
+@pytest.mark.parametrize("save", ["rm -r d", "rm -r d; mkdir -p d/e; echo new > d/e/g"])
+@pytest.mark.parametrize("hold", ["cd d/e; exec sleep 100", "exec sleep 100 >> d/e/log"])
+def test_commands_still_run_when_that_folder_has_nothing_pending_any_more(me, verb, save, hold):
+    me.host("mkdir -p d/e; echo old > d/e/f")
+    session = LiveSession(me)
+    session.ok(f"echo mine > d/e/own; ({hold}) >/dev/null 2>&1 & P=$!; until grep -q sleep /proc/$P/comm; do sleep 0.01; done")
+    does(me, verb)
+    me.host(save)
+    for _ in range(2):
+        told = session.call("echo ran")["structuredContent"]
+        assert told["output"] == "ran" and "while a process (sleep)" in told["notes"]
+    session.call("kill $P; while kill -0 $P; do sleep 0.01; done")
+    assert session.ok(LISTING) == me.host(LISTING) and pending(me) == []
+
+
 def test_an_edit_after_the_hosts_save_is_no_conflict(box):
     box.host("echo v1 > f")
     session = LiveSession(box)
@@ -506,6 +522,13 @@ def test_a_path_with_dots_starts_where_the_person_stands_and_its_discard_can_be_
     assert done.returncode == 0 and [line.split()[1] for line in pending(me)] == left
     does(me, "undo")
     assert len(pending(me)) == 3
+
+
+def test_a_path_that_could_mean_two_files_is_refused(me):
+    me.host("mkdir src; touch a src/a")
+    cow(me, "echo new | tee a src/a")
+    done = me.call("sbx-ctl", "discard", me.top / "changes", "a", cwd=me.ws / "src")
+    assert done.returncode == 1 and "./" in done.stderr and len(pending(me)) == 2
 
 
 @pytest.mark.parametrize("loss", ["discard", "removal", "blob"])

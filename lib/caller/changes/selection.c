@@ -1,6 +1,7 @@
 /* Keeps selected paths in order, and looks paths up among them. */
 #include "caller/changes/selection.h"
 
+#include "common/base/file.h"
 #include "common/base/path.h"
 #include "common/base/quote.h"
 
@@ -67,6 +68,15 @@ static const char *inside_workspace(struct arena *arena, const char *word, const
     return rest + strspn(rest, "/");
 }
 
+/* In a subfolder, a path with no dots may be meant as git would read it. */
+static bool has_two_meanings(struct arena *arena, const char *word, const char *workspace)
+{
+    const char *here = text_or(path_real(arena, "."), "/");
+    if (word[0] == '/' || starts_here(word, here, workspace))
+        return false;
+    return path_below(here, workspace) && file_exists(AT_FDCWD, word);
+}
+
 int selection_parse(struct arena *arena, const char *const *words, const char *workspace,
                     struct selection *selection, sbx_error **err)
 {
@@ -78,6 +88,11 @@ int selection_parse(struct arena *arena, const char *const *words, const char *w
             return fail(err, EINVAL, "a path is empty (give . for the whole workspace)");
         if (!workspace)
             return fail(err, EINVAL, "these changes are to a root only, so they take no paths");
+        if (has_two_meanings(arena, *words, workspace))
+            return fail(
+                err, EINVAL,
+                "%s could start here or at the top of the workspace (begin it with ./ or ../)",
+                quote_word(arena, *words));
         const char *path = inside_workspace(arena, *words, workspace);
         if (!path)
             return fail(err, EINVAL, "%s is not in the workspace %s (give a path within it)",

@@ -9,6 +9,7 @@
 #include "caller/history/hidden_commits.h"
 #include "caller/history/layer_edit.h"
 #include "caller/history/layer_ops.h"
+#include "caller/history/live_mount.h"
 #include "common/base/path.h"
 #include "common/base/quote.h"
 
@@ -152,9 +153,15 @@ static int let_in(struct layers *layers, const struct outdated *outdated)
 static int let_all_in(struct layers *layers, const struct survey *survey, sbx_error **err)
 {
     each (outdated, survey->outdated) {
+        /* Commands must still run, or none could end the process that holds it. */
+        const char *path = outdated->path;
+        if (S_ISDIR(outdated->upper) && live_mount_is_stuck_at(layer_of(layers, path), path)) {
+            layer_watch_suspect(&layers->watch, path);
+            continue;
+        }
         if (let_in(layers, outdated) == 0)
             continue;
-        (void)layers_fail_on("show commands the host's new version of", outdated->path, err);
+        (void)layers_fail_on("show commands the host's new version of", path, err);
         return fail_advice(err, "mend that, or apply or discard the changes");
     }
     return 0;

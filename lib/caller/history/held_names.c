@@ -6,12 +6,10 @@
 #include "caller/history/catch_up.h"
 #include "caller/history/held_paths.h"
 #include "caller/history/layer_edit.h"
+#include "caller/history/live_mount.h"
 #include "common/base/file.h"
 #include "common/base/path.h"
 #include "common/base/quote.h"
-
-#include <dirent.h>
-#include <linux/openat2.h>
 
 /* Overlayfs gives a file the low bits of its own inode number, but a folder not always. */
 static bool is_same_version(const struct stat *seen, const struct stat *host, bool has_inode)
@@ -69,22 +67,13 @@ static int renew(struct layers *layers, const char *path, sbx_error **err)
     return 0;
 }
 
-/* Linux refuses to list a folder that the host has removed, and so to remove it from the mount. */
-static bool is_unlistable(const struct layer *layer, const char *path)
-{
-    struct dirent64 entry;
-    cleanup_fd int folder = open_resolved(layer->merged, path, O_RDONLY | O_DIRECTORY,
-                                          RESOLVE_NO_SYMLINKS | RESOLVE_BENEATH);
-    return folder >= 0 && getdents64(folder, &entry, sizeof entry) < 0 && errno == ENOENT;
-}
-
 /* Whether a folder in which commands have written is merged with one that the host has replaced. */
 static bool is_merged_with_former(const struct layer *layer, const char *path)
 {
     struct stat upper, seen, host;
     if (layer_look(layer->upper, path, &upper) < 0 || !S_ISDIR(upper.st_mode))
         return false;
-    if (is_unlistable(layer, path))
+    if (live_mount_is_stuck_at(layer, path))
         return true;
     if (layer_look(layer->merged, path, &seen) < 0 || layer_look(layer->lower, path, &host) < 0)
         return false;
@@ -107,7 +96,7 @@ static enum renewal renew_if_stale(struct layers *layers, struct arena *arena, c
     look_beside(layer, arena, path);
     if (is_stale(layers, path) <= 0)
         return NAME_IS_CURRENT;
-    if (is_unlistable(layer, path))
+    if (live_mount_is_stuck_at(layer, path))
         return NAME_IS_STUCK;
     if (renew(layers, path, err) < 0)
         return RENEWAL_FAILED;

@@ -2,9 +2,12 @@
 #include "caller/history/live_mount.h"
 
 #include "caller/changes/owner.h"
+#include "common/base/file.h"
 #include "common/base/path.h"
 #include "common/host/mount_calls.h"
 
+#include <dirent.h>
+#include <linux/openat2.h>
 #include <sched.h>
 
 void live_mount_announce(const struct changes *changes, struct mount_namespaces namespaces)
@@ -109,4 +112,14 @@ int live_mount_refresh(const struct layer *layer)
     if (layer->context < 0)
         return 0;
     return fsconfig(layer->context, FSCONFIG_CMD_RECONFIGURE, NULL, NULL, 0);
+}
+
+bool live_mount_is_stuck_at(const struct layer *layer, const char *path)
+{
+    struct dirent64 entry;
+    if (layer->merged < 0)
+        return false;
+    cleanup_fd int folder = open_resolved(layer->merged, path, O_RDONLY | O_DIRECTORY,
+                                          RESOLVE_NO_SYMLINKS | RESOLVE_BENEATH);
+    return folder >= 0 && getdents64(folder, &entry, sizeof entry) < 0 && errno == ENOENT;
 }

@@ -23,3 +23,8 @@ int live_mount_find(struct layers *layers);
  * It does nothing to a layer that is not mounted. Fails with errno.
  */
 int live_mount_refresh(const struct layer *layer);
+/*
+ * Whether this is a folder that the host has removed and a process still holds. Linux then refuses
+ * to list it, and so to remove it from the mount.
+ */
+bool live_mount_is_stuck_at(const struct layer *layer, const char *path);
