@@ -164,7 +164,7 @@ static const char save_definitions[] =
     "for ((__sbx_at = ${#DIRSTACK[@]} - 1; __sbx_at > 0; __sbx_at--)); do builtin printf "
     "\"builtin pushd -n -- %q >/dev/null\\n\" \"${DIRSTACK[__sbx_at]}\" || return; done\n"
     "unset -f __sbx_save __sbx_end; builtin echo shopt -s extglob && builtin declare -f || return\n"
-    "shopt -p extglob; [[ $1 != exit* ]] || builtin echo \"" SHELL_STATE_IN_FUNCTION "\"'\n";
+    "shopt -p extglob; [ -z \"$1\" ] || builtin echo \"" SHELL_STATE_IN_FUNCTION "\"'\n";
 
 /* PWD is stale if the script has renamed or removed its directory, or has set that variable. */
 static const char save_state[] =
@@ -199,17 +199,17 @@ static void define_save(struct arena *arena, struct buf *prelude, const char *sc
     buf_printf(prelude, "%c 1<>/proc/self/fd/%d\n", brackets[1], state_fd);
 }
 
-/*
- * The state's file is never empty, unlike a lock file that a script opens at the same number. If
- * the shell ends in a function, the second argument is the command that ended it.
- */
+/* The state's file is never empty, unlike a lock file that a script opens at the same number. */
 static void define_end(struct buf *prelude, int state_fd)
 {
     buf_printf(prelude,
                "__sbx_end() { set +aeux; __sbx_status=$1; command trap - DEBUG RETURN ERR\n"
                "[ -s /proc/self/fd/%d ] && __sbx_save \"${2-}\"; __sbx_end() { :; }; }\n",
                state_fd);
-    buf_puts(prelude, "trap '{ __sbx_end 0 \"${FUNCNAME:+${BASH_COMMAND-}}\"; } 2>&-' EXIT\n");
+    /* After a failure under `set -e`, FUNCNAME is set too, but the local variables are gone. */
+    buf_puts(prelude,
+             "trap '{ [ \"${FUNCNAME-}\" ] && local __sbx_local && __sbx_end 0 in-function\n"
+             "__sbx_end 0; } 2>&-' EXIT\n");
 }
 
 void prelude_write(struct arena *arena, const struct plan *plan, const struct shell_state *state,
