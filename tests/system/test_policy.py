@@ -3,7 +3,7 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from conftest import IN_GUEST, PYTHON, need, shared_file
+from conftest import IN_GUEST, PYTHON, SLOWNESS, need, shared_file
 
 CONNECT = "import socket; socket.socket().connect(('198.51.100.7', 80))"
 SAVED = {"bom": lambda t: b"\xef\xbb\xbf" + t.encode(), "utf-16": lambda t: t.encode("utf-16"),
@@ -168,7 +168,8 @@ def test_a_failure_gets_one_hint_and_success_none(box, script, hint):
     script = script.format(top=box.top)
     hints = [line for line in box.sh(script).stderr.splitlines() if line.startswith("sbx-run: ")]
     assert len(hints) == 1 and hint in hints[0]
-    assert "sbx-run: " not in box.sh(f"({script}) || true").stderr
+    # A process that is still starting at the end would rightly get a note.
+    assert "sbx-run: " not in box.sh(f"({script}) || true; exec sleep {0.1 * SLOWNESS}").stderr
 
 
 def test_the_audit_log_has_whole_lines_and_no_values(box):
