@@ -309,7 +309,7 @@ def test_a_writable_workspaces_protected_files_are_applied_and_discarded_by_path
 
 def test_a_server_in_a_new_folder_goes_on_through_an_apply(box):
     session = LiveSession(box)
-    session.ok("mkdir app; cd app; echo v1 > page; touch old; mkfifo /tmp/ask; (while read x < /tmp/ask; do eval $x; done) >> log 2>&1 & cd ..")
+    session.ok("mkdir app; cd app; echo v1 > page; touch old; mkfifo /tmp/ask; (while read x; do eval $x; done) <> /tmp/ask >> log 2>&1 & cd ..")
 
     def server(script):
         session.ok(f"echo '{script}; echo > /tmp/done' > /tmp/ask; until test -e /tmp/done; do sleep 0.01; done; rm /tmp/done")
