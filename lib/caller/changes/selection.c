@@ -52,9 +52,9 @@ static bool starts_here(const char *word, const char *here, const char *workspac
 }
 
 /* The path relative to the workspace, or NULL if it lies elsewhere. */
-static const char *inside_workspace(struct arena *arena, const char *word, const char *workspace)
+static const char *inside_workspace(struct arena *arena, const char *word, const char *here,
+                                    const char *workspace)
 {
-    const char *here = text_or(path_real(arena, "."), "/");
     const char *path = path_clean(arena, workspace, word);
     /* A shell completes a path from the current directory, and the last name may be a link. */
     if (starts_here(word, here, workspace) || !path_within(path, workspace)) {
@@ -69,9 +69,8 @@ static const char *inside_workspace(struct arena *arena, const char *word, const
 }
 
 /* In a subfolder, a path with no dots may be meant as git would read it. */
-static bool has_two_meanings(struct arena *arena, const char *word, const char *workspace)
+static bool has_two_meanings(const char *word, const char *here, const char *workspace)
 {
-    const char *here = text_or(path_real(arena, "."), "/");
     if (word[0] == '/' || starts_here(word, here, workspace))
         return false;
     return path_below(here, workspace) && file_exists(AT_FDCWD, word);
@@ -82,18 +81,19 @@ int selection_parse(struct arena *arena, const char *const *words, const char *w
 {
     strings paths = {0};
     *selection = (struct selection){0};
+    const char *here = text_or(path_real(arena, "."), "/");
     for (; words && *words; words++) {
         /* An unset variable must not stand for everything. */
         if (!**words)
             return fail(err, EINVAL, "a path is empty (give . for the whole workspace)");
         if (!workspace)
             return fail(err, EINVAL, "these changes are to a root only, so they take no paths");
-        if (has_two_meanings(arena, *words, workspace))
+        if (has_two_meanings(*words, here, workspace))
             return fail(
                 err, EINVAL,
                 "%s could start here or at the top of the workspace (begin it with ./ or ../)",
                 quote_word(arena, *words));
-        const char *path = inside_workspace(arena, *words, workspace);
+        const char *path = inside_workspace(arena, *words, here, workspace);
         if (!path)
             return fail(err, EINVAL, "%s is not in the workspace %s (give a path within it)",
                         quote_word(arena, *words), quote_word(arena, workspace));

@@ -153,8 +153,8 @@ static int let_in(struct layers *layers, const struct outdated *outdated)
 static int let_all_in(struct layers *layers, const struct survey *survey, sbx_error **err)
 {
     each (outdated, survey->outdated) {
-        /* Commands must still run, or none could end the process that holds it. */
         const char *path = outdated->path;
+        /* A stuck folder is tried again later. If this failed, no command could end its holder. */
         if (S_ISDIR(outdated->upper) && live_mount_is_stuck_at(layer_of(layers, path), path)) {
             layer_watch_suspect(&layers->watch, path);
             continue;

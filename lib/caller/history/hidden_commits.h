@@ -3,6 +3,6 @@
 
 #include "caller/history/layers.h"
 
-/* Adds one note if that is so. `contested` has the paths that both sides have changed. */
+/* Adds a note if they do not. `contested` has the paths that both sides have changed. */
 void hidden_commits_tell(const struct layers *layers, const strings *contested, struct arena *arena,
                          strings *notes);

@@ -156,7 +156,7 @@ static bool exports_same_value(struct arena *arena, const char *script, const ch
 /*
  * Only bash can print its functions. A function such as a virtualenv's `deactivate` needs its plain
  * variables too, and may need extglob to be parsed. This is in single quotes, since other shells
- * cannot parse it.
+ * cannot parse it. $1 is empty unless the script has called `exit` in a function.
  */
 static const char save_definitions[] =
     "[ -z \"${BASH_VERSION-}\" ] || eval '"
@@ -206,7 +206,7 @@ static void define_end(struct buf *prelude, int state_fd)
                "__sbx_end() { set +aeux; __sbx_status=$1; command trap - DEBUG RETURN ERR\n"
                "[ -s /proc/self/fd/%d ] && __sbx_save \"${2-}\"; __sbx_end() { :; }; }\n",
                state_fd);
-    /* After a failure under `set -e`, FUNCNAME is set too, but the local variables are gone. */
+    /* `local` works only in a function. FUNCNAME alone would also count a failure under -e. */
     buf_puts(prelude,
              "trap '{ [ \"${FUNCNAME-}\" ] && local __sbx_local && __sbx_end 0 in-function\n"
              "__sbx_end 0; } 2>&-' EXIT\n");
@@ -216,7 +216,7 @@ void prelude_write(struct arena *arena, const struct plan *plan, const struct sh
                    const sbx_command *command, int state_fd, struct buf *prelude)
 {
     strings of_command = command_variables(arena, command, &(strings){0});
-    /* An error such as one in arithmetic ends the shell, whatever runs it. */
+    /* Loading the state can end the shell, even under eval. define_end replaces this trap. */
     buf_printf(prelude,
                "trap 'command printf " SHELL_STATE_UNRESTORED " 1<>/proc/self/fd/%d' EXIT\n",
                state_fd);

@@ -45,7 +45,9 @@ void git_index_parse_blocks(const struct index_parser *parser);
 /* Steps through the extensions: begin with *at = `extensions_at`. Returns the next one's size. */
 size_t git_index_next_extension(const struct index_parser *parser, size_t at);
 
-/* git_index_compare.c: whether they differ at most in times. A split or SHA-256 index never does.
+/*
+ * git_index_compare.c: whether both have the same entries, apart from the files' times and inodes.
+ * It is false for a split or SHA-256 index.
  */
 bool git_index_stages_same(const struct buf *first, const struct buf *second);
 

@@ -8,15 +8,11 @@
 
 #include <linux/openat2.h>
 
-static bool is_held(const struct masked_files *held, const struct stat *status)
+static bool is_held(const struct masked_files *held, int fd)
 {
-    for (size_t i = 0; i < held->count; i++) {
-        struct stat known;
-        if (fstat(held->fds[i], &known) < 0)
-            continue;
-        if (known.st_dev == status->st_dev && known.st_ino == status->st_ino)
+    for (size_t i = 0; i < held->count; i++)
+        if (fd_same_file(held->fds[i], fd))
             return true;
-    }
     return false;
 }
 
@@ -26,12 +22,11 @@ void moved_masks_hold(struct protector *protector)
     if (!protector->plan->keeper.outlives_commands)
         return;
     each (path, protector->masks) {
-        struct stat status;
         if (held->count == COUNT(held->fds))
             return;
         cleanup_fd int fd =
             open_resolved(AT_FDCWD, *path, O_PATH | O_NOFOLLOW, RESOLVE_NO_SYMLINKS);
-        if (fd >= 0 && fstat(fd, &status) == 0 && !is_held(held, &status))
+        if (fd >= 0 && !is_held(held, fd))
             held->fds[held->count++] = fd_take(&fd);
     }
 }
