@@ -23,8 +23,8 @@ test('libseccomp', executable(
 ), suite: 'unit', timeout: 300)
 
 test('unit', executable(
-  'unit-tests', 'unit/main.c', 'unit/test_filter.c', 'unit/test_keeper_filter.c', 'unit/test_net.c',
-  'unit/test_parsers.c', 'unit/test_plain_http.c', 'unit/test_protect_formats.c', 'unit/test_vm.c',
+  'unit-tests', 'unit/main.c', 'unit/test_embedded.c', 'unit/test_filter.c', 'unit/test_keeper_filter.c',
+  'unit/test_net.c', 'unit/test_parsers.c', 'unit/test_plain_http.c', 'unit/test_protect_formats.c', 'unit/test_vm.c',
   c_args: '-DSOURCE_DIR="@0@"'.format(meson.project_source_root()),
   include_directories: private_include,
   link_with: library_parts + keeper_parts,

@@ -25,7 +25,13 @@ static int make_sealed_file(const struct embedded_program *embedded)
         return -1;
     if (fd_write_all(fd, embedded->code, embedded->size) < 0)
         return -1;
-    if (fcntl(fd, F_ADD_SEALS, F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE) < 0)
+    /*
+     * F_SEAL_WRITE fails with EBUSY while the kernel itself holds a page of the file, as it may on
+     * a busy machine. Nothing has mapped this new file, so to forbid future writes forbids them
+     * all.
+     */
+    int seals = F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_FUTURE_WRITE;
+    if (fcntl(fd, F_ADD_SEALS, seals) < 0)
         return -1;
     return fd_take(&fd);
 }
