@@ -24,6 +24,7 @@ common_sources = files(
   'base/spelling.c',
   'base/sticky_error.c',
   'base/text.c',
+  'base/text_set.c',
   'base/units.c',
   'base/user.c',
   'base/utf8.c',

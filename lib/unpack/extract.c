@@ -4,10 +4,10 @@
 #include "common/base/file.h"
 #include "common/base/path.h"
 #include "common/base/quote.h"
+#include "common/base/text_set.h"
 #include "unpack/archive_reader.h"
 
 #include <linux/openat2.h>
-#include <search.h>
 
 /* A layer removes NAME with an entry ".wh.NAME", and empties a folder with the opaque entry. */
 #define WHITEOUT_PREFIX ".wh."
@@ -18,21 +18,16 @@ struct extraction {
     struct archive_reader reader;
     struct arena arena;
     int root;
-    void *own_paths; /* A tsearch tree of the paths that this layer has made. */
-    void *left_out;  /* Another, of its devices, FIFOs and sockets. */
+    struct text_set own_paths; /* Those that this layer has made. */
+    struct text_set left_out;  /* Its devices, FIFOs and sockets. */
     struct extracted outcome;
 };
-
-static void leave_to_arena(void *path)
-{
-    (void)path;
-}
 
 static void extraction_free(struct extraction *extraction)
 {
     reader_close(&extraction->reader);
-    tdestroy(extraction->own_paths, leave_to_arena);
-    tdestroy(extraction->left_out, leave_to_arena);
+    text_set_free(&extraction->own_paths);
+    text_set_free(&extraction->left_out);
     arena_free(&extraction->arena);
 }
 
@@ -44,22 +39,17 @@ static bool is_root(const char *path)
     return !path[0] || !path[1];
 }
 
-static int compare_paths(const void *a, const void *b)
-{
-    return strcmp(a, b);
-}
-
 static bool is_own(const struct extraction *extraction, const char *path)
 {
-    return tfind(path, &extraction->own_paths, compare_paths) != NULL;
+    return text_set_has(&extraction->own_paths, path);
 }
 
 /* Records that this layer makes `path`, and so the folders above it. */
 static int mark_own(struct extraction *extraction, const char *path)
 {
     while (!is_root(path) && !is_own(extraction, path)) {
-        if (!tsearch(path, &extraction->own_paths, compare_paths))
-            return fail_with(ENOMEM);
+        if (text_set_add(&extraction->own_paths, path) < 0)
+            return -1;
         path = path_parent(&extraction->arena, path);
     }
     return 0;
@@ -173,9 +163,7 @@ static int make_file(struct extraction *extraction, const struct tar_entry *entr
 
 static int leave_out(struct extraction *extraction, const char *path)
 {
-    if (!tsearch(path, &extraction->left_out, compare_paths))
-        return fail_with(ENOMEM);
-    return 0;
+    return text_set_add(&extraction->left_out, path);
 }
 
 /* Another name for a file that was left out is left out too. */
@@ -188,7 +176,7 @@ static int make_hard_link(struct extraction *extraction, const struct tar_entry 
         return -1;
     if (linkat(folder, path_name(target), parent, path_name(path), 0) == 0)
         return 0;
-    if (errno == ENOENT && tfind(target, &extraction->left_out, compare_paths))
+    if (errno == ENOENT && text_set_has(&extraction->left_out, target))
         return leave_out(extraction, path);
     return -1;
 }

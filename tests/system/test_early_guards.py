@@ -154,7 +154,7 @@ def test_a_large_project_is_watched_and_each_change_still_found(box, way):
     def once_watched(script):
         def is_watched():
             client.text("true", **where)
-            return watches(guarding(client, box.ws / "r1/.git/hooks")) > 400
+            return watches(guarding(client, box.ws / "r1/.git/hooks")) > 200
         assert eventually(is_watched, 20)
         return client.text(script, **where)
 
@@ -170,6 +170,32 @@ def test_a_large_project_is_watched_and_each_change_still_found(box, way):
     assert (box.ws / "r7/plain").exists()
     assert not (box.ws / "r5/.git/hooks/pre-commit").exists() and not (box.ws / "r7/.envrc").exists()
     assert all(name in pending(box) for name in ("r5/.git/hooks/pre-commit", "r6/.git/config", "r7/.envrc"))
+
+
+@pytest.mark.parametrize("way", ["spare", "session"])
+def test_a_lone_write_in_place_is_found_in_a_large_project(box, way):
+    """No name comes or goes, and each command makes one change, so that no other event gives it away."""
+    if os.getuid() != 0:
+        pytest.skip("only root may count the keeper's watches")
+    mapping = f"""{PYTHON} -I -c 'import mmap; f = open(".mcp.json", "r+b"); m = mmap.mmap(f.fileno(), 0); m[0]; m[:] = b"[]"'"""
+    scripts = {".envrc": "echo x >> .envrc", ".vscode/deep/tasks.json": "echo x >> .vscode/deep/tasks.json",
+               ".husky/pre-commit": "chmod +x .husky/pre-commit", ".mcp.json": mapping}
+    box.repository()
+    box.host("for i in $(seq 14); do git init -q r$i; done; mkdir -p .vscode/deep .husky")
+    for name in scripts:
+        box.write(f"ws/{name}", "{}")
+    client = Client(box, "--workspace", box.ws, "--pool", int(way == "spare"))
+    where = {"session": client.session()} if way == "session" else {}
+
+    def is_watched():
+        client.text("true", **where)
+        return watches(guarding(client, box.ws / "r1/.git/hooks")) > 200
+
+    for name, script in scripts.items():
+        assert eventually(is_watched, 20) and is_watched()
+        client.text(script, **where)
+        assert name in pending(box)
+        assert box.call("sbx-ctl", "discard", box.ws).returncode == 0
 
 
 def test_a_spare_follows_what_its_plan_was_made_from(box):

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "caller/changes/survey.h"
+#include "common/base/text_set.h"
 #include "common/git/libgit_store.h"
 
 #define REFUSAL_PRUNED "it lacks objects, which git gc on the host or a command has removed"
@@ -21,8 +22,8 @@ struct repo {
     struct libgit_store host; /* The host's objects. */
     struct libgit_store both; /* With them, those that `apply` adds. */
     bool has_host_repacked;
-    bool checks_objects; /* Whether what is carried over is followed to its objects. */
-    void *complete;      /* A search tree of the objects that lack nothing they refer to. */
+    bool checks_objects;      /* Whether what is carried over is followed to its objects. */
+    struct text_set complete; /* The objects that lack nothing they refer to. */
 };
 
 const char *repo_path(struct repo *repo, const char *name);

@@ -7,8 +7,6 @@
 #include "common/base/file.h"
 #include "common/base/path.h"
 
-#include <search.h>
-
 /* A few small trees can name each other so often that they describe billions of files. */
 #define LISTING_MAX (256 * MIB)
 enum { ENTRY_COST = 128, LINEAGE_MAX = 1000 };
@@ -141,27 +139,11 @@ void repo_objects_open(struct repo *repo)
         add_commands_objects(repo);
 }
 
-static void leave_to_arena(void *id)
-{
-    (void)id;
-}
-
-static void forget_complete(struct repo *repo)
-{
-    tdestroy(repo->complete, leave_to_arena);
-    repo->complete = NULL;
-}
-
 void repo_objects_close(struct repo *repo)
 {
-    forget_complete(repo);
+    text_set_free(&repo->complete);
     libgit_store_close(&repo->host);
     libgit_store_close(&repo->both);
-}
-
-static int compare_ids(const void *a, const void *b)
-{
-    return strcmp(a, b);
 }
 
 /* Git touches an object instead of writing it again, and such a copy is no pending change. */
@@ -182,12 +164,12 @@ static int visit(struct repo *repo, const char *id, const char *shallow, strings
     each (entry, entries) {
         if (entry->mode == LIBGIT_MODE_SUBMODULE || (lacks_parents && !entry->mode))
             continue;
-        if (tfind(entry->id, &repo->complete, compare_ids))
+        if (text_set_has(&repo->complete, entry->id))
             continue;
         if (libgit_store_has(&repo->host, entry->id))
             continue;
         const char *next = arena_copy(repo->arena, entry->id);
-        if (!tsearch(next, &repo->complete, compare_ids))
+        if (text_set_add(&repo->complete, next) < 0)
             return -1;
         *vec_push(repo->arena, waiting) = next;
     }
@@ -208,7 +190,7 @@ bool repo_objects_are_complete(struct repo *repo, const char *id)
     *vec_push(repo->arena, &waiting) = id;
     for (size_t i = 0; i < waiting.count; i++) {
         if (visit(repo, waiting.items[i], shallow, &waiting) < 0) {
-            forget_complete(repo);
+            text_set_free(&repo->complete);
             return false;
         }
     }

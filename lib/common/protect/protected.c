@@ -110,6 +110,18 @@ static git_settings protect_settings(struct protected_search *search, const char
     return settings;
 }
 
+/* Protects and reads it, the first time that the search comes to it. */
+static struct git_folder read_git_folder(struct protected_search *search, const char *path)
+{
+    each (known, search->git_folders)
+        if (equal(known->path, path))
+            return *known;
+    struct git_folder folder = {.path = path, .common = protect_git_folder(search, path)};
+    folder.settings = protect_settings(search, path, folder.common);
+    *vec_push(search->arena, &search->git_folders) = folder;
+    return folder;
+}
+
 static bool has_entry(struct protected_search *search, const char *folder, const char *name)
 {
     struct stat status;
@@ -150,15 +162,14 @@ static void visit_repository(struct protected_search *search, const char *folder
     /* A bare repository is also visited as a project, so this visit goes by another path. */
     if (!search_first_visit(search, path_join(arena, folder, "HEAD")))
         return;
-    const char *common = protect_git_folder(search, folder);
-    git_settings settings = protect_settings(search, folder, common);
+    struct git_folder git = read_git_folder(search, folder);
     /* A bare repository's hooks run in its own folder. */
-    bool is_bare = equal(git_config_get(&settings, "core.bare"), "true");
-    search_follow_settings(search, &settings, is_bare ? folder : NULL);
-    if (!equal(common, folder))
-        visit_repository(search, common);
+    bool is_bare = equal(git_config_get(&git.settings, "core.bare"), "true");
+    search_follow_settings(search, &git.settings, is_bare ? folder : NULL);
+    if (!equal(git.common, folder))
+        visit_repository(search, git.common);
 
-    const char *tree = git_config_get(&settings, "core.worktree");
+    const char *tree = git_config_get(&git.settings, "core.worktree");
     if (tree)
         descend(search, visit_project, search_follow(search, path_clean(arena, folder, tree)));
     const char *dot_git = follow_pointer(search, path_join(arena, folder, "gitdir"), "");
@@ -204,9 +215,11 @@ static bool passes_for_repository(struct protected_search *search, const char *f
 
 static void protect_from_becoming_repository(struct protected_search *search, const char *folder)
 {
-    for (const char *const *name = WORDS("commondir", "HEAD", "objects", "refs"); *name; name++)
-        if (passes_for_repository(search, folder))
-            search_protect_in(search, folder, *name, PROTECTED_REDIRECT);
+    for (const char *const *name = WORDS("commondir", "HEAD", "objects", "refs"); *name; name++) {
+        if (!passes_for_repository(search, folder))
+            return;
+        search_protect_in(search, folder, *name, PROTECTED_REDIRECT);
+    }
 }
 
 /* The folder to which a project's ".git" leads, be it a folder, a link or a file; or NULL. */
@@ -240,14 +253,14 @@ static void visit_remotes(struct protected_search *search, const git_settings *s
 static struct checkout visit_checkout(struct protected_search *search, const char *tree,
                                       const char *folder)
 {
-    struct checkout checkout = {.tree = tree, .folder = folder, .is_nested = search->depth > 0};
-    checkout.common = protect_git_folder(search, folder);
+    struct git_folder git = read_git_folder(search, folder);
+    struct checkout checkout = {
+        .tree = tree, .folder = folder, .common = git.common, .is_nested = search->depth > 0};
     *vec_push(search->arena, &search->found->checkouts) = checkout;
     protect_from_becoming_repository(search, tree);
-    git_settings settings = protect_settings(search, folder, checkout.common);
-    search_follow_settings(search, &settings, tree);
+    search_follow_settings(search, &git.settings, tree);
     search_follow_settings(search, &search->user_settings, tree);
-    visit_remotes(search, &settings, tree);
+    visit_remotes(search, &git.settings, tree);
     return checkout;
 }
 
@@ -325,4 +338,7 @@ void protected_find(struct arena *arena, const struct plan *plan, const struct s
     each (mount, plan->mounts)
         if (is_project(mount))
             visit_subfolders(&search, mount->source);
+    text_set_free(&search.visited);
+    text_set_free(&search.listed);
+    text_set_free(&search.witnessed);
 }

@@ -25,9 +25,10 @@ const struct mount *writable_mount_around(const struct plan *plan, const char *p
 
 void search_witness(struct protected_search *search, const char *path)
 {
-    if (!search->hooks || equal(path, search->last_witness))
+    /* The first witness of a path fails whenever a later one would. */
+    if (!search->hooks || text_set_has(&search->witnessed, path))
         return;
-    search->last_witness = path;
+    (void)text_set_add(&search->witnessed, path);
     witnesses_look(search->arena, &search->found->witnesses, AT_FDCWD, path);
 }
 
@@ -74,19 +75,11 @@ static bool holds_lifted(const struct protected_search *search, const char *path
     return false;
 }
 
-static bool is_listed(const struct protected_search *search, const char *path)
-{
-    each (file, search->found->files)
-        if (equal(file->path, path))
-            return true;
-    return false;
-}
-
 static bool is_due(const struct protected_search *search, const char *path)
 {
     if (!writable_mount_around(search->plan, path, 0))
         return false;
-    return !protected_is_lifted(search->plan, path) && !is_listed(search, path);
+    return !protected_is_lifted(search->plan, path) && !text_set_has(&search->listed, path);
 }
 
 static void add(struct protected_search *search, const char *path, enum protected_kind kind)
@@ -97,6 +90,7 @@ static void add(struct protected_search *search, const char *path, enum protecte
         return;
     }
     *vec_push(search->arena, &search->found->files) = file;
+    (void)text_set_add(&search->listed, path);
     if (search->hooks && search->hooks->found)
         search->hooks->found(search->hooks->context, &file);
 }
@@ -187,9 +181,9 @@ bool search_first_visit(struct protected_search *search, const char *path)
 {
     if (!writable_mount_around(search->plan, path, MOUNT_PROJECT))
         return false;
-    if (!search_may_go_on(search, path) || strings_have(&search->visited, path))
+    if (!search_may_go_on(search, path) || text_set_has(&search->visited, path))
         return false;
-    *vec_push(search->arena, &search->visited) = path;
+    (void)text_set_add(&search->visited, path);
     return true;
 }
 

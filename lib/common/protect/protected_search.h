@@ -1,8 +1,16 @@
 /* The steps of a search for protected files. protected.c says where to take them. */
 #pragma once
 
+#include "common/base/text_set.h"
 #include "common/host/git.h"
 #include "common/protect/protected.h"
+
+/* A folder with a HEAD. Both its working tree and its repository lead to it. */
+struct git_folder {
+    const char *path;
+    const char *common; /* The folder with the objects. */
+    git_settings settings;
+};
 
 struct protected_search {
     struct arena *arena;
@@ -11,10 +19,11 @@ struct protected_search {
     struct protected_view *found;
     int depth; /* How many of git's files have led here from the top of a mount. */
     size_t steps;
-    strings visited;
-    strings names;              /* The lines of data/protected.txt. */
-    git_settings user_settings; /* From outside any repository, with their includes. */
-    const char *last_witness;
+    struct text_set visited;
+    struct text_set listed, witnessed;  /* The paths of `found->files` and `found->witnesses`. */
+    VEC(struct git_folder) git_folders; /* Those that have been read. */
+    strings names;                      /* The lines of data/protected.txt. */
+    git_settings user_settings;         /* From outside any repository, with their includes. */
 };
 
 /* protected_search.c */

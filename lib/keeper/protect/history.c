@@ -9,6 +9,7 @@
 #include "common/base/file.h"
 #include "common/base/path.h"
 #include "common/base/proc.h"
+#include "common/base/text_set.h"
 #include "common/base/watch.h"
 #include "common/git/git_id.h"
 #include "common/git/git_index.h"
@@ -16,8 +17,6 @@
 #include "common/host/landlock.h"
 #include "common/host/rights.h"
 #include "keeper/protect/protect_parts.h"
-
-#include <search.h>
 
 /* Compiled from seccomp-profiles/own/history.json at build time. */
 extern const program history_filter;
@@ -41,7 +40,7 @@ struct walk {
     VEC(struct question) questions;
     char *answers;
     size_t unanswered;
-    void *visited; /* A tree of tsearch, with commits' ids. */
+    struct text_set visited; /* Commits' ids. */
     uint64_t deadline;
 };
 
@@ -68,17 +67,12 @@ static bool has_version(struct walk *walk, struct arena *arena, const libgit_ent
     return entry && entry->mode == question->mode && equal(entry->id, question->id);
 }
 
-static int compare_ids(const void *a, const void *b)
-{
-    return strcmp(a, b);
-}
-
 static void enqueue(struct walk *walk, strings *queue, const char *id)
 {
-    if (tfind(id, &walk->visited, compare_ids))
+    if (text_set_has(&walk->visited, id))
         return;
     id = arena_copy(walk->arena, id);
-    if (tsearch(id, &walk->visited, compare_ids))
+    if (text_set_add(&walk->visited, id) == 0)
         *vec_push(walk->arena, queue) = id;
 }
 

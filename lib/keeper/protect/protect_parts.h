@@ -161,6 +161,8 @@ bool witness_watch_is_worthwhile(const struct protector *protector);
 void witness_watch_extend(struct protector *protector);
 /* Uses up what was reported, so the look must then ask about every list that has watches. */
 void witness_watch_begin_look(struct protector *protector);
+/* Whether there is a watch, and it has reported nothing since the last look. */
+bool witness_watch_is_silent(const struct protector *protector);
 /* As witnesses_hold, during a look. */
 bool witness_watch_holds(const struct protector *protector, const struct witnesses *witnesses);
 

@@ -13,11 +13,16 @@
 /* Witnesses of the new stand-ins are reliable once the clock of file times has ticked. */
 #define FILE_CLOCK_TICK (5 * MILLISECOND)
 #define SLOWEST_RETRY (80 * MILLISECOND)
+
 /*
- * The guards are laid twice. Only a search that mounts nothing leaves a lookup record, and with
- * that record the command need not search for paths to hide again.
+ * With paths to hide, the guards are laid twice. Only a search that mounts nothing leaves a lookup
+ * record, and with that record the command need not search for them again.
  */
-enum { LAYINGS = 2 };
+static bool needs_laying(const struct protector *protector)
+{
+    unsigned wanted = protector->plan->hidden.count ? 2 : 1;
+    return protector->standby.layings < wanted;
+}
 
 /* A spare must not wait for another sbx, which may be stopped. */
 static bool try_to_lock(struct protector *protector)
@@ -61,6 +66,10 @@ static enum early_look look_with_locks(struct protector *protector, sbx_error **
             outcome = EARLY_LOOK_LATER;
         file->waiting_since = 0;
     }
+    /* As before a command, which then need not read the refs. */
+    each (project, protector->projects)
+        if (!(*project)->peers.count)
+            tips_record(protector, *project, true);
     return outcome;
 }
 
@@ -120,9 +129,9 @@ int protector_stand_by(struct protector *protector, sbx_error **err)
         return -1;
     if (outcome == EARLY_LOOK_NEVER)
         return 0;
-    if (outcome == EARLY_LOOK_DONE && standby->layings < LAYINGS && lay_guards(protector, err) < 0)
+    if (outcome == EARLY_LOOK_DONE && needs_laying(protector) && lay_guards(protector, err) < 0)
         return -1;
-    if (standby->layings < LAYINGS || !all_are_reliable(protector))
+    if (needs_laying(protector) || !all_are_reliable(protector))
         try_again_later(standby);
     else
         witness_watch_extend(protector);
@@ -146,9 +155,11 @@ void protector_end_standby(struct protector *protector)
     protector->standby = (struct standby){.next = NEVER};
 }
 
-static bool is_in_place(const struct watched *file)
+static bool is_in_place(const struct watched *file, bool is_watch_silent)
 {
     struct stat status;
+    if (is_watch_silent && witnesses_hold_if_unwatched(&file->witnesses))
+        return true;
     if (lstat(file->path, &status) < 0)
         return false;
     return watched_is_same_file(file, &status);
@@ -158,8 +169,9 @@ bool protector_guards_are_in_place(const struct protector *protector)
 {
     if (protector->has_lost_guard)
         return false;
+    bool is_watch_silent = witness_watch_is_silent(protector);
     each_watched (file, protector)
-        if (file->guard != GUARD_NONE && !is_in_place(file))
+        if (file->guard != GUARD_NONE && !is_in_place(file, is_watch_silent))
             return false;
     each (mask, protector->standby.masked.list)
         if (!mask->mode || !witness_holds(mask))

@@ -1,14 +1,18 @@
 /*
  * Spares a look its lstat of each witness, where there are thousands and inotify reports no change.
  *
- * Each witness has a watch on its own inode, so a write through another name is reported too. Each
- * folder on the way from the top of its project has one, so a rename is. A write through a mapping
- * is reported only as an open and a close, so the watch counts only while no process is left.
+ * Each witness on the host has a watch on its own inode, so a write through another name is
+ * reported too. Each folder on the way from the top of its project has one, so a rename is. No name
+ * outside a stand-in can lead into it, so there the folders report for their files. A write through
+ * a mapping is reported only as an open and a close, so the watch counts only while no process is
+ * left.
  */
 #include "common/base/path.h"
+#include "common/base/text_set.h"
 #include "common/host/inotify_use.h"
 #include "keeper/protect/protect_parts.h"
 
+#include <poll.h>
 #include <sys/inotify.h>
 #include <sys/vfs.h>
 
@@ -23,7 +27,7 @@ enum { SANDBOXES_IN_A_SHARE = 4 };
 struct arming {
     struct protector *protector;
     struct arena arena;
-    const char *folder; /* The last that was watched, with all those above it. */
+    struct text_set folders; /* Those that have their watch, as have all above them. */
 };
 
 static bool add_watch(struct witness_watch *watch, const char *path, uint32_t events)
@@ -38,45 +42,57 @@ static bool add_watch(struct witness_watch *watch, const char *path, uint32_t ev
 }
 
 /* From the top down, so that no folder can be swapped unnoticed above one that has its watch. */
-static bool watch_way(struct arming *arming, const char *top, const char *folder)
+static bool watch_way(struct arming *arming, const char *top, const char *folder, uint32_t events)
 {
     struct statfs system;
-    bool is_done = arming->folder && path_within(arming->folder, folder);
-    if (is_done)
+    if (text_set_has(&arming->folders, folder))
         return true;
-    if (!equal(folder, top) && !watch_way(arming, top, path_parent(&arming->arena, folder)))
+    if (!equal(folder, top) && !watch_way(arming, top, path_parent(&arming->arena, folder), events))
         return false;
     if (statfs(folder, &system) < 0 || !file_system_is_local((unsigned long)system.f_type))
         return false;
-    if (!add_watch(&arming->protector->watch, folder, FOLDER_EVENTS))
+    if (!add_watch(&arming->protector->watch, folder, events))
         return false;
-    arming->folder = folder;
+    (void)text_set_add(&arming->folders, folder);
     return true;
+}
+
+static bool watch_on_host(struct arming *arming, const struct witness *witness)
+{
+    struct arena *arena = &arming->arena;
+    const char *path = witness->path;
+    const struct project *project = project_around(arming->protector, path);
+    if (!project || !path_below(path, project->path))
+        return false;
+    if (!equal(path, path_clean(arena, "/", path)))
+        return false;
+    const char *folder = S_ISDIR(witness->mode) ? path : path_parent(arena, path);
+    if (arena->failed || !watch_way(arming, project->path, folder, FOLDER_EVENTS))
+        return false;
+    if (!witness->mode || S_ISDIR(witness->mode))
+        return true;
+    return add_watch(&arming->protector->watch, path, FILE_EVENTS);
+}
+
+static bool watch_in_stand_in(struct arming *arming, const struct witness *witness)
+{
+    struct arena *arena = &arming->arena;
+    /* With the dot, this names the stand-ins' folder and not the link to it. */
+    const char *top = arena_printf(arena, "/proc/self/fd/%d/.", witness->dir);
+    const char *path = path_join(arena, top, witness->path);
+    const char *folder = S_ISDIR(witness->mode) ? path : path_parent(arena, path);
+    if (arena->failed)
+        return false;
+    return watch_way(arming, top, folder, FOLDER_EVENTS | FILE_EVENTS);
 }
 
 static bool watch_witness(struct arming *arming, const struct witness *witness)
 {
-    struct arena *arena = &arming->arena;
-    const char *path = witness->path;
-    const char *top;
-    if (witness->dir == AT_FDCWD) {
-        const struct project *project = project_around(arming->protector, path);
-        if (!project || !equal(path, path_clean(arena, "/", path)))
-            return false;
-        top = project->path;
-    } else {
-        /* With the dot, this names the stand-ins' folder and not the link to it. */
-        top = arena_printf(arena, "/proc/self/fd/%d/.", witness->dir);
-        path = path_join(arena, top, path);
-    }
-    if (!path_below(path, top) || arena->failed)
-        return false;
-    if (!watch_way(arming, top, path_parent(arena, path)))
-        return false;
-    if (!witness->mode)
-        return true;
-    uint32_t events = S_ISDIR(witness->mode) ? FOLDER_EVENTS : FILE_EVENTS;
-    return add_watch(&arming->protector->watch, path, events);
+    /* Only a command can change a stand-in, and none has run since the last look. */
+    if (witness->dir != AT_FDCWD)
+        return watch_in_stand_in(arming, witness);
+    /* The file may have changed before it had its watch. */
+    return watch_on_host(arming, witness) && witness_holds(witness);
 }
 
 static void offer(struct arming *arming, struct witnesses *witnesses)
@@ -84,9 +100,8 @@ static void offer(struct arming *arming, struct witnesses *witnesses)
     if (!witnesses->are_reliable || witnesses->were_offered)
         return;
     witnesses->were_offered = true;
-    /* The file may have changed before it had its watch. */
     each (witness, witnesses->list)
-        witness->is_watched = watch_witness(arming, witness) && witness_holds(witness);
+        witness->is_watched = watch_witness(arming, witness);
 }
 
 static size_t count_witnesses(const struct protector *protector)
@@ -118,11 +133,14 @@ static bool open_watch(struct protector *protector)
 void witness_watch_extend(struct protector *protector)
 {
     struct arming arming = {.protector = protector};
-    if (!witness_watch_is_worthwhile(protector) || !open_watch(protector))
+    if (protector->had_processes || !witness_watch_is_worthwhile(protector))
+        return;
+    if (!open_watch(protector))
         return;
     offer(&arming, &protector->view.witnesses);
     each_watched (file, protector)
         offer(&arming, &file->witnesses);
+    text_set_free(&arming.folders);
     arena_free(&arming.arena);
 }
 
@@ -161,6 +179,14 @@ void witness_watch_begin_look(struct protector *protector)
         return;
     if (!discard_events(watch->events))
         watch->is_quiet = projects_are_in_place(protector);
+}
+
+bool witness_watch_is_silent(const struct protector *protector)
+{
+    struct pollfd events = {.fd = protector->watch.events, .events = POLLIN};
+    if (events.fd < 0 || protector->has_processes || poll(&events, 1, 0) != 0)
+        return false;
+    return projects_are_in_place(protector);
 }
 
 bool witness_watch_holds(const struct protector *protector, const struct witnesses *witnesses)
