@@ -302,8 +302,11 @@ static void start(struct relay *relay)
 
 void relay_main(void)
 {
-    static struct relay relay = {
-        .orders = {.fd = RELAY_ORDERS_FD}, .resolver = -1, .drain_until = NEVER};
+    /* An initializer would put its 60 KiB in the executable, which each start copies. */
+    static struct relay relay;
+    relay.orders.fd = RELAY_ORDERS_FD;
+    relay.resolver = -1;
+    relay.drain_until = NEVER;
     prctl(PR_SET_NAME, RELAY_NAME, 0, 0, 0);
     signals_reset();
     signal(SIGPIPE, SIG_IGN);
