@@ -40,7 +40,7 @@ def shells(who, mcp, plain_server):
     """Node's server runs /bin/sh, and sbx's runs bash unless it is told otherwise."""
     with server(mcp, "project", "--shell", "/bin/sh") as ours, Server("node", plain_server) as plain:
         bash, fresh, session, node = interleave(
-            [spawner(["/bin/bash", "-c", "true"], variables={"LANG": "C.UTF-8"}), ours.caller(), ours.caller(session=ours.session()), plain.caller()])
+            [spawner(["/bin/bash", "-c", "true"], variables={"LANG": "C.UTF-8", "SHELL": "/bin/bash"}), ours.caller(), ours.caller(session=ours.session()), plain.caller()])
     row(f"`bash -c true` alone, {who}", bash, "Node, no sandbox", node)
     row(f"A call in a fresh sandbox with `--shell /bin/sh`, {who}", fresh, "Node, no sandbox", node)
     row(f"The same in a session, {who}", session, "Node, no sandbox", node)
@@ -48,15 +48,17 @@ def shells(who, mcp, plain_server):
 
 def cold_starts(who, run, floor, filter_file):
     project = os.path.abspath("project")
-    ours, theirs, bare, theirs_bare, least = interleave([
+    ours, theirs, bare, theirs_bare, least, supervised = interleave([
         spawner([run, *OPTIONS, "--workspace", project, "/bin/true"]),
         spawner([*peers.usual_bubblewrap(project), "/bin/true"], descriptor=filter_file),
         spawner([run, "/bin/true"]),
         spawner([*peers.usual_bubblewrap(), "/bin/true"], descriptor=filter_file),
-        spawner([*peers.floor(run, floor, filter_file), "/bin/true"])])
+        spawner([*peers.floor(run, floor, filter_file), "/bin/true"]),
+        spawner([*peers.floor(run, floor, filter_file, supervised=True), "/bin/true"])])
     row(f"A cold `sbx-run`, {who}", ours, "bubblewrap", theirs, 1.0)
     row(f"The same with no option, {who}", bare, "bubblewrap, no workspace", theirs_bare, 0.75)
     row(f"The floor under that, {who}", least, "bubblewrap, no workspace", theirs_bare)
+    row(f"The floor with a keeper and an init that do nothing, {who}", supervised, "bubblewrap, no workspace", theirs_bare)
 
 
 def monorepo(who, mcp):

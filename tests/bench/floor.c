@@ -4,26 +4,33 @@
  *
  * Usage: floor FILTER STEP... -- PROGRAM, where a step is a letter and a path: d folder, f file,
  * b bound folder, B bound file, t tmpfs, p proc, y devpts, l link (PATH=TEXT), and for cgroup v1
- * g group, s setting (FILE=VALUE).
+ * g group, s setting (FILE=VALUE). A first step "k" adds the two processes that protections need,
+ * with none of their work: a keeper that runs from a sealed copy of this small program, and an init.
  */
 #include "../../lib/common/host/mount_calls.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <linux/capability.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <net/if.h>
 #include <sched.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+enum { STATUS_FD = 100 };
 
 static int must(long result, const char *what)
 {
@@ -120,6 +127,46 @@ static void confine(char **steps, const char *map)
     syscall(SYS_landlock_restrict_self, rules, 0);
 }
 
+/* posix_spawn would first reset each signal. */
+static void spawn(const char *path, char **argv, char **variables)
+{
+    // NOLINTNEXTLINE(clang-analyzer-security.insecureAPI.vfork): fork would copy the page tables.
+    if (vfork() == 0) {
+        execve(path, argv, variables);
+        _exit(1);
+    }
+}
+
+/* Returns only in the copy. The caller leaves as soon as it hears that the program has ended. */
+static void restart_from_sealed_copy(char **argv)
+{
+    int ends[2];
+    char status = 1;
+    char path[32];
+    if (getenv("IS_COPY"))
+        return;
+    int copy = must(memfd_create("floor", MFD_CLOEXEC | MFD_ALLOW_SEALING), "memfd");
+    must(sendfile(copy, open(argv[0], O_RDONLY | O_CLOEXEC), NULL, INT_MAX), argv[0]);
+    must(fcntl(copy, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_FUTURE_WRITE), "seal");
+    must(pipe(ends), "pipe");
+    must(dup2(ends[1], STATUS_FD), "dup2");
+    snprintf(path, sizeof path, "/proc/self/fd/%d", copy);
+    spawn(path, argv, (char *[]){(char *)"IS_COPY=1", NULL});
+    close(ends[1]);
+    close(STATUS_FD);
+    must(read(ends[0], &status, 1), "status");
+    _exit(status);
+}
+
+static void run_below_init(char **argv)
+{
+    int status = 1;
+    spawn(argv[0], argv, environ);
+    wait(&status);
+    must(write(STATUS_FD, &(char){status != 0}, 1), "status");
+    _exit(0);
+}
+
 int main(int argc, char **argv)
 {
     static struct sock_filter code[BPF_MAXINSNS];
@@ -127,6 +174,9 @@ int main(int argc, char **argv)
     int status = 1;
     if (argc < 4)
         return 2;
+    bool is_supervised = *argv[2] == 'k';
+    if (is_supervised)
+        restart_from_sealed_copy(argv);
     int size = must(read(open(argv[1], O_RDONLY | O_CLOEXEC), code, sizeof code), argv[1]);
     struct sock_fprog filter = {(unsigned short)((size_t)size / sizeof *code), code};
     snprintf(map, sizeof map, "%u %u 1", getuid(), getuid());
@@ -138,6 +188,8 @@ int main(int argc, char **argv)
              "clone") == 0) {
         confine(argv + 2, map);
         must(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &filter), "seccomp");
+        if (is_supervised)
+            run_below_init(argv + argc - 1);
         must(execv(argv[argc - 1], argv + argc - 1), "exec");
     }
     wait(&status);

@@ -51,8 +51,8 @@ def usual_bubblewrap(workspace=None):
     return argv
 
 
-def floor(run, program, filter_file):
-    steps, folders = [], set()
+def floor(run, program, filter_file, supervised=False):
+    steps, folders = ["k"] * supervised, set()
     if '"cgroup1"' in subprocess.check_output([run, "--report", "/dev/stdout", "true"], text=True):
         for line in Path("/proc/self/cgroup").read_text().splitlines():
             _, names, own = line.split(":", 2)

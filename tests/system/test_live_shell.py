@@ -179,3 +179,7 @@ def test_a_single_argument_that_names_a_file_runs_it(live, sh):
     live.box.write("ws/s.sh", "echo $0")
     live.box.write("ws/hook", f"#!{PYTHON}\nprint('hook')", 0o755)
     assert [sh(word).stdout for word in ("s.sh", "./s.sh", "./hook", "pwd")] == ["s.sh\n", "./s.sh\n", "hook\n", f"{live.box.ws}\n"]
+
+
+def test_shell_names_bash_whatever_the_caller_has(sh):
+    assert sh("-c", "printenv SHELL", env={"SHELL": "/usr/bin/fish"}).stdout == "/bin/bash\n"

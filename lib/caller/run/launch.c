@@ -143,6 +143,8 @@ static int describe_command(struct start_message *message, struct sandbox *sandb
         file_command_prepare(&message->arena, &sandbox->plan, command, state, &message->launch);
     else
         set_program(message, resolved, command);
+    if (command->attachment.is_for_shell && command->argv.count)
+        script_name_shell(&message->arena, command->argv.items[0], &message->launch);
     return 0;
 }
 

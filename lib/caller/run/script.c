@@ -71,8 +71,7 @@ static int pass_state(struct arena *arena, const struct buf *prelude, struct lau
     return 0;
 }
 
-/* Without this variable bash looks its user up at each start, and asks nscd first. */
-static void name_shell(struct arena *arena, const char *shell, struct launch *launch)
+void script_name_shell(struct arena *arena, const char *shell, struct launch *launch)
 {
     if (ends_with(shell, "/bash") && !environment_get(&launch->environment, "SHELL"))
         *vec_push(arena, &launch->environment) = arena_printf(arena, "SHELL=%s", shell);
@@ -84,7 +83,7 @@ static void set_arguments(struct arena *arena, const struct resolved_policy *res
     const char *shell = command->shell;
     if (!shell)
         shell = default_shell(resolved);
-    name_shell(arena, shell, launch);
+    script_name_shell(arena, shell, launch);
     strings_add(arena, &launch->argv, shell);
     strings_add(arena, &launch->argv, "-c");
     strings_add(arena, &launch->argv, text);

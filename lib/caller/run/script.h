@@ -10,6 +10,8 @@ enum script_file { SCRIPT_TEXT, SCRIPT_PRELUDE, SCRIPT_NEW_STATE, SCRIPT_FILES }
 
 enum { SCRIPT_FIRST_FD = 40 };
 
+/* Sets SHELL for bash, which would otherwise look its user up at each start, and ask nscd first. */
+void script_name_shell(struct arena *arena, const char *shell, struct launch *launch);
 /*
  * Sets launch->argv, and stores the files that it makes in `files`, also when it fails. `state` is
  * the session's, or NULL in a fresh sandbox. With a state, it may add to launch->environment.
