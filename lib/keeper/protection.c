@@ -74,15 +74,12 @@ int protection_prepare(struct keeper *keeper, sbx_error **err)
 
 void protection_take_stand_ins(struct keeper *keeper)
 {
-    size_t index = 0;
-    each (mount, keeper->plan.mounts) {
-        if (!mount_in_memory(mount) || index == keeper->limiter.memory_folders.count)
-            continue;
-        if (equal(mount->target, STAND_INS_FOLDER))
-            keeper->protector.stand_ins =
-                fcntl(keeper->limiter.memory_folders.items[index], F_DUPFD_CLOEXEC, 0);
-        index++;
-    }
+    const struct mount *mount = plan_mount_at(&keeper->plan, STAND_INS_FOLDER);
+    if (!mount || !equal(mount->target, STAND_INS_FOLDER))
+        return;
+    int folder = memory_folder_of(&keeper->limiter, mount);
+    if (folder >= 0)
+        keeper->protector.stand_ins = fcntl(folder, F_DUPFD_CLOEXEC, 0);
 }
 
 int protection_begin(struct keeper *keeper, struct run *run, struct launch *launch, sbx_error **err)

@@ -5,7 +5,8 @@
  * Usage: floor FILTER STEP... -- PROGRAM, where a step is a letter and a path: d folder, f file,
  * b bound folder, B bound file, t tmpfs, p proc, y devpts, l link (PATH=TEXT), and for cgroup v1
  * g group, s setting (FILE=VALUE). A first step "k" adds the two processes that protections need,
- * with none of their work: a keeper that runs from a sealed copy of this small program, and an init.
+ * with none of their work: a keeper that runs from a sealed copy of this small program, and an
+ * init.
  */
 #include "../../lib/common/host/mount_calls.h"
 

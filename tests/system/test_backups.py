@@ -110,3 +110,12 @@ def test_the_persons_own_mark_on_a_hidden_file_stays(box):
     box.host("git add .env; git commit -qm env; git update-index --skip-worktree .env")
     assert box.ok("echo x >> new; git add new; git commit -qam next; git show HEAD:.env", "--workspace", box.ws, "--hide", ".env") == "SECRET\n"
     assert box.host("git ls-files -v .env; cat .env") == "S .env\nSECRET\n"
+
+
+@pytest.mark.parametrize("mode", ["rw", "cow"])
+def test_a_note_says_that_git_has_added_a_backup_which_sbx_hides_unasked(box, mode):
+    box.repository()
+    box.write("ws/.mcp.json.bak", "SECRET")
+    done = box.sh("git add -A; git show :.mcp.json.bak; echo ran", "--workspace", f"{box.ws}:{mode}")
+    assert (done.returncode, done.stdout) == (0, "ran\n")
+    assert "git has added the hidden .mcp.json.bak as an empty file" in done.stderr

@@ -184,6 +184,20 @@ static int plan_hidden(struct planner *planner)
     return 0;
 }
 
+static bool may_mask_overlay(struct planner *planner)
+{
+    const struct plan *plan = planner->plan;
+    if (!plan->workspace || planner->settings->workspace_mode != WORKSPACE_COW)
+        return false;
+    if (planner->settings->hide.count)
+        return true;
+    const char *workspace = glob_escape(planner->arena, plan->workspace);
+    each (pattern, plan->hidden)
+        if (strstr(*pattern, workspace) || strstr(*pattern, WORKSPACE_ALIAS))
+            return true;
+    return false;
+}
+
 int plan_masks(struct planner *planner)
 {
     struct protection *protection = &planner->plan->protection;
@@ -193,10 +207,11 @@ int plan_masks(struct planner *planner)
     protection->planted = planner->resolved->planted;
     protection->git_settings = planner->resolved->git_settings;
     protection->stores = planner->resolved->stores;
-    protection->watches_overlay =
-        planner->settings->workspace_mode == WORKSPACE_COW && planner->settings->hide.count > 0;
     protection->home = planner->resolved->caller_home;
     each (path, planner->settings->unprotect)
         lift_as_asked(planner, *path);
-    return plan_hidden(planner);
+    if (plan_hidden(planner) < 0)
+        return -1;
+    protection->watches_overlay = may_mask_overlay(planner);
+    return 0;
 }

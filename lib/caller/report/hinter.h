@@ -39,7 +39,7 @@ static inline bool command_said(const struct hinter *hinter, const char *const *
 /* hints_files.c */
 /* Returns whether it gave a hint. */
 bool hint_protected(const struct hinter *hinter);
-void hint_mount_in_the_way(const struct hinter *hinter);
+void hint_effects_of_mounts(const struct hinter *hinter);
 void hint_read_only(const struct hinter *hinter);
 void hint_missing(const struct hinter *hinter);
 void hint_forgotten(const struct hinter *hinter);

@@ -181,7 +181,7 @@ static void hint_failure(const struct hinter *hinter)
     hint_localhost(hinter);
     hint_terminal(hinter);
     hint_read_only(hinter);
-    hint_mount_in_the_way(hinter);
+    hint_effects_of_mounts(hinter);
     hint_noexec(hinter);
     hint_missing(hinter);
     hint_forgotten(hinter);

@@ -125,10 +125,8 @@ bool hint_protected(const struct hinter *hinter)
     return false;
 }
 
-void hint_mount_in_the_way(const struct hinter *hinter)
+static void hint_hidden_in_the_way(const struct hinter *hinter)
 {
-    if (!hinter->seen)
-        return;
     strings words =
         words_near(hinter, WORDS("resource busy", "EBUSY", "Permission denied", "EACCES"));
     /* Git lists the files on lines of their own. */
@@ -136,6 +134,10 @@ void hint_mount_in_the_way(const struct hinter *hinter)
         words = words_near(hinter, WORDS("\t"));
     each (word, words)
         (void)hint_hidden(hinter, absolute(hinter, *word));
+}
+
+static void hint_links_and_renames(const struct hinter *hinter)
+{
     bool has_layers = settings_have_layers(&hinter->evidence->resolved->settings);
     if (has_layers && command_said(hinter, WORDS("hardlink different from source")))
         add_hint(hinter, "a hard link to a file of the host's makes a copy here, which git refuses "
@@ -151,6 +153,14 @@ void hint_mount_in_the_way(const struct hinter *hinter)
         add_hint(hinter,
                  "no file can be renamed or linked across a mount, such as /tmp or a protected "
                  "folder (use mv or cp, or set TMPDIR to a folder beside the target)");
+}
+
+void hint_effects_of_mounts(const struct hinter *hinter)
+{
+    if (!hinter->seen)
+        return;
+    hint_hidden_in_the_way(hinter);
+    hint_links_and_renames(hinter);
 }
 
 /* The last absolute path, or NULL. A message's first word is the program that complains. */

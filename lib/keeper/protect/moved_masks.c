@@ -39,14 +39,6 @@ static bool is_masked_by_name(const struct protector *protector, const char *pat
     return false;
 }
 
-static bool is_in_writable_mount(const struct plan *plan, const char *path)
-{
-    each (mount, plan->mounts)
-        if (mount_writes_through(mount) && path_within(path, mount->source))
-            return true;
-    return false;
-}
-
 static bool was_removed(int fd)
 {
     struct stat status;
@@ -68,7 +60,7 @@ void moved_masks_tell(struct protector *protector)
         const char *path = path_of_fd(&arena, fd);
         if (!path || is_masked_by_name(protector, path))
             continue;
-        if (is_in_writable_mount(protector->plan, path))
+        if (writable_mount_around(protector->plan, path, 0))
             news_note(protector,
                       "%s had a hidden name until the host renamed it, so in this session it still "
                       "looks empty, to git too (open a new session)",

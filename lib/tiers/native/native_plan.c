@@ -1,7 +1,6 @@
 /* The native tier, for the caller: namespaces, with Landlock as a second wall. */
 #include "caller/plan/steps.h"
 #include "common/host/landlock.h"
-#include "common/protect/glob.h"
 #include "common/protect/snapshot.h"
 
 /* The keeper reads a stand-in into its own memory, so this is what a snapshot may hold. */
@@ -33,21 +32,6 @@ static void prepare_nesting(struct planner *planner)
                                "lift its limits through one");
 }
 
-/* A mask laid early would keep a cow workspace from forgetting the names on the way to it. */
-static bool may_mask_overlay(struct planner *planner)
-{
-    const struct plan *plan = planner->plan;
-    if (!planner->resolved->changes)
-        return false;
-    if (planner->settings->hide.count)
-        return true;
-    const char *workspace = glob_escape(planner->arena, plan->workspace);
-    each (pattern, plan->hidden)
-        if (strstr(*pattern, workspace) || strstr(*pattern, WORKSPACE_ALIAS))
-            return true;
-    return false;
-}
-
 /* Only the keeper knows which file each guard is meant for, so it lays them. */
 static int adapt_plan(struct planner *planner)
 {
@@ -56,8 +40,9 @@ static int adapt_plan(struct planner *planner)
         prepare_nesting(planner);
     bool has_project = plan_has_mount_with(plan, MOUNT_PROJECT | MOUNT_IS_FOLDER);
     bool has_guards = has_project || plan->hidden.count;
+    /* A mask laid early would keep a cow workspace from forgetting the names on the way to it. */
     if (plan->use == USE_AS_SPARE && !plan->kernel.old_mount_api)
-        plan->keeper.guards_early = has_guards && !may_mask_overlay(planner);
+        plan->keeper.guards_early = has_guards && !plan->protection.watches_overlay;
     /* mount(2) takes a descriptor only through /proc/self, which the keeper's helper lacks. */
     if (plan->kernel.old_mount_api || (!has_project && !plan->protection.watches_overlay))
         return 0;
