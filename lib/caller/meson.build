@@ -135,6 +135,7 @@ caller_sources = files(
   'report/audit.c',
   'report/hints.c',
   'report/hints_files.c',
+  'report/hints_git.c',
   'report/hints_live.c',
   'report/hints_programs.c',
   'report/hints_system.c',

@@ -119,3 +119,17 @@ def test_a_note_says_that_git_has_added_a_backup_which_sbx_hides_unasked(box, mo
     done = box.sh("git add -A; git show :.mcp.json.bak; echo ran", "--workspace", f"{box.ws}:{mode}")
     assert (done.returncode, done.stdout) == (0, "ran\n")
     assert "git has added the hidden .mcp.json.bak as an empty file" in done.stderr
+
+
+@pytest.mark.parametrize("name", [".mcp.json", ".mcp.json.bak", ".vscode/tasks.json"])
+def test_the_hint_for_a_stash_that_stops_halfway_loses_nothing(box, name):
+    box.repository()
+    for path in ("file", "new", name):
+        box.write(f"ws/{path}", "mine")
+    done = box.sh("git stash -u", "--preset", "build", "--workspace", box.ws)
+    assert done.returncode != 0 and "git stash pop brings the other untracked files back" in done.stderr
+    assert not (box.ws / "new").exists()
+    advice = f"! git stash pop; echo {name.split('/')[0]} >> .git/info/exclude; git stash -u; test ! -e new; grep one file; git stash pop"
+    box.ok(advice, "--preset", "build", "--workspace", box.ws)
+    assert box.ok(f"cat file new; test -e {name}", "--workspace", box.ws) == "minemine"
+    assert (box.ws / name).read_text() == "mine"

@@ -36,6 +36,14 @@ static inline bool command_said(const struct hinter *hinter, const char *const *
     return hinter->seen && mentions(hinter->text, phrases);
 }
 
+static inline bool command_line_has(const struct hinter *hinter, const char *const *phrases)
+{
+    each (word, *hinter->evidence->argv)
+        if (mentions(*word, phrases))
+            return true;
+    return false;
+}
+
 /* hints_files.c */
 /* Returns whether it gave a hint. */
 bool hint_protected(const struct hinter *hinter);
@@ -43,9 +51,12 @@ void hint_effects_of_mounts(const struct hinter *hinter);
 void hint_read_only(const struct hinter *hinter);
 void hint_missing(const struct hinter *hinter);
 void hint_forgotten(const struct hinter *hinter);
-void hint_repository(const struct hinter *hinter);
 void hint_noexec(const struct hinter *hinter);
 void hint_full(const struct hinter *hinter);
+
+/* hints_git.c */
+void hint_repository(const struct hinter *hinter);
+void hint_stash(const struct hinter *hinter);
 
 /* hints_system.c: those that return true leave nothing for a more general hint to say. */
 bool hint_packages(const struct hinter *hinter);

@@ -336,41 +336,10 @@ void hint_forgotten(const struct hinter *hinter)
     }
 }
 
-/* The nearest folder above the workspace that has a ".git", or NULL. */
-static const char *repository_above(struct arena *arena, const char *workspace)
-{
-    for (const char *folder = path_parent(arena, workspace); strlen(folder) > 1;
-         folder = path_parent(arena, folder))
-        if (file_exists(AT_FDCWD, path_join(arena, folder, ".git")))
-            return folder;
-    return NULL;
-}
-
-/* A home that is a repository of dotfiles holds stores, and so does not pass the screen. */
-void hint_repository(const struct hinter *hinter)
-{
-    struct arena *arena = hinter->arena;
-    const char *workspace = hinter->evidence->resolved->workspace;
-    if (!workspace || !command_said(hinter, WORDS("not a git repository")))
-        return;
-    if (file_exists(AT_FDCWD, path_join(arena, workspace, ".git")))
-        return;
-    const char *top = repository_above(arena, workspace);
-    if (!top || !screen_text(hinter->screen, top))
-        return;
-    add_hint(hinter,
-             "the workspace is only a part of the repository %s (make that the --workspace, and "
-             "add --workdir %s)",
-             quote_word(arena, top), quote_word(arena, workspace));
-}
-
 /* A shell names the program as it was typed, and sbx does not see a `cd`. */
 static bool has_gone_to_tmp(const struct hinter *hinter)
 {
-    each (word, *hinter->evidence->argv)
-        if (mentions(*word, WORDS("cd /tmp", "mktemp -d")))
-            return true;
-    return false;
+    return command_line_has(hinter, WORDS("cd /tmp", "mktemp -d"));
 }
 
 void hint_noexec(const struct hinter *hinter)

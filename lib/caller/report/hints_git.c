@@ -1,0 +1,44 @@
+/* Hints for git's failures. */
+#include "caller/report/hinter.h"
+#include "common/base/file.h"
+#include "common/base/path.h"
+#include "common/base/quote.h"
+
+/* The nearest folder above the workspace that has a ".git", or NULL. */
+static const char *repository_above(struct arena *arena, const char *workspace)
+{
+    for (const char *folder = path_parent(arena, workspace); strlen(folder) > 1;
+         folder = path_parent(arena, folder))
+        if (file_exists(AT_FDCWD, path_join(arena, folder, ".git")))
+            return folder;
+    return NULL;
+}
+
+/* A home that is a repository of dotfiles holds stores, and so does not pass the screen. */
+void hint_repository(const struct hinter *hinter)
+{
+    struct arena *arena = hinter->arena;
+    const char *workspace = hinter->evidence->resolved->workspace;
+    if (!workspace || !command_said(hinter, WORDS("not a git repository")))
+        return;
+    if (file_exists(AT_FDCWD, path_join(arena, workspace, ".git")))
+        return;
+    const char *top = repository_above(arena, workspace);
+    if (!top || !screen_text(hinter->screen, top))
+        return;
+    add_hint(hinter,
+             "the workspace is only a part of the repository %s (make that the --workspace, and "
+             "add --workdir %s)",
+             quote_word(arena, top), quote_word(arena, workspace));
+}
+
+/* By then git has made the stash and removed other untracked files, but has reset nothing. */
+void hint_stash(const struct hinter *hinter)
+{
+    if (!command_said(hinter, WORDS("warning: failed to remove")))
+        return;
+    if (command_said(hinter, WORDS("resource busy")) && command_line_has(hinter, WORDS("stash")))
+        add_hint(hinter, "git stash stops halfway at an untracked file that is protected or hidden "
+                         "(git stash pop brings the other untracked files back, though it fails; "
+                         "then name that file in .git/info/exclude, and stash again)");
+}
