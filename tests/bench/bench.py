@@ -49,7 +49,7 @@ def start(who):
 def shell(who):
     os.makedirs("project", exist_ok=True)
     os.chdir("project")
-    ours, bash = interleave([spawner([shell, "-c", "true"], variables={"SHELL": "/bin/bash", "LANG": "C.UTF-8"}) for shell in (TOP / "sbx-sh", "/bin/bash")])
+    ours, bash = interleave([spawner([shell, "-c", "true"], variables=everyday.AT_A_TERMINAL) for shell in (TOP / "sbx-sh", "/bin/bash")])
     row(f"`sbx-sh -c true`, {who}", ours, "`bash -c true`", bash, 2)
 
 

@@ -6,6 +6,8 @@ import peers
 from measure import Server, interleave, row, spawner
 
 OPTIONS = ["--preset", "build", "--allow-host", "@npm"]
+# Bash starts sooner without a locale, and later without SHELL. It has both inside, as it has for a person.
+AT_A_TERMINAL = {"LANG": "C.UTF-8", "SHELL": "/bin/bash"}
 GIT = ["git", "-c", "user.name=bench", "-c", "user.email=bench@example.org"]
 
 
@@ -40,7 +42,7 @@ def shells(who, mcp, plain_server):
     """Node's server runs /bin/sh, and sbx's runs bash unless it is told otherwise."""
     with server(mcp, "project", "--shell", "/bin/sh") as ours, Server("node", plain_server) as plain:
         bash, fresh, session, node = interleave(
-            [spawner(["/bin/bash", "-c", "true"], variables={"LANG": "C.UTF-8", "SHELL": "/bin/bash"}), ours.caller(), ours.caller(session=ours.session()), plain.caller()])
+            [spawner(["/bin/bash", "-c", "true"], variables=AT_A_TERMINAL), ours.caller(), ours.caller(session=ours.session()), plain.caller()])
     row(f"`bash -c true` alone, {who}", bash, "Node, no sandbox", node)
     row(f"A call in a fresh sandbox with `--shell /bin/sh`, {who}", fresh, "Node, no sandbox", node)
     row(f"The same in a session, {who}", session, "Node, no sandbox", node)
