@@ -108,6 +108,7 @@ caller_sources = files(
   'plan/make_plan.c',
   'plan/masks.c',
   'plan/mounts.c',
+  'plan/other_worktrees.c',
   'plan/placement.c',
   'plan/resolved_policy.c',
   'plan/searched.c',

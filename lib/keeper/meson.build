@@ -66,6 +66,7 @@ keeper_sources = files(
   'protect/verdicts.c',
   'protect/watched.c',
   'protect/witness_watch.c',
+  'protect/worktree_removals.c',
   'protection.c',
   'pump.c',
   'root_calls.c',

@@ -11,14 +11,6 @@
 /* A command chooses how many there are. */
 enum { NAMES_READ_MAX = 1000 };
 
-static bool leads_to_mount(const struct plan *plan, const char *path)
-{
-    each (mount, plan->mounts)
-        if (path_within(mount->target, path))
-            return true;
-    return false;
-}
-
 /* Tools keep their caches in the home, under hidden names. Go's has none. */
 static bool is_tools_own(const struct plan *plan, const char *folder, const char *name)
 {
@@ -62,7 +54,7 @@ uint64_t stray_files_newest(const struct limiter *limiter)
         if (names_read++ == NAMES_READ_MAX)
             break;
         if (is_tools_own(plan, folder, name) ||
-            leads_to_mount(plan, path_join(&arena, folder, name)))
+            plan_has_mount_within(plan, path_join(&arena, folder, name)))
             continue;
         if (fstatat(around, name, &status, AT_SYMLINK_NOFOLLOW) == 0)
             newest = larger(newest, file_time(status.st_ctim));

@@ -164,7 +164,7 @@ static void run_below_init(char **argv)
     int status = 1;
     spawn(argv[0], argv, environ);
     wait(&status);
-    must(write(STATUS_FD, &(char){status != 0}, 1), "status");
+    must(write(STATUS_FD, &(bool){status != 0}, 1), "status");
     _exit(0);
 }
 

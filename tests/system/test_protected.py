@@ -396,3 +396,14 @@ def test_a_protected_folder_can_become_a_link(box):
     box.host("mkdir .claude; echo a > .claude/settings.json; git add .; git commit -qm a")
     inside(box, "mv .claude agent; ln -s agent .claude")
     assert inside(box, "readlink .claude; cat .claude/*") == "agent\na\n" and not (box.ws / ".claude").is_symlink()
+
+
+@pytest.mark.parametrize("name, removal", [(".envrc", "rm .envrc"), (".vscode/tasks.json", "rm -r .vscode"), (".vscode/tasks.json", "rm .vscode/*")])
+def test_a_note_says_that_the_host_has_removed_a_file_with_a_pending_change(box, name, removal):
+    box.repository()
+    box.write(f"ws/{name}", "a\n")
+    box.ok(f"echo b >> {name}", "--workspace", box.ws)
+    assert "has removed" not in box.sh("true", "--workspace", box.ws).stderr
+    box.host(removal)
+    done = box.sh(f"cat {name}", "--workspace", box.ws)
+    assert (done.returncode, done.stdout, done.stderr.count("the host has removed")) == (0, "a\nb\n", 1)

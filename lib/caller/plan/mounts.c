@@ -183,6 +183,7 @@ int plan_mounts(struct planner *planner)
     if (plan_toolchains(planner) < 0)
         return -1;
     plan_lasting_caches(planner);
+    plan_other_worktrees(planner);
     plan_generated_files(planner);
     plan_trust_files(planner);
     if (plan_root(planner) < 0)

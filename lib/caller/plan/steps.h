@@ -40,6 +40,9 @@ int add_callers_mount(struct planner *planner, const char *source, const char *t
 int check_stays_inside(struct planner *planner, const char *path, const char *real,
                        const char *option);
 
+/* other_worktrees.c: it comes once the home and the operator's mounts are known. */
+void plan_other_worktrees(struct planner *planner);
+
 /* masks.c: all that is hidden or protected, with the two steps below. */
 int plan_masks(struct planner *planner);
 int plan_hidden_stores(struct planner *planner);

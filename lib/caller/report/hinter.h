@@ -45,8 +45,9 @@ static inline bool command_line_has(const struct hinter *hinter, const char *con
 }
 
 /* hints_files.c */
-/* Returns whether it gave a hint. */
+/* The first two return whether they gave a hint. */
 bool hint_protected(const struct hinter *hinter);
+bool hint_other_worktree(const struct hinter *hinter);
 void hint_effects_of_mounts(const struct hinter *hinter);
 void hint_read_only(const struct hinter *hinter);
 void hint_missing(const struct hinter *hinter);

@@ -175,7 +175,7 @@ static void hint_failure(const struct hinter *hinter)
     bool gave_up = result->outcome == SBX_EXITED || result->outcome == SBX_EXEC_FAILED;
     if (!hinter->seen && !gave_up)
         return;
-    if (hint_packages(hinter))
+    if (hint_packages(hinter) || hint_other_worktree(hinter))
         return;
     hint_java_heap(hinter);
     hint_localhost(hinter);

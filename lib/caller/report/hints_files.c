@@ -148,7 +148,7 @@ static void hint_links_and_renames(const struct hinter *hinter)
         add_hint(hinter,
                  "a folder that the host has cannot be renamed in one call here, nor a file "
                  "across a mount such as /tmp (use mv, which copies; in place of git mv, "
-                 "mv and then git add -A)");
+                 "mv and then git add -A; move a submodule or a worktree on the host)");
     else
         add_hint(hinter,
                  "no file can be renamed or linked across a mount, such as /tmp or a protected "
@@ -300,6 +300,42 @@ static bool hint_no_workspace(const struct hinter *hinter, const char *word)
         return false;
     add_hint(hinter, NEEDS_WORKSPACE);
     return true;
+}
+
+/* The placeholder that `path` lies in, or NULL: caller/plan/other_worktrees.c. */
+static const char *other_worktree_around(const struct hinter *hinter, const char *path)
+{
+    const struct mount *around = plan_mount_at(hinter->plan, path);
+    if (!around)
+        return NULL;
+    const char *tree = around->target;
+    if (around->kind == MOUNT_FILE)
+        tree = path_parent(hinter->arena, tree);
+    const char *dot_git = path_join(hinter->arena, tree, ".git");
+    const struct mount *file = plan_mount_at(hinter->plan, dot_git);
+    if (!file || file->kind != MOUNT_FILE || !equal(file->target, dot_git))
+        return NULL;
+    return tree;
+}
+
+bool hint_other_worktree(const struct hinter *hinter)
+{
+    strings words =
+        words_near(hinter, WORDS("No such file", "ENOENT", "Permission denied", "EACCES",
+                                 "Read-only file system", "EROFS", "gitfile", ".git file"));
+    each (word, words) {
+        const char *tree = other_worktree_around(hinter, absolute(hinter, *word));
+        if (!tree)
+            continue;
+        if (screen_text(hinter->screen, tree))
+            add_hint(hinter,
+                     "the worktree %s is not shown in the sandbox (show it with -v %s:%s:ro)", tree,
+                     tree, tree);
+        else
+            add_hint(hinter, "that worktree is not shown in the sandbox unless -v shows it");
+        return true;
+    }
+    return false;
 }
 
 void hint_missing(const struct hinter *hinter)

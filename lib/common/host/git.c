@@ -264,3 +264,14 @@ const char *git_outer_repository(struct arena *arena, const char *workspace)
         return folder;
     return NULL;
 }
+
+/* A command could have written "gitdir", so the other end must point back. */
+const char *git_linked_worktree(struct arena *arena, const char *folder)
+{
+    const char *dot_git = git_pointer(arena, path_join(arena, folder, "gitdir"), "");
+    if (!dot_git || !equal(path_name(dot_git), ".git"))
+        return NULL;
+    if (!equal(git_pointer(arena, dot_git, "gitdir:"), folder))
+        return NULL;
+    return path_parent(arena, dot_git);
+}

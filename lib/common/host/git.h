@@ -26,3 +26,5 @@ bool git_is_repository(struct arena *arena, const char *folder);
 const char *git_pointer(struct arena *arena, const char *file, const char *prefix);
 /* The repository of a worktree or submodule, if it lies outside and points back. Else NULL. */
 const char *git_outer_repository(struct arena *arena, const char *workspace);
+/* The working tree of the real path REPOSITORY/worktrees/NAME, if it is still there. Else NULL. */
+const char *git_linked_worktree(struct arena *arena, const char *folder);

@@ -195,6 +195,14 @@ bool plan_has_mount_with(const struct plan *plan, unsigned flags)
     return false;
 }
 
+bool plan_has_mount_within(const struct plan *plan, const char *folder)
+{
+    each (mount, plan->mounts)
+        if (path_within(mount->target, folder))
+            return true;
+    return false;
+}
+
 const struct mount *plan_mount_at(const struct plan *plan, const char *path)
 {
     const struct mount *deepest = NULL;

@@ -309,6 +309,8 @@ bool plan_writes_host(const struct plan *plan);
 const char *plan_path_outside(struct arena *arena, const struct plan *plan, const char *path);
 /* Whether any mount has all of `flags`. */
 bool plan_has_mount_with(const struct plan *plan, unsigned flags);
+/* Whether one lies at `folder` or below it. */
+bool plan_has_mount_within(const struct plan *plan, const char *folder);
 /* The mount that a path inside belongs to, or NULL for the bare root. */
 const struct mount *plan_mount_at(const struct plan *plan, const char *path);
 /* Adds each path inside at which the host's `path` appears through a mount with all of `flags`. */

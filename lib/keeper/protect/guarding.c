@@ -22,9 +22,8 @@ static bool holds_mount(const struct plan *plan, const struct watched *file)
     cleanup_arena struct arena arena = {0};
     strings aliases = guarding_aliases(plan, &arena, file->path);
     each (alias, aliases)
-        each (mount, plan->mounts)
-            if (path_within(mount->target, *alias))
-                return true;
+        if (plan_has_mount_within(plan, *alias))
+            return true;
     return false;
 }
 

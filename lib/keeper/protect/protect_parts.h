@@ -70,7 +70,7 @@ struct watched {
     unsigned generation; /* Of the store. */
     bool has_pending;
     bool has_conflict; /* The host no longer has what a pending change was made to. */
-    bool has_told_unshown;
+    bool has_told_unshown, has_told_removal;
     uint64_t change_count; /* The protector's, when a change last became pending. */
 
     /* A look may leave a change on the host for the next. */
@@ -94,6 +94,10 @@ int removal_release(struct protector *protector, struct watched *file);
 /* Moves the file `name` of the sandbox's `folder` into the stand-in. */
 int removal_replace(struct protector *protector, struct watched *file, int folder,
                     const char *name);
+
+/* worktree_removals.c: for the path that an unlink or rmdir names. A refusal adds a note. */
+struct operand;
+bool worktree_removal_is_refused(struct protector *protector, const struct operand *operand);
 
 /* projects.c */
 /* Opens the store of each writable mount, unless it is open and still there. */

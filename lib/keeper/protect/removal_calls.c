@@ -152,7 +152,11 @@ int protector_serve_removal(struct protector *protector, int listener, const cha
                             const struct seccomp_notif *notice)
 {
     cleanup_removal_call struct removal_call call;
-    if (!removal_call_read(&call, name, notice) || !may_concern_stand_in(protector, &call))
+    if (!removal_call_read(&call, name, notice))
+        return CALL_CONTINUES;
+    if (!call.is_rename && worktree_removal_is_refused(protector, &call.source))
+        return EBUSY;
+    if (!may_concern_stand_in(protector, &call))
         return CALL_CONTINUES;
     if (removal_call_open_folders(&call) < 0 || !lies_in_one_writable_mount(&call))
         return CALL_CONTINUES;

@@ -134,6 +134,25 @@ static void find_conflict(struct settling *work)
                   news_path(work->protector, file->path));
 }
 
+/* This is no conflict for commands, which may go on to remove the file too. */
+static void tell_hosts_removal(struct settling *work)
+{
+    struct watched *file = work->file;
+    bool is_removed = false;
+    each (change, work->changes) {
+        bool is_edit = change->base.mode && change->wanted.mode;
+        if (is_edit && !snapshot_at(&work->trusted, change->base.path).mode)
+            is_removed = true;
+    }
+    if (is_removed && !file->has_told_removal)
+        news_note(work->protector,
+                  "the host has removed %s, or a file in it, since its pending change, and "
+                  "commands still see the pending version (on the host: sbx-ctl diff, then apply "
+                  "--force or discard)",
+                  news_path(work->protector, file->path));
+    file->has_told_removal = is_removed;
+}
+
 static void save_store(struct settling *work)
 {
     if (store_save(&work->file->project->store) == 0 || !has_fresh(&work->changes))
@@ -165,6 +184,7 @@ static int decide(struct settling *work, sbx_error **err)
     }
     file->has_pending = work->changes.count > 0;
     find_conflict(work);
+    tell_hosts_removal(work);
     store_set_changes(&file->project->store, file->path, &work->changes);
     save_store(work);
     choose_shown(work);

@@ -18,6 +18,7 @@
 
 #define ANY_INODE (IN_ATTRIB | IN_MOVE_SELF | IN_DELETE_SELF | IN_DONT_FOLLOW)
 #define FILE_EVENTS (ANY_INODE | IN_MODIFY | IN_OPEN | IN_CLOSE_WRITE)
+#define STAND_IN_EVENTS (FILE_EVENTS | IN_CREATE | IN_DELETE | IN_MOVE | IN_ONLYDIR)
 #define FOLDER_EVENTS (ANY_INODE | IN_CREATE | IN_DELETE | IN_MOVE | IN_ONLYDIR)
 /* A user has few inotify instances, so one is taken only where a look would be felt. */
 enum { WATCHED_FROM = 400 };
@@ -83,7 +84,7 @@ static bool watch_in_stand_in(struct arming *arming, const struct witness *witne
     const char *folder = S_ISDIR(witness->mode) ? path : path_parent(arena, path);
     if (arena->failed)
         return false;
-    return watch_way(arming, top, folder, FOLDER_EVENTS | FILE_EVENTS);
+    return watch_way(arming, top, folder, STAND_IN_EVENTS);
 }
 
 static bool watch_witness(struct arming *arming, const struct witness *witness)
