@@ -327,7 +327,7 @@ bool hint_other_worktree(const struct hinter *hinter)
         const char *tree = other_worktree_around(hinter, absolute(hinter, *word));
         if (!tree)
             continue;
-        if (screen_text(hinter->screen, tree))
+        if (quote_is_word(tree) && screen_text(hinter->screen, tree))
             add_hint(hinter,
                      "the worktree %s is not shown in the sandbox (show it with -v %s:%s:ro)", tree,
                      tree, tree);
