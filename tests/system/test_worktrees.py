@@ -73,6 +73,40 @@ def test_a_worktree_that_is_added_during_a_session_or_while_a_spare_waits_surviv
     assert client.text("git worktree add -q inside && git worktree remove inside && ls .git/worktrees", session=session) == "late"
 
 
+@pytest.mark.parametrize("repository", ["app", "vendor/org/app"])
+@pytest.mark.parametrize("top", ["$PWD", "/workspace"])
+def test_a_deeper_repositorys_worktree_survives(box, repository, top):
+    box.repository()
+    box.host(f"git clone -q . {repository}; cd {repository}; git worktree add -q {box.top}/deep; cd {box.top}/deep; echo x > new; git add new")
+    done = box.sh(f"cd {top}/{repository}; git worktree prune; echo ran", "--workspace", box.ws)
+    assert done.stdout == "ran\n" and "is in use on the host" in done.stderr and is_whole(box, "../deep")
+
+
+@pytest.mark.parametrize("mode", ["rw", "ro"])
+def test_the_worktree_of_a_bare_repository_behind_a_pointer_is_not_prunable(box, mode):
+    box.repository()
+    box.host("git clone -q --bare . ../q/.bare; cd ../q; echo 'gitdir: ./.bare' > .git; git worktree add -q ../side")
+    listing = box.ok("git worktree list", "--workspace", f"{box.top}/q:{mode}")
+    assert f"{box.top}/side" in listing and "prunable" not in listing
+
+
+def test_a_worktree_outside_can_be_locked_and_unlocked(box):
+    box.repository()
+    add_worktree(box, "../feature")
+    assert box.ok("git worktree lock ../feature; git worktree unlock ../feature; ls .git/worktrees/feature", "--workspace", box.ws).count("locked") == 0
+
+
+@pytest.mark.parametrize("layout, workspace, script, hint", [
+    ("git worktree add -q ../c", "c:cow", "touch x; git add x", "the repository lies outside this cow workspace"),
+    ("git clone -q --shared . ../c", "c", "git status", "borrows objects from another"),
+    ("git clone -q . ../c", "c", "git fetch", "a remote that is a path of the host")])
+def test_a_hint_says_which_other_repository_git_lacks(box, layout, workspace, script, hint):
+    box.repository()
+    box.host(layout)
+    done = box.sh(script, "--workspace", f"{box.top}/{workspace}")
+    assert done.returncode != 0 and hint in done.stderr
+
+
 def test_more_worktrees_than_are_shown_are_named_and_survive(box):
     box.repository()
     box.host("for i in $(seq 66); do git worktree add -q ../many/$i; done")

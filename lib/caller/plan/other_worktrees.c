@@ -57,9 +57,14 @@ void plan_other_worktrees(struct planner *planner)
     if (!planner->tier->has_mounts)
         return;
     each (mount, planner->plan->mounts) {
-        if (!is_operators_mount(mount) || !(mount->flags & MOUNT_WRITABLE))
+        if (!is_operators_mount(mount) || !(mount->flags & MOUNT_IS_FOLDER))
             continue;
-        strings_add_once(arena, &repositories, path_join(arena, mount_shows(mount), ".git"));
+        const char *dot_git = path_join(arena, mount_shows(mount), ".git");
+        const char *named = git_pointer(arena, dot_git, "gitdir:");
+        /* A command may have written that file, so it counts only for a folder of this mount. */
+        if (named && path_within(named, mount_shows(mount)))
+            strings_add_once(arena, &repositories, named);
+        strings_add_once(arena, &repositories, dot_git);
         strings_add_once(arena, &repositories, mount_shows(mount));
     }
     each (repository, repositories)

@@ -57,6 +57,7 @@ void hint_full(const struct hinter *hinter);
 
 /* hints_git.c */
 void hint_repository(const struct hinter *hinter);
+void hint_other_repository(const struct hinter *hinter);
 void hint_stash(const struct hinter *hinter);
 
 /* hints_system.c: those that return true leave nothing for a more general hint to say. */

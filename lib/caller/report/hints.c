@@ -186,6 +186,7 @@ static void hint_failure(const struct hinter *hinter)
     hint_missing(hinter);
     hint_forgotten(hinter);
     hint_repository(hinter);
+    hint_other_repository(hinter);
     hint_stash(hinter);
     hint_keys(hinter);
     hint_network(hinter);

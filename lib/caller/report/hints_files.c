@@ -207,12 +207,18 @@ void hint_read_only(const struct hinter *hinter)
     const char *path = text_or(printed, absolute(hinter, "."));
     if (hint_hidden(hinter, path))
         return;
-    if (is_read_only_workspace(plan_mount_at(hinter->plan, path))) {
+    const struct mount *mount = plan_mount_at(hinter->plan, path);
+    bool is_cow = hinter->evidence->resolved->settings.workspace_mode == WORKSPACE_COW;
+    if (is_read_only_workspace(mount) && is_cow) {
+        add_hint(hinter, "the repository lies outside this cow workspace, and so is read-only "
+                         "(commit on the host after apply, or use the main worktree)");
+        return;
+    }
+    if (is_read_only_workspace(mount)) {
         add_hint(hinter, "the workspace is read-only (use --workspace %s:rw, or :cow)",
                  as_argument(hinter->plan->workspace));
         return;
     }
-    const struct mount *mount = plan_mount_at(hinter->plan, path);
     if (mount && mount->origin == ORIGIN_VOLUME && !(mount->flags & MOUNT_WRITABLE)) {
         add_hint(hinter, "the volume at %s is read-only (give it to -v without :ro)",
                  quote_word(hinter->arena, mount->target));

@@ -32,6 +32,18 @@ void hint_repository(const struct hinter *hinter)
              quote_word(arena, top), quote_word(arena, workspace));
 }
 
+void hint_other_repository(const struct hinter *hinter)
+{
+    if (command_said(hinter, WORDS("alternate object path", "objects/info/alternates")))
+        add_hint(hinter, "this repository borrows objects from another, which the sandbox does not "
+                         "show (.git/objects/info/alternates names it: add -v PATH:PATH:ro)");
+    /* Git says the same of a remote's name that it does not know. */
+    bool names_path = command_said(hinter, WORDS("fatal: '/", "fatal: '."));
+    if (names_path && command_said(hinter, WORDS("does not appear to be a git repository")))
+        add_hint(hinter, "a remote that is a path of the host is not visible in the sandbox (show "
+                         "it with -v PATH:PATH:ro, or without :ro to push)");
+}
+
 /* By then git has made the stash and removed other untracked files, but has reset nothing. */
 void hint_stash(const struct hinter *hinter)
 {
