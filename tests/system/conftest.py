@@ -80,9 +80,17 @@ def shared_file(name):
     return SHARED / name
 
 
+def holds_yet(condition):
+    """A file that is being waited for may be missing for a moment, as while an editor saves it."""
+    try:
+        return condition()
+    except FileNotFoundError:
+        return False
+
+
 def eventually(condition, seconds=5):
     deadline = time.monotonic() + seconds * SLOWNESS
-    while not condition():
+    while not holds_yet(condition):
         if time.monotonic() > deadline:
             return False
         time.sleep(0.002)
