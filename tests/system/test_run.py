@@ -1,4 +1,5 @@
 """sbx-run as a command: statuses, streams, signals, and what it leaves behind."""
+import contextlib
 import os
 import re
 import signal
@@ -180,7 +181,13 @@ class Terminal:
 def terminal(box):
     terminal = Terminal(box, "env PS1=outer: sh")
     terminal.shows("outer:")
+    server = int(terminal.tmux("display-message", "-p", "#{pid}"))
     yield terminal
+    # LeakSanitizer can spin for ever if the hang-up comes during its check at exit, so nothing is left to that signal.
+    for pid in descendants(server):
+        with contextlib.suppress(OSError):
+            if Path(f"/proc/{pid}/comm").read_text() == "sbx-run\n":
+                os.kill(pid, signal.SIGKILL)
     terminal.tmux("kill-server")
 
 
