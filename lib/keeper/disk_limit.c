@@ -1,7 +1,8 @@
 /*
  * Ends a command whose writes take the layers past --disk-limit. An ordinary user has no quota to
- * set, so the keeper watches the room on their disk, which is cheap. Only when that has shrunk by
- * enough, for whatever reason, does it add up what the layers hold.
+ * set, so the keeper watches the room on their disk, which is cheap. When that has shrunk by
+ * enough, for whatever reason, it adds up what the layers hold. The host may free room as fast as a
+ * command fills it, so it also does that whenever there has been time to reach the limit.
  */
 #include "common/base/file.h"
 #include "common/base/path.h"
@@ -14,10 +15,10 @@
 #define TICK (20 * MILLISECOND)
 /* The time that a command's processes have to die, before further growth is somebody else's. */
 #define SETTLING (100 * MILLISECOND)
-/* No disk takes more. The host may free room as fast as a command fills it, and so hide that. */
-#define FASTEST_WRITING (4 * GIB)
-/* Measuring takes at most one part in so many of a CPU. */
-enum { COST_FACTOR = 2 };
+/* No disk takes more in a millisecond. */
+#define FASTEST_WRITING (4 * MIB)
+/* Measuring takes at most one part in so many of a CPU: when the room has shrunk, and otherwise. */
+enum { COST_FACTOR = 2, ROUTINE_COST_FACTOR = 20 };
 
 static uint64_t room_on_disk(int folder)
 {
@@ -30,11 +31,11 @@ static uint64_t room_on_disk(int folder)
 static void take_measurement(struct disk_watch *disk, uint64_t used, uint64_t room, uint64_t cost)
 {
     uint64_t left = disk->tolerated - smaller(used, disk->tolerated);
-    uint64_t seconds_to_fill = smaller(left / FASTEST_WRITING, 3600);
+    uint64_t time_to_fill = smaller(left / FASTEST_WRITING, 3600 * 1000) * MILLISECOND;
     disk->used = used;
     disk->room = room;
     disk->next_look = clock_now() + larger(TICK, cost * COST_FACTOR);
-    disk->next_measurement = disk->next_look + larger(seconds_to_fill, 1) * SECOND + 20 * cost;
+    disk->next_measurement = disk->next_look + time_to_fill + cost * ROUTINE_COST_FACTOR;
 }
 
 void disk_limit_begin(struct keeper *keeper, const struct disk_use *use)

@@ -28,6 +28,15 @@ def test_a_command_that_writes_past_the_limit_is_ended(box, start):
     assert control.returncode == 0 and control.stdout.split()[-1] == "20"
 
 
+def test_room_that_is_freed_meanwhile_does_not_hide_a_writer(box):
+    small_disks(box, "250m", "disk")
+    box.host("mkdir ../disk/other; head -c 110M /dev/zero > ../disk/other/ballast")
+    done = box.py(writer("os.unlink('/other/ballast')"), "--workspace", "ws:cow", "--changes", "disk/changes", "--disk-limit", "8m",
+                  "-v", f"{box.top}/disk/other:/other")
+    assert done.returncode == 137 and done.report["limits_hit"] == ["disk"]
+    assert 8 <= int(done.stdout.split()[-1]) < 60
+
+
 def test_a_command_that_is_too_quick_to_be_ended_still_fails(box):
     done = box.sh("fallocate -l 20M big", *LIMIT)
     assert done.returncode in (125, 137) and done.report["limits_hit"] == ["disk"]
