@@ -64,8 +64,10 @@ static int read_stat(const char *path, struct process_facts *facts)
         return -1;
     /* A process can put any text in its name, also ") R 1", so the name ends at the last ")". */
     char *at = strrchr(text, ')');
-    if (!at || strlen(at) < 4)
+    const char *name = strchr(text, '(');
+    if (!name || !at || at < name || strlen(at) < 4)
         return -1;
+    int name_length = (int)(at - name) - 1;
     char state = at[2];
     at += 3;
     for (int i = PARENT; i <= IGNORED; i++)
@@ -80,6 +82,7 @@ static int read_stat(const char *path, struct process_facts *facts)
         .reaped_cpu = from_ticks(fields[CUTIME] + fields[CSTIME]),
         .resident = fields[RSS] * (uint64_t)getpagesize(),
     };
+    snprintf(facts->name, sizeof facts->name, "%.*s", name_length, name + 1);
     return 0;
 }
 

@@ -32,6 +32,7 @@ struct process_facts {
     pid_t parent;
     /* The first thread, or another if that has ended. /proc shows memory only for a live one. */
     pid_t live_thread;
+    char name[16]; /* Its program's, unless it has chosen another. */
     char state;
     bool ignores_children; /* SIGCHLD is ignored, so `reaped_cpu` does not grow. */
     uint64_t threads;

@@ -47,3 +47,13 @@ bool activity_is_seen(struct protector *protector)
         activity->is_seen = measure(protector) != activity->earlier;
     return activity->is_seen;
 }
+
+bool activity_includes_git(const struct protector *protector)
+{
+    cleanup_arena struct arena arena = {0};
+    process_list processes = limiter_processes(protector->limiter, &arena);
+    each (process, processes)
+        if (equal(process->name, "git") && process_alive(process))
+            return true;
+    return false;
+}

@@ -8,7 +8,10 @@
 enum { COPIED_ENTRIES_MAX = 512 };
 #define COPIED_BYTES_MAX (8 * MIB)
 
-/* A command that is still writing gets this long, so that no file is taken from under it. */
+/*
+ * A command that is still writing gets this long, so that no file is taken from under it. So does a
+ * running git: it remembers the inode that it wrote, and would take a stand-in for an edit.
+ */
 #define PATIENCE SECOND
 #define QUIET_NANOSECONDS UINT64_C(20000000)
 #define PATIENCE_AFTER_MOUNT (200 * MILLISECOND)
@@ -167,12 +170,13 @@ static bool may_put_off(struct settling *work)
         if (!is_empty_and_open(edit) && !S_ISDIR(edit->after.mode))
             is_blank = false;
     }
-    if (!is_written)
-        return false;
-    if (is_blank)
+    if (is_written && is_blank)
         return true;
     /* An editor runs `git status` all the time, so git's settings get no time at all. */
     if (file->kind != PROTECTED_FILE && file->kind != PROTECTED_HOOKS)
+        return false;
+    bool may_be_gits_work = file->kind == PROTECTED_FILE && activity_includes_git(work->protector);
+    if (!is_written && !may_be_gits_work)
         return false;
     if (!file->suspect_since)
         file->suspect_since = clock_now();
