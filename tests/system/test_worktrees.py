@@ -90,6 +90,13 @@ def test_the_worktree_of_a_bare_repository_behind_a_pointer_is_not_prunable(box,
     assert f"{box.top}/side" in listing and "prunable" not in listing
 
 
+def test_the_worktree_of_a_repository_behind_a_link_is_not_prunable(box):
+    box.repository()
+    box.host("mv .git .repository; ln -s .repository .git")
+    add_worktree(box, "../feature")
+    assert box.ok(PRUNE, "--preset", "build", "--workspace", box.ws) == "0\n" and is_whole(box, "../feature")
+
+
 def test_a_worktree_outside_can_be_locked_and_unlocked(box):
     box.repository()
     add_worktree(box, "../feature")

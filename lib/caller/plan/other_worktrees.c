@@ -35,40 +35,52 @@ static void list_worktrees(struct planner *planner, const char *repository, stri
     }
 }
 
+/* A command may have made ".git" a pointer or a link, so it counts only if it stays in `folder`. */
+static const char *repository_within(struct arena *arena, const char *folder)
+{
+    const char *dot_git = path_join(arena, folder, ".git");
+    const char *repository = git_pointer(arena, dot_git, "gitdir:");
+    if (!repository)
+        repository = path_real(arena, dot_git);
+    if (!repository || !path_within(repository, folder))
+        return NULL;
+    return repository;
+}
+
 static void add_placeholder(struct planner *planner, const char *tree)
 {
     enum { INODES = 16, PASSABLE = 0111 };
     if (!plan_has_mount_within(planner->plan, tree))
         add_mount(planner, (struct mount){.kind = MOUNT_TMPFS,
-                                          .flags = MOUNT_IS_FOLDER,
+                                          .flags = MOUNT_IS_FOLDER | MOUNT_FOR_WORKTREE,
                                           .target = tree,
                                           .size = MIB,
                                           .inodes = INODES,
                                           .mode = PASSABLE});
     const char *dot_git = path_join(planner->arena, tree, ".git");
-    add_mount(planner, (struct mount){.kind = MOUNT_FILE, .target = dot_git, .text = ""});
+    add_mount(planner,
+              (struct mount){
+                  .kind = MOUNT_FILE, .flags = MOUNT_FOR_WORKTREE, .target = dot_git, .text = ""});
 }
 
 void plan_other_worktrees(struct planner *planner)
 {
     struct arena *arena = planner->arena;
-    strings repositories = {0};
+    strings folders = {0};
     strings trees = {0};
     if (!planner->tier->has_mounts)
         return;
     each (mount, planner->plan->mounts) {
-        if (!is_operators_mount(mount) || !(mount->flags & MOUNT_IS_FOLDER))
-            continue;
-        const char *dot_git = path_join(arena, mount_shows(mount), ".git");
-        const char *named = git_pointer(arena, dot_git, "gitdir:");
-        /* A command may have written that file, so it counts only for a folder of this mount. */
-        if (named && path_within(named, mount_shows(mount)))
-            strings_add_once(arena, &repositories, named);
-        strings_add_once(arena, &repositories, dot_git);
-        strings_add_once(arena, &repositories, mount_shows(mount));
+        if (is_operators_mount(mount) && (mount->flags & MOUNT_IS_FOLDER))
+            strings_add_once(arena, &folders, mount_shows(mount));
     }
-    each (repository, repositories)
-        list_worktrees(planner, *repository, &trees);
+    each (folder, folders) {
+        const char *repository = repository_within(arena, *folder);
+        if (repository)
+            list_worktrees(planner, repository, &trees);
+        /* The folder may be a repository itself: a bare one, or that of a linked worktree. */
+        list_worktrees(planner, *folder, &trees);
+    }
     for (size_t i = 0; i < smaller(trees.count, WORKTREES_MAX); i++)
         add_placeholder(planner, trees.items[i]);
     if (trees.count > WORKTREES_MAX)

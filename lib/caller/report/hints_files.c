@@ -308,20 +308,15 @@ static bool hint_no_workspace(const struct hinter *hinter, const char *word)
     return true;
 }
 
-/* The placeholder that `path` lies in, or NULL: caller/plan/other_worktrees.c. */
+/* The worktree whose placeholder `path` lies in, or NULL. */
 static const char *other_worktree_around(const struct hinter *hinter, const char *path)
 {
     const struct mount *around = plan_mount_at(hinter->plan, path);
-    if (!around)
+    if (!around || !(around->flags & MOUNT_FOR_WORKTREE))
         return NULL;
-    const char *tree = around->target;
     if (around->kind == MOUNT_FILE)
-        tree = path_parent(hinter->arena, tree);
-    const char *dot_git = path_join(hinter->arena, tree, ".git");
-    const struct mount *file = plan_mount_at(hinter->plan, dot_git);
-    if (!file || file->kind != MOUNT_FILE || !equal(file->target, dot_git))
-        return NULL;
-    return tree;
+        return path_parent(hinter->arena, around->target);
+    return around->target;
 }
 
 bool hint_other_worktree(const struct hinter *hinter)

@@ -68,14 +68,16 @@ enum mount_flag {
     MOUNT_DEVICE = 1 << 2,
     MOUNT_SOCKET = 1 << 3,
     MOUNT_IS_FOLDER = 1 << 4,
-    MOUNT_CALLERS = 1 << 5,      /* The caller's own files: the command must appear to own them. */
-    MOUNT_OVERLAID = 1 << 6,     /* A cow workspace, whose owner is mapped already. */
-    MOUNT_PROJECT = 1 << 7,      /* May hold files that the host runs on its own. */
-    MOUNT_OURS = 1 << 8,         /* Mount points may be made in it. */
-    MOUNT_OPTIONAL = 1 << 9,     /* Only informs; left out if it cannot be had. */
-    MOUNT_SYSTEM = 1 << 10,      /* Part of the read-only root. It lies in no other mount. */
-    MOUNT_LASTING = 1 << 11,     /* A cache that a pool shares. It may have no `source`. */
-    MOUNT_STRICT_ATIME = 1 << 12 /* A tmpfs on which each read changes a file's access time. */
+    MOUNT_CALLERS = 1 << 5,       /* The caller's own files: the command must appear to own them. */
+    MOUNT_OVERLAID = 1 << 6,      /* A cow workspace, whose owner is mapped already. */
+    MOUNT_PROJECT = 1 << 7,       /* May hold files that the host runs on its own. */
+    MOUNT_OURS = 1 << 8,          /* Mount points may be made in it. */
+    MOUNT_OPTIONAL = 1 << 9,      /* Only informs; left out if it cannot be had. */
+    MOUNT_SYSTEM = 1 << 10,       /* Part of the read-only root. It lies in no other mount. */
+    MOUNT_LASTING = 1 << 11,      /* A cache that a pool shares. It may have no `source`. */
+    MOUNT_STRICT_ATIME = 1 << 12, /* A tmpfs on which each read changes a file's access time. */
+    MOUNT_FOR_WORKTREE =
+        1 << 13 /* The placeholder of a worktree that is not shown, or its ".git". */
 };
 
 /* Which option asked for a mount. ORIGIN_SBX is one that every sandbox of its kind has. */
