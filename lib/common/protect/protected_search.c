@@ -25,7 +25,7 @@ const struct mount *writable_mount_around(const struct plan *plan, const char *p
 
 void search_witness(struct protected_search *search, const char *path)
 {
-    /* The first witness of a path fails whenever a later one would. */
+    /* One for each path is enough: the earliest shows every change that a later one would show. */
     if (!search->hooks || text_set_has(&search->witnessed, path))
         return;
     (void)text_set_add(&search->witnessed, path);

@@ -31,7 +31,7 @@ struct index_note {
 struct witness_watch {
     int events;             /* -1 where there are few witnesses, or no instance could be had. */
     size_t newest, allowed; /* Watches are numbered from 1. */
-    bool is_quiet;          /* Nothing was reported between the last look and this one. */
+    bool was_silent;        /* Nothing was reported between the last look and this one. */
 };
 
 /* The work that is done ahead of a command: standby.c. */

@@ -18,8 +18,9 @@
 
 #define ANY_INODE (IN_ATTRIB | IN_MOVE_SELF | IN_DELETE_SELF | IN_DONT_FOLLOW)
 #define FILE_EVENTS (ANY_INODE | IN_MODIFY | IN_OPEN | IN_CLOSE_WRITE)
-#define STAND_IN_EVENTS (FILE_EVENTS | IN_CREATE | IN_DELETE | IN_MOVE | IN_ONLYDIR)
-#define FOLDER_EVENTS (ANY_INODE | IN_CREATE | IN_DELETE | IN_MOVE | IN_ONLYDIR)
+#define ENTRY_EVENTS (IN_CREATE | IN_DELETE | IN_MOVE | IN_ONLYDIR)
+#define STAND_IN_EVENTS (FILE_EVENTS | ENTRY_EVENTS)
+#define FOLDER_EVENTS (ANY_INODE | ENTRY_EVENTS)
 /* A user has few inotify instances, so one is taken only where a look would be felt. */
 enum { WATCHED_FROM = 400 };
 /* So many sandboxes together may have the watches that one tree may. */
@@ -175,11 +176,11 @@ static bool discard_events(int events)
 void witness_watch_begin_look(struct protector *protector)
 {
     struct witness_watch *watch = &protector->watch;
-    watch->is_quiet = false;
+    watch->was_silent = false;
     if (watch->events < 0 || protector->has_processes)
         return;
     if (!discard_events(watch->events))
-        watch->is_quiet = projects_are_in_place(protector);
+        watch->was_silent = projects_are_in_place(protector);
 }
 
 bool witness_watch_is_silent(const struct protector *protector)
@@ -192,7 +193,7 @@ bool witness_watch_is_silent(const struct protector *protector)
 
 bool witness_watch_holds(const struct protector *protector, const struct witnesses *witnesses)
 {
-    if (protector->watch.is_quiet)
+    if (protector->watch.was_silent)
         return witnesses_hold_if_unwatched(witnesses);
     return witnesses_hold(witnesses);
 }
