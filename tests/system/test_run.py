@@ -124,12 +124,18 @@ def test_ctrl_c_arrives_once_and_the_command_cleans_up(box):
 @pytest.mark.counts_groups
 def test_every_ending_takes_the_whole_tree(box, ending, runtime):
     before, mounts = groups(), open("/proc/self/mountinfo").read()
-    flags = ["--runtime", runtime] + (["--timeout", "1"] if ending == "timeout" else [])
-    child = box.start("sbx-run", *flags, "sh", "-c",
-                      f"setsid sh -c 'echo $HOME; exec sleep 60{box.marker}' & sleep 60{box.marker}")
-    home = child.stdout.readline().strip()
-    tree = descendants(child.pid)
-    assert home.startswith("/") and set(tree) & set(processes(box.marker))
+    for seconds in longer_and_longer(1):
+        began = time.monotonic()
+        flags = ["--runtime", runtime] + (["--timeout", seconds] if ending == "timeout" else [])
+        child = box.start("sbx-run", *flags, "sh", "-c",
+                          f"setsid sh -c 'echo $HOME; exec sleep 60{box.marker}' & sleep 60{box.marker}")
+        home = child.stdout.readline().strip()
+        tree = descendants(child.pid)
+        running = set(tree) & set(processes(box.marker))
+        if ending != "timeout" or time.monotonic() - began < seconds:
+            break
+        assert child.wait() == 124
+    assert home.startswith("/") and running
     if ending != "timeout":
         os.kill(child.pid if ending == "caller" else tree[0], signal.SIGKILL)
     assert child.wait() == {"timeout": 124, "caller": -9, "keeper": 137}[ending]
