@@ -22,7 +22,7 @@ for count in range(1, 101): file.write(bytes(1 << 20)); print(count, flush=True)
 def test_a_command_that_writes_past_the_limit_is_ended(box, start):
     done = box.py(writer(start), *LIMIT)
     assert done.returncode == 137 and done.report["limits_hit"] == ["disk"] and "--disk-limit" in done.stderr
-    assert 8 <= int(done.stdout.split()[-1]) < 60
+    assert 8 <= int(done.stdout.split()[-1]) < 60 and ("gone again" in done.stderr) == ("unlink" in start)
     assert ctl(box, "discard").returncode == 0
     control = box.py(writer(start).replace("101", "21"), *COW)
     assert control.returncode == 0 and control.stdout.split()[-1] == "20"

@@ -192,6 +192,14 @@ static void tell_disk_limit(const struct layers *layers, uint64_t before,
     if (!(result->limits_hit & SBX_LIMIT_DISK) && !disk_bound_was_passed(layers, before))
         return;
     result->limits_hit |= SBX_LIMIT_DISK;
+    if (layers->ledger.totals.layer_bytes <= layers->disk_limit) {
+        result_fail(report->arena, result,
+                    arena_printf(report->arena,
+                                 "the changes went past their limit of %s with files that are gone "
+                                 "again (write less at once, or raise --disk-limit)",
+                                 format_size(report->arena, layers->disk_limit)));
+        return;
+    }
     uint64_t mebibytes = (layers->ledger.totals.layer_bytes + MIB - 1) / MIB;
     result_fail(report->arena, result,
                 arena_printf(report->arena,
