@@ -56,6 +56,7 @@ struct run {
     uint64_t charged_before;        /* The CPU time of all commands' accounts when it began. */
     uint64_t own_cpu;               /* The last total of its account, which may close first. */
     uint64_t changes_told;          /* The keeper's, when it began. */
+    uint64_t mounts_under_git;      /* The protector's, when it began. */
     strings losses;                 /* The protector's. They fail it once its status is known. */
 
     /* With --ask. The first two are those of struct launch. */

@@ -90,6 +90,7 @@ int protection_begin(struct keeper *keeper, struct run *run, struct launch *laun
     protector_end_standby(protector);
     pass_on_old_news(protector, run);
     run->changes_told = keeper->changes_told;
+    run->mounts_under_git = protector->mounts_under_git;
     /* A guest's keeper is told what is read-only. */
     if (!keeper->plan.keeper.protects_files) {
         if (init_lays_guards)
@@ -116,6 +117,8 @@ void protection_end(struct keeper *keeper, struct run *run)
     bool is_idle = !sandbox_has_processes(keeper);
     if (is_idle)
         run->result.findings.flags |= FOUND_NO_PROCESSES;
+    if (protector->mounts_under_git != run->mounts_under_git)
+        run->result.findings.flags |= FOUND_MOUNT_UNDER_GIT;
     protector_look(protector, is_idle ? LOOK_WHEN_IDLE : LOOK_AT_END);
     pass_on_news(keeper, run);
     each (loss, run->losses)

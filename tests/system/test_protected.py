@@ -391,35 +391,6 @@ def test_the_hosts_rebase_stops_where_a_commands_check_would_have_run(me):
     assert "Stopped at" in me.host("git rebase --continue 2>&1")
 
 
-def slow_rebase(box, pause):
-    """Rebases two commits of a command's that change the same protected files, with `pause` between them."""
-    box.repository()
-    box.host("mkdir .vscode; echo 0 | tee .envrc .vscode/tasks.json; git add .; git commit -qm protected; git branch topic; git commit -qm on --allow-empty")
-    inside(box, "git switch -q topic; for n in 1 2; do echo $n | tee -a .envrc .vscode/tasks.json; git commit -qam $n; done")
-    box.host(f"echo '#!/bin/sh\n[ -e .git/paused ] || {{ touch .git/paused; {pause}; }}' > .git/hooks/post-commit; chmod +x .git/hooks/post-commit")
-    return box.sh("git rebase -q main", "--workspace", box.ws)
-
-
-def assert_rebased(box):
-    assert inside(box, "git status -s; git log --format=%s -3; cat .envrc .vscode/*").split() == "2 1 on 0 1 2 0 1 2".split()
-    assert box.host("cat .envrc .vscode/*") == "0\n0\n" and pending(box) == [".envrc", ".vscode/tasks.json"]
-
-
-def test_a_running_git_keeps_the_inodes_that_it_has_written(box):
-    done = slow_rebase(box, "sleep 0.3")
-    if done.returncode and done.report["wall_ms"] > 1000:
-        pytest.skip("the machine is too busy to end a rebase within the second that sbx waits for git")
-    assert done.returncode == 0, done.stderr
-    assert_rebased(box)
-
-
-def test_a_running_git_does_not_keep_a_file_on_the_host_for_long(box):
-    done = slow_rebase(box, "for n in $(seq 300); do grep -q /.envrc /proc/self/mountinfo && break; sleep 0.1; done")
-    assert done.returncode == 1 and "sbx began to protect .envrc while git was running" in done.stderr
-    inside(box, "git rebase --continue")
-    assert_rebased(box)
-
-
 def test_a_protected_folder_can_become_a_link(box):
     box.repository()
     box.host("mkdir .claude; echo a > .claude/settings.json; git add .; git commit -qm a")

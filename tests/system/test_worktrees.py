@@ -106,6 +106,7 @@ def test_a_worktree_outside_can_be_locked_and_unlocked(box):
 @pytest.mark.parametrize("layout, workspace, script, hint", [
     ("git worktree add -q ../c", "c:cow", "touch x; git add x", "the repository lies outside this cow workspace"),
     ("git clone -q --shared . ../c", "c", "git status", "borrows objects from another"),
+    ("mv .git ../g; ln -s ../g .git", "ws", "git status", "is a link to a folder outside it"),
     ("git clone -q . ../c", "c", "git fetch", "a remote that is a path of the host")])
 def test_a_hint_says_which_other_repository_git_lacks(box, layout, workspace, script, hint):
     box.repository()

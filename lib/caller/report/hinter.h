@@ -59,6 +59,7 @@ void hint_full(const struct hinter *hinter);
 void hint_repository(const struct hinter *hinter);
 void hint_other_repository(const struct hinter *hinter);
 void hint_stash(const struct hinter *hinter);
+void hint_interrupted_git(const struct hinter *hinter);
 
 /* hints_system.c: those that return true leave nothing for a more general hint to say. */
 bool hint_packages(const struct hinter *hinter);

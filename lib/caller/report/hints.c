@@ -274,6 +274,7 @@ void hints_add(struct arena *arena, const struct evidence *evidence, struct resu
     if (is_file_job(evidence) && result->exit_code == 0)
         hint_file_losses(&hinter);
     hint_hidden_refusals(&hinter);
+    hint_interrupted_git(&hinter);
     if (needs_explaining(result)) {
         if (!hinter.seen)
             hinter.text = command_line(&scratch, evidence->argv);

@@ -21,7 +21,12 @@ void hint_repository(const struct hinter *hinter)
     const char *workspace = hinter->evidence->resolved->workspace;
     if (!workspace || !command_said(hinter, WORDS("not a git repository")))
         return;
-    if (file_exists(AT_FDCWD, path_join(arena, workspace, ".git")))
+    const char *dot_git = path_join(arena, workspace, ".git");
+    const char *target = path_real(arena, dot_git);
+    if (target && !path_within(target, workspace))
+        add_hint(hinter, "the workspace's .git is a link to a folder outside it (if that is the "
+                         "project's repository, show it with -v PATH:PATH)");
+    if (file_exists(AT_FDCWD, dot_git))
         return;
     const char *top = repository_above(arena, workspace);
     if (!top || !screen_text(hinter->screen, top))
@@ -53,4 +58,38 @@ void hint_stash(const struct hinter *hinter)
         add_hint(hinter, "git stash stops halfway at an untracked file that is protected or hidden "
                          "(git stash pop brings the other untracked files back, though it fails; "
                          "then name that file in .git/info/exclude, and stash again)");
+}
+
+static bool names_step(const struct hinter *hinter, const char *const *phrases)
+{
+    return command_said(hinter, phrases) || command_line_has(hinter, phrases);
+}
+
+static const char *way_on_for_git(const struct hinter *hinter)
+{
+    if (command_said(hinter, WORDS("Index was not unstashed")))
+        return "if uncommitted changes are gone, git fsck --no-reflogs lists the commit that has "
+               "them, and git stash apply --index COMMIT brings them back";
+    if (names_step(hinter, WORDS("cherry-pick", "revert")))
+        return "--continue would skip the commit that it stopped at, so use --quit, and then take "
+               "that commit and the rest one at a time";
+    if (names_step(hinter, WORDS("does not match index", "git am ")))
+        return "git am --abort, and then repeat it with -3";
+    return "git rebase --continue resumes a rebase; otherwise check git status, and repeat it";
+}
+
+/* A pipe may hide git's status, and "2>&1" its words. Either is enough. */
+void hint_interrupted_git(const struct hinter *hinter)
+{
+    if (!(hinter->result->findings.flags & FOUND_MOUNT_UNDER_GIT))
+        return;
+    bool has_complained =
+        command_said(hinter, WORDS("would be overwritten", "does not match index", "not uptodate"));
+    bool is_silent = !hinter->seen || !*hinter->text;
+    if (!has_complained && !(is_silent && hinter->result->exit_code != 0))
+        return;
+    add_hint(hinter,
+             "sbx began to protect a file while git was at work on it, which git can take for a "
+             "local change (if it stopped for that: %s)",
+             way_on_for_git(hinter));
 }

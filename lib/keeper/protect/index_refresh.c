@@ -3,7 +3,8 @@
  *
  * Git takes a file with another inode for modified, until a command such as `git status` has read
  * it. `git merge --abort`, `git sparse-checkout` and `git diff-index` do not read it. So the index
- * gets the stand-ins' inodes whenever git starts inside, and the host's again afterwards.
+ * gets the stand-ins' inodes whenever git starts inside or a stand-in comes while it runs, and the
+ * host's again afterwards.
  */
 #include "common/base/file.h"
 #include "common/base/path.h"
@@ -14,6 +15,7 @@
 struct refreshing {
     struct protector *protector;
     struct arena arena;
+    strings files; /* The protected ones that git can read. */
     bool is_for_commands;
 };
 
@@ -58,28 +60,42 @@ static void check_row(struct refreshing *work, const char *tree, const struct in
 }
 
 /* After a failure git only has to read the files, or says that they are modified. */
-static void refresh_checkout(struct refreshing *work, const struct checkout *checkout,
-                             const strings *files)
+static void refresh_index(struct refreshing *work, const struct checkout *checkout,
+                          const char *name)
 {
+    struct protector *protector = work->protector;
     refresh_list stale = {0};
-    struct index_selection tracked = index_rows(work->protector, &work->arena, checkout, files);
+    const char *index = path_join(&work->arena, checkout->folder, name);
+    struct index_selection tracked =
+        index_rows(protector, &work->arena, index, checkout->tree, &work->files);
     each (row, tracked.rows)
         if (!row->is_passed_over)
             check_row(work, checkout->tree, row, &stale);
-    const char *index = path_join(&work->arena, checkout->folder, "index");
     if (stale.count && !work->arena.failed)
         (void)git_index_refresh(index, &stale);
+}
+
+static void list_files(struct refreshing *work)
+{
+    each_watched (file, work->protector)
+        if (!file->is_opaque && !watched_is_masked(work->protector, file))
+            *vec_push(&work->arena, &work->files) = file->path;
 }
 
 static void refresh_all(struct protector *protector, bool is_for_commands)
 {
     struct refreshing work = {.protector = protector, .is_for_commands = is_for_commands};
-    strings files = {0};
-    each_watched (file, protector)
-        if (!file->is_opaque && !watched_is_masked(protector, file))
-            *vec_push(&work.arena, &files) = file->path;
+    list_files(&work);
     each (checkout, protector->view.checkouts)
-        refresh_checkout(&work, checkout, &files);
+        refresh_index(&work, checkout, "index");
+    arena_free(&work.arena);
+}
+
+void index_refresh_replacement(struct protector *protector, const struct checkout *checkout)
+{
+    struct refreshing work = {.protector = protector, .is_for_commands = true};
+    list_files(&work);
+    refresh_index(&work, checkout, "index.lock");
     arena_free(&work.arena);
 }
 
@@ -92,9 +108,26 @@ void protector_expect_program(struct protector *protector, const char *path)
     refresh_all(protector, true);
 }
 
+/*
+ * A git that reads the index again, as a rebase does for each commit, then knows the stand-in.
+ * Nothing helps one that keeps the index in memory, so the count lets a hint explain its failure.
+ */
+void index_refresh_after_mount(struct protector *protector, const struct watched *file)
+{
+    if (file->guard != GUARD_STAND_IN || file->kind != PROTECTED_FILE)
+        return;
+    if (!activity_includes_git(protector))
+        return;
+    protector->mounts_under_git++;
+    protector->has_outdated_git = true;
+    protector->has_run_git = true;
+    refresh_all(protector, true);
+}
+
 void index_refresh_for_host(struct protector *protector)
 {
     if (protector->has_run_git)
         refresh_all(protector, false);
     protector->has_run_git = false;
+    protector->has_outdated_git = false;
 }

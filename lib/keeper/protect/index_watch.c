@@ -48,10 +48,10 @@ static struct index_selection select_rows(const struct protector *protector, str
 }
 
 struct index_selection index_rows(const struct protector *protector, struct arena *arena,
-                                  const struct checkout *checkout, const strings *paths)
+                                  const char *index, const char *tree, const strings *paths)
 {
-    strings relative = within_tree(arena, checkout->tree, paths);
-    return select_rows(protector, arena, index_of_checkout(arena, checkout), &relative);
+    strings relative = within_tree(arena, tree, paths);
+    return select_rows(protector, arena, index, &relative);
 }
 
 strings index_tracked(const struct protector *protector, struct arena *arena, const char *path)

@@ -171,6 +171,10 @@ bool witness_watch_is_silent(const struct protector *protector);
 bool witness_watch_holds(const struct protector *protector, const struct witnesses *witnesses);
 
 /* index_refresh.c */
+/* For a file that has got its guard while commands run. */
+void index_refresh_after_mount(struct protector *protector, const struct watched *file);
+/* For the "index.lock" that git has filled, and is about to rename. */
+void index_refresh_replacement(struct protector *protector, const struct checkout *checkout);
 /* Gives the index the host's inodes again, if git has run inside. */
 void index_refresh_for_host(struct protector *protector);
 
@@ -181,9 +185,9 @@ void index_watch_begin(struct protector *protector);
 void index_watch_add(struct protector *protector, const char *path);
 /* Finds where the index has moved on and left such a file behind. */
 void index_watch_check(struct protector *protector);
-/* A checkout's entries at or below any of the host's `paths`. */
+/* The entries of `index`, whose working tree is `tree`, at or below any of the host's `paths`. */
 struct index_selection index_rows(const struct protector *protector, struct arena *arena,
-                                  const struct checkout *checkout, const strings *paths);
+                                  const char *index, const char *tree, const strings *paths);
 /* The entries at or below the host's `path`, by their whole paths. */
 strings index_tracked(const struct protector *protector, struct arena *arena, const char *path);
 

@@ -88,12 +88,15 @@ struct protector {
     bool had_processes;  /* Or at any time since the last look. */
     bool is_hurried;     /* Somebody waits for this look, so it puts off as little as it can. */
     bool has_run_git;    /* Since the sandbox was last idle. */
+    bool
+        has_outdated_git; /* Since then, a running git may remember an inode from before a mount. */
     bool is_tired_of_peers, gave_up_on_history;
     struct activity activity;
     uint64_t look_began; /* As a file time. */
     uint64_t next_look;
-    uint64_t verdict_count; /* It grows with each change that is judged. */
-    uint64_t change_count;  /* It grows with each change that becomes pending. */
+    uint64_t verdict_count;    /* It grows with each change that is judged. */
+    uint64_t change_count;     /* It grows with each change that becomes pending. */
+    uint64_t mounts_under_git; /* It grows with each stand-in that comes while git runs. */
 
     /* What has not been taken yet. A loss is something that did not turn out as it would outside.
      */

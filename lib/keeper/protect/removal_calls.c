@@ -148,6 +148,22 @@ static bool names_mount(const struct operand *operand)
     return status.stx_attributes & STATX_ATTR_MOUNT_ROOT;
 }
 
+static bool replaces_index(const struct removal_call *call)
+{
+    return call->is_rename && equal(call->source.name, "index.lock") &&
+           equal(call->target.name, "index");
+}
+
+/* Git would otherwise write the inodes that it remembers over those that sbx has put in the index.
+ */
+static void refresh_new_index(struct protector *protector, const struct removal_call *call)
+{
+    cleanup_arena struct arena arena = {0};
+    each (checkout, protector->view.checkouts)
+        if (is_named_by(path_join(&arena, checkout->folder, "index.lock"), &call->source))
+            index_refresh_replacement(protector, checkout);
+}
+
 int protector_serve_removal(struct protector *protector, int listener, const char *name,
                             const struct seccomp_notif *notice)
 {
@@ -156,12 +172,15 @@ int protector_serve_removal(struct protector *protector, int listener, const cha
         return CALL_CONTINUES;
     if (!call.is_rename && worktree_removal_is_refused(protector, &call.source))
         return EBUSY;
-    if (!may_concern_stand_in(protector, &call))
+    bool needs_refresh = protector->has_outdated_git && replaces_index(&call);
+    if (!needs_refresh && !may_concern_stand_in(protector, &call))
         return CALL_CONTINUES;
     if (removal_call_open_folders(&call) < 0 || !lies_in_one_writable_mount(&call))
         return CALL_CONTINUES;
     if (!stopped_call_waits(listener, notice))
         return CALL_CONTINUES;
+    if (needs_refresh)
+        refresh_new_index(protector, &call);
     if (names_mount(&call.source) || names_mount(&call.target))
         return look_and_serve(protector, &call);
     if (call.is_rename && moves_top_repository(protector, &call))

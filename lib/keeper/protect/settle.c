@@ -285,29 +285,13 @@ static int take_last_writes(struct settling *work, sbx_error **err)
     return update_stand_in(work, err);
 }
 
-/* The index that git has in memory names the host's inode, and nothing can refresh that. */
-static void tell_of_running_git(struct settling *work)
-{
-    struct protector *protector = work->protector;
-    const struct watched *file = work->file;
-    if (file->guard != GUARD_STAND_IN || protected_is_gits_own(file->kind))
-        return;
-    if (!activity_includes_git(protector))
-        return;
-    if (index_tracked(protector, &work->arena, file->path).count)
-        news_note(protector,
-                  "sbx began to protect %s while git was running, so that git may take it for "
-                  "modified (if a rebase has stopped for that, git rebase --continue goes on)",
-                  news_path(protector, file->path));
-}
-
 static int mount_if_needed(struct settling *work, sbx_error **err)
 {
     for (int attempt = 0; attempt < MOUNT_ATTEMPTS && needs_mount_now(work); attempt++) {
         bool has_planted = work->planted.count > 0;
         if (guarding_now(work->protector, work->file, &work->shown, err) < 0)
             return -1;
-        tell_of_running_git(work);
+        index_refresh_after_mount(work->protector, work->file);
         work->inside = work->shown;
         work->witnesses.are_reliable = false;
         if (has_planted && take_last_writes(work, err) < 0)
