@@ -82,14 +82,13 @@ struct protector {
     struct standby standby;
 
     bool is_open;
-    bool has_lost_guard; /* The host has moved, removed or replaced a guarded file. */
-    bool is_busy;        /* From just before a command until no process is left. */
-    bool has_processes;  /* Commands may be writing right now. */
-    bool had_processes;  /* Or at any time since the last look. */
-    bool is_hurried;     /* Somebody waits for this look, so it puts off as little as it can. */
-    bool has_run_git;    /* Since the sandbox was last idle. */
-    bool
-        has_outdated_git; /* Since then, a running git may remember an inode from before a mount. */
+    bool has_lost_guard;   /* The host has moved, removed or replaced a guarded file. */
+    bool is_busy;          /* From just before a command until no process is left. */
+    bool has_processes;    /* Commands may be writing right now. */
+    bool had_processes;    /* Or at any time since the last look. */
+    bool is_hurried;       /* Somebody waits for this look, so it puts off as little as it can. */
+    bool has_run_git;      /* Since the sandbox was last idle. */
+    bool has_outdated_git; /* Since then, a git may remember an inode from before a mount. */
     bool is_tired_of_peers, gave_up_on_history;
     struct activity activity;
     uint64_t look_began; /* As a file time. */

@@ -154,8 +154,7 @@ static bool replaces_index(const struct removal_call *call)
            equal(call->target.name, "index");
 }
 
-/* Git would otherwise write the inodes that it remembers over those that sbx has put in the index.
- */
+/* Git writes the inodes that it remembers, and so would undo an earlier refresh. */
 static void refresh_new_index(struct protector *protector, const struct removal_call *call)
 {
     cleanup_arena struct arena arena = {0};
