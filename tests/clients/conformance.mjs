@@ -1,5 +1,6 @@
 // Runs the official conformance tool, which sends no token, through a proxy that adds one.
 // Usage: node conformance.mjs URL TOKEN ARG...
+import { File } from "node:buffer";
 import fs from "node:fs";
 import http from "node:http";
 import { register } from "node:module";
@@ -16,6 +17,8 @@ const proxy = http.createServer((request, response) => {
 });
 await new Promise((resolve) => proxy.listen(0, "127.0.0.1", resolve));
 
+// Debian 12 has Node 18, where this is not yet a global.
+globalThis.File ??= File;
 // It imports this from Node 22, and uses it only for another job.
 if (!fs.globSync) {
   const patched = `data:text/javascript,export * from "node:fs"; export const globSync = () => [];`;

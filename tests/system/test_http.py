@@ -245,8 +245,9 @@ CONFORMANCE = {
 @pytest.mark.parametrize("revision", CONFORMANCE)
 def test_the_official_conformance_scenarios(me, replica, revision):
     need_clients()
-    subprocess.run(["node", CLIENTS / "conformance.mjs", replica.url, TOKEN, "--suite", "all", "--spec-version", revision,
-                    "-o", me.ws], capture_output=True)
+    done = subprocess.run(["node", CLIENTS / "conformance.mjs", replica.url, TOKEN, "--suite", "all", "--spec-version", revision,
+                           "-o", me.ws], capture_output=True, text=True)
+    assert any(me.ws.glob("server-*")), done.stderr
     for scenario in CONFORMANCE[revision]:
         checks = json.loads(next(me.ws.glob(f"server-{scenario}-2*/checks.json")).read_text())
         assert any(check["status"] == "SUCCESS" for check in checks)
