@@ -128,7 +128,11 @@ def test_a_dropped_connection_cancels_only_in_the_stateless_revision(me, replica
     client = replica.client().send(call(command=f"sleep 9{me.marker}", revision=revision))
     assert eventually(lambda: processes(me.marker))
     client.connection.close()
-    assert eventually(lambda: not processes(me.marker), 5 if cancels else 1) == cancels
+
+    def has_ended():
+        # A process has no command line for a moment while the shell executes sleep, so look twice.
+        return not processes(me.marker) and not time.sleep(0.3) and not processes(me.marker)
+    assert eventually(has_ended, 5 if cancels else 1) == cancels
 
 
 def test_a_cancellation_reaches_only_its_own_conversation(me, replica):

@@ -41,4 +41,6 @@ def test_nothing_grows(me):
     print(dict(outcomes), *history, sep="\n")
     assert outcomes == {"exited": RUNS // 50 * 45, "oom": RUNS // 50, "timeout": RUNS // 50 * 2}
     assert all(history[-1][key] <= history[0][key] for key in ("descriptors", "mounts", "cgroups"))
-    assert SANITIZED or history[-1]["KiB"] < history[1]["KiB"] + 1024
+    # The heap reaches its high-water mark in whichever round has the most results waiting at once. A leak shows in the others too.
+    *others_growth, largest_growth = sorted(later["KiB"] - earlier["KiB"] for earlier, later in zip(history, history[1:]))
+    assert SANITIZED or (sum(others_growth) < 1024 and largest_growth < 4096)
