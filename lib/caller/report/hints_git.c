@@ -60,7 +60,7 @@ void hint_stash(const struct hinter *hinter)
                          "then name that file in .git/info/exclude, and stash again)");
 }
 
-static bool names_step(const struct hinter *hinter, const char *const *phrases)
+static bool said_or_in_command_line(const struct hinter *hinter, const char *const *phrases)
 {
     return command_said(hinter, phrases) || command_line_has(hinter, phrases);
 }
@@ -70,15 +70,15 @@ static const char *way_on_for_git(const struct hinter *hinter)
     if (command_said(hinter, WORDS("Index was not unstashed")))
         return "if uncommitted changes are gone, git fsck --no-reflogs lists the commit that has "
                "them, and git stash apply --index COMMIT brings them back";
-    if (names_step(hinter, WORDS("cherry-pick", "revert")))
+    if (said_or_in_command_line(hinter, WORDS("cherry-pick", "revert")))
         return "--continue would skip the commit that it stopped at, so use --quit, and then take "
                "that commit and the rest one at a time";
-    if (names_step(hinter, WORDS("does not match index", "git am ")))
+    if (said_or_in_command_line(hinter, WORDS("does not match index", "git am ")))
         return "git am --abort, and then repeat it with -3";
     return "git rebase --continue resumes a rebase; otherwise check git status, and repeat it";
 }
 
-/* A pipe may hide git's status, and "2>&1" its words. Either is enough. */
+/* A pipe can hide git's status and "2>&1" its message, so either sign alone gets the hint. */
 void hint_interrupted_git(const struct hinter *hinter)
 {
     if (!(hinter->result->findings.flags & FOUND_MOUNT_UNDER_GIT))
@@ -86,7 +86,8 @@ void hint_interrupted_git(const struct hinter *hinter)
     bool has_complained =
         command_said(hinter, WORDS("would be overwritten", "does not match index", "not uptodate"));
     bool is_silent = !hinter->seen || !*hinter->text;
-    if (!has_complained && !(is_silent && hinter->result->exit_code != 0))
+    bool has_failed_silently = is_silent && hinter->result->exit_code != 0;
+    if (!has_complained && !has_failed_silently)
         return;
     add_hint(hinter,
              "sbx began to protect a file while git was at work on it, which git can take for a "

@@ -76,8 +76,7 @@ enum mount_flag {
     MOUNT_SYSTEM = 1 << 10,       /* Part of the read-only root. It lies in no other mount. */
     MOUNT_LASTING = 1 << 11,      /* A cache that a pool shares. It may have no `source`. */
     MOUNT_STRICT_ATIME = 1 << 12, /* A tmpfs on which each read changes a file's access time. */
-    MOUNT_FOR_WORKTREE =
-        1 << 13 /* The placeholder of a worktree that is not shown, or its ".git". */
+    MOUNT_FOR_WORKTREE = 1 << 13  /* An outside worktree's placeholder, or the ".git" in it. */
 };
 
 /* Which option asked for a mount. ORIGIN_SBX is one that every sandbox of its kind has. */

@@ -150,6 +150,11 @@ static bool is_empty_and_open(const struct edit *edit)
     return edit->after.has_writer && !edit->after.size;
 }
 
+static bool may_be_gits_work(const struct settling *work)
+{
+    return work->file->kind == PROTECTED_FILE && activity_includes_git(work->protector);
+}
+
 /* Whether the planted changes may stay on the host until the next look. */
 static bool may_put_off(struct settling *work)
 {
@@ -175,8 +180,7 @@ static bool may_put_off(struct settling *work)
     /* An editor runs `git status` all the time, so git's settings get no time at all. */
     if (file->kind != PROTECTED_FILE && file->kind != PROTECTED_HOOKS)
         return false;
-    bool may_be_gits_work = file->kind == PROTECTED_FILE && activity_includes_git(work->protector);
-    if (!is_written && !may_be_gits_work)
+    if (!is_written && !may_be_gits_work(work))
         return false;
     if (!file->suspect_since)
         file->suspect_since = clock_now();

@@ -313,7 +313,7 @@ void stand_in_witness(const struct protector *protector, struct watched *file, b
 void activity_begin_look(struct protector *protector, bool measures);
 /* Whether a command may have written anything since the last look began. Ask after reading. */
 bool activity_is_seen(struct protector *protector);
-/* Any process can take git's name, so a yes must get a command nothing that it could not have. */
+/* Whether a live process is named "git". Any can take that name, so never trust it for more. */
 bool activity_includes_git(const struct protector *protector);
 
 /* news.c */
