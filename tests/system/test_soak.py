@@ -44,3 +44,6 @@ def test_nothing_grows(me):
     # The heap reaches its high-water mark in whichever round has the most results waiting at once. A leak shows in the others too.
     *others_growth, largest_growth = sorted(later["KiB"] - earlier["KiB"] for earlier, later in zip(history, history[1:]))
     assert SANITIZED or (sum(others_growth) < 1024 and largest_growth < 4096)
+    # At full size the first two rounds are long enough to reach that mark.
+    if SHRINK == 1:
+        assert SANITIZED or history[-1]["KiB"] < history[1]["KiB"] + 1024
