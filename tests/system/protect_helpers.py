@@ -5,6 +5,10 @@ import pytest
 WITH_CONTROL = pytest.mark.parametrize("lifted", [[], ["--unprotect", "."]], ids=["protected", "control"])
 
 
+def inside(box, script, *flags):
+    return box.ok(script, "--workspace", box.ws, *flags)
+
+
 def pending(box, folder=None):
     """The paths of a workspace's pending changes, without those of folders."""
     done = box.call("sbx-ctl", "diff", "--summary", folder or box.ws)

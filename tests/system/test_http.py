@@ -131,7 +131,10 @@ def test_a_dropped_connection_cancels_only_in_the_stateless_revision(me, replica
 
     def has_ended():
         # A process has no command line for a moment while the shell executes sleep, so look twice.
-        return not processes(me.marker) and not time.sleep(0.3) and not processes(me.marker)
+        if processes(me.marker):
+            return False
+        time.sleep(0.3)
+        return not processes(me.marker)
     assert eventually(has_ended, 5 if cancels else 1) == cancels
 
 

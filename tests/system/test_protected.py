@@ -5,16 +5,12 @@ import subprocess
 import pytest
 from conftest import Gate, eventually, need
 from mcp_client import Client, texts
-from protect_helpers import apply, pending
+from protect_helpers import apply, inside, pending
 from test_tiers import Tier
 
 TWO_BRANCHES = """mkdir .vscode; echo main | tee .vscode/settings.json .pre-commit-config.yaml; git add .; git commit -qm main
                   git switch -qc other; echo other | tee .vscode/settings.json .pre-commit-config.yaml .envrc; git add .; git commit -qm other
                   git switch -q main"""
-
-
-def inside(box, script, *flags):
-    return box.ok(script, "--workspace", box.ws, *flags)
 
 
 def test_a_version_from_the_persons_history_reaches_the_host_at_once(box):

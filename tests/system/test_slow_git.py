@@ -1,15 +1,11 @@
 """A protected file gets its stand-in, and so another inode, while the git that wrote it is still at work."""
 import pytest
-from protect_helpers import pending
+from protect_helpers import inside, pending
 
 HINT = "while git was at work on it"
 IS_PROTECTED = "grep -q /.envrc /proc/self/mountinfo"
 # The last `sleep` starts only when the keeper is done with the mount.
 UNTIL_PROTECTED = f"for n in $(seq 300); do {IS_PROTECTED} && grep -q /.vscode /proc/self/mountinfo && break; sleep 0.1; done; sleep 0"
-
-
-def inside(box, script):
-    return box.ok(script, "--workspace", box.ws)
 
 
 def commit_on_a_branch(box):
