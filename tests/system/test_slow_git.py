@@ -56,11 +56,11 @@ def test_a_slower_git_that_reads_the_index_again_goes_on(box, script, place):
 
 
 @pytest.mark.parametrize("ending", ["", "2>&1"], ids=["plain", "redirected"])
-@pytest.mark.parametrize("place, script, advice, way_on", [
-    ("third", REBASE, "git rebase --continue", "git rebase --continue"),
-    ("third", PICK, "use --quit", "git cherry-pick --quit && git cherry-pick topic"),
-    ("post-applypatch", AM, "with -3", "git am --abort && git am -3 .git/mail")], ids=["rebase", "cherry-pick", "am"])
-def test_one_that_does_not_stops_and_the_hinted_way_loses_no_commit(box, place, script, advice, way_on, ending):
+@pytest.mark.parametrize("place, script, status, advice, way_on", [
+    ("third", f": revert; {REBASE}", "rebase in progress", "For a rebase, use --continue", "git rebase --continue"),
+    ("third", PICK, "Cherry-pick currently in progress", "use --quit", "git cherry-pick --quit && git cherry-pick topic"),
+    ("post-applypatch", AM, "am session", "with -3", "git am --abort && git am -3 .git/mail")], ids=["rebase", "cherry-pick", "am"])
+def test_one_that_does_not_stops_and_the_hinted_way_loses_no_commit(box, place, script, status, advice, way_on, ending):
     commit_on_a_branch(box)
     pause_in(box, place, f"{IS_PROTECTED} || touch .git/in-time; {UNTIL_PROTECTED}")
     done = box.sh(f"{script} {ending}", "--workspace", box.ws)
@@ -68,7 +68,7 @@ def test_one_that_does_not_stops_and_the_hinted_way_loses_no_commit(box, place, 
         pytest.skip("the machine is too busy to reach the pause before the stand-in comes")
     hints = [hint for hint in done.report["hints"] if HINT in hint]
     assert done.returncode != 0 and len(hints) == 1 and advice in hints[0], done.stderr
-    assert box.host("cat .envrc") == "0\n"
+    assert box.host("cat .envrc") == "0\n" and status in inside(box, "git status")
     inside(box, way_on)
     assert_all_commits_came(box)
 

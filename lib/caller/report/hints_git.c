@@ -60,22 +60,17 @@ void hint_stash(const struct hinter *hinter)
                          "then name that file in .git/info/exclude, and stash again)");
 }
 
-static bool said_or_in_command_line(const struct hinter *hinter, const char *const *phrases)
-{
-    return command_said(hinter, phrases) || command_line_has(hinter, phrases);
-}
-
+/* A script and its output can name any operation, so the reader is to ask git which one stopped. */
 static const char *way_on_for_git(const struct hinter *hinter)
 {
     if (command_said(hinter, WORDS("Index was not unstashed")))
         return "if uncommitted changes are gone, git fsck --no-reflogs lists the commit that has "
                "them, and git stash apply --index COMMIT brings them back";
-    if (said_or_in_command_line(hinter, WORDS("cherry-pick", "revert")))
-        return "--continue would skip the commit that it stopped at, so use --quit, and then take "
-               "that commit and the rest one at a time";
-    if (said_or_in_command_line(hinter, WORDS("does not match index", "git am ")))
-        return "git am --abort, and then repeat it with -3";
-    return "git rebase --continue resumes a rebase; otherwise check git status, and repeat it";
+    return "git status says what is in progress. For a rebase, use --continue. For a cherry-pick "
+           "or "
+           "a revert, that would skip a commit, so use --quit, and take that commit and the rest "
+           "one "
+           "at a time. For git am, use --abort, and repeat it with -3. Repeat anything else";
 }
 
 /* A pipe can hide git's status and "2>&1" its message, so either sign alone gets the hint. */
