@@ -29,12 +29,15 @@ static const char usage[] =
     "The first call starts the sandbox. Unless the policy names a workspace, that is\n"
     "SBX_WORKSPACE, or else the first call's directory.\n";
 
-/* They tell tools that no person is there, or how to print. No other variable of the caller goes
- * in.
+/*
+ * No other variable of the caller goes in. Most tell tools that no person is there, or how to
+ * print. With PWD, `pwd` and `cd ..` go by the links that the caller came through. Bash drops it
+ * if it does not lead to the current directory.
  */
 static const char *const passed_variables[] = {
     "CI",       "CLAUDECODE",          "GEMINI_CLI", "GIT_EDITOR", "GIT_PAGER",
-    "NO_COLOR", "GIT_TERMINAL_PROMPT", "OPENCODE",   "PAGER",      "TERM"};
+    "NO_COLOR", "GIT_TERMINAL_PROMPT", "OPENCODE",   "PAGER",      "PWD",
+    "TERM"};
 
 struct shell_call {
     struct arena arena;

@@ -28,6 +28,19 @@ def test_tmp_and_servers_carry_over_and_the_directory_is_the_callers(live, sh):
     assert (done.returncode, done.stdout) == (125, "") and str(box.programs) in done.stderr
 
 
+def test_a_directory_that_was_entered_through_a_link_keeps_that_name(live, sh):
+    box = live.box
+    box.host("mkdir -p packages/app; ln -s packages/app app; ln -s ws ../unseen")
+    assert sh("-c", "true").returncode == 0
+
+    def printed(program, entered_as):
+        return sh("-c", "pwd; cd ..; pwd", program=program, cwd=box.ws / "app", env={"PWD": str(entered_as)}).stdout.split()
+    for entered_as in (box.ws / "app", box.ws / "packages/app", box.ws):
+        assert printed("sbx-sh", entered_as) == printed("bash", entered_as)
+    assert printed("sbx-sh", box.ws / "app") == [f"{box.ws}/app", f"{box.ws}"]
+    assert printed("sbx-sh", box.top / "unseen/app") == [f"{box.ws}/packages/app", f"{box.ws}/packages"]
+
+
 def test_it_takes_the_arguments_of_bash(live, sh):
     for argv in (["-c", "echo hi"], ["-lc", "echo hi"], ["-l", "-c", "echo hi"], ["-c", "-l", "echo hi"], ["echo hi"],
                  ["--login", "-e", "-o", "pipefail", "-c", "echo $1", "name", "hi"]):
