@@ -45,10 +45,11 @@ void findings_explain(const struct plan *plan, struct arena *arena, struct resul
                     "processes that the command left at work were killed with its sandbox (end "
                     "the command with `wait`, or use a session)");
     if (findings->flags & FOUND_STRAY_FILES)
-        strings_add(arena, &result->notes,
-                    "what the command put beside the workspace (in ..) is not on the host, and is "
-                    "thrown away with the sandbox (keep it inside the workspace, or mount a folder "
-                    "for it with -v)");
+        strings_add(
+            arena, &result->notes,
+            "what the command put beside the workspace (in .. or ~) is not on the host, and is "
+            "thrown away with the sandbox (keep it inside the workspace, or mount a folder "
+            "for it with -v)");
     if (findings->flags & FOUND_RELAY_LOST)
         strings_add(arena, &result->notes,
                     "the network is closed, because the sandbox's relay died: lookups, connections "

@@ -1,4 +1,4 @@
-/* Lists the folder around the workspace. See stray_files.h. */
+/* Lists the home and the folders above the workspace. See stray_files.h. */
 #include "keeper/stray_files.h"
 
 #include "common/base/file.h"
@@ -20,7 +20,7 @@ static bool is_tools_own(const struct plan *plan, const char *folder, const char
 }
 
 /* Returns -1 unless it is in memory. Nobody expects a file directly in /tmp to last. */
-static int open_folder_around(const struct limiter *limiter, const char *folder)
+static int open_memory_folder(const struct limiter *limiter, const char *folder)
 {
     const struct mount *mount = plan_mount_at(limiter->plan, folder);
     if (!mount || mount->origin != ORIGIN_SBX)
@@ -35,16 +35,12 @@ static int open_folder_around(const struct limiter *limiter, const char *folder)
                          RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV);
 }
 
-uint64_t stray_files_newest(const struct limiter *limiter)
+static uint64_t newest_in(const struct limiter *limiter, struct arena *arena, const char *folder)
 {
-    cleanup_arena struct arena arena = {0};
     const struct plan *plan = limiter->plan;
     uint64_t newest = 0;
     size_t names_read = 0;
-    if (!plan->workspace)
-        return 0;
-    const char *folder = path_parent(&arena, plan->workspace);
-    cleanup_fd int around = open_folder_around(limiter, folder);
+    cleanup_fd int around = open_memory_folder(limiter, folder);
     if (around < 0)
         return 0;
     cleanup_dir DIR *listing = dir_open(around, ".");
@@ -54,10 +50,25 @@ uint64_t stray_files_newest(const struct limiter *limiter)
         if (names_read++ == NAMES_READ_MAX)
             break;
         if (is_tools_own(plan, folder, name) ||
-            plan_has_mount_within(plan, path_join(&arena, folder, name)))
+            plan_has_mount_within(plan, path_join(arena, folder, name)))
             continue;
         if (fstatat(around, name, &status, AT_SYMLINK_NOFOLLOW) == 0)
             newest = larger(newest, file_time(status.st_ctim));
     }
+    return newest;
+}
+
+uint64_t stray_files_newest(const struct limiter *limiter)
+{
+    cleanup_arena struct arena arena = {0};
+    const struct plan *plan = limiter->plan;
+    uint64_t newest = 0;
+    if (!plan->workspace)
+        return 0;
+    if (!path_below(plan->workspace, plan->home))
+        newest = newest_in(limiter, &arena, plan->home);
+    for (const char *folder = path_parent(&arena, plan->workspace); strlen(folder) > 1;
+         folder = path_parent(&arena, folder))
+        newest = larger(newest, newest_in(limiter, &arena, folder));
     return newest;
 }

@@ -1,8 +1,9 @@
 /*
- * Notices files that a command puts beside the workspace, as `git worktree add ../x` does.
+ * Notices files that a command puts around the workspace or in the home, as `git worktree add ../x`
+ * and `mv notes ~` do.
  *
- * Where the workspace lies in the home or in /tmp, the folder around it is writable and has the
- * host's path, but is in memory. So such a write succeeds, and is thrown away with the sandbox.
+ * The home is writable, but is in memory. So are the folders above a workspace that lies in the
+ * home or in /tmp. Such a write succeeds, and is thrown away with the sandbox.
  */
 #pragma once
 

@@ -156,12 +156,19 @@ def test_one_run_cannot_unhide_a_store_for_the_next(box):
     assert box.run("--runtime", "landlock", "--host-root", "--workspace", box.home, "true").returncode == 125
 
 
-@pytest.mark.parametrize("project", ["home/project", "home/code/project"])
-@pytest.mark.parametrize("script, is_told", [("mv file ../file", True), ("mkdir ../tree", True), ("touch new /tmp/new; mkdir -p ~/.cache/a ~/go", False)])
+@pytest.mark.parametrize("project", ["home/project", "home/code/project", "home/code/work/project"])
+@pytest.mark.parametrize("script, is_told", [("mv file ../file", True), ("mkdir ../tree", True), ("mv file ~", True), ("mkdir -p ~/code/other", True),
+                                             ("touch new /tmp/new; mkdir -p ~/.cache/a ~/go", False)])
 def test_what_is_put_beside_the_workspace_is_said_to_be_thrown_away(box, project, script, is_told):
     workspace = box.write(f"{project}/file", "").parent
     done = box.sh(script, "--preset", "build", "--workspace", workspace)
     assert done.returncode == 0 and ("thrown away" in done.stderr) == is_told
+
+
+def test_so_is_what_is_moved_to_a_home_that_the_workspace_is_not_in(box):
+    (box.ws / "file").touch()
+    done = box.sh("mv file ~", "--workspace", box.ws)
+    assert done.returncode == 0 and "thrown away" in done.stderr
 
 
 def test_a_session_says_so_for_each_call_that_puts_something_there(me):

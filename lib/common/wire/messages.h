@@ -183,7 +183,7 @@ enum finding_flag {
     FOUND_RELAY_LOST = 1 << 4,        /* The network is closed. */
     FOUND_RELAY_LATE = 1 << 5,        /* The result did not wait for the relay any longer. */
     FOUND_NO_PROCESSES = 1 << 6,      /* No command has a process left in the sandbox. */
-    FOUND_STRAY_FILES = 1 << 7,       /* New ones beside the workspace: keeper/stray_files.h. */
+    FOUND_STRAY_FILES = 1 << 7,       /* New ones outside the workspace: keeper/stray_files.h. */
     FOUND_MOUNT_UNDER_GIT = 1 << 8,   /* A protected file got its stand-in while git ran. */
     FOUND_TOO_MANY_LOOKUPS = 1 << 12  /* Not all are listed for --learn. */
 };
