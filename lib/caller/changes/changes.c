@@ -94,8 +94,10 @@ static int fail_undescribed(const struct changes *changes, sbx_error **err)
     if (errno != ENOENT)
         return fail_errno(err, "cannot read %s/" DESCRIPTION, changes->name);
     return fail(err, ENOENT,
-                "%s is not a changes folder (give the folder of --changes, which must be "
-                "empty at first, or to sbx-ctl a workspace in which you have run commands)",
+                "%s is not a changes folder (a new one for --changes must be empty; sbx-ctl takes "
+                "the folder "
+                "that a cow run was given or has named, or a writable workspace in which you have "
+                "run commands)",
                 changes->name);
 }
 
