@@ -248,6 +248,16 @@ def test_a_merge_keeps_every_other_byte(me, start):
     me.host("cmp f ../wanted")
 
 
+def test_an_undo_does_not_count_a_merge_that_stays(me):
+    me.host(LINES)
+    cow(me, "sed -i 's/^2$/mine/' text")
+    cow(me, "touch new")
+    me.host("sed -i 's/^19$/theirs/' text")
+    assert cow(me, "grep '[a-z]' text") == "mine\ntheirs\n"
+    assert ": 1 change." in does(me, "undo")
+    assert cow(me, "ls; grep '[a-z]' text") == "text\nmine\ntheirs\n"
+
+
 def test_a_command_sees_the_hosts_edit_merged_into_its_own_or_is_told(box):
     box.host(f"{LINES}; cp text clash")
     session = LiveSession(box)
@@ -511,6 +521,24 @@ def test_a_note_says_when_commands_do_not_see_the_hosts_index_or_head(me, script
     cow(me, f"echo n > new; {script}")
     me.host(hosts)
     assert ("their own git index or HEAD" in me.run(*COW, "true").stderr) == is_told
+
+
+@pytest.mark.parametrize("is_live", [False, True], ids=["runs", "session"])
+def test_the_reset_that_this_note_advises_ends_it(me, is_live):
+    me.repository()
+    session = LiveSession(me) if is_live else None
+
+    def said(script):
+        return json.dumps(session.call(script)) if session else me.sh(script, *COW).stderr
+    said("echo n > new; git add new")
+    me.host("echo edit >> file; git commit -qam mine")
+    assert "git reset as a command" in said("git reset -q")
+    assert not any("own git index" in said(script) for script in ("git add new", "git status", "git commit -qm theirs", "true"))
+    does(me, "undo", 2)
+    assert "own git index" in said("true")
+    does(me, "undo")
+    does(me, "apply")
+    assert me.host("git status -s; git branch; git log --format=%s --name-only -2").split() == "* main theirs new mine file".split()
 
 
 @pytest.mark.parametrize("folder, path, left", [("ws/src", ".", ["a"]), ("ws/src", "./a", ["a", "src/b"]), ("ws/src", "a", ["src/a", "src/b"]),

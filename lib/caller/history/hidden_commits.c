@@ -67,7 +67,8 @@ void hidden_commits_tell(const struct layers *layers, const strings *contested, 
                     arena_printf(arena,
                                  "the host has committed, staged or switched branch, but commands "
                                  "still have their own git index or HEAD, so a commit here can "
-                                 "undo the host's work or take it along (first git reset and stage "
-                                 "again, or on the host: sbx-ctl apply %s)",
+                                 "undo the host's work or take it along (run git reset as a "
+                                 "command of its own, and then stage "
+                                 "again; or on the host: sbx-ctl apply %s)",
                                  layers->changes.name));
 }

@@ -66,8 +66,8 @@ static bool is_index(const char *path)
     return git_folder_rest(path) && equal(path_name(path), "index");
 }
 
-/* `git status` rewrites the index. As a step, that would be what the next undo takes back. */
-static bool is_refreshed_index(struct layers *layers, const char *path, const struct seen *seen)
+static bool is_index_that_stages_same(struct layers *layers, const char *path,
+                                      const struct seen *seen)
 {
     cleanup_buf struct buf old = {0};
     cleanup_buf struct buf new = {0};
@@ -76,6 +76,15 @@ static bool is_refreshed_index(struct layers *layers, const char *path, const st
     if (layer_read(layer_of(layers, path)->upper, path, S_IFREG, &new, INDEX_SIZE_MAX) < 0)
         return false;
     return git_index_stages_same(&old, &new);
+}
+
+/* Whether the layer's index stages what the host's does: still, or again, as after `git reset`. */
+static bool is_hosts_index(struct layers *layers, const char *path, const struct seen *seen,
+                           bool is_change)
+{
+    if (seen->is_hosts)
+        return is_index(path) && !is_change;
+    return is_change && is_index_that_stages_same(layers, path, &(struct seen){.is_hosts = true});
 }
 
 static bool is_there(const struct layer_entry *entry)
@@ -100,10 +109,10 @@ bool is_real_change(struct layers *layers, struct layer_difference *difference)
     bool is_same = has_same_bytes(layers, &seen, difference);
     if (is_same && seen.entry.mode != now->mode)
         return true;
-    if (!is_same && !is_refreshed_index(layers, difference->path, &seen))
-        return true;
+    /* `git status` rewrites the index. As a step, that would be what the next undo takes back. */
+    bool is_change = !is_same && !is_index_that_stages_same(layers, difference->path, &seen);
     /* Otherwise it would hide the host's index after the person's next commit. */
-    if (seen.is_hosts && is_index(difference->path))
+    if (is_hosts_index(layers, difference->path, &seen, is_change))
         now->flags |= ENTRY_COPY;
-    return false;
+    return is_change;
 }

@@ -94,6 +94,18 @@ static bool counts_as_change(const struct ledger_node *node, const struct ledger
     return !comes_or_goes || !S_ISDIR(now.mode | wanted->entry.mode) || !node->first_child;
 }
 
+/* What sbx alone has written since, such as the host's edit merged in, it will write again. */
+static bool is_changed_by_a_step(const struct ledger_node *node, const struct ledger_record *chosen)
+{
+    for (const struct ledger_record *record = node->now; record; record = record->replaced) {
+        if (group_is_step(record->group))
+            return true;
+        if (record == chosen)
+            break;
+    }
+    return false;
+}
+
 /* The folders above a path may have been dropped when they were applied. */
 static void want_folders_above(struct ledger *ledger, const struct ledger_node *node)
 {
@@ -116,7 +128,7 @@ static void want_former_state(struct undoing *undoing, const struct ledger_group
         (*node)->chosen = NULL;
         if (chosen->group->kind == GROUP_APPLIED && !S_ISDIR(chosen->entry.mode))
             undoing->applied_count++;
-        if (counts_as_change(*node, &wanted))
+        if (is_changed_by_a_step(*node, chosen) && counts_as_change(*node, &wanted))
             undoing->change_count++;
         ledger_set(undoing->ledger, (*node)->path, wanted.entry, wanted.base);
     }
