@@ -3,6 +3,7 @@ import gzip
 import hashlib
 import io
 import json
+import re
 import shutil
 import tarfile
 import tomllib
@@ -436,3 +437,35 @@ def test_setup_advises_on_an_untracked_entry_and_on_changes_that_a_restart_leave
         me.repository()
     done = me.call("sbx-ctl", "setup", "claude-code", "--project", "--", "--preset", "build", *options, cwd=me.ws)
     assert done.returncode == 0 and [text for text in ("Commit that file", "new changes folder") if text in done.stdout] == advice
+
+
+def test_setup_advises_on_its_backup_in_a_repository(box):
+    box.repository()
+    box.write("ws/.mcp.json", "{}")
+    assert "Remove that backup" in set_up(box, "claude-code", "--project", cwd=box.ws)
+    assert "backup" not in set_up(box, "claude-code", "--project", cwd=box.ws)
+
+
+def test_adding_the_shell_keeps_the_options_and_other_runs_name_what_they_drop(box):
+    set_up(box, "claude-code", "--", "--workspace", f"{box.ws}:ro", "--hide", "*.key", "--memory=1g", "-e", "KEY=PLANTED")
+    before = entry_of(box, "claude-code")["args"]
+    assert "no longer" not in set_up(box, "claude-code", "--shell") and entry_of(box, "claude-code")["args"] == before
+    written, = box.home.glob(".local/share/libsandbox/sbx-sh/*/policy.json")
+    assert "*.key" in written.read_text() and f"{box.ws}:ro" in written.read_text()
+    said = set_up(box, "claude-code", "--", "--workspace", box.ws, "--memory", "1g")
+    assert re.findall(r"its earlier (\S+)", said) == ["--workspace", "--hide", "-e"] and "PLANTED" not in said
+
+
+def test_a_server_that_claude_code_keeps_for_one_project_is_wrapped(box):
+    def servers(mark):
+        return {"mcpServers": {"s": {"command": PYTHON, "args": [str(box.write("server/s.py", PY_SERVER))], "env": {"MARK": mark}}}}
+    before = {**servers("user"), "projects": {str(box.ws): servers("local"), "/other": servers("other")}}
+    path = box.write("home/.claude.json", json.dumps(before))
+    below = box.write("ws/sub/file", "").parent
+    assert set_up(box, "claude-code", "--wrap", "s", cwd=below).count("the server s (use --wrap)") == 1
+    after = json.loads(path.read_text())
+    assert start(box, after["projects"][str(box.ws)]["mcpServers"]["s"]).text("echo $MARK; hostname").split() == ["local", "sandbox"]
+    assert (after["mcpServers"], after["projects"]["/other"]) == (before["mcpServers"], before["projects"]["/other"])
+    assert "is not wrapped" in set_up(box, "claude-code", "--unwrap", "s", cwd=box.home)
+    set_up(box, "claude-code", "--unwrap", "s", cwd=box.ws)
+    assert json.loads(path.read_text()) == before

@@ -96,6 +96,7 @@ int host_file_save(struct arena *arena, struct host_file *file, struct buf *summ
     if (old) {
         if (write_backup(file, backup_name, old) < 0)
             return fail_errno(err, "cannot write the backup %s", backup_name);
+        file->has_backup = true;
         buf_printf(summary, "The old file is kept as %s.\n", backup_name);
     }
     if (make_folders(path_parent(arena, path), 0755) < 0)

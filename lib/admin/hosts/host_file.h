@@ -9,6 +9,7 @@ struct host_file {
     struct buf old_text; /* As it was read. */
     struct buf text;     /* Without a byte order mark. */
     bool has_bom;
+    bool has_backup;     /* host_file_save has made one. */
     json_object *old;    /* The values that it has. */
     json_object *wanted; /* A copy of those, to be changed. */
 };

@@ -74,9 +74,10 @@ int host_needs_add(const struct server_entry *entry, const struct server_argumen
     return add_timeout(entry, arguments, err);
 }
 
-static void list_other_servers(const struct server_entry *own, json_object *servers,
-                               struct buf *out)
+void host_needs_list_servers(const struct server_entry *own, json_object *servers, struct buf *out)
 {
+    if (!json_object_is_type(servers, json_type_object))
+        return;
     json_object_object_foreach (servers, name, values) {
         struct server_entry other = {own->arena, own->host, values};
         if (entry_command(&other).count && !entry_runs_sbx(&other))
@@ -92,7 +93,7 @@ void host_needs_list_outside(const struct server_entry *entry, json_object *serv
     if (host->own_shell && !shell_is_inside)
         buf_printf(out, "  - %s\n", host->own_shell);
     buf_printf(out, "  - %s\n", host->own_tools);
-    list_other_servers(entry, servers, out);
+    host_needs_list_servers(entry, servers, out);
 }
 
 void host_needs_name_approvals(const struct mcp_host *host, bool for_project, struct buf *out)

@@ -20,11 +20,13 @@ struct registration {
 
     struct arena arena;
     const char *project; /* The current folder, if the file is a project's. */
+    const char *scope;   /* The project whose own part of the user's file has the entry, or NULL. */
     const char *name;    /* Of the entry. */
     const char *folder;  /* Of a wrapped server's record and home. */
     struct host_file file;
     struct server_entry entry;
     json_object *unwrapped; /* A copy of the server's own entry. */
+    strings former_options; /* Those of sbx-mcp's entry, as it was. */
     struct server_arguments arguments;
     struct shell_route route;
     struct buf notes;
@@ -43,9 +45,36 @@ static void registration_free(struct registration *registration)
 
 #define cleanup_registration __attribute__((cleanup(registration_free)))
 
-static json_object *servers_of(const struct registration *registration)
+/* The object that has the section of servers for `scope`, or NULL. */
+static json_object *part_for(const struct registration *registration, const char *scope)
 {
-    return json_member(registration->file.wanted, registration->host->section);
+    json_object *top = registration->file.wanted;
+    if (!scope)
+        return top;
+    return json_member(json_member(top, registration->host->projects_key), scope);
+}
+
+static json_object *servers_of(const struct registration *registration, const char *scope)
+{
+    return json_member(part_for(registration, scope), registration->host->section);
+}
+
+/* The nearest project around the current folder that has a server of that name, or with NULL any.
+ */
+static const char *find_scope(struct registration *registration, const char *name)
+{
+    struct arena *arena = &registration->arena;
+    if (!registration->host->projects_key || registration->project)
+        return NULL;
+    for (const char *folder = text_or(path_real(arena, "."), ""); strlen(folder) > 1;
+         folder = path_parent(arena, folder)) {
+        json_object *servers = servers_of(registration, folder);
+        if (!json_object_is_type(servers, json_type_object))
+            continue;
+        if (!name || json_member(servers, name))
+            return folder;
+    }
+    return NULL;
 }
 
 static int check_flags(const struct registration *registration, sbx_error **err)
@@ -82,8 +111,11 @@ static int open_file(struct registration *registration, sbx_error **err)
     if (result < 0)
         return -1;
     registration->name = text_or(registration->wrapped, registration->host->server);
-    registration->entry = (struct server_entry){
-        arena, registration->host, json_member(servers_of(registration), registration->name)};
+    if (registration->wrapped)
+        registration->scope = find_scope(registration, registration->name);
+    json_object *servers = servers_of(registration, registration->scope);
+    registration->entry =
+        (struct server_entry){arena, registration->host, json_member(servers, registration->name)};
     return 0;
 }
 
@@ -114,6 +146,19 @@ static bool is_another_server(const struct registration *registration)
     return false;
 }
 
+/* "Add --shell", as setup advises, must not cost the server its options. */
+static const char *const *options_to_take(struct registration *registration)
+{
+    struct arena *arena = &registration->arena;
+    strings words = entry_command(&registration->entry);
+    for (size_t i = 1; i < words.count; i++)
+        strings_add(arena, &registration->former_options, words.items[i]);
+    bool has_options = registration->typed && *registration->typed;
+    if (has_options || !(registration->flags & SBX_SETUP_SHELL))
+        return registration->typed;
+    return (const char *const *)strings_array(arena, &registration->former_options);
+}
+
 static int make_own_entry(struct registration *registration, sbx_error **err)
 {
     struct server_arguments *arguments = &registration->arguments;
@@ -129,7 +174,7 @@ static int make_own_entry(struct registration *registration, sbx_error **err)
                     "entry, and run setup again)",
                     registration->name, registration->file.path);
     arguments->drops_ports = registration->flags & SBX_SETUP_SHELL;
-    if (server_arguments_take(arguments, registration->typed, err) < 0)
+    if (server_arguments_take(arguments, options_to_take(registration), err) < 0)
         return -1;
     if (registration->project && !sbx_policy_get(arguments->policy, "workspace") &&
         server_arguments_add(arguments, "workspace", registration->project, err) < 0)
@@ -146,7 +191,10 @@ static int find_server(struct registration *registration, sbx_error **err)
     const char *path = registration->file.path;
     if (!json_object_is_type(registration->entry.values, json_type_object))
         return fail(err, ENOENT, "there is no server '%s' in %s", registration->name, path);
-    registration->folder = wrap_record_folder(&registration->arena, path, registration->name);
+    const char *place = path;
+    if (registration->scope)
+        place = arena_printf(&registration->arena, "%s\n%s", path, registration->scope);
+    registration->folder = wrap_record_folder(&registration->arena, place, registration->name);
     if (!registration->folder)
         return fail(err, ENOENT, "cannot find the home");
     if (!entry_runs_sbx(&registration->entry))
@@ -241,7 +289,8 @@ static int reload(struct registration *registration, sbx_error **err)
     host_file_free(file);
     if (host_file_load(file, err) < 0)
         return -1;
-    json_object *servers = object_member(file->wanted, registration->host->section);
+    json_object *part = part_for(registration, registration->scope);
+    json_object *servers = part ? object_member(part, registration->host->section) : NULL;
     if (!servers || !json_put(servers, registration->name, json_object_get(values)))
         return fail(err, EINVAL, "cannot edit %s: it has changed meanwhile", file->path);
     return 0;
@@ -274,12 +323,18 @@ static void add_advice(struct registration *registration)
     const sbx_policy *policy = registration->arguments.policy;
     const char *workspace = text_or(sbx_policy_get(policy, "workspace"), "");
     const char *project = registration->project;
-    bool is_new_in_project = project && !registration->file.old_text.length;
-    if (is_new_in_project &&
-        file_exists(AT_FDCWD, path_join(&registration->arena, project, ".git")))
+    bool is_in_git =
+        project && file_exists(AT_FDCWD, path_join(&registration->arena, project, ".git"));
+    if (is_in_git && !registration->file.old_text.length)
         buf_puts(&registration->summary,
                  "Commit that file or have git ignore it. It is protected, so until then git stash "
                  "-u and git clean fail in a sandbox.\n");
+    if (is_in_git && registration->file.has_backup)
+        buf_puts(&registration->summary,
+                 "Remove that backup or have git ignore it. It is hidden, so until then git stash "
+                 "-u and git clean fail in a sandbox.\n");
+    server_arguments_name_dropped(&registration->arguments, &registration->former_options,
+                                  &registration->summary);
     if (ends_with(workspace, ":cow") && !sbx_policy_get(policy, "changes"))
         buf_puts(&registration->summary, "Each start of the server begins a new changes folder "
                                          "(add --changes DIR to go on with pending work).\n");
@@ -312,8 +367,12 @@ static int add_entry(struct registration *registration, sbx_error **err)
         return -1;
     /* An earlier run may have routed the shell. */
     bool has_route = registration->route.shell && file_exists(AT_FDCWD, registration->route.shell);
-    host_needs_list_outside(&registration->entry, servers_of(registration), has_route,
+    host_needs_list_outside(&registration->entry, servers_of(registration, NULL), has_route,
                             &registration->summary);
+    const char *scope = find_scope(registration, NULL);
+    if (scope)
+        host_needs_list_servers(&registration->entry, servers_of(registration, scope),
+                                &registration->summary);
     if (!registration->wrapped)
         host_needs_name_approvals(registration->host, registration->project,
                                   &registration->summary);
@@ -349,7 +408,7 @@ static int remove_entry(struct registration *registration, sbx_error **err)
     if (!entry_runs_sbx(&registration->entry))
         return fail(err, EINVAL, "'%s' in %s is not sbx-mcp, so it was left as it is",
                     registration->name, path);
-    json_object_object_del(servers_of(registration), registration->name);
+    json_object_object_del(servers_of(registration, NULL), registration->name);
     return save(registration, "Removed", "from", err);
 }
 

@@ -26,6 +26,7 @@ static const struct mcp_host hosts[] = {
         .project_file = ".mcp.json",
         .format = &jsonc_format,
         .section = "mcpServers",
+        .projects_key = "projects",
         .server = "safe-shell",
         .variables_key = "env",
         .references = REFERENCES_BRACES,

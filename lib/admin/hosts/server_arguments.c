@@ -3,6 +3,7 @@
 
 #include "admin/hosts/references.h"
 #include "common/base/file.h"
+#include "common/base/quote.h"
 
 /* sbx-mcp's own options, which are no part of a policy. Those for HTTP are of no use to a host. */
 static bool is_server_option(const char *word)
@@ -123,6 +124,38 @@ const char *words_flag_value(const strings *words, const char *flag)
             value = words->items[i + 1];
     }
     return value;
+}
+
+/* Each option as one text, with its value. */
+static strings options_in(struct arena *arena, const strings *words)
+{
+    strings joined = {0};
+    each (word, *words) {
+        if (**word == '-' || !joined.count) {
+            strings_add(arena, &joined, *word);
+            continue;
+        }
+        const char **last = &joined.items[joined.count - 1];
+        *last = arena_printf(arena, "%s=%s", *last, *word);
+    }
+    return joined;
+}
+
+/* A value may be a secret, so only the names are printed. */
+void server_arguments_name_dropped(const struct server_arguments *arguments, const strings *former,
+                                   struct buf *out)
+{
+    struct arena *arena = arguments->arena;
+    strings kept = options_in(arena, &arguments->words);
+    strings earlier = options_in(arena, former);
+    strings names = {0};
+    each (option, earlier)
+        if (!strings_have(&kept, *option))
+            strings_add_once(arena, &names, arena_slice(arena, *option, strcspn(*option, "=")));
+    each (name, names)
+        buf_printf(out,
+                   "The entry no longer has its earlier %s (to keep that, give it after --).\n",
+                   quote_line(arena, *name));
 }
 
 static int describe_workspace(const struct settings *settings, struct buf *out, sbx_error **err)

@@ -20,6 +20,9 @@ int server_arguments_add(struct server_arguments *arguments, const char *name, c
                          sbx_error **err);
 /* The last value in "FLAG VALUE" or "FLAG=VALUE", or NULL. */
 const char *words_flag_value(const strings *words, const char *flag);
+/* Appends a line for each option among the words `former` that is gone, or has another value. */
+void server_arguments_name_dropped(const struct server_arguments *arguments, const strings *former,
+                                   struct buf *out);
 /* Appends the workspace, any warnings and the policy, for the user to read. */
 int server_arguments_describe(const struct server_arguments *arguments, struct buf *out,
                               sbx_error **err);
