@@ -82,6 +82,8 @@ static bool take_settings(char *words, char name[CLIENT_NAME_MAX + 1], struct bu
 {
     char *rest = NULL;
     for (char *word = strtok_r(words, " \t", &rest); word; word = strtok_r(NULL, " \t", &rest)) {
+        if (*word == '#')
+            break;
         const char *given = after(word, "name=");
         const char *port = after(word, "publish=");
         if (given && is_name(given) && !*name)

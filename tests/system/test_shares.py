@@ -143,6 +143,13 @@ def test_changes_stay_with_their_name_after_a_restart(me):
     assert restart(count, f"{TOKEN} name=heir")[0] == ["5"]
 
 
+def test_a_comment_may_follow_a_token(me):
+    restart = restarts(me)
+    count = "echo x >> f; wc -l < f"
+    assert restart(count, f"{TOKEN} name=ada # laptop name=bob", f"{OTHER_TOKEN}\t#spare")[0] == ["1", "1"]
+    assert restart(count, f"{THIRD_TOKEN} name=ada")[0] == ["2"]
+
+
 def test_a_single_token_without_a_name_keeps_the_folder_when_it_is_replaced(me):
     restart = restarts(me)
     count = "echo x >> f; wc -l < f"
