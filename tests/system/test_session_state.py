@@ -220,6 +220,13 @@ def test_a_wait_for_an_earlier_calls_process_is_told_that_it_cannot(me, shell):
         assert texts(run(script)) == ["await"]
 
 
+def test_a_syntax_error_quotes_the_script_as_it_was_given(me):
+    client = Client(me)
+    session = client.session()
+    assert "`echo a; )'" in str(client.run("echo a; )", session=session))
+    assert client.text("echo $# $0", session=session).strip() == "0 bash"
+
+
 def test_shell_names_bash_unless_somebody_says_otherwise(me):
     run = in_workspace(me)
     assert Client(me).text("printenv SHELL") == "/bin/bash" and Client(me, "-e", "SHELL=/given").text("printenv SHELL") == "/given"

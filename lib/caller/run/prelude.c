@@ -160,7 +160,7 @@ static bool exports_same_value(struct arena *arena, const char *script, const ch
  */
 static const char save_definitions[] =
     "[ -z \"${BASH_VERSION-}\" ] || eval '"
-    "unset \"${!__sbx_new@}\" \"${!__sbx_old@}\"; builtin declare -p || return\n"
+    "unset __sbx_script \"${!__sbx_new@}\" \"${!__sbx_old@}\"; builtin declare -p || return\n"
     "for ((__sbx_at = ${#DIRSTACK[@]} - 1; __sbx_at > 0; __sbx_at--)); do builtin printf "
     "\"builtin pushd -n -- %q >/dev/null\\n\" \"${DIRSTACK[__sbx_at]}\" || return; done\n"
     "unset -f __sbx_save __sbx_end; builtin echo shopt -s extglob && builtin declare -f || return\n"

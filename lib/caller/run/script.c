@@ -112,7 +112,7 @@ int script_prepare(struct arena *arena, const struct sandbox *sandbox, const sbx
         buf_printf(&text, ". /proc/self/fd/%d", SCRIPT_FIRST_FD + SCRIPT_TEXT);
     } else if (state) {
         /* Under eval, a script's open quote or comment cannot swallow the text that follows. */
-        buf_puts(&text, "eval \"shift; $1\"");
+        buf_puts(&text, "__sbx_script=$1; shift; eval \"$__sbx_script\"");
         first_argument = command->script;
     } else {
         buf_puts(&text, command->script);
