@@ -11,10 +11,16 @@
 /* A command chooses how many there are. */
 enum { NAMES_READ_MAX = 1000 };
 
+/* An installer or `git config --global` writes these, and means them to last. */
+static const char *const users_settings[] = {".bash_profile", ".bashrc", ".gitconfig", ".npmrc",
+                                             ".profile",      ".zshrc",  NULL};
+
 /* Tools keep their caches in the home, under hidden names. Go's has none. */
 static bool is_tools_own(const struct plan *plan, const char *folder, const char *name)
 {
     if (!equal(folder, plan->home))
+        return false;
+    if (index_of(users_settings, name) >= 0)
         return false;
     return name[0] == '.' || equal(name, "go");
 }

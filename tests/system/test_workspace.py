@@ -158,7 +158,7 @@ def test_one_run_cannot_unhide_a_store_for_the_next(box):
 
 @pytest.mark.parametrize("project", ["home/project", "home/code/project", "home/code/work/project"])
 @pytest.mark.parametrize("script, is_told", [("mv file ../file", True), ("mkdir ../tree", True), ("mv file ~", True), ("mkdir -p ~/code/other", True),
-                                             ("touch new /tmp/new; mkdir -p ~/.cache/a ~/go", False)])
+                                             ("git config --global a.b c", True), ("touch new /tmp/new; mkdir -p ~/.cache/a ~/go", False)])
 def test_what_is_put_beside_the_workspace_is_said_to_be_thrown_away(box, project, script, is_told):
     workspace = box.write(f"{project}/file", "").parent
     done = box.sh(script, "--preset", "build", "--workspace", workspace)
