@@ -1,6 +1,7 @@
 /* Reads sbx-sh's command line as bash would. */
 #include "shell_arguments.h"
 
+#include "common/base/file.h"
 #include "common/base/path.h"
 
 #include <sys/stat.h>
@@ -37,13 +38,25 @@ static char **take_options(struct arena *arena, char **words, strings *taken, bo
     return words;
 }
 
+/* Whether the file's "#!" line names sbx-sh, so that running it would come here again. */
+static bool is_script_of_sbx_sh(const char *path)
+{
+    char start[256];
+    if (file_read_short(AT_FDCWD, path, start, sizeof start) < 0)
+        return false;
+    start[strcspn(start, "\n")] = '\0';
+    return after(start, "#!") && strstr(start, "sbx-sh");
+}
+
 /* A path to a program, such as a hook of Claude Code, is better run by its own "#!" line. */
 static bool is_file_for_bash(const char *word)
 {
     struct stat status;
     if (stat(word, &status) < 0 || !S_ISREG(status.st_mode))
         return false;
-    return !strchr(word, '/') || access(word, X_OK) < 0;
+    if (!strchr(word, '/') || access(word, X_OK) < 0)
+        return true;
+    return is_script_of_sbx_sh(word);
 }
 
 int shell_arguments_take(struct arena *arena, char **argv, struct live_request *request,

@@ -191,7 +191,7 @@ int streams_connect(struct streams *streams, struct launch *launch, struct messa
 {
     if (launch->fds.count < 3 || launch->fds.count != message->fd_count)
         return fail(err, EBADMSG, "the command came without its streams");
-    streams->keeps_files = launch->is_for_shell;
+    streams->keeps_outputs = launch->is_for_shell;
     /* A guest's own keeper makes the terminal. */
     if (launch->terminal && !streams->for_guest)
         keep_callers_terminal(streams, launch, message->fds);
@@ -376,21 +376,12 @@ void streams_restore(struct streams *streams)
     fd_close(&streams->callers[1]);
 }
 
-/* A pipe or a socket is never kept, because its reader may be waiting for the end. */
-static bool takes_late_output(const struct streams *streams, const struct pump *pump)
-{
-    struct stat status;
-    if (!streams->keeps_files || pump->to < 0)
-        return false;
-    return fstat(pump->to, &status) == 0 && S_ISREG(status.st_mode);
-}
-
 void streams_orphan(struct streams *streams)
 {
     for (size_t i = 0; i < ORPHANS_MAX; i++) {
         if (streams->orphans[i] >= 0)
             pump_start(&streams->drains[i], fd_take(&streams->orphans[i]), -1);
-        if (streams->outputs[i].active && !takes_late_output(streams, &streams->outputs[i]))
+        if (streams->outputs[i].active && !streams->keeps_outputs)
             fd_close(&streams->outputs[i].to);
     }
 }

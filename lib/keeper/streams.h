@@ -21,7 +21,7 @@ struct streams {
     struct buf error_tail;  /* The last bytes of standard error. */
     bool sees_errors;       /* Standard error passes through the keeper, so error_tail is kept. */
     bool for_guest;
-    bool keeps_files;         /* Output to a regular file goes on after the caller has let go. */
+    bool keeps_outputs;       /* As with a shell, output goes on after the caller has let go. */
     bool merged;              /* Standard error goes through outputs[0]. */
     bool input_left_over;     /* The command ended before it had read all that it was given. */
     int orphans[ORPHANS_MAX]; /* Pipes that the caller reads, until it lets go of the command. */
@@ -59,7 +59,7 @@ void streams_report(struct streams *streams, struct arena *arena, struct result 
 void streams_restore(struct streams *streams);
 /*
  * The caller has let go: processes left in the background write to nowhere, without SIGPIPE. But
- * see `keeps_files`.
+ * see `keeps_outputs`.
  */
 void streams_orphan(struct streams *streams);
 /* Whether any pump still runs. */

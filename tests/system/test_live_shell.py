@@ -1,9 +1,10 @@
 """sbx-sh, called in each of the ways that agents call a shell."""
 import json
 import os
+import subprocess
 
 import pytest
-from conftest import PYTHON, eventually, processes
+from conftest import PYTHON, eventually, need, processes
 
 
 @pytest.fixture
@@ -181,6 +182,17 @@ def test_late_output_reaches_a_file(live, sh):
     assert eventually(lambda: log.read_text() == "late\nerror\n")
 
 
+@pytest.mark.parametrize("runtime", ["native", "runsc"])
+@pytest.mark.parametrize("script", ["(sleep 0.3; echo late; echo error >&2) & echo early", "exec > >(sleep 0.3; cat) 2>&1; echo early; echo error >&2"])
+def test_late_output_reaches_a_pipe_which_then_ends(live, sh, script, runtime):
+    if runtime == "runsc":
+        need("runsc")
+    env = {"SBX_POLICY": str(live.box.write("policy", json.dumps({"version": 1, "runtime": runtime})))}
+    for errors in (subprocess.PIPE, subprocess.STDOUT):
+        inside, outside = (sh("-c", script, program=program, env=env, stderr=errors) for program in ("sbx-sh", "bash"))
+        assert (inside.returncode, inside.stdout, inside.stderr) == (0, outside.stdout, outside.stderr)
+
+
 def test_a_blocked_host_gets_its_hint_when_a_pipe_hides_the_failure(net, live, sh):
     in_workspace = ("-C", net.ws, net.programs / "sbx-sh")
     done = sh(*in_workspace, "-c", "curl -sS a.test | cat", program="env")
@@ -192,6 +204,11 @@ def test_a_single_argument_that_names_a_file_runs_it(live, sh):
     live.box.write("ws/s.sh", "echo $0")
     live.box.write("ws/hook", f"#!{PYTHON}\nprint('hook')", 0o755)
     assert [sh(word).stdout for word in ("s.sh", "./s.sh", "./hook", "pwd")] == ["s.sh\n", "./s.sh\n", "hook\n", f"{live.box.ws}\n"]
+
+
+def test_a_script_can_name_sbx_sh_in_its_first_line(live, sh):
+    script = live.box.write("ws/script", f"#!{live.box.programs}/sbx-sh\nhostname", 0o755)
+    assert sh(program=script).stdout == "sandbox\n"
 
 
 def test_shell_names_bash_whatever_the_caller_has(sh):
