@@ -3,6 +3,7 @@
 
 #include "ask_terminal.h"
 #include "common/base/base.h"
+#include "signals.h"
 #include "supervise.h"
 
 enum { FAILED = 1, MISUSED = 2 };
@@ -118,6 +119,8 @@ static int execute(char **words)
     sbx_command *command = sbx_command_new((const char *const *)execution.command);
     if (!command)
         return complain_of(NULL, SBX_STATUS_FAILED);
+    /* The sandbox is up, so the command may be running before sbx_attach has returned. */
+    hold_signals();
     sbx_process *process = start(&execution, command, &error);
     sbx_command_free(command);
     if (!process)

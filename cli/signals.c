@@ -15,7 +15,7 @@ static bool should_forward_hangup(void)
     return action.sa_handler != SIG_IGN;
 }
 
-int catch_signals(void)
+static sigset_t forwarded_signals(void)
 {
     static const int forwarded[] = {SIGINT,  SIGQUIT,  SIGTERM, SIGUSR1, SIGUSR2,
                                     SIGALRM, SIGWINCH, SIGTSTP, SIGCONT};
@@ -25,7 +25,19 @@ int catch_signals(void)
         sigaddset(&set, forwarded[i]);
     if (should_forward_hangup())
         sigaddset(&set, SIGHUP);
+    return set;
+}
+
+void hold_signals(void)
+{
+    sigset_t set = forwarded_signals();
     sigprocmask(SIG_BLOCK, &set, NULL);
+}
+
+int catch_signals(void)
+{
+    sigset_t set = forwarded_signals();
+    hold_signals();
     return signalfd(-1, &set, SFD_CLOEXEC);
 }
 

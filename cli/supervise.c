@@ -2,14 +2,12 @@
 #include "supervise.h"
 
 #include "common/base/clock.h"
+#include "common/live/stop_grace.h"
 #include "signals.h"
 
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
-
-/* As in Docker, a command that is told to stop gets SIGTERM, and then this long. */
-#define STOP_GRACE (10 * SECOND)
 
 static void send_signal(void *process, int signal)
 {
@@ -47,7 +45,7 @@ static void stop(sbx_process *process, struct stopping *stopping)
 {
     if (stopping->has_begun)
         return;
-    *stopping = (struct stopping){true, clock_now() + STOP_GRACE};
+    *stopping = (struct stopping){true, clock_now() + LIVE_STOP_GRACE};
     send_signal(process, SIGTERM);
     send_signal(process, SIGCONT);
 }

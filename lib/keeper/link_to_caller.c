@@ -25,8 +25,7 @@ static const char *explain(const struct keeper *keeper, struct arena *arena,
 {
     switch (verdict) {
     case VERDICT_NO:
-        return arena_printf(arena, "the user was asked, and refused %s port %u", held->host,
-                            held->port);
+        return arena_printf(arena, "the user has refused %s port %u", held->host, held->port);
     case VERDICT_SILENCE:
         return arena_printf(arena,
                             "%s port %u was refused, because nobody answered within %s s (the "

@@ -43,6 +43,24 @@ def test_a_detached_sandbox_is_listed_entered_and_stopped(live):
     assert live.ctl("stop", live.name).returncode == 1
 
 
+@pytest.mark.parametrize("command", [[], ["sh", "-c", "trap : TERM; touch /tmp/up; until test -e stopped; do sleep 0.05; done"]], ids=["alone", "beside"])
+def test_stop_lets_a_command_of_exec_clean_up(live, command):
+    live.detach("--workspace", live.box.ws, *command)
+    assert not command or eventually(lambda: live.sh("test -e /tmp/up").returncode == 0)
+    child = live.box.start("sbx-ctl", "exec", live.name, "sh", "-c", "trap 'sleep 0.2; echo bye > s; mv s stopped; exit 3' TERM; echo up; sleep 99 & wait")
+    assert child.stdout.readline() == "up\n"
+    assert live.ctl("stop", live.name).returncode == 0 and (live.box.ws / "stopped").read_text() == "bye\n"
+    assert command or child.wait() == 3
+
+
+@pytest.mark.parametrize("box", ["user"], indirect=True)
+def test_stop_kills_a_command_of_exec_that_does_not_end(live):
+    live.detach()
+    child = live.box.start("sbx-ctl", "exec", live.name, "sh", "-c", "trap '' TERM; echo up; sleep 99")
+    assert child.stdout.readline() == "up\n"
+    assert live.ctl("stop", live.name).returncode == 0 and child.wait() == 137
+
+
 def test_a_detached_sandbox_ends_with_its_command_or_its_timeout(live):
     for argv in (["true"], ["--timeout", "0.2", "sleep", "99"], ["--timeout", "0.2"]):
         live.detach(*argv)

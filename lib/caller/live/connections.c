@@ -2,7 +2,10 @@
 #include "caller/live/live.h"
 #include "caller/run/command.h"
 #include "caller/run/start.h"
+#include "common/base/watch.h"
+#include "common/live/stop_grace.h"
 
+#include <signal.h>
 #include <sys/epoll.h>
 
 static void hang_up(sbx_live *live, struct client *client)
@@ -116,6 +119,7 @@ static int run(sbx_live *live, struct client *client, const struct live_request 
         return -1;
     }
     client->process = process;
+    client->has_terminal = request->terminal;
     return 0;
 }
 
@@ -139,8 +143,22 @@ static int deny(sbx_live *live, struct client *client, const struct live_request
     return 0;
 }
 
+/* An interactive shell ignores SIGTERM, and ends when its terminal does. */
+static void ask_commands_to_end(sbx_live *live)
+{
+    live->kill_at = clock_now() + LIVE_STOP_GRACE;
+    for (struct client *client = live->clients; client; client = client->next) {
+        if (!client->process)
+            continue;
+        (void)sbx_process_signal(client->process, client->has_terminal ? SIGHUP : SIGTERM, NULL);
+        (void)sbx_process_signal(client->process, SIGCONT, NULL);
+    }
+}
+
 static int stop(sbx_live *live, struct client *client)
 {
+    if (!live->kill_at)
+        ask_commands_to_end(live);
     live->is_stopping = true;
     client->awaits_stop = true;
     reply_done(live, client, "");
@@ -272,11 +290,21 @@ void clients_step(sbx_live *live)
     }
 }
 
+static void cancel_at(sbx_process *process, uint64_t deadline)
+{
+    for (uint64_t now = clock_now(); now < deadline; now = clock_now()) {
+        if (sbx_process_step(process))
+            return;
+        (void)fd_ready(sbx_process_fd(process), POLLIN, deadline - now);
+    }
+    sbx_process_cancel(process);
+}
+
 void clients_end_commands(sbx_live *live)
 {
     for (struct client *client = live->clients; client; client = client->next)
         if (client->process)
-            sbx_process_cancel(client->process);
+            cancel_at(client->process, live->kill_at);
     for (struct client *client = live->clients; client; client = client->next)
         if (client->process)
             send_result(live, client, sbx_process_wait(client->process));

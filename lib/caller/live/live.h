@@ -12,6 +12,7 @@ struct client {
     bool has_asked;       /* Its one request has come. */
     bool awaits_stop;     /* It stays connected until the sandbox is gone. */
     sbx_process *process; /* Its command, while that runs. */
+    bool has_terminal;    /* That has one of its own. */
     bool is_elsewhere;    /* That is a script of sbx-sh, in a folder that is not the host's. */
 };
 
@@ -80,12 +81,13 @@ struct sbx_live {
     int events; /* The epoll descriptor that the caller polls. */
     struct client *clients;
     bool is_stopping;
+    uint64_t kill_at; /* After a request to stop, when the commands' time to end is up. Else 0. */
     struct questions questions;
 };
 
 /* connections.c */
 void clients_step(sbx_live *live);
-/* Ends their commands, and sends the results. */
+/* Ends their commands, at `kill_at` if they take that long, and sends the results. */
 void clients_end_commands(sbx_live *live);
 /* Hangs up on them. `failure` is NULL, or what went wrong at the sandbox's end. */
 void clients_close(sbx_live *live, const char *failure);

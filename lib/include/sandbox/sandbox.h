@@ -430,7 +430,10 @@ uint64_t sbx_live_question(const sbx_live *live, uint64_t after, const sbx_proce
                            const char **text);
 /* Gives the person's answer. One that comes too late does nothing. */
 int sbx_live_answer(sbx_live *live, uint64_t question, bool allow, sbx_error **error);
-/* Ends the attached commands and a sandbox with no command, and frees the name. */
+/*
+ * Ends the attached commands and a sandbox with no command, and frees the name. After sbx_stop,
+ * those commands have had SIGTERM, and this waits for them until ten seconds have passed.
+ */
 void sbx_live_close(sbx_live *live);
 
 /* ---- Live sandboxes: reaching one by its name ---- */
