@@ -42,6 +42,13 @@ def test_a_command_that_is_too_quick_to_be_ended_still_fails(box):
     assert done.returncode in (125, 137) and done.report["limits_hit"] == ["disk"]
 
 
+def test_a_file_that_is_only_touched_is_named_and_no_undo_is_advised(me):
+    me.host("head -c 20M /dev/urandom > big")
+    me.ok("echo work > work", *LIMIT)
+    done = me.sh("touch big", *LIMIT)
+    assert done.report["limits_hit"] == ["disk"] and "mostly in big (this command made no step" in done.stderr and "undo" not in done.stderr
+
+
 def test_what_the_host_writes_and_what_a_command_replaces_do_not_count(box):
     box.host("head -c 20M /dev/zero > hosts")
     box.start("sh", "-c", "for n in 1 2 3 4 5; do head -c 5M /dev/urandom > beside$n; sleep 0.03; done")

@@ -200,13 +200,8 @@ static void tell_disk_limit(const struct layers *layers, uint64_t before,
                                  format_size(report->arena, layers->disk_limit)));
         return;
     }
-    uint64_t mebibytes = (layers->ledger.totals.layer_bytes + MIB - 1) / MIB;
     result_fail(report->arena, result,
-                arena_printf(report->arena,
-                             "the changes went past their limit of %s, and now hold %s (remove "
-                             "files or undo this step, or raise --disk-limit)",
-                             format_size(report->arena, layers->disk_limit),
-                             format_size(report->arena, mebibytes * MIB)));
+                disk_bound_explain(layers, report->arena, result->step != 0));
 }
 
 static void tell_step(const struct layers *layers, uint64_t before,
