@@ -271,6 +271,81 @@ def test_a_command_sees_the_hosts_edit_merged_into_its_own_or_is_told(box):
     assert box.host("grep -h '[a-z]' text clash") == "mine\nboth\ntheirs\n"
 
 
+def start_writer(session, first):
+    """A process that holds `text` open. Returns a way to have it add a line."""
+    session.ok(f"mkfifo /tmp/go /tmp/done; ({first}; while read line < /tmp/go; do echo $line; echo > /tmp/done; done) >> text 2> /dev/null &")
+
+    def add(line):
+        session.ok(f"echo {line} > /tmp/go; read x < /tmp/done")
+    return add
+
+
+@pytest.mark.parametrize("first, wanted", [("echo first", "theirs first early late"), (":", "theirs early late")], ids=["merge", "copy"])
+@pytest.mark.parametrize("meanwhile", ["command", "apply"])
+def test_a_process_that_writes_to_a_file_goes_on_after_the_hosts_edit(box, meanwhile, first, wanted):
+    box.host(LINES)
+    session = LiveSession(box)
+    add = start_writer(session, first)
+    assert eventually(lambda: (box.top / "changes/upper/text").exists() and ("first" in first) == ("first" in session.ok("cat text")))
+    box.host("sed -i 's/^2$/theirs/' text")
+    if meanwhile == "apply":
+        does(box, "apply")
+    add("early")
+    box.host("sed -i '4,9d' text")
+    add("late")
+    assert session.ok("grep '[a-z]' text").split() == wanted.split() and session.ok("cat text").startswith("1\ntheirs\n3\n10\n")
+    does(box, "undo")
+    assert session.ok("tail -1 text") == "early\n"
+    does(box, "undo")
+    does(box, "apply")
+    assert box.host("grep '[a-z]' text").split() == wanted.split()
+
+
+def start_slow_commit(box):
+    """`git commit -a` waits in its hook until the file /tmp/go is there."""
+    box.repository()
+    box.write("ws/.git/hooks/pre-commit", "#!/bin/sh\ntouch /tmp/in; for n in $(seq 600); do test -e /tmp/go && break; sleep 0.05; done", 0o755)
+    session = LiveSession(box)
+    session.ok("echo more >> file; (git commit -qam theirs; echo $? > /tmp/s; mv /tmp/s /tmp/status) > /dev/null 2>&1 &"
+               "until test -e /tmp/in; do sleep 0.05; done")
+    return session
+
+
+END_COMMIT = "touch /tmp/go; until test -e /tmp/status; do sleep 0.05; done; cat /tmp/status"
+
+
+def test_a_commit_that_is_under_way_outlasts_an_apply(box):
+    session = start_slow_commit(box)
+    does(box, "apply")
+    assert box.host("find .git -name '*.lock'; git status -s") == " M file\n"
+    assert session.ok(END_COMMIT) == "0\n"
+    does(box, "apply")
+    assert box.host("git status -s; git show --format=%s --name-status").split() == ["theirs", "M", "file"]
+
+
+def test_an_undo_brings_no_lock_of_gits_back(me):
+    session = start_slow_commit(me)
+    assert session.ok(END_COMMIT) == "0\n"
+    does(me, "undo")
+    assert session.ok("git add -A; git status -s; git log --format=%s") == "M  file\nfirst\n"
+
+
+@pytest.mark.parametrize("revert", ["discard", "undo", "command"])
+def test_an_undo_brings_back_an_edit_that_was_not_pending_at_an_apply(box, run, revert):
+    box.host("mkdir src; echo old > src/a")
+    run("echo b > src/b")
+    run("echo work >> src/a")
+    if revert == "command":
+        run("echo old > src/a")
+    elif revert == "undo":
+        does(box, "undo")
+    else:
+        does(box, "discard", "src/a")
+    assert does(box, "apply", "src") == "Applied 1 change.\n"
+    does(box, "undo")
+    assert pending(box) == ["modified src/a"] and run("cat src/a src/b") == "old\nwork\nb\n"
+
+
 def test_paths_are_shown_applied_and_discarded_alone(box, run):
     box.host("mkdir -p gone/sub; echo 1 > gone/a; echo 2 > gone/b; echo 3 > gone/sub/c; echo old > f; echo old > ./-g")
     run("rm -r gone; mkdir -p new/deep; echo x > new/deep/x; echo y > new/y; echo new > f; echo new > ./-g")
@@ -389,6 +464,21 @@ class Terminal:
         status = self.child.wait()
         os.close(self.fd)
         return status, shown
+
+
+def test_what_is_written_while_a_merge_is_applied_merges_too(me):
+    me.host(LINES)
+    session = LiveSession(me)
+    session.ok("echo first >> text; mkfifo /tmp/go; (read x < /tmp/go; echo second >> text) >/dev/null 2>&1 &")
+    me.host("sed -i 's/^2$/theirs/' text")
+    applying = Terminal(me, "apply", "changes")
+    applying.read_until("[y/N]")
+    subprocess.run(["sh", "-c", f"echo > /proc/{session.a_process()}/root/tmp/go"], check=True, timeout=30)
+    assert eventually(lambda: "second" in (me.top / "changes/upper/text").read_text())
+    assert applying.answer("y", "Applied")[0] == 0 and me.host("grep '[a-z]' text") == "theirs\nfirst\n"
+    assert session.ok("grep '[a-z]' text") == "theirs\nfirst\nsecond\n"
+    does(me, "apply")
+    assert me.host("grep '[a-z]' text") == "theirs\nfirst\nsecond\n"
 
 
 def test_apply_at_a_terminal_takes_only_what_it_has_shown(box, run):

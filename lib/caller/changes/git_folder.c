@@ -14,3 +14,8 @@ const char *git_folder_rest(const char *path)
     }
     return last;
 }
+
+bool git_folder_is_lock(const char *path)
+{
+    return git_folder_rest(path) && ends_with(path, ".lock");
+}

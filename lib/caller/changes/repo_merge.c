@@ -115,7 +115,7 @@ static struct repo *entry_for(struct arena *arena, repo_list *repos, const char 
 /* A git that was killed leaves its lock, which would stop the host's. */
 static bool is_lock(const struct survey *survey, const struct change *change)
 {
-    if (!S_ISREG(change->after) || !ends_with(change->path, ".lock"))
+    if (!S_ISREG(change->after) || !git_folder_is_lock(change->path))
         return false;
     return !survey_follows_removal(survey, (size_t)(change - survey->changes.items));
 }

@@ -3,6 +3,7 @@
 
 #include "caller/changes/fingerprint.h"
 #include "caller/changes/former.h"
+#include "caller/changes/git_folder.h"
 #include "caller/changes/layer.h"
 #include "caller/history/catch_up.h"
 #include "caller/history/layer_edit.h"
@@ -39,8 +40,9 @@ struct ending {
     const struct layer *layer;
     const struct survey *survey;
     struct arena arena;
-    strings paths;   /* The selected ones that the ledger has, each folder before what it holds. */
-    strings folders; /* Those of them that were applied as folders. */
+    strings paths; /* The selected ones that the ledger has, each folder before what it holds. */
+    strings unchanged; /* But not these files, which were as the host has them. */
+    strings folders;   /* Those of `paths` that were applied as folders. */
 };
 
 static bool is_omitted(const struct survey *survey, const char *path)
@@ -49,16 +51,6 @@ static bool is_omitted(const struct survey *survey, const char *path)
         if (paths_overlap(path, omission->path))
             return true;
     return false;
-}
-
-static void list_paths(struct ending *ending, const char *path)
-{
-    struct ledger_node *top = ledger_find(&ending->layers->ledger, path);
-    each_node (node, top) {
-        bool is_in_use = node_entry(node).mode || node_base(node);
-        if (is_in_use && !is_omitted(ending->survey, node->path))
-            strings_add(&ending->arena, &ending->paths, node->path);
-    }
 }
 
 /* Returns 1 if a whiteout, a file or an opaque folder above `path` hid it in the applied layer. */
@@ -87,6 +79,56 @@ static bool is_same_in(int first, int second, const char *path, const struct sta
     return other.st_size == taken->st_size && layer_same(first, second, path, taken);
 }
 
+/* A repository is applied whole, so all its files count as taken. */
+static bool was_unchanged(const struct ending *ending, const struct ledger_node *node)
+{
+    const char *path = node->path;
+    int lower = ending->layer->lower;
+    struct layer_entry entry = node_entry(node);
+    struct stat host;
+    if (!entry_has_contents(&entry) || !node_base(node) || git_folder_rest(path))
+        return false;
+    if (ledger_is_hidden(&ending->layers->ledger, path) || layer_look(lower, path, &host) < 0)
+        return false;
+    if (!host.st_mode || !fingerprint_matches(node_base(node), lower, path, &host))
+        return false;
+    return is_same_in(lower, ending->survey->upper, path, &host);
+}
+
+/* `git commit -a` has its new index there while a hook runs. Without it, git commits no file. */
+static bool may_be_live_lock(const struct ending *ending, const struct ledger_node *node)
+{
+    return ending->layers->is_mounted && S_ISREG(node_entry(node).mode) &&
+           git_folder_is_lock(node->path);
+}
+
+static void list_paths(struct ending *ending, const char *path)
+{
+    struct ledger_node *top = ledger_find(&ending->layers->ledger, path);
+    each_node (node, top) {
+        bool is_in_use = node_entry(node).mode || node_base(node);
+        if (!is_in_use || is_omitted(ending->survey, node->path) || may_be_live_lock(ending, node))
+            continue;
+        if (was_unchanged(ending, node))
+            strings_add(&ending->arena, &ending->unchanged, node->path);
+        else
+            strings_add(&ending->arena, &ending->paths, node->path);
+    }
+}
+
+/* The host has got a merge of what was taken, so that is what both sides now start from. */
+static void rebase_if_merged(struct ending *ending, const char *path, const struct stat *taken)
+{
+    int frozen = ending->survey->upper;
+    each (change, ending->survey->changes) {
+        if (!change->is_merged || !equal(change->path, path))
+            continue;
+        const char *base = fingerprint_of_file(&ending->arena, frozen, path, taken, true);
+        ledger_set_base(&ending->layers->ledger, path, base);
+        former_keep_text(&ending->layers->changes, frozen, path, base);
+    }
+}
+
 /* What a command has changed since stays pending, and is now a change to what was applied. */
 static int rebase(struct ending *ending, const char *path, const struct stat *taken)
 {
@@ -98,8 +140,10 @@ static int rebase(struct ending *ending, const char *path, const struct stat *ta
     bool was_removal = !taken->st_mode || S_ISCHR(taken->st_mode);
     bool host_has_it =
         was_removal ? !host.st_mode : is_same_in(ending->survey->upper, lower, path, taken);
-    if (!host_has_it)
+    if (!host_has_it) {
+        rebase_if_merged(ending, path, taken);
         return 0;
+    }
     const char *base = fingerprint_of_status(&ending->arena, &host);
     ledger_set_base(&layers->ledger, path, base);
     former_keep_text(&layers->changes, lower, path, base);
@@ -162,9 +206,7 @@ static int end_entry(struct ending *ending, const char *path)
     bool is_the_same_file = taken.st_ino == live.st_ino;
     if (!is_the_same_file && !is_same_in(ending->survey->upper, layer->upper, path, &taken))
         return rebase(ending, path, &taken);
-    if (layer->merged >= 0)
-        return edit_reveal(layers, path);
-    return edit_drop(layers, path);
+    return edit_follow_host(layers, path);
 }
 
 /* An empty folder goes if the host lacks it, or if it is the host's and nothing is mounted. */
@@ -188,8 +230,24 @@ static int prune_folder(struct ending *ending, const char *path)
     return edit_drop(layers, path);
 }
 
-static int end_all(struct ending *ending, sbx_error **err)
+/* These were not applied, so an undo can still bring back what they held before. */
+static int end_unchanged(struct ending *ending, sbx_error **err)
 {
+    int result = 0;
+    if (!ending->unchanged.count)
+        return 0;
+    if (catch_up_begin_edits(ending->layers, err) < 0)
+        return -1;
+    each (path, ending->unchanged)
+        if (result == 0 && end_entry(ending, *path) < 0)
+            result = layers_fail_on("drop the copy of", *path, err);
+    return catch_up_end_edits(ending->layers, GROUP_ADJUSTMENT, result, err);
+}
+
+static int end_applied(struct ending *ending, sbx_error **err)
+{
+    if (catch_up_begin_edits(ending->layers, err) < 0)
+        return -1;
     each (path, ending->paths)
         if (end_removal_within(ending, *path) < 0)
             return layers_fail_on("end the change to", *path, err);
@@ -211,13 +269,13 @@ int after_apply(struct layers *layers, const struct survey *survey,
         .layers = layers, .layer = &layers->of[LAYER_WORKSPACE], .survey = survey};
     if (survey->upper < 0 || ending.layer->upper < 0)
         return 0;
-    if (catch_up_begin_edits(layers, err) < 0)
-        return -1;
     if (!selection->is_partial)
         list_paths(&ending, layer_top(LAYER_WORKSPACE));
     each (path, selection->paths)
         list_paths(&ending, *path);
-    int result = end_all(&ending, err);
+    int result = end_unchanged(&ending, err);
+    if (result == 0)
+        result = end_applied(&ending, err);
     arena_free(&ending.arena);
     if (catch_up_end_edits(layers, GROUP_APPLIED, result, err) < 0)
         return -1;

@@ -145,9 +145,7 @@ static int let_in(struct layers *layers, const struct outdated *outdated)
 {
     if (S_ISDIR(outdated->upper) && S_ISDIR(outdated->lower))
         return take_folders_mode(layers, outdated);
-    if (layer_of(layers, outdated->path)->merged >= 0)
-        return edit_reveal(layers, outdated->path);
-    return edit_drop(layers, outdated->path);
+    return edit_follow_host(layers, outdated->path);
 }
 
 static int let_all_in(struct layers *layers, const struct survey *survey, sbx_error **err)

@@ -6,6 +6,7 @@
 #include "caller/history/kept_contents.h"
 #include "caller/history/layer_ops.h"
 #include "caller/history/live_mount.h"
+#include "caller/history/open_text.h"
 #include "common/base/file.h"
 #include "common/base/path.h"
 
@@ -396,6 +397,14 @@ int edit_reveal(struct layers *layers, const char *path)
     return result;
 }
 
+int edit_follow_host(struct layers *layers, const char *path)
+{
+    if (!is_mounted(layer_of(layers, path)))
+        return edit_drop(layers, path);
+    open_text_follow_host(layers, path);
+    return edit_reveal(layers, path);
+}
+
 int edit_hide(struct layers *layers, const char *path)
 {
     const struct layer *layer = layer_of(layers, path);
@@ -500,6 +509,26 @@ static int fill_from_text(void *context, int file)
     return fd_write_all(file, text->data, text->length);
 }
 
+static void keep_copy_of(struct layers *layers, const char *path)
+{
+    struct layer_entry placed = node_entry(ledger_find(&layers->ledger, path));
+    if (contents_keep(layers, path, &placed) == 0)
+        ledger_set_entry(&layers->ledger, path, placed);
+}
+
+static int overwrite_text(struct layers *layers, const char *path, const struct buf *text,
+                          mode_t mode)
+{
+    struct layer_entry now;
+    if (open_text_overwrite(layers, path, text, mode) < 0)
+        return -1;
+    if (op_look(layer_of(layers, path)->upper, path, &now) < 0)
+        return -1;
+    ledger_set_entry(&layers->ledger, path, now);
+    keep_copy_of(layers, path);
+    return 0;
+}
+
 static int place_as_written_now(struct layers *layers, const char *path, struct new_version version)
 {
     struct timespec now;
@@ -508,14 +537,14 @@ static int place_as_written_now(struct layers *layers, const char *path, struct 
     version.entry.modified_nanoseconds = now.tv_nsec;
     if (replace_file(layers, path, &version) < 0)
         return -1;
-    struct layer_entry placed = node_entry(ledger_find(&layers->ledger, path));
-    if (contents_keep(layers, path, &placed) == 0)
-        ledger_set_entry(&layers->ledger, path, placed);
+    keep_copy_of(layers, path);
     return 0;
 }
 
 int edit_place_text(struct layers *layers, const char *path, const struct buf *text, mode_t mode)
 {
+    if (open_text_is_at(layers, path))
+        return overwrite_text(layers, path, text, mode);
     struct op_source source = {.fill = fill_from_text, .context = (void *)text};
     struct new_version version = {{.mode = mode, .size = text->length}, &source};
     return place_as_written_now(layers, path, version);

@@ -19,6 +19,8 @@
 
 /* Commands see what the host has at and below `path`. */
 int edit_reveal(struct layers *layers, const char *path);
+/* The same, but a process that writes to a text file there keeps it, and no needless copy stays. */
+int edit_follow_host(struct layers *layers, const char *path);
 /* Commands see nothing there. */
 int edit_hide(struct layers *layers, const char *path);
 /* They see a folder with this mode and opacity. It keeps what it holds, unless the opacity changes.
@@ -26,7 +28,7 @@ int edit_hide(struct layers *layers, const char *path);
 int edit_place_folder(struct layers *layers, const char *path, const struct layer_entry *wanted);
 /* They see a file or link from the kept contents, or a FIFO or socket. */
 int edit_place_file(struct layers *layers, const char *path, const struct layer_entry *wanted);
-/* They see a file with this text. */
+/* They see a file with this text. A process that writes to the file there keeps it. */
 int edit_place_text(struct layers *layers, const char *path, const struct buf *text, mode_t mode);
 /* They see the host's regular file with the present time, as after `touch`. */
 int edit_touch(struct layers *layers, const char *path, const struct stat *host);

@@ -2,6 +2,7 @@
 #include "caller/history/undo.h"
 
 #include "caller/changes/former.h"
+#include "caller/changes/git_folder.h"
 #include "caller/history/catch_up.h"
 #include "caller/history/history_bounds.h"
 #include "caller/history/layers_access.h"
@@ -70,6 +71,10 @@ static struct ledger_record wanted_for(const struct ledger_record *chosen)
     if (chosen->group->kind == GROUP_APPLIED && S_ISDIR(chosen->entry.mode))
         return *chosen;
     if (chosen->group->kind == GROUP_APPLIED || !chosen->replaced)
+        return (struct ledger_record){0};
+    /* A step can end while git is at work. That git is gone, and its lock would stop every other.
+     */
+    if (S_ISREG(chosen->replaced->entry.mode) && git_folder_is_lock(chosen->node->path))
         return (struct ledger_record){0};
     return *chosen->replaced;
 }
