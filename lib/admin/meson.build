@@ -12,6 +12,7 @@ admin_sources = files(
   'hosts/known_hosts.c',
   'hosts/references.c',
   'hosts/replace.c',
+  'hosts/scopes.c',
   'hosts/server_arguments.c',
   'hosts/server_entry.c',
   'hosts/shell_route.c',

@@ -469,3 +469,26 @@ def test_a_server_that_claude_code_keeps_for_one_project_is_wrapped(box):
     assert "is not wrapped" in set_up(box, "claude-code", "--unwrap", "s", cwd=box.home)
     set_up(box, "claude-code", "--unwrap", "s", cwd=box.ws)
     assert json.loads(path.read_text()) == before
+
+
+def test_a_later_setup_changes_the_shells_policy_too_and_one_with_only_shell_keeps_it(box):
+    def policy():
+        written, = box.home.glob(".local/share/libsandbox/sbx-sh/*/policy.json")
+        return json.loads(written.read_text())
+    set_up(box, "claude-code", "--shell", "--", "--allow-host", "a.test")
+    set_up(box, "claude-code", "--", "--hide", "*.key", "-p", "8080:80")
+    later = policy()
+    assert later["hide"] == ["*.key"] and later["publish"] == ["8080:80"] and not later.get("allow-host")
+    set_up(box, "claude-code", "--shell")
+    assert policy() == later and "-p" not in entry_of(box, "claude-code")["args"]
+
+
+@pytest.mark.parametrize("scopes, flags, advice", [
+    (["local", "project"], ["--project"], "without --project"), (["user", "project"], [], "with --project"),
+    (["user", "project"], ["--project"], None), (["local", "project"], [], None)])
+def test_wrap_warns_if_the_host_would_take_another_entry(box, scopes, flags, advice):
+    servers = {"mcpServers": {"s": {"command": "cat"}}}
+    box.write("ws/.mcp.json", json.dumps(servers))
+    box.write("home/.claude.json", json.dumps(servers if "user" in scopes else {"projects": {str(box.ws): servers}}))
+    said = set_up(box, "claude-code", *flags, "--no-check", "--wrap", "s", cwd=box.ws)
+    assert re.findall(r"is not wrapped \(run this again (.*)\)", said) == ([advice] if advice else [])

@@ -2,6 +2,7 @@
 #include "admin/hosts/handshake.h"
 #include "admin/hosts/host_file.h"
 #include "admin/hosts/host_needs.h"
+#include "admin/hosts/scopes.h"
 #include "admin/hosts/shell_setup.h"
 #include "admin/hosts/wrap_record.h"
 #include "admin/hosts/wrapping.h"
@@ -45,36 +46,16 @@ static void registration_free(struct registration *registration)
 
 #define cleanup_registration __attribute__((cleanup(registration_free)))
 
-/* The object that has the section of servers for `scope`, or NULL. */
-static json_object *part_for(const struct registration *registration, const char *scope)
-{
-    json_object *top = registration->file.wanted;
-    if (!scope)
-        return top;
-    return json_member(json_member(top, registration->host->projects_key), scope);
-}
-
 static json_object *servers_of(const struct registration *registration, const char *scope)
 {
-    return json_member(part_for(registration, scope), registration->host->section);
+    return scope_servers(registration->host, registration->file.wanted, scope);
 }
 
-/* The nearest project around the current folder that has a server of that name, or with NULL any.
- */
 static const char *find_scope(struct registration *registration, const char *name)
 {
-    struct arena *arena = &registration->arena;
-    if (!registration->host->projects_key || registration->project)
+    if (registration->project)
         return NULL;
-    for (const char *folder = text_or(path_real(arena, "."), ""); strlen(folder) > 1;
-         folder = path_parent(arena, folder)) {
-        json_object *servers = servers_of(registration, folder);
-        if (!json_object_is_type(servers, json_type_object))
-            continue;
-        if (!name || json_member(servers, name))
-            return folder;
-    }
-    return NULL;
+    return scope_find(&registration->arena, registration->host, registration->file.wanted, name);
 }
 
 static int check_flags(const struct registration *registration, sbx_error **err)
@@ -146,6 +127,19 @@ static bool is_another_server(const struct registration *registration)
     return false;
 }
 
+static bool has_route(const struct registration *registration)
+{
+    return registration->route.shell && file_exists(AT_FDCWD, registration->route.shell);
+}
+
+/* A shell that an earlier run has routed gets the new options too, so that there is one policy. */
+static bool routes_shell(const struct registration *registration)
+{
+    if (registration->flags & SBX_SETUP_SHELL)
+        return true;
+    return !registration->wrapped && has_route(registration);
+}
+
 /* "Add --shell", as setup advises, must not cost the server its options. */
 static const char *const *options_to_take(struct registration *registration)
 {
@@ -156,6 +150,7 @@ static const char *const *options_to_take(struct registration *registration)
     bool has_options = registration->typed && *registration->typed;
     if (has_options || !(registration->flags & SBX_SETUP_SHELL))
         return registration->typed;
+    registration->route.keeps_policy = true;
     return (const char *const *)strings_array(arena, &registration->former_options);
 }
 
@@ -173,7 +168,7 @@ static int make_own_entry(struct registration *registration, sbx_error **err)
                     "'%s' in %s is another server, so it was left as it is (rename or remove that "
                     "entry, and run setup again)",
                     registration->name, registration->file.path);
-    arguments->drops_ports = registration->flags & SBX_SETUP_SHELL;
+    arguments->drops_ports = routes_shell(registration);
     if (server_arguments_take(arguments, options_to_take(registration), err) < 0)
         return -1;
     if (registration->project && !sbx_policy_get(arguments->policy, "workspace") &&
@@ -185,12 +180,24 @@ static int make_own_entry(struct registration *registration, sbx_error **err)
     return set_command(registration, err);
 }
 
+static int fail_for_missing_server(const struct registration *registration, sbx_error **err)
+{
+    error_set(err, ENOENT, "there is no server '%s' in %s", registration->name,
+              registration->file.path);
+    if (registration->project)
+        return fail_advice(err, "for one in your own file, drop --project");
+    if (registration->host->project_file)
+        return fail_advice(err, "for a project's server, run this in its folder, with --project if "
+                                "it is in the project's file");
+    return -1;
+}
+
 /* Leaves the entry as it was before any wrapping. */
 static int find_server(struct registration *registration, sbx_error **err)
 {
     const char *path = registration->file.path;
     if (!json_object_is_type(registration->entry.values, json_type_object))
-        return fail(err, ENOENT, "there is no server '%s' in %s", registration->name, path);
+        return fail_for_missing_server(registration, err);
     const char *place = path;
     if (registration->scope)
         place = arena_printf(&registration->arena, "%s\n%s", path, registration->scope);
@@ -289,7 +296,7 @@ static int reload(struct registration *registration, sbx_error **err)
     host_file_free(file);
     if (host_file_load(file, err) < 0)
         return -1;
-    json_object *part = part_for(registration, registration->scope);
+    json_object *part = scope_part(registration->host, file->wanted, registration->scope);
     json_object *servers = part ? object_member(part, registration->host->section) : NULL;
     if (!servers || !json_put(servers, registration->name, json_object_get(values)))
         return fail(err, EINVAL, "cannot edit %s: it has changed meanwhile", file->path);
@@ -314,6 +321,9 @@ static int save(struct registration *registration, const char *what, const char 
         return -1;
     buf_printf(&registration->summary, "%s '%s' %s %s. Restart the host to use that.\n", what,
                registration->name, where, file->path);
+    if (registration->scope)
+        buf_printf(&registration->summary, "That entry is the one for the project %s.\n",
+                   registration->scope);
     return host_file_save(&registration->arena, file, &registration->summary, err);
 }
 
@@ -352,8 +362,7 @@ static int add_entry(struct registration *registration, sbx_error **err)
         return print_entry(registration, err);
     if (try_entry(registration, err) < 0)
         return -1;
-    bool routes_shell = registration->flags & SBX_SETUP_SHELL;
-    if (routes_shell &&
+    if (routes_shell(registration) &&
         shell_setup_prepare(&registration->route, registration->program, &registration->arguments,
                             registration->flags & SBX_SETUP_CHECK, err) < 0)
         return -1;
@@ -363,12 +372,14 @@ static int add_entry(struct registration *registration, sbx_error **err)
         return -1;
     add_advice(registration);
     buf_puts(&registration->summary, buf_text(&registration->notes));
-    if (routes_shell && shell_setup_add(&registration->route, &registration->summary, err) < 0)
+    if (routes_shell(registration) &&
+        shell_setup_add(&registration->route, &registration->summary, err) < 0)
         return -1;
-    /* An earlier run may have routed the shell. */
-    bool has_route = registration->route.shell && file_exists(AT_FDCWD, registration->route.shell);
-    host_needs_list_outside(&registration->entry, servers_of(registration, NULL), has_route,
-                            &registration->summary);
+    if (registration->wrapped && !registration->scope)
+        scope_warn_of_rival(&registration->arena, registration->host, registration->name,
+                            registration->project != NULL, &registration->summary);
+    host_needs_list_outside(&registration->entry, servers_of(registration, NULL),
+                            has_route(registration), &registration->summary);
     const char *scope = find_scope(registration, NULL);
     if (scope)
         host_needs_list_servers(&registration->entry, servers_of(registration, scope),

@@ -103,7 +103,9 @@ int shell_route_write(const struct shell_route *route, const char *server, const
         return fail_memory(err);
     if (make_folders(route->folder, 0700) < 0)
         return fail_errno(err, "cannot make %s", route->folder);
-    if (!route->users_policy && write_file(policy_file, policy_text, 0600, err) < 0)
+    bool has_policy =
+        route->users_policy || (route->keeps_policy && file_exists(AT_FDCWD, policy_file));
+    if (!has_policy && write_file(policy_file, policy_text, 0600, err) < 0)
         return -1;
     return write_file(route->shell, script, 0700, err);
 }

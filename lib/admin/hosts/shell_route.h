@@ -16,6 +16,7 @@ struct shell_route {
     const struct mcp_host *host;
     const char *project;      /* Its folder, if the settings are a project's. */
     const char *users_policy; /* A file to use in place of policy.json, or NULL. */
+    bool keeps_policy; /* No option is new, so a policy.json that is there stays, with its ports. */
     const char *settings_file;
     const char *folder;
     const char *shell; /* The script in it. */
