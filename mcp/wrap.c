@@ -5,6 +5,8 @@
 #include "stderr_log.h"
 #include "wrap/forward.h"
 
+#include <signal.h>
+
 #define REINITIALIZE_ID "sbx-initialize-again"
 #define FIRST_BACK_OFF (SECOND / 10)
 #define COOL_DOWN (60 * SECOND)
@@ -515,9 +517,23 @@ static bool busy(void *state)
     return wrapper->process || wrapper->open.count;
 }
 
+/* A host that sends SIGTERM expects the server to save what it must, and kills it in two seconds.
+ */
+static void ask_server_to_end(struct wrapper *wrapper)
+{
+    uint64_t deadline = clock_now() + SECOND;
+    (void)sbx_process_signal(wrapper->process, SIGTERM, NULL);
+    while (!sbx_process_step(wrapper->process) && clock_now() < deadline) {
+        (void)fd_ready(sbx_process_fd(wrapper->process), POLLIN, 10 * MILLISECOND);
+        read_errors(wrapper);
+    }
+}
+
 static void stop(void *state)
 {
     struct wrapper *wrapper = state;
+    if (wrapper->process)
+        ask_server_to_end(wrapper);
     sbx_process_free(wrapper->process);
     read_errors(wrapper);
     writer_close(&wrapper->input);

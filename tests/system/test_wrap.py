@@ -2,7 +2,7 @@
 import json
 
 import pytest
-from conftest import PYTHON
+from conftest import PYTHON, eventually, processes
 from mcp_client import Client, texts
 
 SERVER = r"""
@@ -52,6 +52,15 @@ def test_a_dead_server_is_restarted_with_its_home(box):
     client.tool("open('login', 'w').write('saved')")
     assert "code 9" in client.tool("os._exit(9)")["message"]
     assert texts(client.tool("ready, open('login').read()")) == ["(True, 'saved')"]
+
+
+@pytest.mark.parametrize("handler, saved", [("echo saved > f; exit", True), ("", False)])
+def test_a_server_gets_sigterm_and_a_moment_when_the_host_ends_sbx(box, handler, saved):
+    server = f"trap '{handler}' TERM; echo up >&2; sleep 99{box.marker} & wait"
+    process = box.start("sbx-mcp", "--workspace", box.ws, "--", "sh", "-c", server, stdin=-1)
+    assert process.stderr.readline() == "up\n"
+    process.terminate()
+    assert process.wait() == 0 and (box.ws / "f").exists() == saved and eventually(lambda: not processes(box.marker))
 
 
 def test_restarts_are_capped(me):
