@@ -43,6 +43,7 @@ struct shell_call {
     struct arena arena;
     const char *name; /* Of the sandbox. */
     pid_t owner;      /* It ends with this process, or with 0 when it is stopped. */
+    bool has_started; /* This call has started it. */
     const char *policy;
     struct live_request request;
     struct agent_files files;
@@ -124,6 +125,7 @@ static int connect_or_start(struct shell_call *call, sbx_error **err)
     error_clear(err);
     if (start_sandbox(call, err) < 0)
         return -1;
+    call->has_started = true;
     call->channel.fd = live_connect(call->name, NULL, err);
     return call->channel.fd < 0 ? -1 : 0;
 }
@@ -191,6 +193,17 @@ static int await_result(struct shell_call *call, int signals, struct result *res
     }
 }
 
+/* If the caller is a shell that runs just this, each call starts a sandbox, which is about to end.
+ */
+static void add_note_on_leftovers(struct shell_call *call, struct result *result)
+{
+    bool has_leftovers = !(result->findings.flags & FOUND_NO_PROCESSES);
+    if (call->has_started && call->owner && has_leftovers)
+        strings_add(&call->arena, &result->notes,
+                    "what the script left in the background is killed when the program that called "
+                    "sbx-sh ends (to keep it, give SBX_SESSION a name)");
+}
+
 static void print_notes(const struct result *result)
 {
     if (!result->message && !result->notes.count)
@@ -223,6 +236,7 @@ static int run(struct shell_call *call, char **argv, sbx_error **err)
         return -1;
     if (await_result(call, signals, &result, err) < 0)
         return -1;
+    add_note_on_leftovers(call, &result);
     print_notes(&result);
     if (agent_files_finish(&call->files, err) < 0)
         return -1;

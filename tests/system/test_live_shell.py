@@ -89,6 +89,12 @@ def test_with_no_session_it_ends_with_the_calling_program(live):
     assert eventually(lambda: not processes(box.marker) and not any(name.startswith(f"sh-{caller.pid}-") for name in live.all()))
 
 
+@pytest.mark.parametrize("script, is_told", [("sleep 99 &", True), ("sleep 0.01 & wait", False)])
+def test_a_caller_that_ends_at_once_is_told_that_the_background_ends_too(live, script, is_told):
+    done = live.box.call("sh", "-c", f"{live.box.programs}/sbx-sh -c '{script}'; exit $?", cwd=live.box.ws)
+    assert done.returncode == 0 and ("SBX_SESSION" in done.stderr) == is_told
+
+
 @pytest.mark.parametrize("quote", ["", "'"])
 def test_claude_codes_snapshot_goes_in_and_its_directory_comes_out(live, sh, quote):
     box = live.box
