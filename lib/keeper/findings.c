@@ -47,7 +47,7 @@ void findings_explain(const struct plan *plan, struct arena *arena, struct resul
     if (findings->flags & FOUND_STRAY_FILES)
         strings_add(
             arena, &result->notes,
-            "what the command put beside the workspace (in .. or ~) is not on the host, and is "
+            "what the command wrote beside the workspace or in the home is not on the host, and is "
             "thrown away with the sandbox (keep it inside the workspace, or mount a folder "
             "for it with -v)");
     if (findings->flags & FOUND_RELAY_LOST)

@@ -158,12 +158,14 @@ def test_a_user_can_add_a_recipe_or_replace_one(project):
     recipes(project, {"name": "mine", "program": ["mine", "--flag"], "path": ["~/tools/bin"], "keys": [{"env": "MY_KEY", "host": "api.test"}],
                       "policy": {"memory": "3g", "env": ["A=b"]}}, {"name": "claude-code", "program": ["echo", "replaced"]})
     assert agent(project, "--", "-x", name="mine").stdout == "agent: --flag -x\n" and agent(project).stdout == "replaced\n"
+    assert "start the command with mine --flag" in agent(project, "fix", name="mine").stderr
     own = policy(project, name="mine", env={"MY_KEY": KEY})
     assert (own["memory"], own["secret"]) == ("3g", ["env=MY_KEY,host=api.test"]) and "A=b" in own["env"]
 
 
 @pytest.mark.parametrize("recipe, version, cause", [
     ({}, 2, "version"), ({"name": "../up"}, 1, '"name" must be'), ({"program": []}, 1, 'no "program"'), ({"progam": []}, 1, "program"),
+    ({"program": ["~/tool"]}, 1, 'under "path"'),
     ({"policy": {"agent": "mine"}}, 1, "another agent"), ({"policy": {"memory": "lots"}}, 1, "bad memory"),
     ({"keys": [{"env": "A"}]}, 1, 'needs "env" and "host"'), ({"keys": [{"env": "A", "host": "@none"}]}, 1, "no such set")])
 def test_a_bad_recipe_is_refused_with_its_file_and_the_cause(me, recipe, version, cause):

@@ -29,6 +29,11 @@ def make_socket(box, path):
     return path
 
 
+def test_a_global_install_of_npm_is_told_that_its_folder_is_read_only(me):
+    hint, = hints(me, "npm error enoent ENOENT: no such file or directory, mkdir '/usr/lib/node_modules/n'")
+    assert "npm's global folder is read-only" in hint
+
+
 def test_an_ordinary_file_or_folder_is_still_named(box):
     for path in (box.write("data/set/table.csv", "x"), box.top / "data"):
         assert hints(box, MISSING.format(path)) == [

@@ -82,6 +82,7 @@ def test_a_commit_is_an_image_like_its_base_and_needs_neither_it_nor_the_changes
     assert box.call("sbx-ctl", "image", "commit", "changes", "next").returncode == 0
     assert "another root" in box.run("--image", "next", *ROOT[2:], "true").stderr
     assert box.call("sbx-ctl", "image", "rm", "base").returncode == 0
+    assert "has been removed or replaced" in ctl(box, "undo").stderr
     assert "is gone" in box.call("sbx-ctl", "image", "commit", "changes", "again").stderr and ctl(box, "discard").returncode == 0
     assert box.run("--image", "next").stdout == "hello 10001 /app locked new old old/c\n"
 

@@ -107,8 +107,8 @@ static int check_root(const struct layers *layers, sbx_error **err)
                     layers->changes.name);
     if (layer->lower < 0)
         return fail(err, ENOENT,
-                    "the root under the changes in %s is gone, as after sbx-ctl image rm (discard "
-                    "them, and install again)",
+                    "the root under the changes in %s is gone, as when its image is removed or "
+                    "replaced (apply the workspace's changes, discard the rest, and install again)",
                     layers->changes.name);
     return 0;
 }

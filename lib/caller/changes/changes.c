@@ -93,12 +93,12 @@ static int fail_undescribed(const struct changes *changes, sbx_error **err)
 {
     if (errno != ENOENT)
         return fail_errno(err, "cannot read %s/" DESCRIPTION, changes->name);
-    return fail(err, ENOENT,
-                "%s is not a changes folder (a new one for --changes must be empty; sbx-ctl takes "
-                "the folder "
-                "that a cow run was given or has named, or a writable workspace in which you have "
-                "run commands)",
-                changes->name);
+    return fail(
+        err, ENOENT,
+        "%s is not a changes folder (a new one for --changes must be empty; sbx-ctl takes the "
+        "folder that a cow run was given or has named, or a writable workspace in which you have "
+        "run commands)",
+        changes->name);
 }
 
 static int parse_description(struct changes *changes, const char *text, sbx_error **err)
@@ -312,7 +312,8 @@ static int fail_on_other_folder(struct changes *changes, enum layer_kind kind, s
     if (kind == LAYER_ROOT)
         return fail(err, EINVAL,
                     "%s holds changes over another root, or an earlier image of this name (give "
-                    "another --changes, or use sbx-ctl discard)",
+                    "another --changes; sbx-ctl discard drops them, but the workspace's too, so "
+                    "apply those first)",
                     changes->name);
     return fail(err, EINVAL,
                 "%s holds changes to %s (apply or discard them, or give another --changes)",

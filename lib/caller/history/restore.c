@@ -95,6 +95,8 @@ static int fail_for_rest(const char *path, int code, size_t count, sbx_error **e
     const char *reason = strerror(code);
     if (code == ENODATA)
         reason = "there was no room to keep a copy of it";
+    if (code == EBADF && layer_kind_of(path) == LAYER_ROOT)
+        reason = "the image under it has been removed or replaced";
     return fail(err, code,
                 "all but %zu path%s went back; %s stays as it was, because of this: %s (see "
                 "sbx-ctl diff)",

@@ -83,6 +83,10 @@ static int read_agent(struct arena *arena, json_object *object, struct agent_rec
         return -1;
     if (!recipe->program.count)
         return fail(err, EINVAL, "the recipe has no \"program\"");
+    if (after(recipe->program.items[0], "~/"))
+        return fail(
+            err, EINVAL,
+            "\"program\" cannot start with ~/ (give its name, and its folder under \"path\")");
     if (recipes_read_paths(arena, object, "path", &recipe->path, &(strings){0}, err) < 0)
         return -1;
     if (read_text(arena, object, "install", &recipe->install, err) < 0)

@@ -137,8 +137,10 @@ static void hint_own_program(const struct hinter *hinter)
         return;
     const strings *agent = &hinter->evidence->resolved->settings.agent_program;
     if (agent->count && !equal(name, agent->items[0])) {
-        add_hint(hinter, "if that word is for the agent, start the command with %s",
-                 agent->items[0]);
+        const char *start = "";
+        each (word, *agent)
+            start = arena_printf(hinter->arena, "%s %s", start, *word);
+        add_hint(hinter, "if that word is for the agent, start the command with%s", start);
         return;
     }
     if (!looks_like_image(name))

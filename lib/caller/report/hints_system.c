@@ -3,8 +3,22 @@
 #include "caller/report/hinter.h"
 #include "caller/report/report.h"
 
+/* Node reports the read-only folder as a missing one. */
+static bool hint_global_npm(const struct hinter *hinter)
+{
+    if (hinter->plan->root_layer ||
+        !command_said(hinter,
+                      WORDS("mkdir '/usr/lib/node_modules", "mkdir '/usr/local/lib/node_modules")))
+        return false;
+    add_hint(hinter, "npm's global folder is read-only (install into the project, or use --image "
+                     "with --writable-root)");
+    return true;
+}
+
 bool hint_packages(const struct hinter *hinter)
 {
+    if (hint_global_npm(hinter))
+        return true;
     if (!command_said(hinter, WORDS("Unable to locate package", "/var/lib/dpkg/lock",
                                     "/var/lib/apt/lists", "/var/cache/apt", "/var/lib/rpm",
                                     "/var/lib/pacman", "Unable to lock database")))
