@@ -82,7 +82,7 @@ static int mark_applying(const struct changes *changes)
     return 1;
 }
 
-static int write_changes(struct workspace_writer *writer, sbx_error **err)
+static int write_changes(struct workspace_writer *writer, struct layers *layers, sbx_error **err)
 {
     const struct changes *changes = writer->changes;
     int is_first = mark_applying(changes);
@@ -90,7 +90,7 @@ static int write_changes(struct workspace_writer *writer, sbx_error **err)
         return fail_errno(err, "cannot write in %s", changes->name);
     if (writer_sweep(writer->survey, err) < 0)
         return -1;
-    if (writer_stage(writer, err) < 0) {
+    if (writer_stage(writer, err) < 0 || before_apply(layers, writer->survey, err) < 0) {
         /* If the workspace is as it was, commands may run again, say to remove a huge file. */
         bool is_restored = writer_unstage(writer) == 0;
         if (is_restored && is_first)
@@ -215,20 +215,26 @@ static int ask(struct application *application, sbx_error **err)
     return layers_update(layers, err);
 }
 
+static void note_addition(const struct workspace_writer *writer, const struct change *change)
+{
+    during_apply(writer->context, writer->survey, change);
+}
+
 static int write_all(struct application *application, sbx_error **err)
 {
     struct layers *layers = &application->layers;
     struct survey *survey = &application->view.survey;
-    struct workspace_writer writer = {
-        .changes = &layers->changes, .survey = survey, .force = application->applicant->force};
+    struct workspace_writer writer = {.changes = &layers->changes,
+                                      .survey = survey,
+                                      .force = application->applicant->force,
+                                      .added = note_addition,
+                                      .context = layers};
     if (apply_check_locks(survey, err) < 0)
         return -1;
     if (uncommitted_keep(survey, &layers->changes, err) < 0)
         return -1;
     keep_only_applied(survey);
-    if (before_apply(layers, survey, err) < 0)
-        return -1;
-    if (has_work(&layers->changes, survey) && write_changes(&writer, err) < 0)
+    if (has_work(&layers->changes, survey) && write_changes(&writer, layers, err) < 0)
         return fail_advice(err, "nothing is lost: mend that and apply again");
     tell_notes(survey, application->applicant);
     return 0;
@@ -266,13 +272,22 @@ static int end_in_part(struct application *application, sbx_error **err)
     return 0;
 }
 
+/* A copy that is made while commands write can be a state that the layer never had. */
+static int fail_amid_commands(struct application *application, sbx_error **err)
+{
+    struct layers *layers = &application->layers;
+    if (application->frozen.folder < 0 || !layers->is_mounted || layers_update(layers, NULL) < 0)
+        return -1;
+    if (frozen_layer_is_current(&application->frozen, layers))
+        return -1;
+    return fail_context(err, "commands were writing meanwhile, so first try again");
+}
+
 static int take_steps(struct application *application, const char *folder, sbx_error **err)
 {
     struct survey *survey = &application->view.survey;
-    if (open_and_freeze(application, folder, err) < 0)
-        return -1;
-    if (judge(application, err) < 0)
-        return -1;
+    if (open_and_freeze(application, folder, err) < 0 || judge(application, err) < 0)
+        return fail_amid_commands(application, err);
     if (ask(application, err) < 0)
         return -1;
     if (write_all(application, err) < 0)

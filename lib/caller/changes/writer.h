@@ -13,6 +13,9 @@ struct workspace_writer {
     bool force;          /* Overwrite what the host has changed since the survey, except history. */
     struct stat owner;   /* Of the workspace, to whom root gives what it creates. */
     const char **staged; /* For each change, the path of its new version, or NULL. */
+    /* Called as soon as the host has a new path, or NULL. */
+    void (*added)(const struct workspace_writer *writer, const struct change *change);
+    void *context;
 };
 
 /* Writes each new version beside its place, and flushes it. Nothing of the host's is touched. */

@@ -56,6 +56,16 @@ static bool is_renamed_over(const struct survey *survey, size_t removal)
     return !S_ISDIR(changes[removal].before) && !S_ISDIR(changes[removal + 1].after);
 }
 
+static int commit_addition(const struct workspace_writer *writer, size_t index, sbx_error **err)
+{
+    const struct change *change = &writer->survey->changes.items[index];
+    if (writer_perform(writer, change, writer->staged[index], add, err) < 0)
+        return -1;
+    if (writer->added)
+        writer->added(writer, change);
+    return 0;
+}
+
 static int commit_one(const struct workspace_writer *writer, size_t index, sbx_error **err)
 {
     const struct change *change = &writer->survey->changes.items[index];
@@ -65,7 +75,7 @@ static int commit_one(const struct workspace_writer *writer, size_t index, sbx_e
     if (writer_check_host(writer, change, err) < 0)
         return -1;
     if (!change->before)
-        return writer_perform(writer, change, staged, add, err);
+        return commit_addition(writer, index, err);
     if (change->after)
         return writer_perform(writer, change, staged, replace, err);
     if (is_renamed_over(writer->survey, index))

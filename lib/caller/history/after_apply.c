@@ -8,7 +8,15 @@
 #include "caller/history/catch_up.h"
 #include "caller/history/layer_edit.h"
 #include "caller/history/layer_ops.h"
+#include "caller/history/layers_access.h"
 #include "common/base/path.h"
+
+/* Whether an edit has failed because a running command changed the path just before. */
+static bool lost_to_a_command(const struct layers *layers)
+{
+    bool is_taken = errno == EEXIST || errno == ENOTEMPTY || errno == EISDIR;
+    return layers->is_mounted && (errno == ENOENT || errno == ENOTDIR || is_taken);
+}
 
 static int make_opaque(struct layers *layers, const char *path, sbx_error **err)
 {
@@ -17,22 +25,64 @@ static int make_opaque(struct layers *layers, const char *path, sbx_error **err)
         return 0;
     if (catch_up_begin_edits(layers, err) < 0)
         return -1;
-    if (op_set_opaque(layer_of(layers, path)->upper, path, true) < 0)
+    if (op_set_opaque(layer_of(layers, path)->upper, path, true) < 0) {
+        if (lost_to_a_command(layers))
+            return 0;
         return layers_fail_on("prepare to apply", path, err);
+    }
     entry.flags |= ENTRY_OPAQUE | ENTRY_COPY;
     ledger_set_entry(&layers->ledger, path, entry);
+    return 0;
+}
+
+/* Whether this adds a path that a command has removed or renamed since the layer was frozen. */
+static bool adds_what_is_gone(const struct layers *layers, const struct survey *survey,
+                              const struct change *change)
+{
+    struct stat taken, live;
+    if (change->before || !change->after)
+        return false;
+    /* A ref that sbx itself makes was never in the layer. */
+    if (layer_look(survey->upper, change->path, &taken) < 0 || !taken.st_mode)
+        return false;
+    return layer_look(layers->of[LAYER_WORKSPACE].upper, change->path, &live) == 0 && !live.st_mode;
+}
+
+/* The host had nothing there, so the removal left no whiteout, and its new file would show. */
+static int keep_gone(struct layers *layers, const char *path, sbx_error **err)
+{
+    if (ledger_is_hidden(&layers->ledger, path))
+        return 0;
+    if (catch_up_begin_edits(layers, err) < 0)
+        return -1;
+    if (edit_hide_ahead(layers, path) < 0 && !lost_to_a_command(layers))
+        return layers_fail_on("keep the removal of", path, err);
     return 0;
 }
 
 int before_apply(struct layers *layers, const struct survey *survey, sbx_error **err)
 {
     int result = 0;
-    if (layers->of[LAYER_WORKSPACE].merged < 0)
-        return 0;
-    each (change, survey->changes)
-        if (result == 0 && S_ISDIR(change->after) && !change->before)
+    bool is_in_use = layers->of[LAYER_WORKSPACE].merged >= 0;
+    if (layers->is_mounted && layers_update(layers, err) < 0)
+        return -1;
+    each (change, survey->changes) {
+        if (result < 0)
+            break;
+        if (adds_what_is_gone(layers, survey, change))
+            result = keep_gone(layers, change->path, err);
+        else if (is_in_use && S_ISDIR(change->after) && !change->before)
             result = make_opaque(layers, change->path, err);
+    }
     return catch_up_end_edits(layers, GROUP_APPLIED, result, err);
+}
+
+/* A failure only leaves it to after_apply. */
+void during_apply(struct layers *layers, const struct survey *survey, const struct change *change)
+{
+    if (!layers->is_mounted || !adds_what_is_gone(layers, survey, change))
+        return;
+    (void)catch_up_end_edits(layers, GROUP_APPLIED, keep_gone(layers, change->path, NULL), NULL);
 }
 
 struct ending {
@@ -95,11 +145,18 @@ static bool was_unchanged(const struct ending *ending, const struct ledger_node 
     return is_same_in(lower, ending->survey->upper, path, &host);
 }
 
-/* `git commit -a` has its new index there while a hook runs. Without it, git commits no file. */
-static bool may_be_live_lock(const struct ending *ending, const struct ledger_node *node)
+/*
+ * The host does not get these, but a running process may need them. `git commit -a` has its new
+ * index in the lock while a hook runs, and without it commits no file.
+ */
+static bool may_serve_a_process(const struct ending *ending, const struct ledger_node *node)
 {
-    return ending->layers->is_mounted && S_ISREG(node_entry(node).mode) &&
-           git_folder_is_lock(node->path);
+    mode_t mode = node_entry(node).mode;
+    if (!ending->layers->is_mounted)
+        return false;
+    if (S_ISREG(mode))
+        return git_folder_is_lock(node->path);
+    return S_ISSOCK(mode) || S_ISFIFO(mode);
 }
 
 static void list_paths(struct ending *ending, const char *path)
@@ -107,7 +164,8 @@ static void list_paths(struct ending *ending, const char *path)
     struct ledger_node *top = ledger_find(&ending->layers->ledger, path);
     each_node (node, top) {
         bool is_in_use = node_entry(node).mode || node_base(node);
-        if (!is_in_use || is_omitted(ending->survey, node->path) || may_be_live_lock(ending, node))
+        if (!is_in_use || is_omitted(ending->survey, node->path) ||
+            may_serve_a_process(ending, node))
             continue;
         if (was_unchanged(ending, node))
             strings_add(&ending->arena, &ending->unchanged, node->path);
@@ -190,23 +248,80 @@ static int end_folder(struct ending *ending, const char *path, const struct stat
     return edit_split_opaque(layers, path);
 }
 
-static int end_entry(struct ending *ending, const char *path)
+/* This leaves the layer alone, so it cannot take back what a command does to the file just now. */
+static int count_as_copy(struct ending *ending, const char *path, struct layer_entry live,
+                         const struct stat *taken)
+{
+    live.flags |= ENTRY_COPY;
+    ledger_set_entry(&ending->layers->ledger, path, live);
+    return rebase(ending, path, taken);
+}
+
+/* An undo since the freeze can leave a copy of what the host had then. Any other is up to date. */
+static int end_copy(struct ending *ending, const char *path)
+{
+    const char *base = node_base(ledger_find(&ending->layers->ledger, path));
+    struct stat host;
+    if (layer_look(ending->layer->lower, path, &host) < 0)
+        return -1;
+    if (ending->layer->merged >= 0 && base && fingerprint_is_current(base, &host))
+        return 0;
+    return edit_follow_host(ending->layers, path);
+}
+
+static int end_taken(struct ending *ending, const char *path, const struct stat *taken)
 {
     struct layers *layers = ending->layers;
     const struct layer *layer = ending->layer;
     struct layer_entry entry = node_entry(ledger_find(&layers->ledger, path));
-    struct stat taken, live;
-    if (layer_look(ending->survey->upper, path, &taken) < 0 ||
-        layer_look(layer->upper, path, &live) < 0)
+    struct layer_entry live;
+    if (op_look(layer->upper, path, &live) < 0)
         return -1;
-    if (!taken.st_mode || (!entry.mode && !node_base(ledger_find(&layers->ledger, path))))
-        return 0;
-    if (S_ISDIR(taken.st_mode) && S_ISDIR(entry.mode))
-        return end_folder(ending, path, &taken);
-    bool is_the_same_file = taken.st_ino == live.st_ino;
-    if (!is_the_same_file && !is_same_in(ending->survey->upper, layer->upper, path, &taken))
-        return rebase(ending, path, &taken);
+    if (layers->is_mounted && !entry_is_unchanged(&entry, &live))
+        return rebase(ending, path, taken);
+    if (S_ISDIR(taken->st_mode) && S_ISDIR(entry.mode))
+        return end_folder(ending, path, taken);
+    if (entry_has_contents(&entry) && !entry_is_pending(&entry))
+        return end_copy(ending, path);
+    bool is_the_same_file = taken->st_ino == live.inode;
+    if (!is_the_same_file && !is_same_in(ending->survey->upper, layer->upper, path, taken))
+        return rebase(ending, path, taken);
+    if (layer->merged >= 0 && entry_has_contents(&entry) &&
+        is_same_in(ending->survey->upper, layer->lower, path, taken))
+        return count_as_copy(ending, path, live, taken);
     return edit_follow_host(layers, path);
+}
+
+static int end_entry(struct ending *ending, const char *path)
+{
+    const struct ledger_node *node = ledger_find(&ending->layers->ledger, path);
+    struct stat taken;
+    if (layer_look(ending->survey->upper, path, &taken) < 0)
+        return -1;
+    if (!taken.st_mode || (!node_entry(node).mode && !node_base(node)))
+        return 0;
+    if (end_taken(ending, path, &taken) == 0)
+        return 0;
+    if (!lost_to_a_command(ending->layers))
+        return -1;
+    return rebase(ending, path, &taken);
+}
+
+/* With the host's new version as its base, such a path is a pending removal. */
+static int end_gone(struct ending *ending, sbx_error **err)
+{
+    each (change, ending->survey->changes) {
+        struct stat host;
+        if (!adds_what_is_gone(ending->layers, ending->survey, change))
+            continue;
+        if (keep_gone(ending->layers, change->path, err) < 0)
+            return -1;
+        if (layer_look(ending->layer->lower, change->path, &host) < 0)
+            return layers_fail_on("keep the removal of", change->path, err);
+        ledger_set_base(&ending->layers->ledger, change->path,
+                        fingerprint_of_status(&ending->arena, &host));
+    }
+    return 0;
 }
 
 /* An empty folder goes if the host lacks it, or if it is the host's and nothing is mounted. */
@@ -248,6 +363,8 @@ static int end_applied(struct ending *ending, sbx_error **err)
 {
     if (catch_up_begin_edits(ending->layers, err) < 0)
         return -1;
+    if (end_gone(ending, err) < 0)
+        return -1;
     each (path, ending->paths)
         if (end_removal_within(ending, *path) < 0)
             return layers_fail_on("end the change to", *path, err);
@@ -269,6 +386,9 @@ int after_apply(struct layers *layers, const struct survey *survey,
         .layers = layers, .layer = &layers->of[LAYER_WORKSPACE], .survey = survey};
     if (survey->upper < 0 || ending.layer->upper < 0)
         return 0;
+    /* Commands have gone on while the host was written. What this misses, end_taken notices. */
+    if (layers->is_mounted)
+        (void)layers_update(layers, NULL);
     if (!selection->is_partial)
         list_paths(&ending, layer_top(LAYER_WORKSPACE));
     each (path, selection->paths)

@@ -10,6 +10,7 @@
 #include "caller/history/layer_edit.h"
 #include "caller/history/layer_ops.h"
 #include "caller/history/live_mount.h"
+#include "caller/history/open_file.h"
 #include "common/base/path.h"
 #include "common/base/quote.h"
 
@@ -141,6 +142,25 @@ static int take_folders_mode(struct layers *layers, const struct outdated *folde
     return 0;
 }
 
+/*
+ * See layer_forget_origin: the host may have renamed the file that this one was copied from. If it
+ * has removed that, a lookup gives ENOMEM in the moment in which the inode's number is used again.
+ */
+static void forget_origin(struct layers *layers, const char *path)
+{
+    struct layer_entry known = node_entry(ledger_find(&layers->ledger, path));
+    struct layer_entry before, now;
+    int upper = layer_of(layers, path)->upper;
+    if (!S_ISREG(known.mode) || op_look(upper, path, &before) < 0)
+        return;
+    if (!layer_forget_origin(upper, path, known.mode) || op_look(upper, path, &now) < 0)
+        return;
+    if (!entry_is_unchanged(&known, &before))
+        return;
+    known.changed = now.changed;
+    ledger_set_entry(&layers->ledger, path, known);
+}
+
 static int let_in(struct layers *layers, const struct outdated *outdated)
 {
     if (S_ISDIR(outdated->upper) && S_ISDIR(outdated->lower))
@@ -148,13 +168,34 @@ static int let_in(struct layers *layers, const struct outdated *outdated)
     return edit_follow_host(layers, outdated->path);
 }
 
-static int let_all_in(struct layers *layers, const struct survey *survey, sbx_error **err)
+/* The host's programs see none of the process's locks, so sqlite3 there removes a live journal. */
+static bool is_kept_for_writer(const struct layers *layers, const char *path)
+{
+    if (layers->has_guest || !open_file_is_at(layers, path))
+        return false;
+    return !open_file_follow_host(layers, path);
+}
+
+static int let_all_in(struct layers *layers, const struct survey *survey, struct arena *arena,
+                      strings *notes, sbx_error **err)
 {
     each (outdated, survey->outdated) {
         const char *path = outdated->path;
         /* A stuck folder is tried again later. If this failed, no command could end its holder. */
         if (S_ISDIR(outdated->upper) && live_mount_is_stuck_at(layer_of(layers, path), path)) {
             layer_watch_suspect(&layers->watch, path);
+            continue;
+        }
+        forget_origin(layers, path);
+        if (is_kept_for_writer(layers, path)) {
+            layer_watch_suspect(&layers->watch, path);
+            if (notes)
+                strings_add(
+                    arena, notes,
+                    arena_printf(arena,
+                                 "%s has changed on the host, but a process here has it open for "
+                                 "writing, so commands still see their own (end that process)",
+                                 quote_word(arena, path)));
             continue;
         }
         if (let_in(layers, outdated) == 0)
@@ -180,7 +221,10 @@ static bool merge_hosts_edit(struct layers *layers, struct libgit *git, const ch
     const char *base = fingerprint_of_file(&arena, layer->lower, path, &host, true);
     if (!text_merge_file(&merge, path, node_base(node), &merged, &mode) || arena.failed)
         return false;
-    if (catch_up_begin_edits(layers, NULL) < 0 || edit_place_text(layers, path, &merged, mode) < 0)
+    if (catch_up_begin_edits(layers, NULL) < 0)
+        return false;
+    forget_origin(layers, path);
+    if (edit_place_text(layers, path, &merged, mode) < 0)
         return false;
     ledger_set_base(&layers->ledger, path, base);
     former_keep_text(&layers->changes, layer->lower, path, base);
@@ -212,24 +256,6 @@ static void merge_or_tell(struct layers *layers, const struct survey *survey, st
     libgit_close(&git);
 }
 
-/* See layer_forget_origin: the host may have renamed the file that this one was copied from. */
-static void forget_origins(struct layers *layers, const strings *changed)
-{
-    each (path, *changed) {
-        struct layer_entry known = node_entry(ledger_find(&layers->ledger, *path));
-        struct layer_entry before, now;
-        int upper = layer_of(layers, *path)->upper;
-        if (!S_ISREG(known.mode) || op_look(upper, *path, &before) < 0)
-            continue;
-        if (!layer_forget_origin(upper, *path, known.mode) || op_look(upper, *path, &now) < 0)
-            continue;
-        if (!entry_is_unchanged(&known, &before))
-            continue;
-        known.changed = now.changed;
-        ledger_set_entry(&layers->ledger, *path, known);
-    }
-}
-
 static int follow_host(struct layers *layers, struct arena *arena, strings *notes, sbx_error **err)
 {
     cleanup_survey struct survey survey = SURVEY_NONE;
@@ -253,12 +279,13 @@ static int follow_host(struct layers *layers, struct arena *arena, strings *note
         return -1;
     if (survey.outdated.count && catch_up_begin_edits(layers, err) < 0)
         return -1;
-    if (let_all_in(layers, &survey, err) < 0)
+    if (let_all_in(layers, &survey, arena, notes, err) < 0)
         return -1;
     merge_or_tell(layers, &survey, arena, notes);
     if (notes)
         hidden_commits_tell(layers, &survey.contested, arena, notes);
-    forget_origins(layers, &request.selection.paths);
+    each (path, request.selection.paths)
+        forget_origin(layers, *path);
     return 0;
 }
 

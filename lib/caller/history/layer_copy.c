@@ -1,6 +1,7 @@
 /* Copies the selected part of a layer, folder by folder. */
 #include "caller/history/layer_copy.h"
 
+#include "caller/changes/git_folder.h"
 #include "caller/changes/layer.h"
 #include "caller/history/layer_ops.h"
 #include "caller/history/layers.h"
@@ -11,7 +12,8 @@ enum { ATTEMPTS_MAX = 5 };
 
 static bool has_just_changed(int code)
 {
-    return code == ENOENT || code == ELOOP || code == EINVAL || code == EIO;
+    bool is_another_kind = code == ELOOP || code == EINVAL || code == ENXIO;
+    return code == ENOENT || code == EIO || is_another_kind;
 }
 
 static int copy_entry(const struct layer_copy *copy, const char *path, struct layer_entry *entry)
@@ -53,12 +55,25 @@ static int copy_folder(struct layer_copy *copy, const char *folder, strings *fol
     return 0;
 }
 
+static bool is_object_store(const char *path)
+{
+    return git_folder_rest(path) && equal(path_name(path), "objects");
+}
+
+/* Git writes objects before the refs that lead to them, so a copy that takes them last has all. */
 int layer_copy(struct layer_copy *copy, sbx_error **err)
 {
     strings folders = {0};
+    strings stores = {0};
     *vec_push(copy->arena, &folders) = "";
-    for (size_t i = 0; i < folders.count; i++)
-        if (copy_folder(copy, folders.items[i], &folders, err) < 0)
+    for (size_t i = 0; i < folders.count; i++) {
+        if (is_object_store(folders.items[i]))
+            *vec_push(copy->arena, &stores) = folders.items[i];
+        else if (copy_folder(copy, folders.items[i], &folders, err) < 0)
+            return -1;
+    }
+    for (size_t i = 0; i < stores.count; i++)
+        if (copy_folder(copy, stores.items[i], &stores, err) < 0)
             return -1;
     if (copy->arena->failed)
         return fail_memory(err);

@@ -6,7 +6,7 @@
 #include "caller/history/kept_contents.h"
 #include "caller/history/layer_ops.h"
 #include "caller/history/live_mount.h"
-#include "caller/history/open_text.h"
+#include "caller/history/open_file.h"
 #include "common/base/file.h"
 #include "common/base/path.h"
 
@@ -401,7 +401,8 @@ int edit_follow_host(struct layers *layers, const char *path)
 {
     if (!is_mounted(layer_of(layers, path)))
         return edit_drop(layers, path);
-    open_text_follow_host(layers, path);
+    if (open_file_is_at(layers, path))
+        (void)open_file_follow_host(layers, path);
     return edit_reveal(layers, path);
 }
 
@@ -425,6 +426,17 @@ int edit_hide(struct layers *layers, const char *path)
         upper = whiteout;
     }
     ledger_set_entry(&layers->ledger, path, upper);
+    return 0;
+}
+
+int edit_hide_ahead(struct layers *layers, const char *path)
+{
+    const struct layer_entry whiteout = {.mode = S_IFCHR};
+    if (ensure_folders_above(layers, path) < 0)
+        return -1;
+    if (create_directly(layer_of(layers, path), path, &whiteout) < 0)
+        return -1;
+    ledger_set_entry(&layers->ledger, path, whiteout);
     return 0;
 }
 
@@ -520,7 +532,7 @@ static int overwrite_text(struct layers *layers, const char *path, const struct 
                           mode_t mode)
 {
     struct layer_entry now;
-    if (open_text_overwrite(layers, path, text, mode) < 0)
+    if (open_file_overwrite(layers, path, text, mode) < 0)
         return -1;
     if (op_look(layer_of(layers, path)->upper, path, &now) < 0)
         return -1;
@@ -543,7 +555,7 @@ static int place_as_written_now(struct layers *layers, const char *path, struct 
 
 int edit_place_text(struct layers *layers, const char *path, const struct buf *text, mode_t mode)
 {
-    if (open_text_is_at(layers, path))
+    if (open_file_is_at(layers, path))
         return overwrite_text(layers, path, text, mode);
     struct op_source source = {.fill = fill_from_text, .context = (void *)text};
     struct new_version version = {{.mode = mode, .size = text->length}, &source};

@@ -23,6 +23,8 @@ int edit_reveal(struct layers *layers, const char *path);
 int edit_follow_host(struct layers *layers, const char *path);
 /* Commands see nothing there. */
 int edit_hide(struct layers *layers, const char *path);
+/* The same where the layer has nothing, even if the host has nothing yet. It removes nothing. */
+int edit_hide_ahead(struct layers *layers, const char *path);
 /* They see a folder with this mode and opacity. It keeps what it holds, unless the opacity changes.
  */
 int edit_place_folder(struct layers *layers, const char *path, const struct layer_entry *wanted);

@@ -25,6 +25,8 @@ struct layers {
     int contents;
     uint64_t disk_limit; /* 0 for none. */
     bool is_mounted;
+    bool has_guest; /* A second kernel uses the mount, and keeps open the files that it has written.
+                     */
 };
 
 /* clang-format off */

@@ -68,7 +68,8 @@ static uint64_t cost_to_keep(const struct layer_entry *entry)
 /* Whether an errno says that a process has just replaced the file. The next step has that. */
 static bool was_just_replaced(int code)
 {
-    return code == ENOENT || code == ENOTDIR || code == ELOOP || code == EINVAL;
+    bool is_another_kind = code == ELOOP || code == EINVAL || code == ENXIO;
+    return code == ENOENT || code == ENOTDIR || is_another_kind;
 }
 
 static int keep_contents(struct recording *recording, uint64_t room, sbx_error **err)

@@ -119,11 +119,20 @@ bool overlay_is_current(struct shared_overlay *overlay, const struct resolved_po
     return has_same_folders && has_same_mode;
 }
 
+static bool has_guest(const struct shared_overlay *overlay)
+{
+    for (const struct overlay_user *user = overlay->users; user; user = user->next)
+        if (user->has_monitor)
+            return true;
+    return false;
+}
+
 static int refresh(struct shared_overlay *overlay, struct arena *arena, struct early_news *news,
                    sbx_error **err)
 {
     if (mounted_run_lock(&overlay->run, err) < 0)
         return -1;
+    overlay->run.layers.has_guest = has_guest(overlay);
     if (mounted_run_refresh(&overlay->run, arena, &news->notes, err) < 0)
         return -1;
     for (const struct overlay_user *user = overlay->users; user; user = user->next) {

@@ -1,5 +1,5 @@
-/* Finds a writer by asking for a lease, and writes through the live mount. See open_text.h. */
-#include "caller/history/open_text.h"
+/* Finds a writer by asking for a lease, and writes through the live mount. See open_file.h. */
+#include "caller/history/open_file.h"
 
 #include "caller/changes/former.h"
 #include "caller/changes/git_folder.h"
@@ -9,7 +9,7 @@
 
 #include <signal.h>
 
-bool open_text_is_at(const struct layers *layers, const char *path)
+bool open_file_is_at(const struct layers *layers, const char *path)
 {
     const struct layer *layer = layer_of(layers, path);
     /* Git keeps none of its files open, and must never see one half written. */
@@ -27,7 +27,7 @@ bool open_text_is_at(const struct layers *layers, const char *path)
     return false;
 }
 
-int open_text_overwrite(const struct layers *layers, const char *path, const struct buf *text,
+int open_file_overwrite(const struct layers *layers, const char *path, const struct buf *text,
                         mode_t mode)
 {
     const struct layer *layer = layer_of(layers, path);
@@ -51,21 +51,26 @@ int open_text_overwrite(const struct layers *layers, const char *path, const str
     return fchmod(file, mode & 0777);
 }
 
-void open_text_follow_host(const struct layers *layers, const char *path)
+static bool is_short_text(int root, const char *path, struct buf *text)
+{
+    if (layer_read(root, path, S_IFREG, text, FORMER_TEXT_MAX) < 0)
+        return false;
+    return strlen(buf_text(text)) == text->length;
+}
+
+bool open_file_follow_host(const struct layers *layers, const char *path)
 {
     const struct layer *layer = layer_of(layers, path);
     cleanup_buf struct buf text = {0};
     struct stat host, upper;
-    if (!open_text_is_at(layers, path))
-        return;
     if (layer_look(layer->lower, path, &host) < 0 || layer_look(layer->upper, path, &upper) < 0)
-        return;
-    if (!S_ISREG(host.st_mode) ||
-        layer_read(layer->lower, path, S_IFREG, &text, FORMER_TEXT_MAX) < 0)
-        return;
-    bool is_text = strlen(buf_text(&text)) == text.length;
-    bool is_same = host.st_mode == upper.st_mode && host.st_size == upper.st_size &&
-                   layer_same(layer->upper, layer->lower, path, &host);
-    if (is_text && !is_same)
-        (void)open_text_overwrite(layers, path, &text, host.st_mode);
+        return false;
+    if (!S_ISREG(host.st_mode))
+        return false;
+    if (host.st_size == upper.st_size && layer_same(layer->upper, layer->lower, path, &host))
+        return host.st_mode == upper.st_mode ||
+               op_set_mode(layer->merged, path, host.st_mode & 0777) == 0;
+    if (!is_short_text(layer->lower, path, &text))
+        return false;
+    return open_file_overwrite(layers, path, &text, host.st_mode) == 0;
 }
