@@ -193,8 +193,7 @@ static int await_result(struct shell_call *call, int signals, struct result *res
     }
 }
 
-/* If the caller is a shell that runs just this, each call starts a sandbox, which is about to end.
- */
+/* Under `sh -c`, each call starts a sandbox, which ends right after the script. */
 static void add_note_on_leftovers(struct shell_call *call, struct result *result)
 {
     bool has_leftovers = !(result->findings.flags & FOUND_NO_PROCESSES);

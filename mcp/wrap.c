@@ -517,8 +517,7 @@ static bool busy(void *state)
     return wrapper->process || wrapper->open.count;
 }
 
-/* A host that sends SIGTERM expects the server to save what it must, and kills it in two seconds.
- */
+/* A host that sends SIGTERM expects the server to save its state, and soon sends SIGKILL. */
 static void ask_server_to_end(struct wrapper *wrapper)
 {
     uint64_t deadline = clock_now() + SECOND;

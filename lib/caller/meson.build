@@ -71,6 +71,7 @@ caller_sources = files(
   'history/layers_access.c',
   'history/live_mount.c',
   'history/mounted_run.c',
+  'history/new_paths.c',
   'history/open_file.c',
   'history/real_change.c',
   'history/restore.c',

@@ -9,6 +9,7 @@
 #include "caller/history/catch_up.h"
 #include "caller/history/frozen_layer.h"
 #include "caller/history/layers_access.h"
+#include "caller/history/new_paths.h"
 #include "common/base/file.h"
 #include "common/base/quote.h"
 
@@ -90,7 +91,7 @@ static int write_changes(struct workspace_writer *writer, struct layers *layers,
         return fail_errno(err, "cannot write in %s", changes->name);
     if (writer_sweep(writer->survey, err) < 0)
         return -1;
-    if (writer_stage(writer, err) < 0 || before_apply(layers, writer->survey, err) < 0) {
+    if (writer_stage(writer, err) < 0 || new_paths_prepare(layers, writer->survey, err) < 0) {
         /* If the workspace is as it was, commands may run again, say to remove a huge file. */
         bool is_restored = writer_unstage(writer) == 0;
         if (is_restored && is_first)
@@ -217,7 +218,7 @@ static int ask(struct application *application, sbx_error **err)
 
 static void note_addition(const struct workspace_writer *writer, const struct change *change)
 {
-    during_apply(writer->context, writer->survey, change);
+    new_paths_check(writer->context, writer->survey, change);
 }
 
 static int write_all(struct application *application, sbx_error **err)

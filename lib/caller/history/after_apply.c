@@ -9,81 +9,8 @@
 #include "caller/history/layer_edit.h"
 #include "caller/history/layer_ops.h"
 #include "caller/history/layers_access.h"
+#include "caller/history/new_paths.h"
 #include "common/base/path.h"
-
-/* Whether an edit has failed because a running command changed the path just before. */
-static bool lost_to_a_command(const struct layers *layers)
-{
-    bool is_taken = errno == EEXIST || errno == ENOTEMPTY || errno == EISDIR;
-    return layers->is_mounted && (errno == ENOENT || errno == ENOTDIR || is_taken);
-}
-
-static int make_opaque(struct layers *layers, const char *path, sbx_error **err)
-{
-    struct layer_entry entry = node_entry(ledger_find(&layers->ledger, path));
-    if (!S_ISDIR(entry.mode) || ledger_is_hidden(&layers->ledger, path))
-        return 0;
-    if (catch_up_begin_edits(layers, err) < 0)
-        return -1;
-    if (op_set_opaque(layer_of(layers, path)->upper, path, true) < 0) {
-        if (lost_to_a_command(layers))
-            return 0;
-        return layers_fail_on("prepare to apply", path, err);
-    }
-    entry.flags |= ENTRY_OPAQUE | ENTRY_COPY;
-    ledger_set_entry(&layers->ledger, path, entry);
-    return 0;
-}
-
-/* Whether this adds a path that a command has removed or renamed since the layer was frozen. */
-static bool adds_what_is_gone(const struct layers *layers, const struct survey *survey,
-                              const struct change *change)
-{
-    struct stat taken, live;
-    if (change->before || !change->after)
-        return false;
-    /* A ref that sbx itself makes was never in the layer. */
-    if (layer_look(survey->upper, change->path, &taken) < 0 || !taken.st_mode)
-        return false;
-    return layer_look(layers->of[LAYER_WORKSPACE].upper, change->path, &live) == 0 && !live.st_mode;
-}
-
-/* The host had nothing there, so the removal left no whiteout, and its new file would show. */
-static int keep_gone(struct layers *layers, const char *path, sbx_error **err)
-{
-    if (ledger_is_hidden(&layers->ledger, path))
-        return 0;
-    if (catch_up_begin_edits(layers, err) < 0)
-        return -1;
-    if (edit_hide_ahead(layers, path) < 0 && !lost_to_a_command(layers))
-        return layers_fail_on("keep the removal of", path, err);
-    return 0;
-}
-
-int before_apply(struct layers *layers, const struct survey *survey, sbx_error **err)
-{
-    int result = 0;
-    bool is_in_use = layers->of[LAYER_WORKSPACE].merged >= 0;
-    if (layers->is_mounted && layers_update(layers, err) < 0)
-        return -1;
-    each (change, survey->changes) {
-        if (result < 0)
-            break;
-        if (adds_what_is_gone(layers, survey, change))
-            result = keep_gone(layers, change->path, err);
-        else if (is_in_use && S_ISDIR(change->after) && !change->before)
-            result = make_opaque(layers, change->path, err);
-    }
-    return catch_up_end_edits(layers, GROUP_APPLIED, result, err);
-}
-
-/* A failure only leaves it to after_apply. */
-void during_apply(struct layers *layers, const struct survey *survey, const struct change *change)
-{
-    if (!layers->is_mounted || !adds_what_is_gone(layers, survey, change))
-        return;
-    (void)catch_up_end_edits(layers, GROUP_APPLIED, keep_gone(layers, change->path, NULL), NULL);
-}
 
 struct ending {
     struct layers *layers;
@@ -248,13 +175,18 @@ static int end_folder(struct ending *ending, const char *path, const struct stat
     return edit_split_opaque(layers, path);
 }
 
-/* This leaves the layer alone, so it cannot take back what a command does to the file just now. */
-static int count_as_copy(struct ending *ending, const char *path, struct layer_entry live,
-                         const struct stat *taken)
+/* A command may be changing the file just now, so it is only marked if the host has the same. */
+static int end_file_in_use(struct ending *ending, const char *path, struct layer_entry live)
 {
+    int lower = ending->layer->lower;
+    struct stat host;
+    if (layer_look(lower, path, &host) < 0)
+        return -1;
+    if (!host.st_mode || !is_same_in(lower, ending->survey->upper, path, &host))
+        return edit_follow_host(ending->layers, path);
     live.flags |= ENTRY_COPY;
-    ledger_set_entry(&ending->layers->ledger, path, live);
-    return rebase(ending, path, taken);
+    ledger_set(&ending->layers->ledger, path, live, fingerprint_of_status(&ending->arena, &host));
+    return 0;
 }
 
 /* An undo since the freeze can leave a copy of what the host had then. Any other is up to date. */
@@ -286,9 +218,8 @@ static int end_taken(struct ending *ending, const char *path, const struct stat 
     bool is_the_same_file = taken->st_ino == live.inode;
     if (!is_the_same_file && !is_same_in(ending->survey->upper, layer->upper, path, taken))
         return rebase(ending, path, taken);
-    if (layer->merged >= 0 && entry_has_contents(&entry) &&
-        is_same_in(ending->survey->upper, layer->lower, path, taken))
-        return count_as_copy(ending, path, live, taken);
+    if (layer->merged >= 0 && entry_has_contents(&entry))
+        return end_file_in_use(ending, path, live);
     return edit_follow_host(layers, path);
 }
 
@@ -302,26 +233,9 @@ static int end_entry(struct ending *ending, const char *path)
         return 0;
     if (end_taken(ending, path, &taken) == 0)
         return 0;
-    if (!lost_to_a_command(ending->layers))
+    if (!edit_lost_race(ending->layers))
         return -1;
     return rebase(ending, path, &taken);
-}
-
-/* With the host's new version as its base, such a path is a pending removal. */
-static int end_gone(struct ending *ending, sbx_error **err)
-{
-    each (change, ending->survey->changes) {
-        struct stat host;
-        if (!adds_what_is_gone(ending->layers, ending->survey, change))
-            continue;
-        if (keep_gone(ending->layers, change->path, err) < 0)
-            return -1;
-        if (layer_look(ending->layer->lower, change->path, &host) < 0)
-            return layers_fail_on("keep the removal of", change->path, err);
-        ledger_set_base(&ending->layers->ledger, change->path,
-                        fingerprint_of_status(&ending->arena, &host));
-    }
-    return 0;
 }
 
 /* An empty folder goes if the host lacks it, or if it is the host's and nothing is mounted. */
@@ -363,7 +277,7 @@ static int end_applied(struct ending *ending, sbx_error **err)
 {
     if (catch_up_begin_edits(ending->layers, err) < 0)
         return -1;
-    if (end_gone(ending, err) < 0)
+    if (new_paths_settle(ending->layers, ending->survey, err) < 0)
         return -1;
     each (path, ending->paths)
         if (end_removal_within(ending, *path) < 0)

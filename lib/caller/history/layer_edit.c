@@ -633,3 +633,10 @@ int edit_renew_name(struct layers *layers, const char *path)
 {
     return clear_path(layers, path);
 }
+
+bool edit_lost_race(const struct layers *layers)
+{
+    bool is_gone = errno == ENOENT || errno == ENOTDIR;
+    bool is_taken = errno == EEXIST || errno == ENOTEMPTY || errno == EISDIR;
+    return layers->is_mounted && (is_gone || is_taken);
+}

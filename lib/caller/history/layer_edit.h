@@ -41,3 +41,6 @@ int edit_drop(struct layers *layers, const char *path);
 int edit_split_opaque(struct layers *layers, const char *folder);
 /* Has a live mount look a name of the host's up anew, although a process holds the old one. */
 int edit_renew_name(struct layers *layers, const char *path);
+
+/* Whether errno says that an edit has failed because a command changed the path just before. */
+bool edit_lost_race(const struct layers *layers);

@@ -67,10 +67,9 @@ static const char *way_on_for_git(const struct hinter *hinter)
         return "if uncommitted changes are gone, git fsck --no-reflogs lists the commit that has "
                "them, and git stash apply --index COMMIT brings them back";
     return "git status says what is in progress. For a rebase, use --continue. For a cherry-pick "
-           "or "
-           "a revert, that would skip a commit, so use --quit, and take that commit and the rest "
-           "one "
-           "at a time. For git am, use --abort, and repeat it with -3. Repeat anything else";
+           "or a revert, that would skip a commit, so use --quit, and take that commit and the "
+           "rest one at a time. For git am, use --abort, and repeat it with -3. Repeat anything "
+           "else";
 }
 
 /* A pipe can hide git's status and "2>&1" its message, so either sign alone gets the hint. */
