@@ -248,6 +248,18 @@ def test_a_merge_keeps_every_other_byte(me, start):
     me.host("cmp f ../wanted")
 
 
+@pytest.mark.parametrize("script", ["mv a z", "mv z a", "mv a new", "mv a d/f", "rm -r d; mv a d", "mv a t; mv z a; mv t z", "mkdir new; mv a z new"])
+@pytest.mark.parametrize("verb", ["undo", "discard"])
+def test_a_rename_of_a_file_of_the_hosts_is_taken_back_in_a_live_session(box, script, verb):
+    box.host("mkdir d; for name in a z d/f; do echo $name > $name; done")
+    session = LiveSession(box)
+    moved = session.ok(f"{script}; {LISTING}")
+    does(box, verb)
+    assert session.ok(LISTING) == box.host(LISTING)
+    does(box, "undo")
+    assert session.ok(LISTING) == moved
+
+
 def test_an_undo_does_not_count_a_merge_that_stays(me):
     me.host(LINES)
     cow(me, "sed -i 's/^2$/mine/' text")

@@ -108,6 +108,15 @@ static int ensure_folders_above(struct layers *layers, const char *path)
     return 0;
 }
 
+/*
+ * A file that a command has renamed stays tied to the host's inode, and gives ESTALE once an undo
+ * has shown that inode under its old name again. So the mount must forget that name.
+ */
+static bool recover_from_stale(const struct layer *layer)
+{
+    return is_mounted(layer) && errno == ESTALE && live_mount_refresh(layer) == 0;
+}
+
 /* remove_tree renames folders, which overlayfs refuses for one that the host has. */
 static int remove_through_mount(const struct layer *layer, const char *top)
 {
@@ -143,8 +152,12 @@ static int remove_through_mount(const struct layer *layer, const char *top)
 /* Afterwards the upper layer has a whiteout there, or nothing. */
 static int remove_seen(const struct layer *layer, const char *path)
 {
-    if (is_mounted(layer))
-        return remove_through_mount(layer, path);
+    if (is_mounted(layer)) {
+        int result = remove_through_mount(layer, path);
+        if (result < 0 && recover_from_stale(layer))
+            result = remove_through_mount(layer, path);
+        return result;
+    }
     if (op_remove_tree(layer->upper, path) < 0 && errno != ENOENT)
         return -1;
     return 0;
@@ -181,7 +194,10 @@ static int rename_into_place(const struct layer *layer, const char *path, const 
 {
     struct stat seen;
     int top = is_mounted(layer) ? layer->merged : layer->upper;
-    if (layer_look(top, path, &seen) < 0)
+    int result = layer_look(top, path, &seen);
+    if (result < 0 && recover_from_stale(layer))
+        result = layer_look(top, path, &seen);
+    if (result < 0)
         return -1;
     if (S_ISDIR(seen.st_mode) && remove_seen(layer, path) < 0)
         return -1;
