@@ -37,13 +37,18 @@ int overlay_make_namespaces(const struct identity *identity, const char *purpose
     return 0;
 }
 
-/* Overlayfs acts as whoever mounted it, which must be the command's ids with root's capabilities.
+/*
+ * Overlayfs acts as whoever mounted it, which must be the command's ids with root's capabilities.
+ * With CAP_DAC_READ_SEARCH it would tie each copy to the inode that it came from. After a rename on
+ * either side, two names would then lead to one file, or one of them give ESTALE.
  */
 int overlay_act_as(const struct identity *identity)
 {
     setfsgid(identity->host_gid);
     setfsuid(identity->host_uid);
-    return rights_raise_permitted();
+    if (rights_raise_permitted() < 0)
+        return -1;
+    return rights_lower(CAP_DAC_READ_SEARCH);
 }
 
 static int open_layer(const char *path, const struct identity *identity, sbx_error **err)

@@ -28,20 +28,53 @@ def test_a_new_path_that_a_command_removes_meanwhile_does_not_come_back(box, run
     assert box.host(LISTING) == run(LISTING) == wanted[0]
 
 
-def test_a_new_branch_that_is_packed_meanwhile_keeps_its_later_commit(box, run):  # noqa: F811
+def refusal_around(box, meanwhile):
+    before = box.host(LISTING)
+    applying = Terminal(box, "apply", "changes")
+    applying.read_until("[y/N]")
+    meanwhile()
+    status, shown = applying.answer("y", "(apply again)")
+    assert status == 1 and box.host(LISTING) == before
+    return shown
+
+
+STATE = "git branch --format='%(refname)'; git branch --show-current; git log --format=%s; git status -s; git stash list --format=%s"
+
+
+@pytest.mark.parametrize("first, script", [("git switch -qc topic; echo 1 >> file; git commit -qam one", "echo 2 >> file; git commit -qam two; git gc -q"),
+                                           ("echo s > s; git add s", "git reset -q"), ("git gc -q", "echo 1 >> file; git commit -qam one")])
+def test_more_work_in_a_repository_that_was_shown_is_applied_with_it_the_next_time(box, run, first, script):  # noqa: F811
     box.repository()
-    run("git switch -qc topic; echo 1 >> file; git commit -qam one")
-    apply_around(box, lambda: run("echo 2 >> file; git commit -qam two; git gc -q"))
-    assert run("git log --format=%s; git status -s") == "two\none\nfirst\n"
+    run(first)
+    wanted = []
+    assert "has used git meanwhile" in refusal_around(box, lambda: wanted.append(run(f"{script}; {STATE}")))
+    assert run(STATE) == wanted[0]
     does(box, "apply")
-    assert box.host("git branch --format='%(refname:short)'; git log --format=%s; git status -s; git fsck").split() == "main topic two one first".split()
+    assert box.host(STATE) == run(STATE) == wanted[0]
 
 
-def test_after_an_undo_meanwhile_commands_see_what_the_host_has_got(box, run):  # noqa: F811
-    box.host("echo old > f")
-    run("echo new > f")
-    apply_around(box, lambda: does(box, "undo"))
-    assert box.host("cat f") == run("cat f") == "new\n"
+@pytest.mark.parametrize("first, script", [("echo 1 >> file; git commit -qam one", "touch file; git status -s; echo 2 >> file"),
+                                           ("echo 1 >> file", "git commit -qam one")])
+def test_other_use_of_git_meanwhile_stays_pending(box, run, first, script):  # noqa: F811
+    box.repository()
+    run(first)
+    wanted = []
+    apply_around(box, lambda: wanted.append(run(f"{script}; {STATE}")))
+    assert run(STATE) == wanted[0]
+    does(box, "apply")
+    assert box.host(STATE) == run(STATE) == wanted[0]
+
+
+@pytest.mark.parametrize("words", [["undo"], ["discard"], ["discard", "gone"]], ids=" ".join)
+def test_a_yes_after_an_undo_or_a_discard_takes_nothing_and_loses_nothing(box, run, words):  # noqa: F811
+    box.host("echo old > gone")
+    run("rm gone")
+
+    def meanwhile():
+        does(box, *words)
+        run("echo work > new")
+    assert "has come in between" in refusal_around(box, meanwhile)
+    assert pending(box) == ["added    new"] and run("cat gone new") == "old\nwork\n"
 
 
 def test_a_running_sandbox_keeps_its_sockets_and_fifos(box):
@@ -72,14 +105,15 @@ def test_a_database_stays_with_its_process_when_the_host_has_opened_it(box):
     assert session.ok(count) == "2\n"
 
 
-def test_a_file_that_was_kept_for_its_writer_follows_the_host_once_that_ends(box):
-    box.host(r"printf 'old\0' > data")
+@pytest.mark.parametrize("save", [r"printf 'new\0' > d/data", "rm d/data", "rm -r d"])
+def test_a_file_that_was_kept_for_its_writer_follows_the_host_once_that_ends(box, save):
     session = LiveSession(box)
-    session.ok("exec 3>> data; sleep 100 > /dev/null 2>&1 & echo $! > /tmp/pid")
-    box.host(r"printf 'new\0' > data")
-    result = session.call("head -c 3 data; kill $(cat /tmp/pid)")
+    session.ok(r"mkdir d; exec 3>> d/data; printf 'old\0' >&3; sleep 100 > /dev/null 2>&1 & echo $! > /tmp/pid")
+    does(box, "apply")
+    box.host(save)
+    result = session.call("head -c 3 d/data; kill $(cat /tmp/pid)")
     assert result["structuredContent"]["output"] == "old" and "has it open for writing" in json.dumps(result)
-    assert eventually(lambda: session.ok("head -c 3 data") == "new\n") and pending(box) == []
+    assert eventually(lambda: session.ok(LISTING) == box.host(LISTING)) and pending(box) == []
 
 
 def test_a_new_mode_of_the_hosts_leaves_a_file_with_its_writer(box):

@@ -260,6 +260,19 @@ def test_a_rename_of_a_file_of_the_hosts_is_taken_back_in_a_live_session(box, sc
     assert session.ok(LISTING) == moved
 
 
+@pytest.mark.parametrize("then", ["discard", "rename"])
+def test_a_renamed_file_is_not_taken_for_the_one_that_it_came_from(box, then):
+    box.host("echo old > a")
+    session = LiveSession(box)
+    session.ok("mv a n; echo more >> n")
+    if then == "discard":
+        does(box, "discard", "a")
+    box.host("mv a b" if then == "rename" else "ln a b")
+    assert session.ok("cat n b") == "old\nmore\nold\n"
+    session.close()
+    assert cow(box, "cat n b") == "old\nmore\nold\n"
+
+
 def test_an_undo_does_not_count_a_merge_that_stays(me):
     me.host(LINES)
     cow(me, "sed -i 's/^2$/mine/' text")
@@ -611,6 +624,16 @@ def test_a_note_says_when_commands_do_not_see_the_hosts_commit(box, script):
     done = box.run(*COW, "git", "log", "--format=%s")
     assert "mine" not in done.stdout and "first" in done.stdout
     assert "has moved on the host" in done.stderr
+
+
+def test_a_note_says_so_when_both_sides_have_packed_their_branches(me):
+    me.repository()
+    cow(me, "git gc -q")
+    me.host("git commit -q --allow-empty -m mine; git gc -q")
+    done = me.run(*COW, "git", "log", "--format=%s")
+    assert "mine" not in done.stdout and "may miss the host's commits" in done.stderr
+    does(me, "apply")
+    assert cow(me, "git log --format=%s") == "mine\nfirst\n"
 
 
 @pytest.mark.parametrize("script, hosts, is_told", [

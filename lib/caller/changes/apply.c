@@ -1,6 +1,7 @@
 /* Applies pending changes: judges them, asks, writes them to the workspace, and ends them. */
 #include "caller/changes/apply_checks.h"
 #include "caller/changes/former.h"
+#include "caller/changes/git_folder.h"
 #include "caller/changes/held.h"
 #include "caller/changes/review.h"
 #include "caller/changes/uncommitted.h"
@@ -198,6 +199,14 @@ static int judge(struct application *application, sbx_error **err)
     return survey_mark_protected(survey, &layers->changes, err);
 }
 
+static bool has_git_changes(const struct survey *survey)
+{
+    each (change, survey->changes)
+        if (git_folder_rest(change->path))
+            return true;
+    return false;
+}
+
 /* Commands go on while a person reads and answers, if they cannot change what is taken. */
 static int ask(struct application *application, sbx_error **err)
 {
@@ -213,7 +222,10 @@ static int ask(struct application *application, sbx_error **err)
         return 0;
     if (layers_lock(layers, err) < 0)
         return -1;
-    return layers_update(layers, err);
+    if (layers_update(layers, err) < 0)
+        return -1;
+    return frozen_layer_check(&application->frozen, layers,
+                              has_git_changes(&application->view.survey), err);
 }
 
 static void note_addition(const struct workspace_writer *writer, const struct change *change)

@@ -82,19 +82,10 @@ int layer_is_opaque(int root, const char *path)
     return as_owner(try_read_opaque, &(struct layer_opening){root, path, O_RDONLY | O_DIRECTORY});
 }
 
-/*
- * Overlayfs ties a copy to the inode that it came from. If the host then renames that file, a later
- * mount gives ESTALE for one of the two names. Overlayfs also drops a folder's "impure" mark when
- * the folder is first listed, and tar takes that for a change.
- */
-bool layer_forget_origin(int root, const char *path, mode_t mode)
+bool layer_drop_impure_mark(int root, const char *path)
 {
-    cleanup_fd int fd = open_beneath(root, path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
-    if (fd < 0)
-        return false;
-    if (S_ISDIR(mode))
-        return fremovexattr(fd, "user.overlay.impure") == 0;
-    return fremovexattr(fd, "user.overlay.origin") == 0;
+    cleanup_fd int fd = open_beneath(root, path, O_RDONLY | O_DIRECTORY);
+    return fd >= 0 && fremovexattr(fd, "user.overlay.impure") == 0;
 }
 
 int layer_open(int root, const char *path)

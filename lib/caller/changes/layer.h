@@ -15,8 +15,11 @@ int layer_look(int root, const char *path, struct stat *status);
 int layer_list(struct arena *arena, int root, const char *path, strings *names);
 /* 1 if the folder was removed and made again, so that it hides all of the host's; otherwise 0. */
 int layer_is_opaque(int root, const char *path);
-/* Drops overlayfs's notes of where a copy came from. Returns whether there were any. */
-bool layer_forget_origin(int root, const char *path, mode_t mode);
+/*
+ * Overlayfs drops a folder's "impure" mark when the folder is first listed, and tar takes that for
+ * a change. This does it earlier, and returns whether there was one.
+ */
+bool layer_drop_impure_mark(int root, const char *path);
 /* Opens a regular file for reading. */
 int layer_open(int root, const char *path);
 /* Appends a file's bytes or a link's text. More than `limit` bytes is EFBIG. */

@@ -189,7 +189,7 @@ static int end_file_in_use(struct ending *ending, const char *path, struct layer
     return 0;
 }
 
-/* An undo since the freeze can leave a copy of what the host had then. Any other is up to date. */
+/* One that is up to date is left alone, since a command may be changing it just now. */
 static int end_copy(struct ending *ending, const char *path)
 {
     const char *base = node_base(ledger_find(&ending->layers->ledger, path));

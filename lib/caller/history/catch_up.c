@@ -142,25 +142,6 @@ static int take_folders_mode(struct layers *layers, const struct outdated *folde
     return 0;
 }
 
-/*
- * See layer_forget_origin: the host may have renamed the file that this one was copied from. If it
- * has removed that, a lookup gives ENOMEM in the moment in which the inode's number is used again.
- */
-static void forget_origin(struct layers *layers, const char *path)
-{
-    struct layer_entry known = node_entry(ledger_find(&layers->ledger, path));
-    struct layer_entry before, now;
-    int upper = layer_of(layers, path)->upper;
-    if (!S_ISREG(known.mode) || op_look(upper, path, &before) < 0)
-        return;
-    if (!layer_forget_origin(upper, path, known.mode) || op_look(upper, path, &now) < 0)
-        return;
-    if (!entry_is_unchanged(&known, &before))
-        return;
-    known.changed = now.changed;
-    ledger_set_entry(&layers->ledger, path, known);
-}
-
 static int let_in(struct layers *layers, const struct outdated *outdated)
 {
     if (S_ISDIR(outdated->upper) && S_ISDIR(outdated->lower))
@@ -176,26 +157,43 @@ static bool is_kept_for_writer(const struct layers *layers, const char *path)
     return !open_file_follow_host(layers, path);
 }
 
+static const char *describe_kept(struct arena *arena, const char *path)
+{
+    return arena_printf(
+        arena,
+        "%s has changed on the host, but a process here has it open for writing, so "
+        "commands still see their own (end that process)",
+        quote_word(arena, path));
+}
+
+/* Whether a folder must stay. If that were a failure, no command could end the process that holds
+ * it. */
+static bool is_held_folder(const struct layers *layers, const struct outdated *outdated,
+                           const char *last_kept)
+{
+    if (!S_ISDIR(outdated->upper))
+        return false;
+    if (last_kept && !S_ISDIR(outdated->lower) && path_within(last_kept, outdated->path))
+        return true;
+    return live_mount_is_stuck_at(layer_of(layers, outdated->path), outdated->path);
+}
+
+/* What stays is tried again before the next command. */
 static int let_all_in(struct layers *layers, const struct survey *survey, struct arena *arena,
                       strings *notes, sbx_error **err)
 {
+    const char *last_kept = NULL;
     each (outdated, survey->outdated) {
         const char *path = outdated->path;
-        /* A stuck folder is tried again later. If this failed, no command could end its holder. */
-        if (S_ISDIR(outdated->upper) && live_mount_is_stuck_at(layer_of(layers, path), path)) {
+        if (is_held_folder(layers, outdated, last_kept)) {
             layer_watch_suspect(&layers->watch, path);
             continue;
         }
-        forget_origin(layers, path);
         if (is_kept_for_writer(layers, path)) {
+            last_kept = path;
             layer_watch_suspect(&layers->watch, path);
             if (notes)
-                strings_add(
-                    arena, notes,
-                    arena_printf(arena,
-                                 "%s has changed on the host, but a process here has it open for "
-                                 "writing, so commands still see their own (end that process)",
-                                 quote_word(arena, path)));
+                strings_add(arena, notes, describe_kept(arena, path));
             continue;
         }
         if (let_in(layers, outdated) == 0)
@@ -223,7 +221,6 @@ static bool merge_hosts_edit(struct layers *layers, struct libgit *git, const ch
         return false;
     if (catch_up_begin_edits(layers, NULL) < 0)
         return false;
-    forget_origin(layers, path);
     if (edit_place_text(layers, path, &merged, mode) < 0)
         return false;
     ledger_set_base(&layers->ledger, path, base);
@@ -284,8 +281,6 @@ static int follow_host(struct layers *layers, struct arena *arena, strings *note
     merge_or_tell(layers, &survey, arena, notes);
     if (notes)
         hidden_commits_tell(layers, &survey.contested, arena, notes);
-    each (path, request.selection.paths)
-        forget_origin(layers, *path);
     return 0;
 }
 

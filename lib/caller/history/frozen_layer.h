@@ -10,8 +10,9 @@
 struct frozen_layer {
     int folder; /* Open and locked, or -1 if there is no copy. */
     struct arena arena;
-    strings too_long; /* The paths that it lacks. */
-    uint32_t step;    /* The last before it was made. */
+    strings too_long;      /* The paths that it lacks. */
+    uint32_t step;         /* The last before it was made. */
+    size_t groups_in_step; /* How many of the ledger's groups had that number then. */
 };
 
 /* clang-format off */
@@ -22,6 +23,13 @@ struct frozen_layer {
 int frozen_layer_make(struct frozen_layer *frozen, const struct layers *layers,
                       const struct selection *selection, sbx_error **err);
 void frozen_layer_remove(struct frozen_layer *frozen, const struct layers *layers);
+
+/*
+ * Fails if what has happened since cannot stay pending on top of the copy: an undo, a discard or
+ * another apply, or with `has_git` a command's work in a repository. It needs the edit lock.
+ */
+int frozen_layer_check(const struct frozen_layer *frozen, const struct layers *layers, bool has_git,
+                       sbx_error **err);
 
 static inline bool frozen_layer_is_current(const struct frozen_layer *frozen,
                                            const struct layers *layers)

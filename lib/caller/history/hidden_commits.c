@@ -39,6 +39,14 @@ static bool hides_hosts_staging(const struct layers *layers, const char *path)
     return !git_index_stages_same(&hosts, &former);
 }
 
+static bool hides_packed_refs(const strings *contested)
+{
+    each (path, *contested)
+        if (equal(git_folder_rest(*path), "/packed-refs"))
+            return true;
+    return false;
+}
+
 static bool hides_hosts_checkout(const struct layers *layers, const strings *contested)
 {
     each (path, *contested) {
@@ -62,13 +70,21 @@ void hidden_commits_tell(const struct layers *layers, const strings *contested, 
                                  "to it or packed it, so they still see their own (sbx-ctl apply "
                                  "%s keeps both)",
                                  quote_word(arena, branch), layers->changes.name));
+    else if (hides_packed_refs(contested))
+        strings_add(
+            arena, notes,
+            arena_printf(arena,
+                         "the host and commands have both packed their branches, as git gc does, "
+                         "so commands may miss the host's commits (sbx-ctl apply %s keeps both)",
+                         layers->changes.name));
     else if (hides_hosts_checkout(layers, contested))
-        strings_add(arena, notes,
-                    arena_printf(arena,
-                                 "the host has committed, staged or switched branch, but commands "
-                                 "still have their own git index or HEAD, so a commit here can "
-                                 "undo the host's work or take it along (run git reset as a "
-                                 "command of its own, and then stage "
-                                 "again; or on the host: sbx-ctl apply %s)",
-                                 layers->changes.name));
+        strings_add(
+            arena, notes,
+            arena_printf(
+                arena,
+                "the host has committed, staged or switched branch, but commands had their own git "
+                "index or HEAD as this one began, so a commit here can undo the host's work or "
+                "take it along (on the host, sbx-ctl apply %s ends that; so does git reset as a "
+                "command of its own, unless the host has staged files or is on another branch)",
+                layers->changes.name));
 }

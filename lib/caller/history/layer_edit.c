@@ -108,15 +108,6 @@ static int ensure_folders_above(struct layers *layers, const char *path)
     return 0;
 }
 
-/*
- * A file that a command has renamed stays tied to the host's inode, and gives ESTALE once an undo
- * has shown that inode under its old name again. So the mount must forget that name.
- */
-static bool recover_from_stale(const struct layer *layer)
-{
-    return is_mounted(layer) && errno == ESTALE && live_mount_refresh(layer) == 0;
-}
-
 /* remove_tree renames folders, which overlayfs refuses for one that the host has. */
 static int remove_through_mount(const struct layer *layer, const char *top)
 {
@@ -152,12 +143,8 @@ static int remove_through_mount(const struct layer *layer, const char *top)
 /* Afterwards the upper layer has a whiteout there, or nothing. */
 static int remove_seen(const struct layer *layer, const char *path)
 {
-    if (is_mounted(layer)) {
-        int result = remove_through_mount(layer, path);
-        if (result < 0 && recover_from_stale(layer))
-            result = remove_through_mount(layer, path);
-        return result;
-    }
+    if (is_mounted(layer))
+        return remove_through_mount(layer, path);
     if (op_remove_tree(layer->upper, path) < 0 && errno != ENOENT)
         return -1;
     return 0;
@@ -194,10 +181,7 @@ static int rename_into_place(const struct layer *layer, const char *path, const 
 {
     struct stat seen;
     int top = is_mounted(layer) ? layer->merged : layer->upper;
-    int result = layer_look(top, path, &seen);
-    if (result < 0 && recover_from_stale(layer))
-        result = layer_look(top, path, &seen);
-    if (result < 0)
+    if (layer_look(top, path, &seen) < 0)
         return -1;
     if (S_ISDIR(seen.st_mode) && remove_seen(layer, path) < 0)
         return -1;

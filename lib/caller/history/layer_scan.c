@@ -36,17 +36,17 @@ static void add_vanished_below(struct scan *scan, const struct ledger_node *top)
     }
 }
 
-/* See layer_forget_origin. It changes a file's ctime, so the entry is read again. */
-static int forget_origin(const struct layer *layer, const char *path, struct layer_entry *entry)
+/* See layer_drop_impure_mark. Overlayfs leaves the mark on a folder that it merges with the host's.
+ */
+static int drop_impure_mark(const struct layer *layer, const char *path, struct layer_entry *entry)
 {
     struct stat host;
-    if (S_ISDIR(entry->mode) && !(entry->flags & ENTRY_OPAQUE)) {
-        if (layer_look(layer->lower, path, &host) == 0 && S_ISDIR(host.st_mode))
-            return 0;
-    } else if (!S_ISREG(entry->mode) && !S_ISDIR(entry->mode)) {
+    if (!S_ISDIR(entry->mode))
         return 0;
-    }
-    if (!layer_forget_origin(layer->upper, path, entry->mode))
+    bool is_opaque = entry->flags & ENTRY_OPAQUE;
+    if (!is_opaque && layer_look(layer->lower, path, &host) == 0 && S_ISDIR(host.st_mode))
+        return 0;
+    if (!layer_drop_impure_mark(layer->upper, path))
         return 0;
     return op_look(layer->upper, path, entry);
 }
@@ -72,7 +72,7 @@ static int compare(struct scan *scan, const char *path, struct layer_entry now)
     }
     if ((known.flags | now.flags) & ENTRY_LINKED)
         scan->has_links = true;
-    if (!scan->layers->is_mounted && forget_origin(layer, path, &now) < 0)
+    if (!scan->layers->is_mounted && drop_impure_mark(layer, path, &now) < 0)
         return -1;
     add_difference(scan, path, now);
     if (!S_ISDIR(now.mode))

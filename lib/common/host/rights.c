@@ -96,6 +96,15 @@ int rights_raise_permitted(void)
     return cap_set_proc(held);
 }
 
+int rights_lower(int capability)
+{
+    cleanup_capabilities cap_t held = cap_get_proc();
+    cap_value_t number = capability;
+    if (!held || cap_set_flag(held, CAP_EFFECTIVE, 1, &number, CAP_CLEAR) < 0)
+        return -1;
+    return cap_set_proc(held);
+}
+
 int rights_load_filter(const program *filter)
 {
     cleanup_arena struct arena arena = {0};

@@ -25,5 +25,7 @@ int rights_narrow_bounding_set(uint64_t kept);
 int rights_keep_only(uint64_t kept);
 /* Makes each permitted capability effective again, after a change of uid or fsuid. */
 int rights_raise_permitted(void);
+/* Takes one capability out of the effective set. */
+int rights_lower(int capability);
 /* Loads a filter that has no listener. no_new_privs must be set. */
 int rights_load_filter(const program *filter);
