@@ -50,13 +50,14 @@ void answer_failure(struct request *request, const char *text)
     send_reply(request, (struct reply){.text = text, .failed = true});
 }
 
+/* The first line keeps its indentation, by which `git status -s` tells staged from unstaged. */
 static const char *trim(char *text)
 {
     size_t length = strlen(text);
     while (length && isspace((unsigned char)text[length - 1]))
         length--;
     text[length] = '\0';
-    return text + strspn(text, " \t\n");
+    return text + strspn(text, "\n");
 }
 
 static bool is_empty(json_object *value)

@@ -318,3 +318,7 @@ def test_a_background_process_cannot_slip_in_a_redirection(box):
     assert eventually(planted.exists)
     client.tool("close_session", session=session)
     assert not planted.exists()
+
+
+def test_the_first_line_keeps_its_indentation(me):
+    assert Client(me).text("printf '\\n M file\\n\\n'") == " M file"
