@@ -36,8 +36,7 @@ static void add_vanished_below(struct scan *scan, const struct ledger_node *top)
     }
 }
 
-/* See layer_drop_impure_mark. Overlayfs leaves the mark on a folder that it merges with the host's.
- */
+/* See layer_drop_impure_mark. A folder that is merged with the host's keeps its mark. */
 static int drop_impure_mark(const struct layer *layer, const char *path, struct layer_entry *entry)
 {
     struct stat host;
