@@ -1,4 +1,6 @@
 """Installs the last commit as users do, from a clone that is then deleted."""
+import contextlib
+import fcntl
 import os
 import shutil
 import subprocess
@@ -15,6 +17,17 @@ def sh(script, **how):
     done = subprocess.run(["bash", "-eo", "pipefail", "-c", script], text=True, stdin=subprocess.DEVNULL, capture_output=True, **how)
     assert done.returncode == 0, (done.stdout + done.stderr)[-3000:]
     return done.stdout
+
+
+@contextlib.contextmanager
+def turn_with_groups():
+    """For seconds of sandboxes in a row. In CI, system tests that count the machine's cgroups run meanwhile, and take this lock too."""
+    lock = os.open(BUILD, os.O_RDONLY)
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(lock)
 
 
 @pytest.fixture(scope="session")

@@ -5,7 +5,7 @@ import re
 import shutil
 
 import pytest
-from conftest import BUILD, SOURCE, sh
+from conftest import BUILD, SOURCE, sh, turn_with_groups
 
 CALL = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call",
                    "params": {"name": "run_sandboxed_command", "arguments": {"command": "echo $((6 * 7))"}}})
@@ -37,13 +37,14 @@ def test_the_programs_can_use_the_shared_library(top, installed, place):
 def test_the_examples_build_against_the_installed_library(top, installed):
     for name in ("run", "event-loop", "files", "judge", "live", "steps", "image", "secret", "ask"):
         sh(f"cc -Wall -Wextra -Werror -o {name} {SOURCE}/examples/{name}.c $(pkg-config --cflags --libs libsandbox)", cwd=top, env=installed)
-    assert sh("./run 'echo $((6 * 7))'", cwd=top, env=installed) == "exited, status 0: 42\n"
-    assert sh("name=$(sbx-run -d --timeout 60); ./live $name 'echo $((6 * 7))'; sbx-ctl stop $name", cwd=top, env=installed) == "42\n"
-    assert set(sh("./event-loop", cwd=top, env=installed).splitlines()) == {f"{n} squared is {n * n}" for n in range(20)}
-    for verdict, code in {"accepted": "print(int(input()) * 2)", "wrong answer": "print(1)", "run-time error": "1 / 0",
-                          "time limit exceeded": "sum(range(10 ** 10))", "forbidden system call": "import socket; socket.socket()",
-                          "memory limit exceeded": "import time; a = [1] * 30_000_000; time.sleep(3)"}.items():
-        assert sh(f"./judge 21 42 /usr/bin/python3 -c '{code}'", cwd=top, env=installed) == verdict + "\n"
+    with turn_with_groups():
+        assert sh("./run 'echo $((6 * 7))'", cwd=top, env=installed) == "exited, status 0: 42\n"
+        assert sh("name=$(sbx-run -d --timeout 60); ./live $name 'echo $((6 * 7))'; sbx-ctl stop $name", cwd=top, env=installed) == "42\n"
+        assert set(sh("./event-loop", cwd=top, env=installed).splitlines()) == {f"{n} squared is {n * n}" for n in range(20)}
+        for verdict, code in {"accepted": "print(int(input()) * 2)", "wrong answer": "print(1)", "run-time error": "1 / 0",
+                              "time limit exceeded": "sum(range(10 ** 10))", "forbidden system call": "import socket; socket.socket()",
+                              "memory limit exceeded": "import time; a = [1] * 30_000_000; time.sleep(3)"}.items():
+            assert sh(f"./judge 21 42 /usr/bin/python3 -c '{code}'", cwd=top, env=installed) == verdict + "\n"
 
 
 def test_it_links_statically_and_from_cpp(top, installed):

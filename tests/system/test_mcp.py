@@ -300,7 +300,7 @@ def test_every_ending_leaves_nothing(box, ending):
     assert eventually(lambda: len(processes(f"sleep\00050{box.marker}")) == 2)
     client.process.send_signal(ending) if ending else client.process.stdin.close()
     client.process.wait(30)
-    assert eventually(lambda: not processes(box.marker) and groups() <= before)
+    assert eventually(lambda: not processes(box.marker) and groups() <= before), (processes(box.marker), groups() - before)
 
 
 def test_piped_requests_are_answered(me):

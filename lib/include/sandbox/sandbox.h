@@ -543,7 +543,8 @@ typedef bool sbx_approve(void *context);
 
 /*
  * Writes the review to `fd`, asks, and applies exactly what it has shown. What commands change
- * meanwhile stays pending. A no is ECANCELED.
+ * meanwhile stays pending. A no is ECANCELED. After an undo or a discard meanwhile, or more work in
+ * a repository that it has shown, it applies nothing and fails with EAGAIN.
  */
 int sbx_changes_review_and_apply(const char *folder, const char *const paths[], unsigned flags,
                                  int fd, sbx_approve *approve, sbx_confirm *confirm,
