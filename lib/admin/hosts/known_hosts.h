@@ -32,9 +32,9 @@ struct mcp_host {
     const char *other_ending; /* If the file exists with this after its name, that one is used. */
     const struct document_format *format;
     const char *section; /* The key that holds the servers. */
-    const char
-        *projects_key;  /* In the user's file, it holds a `section` for each project; or NULL. */
-    const char *server; /* The name that sbx-mcp gets there. */
+    const char *server;  /* The name that sbx-mcp gets there. */
+    /* The key of the user's file that holds a `section` for each project, or NULL. */
+    const char *projects_key;
 
     bool command_is_list; /* "command" has all the words, and there is no "args". */
     const char *variables_key;

@@ -32,20 +32,19 @@ const char *scope_find(struct arena *arena, const struct mcp_host *host, json_ob
     return NULL;
 }
 
-/* The file that `setup` was not asked about may be damaged, and then the host passes it over too.
- */
+/* If the other file is damaged, there is no warning. */
 void scope_warn_of_rival(struct arena *arena, const struct mcp_host *host, const char *name,
-                         bool is_projects, struct buf *out)
+                         bool in_project_file, struct buf *out)
 {
     cleanup_host_file struct host_file other = {.format = host->format};
     const char *scope = NULL;
     const char *here = path_real(arena, ".");
     if (!here)
         return;
-    other.path = known_host_file(arena, host, is_projects ? NULL : here, NULL);
+    other.path = known_host_file(arena, host, in_project_file ? NULL : here, NULL);
     if (!other.path || host_file_load(&other, NULL) < 0)
         return;
-    if (is_projects) {
+    if (in_project_file) {
         scope = scope_find(arena, host, other.old, name);
         if (!scope)
             return;
@@ -57,5 +56,5 @@ void scope_warn_of_rival(struct arena *arena, const struct mcp_host *host, const
             out,
             "Warning: in this folder, %s takes '%s' from %s instead, and that is not wrapped "
             "(run this again %s --project).\n",
-            host->name, name, other.path, is_projects ? "without" : "with");
+            host->name, name, other.path, in_project_file ? "without" : "with");
 }

@@ -20,4 +20,4 @@ const char *scope_find(struct arena *arena, const struct mcp_host *host, json_ob
  * place of the one in the project's file, or else in place of the one at the top of the user's.
  */
 void scope_warn_of_rival(struct arena *arena, const struct mcp_host *host, const char *name,
-                         bool is_projects, struct buf *out);
+                         bool in_project_file, struct buf *out);

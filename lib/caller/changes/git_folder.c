@@ -2,6 +2,7 @@
 #include "caller/changes/git_folder.h"
 
 #include "common/base/base.h"
+#include "common/base/path.h"
 
 const char *git_folder_rest(const char *path)
 {
@@ -18,4 +19,9 @@ const char *git_folder_rest(const char *path)
 bool git_folder_is_lock(const char *path)
 {
     return git_folder_rest(path) && ends_with(path, ".lock");
+}
+
+bool git_folder_is_index(const char *path)
+{
+    return git_folder_rest(path) && equal(path_name(path), "index");
 }

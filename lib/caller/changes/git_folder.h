@@ -7,3 +7,4 @@
 const char *git_folder_rest(const char *path);
 /* Whether git gives that name to a lock, which it removes or renames when it is done. */
 bool git_folder_is_lock(const char *path);
+bool git_folder_is_index(const char *path);

@@ -6,7 +6,7 @@
 #include "caller/changes/git_folder.h"
 #include "caller/changes/layer.h"
 
-static bool read_text(int root, const char *path, struct buf *text)
+bool text_merge_read(int root, const char *path, struct buf *text)
 {
     if (layer_read(root, path, S_IFREG, text, FORMER_TEXT_MAX) < 0)
         return false;
@@ -34,7 +34,8 @@ bool text_merge_file(const struct text_merge *merge, const char *path, const cha
         return false;
     if (layer_look(merge->lower, path, &host) < 0)
         return false;
-    if (!read_text(merge->lower, path, &hosts) || !read_text(merge->upper, path, &commands))
+    if (!text_merge_read(merge->lower, path, &hosts) ||
+        !text_merge_read(merge->upper, path, &commands))
         return false;
     if (libgit_merge(merge->git, &former, &hosts, &commands, merged, NULL) <= 0)
         return false;

@@ -19,3 +19,5 @@ bool text_merge_file(const struct text_merge *merge, const char *path, const cha
                      struct buf *merged, mode_t *mode);
 /* Settles each conflict of the survey that this can. */
 void text_merge_all(struct survey *survey, const struct changes *changes, struct libgit *git);
+/* Returns whether it could read the file, and that is text of a size that sbx merges. */
+bool text_merge_read(int root, const char *path, struct buf *text);

@@ -175,7 +175,7 @@ static int end_folder(struct ending *ending, const char *path, const struct stat
     return edit_split_opaque(layers, path);
 }
 
-/* A command may be changing the file just now, so it is only marked if the host has the same. */
+/* If the host has the same, only the ledger changes: a command may be editing the file just now. */
 static int end_file_in_use(struct ending *ending, const char *path, struct layer_entry live)
 {
     int lower = ending->layer->lower;
@@ -189,7 +189,7 @@ static int end_file_in_use(struct ending *ending, const char *path, struct layer
     return 0;
 }
 
-/* One that is up to date is left alone, since a command may be changing it just now. */
+/* A copy that is up to date is left alone, since a command may be changing it just now. */
 static int end_copy(struct ending *ending, const char *path)
 {
     const char *base = node_base(ledger_find(&ending->layers->ledger, path));

@@ -149,7 +149,11 @@ static int let_in(struct layers *layers, const struct outdated *outdated)
     return edit_follow_host(layers, outdated->path);
 }
 
-/* The host's programs see none of the process's locks, so sqlite3 there removes a live journal. */
+/*
+ * Tries to give an open file the host's version in place, and returns whether it must stay as it
+ * is. Replacing it would lose later writes, as when sqlite3 on the host removes a journal that is
+ * in use.
+ */
 static bool is_kept_for_writer(const struct layers *layers, const char *path)
 {
     if (layers->has_guest || !open_file_is_at(layers, path))
@@ -166,8 +170,10 @@ static const char *describe_kept(struct arena *arena, const char *path)
         quote_word(arena, path));
 }
 
-/* Whether a folder must stay. If that were a failure, no command could end the process that holds
- * it. */
+/*
+ * Whether a process keeps a folder from following the host. That must not fail the command, or no
+ * command could end that process. `last_kept` is the last file that was kept for its writer.
+ */
 static bool is_held_folder(const struct layers *layers, const struct outdated *outdated,
                            const char *last_kept)
 {

@@ -5,7 +5,6 @@
 #include "caller/changes/layer.h"
 #include "caller/history/layer_copy.h"
 #include "common/base/file.h"
-#include "common/base/path.h"
 #include "common/git/git_index.h"
 
 #include <sys/file.h>
@@ -85,7 +84,7 @@ static bool is_work_in_git(const struct frozen_layer *frozen, const struct layer
         return false;
     if (git_folder_is_lock(path) || S_ISDIR(record->entry.mode))
         return false;
-    if (!equal(path_name(path), "index"))
+    if (!git_folder_is_index(path))
         return true;
     if (read_index(frozen->folder, layer->lower, path, &then) < 0 ||
         read_index(layer->upper, layer->lower, path, &now) < 0)

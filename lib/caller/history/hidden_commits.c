@@ -5,7 +5,6 @@
 #include "caller/changes/git_folder.h"
 #include "caller/changes/layer.h"
 #include "common/base/file.h"
-#include "common/base/path.h"
 #include "common/base/quote.h"
 #include "common/git/git_index.h"
 
@@ -53,7 +52,7 @@ static bool hides_hosts_checkout(const struct layers *layers, const strings *con
         const char *inside = git_folder_rest(*path);
         if (equal(inside, "/HEAD"))
             return true;
-        if (inside && equal(path_name(inside), "index") && hides_hosts_staging(layers, *path))
+        if (git_folder_is_index(*path) && hides_hosts_staging(layers, *path))
             return true;
     }
     return false;

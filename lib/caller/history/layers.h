@@ -25,8 +25,8 @@ struct layers {
     int contents;
     uint64_t disk_limit; /* 0 for none. */
     bool is_mounted;
-    bool has_guest; /* A second kernel uses the mount, and keeps open the files that it has written.
-                     */
+    /* A second kernel uses the mount, and keeps open the files that it has written. */
+    bool has_guest;
 };
 
 /* clang-format off */

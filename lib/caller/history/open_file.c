@@ -1,9 +1,9 @@
 /* Finds a writer by asking for a lease, and writes through the live mount. See open_file.h. */
 #include "caller/history/open_file.h"
 
-#include "caller/changes/former.h"
 #include "caller/changes/git_folder.h"
 #include "caller/changes/layer.h"
+#include "caller/changes/text_merge.h"
 #include "caller/history/layer_ops.h"
 #include "common/base/file.h"
 
@@ -21,10 +21,17 @@ bool open_file_is_at(const struct layers *layers, const char *path)
         return false;
     if (fcntl(file, F_SETLEASE, F_RDLCK) < 0)
         return errno == EAGAIN;
-    /* Closing is not enough, since another thread may have just copied the descriptor to a child.
-     */
+    /* A child of another thread may have a copy of the descriptor, so closing is not enough. */
     (void)fcntl(file, F_SETLEASE, F_UNLCK);
     return false;
+}
+
+/* With the room taken first, a full disk cannot leave a mix of the two versions. */
+static int reserve_room(int file, size_t size)
+{
+    if (fallocate(file, 0, 0, (off_t)size) < 0 && errno != EOPNOTSUPP)
+        return -1;
+    return 0;
 }
 
 int open_file_overwrite(const struct layers *layers, const char *path, const struct buf *text,
@@ -40,22 +47,13 @@ int open_file_overwrite(const struct layers *layers, const char *path, const str
         return -1;
     if (!S_ISREG(now.mode) || !entry_is_unchanged(&known, &now))
         return fail_with(EAGAIN);
-    /* With the room taken first, a full disk cannot leave a mix of the two versions. */
-    if (text->length > now.size && fallocate(file, 0, 0, (off_t)text->length) < 0 &&
-        errno != EOPNOTSUPP)
+    if (text->length > now.size && reserve_room(file, text->length) < 0)
         return -1;
     if (text->length < now.size && ftruncate(file, (off_t)text->length) < 0)
         return -1;
     if (fd_write_all(file, text->data, text->length) < 0)
         return -1;
     return fchmod(file, mode & 0777);
-}
-
-static bool is_short_text(int root, const char *path, struct buf *text)
-{
-    if (layer_read(root, path, S_IFREG, text, FORMER_TEXT_MAX) < 0)
-        return false;
-    return strlen(buf_text(text)) == text->length;
 }
 
 bool open_file_follow_host(const struct layers *layers, const char *path)
@@ -67,10 +65,13 @@ bool open_file_follow_host(const struct layers *layers, const char *path)
         return false;
     if (!S_ISREG(host.st_mode))
         return false;
-    if (host.st_size == upper.st_size && layer_same(layer->upper, layer->lower, path, &host))
-        return host.st_mode == upper.st_mode ||
-               op_set_mode(layer->merged, path, host.st_mode & 0777) == 0;
-    if (!is_short_text(layer->lower, path, &text))
+    bool has_same_bytes =
+        host.st_size == upper.st_size && layer_same(layer->upper, layer->lower, path, &host);
+    if (has_same_bytes && host.st_mode == upper.st_mode)
+        return true;
+    if (has_same_bytes)
+        return op_set_mode(layer->merged, path, host.st_mode & 0777) == 0;
+    if (!text_merge_read(layer->lower, path, &text))
         return false;
     return open_file_overwrite(layers, path, &text, host.st_mode) == 0;
 }

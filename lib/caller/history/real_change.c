@@ -5,7 +5,6 @@
 #include "caller/changes/layer.h"
 #include "caller/changes/survey.h"
 #include "caller/history/kept_contents.h"
-#include "common/base/path.h"
 #include "common/git/git_index.h"
 
 /* What commands saw. Unless `is_hosts`, its bytes are the kept ones, if any are. */
@@ -61,17 +60,12 @@ static int read_seen(struct layers *layers, const char *path, const struct seen 
     return contents_read(layers, &seen->entry, out);
 }
 
-static bool is_index(const char *path)
-{
-    return git_folder_rest(path) && equal(path_name(path), "index");
-}
-
 static bool is_index_that_stages_same(struct layers *layers, const char *path,
                                       const struct seen *seen)
 {
     cleanup_buf struct buf old = {0};
     cleanup_buf struct buf new = {0};
-    if (!is_index(path) || read_seen(layers, path, seen, &old) < 0)
+    if (!git_folder_is_index(path) || read_seen(layers, path, seen, &old) < 0)
         return false;
     if (layer_read(layer_of(layers, path)->upper, path, S_IFREG, &new, INDEX_SIZE_MAX) < 0)
         return false;
@@ -83,7 +77,7 @@ static bool is_hosts_index(struct layers *layers, const char *path, const struct
                            bool is_change)
 {
     if (seen->is_hosts)
-        return is_index(path) && !is_change;
+        return git_folder_is_index(path) && !is_change;
     return is_change && is_index_that_stages_same(layers, path, &(struct seen){.is_hosts = true});
 }
 

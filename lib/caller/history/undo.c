@@ -72,8 +72,7 @@ static struct ledger_record wanted_for(const struct ledger_record *chosen)
         return *chosen;
     if (chosen->group->kind == GROUP_APPLIED || !chosen->replaced)
         return (struct ledger_record){0};
-    /* A step can end while git is at work. That git is gone, and its lock would stop every other.
-     */
+    /* A step can hold the lock of a git that has ended since. It would stop every later git. */
     if (S_ISREG(chosen->replaced->entry.mode) && git_folder_is_lock(chosen->node->path))
         return (struct ledger_record){0};
     return *chosen->replaced;
@@ -99,7 +98,8 @@ static bool counts_as_change(const struct ledger_node *node, const struct ledger
     return !comes_or_goes || !S_ISDIR(now.mode | wanted->entry.mode) || !node->first_child;
 }
 
-/* What sbx alone has written since, such as the host's edit merged in, it will write again. */
+/* A file that only got the host's edit merged in gets that again after the undo, so is no change.
+ */
 static bool is_changed_by_a_step(const struct ledger_node *node, const struct ledger_record *chosen)
 {
     for (const struct ledger_record *record = node->now; record; record = record->replaced) {
