@@ -1,5 +1,6 @@
 """sbx-run as a command: statuses, streams, signals, and what it leaves behind."""
 import contextlib
+import ctypes
 import os
 import re
 import signal
@@ -146,6 +147,22 @@ def test_every_ending_takes_the_whole_tree(box, ending, runtime):
     assert eventually(lambda: groups() <= before)
     assert runtime == "native" or eventually(lambda: not os.path.exists(home))
     assert open("/proc/self/mountinfo").read() == mounts
+
+
+def test_a_killed_keeper_is_gone_before_the_report(box):
+    """A dying keeper closes its channel while it still holds its locks. A tracer draws that moment out."""
+    ptrace_seize, report = 0x4206, box.top / "report.json"
+    child = box.start("sbx-run", "--report", report, "sh", "-c", "echo up; sleep 60")
+    assert child.stdout.readline() == "up\n"
+    keeper = descendants(child.pid)[0]
+    if ctypes.CDLL(None).ptrace(ptrace_seize, keeper, 0, 0) != 0:
+        pytest.skip("the keeper cannot be traced")
+    os.kill(keeper, signal.SIGKILL)
+    has_reported_early = eventually(report.read_text, 0.5)
+    os.waitpid(keeper, 0)
+    assert not has_reported_early
+    assert child.wait() == 137 and "keeper died" in child.stderr.read() and report.read_text()
+    box.ok("true")  # It removes the killed keeper's cgroups.
 
 
 def test_the_deadline_holds_while_the_caller_is_suspended(box):

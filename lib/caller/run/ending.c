@@ -24,6 +24,7 @@ void ending_lose_keeper(sbx_process *process)
 {
     cleanup_error sbx_error *error = NULL;
     sbx_report *report = &process->report;
+    process->has_lost_keeper = true;
     /* The keeper of a fresh sandbox may have said, on the sandbox's channel, why it failed. */
     errno = EPIPE;
     if (process->sandbox && !plan_is_session(&process->sandbox->plan))
@@ -121,6 +122,9 @@ static bool must_dismiss_first(const sbx_process *process)
         return true;
     if (plan_is_session(&sandbox->plan))
         return false;
+    /* A dying keeper's channel ends first: its locks are still held, and init is still alive. */
+    if (process->has_lost_keeper)
+        return true;
     /* Without a pidfd, nothing could tell the caller later that the keeper is gone. */
     if (process->keeper_pidfd < 0)
         return true;

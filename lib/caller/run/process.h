@@ -30,9 +30,10 @@ struct sbx_process {
 
     struct audited command;
     uint64_t timeout;
-    uint64_t tag;     /* With --ask, what its questions carry. */
-    bool is_main;     /* Of a named run, whose sandbox ends with it. */
-    bool has_started; /* The keeper says this only of such a one. */
+    uint64_t tag;         /* With --ask, what its questions carry. */
+    bool is_main;         /* Of a named run, whose sandbox ends with it. */
+    bool has_started;     /* The keeper says this only of such a one. */
+    bool has_lost_keeper; /* Its channel ended without a result. */
     bool is_script;
     bool unrecorded;     /* A command of sbx's own, which gets no hints and no records. */
     bool in_background;  /* It runs beside other scripts, so its state must not replace theirs. */

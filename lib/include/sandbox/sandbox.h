@@ -150,7 +150,10 @@ sbx_process *sbx_run(const sbx_policy *policy, const sbx_command *command, sbx_e
 int sbx_process_fd(const sbx_process *process);
 /* Does that work without blocking. Returns the report once the command has ended, else NULL. */
 const sbx_report *sbx_process_step(sbx_process *process);
-/* Waits for the end: no process of a fresh sandbox runs after it. The report is the process's. */
+/*
+ * Waits for the end: no process of a fresh sandbox runs after it. Only if somebody has killed the
+ * sandbox's keeper, the kernel may still be ending them. The report is the process's.
+ */
 const sbx_report *sbx_process_wait(sbx_process *process);
 
 /* Signals the command's process group. With a terminal, SIGWINCH passes on the window's size. */
