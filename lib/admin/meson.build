@@ -11,6 +11,7 @@ admin_sources = files(
   'hosts/jsonc.c',
   'hosts/known_hosts.c',
   'hosts/references.c',
+  'hosts/registration.c',
   'hosts/replace.c',
   'hosts/scopes.c',
   'hosts/server_arguments.c',

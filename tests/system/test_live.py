@@ -53,6 +53,14 @@ def test_stop_lets_a_command_of_exec_clean_up(live, command):
     assert command or child.wait() == 3
 
 
+def test_stop_hangs_up_on_a_command_with_a_terminal(live):
+    """An interactive shell ignores SIGTERM."""
+    live.detach()
+    child = live.box.start("sbx-ctl", "exec", "-t", live.name, "sh", "-c", "trap '' TERM; trap 'exit 3' HUP; echo up; sleep 99 & wait")
+    assert child.stdout.readline() == "up\n"
+    assert live.ctl("stop", live.name).returncode == 0 and child.wait() == 3
+
+
 @pytest.mark.parametrize("box", ["user"], indirect=True)
 def test_stop_kills_a_command_of_exec_that_does_not_end(live):
     live.detach()

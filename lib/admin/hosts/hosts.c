@@ -1,38 +1,14 @@
 /* Registers sbx-mcp with an MCP host, puts it around a server there, or takes either back. */
 #include "admin/hosts/handshake.h"
-#include "admin/hosts/host_file.h"
 #include "admin/hosts/host_needs.h"
+#include "admin/hosts/registration.h"
 #include "admin/hosts/scopes.h"
 #include "admin/hosts/shell_setup.h"
 #include "admin/hosts/wrap_record.h"
-#include "admin/hosts/wrapping.h"
 #include "caller/images/store.h"
 #include "common/base/file.h"
 #include "common/base/path.h"
 #include "common/base/quote.h"
-
-struct registration {
-    /* What was asked for. */
-    const struct mcp_host *host;
-    const char *program;
-    const char *const *typed;
-    const char *wrapped; /* The name of another server, or NULL. */
-    unsigned flags;
-
-    struct arena arena;
-    const char *project; /* The current folder, if the file is a project's. */
-    const char *scope;   /* The project whose own part of the user's file has the entry, or NULL. */
-    const char *name;    /* Of the entry. */
-    const char *folder;  /* Of a wrapped server's record and home. */
-    struct host_file file;
-    struct server_entry entry;
-    json_object *unwrapped; /* A copy of the server's own entry. */
-    strings former_options; /* Those of sbx-mcp's entry, as it was. */
-    struct server_arguments arguments;
-    struct shell_route route;
-    struct buf notes;
-    struct buf summary;
-};
 
 static void registration_free(struct registration *registration)
 {
@@ -98,139 +74,6 @@ static int open_file(struct registration *registration, sbx_error **err)
     registration->entry =
         (struct server_entry){arena, registration->host, json_member(servers, registration->name)};
     return 0;
-}
-
-static int set_command(struct registration *registration, sbx_error **err)
-{
-    strings words = {0};
-    strings_add(&registration->arena, &words, registration->program);
-    each (word, registration->arguments.words)
-        strings_add(&registration->arena, &words, *word);
-    entry_set_command(&registration->entry, &words);
-    if (host_needs_add(&registration->entry, &registration->arguments, registration->wrapped, err) <
-        0)
-        return -1;
-    return server_arguments_describe(&registration->arguments, &registration->notes, err);
-}
-
-/* Keys that name no server, such as a timeout, may have been written ahead of setup. */
-static bool is_another_server(const struct registration *registration)
-{
-    const struct server_entry *entry = &registration->entry;
-    strings words = entry_command(entry);
-    bool is_this_program = words.count && equal(words.items[0], registration->program);
-    if (is_this_program || entry_runs_sbx(entry))
-        return strings_have(&words, "--");
-    for (const char *const *key = WORDS("command", "url", "httpUrl"); *key; key++)
-        if (json_member(entry->values, *key))
-            return true;
-    return false;
-}
-
-static bool has_route(const struct registration *registration)
-{
-    return registration->route.shell && file_exists(AT_FDCWD, registration->route.shell);
-}
-
-/* A shell that an earlier run has routed gets the new options too, so that there is one policy. */
-static bool routes_shell(const struct registration *registration)
-{
-    if (registration->flags & SBX_SETUP_SHELL)
-        return true;
-    return !registration->wrapped && has_route(registration);
-}
-
-/* "Add --shell", as setup advises, must not cost the server its options. */
-static const char *const *options_to_take(struct registration *registration)
-{
-    struct arena *arena = &registration->arena;
-    strings words = entry_command(&registration->entry);
-    for (size_t i = 1; i < words.count; i++)
-        strings_add(arena, &registration->former_options, words.items[i]);
-    bool has_options = registration->typed && *registration->typed;
-    if (has_options || !(registration->flags & SBX_SETUP_SHELL))
-        return registration->typed;
-    registration->route.keeps_policy = true;
-    return (const char *const *)strings_array(arena, &registration->former_options);
-}
-
-static int make_own_entry(struct registration *registration, sbx_error **err)
-{
-    struct server_arguments *arguments = &registration->arguments;
-    const struct mcp_host *host = registration->host;
-    json_object *servers = object_member(registration->file.wanted, host->section);
-    registration->entry.values = object_member(servers, registration->name);
-    if (!registration->entry.values)
-        return fail(err, EINVAL, "cannot edit %s: \"%s\" and its entries must be objects",
-                    registration->file.path, host->section);
-    if (is_another_server(registration))
-        return fail(err, EEXIST,
-                    "'%s' in %s is another server, so it was left as it is (rename or remove that "
-                    "entry, and run setup again)",
-                    registration->name, registration->file.path);
-    arguments->drops_ports = routes_shell(registration);
-    if (server_arguments_take(arguments, options_to_take(registration), err) < 0)
-        return -1;
-    if (registration->project && !sbx_policy_get(arguments->policy, "workspace") &&
-        server_arguments_add(arguments, "workspace", registration->project, err) < 0)
-        return -1;
-    if (host->shows_json && !words_flag_value(&arguments->words, "--results") &&
-        server_arguments_take(arguments, WORDS("--results", "text"), err) < 0)
-        return -1;
-    return set_command(registration, err);
-}
-
-static int fail_for_missing_server(const struct registration *registration, sbx_error **err)
-{
-    error_set(err, ENOENT, "there is no server '%s' in %s", registration->name,
-              registration->file.path);
-    if (registration->project)
-        return fail_advice(err, "for one in your own file, drop --project");
-    if (registration->host->project_file)
-        return fail_advice(err, "for a project's server, run this in its folder, with --project if "
-                                "it is in the project's file");
-    return -1;
-}
-
-/* Leaves the entry as it was before any wrapping. */
-static int find_server(struct registration *registration, sbx_error **err)
-{
-    const char *path = registration->file.path;
-    if (!json_object_is_type(registration->entry.values, json_type_object))
-        return fail_for_missing_server(registration, err);
-    const char *place = path;
-    if (registration->scope)
-        place = arena_printf(&registration->arena, "%s\n%s", path, registration->scope);
-    registration->folder = wrap_record_folder(&registration->arena, place, registration->name);
-    if (!registration->folder)
-        return fail(err, ENOENT, "cannot find the home");
-    if (!entry_runs_sbx(&registration->entry))
-        return 0;
-    if (wrap_record_restore(&registration->entry, registration->folder, err) < 0)
-        return fail_context(err, "'%s' in %s", registration->name, path);
-    return 0;
-}
-
-static int make_wrapped_entry(struct registration *registration, sbx_error **err)
-{
-    if (find_server(registration, err) < 0)
-        return -1;
-    if (json_object_deep_copy(registration->entry.values, &registration->unwrapped, NULL) < 0)
-        return fail_memory(err);
-    if (server_arguments_take(&registration->arguments, registration->typed, err) < 0)
-        return -1;
-    struct wrapping wrapping = {.arena = &registration->arena,
-                                .entry = &registration->entry,
-                                .arguments = &registration->arguments,
-                                .file = registration->file.path,
-                                .home = registration->folder,
-                                .is_checked = registration->flags & SBX_SETUP_CHECK,
-                                .notes = &registration->notes,
-                                .err = err};
-    if (wrapping_add(&wrapping) < 0)
-        return fail_context(err, "cannot wrap '%s' in %s", registration->name,
-                            registration->file.path);
-    return set_command(registration, err);
 }
 
 /* A wrapped server's own variables may be tokens, and are left out. */
@@ -352,9 +195,7 @@ static void add_advice(struct registration *registration)
 
 static int add_entry(struct registration *registration, sbx_error **err)
 {
-    int result = registration->wrapped ? make_wrapped_entry(registration, err)
-                                       : make_own_entry(registration, err);
-    if (result < 0)
+    if (registration_make_entry(registration, err) < 0)
         return -1;
     if (registration->arena.failed)
         return fail_memory(err);
@@ -362,7 +203,7 @@ static int add_entry(struct registration *registration, sbx_error **err)
         return print_entry(registration, err);
     if (try_entry(registration, err) < 0)
         return -1;
-    if (routes_shell(registration) &&
+    if (registration_routes_shell(registration) &&
         shell_setup_prepare(&registration->route, registration->program, &registration->arguments,
                             registration->flags & SBX_SETUP_CHECK, err) < 0)
         return -1;
@@ -372,14 +213,14 @@ static int add_entry(struct registration *registration, sbx_error **err)
         return -1;
     add_advice(registration);
     buf_puts(&registration->summary, buf_text(&registration->notes));
-    if (routes_shell(registration) &&
+    if (registration_routes_shell(registration) &&
         shell_setup_add(&registration->route, &registration->summary, err) < 0)
         return -1;
     if (registration->wrapped && !registration->scope)
         scope_warn_of_rival(&registration->arena, registration->host, registration->name,
                             registration->project != NULL, &registration->summary);
     host_needs_list_outside(&registration->entry, servers_of(registration, NULL),
-                            has_route(registration), &registration->summary);
+                            registration_has_route(registration), &registration->summary);
     const char *scope = find_scope(registration, NULL);
     if (scope)
         host_needs_list_servers(&registration->entry, servers_of(registration, scope),
@@ -393,7 +234,7 @@ static int add_entry(struct registration *registration, sbx_error **err)
 static int unwrap_entry(struct registration *registration, sbx_error **err)
 {
     bool was_wrapped = entry_runs_sbx(&registration->entry);
-    if (find_server(registration, err) < 0)
+    if (registration_find_server(registration, err) < 0)
         return -1;
     if (!was_wrapped) {
         buf_printf(&registration->summary, "'%s' in %s is not wrapped.\n", registration->name,
