@@ -46,13 +46,16 @@ class Model:
 
     def __init__(self, box):
         self.box, self.pending = box, {}
+        self.kept = set()  # A merge needs the host's former text, which is kept for an edit but not for a removal.
 
     def follow_host(self):
         host = tree(self.box.ws)
         for path, (base, mine) in list(self.pending.items()):
             theirs = host.get(path)
-            if theirs != base and merged(base, mine, theirs):
+            if theirs != base and (path, base) in self.kept and merged(base, mine, theirs):
                 base, mine = self.pending[path] = theirs, merged(base, mine, theirs)
+            if theirs == base and is_file(mine):
+                self.kept.add((path, base))
             if mine in (base, theirs) and not is_folder(mine):
                 del self.pending[path]
 
