@@ -1,10 +1,14 @@
 """`apply`, and the host's saves, while commands go on: nothing that they do is lost or taken back."""
 import json
+import os
+import random
 
 import pytest
 from conftest import PYTHON, eventually
-from cow_helpers import LiveSession
+from cow_helpers import LiveSession, steps
+from test_cow_property import NAMES
 from test_steps import LISTING, Terminal, does, pending, run  # noqa: F401
+from test_steps_property import COMMANDS
 
 
 def apply_around(box, meanwhile):
@@ -26,6 +30,76 @@ def test_a_new_path_that_a_command_removes_meanwhile_does_not_come_back(box, run
     assert box.host(LISTING) == shown and run(LISTING) == wanted[0] and pending(box)
     does(box, "apply")
     assert box.host(LISTING) == run(LISTING) == wanted[0]
+
+
+def check_undos_past_an_apply(box, run, first, scripts):  # noqa: F811
+    """Each state that commands left while the question waited can be had again, and applied."""
+    box.host("mkdir -p d/s e/s; for name in f d/f e/f d/s/f e/s/f d/s/g; do echo $name > $name; done")
+    seen, before_step = [run(f"touch first; {first}; {LISTING}")], {}
+
+    def meanwhile():
+        for script in scripts:
+            before_step[steps(box)[-1][0] + 1] = seen[-1]
+            seen.append(run(f"{script}; {LISTING}"))
+        before_step[steps(box)[-1][0] + 1] = seen[-1]
+        run("touch last")
+    apply_around(box, meanwhile)
+    for step in (1, *reversed(before_step), *before_step):
+        does(box, "undo", step)
+        assert run(LISTING) == before_step.get(step, seen[0]), step
+    does(box, "apply")
+    assert box.host(LISTING) == seen[-1]
+
+
+@pytest.mark.parametrize("first, scripts", [("echo 1 >> f", ["echo 2 >> f", "echo 3 >> f"]),
+                                            ("mkdir n; echo 1 | tee n/a > n/b", ["rm n/a", "rm -r n", "mkdir n; echo 2 > n/b"]),
+                                            ("rm -r d", ["mkdir d; echo 1 > d/f", "rm -r d", "echo 2 > d"])], ids=["edits", "new", "removed"])
+def test_an_undo_keeps_the_earlier_steps_that_an_apply_has_not_taken(box, run, first, scripts):  # noqa: F811
+    check_undos_past_an_apply(box, run, first, scripts)
+
+
+@pytest.mark.parametrize("box", ["user"], indirect=True)
+@pytest.mark.parametrize("seed", range(*map(int, os.environ.get("SBX_STEP_SEEDS", "0:2").split(":"))))
+def test_random_steps_that_an_apply_has_not_taken_are_undone_one_by_one(box, run, seed):  # noqa: F811
+    chance, scripts = random.Random(seed), []
+    for number in range(8):
+        a, b = chance.sample(NAMES, 2)
+        script = chance.choice(COMMANDS).format(a=a, b=b, word=f"w{number}", mode=chance.choice([700, 750, 755]))
+        scripts.append(f"({script}) 2>/dev/null || true")
+    print(*scripts, sep="\n")
+    check_undos_past_an_apply(box, run, "; ".join(scripts[:4]), scripts[4:])
+
+
+@pytest.mark.parametrize("words", [[], ["--force"]], ids=["plain", "force"])
+def test_what_the_host_adds_to_a_removed_folder_meanwhile_stops_the_whole_apply(box, run, words):  # noqa: F811
+    box.host("mkdir d; touch d/a f")
+    run("rm -r d; echo 1 | tee f new")
+    applying = Terminal(box, "apply", *words, "changes")
+    applying.read_until("[y/N]")
+    before = box.host(f"echo mine > d/mine; {LISTING}")
+    status, shown = applying.answer("y", "nothing was applied")
+    assert status == 1 and "d/mine" in shown and box.host(LISTING) == before
+    assert run("cat new") == "1\n"
+
+
+@pytest.mark.parametrize("save", ["sed -i 1s/^/mine/ text", "chmod 600 text"])
+def test_a_save_that_was_not_reviewed_stops_the_whole_apply_even_if_a_command_has_merged_it(box, run, save):  # noqa: F811
+    box.host("seq 20 > text")
+    run("echo 21 | tee -a text new")
+    applying = Terminal(box, "apply", "changes")
+    applying.read_until("[y/N]")
+    before, wanted = box.host(f"{save}; {LISTING}"), run(LISTING)
+    assert applying.answer("y", "nothing was applied")[0] == 1 and box.host(LISTING) == before
+    does(box, "apply")
+    assert box.host(LISTING) == wanted
+
+
+@pytest.mark.parametrize("script", ["git add .", "git commit -qam one"])
+def test_the_hosts_git_status_meanwhile_is_no_conflict(box, run, script):  # noqa: F811
+    box.repository()
+    wanted = run(f"echo 1 >> file; {script}; {STATE}")
+    apply_around(box, lambda: box.host("index=$(ls -i .git/index); touch -d yesterday file; git status -s; [ \"$index\" != \"$(ls -i .git/index)\" ]"))
+    assert box.host(STATE) == wanted
 
 
 def refusal_around(box, meanwhile):

@@ -725,3 +725,18 @@ def test_a_renamed_workspace_and_a_mistyped_path_get_advice(box):
         assert done.returncode != 0 and "give it that name again" in done.stderr
     (box.top / "renamed").rename(box.ws)
     assert pending(box) == ["added    new"]
+
+
+def test_a_note_says_that_a_change_does_not_reach_other_hard_links(box):
+    box.host("echo old | tee linked alone touched; ln linked other; ln touched another")
+    assert box.sh("echo new >> alone; touch touched made", *COW).stderr == ""
+    done = box.sh("echo new >> linked; cat other", *COW)
+    assert (done.returncode, done.stdout) == (0, "old\n") and "linked has other hard links" in done.stderr
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="only root can make another user's file")
+def test_a_file_of_another_group_gets_a_hint(box):
+    box.host("touch theirs")
+    os.chown(box.ws / "theirs", -1, 1234)
+    done = box.sh("mv theirs moved", *COW)
+    assert done.returncode == 1 and "another owner or group" in done.stderr

@@ -101,7 +101,7 @@ static int write_changes(struct workspace_writer *writer, struct layers *layers,
     }
     if (writer_commit(writer, err) < 0) {
         (void)writer_unstage(writer);
-        return -1;
+        return fail_context(err, "stopped partway");
     }
     return 0;
 }
@@ -147,6 +147,7 @@ struct application {
     const struct applicant *applicant;
     struct layers layers;
     struct frozen_layer frozen;
+    struct run_start start;
     struct view view;
 };
 
@@ -168,6 +169,9 @@ static int open_and_freeze(struct application *application, const char *folder, 
     bool is_resumed = file_exists(layers->changes.lock, CHANGES_APPLYING);
     if (layers->ledger.totals.copies && !is_resumed && catch_up(layers, NULL, NULL, err) < 0)
         return -1;
+    if (run_start_load(&view->changes.arena, &layers->changes, &application->start) < 0)
+        return fail_errno(err, "cannot read the records in %s", layers->changes.name);
+    layers->step_to_apply = ledger_last_step(&layers->ledger);
     if (!layers->is_mounted && !applicant->approve)
         return 0;
     return frozen_layer_make(&application->frozen, layers, &view->selection, err);
@@ -178,12 +182,9 @@ static int judge(struct application *application, sbx_error **err)
     struct layers *layers = &application->layers;
     struct view *view = &application->view;
     struct survey *survey = &view->survey;
-    struct run_start start;
-    if (run_start_load(&view->changes.arena, &layers->changes, &start) < 0)
-        return fail_errno(err, "cannot read the records in %s", layers->changes.name);
     struct survey_request request = {.changes = &layers->changes,
                                      .ledger = &layers->ledger,
-                                     .start = &start,
+                                     .start = &application->start,
                                      .selection = view->selection,
                                      .is_frozen = application->frozen.folder >= 0};
     if (view_survey(view, &request, err) < 0)
@@ -207,6 +208,20 @@ static bool has_git_changes(const struct survey *survey)
     return false;
 }
 
+/*
+ * The host went on too, and a conflict that showed only while writing would leave half an `apply`.
+ * The ledger must still be the one that goes with the frozen copy.
+ */
+static int judge_again(struct application *application, sbx_error **err)
+{
+    struct survey *survey = &application->view.survey;
+    cleanup_survey struct survey shown = *survey;
+    *survey = (struct survey)SURVEY_NONE;
+    if (judge(application, err) < 0)
+        return -1;
+    return apply_check_as_shown(survey, &shown, err);
+}
+
 /* Commands go on while a person reads and answers, if they cannot change what is taken. */
 static int ask(struct application *application, sbx_error **err)
 {
@@ -221,6 +236,11 @@ static int ask(struct application *application, sbx_error **err)
     if (!lets_commands_run)
         return 0;
     if (layers_lock(layers, err) < 0)
+        return -1;
+    /* Without its copy, the check below fails. */
+    bool has_waited = application->applicant->approve && application->view.survey.changes.count;
+    if (has_waited && frozen_layer_exists(&application->frozen) &&
+        judge_again(application, err) < 0)
         return -1;
     if (layers_update(layers, err) < 0)
         return -1;

@@ -82,6 +82,43 @@ int apply_check_survey(struct survey *survey, bool force, sbx_error **err)
     return result;
 }
 
+/* The command's version is frozen, so only what depends on the host can differ. */
+static bool is_as_shown(const struct change *change, const struct change *shown)
+{
+    if (!equal(change->path, shown->path) || change->conflict != shown->conflict)
+        return false;
+    if (!equal(text_or(change->contents, ""), text_or(shown->contents, "")))
+        return false;
+    if (change->before != shown->before || change->after != shown->after)
+        return false;
+    if (change->is_merged != shown->is_merged)
+        return false;
+    return change->outcome == shown->outcome && change->is_protected == shown->is_protected;
+}
+
+static const char *first_difference(const struct survey *survey, const struct survey *shown)
+{
+    size_t common = smaller(survey->changes.count, shown->changes.count);
+    const struct survey *longer = survey->changes.count > common ? survey : shown;
+    for (size_t i = 0; i < common; i++)
+        if (!is_as_shown(&survey->changes.items[i], &shown->changes.items[i]))
+            return longer->changes.items[i].path;
+    if (longer->changes.count > common)
+        return longer->changes.items[common].path;
+    return NULL;
+}
+
+int apply_check_as_shown(struct survey *survey, const struct survey *shown, sbx_error **err)
+{
+    const char *path = first_difference(survey, shown);
+    if (!path)
+        return 0;
+    return fail(err, EEXIST,
+                "conflict: %s has changed on the host since the review, so nothing was applied "
+                "(apply again)",
+                quote_word(&survey->arena, path));
+}
+
 static bool stands_alone(const char *inside)
 {
     return !*inside || equal(inside, "/config") || path_within(inside, "/hooks") ||

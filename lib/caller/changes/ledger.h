@@ -63,6 +63,7 @@ struct ledger_group {
     enum group_kind kind;
     uint32_t step; /* Its own number, or else that of the last step before it. */
     int64_t time;
+    /* For GROUP_APPLIED: the number of steps, just before it, that `apply` has not taken. */
     uint64_t change_count;
     const char *label;
     struct ledger_totals totals; /* Afterwards. */

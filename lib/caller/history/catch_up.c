@@ -29,14 +29,17 @@ int catch_up_begin_edits(struct layers *layers, sbx_error **err)
 int catch_up_end_edits(struct layers *layers, enum group_kind kind, int result, sbx_error **err)
 {
     struct ledger *ledger = &layers->ledger;
+    uint64_t count = 0;
+    if (kind == GROUP_APPLIED)
+        count = ledger_last_step(ledger) - layers->step_to_apply;
     if (result < 0) {
         ledger->may_lag = true;
-        (void)layers_commit(layers, kind, "", 0, NULL);
+        (void)layers_commit(layers, kind, "", count, NULL);
         (void)layers_commit(layers, GROUP_EDITING, "", 0, NULL);
         return -1;
     }
     bool has_begun = ledger->newest && ledger->newest->kind == GROUP_EDITING;
-    if ((has_begun || ledger->open) && layers_commit(layers, kind, "", 0, err) < 0)
+    if ((has_begun || ledger->open) && layers_commit(layers, kind, "", count, err) < 0)
         return -1;
     return 0;
 }

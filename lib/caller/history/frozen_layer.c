@@ -47,8 +47,7 @@ int frozen_layer_make(struct frozen_layer *frozen, const struct layers *layers,
     return 0;
 }
 
-/* A discard may have removed it, and the next apply have made its own. */
-static bool still_exists(const struct frozen_layer *frozen)
+bool frozen_layer_exists(const struct frozen_layer *frozen)
 {
     struct stat status;
     return frozen->folder >= 0 && fstat(frozen->folder, &status) == 0 && status.st_nlink > 0;
@@ -102,7 +101,7 @@ static int fail_for_edit(sbx_error **err)
 int frozen_layer_check(const struct frozen_layer *frozen, const struct layers *layers, bool has_git,
                        sbx_error **err)
 {
-    if (!still_exists(frozen))
+    if (!frozen_layer_exists(frozen))
         return fail_for_edit(err);
     for (const struct ledger_group *group = first_group_since(frozen, &layers->ledger); group;
          group = group->later) {
@@ -121,7 +120,7 @@ int frozen_layer_check(const struct frozen_layer *frozen, const struct layers *l
 
 void frozen_layer_remove(struct frozen_layer *frozen, const struct layers *layers)
 {
-    if (still_exists(frozen))
+    if (frozen_layer_exists(frozen))
         (void)remove_tree(layers->changes.lock, CHANGES_FROZEN);
     fd_close(&frozen->folder);
     arena_free(&frozen->arena);

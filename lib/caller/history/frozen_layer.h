@@ -23,6 +23,8 @@ struct frozen_layer {
 int frozen_layer_make(struct frozen_layer *frozen, const struct layers *layers,
                       const struct selection *selection, sbx_error **err);
 void frozen_layer_remove(struct frozen_layer *frozen, const struct layers *layers);
+/* A discard may have removed it, and the next apply have made its own. */
+bool frozen_layer_exists(const struct frozen_layer *frozen);
 
 /*
  * Fails if what has happened since cannot stay pending on top of the copy: an undo, a discard or

@@ -23,7 +23,8 @@ struct layers {
     struct ledger ledger;
     struct layer_watch watch;
     int contents;
-    uint64_t disk_limit; /* 0 for none. */
+    uint64_t disk_limit;    /* 0 for none. */
+    uint32_t step_to_apply; /* During an `apply`: the last step that it takes. */
     bool is_mounted;
     /* A second kernel uses the mount, and keeps open the files that it has written. */
     bool has_guest;

@@ -5,6 +5,7 @@
 #include "caller/changes/fingerprint.h"
 #include "caller/changes/former.h"
 #include "caller/changes/git_folder.h"
+#include "caller/changes/layer.h"
 #include "caller/changes/survey.h"
 #include "caller/history/history_bounds.h"
 #include "caller/history/kept_contents.h"
@@ -18,6 +19,7 @@ struct recording {
     struct arena *arena;
     difference_list differences;
     uint64_t change_count;
+    strings first_written; /* The files that had no pending change before. */
     struct recorded_step *step;
 };
 
@@ -154,6 +156,34 @@ static void enter_in_ledger(struct recording *recording, const struct survey *su
         forget_unneeded_bases(ledger, layer_top(LAYER_WORKSPACE));
 }
 
+/* Overlayfs copies up one name of a file, so outside this change might have shown under others. */
+static void find_linked_file(struct recording *recording)
+{
+    const struct layers *layers = recording->layers;
+    each (path, recording->first_written) {
+        const char *base = node_base(ledger_find(&layers->ledger, *path));
+        struct stat host;
+        if (!base || !S_ISREG(fingerprint_type(base)) || git_folder_rest(*path))
+            continue;
+        if (layer_look(layers->of[LAYER_WORKSPACE].lower, *path, &host) < 0 || host.st_nlink < 2)
+            continue;
+        snprintf(recording->step->linked_file, sizeof recording->step->linked_file, "%s", *path);
+        return;
+    }
+}
+
+static void count_changes(struct recording *recording)
+{
+    each (difference, recording->differences) {
+        if (!is_real_change(recording->layers, difference))
+            continue;
+        recording->change_count++;
+        const struct ledger_node *node = ledger_find(&recording->layers->ledger, difference->path);
+        if (S_ISREG(difference->entry.mode) && !node_base(node))
+            *vec_push(recording->arena, &recording->first_written) = difference->path;
+    }
+}
+
 static int record_differences(struct recording *recording, const char *label, sbx_error **err)
 {
     cleanup_survey struct survey survey = SURVEY_NONE;
@@ -162,9 +192,7 @@ static int record_differences(struct recording *recording, const char *label, sb
     uint64_t room = history_make_room(layers, cost_of_all(recording));
     if (survey_differences(recording, &survey, err) < 0)
         return -1;
-    each (difference, recording->differences)
-        if (is_real_change(layers, difference))
-            recording->change_count++;
+    count_changes(recording);
     if (keep_contents(recording, room, err) < 0)
         return -1;
     bool is_step = recording->change_count > 0;
@@ -178,6 +206,7 @@ static int record_differences(struct recording *recording, const char *label, sb
         recording->step->number = ledger_last_step(&layers->ledger);
     former_keep(&layers->changes, survey.lower, &survey.fresh);
     keep_former_texts(recording);
+    find_linked_file(recording);
     return 0;
 }
 

@@ -11,6 +11,9 @@ struct recorded_step {
     uint32_t number; /* 0 if nothing has really changed. */
     uint64_t unkept; /* The files of which the history had no room for a copy. */
     bool is_unsaved; /* The disk is too full for the ledger, so the marker must stay as it is. */
+    /* A file that it has changed, and whose other hard links on the host stay as they were; or "".
+     */
+    char linked_file[PATH_MAX];
 };
 
 /* It needs the edit lock. `step` may be NULL. Nodes of the ledger may be gone afterwards. */

@@ -1,6 +1,7 @@
 /* Works out what the layers held before a step, and has that restored as a step of its own. */
 #include "caller/history/undo.h"
 
+#include "caller/changes/fingerprint.h"
 #include "caller/changes/former.h"
 #include "caller/changes/git_folder.h"
 #include "caller/history/catch_up.h"
@@ -65,17 +66,55 @@ static void choose_records(struct undoing *undoing, const struct ledger_group *s
     }
 }
 
-/* An undo never changes the host, so what has been applied shows as the host has it. */
-static struct ledger_record wanted_for(const struct ledger_record *chosen)
+/* The path's record before the step, if commands wrote that too late for the `apply`; or NULL. */
+static const struct ledger_record *find_unapplied(const struct ledger_record *applied,
+                                                  const struct ledger_group *step)
 {
-    if (chosen->group->kind == GROUP_APPLIED && S_ISDIR(chosen->entry.mode))
-        return *chosen;
-    if (chosen->group->kind == GROUP_APPLIED || !chosen->replaced)
+    uint64_t last_taken = applied->group->step - applied->group->change_count;
+    const struct ledger_record *former = applied;
+    while (former && former->group->step >= step->step)
+        former = former->replaced;
+    for (const struct ledger_record *record = former; record && record->group->step > last_taken;
+         record = record->replaced)
+        if (group_is_step(record->group))
+            return former;
+    return NULL;
+}
+
+/*
+ * An undo never changes the host, so what has been applied shows as the host has it. What commands
+ * wrote while the `apply` waited is a change to that, and a removal now has something to hide.
+ */
+static struct ledger_record wanted_past_apply(const struct ledger_record *applied,
+                                              const struct ledger_group *step)
+{
+    const struct ledger_record *unapplied = find_unapplied(applied, step);
+    if (unapplied && unapplied->entry.mode)
+        return (struct ledger_record){.entry = unapplied->entry, .base = applied->base};
+    if (unapplied)
+        return (struct ledger_record){.entry.mode = S_IFCHR, .base = applied->base};
+    if (!applied->base || !S_ISDIR(fingerprint_type(applied->base)))
         return (struct ledger_record){0};
+    /* The folder stays, for what is pending in it and for a process that stands in it. */
+    struct ledger_record folder = {.base = applied->base};
+    if (S_ISDIR(applied->entry.mode) && (applied->entry.flags & ENTRY_COPY))
+        folder.entry = applied->entry;
+    folder.entry.mode = fingerprint_mode(applied->base);
+    return folder;
+}
+
+static struct ledger_record wanted_for(const struct ledger_record *chosen,
+                                       const struct ledger_group *step)
+{
+    struct ledger_record wanted = {0};
+    if (chosen->group->kind == GROUP_APPLIED)
+        wanted = wanted_past_apply(chosen, step);
+    else if (chosen->replaced)
+        wanted = *chosen->replaced;
     /* A step can hold the lock of a git that has ended since. It would stop every later git. */
-    if (S_ISREG(chosen->replaced->entry.mode) && git_folder_is_lock(chosen->node->path))
+    if (S_ISREG(wanted.entry.mode) && git_folder_is_lock(chosen->node->path))
         return (struct ledger_record){0};
-    return *chosen->replaced;
+    return wanted;
 }
 
 static bool is_same_version(const struct layer_entry *a, const struct layer_entry *b)
@@ -129,7 +168,7 @@ static void want_former_state(struct undoing *undoing, const struct ledger_group
     choose_records(undoing, step);
     each (node, undoing->nodes) {
         const struct ledger_record *chosen = (*node)->chosen;
-        struct ledger_record wanted = wanted_for(chosen);
+        struct ledger_record wanted = wanted_for(chosen, step);
         (*node)->chosen = NULL;
         if (chosen->group->kind == GROUP_APPLIED && !S_ISDIR(chosen->entry.mode))
             undoing->applied_count++;

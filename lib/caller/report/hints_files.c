@@ -155,12 +155,22 @@ static void hint_links_and_renames(const struct hinter *hinter)
                  "folder (use mv or cp, or set TMPDIR to a folder beside the target)");
 }
 
+/* Overlayfs must give its copy the same owner and group, and the sandbox has no ids for those. */
+static void hint_foreign_owner(const struct hinter *hinter)
+{
+    bool has_layers = settings_have_layers(&hinter->evidence->resolved->settings);
+    if (has_layers && command_said(hinter, WORDS("too large for defined data type", "EOVERFLOW")))
+        add_hint(hinter, "a file or folder with another owner or group than yours cannot be "
+                         "changed here (chown it on the host)");
+}
+
 void hint_effects_of_mounts(const struct hinter *hinter)
 {
     if (!hinter->seen)
         return;
     hint_hidden_in_the_way(hinter);
     hint_links_and_renames(hinter);
+    hint_foreign_owner(hinter);
 }
 
 /* The last absolute path, or NULL. A message's first word is the program that complains. */

@@ -10,6 +10,7 @@
 #include "caller/history/undo.h"
 #include "caller/run/overlay_mounting.h"
 #include "common/base/file.h"
+#include "common/base/quote.h"
 #include "common/base/units.h"
 
 enum { LABEL_MAX = 120 };
@@ -229,6 +230,12 @@ static void tell_step(const struct layers *layers, uint64_t before,
                                       "there was no room to keep a copy of %llu file%s of this "
                                       "step, so no undo can bring that back once it is changed",
                                       (unsigned long long)step->unkept, plural(step->unkept)));
+    if (*step->linked_file)
+        add_note(report,
+                 arena_printf(arena,
+                              "%s has other hard links, which in a cow workspace do not get "
+                              "its changes (if they must, change each of them)",
+                              quote_word(arena, step->linked_file)));
 }
 
 static void record_step(struct shared_overlay *overlay, const struct step_report *report)
