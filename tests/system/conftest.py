@@ -174,8 +174,12 @@ class Box:
         self.prefix, self.started = [], []
 
     def own(self, path):
-        if self.uid != os.getuid():
-            subprocess.run(["chown", "-hR", f"{self.uid}:{self.uid}", path], check=True)
+        if self.uid == os.getuid():
+            return
+        os.lstat(path)
+        done = subprocess.run(["chown", "-hR", f"{self.uid}:{self.uid}", path], env={"PATH": PATH}, capture_output=True, text=True, errors="replace")
+        # A sandbox that runs may remove what is below it meanwhile.
+        assert all(line.endswith("No such file or directory") for line in done.stderr.splitlines()), done.stderr
 
     def write(self, path, content, mode=None):
         path = self.top / path
