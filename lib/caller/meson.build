@@ -62,6 +62,7 @@ caller_sources = files(
   'history/hidden_commits.c',
   'history/history_bounds.c',
   'history/kept_contents.c',
+  'history/later_times.c',
   'history/layer_copy.c',
   'history/layer_edit.c',
   'history/layer_ops.c',

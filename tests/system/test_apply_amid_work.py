@@ -102,6 +102,33 @@ def test_the_hosts_git_status_meanwhile_is_no_conflict(box, run, script):  # noq
     assert box.host(STATE) == wanted
 
 
+def test_a_folder_that_the_host_makes_too_meanwhile_is_no_conflict(box, run):  # noqa: F811
+    run("mkdir cache; touch cache/theirs")
+    apply_around(box, lambda: box.host("mkdir cache; touch cache/mine"))
+    assert box.host("ls cache") == run("ls cache") == "mine\ntheirs\n"
+
+
+@pytest.mark.parametrize("script, wanted", [("echo 3 > a.in", "3\n"), ("echo 3 > b.in", "2\n3\n")], ids=["edited", "new"])
+@pytest.mark.parametrize("builder", ["command", "host"])
+def test_a_source_that_is_written_meanwhile_stays_newer_than_the_applied_build(box, run, script, wanted, builder):  # noqa: F811
+    box.host(r"printf 'out: $(wildcard *.in)\n\tcat *.in > out\n' > Makefile; echo 1 > a.in; make; touch -d '1 hour ago' out")
+    run("echo 2 > a.in; make; sleep 0.02")
+    apply_around(box, lambda: run(script))
+    assert len(steps(box)) == 2
+    if builder == "host":
+        does(box, "apply")
+    assert (box.host if builder == "host" else run)("make -s; cat out") == wanted
+
+
+def test_an_undo_counts_what_it_takes_back_after_an_apply(box, run):  # noqa: F811
+    box.host("touch f")
+    run("echo 1 > f; mkdir d; touch d/a d/b")
+    apply_around(box, lambda: run("echo 2 > f"))
+    assert ": 1 change." in does(box, "undo")
+    run("rm -r d")
+    assert ": 3 changes." in does(box, "undo")
+
+
 def refusal_around(box, meanwhile):
     before = box.host(LISTING)
     applying = Terminal(box, "apply", "changes")

@@ -9,6 +9,7 @@
 #include "caller/history/after_apply.h"
 #include "caller/history/catch_up.h"
 #include "caller/history/frozen_layer.h"
+#include "caller/history/later_times.h"
 #include "caller/history/layers_access.h"
 #include "caller/history/new_paths.h"
 #include "common/base/file.h"
@@ -149,6 +150,7 @@ struct application {
     struct frozen_layer frozen;
     struct run_start start;
     struct view view;
+    bool has_moved_times;
 };
 
 static int open_and_freeze(struct application *application, const char *folder, sbx_error **err)
@@ -269,6 +271,7 @@ static int write_all(struct application *application, sbx_error **err)
     keep_only_applied(survey);
     if (has_work(&layers->changes, survey) && write_changes(&writer, layers, err) < 0)
         return fail_advice(err, "nothing is lost: mend that and apply again");
+    application->has_moved_times = writer.has_moved_times;
     tell_notes(survey, application->applicant);
     return 0;
 }
@@ -295,6 +298,9 @@ static int end_in_part(struct application *application, sbx_error **err)
         return fail_context(err, "the changes were applied");
     bool has_all =
         application->frozen.folder < 0 || frozen_layer_is_current(&application->frozen, layers);
+    if (!has_all && application->has_moved_times &&
+        later_times_move(layers, &application->frozen.time, err) < 0)
+        return fail_context(err, "the changes were applied");
     if (!has_all && applicant->note)
         applicant->note("what commands have changed meanwhile is still pending",
                         applicant->context);

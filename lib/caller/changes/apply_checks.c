@@ -96,27 +96,31 @@ static bool is_as_shown(const struct change *change, const struct change *shown)
     return change->outcome == shown->outcome && change->is_protected == shown->is_protected;
 }
 
-static const char *first_difference(const struct survey *survey, const struct survey *shown)
+/* Both lists are in the order of the walk. What the host has now done itself is in `shown` only. */
+static const struct change *first_unshown(const struct survey *survey, const struct survey *shown)
 {
-    size_t common = smaller(survey->changes.count, shown->changes.count);
-    const struct survey *longer = survey->changes.count > common ? survey : shown;
-    for (size_t i = 0; i < common; i++)
-        if (!is_as_shown(&survey->changes.items[i], &shown->changes.items[i]))
-            return longer->changes.items[i].path;
-    if (longer->changes.count > common)
-        return longer->changes.items[common].path;
+    size_t next = 0;
+    each (change, survey->changes) {
+        while (next < shown->changes.count && !is_as_shown(change, &shown->changes.items[next]))
+            next++;
+        if (next == shown->changes.count)
+            return change;
+        next++;
+    }
     return NULL;
 }
 
 int apply_check_as_shown(struct survey *survey, const struct survey *shown, sbx_error **err)
 {
-    const char *path = first_difference(survey, shown);
-    if (!path)
+    const struct change *change = first_unshown(survey, shown);
+    if (!change)
         return 0;
+    const char *name = quote_word(&survey->arena, change->path);
+    if (git_folder_rest(change->path))
+        name = "your repository";
     return fail(err, EEXIST,
-                "conflict: %s has changed on the host since the review, so nothing was applied "
-                "(apply again)",
-                quote_word(&survey->arena, path));
+                "%s has changed on the host since the review, so nothing was applied (apply again)",
+                name);
 }
 
 static bool stands_alone(const char *inside)

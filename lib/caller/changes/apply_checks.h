@@ -11,5 +11,5 @@ int apply_check_conflicts(struct survey *survey, sbx_error **err);
 int apply_check_locks(struct survey *survey, sbx_error **err);
 /* Refuses a part of a repository, which could name a commit that the host then lacks. */
 int apply_check_selection(const struct selection *selection, sbx_error **err);
-/* Fails unless a second survey of the same layer has just the changes that a person was shown. */
+/* Fails unless a second survey of the same layer has only changes that a person was shown. */
 int apply_check_as_shown(struct survey *survey, const struct survey *shown, sbx_error **err);

@@ -51,8 +51,6 @@ int file_times_select(struct survey *survey, const struct changes *changes, file
             *vec_push(&survey->arena, times) = *file;
     if (survey->arena.failed)
         return fail_with(ENOMEM);
-    if (times->count)
-        qsort(times->items, times->count, sizeof *times->items, compare_times);
     return 0;
 }
 
@@ -63,6 +61,7 @@ void file_times_renew(file_times *times)
     struct timespec previous = {0};
     if (!times->count)
         return;
+    qsort(times->items, times->count, sizeof *times->items, compare_times);
     clock_gettime(CLOCK_REALTIME, &next);
     each (file, *times) {
         if (file_clock_is_later(&file->modified, &previous))

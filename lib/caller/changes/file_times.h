@@ -9,13 +9,13 @@
 #include "caller/changes/survey.h"
 
 struct file_time {
-    size_t change; /* An index into the survey's changes. */
+    size_t index; /* Into the survey's changes, or whatever else lists the files. */
     struct timespec modified;
 };
 
 typedef VEC(struct file_time) file_times;
 
-/* Lists the files that must not keep the command's time, oldest first. Fails with errno. */
+/* Lists the files that must not keep the command's time. Fails with errno. */
 int file_times_select(struct survey *survey, const struct changes *changes, file_times *times);
-/* Moves the times to the present, and returns once a write would get a later one. */
+/* Moves the times to the present in their order, and returns once a write would get a later one. */
 void file_times_renew(file_times *times);

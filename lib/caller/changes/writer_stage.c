@@ -135,16 +135,17 @@ static int set_time(const struct write_step *step)
     return utimensat(step->parent, step->name, times, AT_SYMLINK_NOFOLLOW);
 }
 
-static int renew_times(const struct workspace_writer *writer, sbx_error **err)
+static int renew_times(struct workspace_writer *writer, sbx_error **err)
 {
     file_times times = {0};
     if (file_times_select(writer->survey, writer->changes, &times) < 0)
         return fail_errno(err, "cannot choose the files' times");
     file_times_renew(&times);
+    writer->has_moved_times = times.count > 0;
     each (file, times) {
-        struct change *change = &writer->survey->changes.items[file->change];
+        struct change *change = &writer->survey->changes.items[file->index];
         change->modified = file->modified;
-        if (writer_perform(writer, change, writer->staged[file->change], set_time, err) < 0)
+        if (writer_perform(writer, change, writer->staged[file->index], set_time, err) < 0)
             return -1;
     }
     return 0;

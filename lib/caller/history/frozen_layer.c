@@ -8,6 +8,7 @@
 #include "common/git/git_index.h"
 
 #include <sys/file.h>
+#include <time.h>
 
 static int open_locked(int folder)
 {
@@ -34,6 +35,7 @@ int frozen_layer_make(struct frozen_layer *frozen, const struct layers *layers,
     frozen->folder = open_locked(changes->lock);
     if (frozen->folder < 0)
         return fail_errno(err, "cannot lock %s/" CHANGES_FROZEN, changes->name);
+    clock_gettime(CLOCK_REALTIME_COARSE, &frozen->time);
     frozen->step = ledger_last_step(&layers->ledger);
     for (const struct ledger_group *group = layers->ledger.newest;
          group && group->step == frozen->step; group = group->earlier)

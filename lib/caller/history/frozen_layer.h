@@ -11,6 +11,7 @@ struct frozen_layer {
     int folder; /* Open and locked, or -1 if there is no copy. */
     struct arena arena;
     strings too_long;      /* The paths that it lacks. */
+    struct timespec time;  /* When it was made, by the clock of file times. */
     uint32_t step;         /* The last before it was made. */
     size_t groups_in_step; /* How many of the ledger's groups had that number then. */
 };

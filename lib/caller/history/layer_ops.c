@@ -71,6 +71,22 @@ int op_set_mode(int root, const char *path, mode_t mode)
         (struct operation){.perform = set_mode, .root = root, .path = path, .entry = &entry});
 }
 
+static int set_time(const struct operation *operation, int parent, const char *name)
+{
+    const struct layer_entry *entry = operation->entry;
+    struct timespec times[] = {{.tv_nsec = UTIME_OMIT},
+                               {entry->modified_seconds, entry->modified_nanoseconds}};
+    return utimensat(parent, name, times, AT_SYMLINK_NOFOLLOW);
+}
+
+int op_set_time(int root, const char *path, struct timespec modified)
+{
+    struct layer_entry entry = {.modified_seconds = modified.tv_sec,
+                                .modified_nanoseconds = modified.tv_nsec};
+    return perform(
+        (struct operation){.perform = set_time, .root = root, .path = path, .entry = &entry});
+}
+
 static int rename_over(const struct operation *operation, int parent, const char *name)
 {
     return renameat(parent, operation->other_name, parent, name);
@@ -139,8 +155,6 @@ static int create_bare(const struct operation *operation, int parent, const char
 static int create(const struct operation *operation, int parent, const char *name)
 {
     const struct layer_entry *entry = operation->entry;
-    struct timespec times[] = {{.tv_nsec = UTIME_OMIT},
-                               {entry->modified_seconds, entry->modified_nanoseconds}};
     if (create_bare(operation, parent, name) < 0)
         return -1;
     if (give_to_folders_owner(parent, name) < 0)
@@ -153,7 +167,7 @@ static int create(const struct operation *operation, int parent, const char *nam
         return file_set_mode(parent, name, entry->mode);
     if (!S_ISLNK(entry->mode) && file_set_mode(parent, name, entry->mode & 01777) < 0)
         return -1;
-    return utimensat(parent, name, times, AT_SYMLINK_NOFOLLOW);
+    return set_time(operation, parent, name);
 }
 
 int op_create(int root, const char *path, const struct layer_entry *entry,

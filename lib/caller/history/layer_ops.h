@@ -11,6 +11,7 @@ int op_remove_tree(int root, const char *path);
 /* Removes a file, or a folder that is empty. A missing one is success. */
 int op_remove(int root, const char *path, mode_t mode);
 int op_set_mode(int root, const char *path, mode_t mode);
+int op_set_time(int root, const char *path, struct timespec modified);
 /* Renames `name`, which lies beside `path`, over it. */
 int op_rename_over(int root, const char *path, const char *name);
 

@@ -127,26 +127,30 @@ static bool is_same_version(const struct layer_entry *a, const struct layer_entr
     return entry_is_unchanged(a, b);
 }
 
+static bool is_removed_with_folder(const struct layer_entry *entry, const char *base)
+{
+    return !entry->mode && base;
+}
+
 /* A folder that is only there for what it holds is no change. */
 static bool counts_as_change(const struct ledger_node *node, const struct ledger_record *wanted)
 {
     struct layer_entry now = node_entry(node);
     if (is_same_version(&now, &wanted->entry))
-        return !now.mode && !wanted->entry.mode && !node_base(node) != !wanted->base;
+        return is_removed_with_folder(&now, node_base(node)) !=
+               is_removed_with_folder(&wanted->entry, wanted->base);
     bool comes_or_goes = !now.mode || !wanted->entry.mode;
     return !comes_or_goes || !S_ISDIR(now.mode | wanted->entry.mode) || !node->first_child;
 }
 
 /* A file that only got the host's edit merged in gets that again after the undo, so is no change.
  */
-static bool is_changed_by_a_step(const struct ledger_node *node, const struct ledger_record *chosen)
+static bool is_changed_by_a_step(const struct ledger_node *node, const struct ledger_group *first)
 {
-    for (const struct ledger_record *record = node->now; record; record = record->replaced) {
+    for (const struct ledger_record *record = node->now;
+         record && record->group->step >= first->step; record = record->replaced)
         if (group_is_step(record->group))
             return true;
-        if (record == chosen)
-            break;
-    }
     return false;
 }
 
@@ -172,7 +176,7 @@ static void want_former_state(struct undoing *undoing, const struct ledger_group
         (*node)->chosen = NULL;
         if (chosen->group->kind == GROUP_APPLIED && !S_ISDIR(chosen->entry.mode))
             undoing->applied_count++;
-        if (is_changed_by_a_step(*node, chosen) && counts_as_change(*node, &wanted))
+        if (is_changed_by_a_step(*node, step) && counts_as_change(*node, &wanted))
             undoing->change_count++;
         ledger_set(undoing->ledger, (*node)->path, wanted.entry, wanted.base);
     }
@@ -214,7 +218,8 @@ static char *describe_undo(const struct undoing *undoing, const struct ledger_gr
     if (is_in_background(step))
         name_last_command(&text, step);
     if (undoing->applied_count)
-        buf_puts(&text, "What has been applied since then stays, as the host has it.\n");
+        buf_puts(&text, "What has been applied since then stays, as the host has it. If a build's "
+                        "output is among that, make may take it as up to date.\n");
     return buf_take(&text);
 }
 
