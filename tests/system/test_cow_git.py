@@ -151,6 +151,16 @@ def test_the_persons_checkout_stays_and_the_named_merge_works(me, start, command
     assert sorted(subjects(me)) == ["first", "mine", "theirs"]
 
 
+@pytest.mark.parametrize("commands, branch", [("", "feature"), ("git switch -qc topic;", "topic")])
+def test_the_persons_commits_on_a_branch_that_they_have_left_are_not_the_commands(me, commands, branch):
+    me.repository()
+    me.host(commit("gone") + "git switch -qc feature; git rm -q gone; echo edit >> file; git add file;" + commit("mine"))
+    cow(me, commands + commit("theirs"))
+    me.host("git switch -q main")
+    assert apply(me) == [f"git merge {branch}"] and me.host("git status -s; ls") == "file\ngone\n"
+    assert me.host(f"git merge -q {branch}; ls; cat file") == "file\nmine\ntheirs\none\nedit\n"
+
+
 @pytest.mark.parametrize("commands, hosts", [
     ("git gc -q", "git gc -q"), ("", "git reset -q"), ("touch .git/index.lock .git/refs/heads/main.lock", ""),
     ("", "git gc -q"), ("", "rm -r ../changes/former;" + REFRESH),

@@ -740,3 +740,15 @@ def test_a_file_of_another_group_gets_a_hint(box):
     os.chown(box.ws / "theirs", -1, 1234)
     done = box.sh("mv theirs moved", *COW)
     assert done.returncode == 1 and "another owner or group" in done.stderr
+
+
+@pytest.mark.parametrize("commands, hosts, is_told", [("sed -i -e 2d -e 19d text", "sed -i -e 2d -e 10d text", True), ("sed -i 2d text", "sed -i 2d text", True),
+                                                      ("rm text", "rm text", True), ("sed -i 2d text", "sed -i 10d text", False),
+                                                      ("touch text", "sed -i 2d text", False), ("echo 1 > built", "echo 1 > built", False)])
+def test_a_note_says_when_a_change_is_no_longer_pending_because_the_host_has_made_it_too(box, commands, hosts, is_told):
+    box.host(LINES)
+    cow(box, commands)
+    box.host(hosts)
+    said = box.sh("true", *COW).stderr
+    assert "text that a command had made, so that is no longer pending" in said if is_told else said == ""
+    assert box.sh("true", *COW).stderr == ""

@@ -52,7 +52,7 @@ static void add_steps_for(const struct comparison *comparison, const struct diff
     if (layer_look(repo->survey->lower, path, &file) < 0 || S_ISDIR(file.st_mode))
         return;
     bool host_has_file = file.st_mode != 0;
-    if (difference->after && command_lacks(difference, host_has_file))
+    if (difference->after && !difference->is_persons && command_lacks(difference, host_has_file))
         *vec_push(repo->arena, &steps->removed) = name;
     if (!host_has_file)
         return;
@@ -62,7 +62,7 @@ static void add_steps_for(const struct comparison *comparison, const struct diff
     }
     if (!comparison_is_clean(comparison, &comparison->host, name))
         *vec_push(repo->arena, &steps->edited) = name;
-    if (difference->is_pending)
+    if (difference->is_pending || difference->is_persons)
         return;
     if (!repo_index_matches_file(repo, difference->after, repo->survey->lower, path))
         *vec_push(repo->arena, &steps->restored) = name;

@@ -192,6 +192,31 @@ static bool is_in_hosts_history(struct repo_refs *refs, const struct checkout *c
     return equal(commit, hosts) || libgit_store_is_ancestor(&refs->repo->host, commit, hosts);
 }
 
+/*
+ * The commit of the host's that the command built on, if the host's HEAD no longer has it; or NULL.
+ * The command's log began as a copy of the host's, so the two agree up to that commit.
+ */
+static const char *commit_left_by_host(struct repo_refs *refs, const struct checkout *checkout,
+                                       const char *commit)
+{
+    struct repo *repo = refs->repo;
+    const char *left = NULL;
+    if (!checkout->stays || !checkout->log)
+        return NULL;
+    strings hosts = repo_read_log(repo, repo->survey->lower, repo_name(repo, checkout->log));
+    strings commands = repo_read_log(repo, repo->survey->upper, repo_name(repo, checkout->log));
+    for (size_t i = 0; i < smaller(hosts.count, commands.count); i++) {
+        if (!equal(hosts.items[i], commands.items[i]))
+            break;
+        left = hosts.items[i];
+    }
+    if (!left || !repo_is_id(left) || is_in_hosts_history(refs, checkout, left))
+        return NULL;
+    if (!equal(repo_objects_merge_base(repo, commit, left), left))
+        return NULL;
+    return left;
+}
+
 /* The name of the command's branch, if it has only checked out one of the host's. Else NULL. */
 static const char *hosts_branch_at(struct repo_refs *refs, const struct checkout *checkout,
                                    const char *commit)
@@ -302,9 +327,11 @@ void repo_checkouts_settle(struct repo *repo)
         const char *commit = commands_commit(&refs, checkout);
         if (checkout->stays)
             keep_hosts_checkout(&refs, checkout, commit);
-        if (commit)
-            repo_commit_settle(repo, checkout->folder, commit, hosts_commit(&refs, checkout),
-                               checkout->stays);
+        if (commit) {
+            struct checkout_commits commits = {commit, hosts_commit(&refs, checkout),
+                                               commit_left_by_host(&refs, checkout, commit)};
+            repo_commit_settle(repo, checkout->folder, commits, checkout->stays);
+        }
         settle_scratch_files(repo, checkout);
         list_locks(repo, checkout);
         if (commit && !repo_objects_are_complete(repo, commit)) {

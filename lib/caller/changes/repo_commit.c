@@ -58,7 +58,7 @@ static bool is_unexpected(const struct comparison *comparison, const struct diff
 {
     struct repo *repo = comparison->repo;
     struct stat file;
-    if (difference->is_pending || entry_is_submodule(difference->after))
+    if (difference->is_pending || difference->is_persons || entry_is_submodule(difference->after))
         return false;
     const struct libgit_entry *hosts =
         repo_index_find(&comparison->host.committed, difference->path);
@@ -111,18 +111,19 @@ static void list_unshown(const struct comparison *comparison)
                   NULL);
 }
 
-void repo_commit_settle(struct repo *repo, const char *folder, const char *commit,
-                        const char *hosts, bool stays)
+void repo_commit_settle(struct repo *repo, const char *folder, struct checkout_commits commits,
+                        bool stays)
 {
+    const char *commit = commits.commands;
     struct comparison comparison = {.repo = repo,
                                     .commit = commit,
                                     .tree = repo_index_work_tree(repo, folder),
                                     .stays = stays,
                                     .command.root = repo->survey->upper,
                                     .host.root = repo->survey->lower};
-    if (equal(commit, hosts))
+    if (equal(commit, commits.hosts))
         return;
-    if (!comparison.tree || comparison_load(&comparison, hosts) < 0) {
+    if (!comparison.tree || comparison_load(&comparison, commits.hosts) < 0) {
         repo_note(repo,
                   arena_printf(repo->arena,
                                "the review shows the command's files, but not its commit %.8s; "
@@ -131,6 +132,8 @@ void repo_commit_settle(struct repo *repo, const char *folder, const char *commi
                   NULL);
         return;
     }
+    if (commits.left)
+        comparison_mark_persons(&comparison, commits.left);
     list_unshown(&comparison);
     if (!stays)
         return;

@@ -147,3 +147,14 @@ int comparison_load(struct comparison *comparison, const char *hosts)
     }
     return 0;
 }
+
+void comparison_mark_persons(const struct comparison *comparison, const char *left)
+{
+    libgit_entries files = {0};
+    if (repo_objects_list_files(comparison->repo, left, &files) < 0)
+        return;
+    each (difference, comparison->differences)
+        if (!difference->is_pending)
+            difference->is_persons =
+                entry_is_same(repo_index_find(&files, difference->path), difference->after);
+}

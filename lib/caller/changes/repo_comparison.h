@@ -10,6 +10,7 @@ struct difference {
     bool is_pending; /* The command has changed the file too. */
     bool is_removed; /* That change removes it. */
     bool is_shown;   /* It has the commit's very contents. */
+    bool is_persons; /* It comes from the person's own commits, on a branch that they have left. */
 };
 
 /* One side's work tree. */
@@ -34,6 +35,8 @@ bool entry_is_submodule(const struct libgit_entry *entry);
 
 /* Finds the differences. `hosts` is the commit at the host's HEAD, or "". */
 int comparison_load(struct comparison *comparison, const char *hosts);
+/* Sets `is_persons`, given the last of those commits. */
+void comparison_mark_persons(const struct comparison *comparison, const char *left);
 struct difference *comparison_find(const struct comparison *comparison, const char *path);
 /* A change's path as seen from the work tree. NULL if it is outside, or in a ".git". */
 const char *comparison_name(const struct comparison *comparison, const struct change *change);

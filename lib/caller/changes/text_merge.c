@@ -20,7 +20,17 @@ static bool merge_modes(mode_t base, mode_t hosts, mode_t *commands)
     return hosts == base || hosts == *commands;
 }
 
-bool text_merge_file(const struct text_merge *merge, const char *path, const char *base,
+/* Whether taking the host's edits out of the merge again would take some of the command's along. */
+static bool shares_edits(struct libgit *git, const struct buf *former, const struct buf *hosts,
+                         const struct buf *commands, const struct buf *merged)
+{
+    cleanup_buf struct buf rest = {0};
+    if (libgit_merge(git, hosts, former, merged, &rest, NULL) <= 0)
+        return false;
+    return !equal(buf_text(&rest), buf_text(commands));
+}
+
+bool text_merge_file(struct text_merge *merge, const char *path, const char *base,
                      struct buf *merged, mode_t *mode)
 {
     cleanup_buf struct buf former = {0};
@@ -39,6 +49,7 @@ bool text_merge_file(const struct text_merge *merge, const char *path, const cha
         return false;
     if (libgit_merge(merge->git, &former, &hosts, &commands, merged, NULL) <= 0)
         return false;
+    merge->shares_edits = shares_edits(merge->git, &former, &hosts, &commands, merged);
     return merge_modes(fingerprint_mode(base), host.st_mode, mode);
 }
 

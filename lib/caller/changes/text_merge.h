@@ -8,6 +8,7 @@ struct text_merge {
     const struct changes *changes;
     struct libgit *git;
     int upper, lower;
+    bool shares_edits; /* Set by a merge: the host has made some of the command's edits too. */
 };
 
 /*
@@ -15,7 +16,7 @@ struct text_merge {
  * that both began with. If anything fails, they could not, and so stay in conflict. *mode is the
  * command's, and becomes the host's if only the host has changed it.
  */
-bool text_merge_file(const struct text_merge *merge, const char *path, const char *base,
+bool text_merge_file(struct text_merge *merge, const char *path, const char *base,
                      struct buf *merged, mode_t *mode);
 /* Settles each conflict of the survey that this can. */
 void text_merge_all(struct survey *survey, const struct changes *changes, struct libgit *git);

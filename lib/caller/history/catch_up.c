@@ -187,9 +187,47 @@ static bool is_held_folder(const struct layers *layers, const struct outdated *o
     return live_mount_is_stuck_at(layer_of(layers, outdated->path), outdated->path);
 }
 
+/* What the person and the commands are told. `lines` may be NULL. */
+struct catch_up_notes {
+    struct arena *arena;
+    strings *lines;
+    strings shared; /* The paths at which the host has made a command's change too. */
+};
+
+/* Files that both sides have added alike are left out: most are the output of the same build. */
+static bool is_shared_change(const struct layers *layers, const char *path)
+{
+    const struct ledger_node *node = ledger_find(&layers->ledger, path);
+    int upper = layer_of(layers, path)->upper;
+    struct layer_entry entry = node_entry(node);
+    struct stat commands;
+    if (!entry_is_pending(&entry) || S_ISDIR(entry.mode) || git_folder_rest(path))
+        return false;
+    if (!node_base(node) || !fingerprint_type(node_base(node)))
+        return false;
+    return layer_look(upper, path, &commands) == 0 &&
+           !fingerprint_matches(node_base(node), upper, path, &commands);
+}
+
+/* The host may have the change only for a while, as when the person looks at another branch. */
+static void tell_shared(const struct catch_up_notes *notes)
+{
+    struct arena *arena = notes->arena;
+    if (!notes->shared.count)
+        return;
+    const char *names = quote_word(arena, notes->shared.items[0]);
+    if (notes->shared.count > 1)
+        names = arena_printf(arena, "%s and %zu more", names, notes->shared.count - 1);
+    strings_add(arena, notes->lines,
+                arena_printf(arena,
+                             "the host has made a change to %s that a command had made, so that "
+                             "is no longer pending (if the host takes it back, make it again)",
+                             names));
+}
+
 /* What stays is tried again before the next command. */
-static int let_all_in(struct layers *layers, const struct survey *survey, struct arena *arena,
-                      strings *notes, sbx_error **err)
+static int let_all_in(struct layers *layers, const struct survey *survey,
+                      struct catch_up_notes *notes, sbx_error **err)
 {
     const char *last_kept = NULL;
     each (outdated, survey->outdated) {
@@ -201,10 +239,12 @@ static int let_all_in(struct layers *layers, const struct survey *survey, struct
         if (is_kept_for_writer(layers, path)) {
             last_kept = path;
             layer_watch_suspect(&layers->watch, path);
-            if (notes)
-                strings_add(arena, notes, describe_kept(arena, path));
+            if (notes->lines)
+                strings_add(notes->arena, notes->lines, describe_kept(notes->arena, path));
             continue;
         }
+        if (notes->lines && is_shared_change(layers, path))
+            *vec_push(notes->arena, &notes->shared) = path;
         if (let_in(layers, outdated) == 0)
             continue;
         (void)layers_fail_on("show commands the host's new version of", path, err);
@@ -214,7 +254,8 @@ static int let_all_in(struct layers *layers, const struct survey *survey, struct
 }
 
 /* The host's version is looked at first, so a save that comes meanwhile is merged next time. */
-static bool merge_hosts_edit(struct layers *layers, struct libgit *git, const char *path)
+static bool merge_hosts_edit(struct layers *layers, struct libgit *git, const char *path,
+                             struct catch_up_notes *notes)
 {
     cleanup_arena struct arena arena = {0};
     cleanup_buf struct buf merged = {0};
@@ -234,20 +275,23 @@ static bool merge_hosts_edit(struct layers *layers, struct libgit *git, const ch
         return false;
     ledger_set_base(&layers->ledger, path, base);
     former_keep_text(&layers->changes, layer->lower, path, base);
+    if (notes->lines && merge.shares_edits)
+        *vec_push(notes->arena, &notes->shared) = path;
     return true;
 }
 
-static void merge_or_tell(struct layers *layers, const struct survey *survey, struct arena *arena,
-                          strings *notes)
+static void merge_or_tell(struct layers *layers, const struct survey *survey,
+                          struct catch_up_notes *notes)
 {
+    struct arena *arena = notes->arena;
     struct libgit git = {0};
     size_t count = 0;
     each (path, survey->contested) {
-        if (git_folder_rest(*path) || merge_hosts_edit(layers, &git, *path))
+        if (git_folder_rest(*path) || merge_hosts_edit(layers, &git, *path, notes))
             continue;
         count++;
-        if (notes && count <= CONTESTED_NAMED)
-            strings_add(arena, notes,
+        if (notes->lines && count <= CONTESTED_NAMED)
+            strings_add(arena, notes->lines,
                         arena_printf(arena,
                                      "%s has changed on the host too, and the two do not merge, so "
                                      "commands still see their own (sbx-ctl discard %s %s takes "
@@ -255,8 +299,8 @@ static void merge_or_tell(struct layers *layers, const struct survey *survey, st
                                      quote_word(arena, *path), layers->changes.name,
                                      quote_word(arena, *path)));
     }
-    if (notes && count > CONTESTED_NAMED)
-        strings_add(arena, notes,
+    if (notes->lines && count > CONTESTED_NAMED)
+        strings_add(arena, notes->lines,
                     arena_printf(arena, "so have %zu more (see sbx-ctl diff --summary)",
                                  count - CONTESTED_NAMED));
     libgit_close(&git);
@@ -285,9 +329,11 @@ static int follow_host(struct layers *layers, struct arena *arena, strings *note
         return -1;
     if (survey.outdated.count && catch_up_begin_edits(layers, err) < 0)
         return -1;
-    if (let_all_in(layers, &survey, arena, notes, err) < 0)
+    struct catch_up_notes told = {.arena = arena, .lines = notes};
+    if (let_all_in(layers, &survey, &told, err) < 0)
         return -1;
-    merge_or_tell(layers, &survey, arena, notes);
+    merge_or_tell(layers, &survey, &told);
+    tell_shared(&told);
     if (notes)
         hidden_commits_tell(layers, &survey.contested, arena, notes);
     return 0;
