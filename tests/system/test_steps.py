@@ -742,7 +742,8 @@ def test_a_file_of_another_group_gets_a_hint(box):
     assert done.returncode == 1 and "another owner or group" in done.stderr
 
 
-@pytest.mark.parametrize("commands, hosts, is_told", [("sed -i -e 2d -e 19d text", "sed -i -e 2d -e 10d text", True), ("sed -i 2d text", "sed -i 2d text", True),
+@pytest.mark.parametrize("commands, hosts, is_told", [("sed -i -e 2d -e 19d text", "sed -i -e 2d -e 10d text", True),
+                                                      ("sed -i 2d text", "sed -i 2d text", True),
                                                       ("rm text", "rm text", True), ("sed -i 2d text", "sed -i 10d text", False),
                                                       ("touch text", "sed -i 2d text", False), ("echo 1 > built", "echo 1 > built", False)])
 def test_a_note_says_when_a_change_is_no_longer_pending_because_the_host_has_made_it_too(box, commands, hosts, is_told):
