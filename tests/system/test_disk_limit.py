@@ -20,6 +20,8 @@ for count in range(1, 101): file.write(bytes(1 << 20)); print(count, flush=True)
 @pytest.mark.parametrize("start", ["", "os.unlink('big')", "os.mkdir('d'); os.rename('big', 'd/big'); os.chmod('d', 0)"],
                          ids=["plain", "removed", "unreadable"])
 def test_a_command_that_writes_past_the_limit_is_ended(box, start):
+    if "chmod" in start:
+        small_disks(box, "250m", "changes")  # What cannot be read is judged by the disk's room, so nobody else may write there.
     done = box.py(writer(start), *LIMIT)
     assert done.returncode == 137 and done.report["limits_hit"] == ["disk"] and "--disk-limit" in done.stderr
     assert 8 <= int(done.stdout.split()[-1]) < 60 and ("gone again" in done.stderr) == ("unlink" in start)
