@@ -93,7 +93,9 @@ def test_a_python_prompt_answers_on_a_terminal(box, in_session):
     python = job(client, f"PYTHON_BASIC_REPL=1 {PYTHON} -q", tty=True, **where)  # Or 3.13 warns of a dumb terminal.
     assert texts(client.tool("control_job", job=python, wait_for=">>> ", wait_seconds=60))[0] == ">>>"
     assert texts(client.tool("control_job", job=python, input="6 * 7\n", wait_for=">>> ", wait_seconds=60))[0] == "6 * 7\n42\n>>>"
-    client.tool("control_job", job=python, input="import time; print('a' + 'sleep'); time.sleep(600)\n", wait_for="asleep", wait_seconds=60)
+    # Python sees a signal that comes just before a sleep only after it, so each sleep is short.
+    sleep = "import time; print('a' + 'sleep'); any(time.sleep(0.05) for _ in range(12000))\n"
+    client.tool("control_job", job=python, input=sleep, wait_for="asleep", wait_seconds=60)
     assert "KeyboardInterrupt" in texts(client.tool("control_job", job=python, input="\x03", wait_for=">>> ", wait_seconds=60))[0]
     client.tool("control_job", job=python, input="pass\n", wait_for=">>> ", wait_seconds=60)
     ended = client.tool("control_job", job=python, input="\x04", wait_seconds=60)["structuredContent"]
