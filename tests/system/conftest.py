@@ -176,7 +176,7 @@ class Box:
     def own(self, path):
         if self.uid == os.getuid():
             return
-        os.lstat(path)
+        os.lstat(path)  # It must exist itself, since the check below forgives missing files.
         done = subprocess.run(["chown", "-hR", f"{self.uid}:{self.uid}", path], env={"PATH": PATH}, capture_output=True, text=True, errors="replace")
         # A sandbox that runs may remove what is below it meanwhile.
         assert all(line.endswith("No such file or directory") for line in done.stderr.splitlines()), done.stderr

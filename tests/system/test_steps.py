@@ -751,5 +751,8 @@ def test_a_note_says_when_a_change_is_no_longer_pending_because_the_host_has_mad
     cow(box, commands)
     box.host(hosts)
     said = box.sh("true", *COW).stderr
-    assert "text that a command had made, so that is no longer pending" in said if is_told else said == ""
+    if is_told:
+        assert "text that a command had made, so that is no longer pending" in said
+    else:
+        assert said == ""
     assert box.sh("true", *COW).stderr == ""

@@ -211,8 +211,8 @@ static bool has_git_changes(const struct survey *survey)
 }
 
 /*
- * The host went on too, and a conflict that showed only while writing would leave half an `apply`.
- * The ledger must still be the one that goes with the frozen copy.
+ * The host may have changed during the question, and a conflict found only while writing would
+ * leave half an `apply`. Call it before layers_update: the ledger must match the frozen copy.
  */
 static int judge_again(struct application *application, sbx_error **err)
 {
@@ -239,8 +239,8 @@ static int ask(struct application *application, sbx_error **err)
         return 0;
     if (layers_lock(layers, err) < 0)
         return -1;
-    /* Without its copy, the check below fails. */
     bool has_waited = application->applicant->approve && application->view.survey.changes.count;
+    /* If a discard has removed the frozen copy, frozen_layer_check says so below. */
     if (has_waited && frozen_layer_exists(&application->frozen) &&
         judge_again(application, err) < 0)
         return -1;

@@ -35,7 +35,7 @@ bool entry_is_submodule(const struct libgit_entry *entry);
 
 /* Finds the differences. `hosts` is the commit at the host's HEAD, or "". */
 int comparison_load(struct comparison *comparison, const char *hosts);
-/* Sets `is_persons`, given the last of those commits. */
+/* Sets `is_persons`. `left` is the commit that the person has switched away from. */
 void comparison_mark_persons(const struct comparison *comparison, const char *left);
 struct difference *comparison_find(const struct comparison *comparison, const char *path);
 /* A change's path as seen from the work tree. NULL if it is outside, or in a ".git". */

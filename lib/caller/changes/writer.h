@@ -13,7 +13,7 @@ struct workspace_writer {
     bool force;          /* Overwrite what the host has changed since the survey, except history. */
     struct stat owner;   /* Of the workspace, to whom root gives what it creates. */
     const char **staged; /* For each change, the path of its new version, or NULL. */
-    bool has_moved_times; /* As file_times.h says. */
+    bool has_moved_times; /* Set if it gave any file a new time: file_times.h. */
     /* Called as soon as the host has a new path, or NULL. */
     void (*added)(const struct workspace_writer *writer, const struct change *change);
     void *context;

@@ -24,7 +24,7 @@ struct frozen_layer {
 int frozen_layer_make(struct frozen_layer *frozen, const struct layers *layers,
                       const struct selection *selection, sbx_error **err);
 void frozen_layer_remove(struct frozen_layer *frozen, const struct layers *layers);
-/* A discard may have removed it, and the next apply have made its own. */
+/* False once a discard has removed this copy, even if a later apply has made another. */
 bool frozen_layer_exists(const struct frozen_layer *frozen);
 
 /*

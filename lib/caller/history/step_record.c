@@ -156,7 +156,7 @@ static void enter_in_ledger(struct recording *recording, const struct survey *su
         forget_unneeded_bases(ledger, layer_top(LAYER_WORKSPACE));
 }
 
-/* Overlayfs copies up one name of a file, so outside this change might have shown under others. */
+/* Overlayfs copies up only the name that was written, so a file's other hard links miss it. */
 static void find_linked_file(struct recording *recording)
 {
     const struct layers *layers = recording->layers;
